@@ -1,0 +1,1 @@
+//! Which master to reach, and how.

@@ -1,0 +1,1 @@
+//! A job's arguments, read as the `salt` command reads them.

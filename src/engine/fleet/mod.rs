@@ -1,0 +1,1 @@
+//! An index of the minions and their cached data.

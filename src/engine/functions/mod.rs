@@ -1,0 +1,1 @@
+//! What is known of Salt's functions.

@@ -1,0 +1,1 @@
+//! Where a grain's value comes from, and whether the master's copy is stale.

@@ -1,0 +1,1 @@
+//! Findings about the fleet's keys, data and nodegroups.

@@ -1,0 +1,1 @@
+//! Lists of past jobs and recent events.

@@ -1,0 +1,1 @@
+//! One job, and what became of it on each minion.

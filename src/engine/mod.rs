@@ -1,0 +1,27 @@
+//! What saltscope knows and decides. No I/O, no clock and no terminal: time is an argument.
+
+pub mod args;
+pub mod event;
+pub mod fleet;
+pub mod functions;
+pub mod fuzzy;
+pub mod grains;
+pub mod health;
+pub mod history;
+pub mod jid;
+pub mod job;
+pub mod master;
+pub mod publish;
+pub mod reach;
+pub mod redact;
+pub mod report;
+pub mod returns;
+pub mod rollout;
+pub mod target;
+pub mod text;
+pub mod time;
+pub mod value;
+pub mod yaml;
+
+/// A minion's id, exactly as its key is named. Untrusted: show it through [`text::line`].
+pub type MinionId = std::sync::Arc<str>;

@@ -1,0 +1,1 @@
+//! Which minions answer.

@@ -1,0 +1,1 @@
+//! A job's outcome as JSON, CSV or Markdown.

@@ -1,0 +1,1 @@
+//! Returns, arranged for reading.

@@ -1,0 +1,1 @@
+//! Salt's target expressions: who matches, and why.

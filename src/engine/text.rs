@@ -1,0 +1,87 @@
+//! Making text fit to show: untrusted text made inert, and counts in words.
+
+use std::borrow::Cow;
+
+/// `text` as one inert line: controls, line breaks and direction overrides become visible escapes.
+pub fn line(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for char in text.chars() {
+        match (char, u32::from(char)) {
+            _ if !is_active(char) => out.push(char),
+            ('\n' | '\r' | '\t', _) => out.extend(char.escape_default()),
+            (_, code @ ..=0xff) => out.push_str(&format!("\\x{code:02x}")),
+            (_, code) => out.push_str(&format!("\\u{code:04x}")),
+        }
+    }
+    out.into()
+}
+
+/// The lines of `text`, each inert, with tabs as spaces.
+pub fn lines(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    text.lines().map(|raw| match raw.contains('\t') {
+        true => line(&raw.replace('\t', "    ")).into_owned().into(),
+        false => line(raw),
+    })
+}
+
+/// Whether a terminal would act on `char`, or let it hide or reorder the text around it.
+pub fn is_active(char: char) -> bool {
+    char.is_control()
+        || matches!(char, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// `12,345`.
+pub fn number(count: usize) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
+/// `1 minion`, `2,000 minions`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        number(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
+/// `a, b, c and 12 more`.
+pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names
+        .by_ref()
+        .take(limit)
+        .map(|name| line(name.as_ref()).into_owned())
+        .collect();
+    match names.count() {
+        0 => shown.join(", "),
+        rest => format!("{} and {} more", shown.join(", "), number(rest)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_active_survives() {
+        assert_eq!(line("a\x1b[2J\u{9b}\u{202e}é\n"), r"a\x1b[2J\x9b\u202eé\n");
+        assert_eq!(
+            lines("a\tb\r\nc\rd").collect::<Vec<_>>(),
+            ["a    b", r"c\rd"]
+        );
+    }
+
+    #[test]
+    fn counts_read_as_prose() {
+        assert_eq!(counted(1, "minion"), "1 minion");
+        assert_eq!(counted(1_002_003, "minion"), "1,002,003 minions");
+        assert_eq!(some_of(["a", "b", "c"], 2), "a, b and 1 more");
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps the fleet index in step with the master.

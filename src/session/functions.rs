@@ -1,0 +1,1 @@
+//! Fetches and remembers what functions a minion has.

@@ -1,0 +1,1 @@
+//! Asks minions where their grains come from.

@@ -1,0 +1,1 @@
+//! A simulated master and fleet that speak Salt's wire protocol.

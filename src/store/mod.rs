@@ -1,0 +1,2 @@
+//! The operator's own files.
+pub mod journal;

@@ -1,0 +1,15 @@
+//! The integration tests, as one binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod console;
+mod faults;
+mod jobs;
+mod returns;
+mod rollouts;
+mod routes;
+mod running;
+mod support;
+mod targeting;
+mod transport;
+mod triage;
