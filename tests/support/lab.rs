@@ -1,0 +1,230 @@
+//! A real master and real minions, made by `lab/lab`.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+
+use tempfile::TempDir;
+
+use super::{Home, Output, Saltscope, Tether, in_checkout, release, salt_bin, wait_until};
+
+const MINIONS: &[&str] = &["web1", "web2", "db1", "mac1"];
+
+/// Wherever a method takes a name, `"master"` is one too. The lab goes when it is dropped.
+pub struct Lab {
+    dir: PathBuf,
+    port: u16,
+    home: Home,
+    tether: Tether,
+    _turn: Option<Arc<File>>,
+}
+
+pub struct Builder {
+    minions: String,
+    options: Vec<String>,
+}
+
+impl Lab {
+    /// The default lab, for one test at a time, which must leave it healthy. A test that holds it
+    /// must not start another.
+    pub fn shared() -> MutexGuard<'static, Lab> {
+        static SHARED: LazyLock<Mutex<Lab>> = LazyLock::new(|| Mutex::new(Lab::builder().up(None)));
+        let mut lab = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        lab.home = Home::new();
+        lab
+    }
+
+    /// A lab of the test's own, by default with web1, web2, db1 and mac1.
+    pub fn builder() -> Builder {
+        Builder {
+            minions: MINIONS.join(","),
+            options: Vec::new(),
+        }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The master's configuration folder, for `-c`.
+    pub fn conf(&self) -> PathBuf {
+        self.dir.join("master/conf")
+    }
+
+    /// The publish port. The request port is the next.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn saltscope(&self, args: &[&str]) -> Saltscope {
+        self.home
+            .saltscope(&["-c", self.conf().to_str().unwrap()])
+            .args(args)
+    }
+
+    /// One of Salt's own tools, such as `salt` or `salt-run`, aimed at this master.
+    pub fn command(&self, tool: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(salt_bin().join(tool));
+        command.arg("-c").arg(self.conf()).args(args);
+        command
+    }
+
+    pub fn salt(&self, tool: &str, args: &[&str]) -> Output {
+        Output::of(self.tether.hold(&mut self.command(tool, args)))
+    }
+
+    /// Writes a file of the lab, such as `master/states/roll.sls` or `web1/conf/grains`.
+    pub fn write(&self, path: &str, content: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// The file in which the master caches the minion's grains.
+    pub fn grains_file(&self, id: &str) -> PathBuf {
+        self.cache_file("grains", id)
+    }
+
+    pub fn pillar_file(&self, id: &str) -> PathBuf {
+        self.cache_file("pillar", id)
+    }
+
+    fn cache_file(&self, bank: &str, id: &str) -> PathBuf {
+        self.dir.join(match release().as_str() < "3008" {
+            true => format!("master/cache/minions/{id}/data.p"),
+            false => format!("master/cache/{bank}/{id}.p"),
+        })
+    }
+
+    /// Removes the minion's cache entry, as if the master had never had one.
+    pub fn uncache(&self, id: &str) {
+        let grains = self.grains_file(id);
+        match grains.ends_with("data.p") {
+            true => fs::remove_dir_all(grains.parent().unwrap()).unwrap(),
+            false => fs::remove_file(grains).unwrap(),
+        }
+    }
+
+    /// Kills it, with its jobs.
+    pub fn stop(&self, name: &str) {
+        self.control("stop", &[name]);
+    }
+
+    /// Returns once a minion is ready, or once the master takes jobs. Its minions may need longer:
+    /// see [`Lab::wait_for_minions`].
+    pub fn start(&self, name: &str) {
+        self.control("start", &[name]);
+    }
+
+    pub fn start_without_waiting(&self, name: &str) {
+        self.control("start", &[name, "--no-wait"]);
+    }
+
+    pub fn freeze(&self, name: &str) {
+        self.control("freeze", &[name]);
+    }
+
+    pub fn thaw(&self, name: &str) {
+        self.control("thaw", &[name]);
+    }
+
+    /// Waits until each of them answers a ping.
+    pub fn wait_for_minions(&self, ids: &[&str]) {
+        wait_until("the minions answer", || {
+            let ping = self.salt("salt", &["-L", &ids.join(","), "test.ping", "--out=txt"]);
+            ids.iter()
+                .all(|id| ping.stdout.contains(&format!("{id}: True")))
+        });
+    }
+
+    /// The daemon's log, at level `info`.
+    pub fn log(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.join(name).join("log")).unwrap()
+    }
+
+    fn control(&self, action: &str, args: &[&str]) {
+        let mut command = Command::new(in_checkout("lab/lab"));
+        command.arg(action).arg(&self.dir).args(args);
+        Output::of(self.tether.hold(&mut command)).expect(0);
+    }
+}
+
+impl Builder {
+    /// Names other than the default four get no grains of their own.
+    pub fn minions(mut self, ids: &[&str]) -> Self {
+        self.minions = ids.join(",");
+        self
+    }
+
+    /// A line of the master's configuration, such as `state_events: True`.
+    pub fn master_option(mut self, line: &str) -> Self {
+        self.options.push(format!("--set={line}"));
+        self
+    }
+
+    pub fn minion_option(mut self, line: &str) -> Self {
+        self.options.push(format!("--minion-set={line}"));
+        self
+    }
+
+    /// Waits until no other test on this machine has a lab of its own, and starts one.
+    pub fn start(self) -> Lab {
+        self.up(Some(take_turn()))
+    }
+
+    fn up(self, turn: Option<Arc<File>>) -> Lab {
+        // Salt's sockets live in it, and a socket's path has about 100 bytes.
+        let dir = TempDir::with_prefix_in("lab", "/tmp").unwrap().keep();
+        let tether = Tether::with_script(
+            r#"kill -TERM 0; "$1" down "$2"; rm -rf "$2""#,
+            &[in_checkout("lab/lab").as_os_str(), dir.as_os_str()],
+        );
+        let lab = Lab {
+            dir,
+            port: free_ports(2),
+            home: Home::new(),
+            tether,
+            _turn: turn,
+        };
+        let (release, port) = (release(), lab.port.to_string());
+        let mut args = vec![
+            "--salt",
+            &release,
+            "--port",
+            &port,
+            "--minions",
+            &self.minions,
+        ];
+        args.extend(self.options.iter().map(String::as_str));
+        lab.control("up", &args);
+        lab
+    }
+}
+
+/// The machine-wide lock. The labs of one test share it.
+fn take_turn() -> Arc<File> {
+    thread_local!(static TURN: RefCell<Weak<File>> = const { RefCell::new(Weak::new()) });
+    TURN.with_borrow(Weak::upgrade).unwrap_or_else(|| {
+        let name = format!("saltscope-lab-{}.lock", nix::unistd::getuid());
+        let turn = Arc::new(File::create(std::env::temp_dir().join(name)).unwrap());
+        turn.lock().unwrap();
+        TURN.set(Arc::downgrade(&turn));
+        turn
+    })
+}
+
+/// The first of `count` free loopback ports in a row, below those that the system hands out.
+pub fn free_ports(count: u16) -> u16 {
+    std::iter::repeat_with(|| fastrand::u16(10_000..20_000))
+        .find(|&first| {
+            (first..first + count).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        })
+        .unwrap()
+}
