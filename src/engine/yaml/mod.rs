@@ -1,1 +1,392 @@
-//! YAML as Salt reads it.
+//! YAML as Salt's loader reads it. No other module touches the parser crate.
+
+mod scalar;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use granit_parser::{Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
+
+use super::text;
+use super::value::Value;
+
+const MAX_BYTES: usize = 16 << 20;
+const MAX_DEPTH: usize = 100;
+/// How much memory anchors and aliases may copy. Ten lines of them can name a billion values.
+const MAX_COPIED: usize = 64 << 20;
+const CORE_TAGS: &str = "tag:yaml.org,2002:";
+
+/// Never quotes a value from the text, which may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct Error {
+    line: usize,
+    problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Problem {
+    #[error("{0}")]
+    Syntax(String),
+    #[error("the key `{0}` appears twice; keep one")]
+    DuplicateKey(String),
+    #[error("the anchor `&{0}` is defined twice; rename one")]
+    DuplicateAnchor(String),
+    #[error("an anchor's name takes only letters, digits, `-` and `_`")]
+    AnchorName,
+    #[error("a second document starts here; remove the `---`")]
+    SecondDocument,
+    #[error("a control character is not allowed; remove it")]
+    Control,
+    #[error("a list or a map cannot be a key; quote it if it is text")]
+    ComplexKey,
+    #[error("`<<` takes a map or a list of maps")]
+    Merge,
+    #[error("this value cannot be read; quote it if it is text")]
+    Scalar,
+    #[error("this `!` tag is not supported; quote the value if it is text")]
+    Tag,
+    #[error("an alias stands inside its own anchor")]
+    Cycle,
+    #[error("the text is larger than {} MB", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("nested over {MAX_DEPTH} levels deep")]
+    TooDeep,
+    #[error("aliases expand to over {} MB", MAX_COPIED >> 20)]
+    TooManyAliases,
+}
+
+impl Error {
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    pub fn is_duplicate_key(&self) -> bool {
+        matches!(self.problem, Problem::DuplicateKey(_))
+    }
+}
+
+/// The one document in `text`; nil if there is none.
+pub fn load(text: &str) -> Result<Value, Error> {
+    Loader::new(text)?.document()
+}
+
+/// Where the unquoted scalars of `text` stand, in bytes. Empty if it does not parse.
+pub fn plain_scalars(text: &str) -> Vec<Range<usize>> {
+    let events: Result<Vec<_>, _> = Parser::new_from_str(text).collect();
+    let plain = events.into_iter().flatten().filter(|(event, _)| {
+        matches!(event.scalar(), Some((_, ScalarStyle::Plain { .. }))) && event.tag().is_none()
+    });
+    plain.filter_map(|(_, span)| span.byte_range()).collect()
+}
+
+struct Loader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    line: usize,
+    anchor_names: HashSet<String>,
+    anchored: HashMap<usize, Value>,
+    copied: usize,
+}
+
+impl<'a> Loader<'a> {
+    fn new(text: &'a str) -> Result<Self, Error> {
+        let refusal = |line, problem| Err(Error { line, problem });
+        if text.len() > MAX_BYTES {
+            return refusal(1, Problem::TooLarge);
+        }
+        let forbidden = |char: char| char.is_control() && !"\t\r\n\u{85}".contains(char);
+        if let Some(at) = text.find(forbidden) {
+            return refusal(text[..at].matches('\n').count() + 1, Problem::Control);
+        }
+        let mut options = Options::default();
+        options.block_scalar_eof_without_line_feed = true;
+        options.block_scalar_indent_at_least_one = true;
+        options.emit_anchor_events = true;
+        options.emit_comments = false;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        Ok(Self {
+            parser: Parser::new_from_str_with_options(text, options),
+            line: 1,
+            anchor_names: HashSet::new(),
+            anchored: HashMap::new(),
+            copied: 0,
+        })
+    }
+
+    fn document(&mut self) -> Result<Value, Error> {
+        let mut document = None;
+        while let Some(event) = self.event()? {
+            match event {
+                Event::DocumentStart { .. } if document.is_some() => {
+                    return Err(self.error(Problem::SecondDocument));
+                }
+                _ if event.is_node() => document = Some(self.node(event, 0)?),
+                _ => {}
+            }
+        }
+        Ok(document.unwrap_or_default())
+    }
+
+    fn event(&mut self) -> Result<Option<Event<'a>>, Error> {
+        loop {
+            let next = self
+                .parser
+                .next_event()
+                .transpose()
+                .map_err(|error| Error {
+                    line: error.marker().line(),
+                    problem: Problem::Syntax(text::line(&error.info()).into_owned()),
+                })?;
+            let Some((event, Span { start, .. })) = next else {
+                return Ok(None);
+            };
+            self.line = start.line();
+            let Event::Anchor { name, .. } = event else {
+                return Ok(Some(event));
+            };
+            if !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            {
+                return Err(self.error(Problem::AnchorName));
+            }
+            if !self.anchor_names.insert(name.to_string()) {
+                return Err(self.error(Problem::DuplicateAnchor(name.into_owned())));
+            }
+        }
+    }
+
+    /// The start of the next node in the open list or map.
+    fn child(&mut self) -> Result<Option<Event<'a>>, Error> {
+        Ok(self.event()?.filter(Event::is_node))
+    }
+
+    fn node(&mut self, start: Event<'a>, depth: usize) -> Result<Value, Error> {
+        if depth > MAX_DEPTH {
+            return Err(self.error(Problem::TooDeep));
+        }
+        let tag = start.tag().map(tag_name);
+        let value = match (&start, tag.as_deref()) {
+            (Event::Alias { anchor_id, .. }, _) => return self.alias(*anchor_id, depth),
+            (Event::SequenceStart { .. }, None | Some("!" | "seq")) => self.list(depth + 1)?,
+            (Event::MappingStart { .. }, None | Some("!" | "map")) => self.map(depth + 1)?,
+            (Event::Scalar { value, style, .. }, tag) => {
+                let (text, plain) = match style {
+                    ScalarStyle::Plain { implicit: true, .. } => ("", true),
+                    _ => (&**value, matches!(style, ScalarStyle::Plain { .. })),
+                };
+                match tag {
+                    None if plain => scalar::plain(text).ok_or(Problem::Scalar),
+                    Some("!") if !(plain && text.is_empty()) => {
+                        scalar::plain(text).ok_or(Problem::Scalar)
+                    }
+                    None | Some("!") => Ok(text.into()),
+                    Some(tag) => scalar::tagged(tag, text).ok_or(Problem::Tag),
+                }
+                .map_err(|problem| self.error(problem))?
+            }
+            _ => return Err(self.error(Problem::Tag)),
+        };
+        if let Some(anchor) = start.anchor_id() {
+            self.charge(value.weight())?;
+            self.anchored.insert(anchor, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Error> {
+        let value = self.anchored.get(&anchor).cloned();
+        let value = value.ok_or_else(|| self.error(Problem::Cycle))?;
+        if depth + height(&value) > MAX_DEPTH {
+            return Err(self.error(Problem::TooDeep));
+        }
+        self.charge(value.weight())?;
+        Ok(value)
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), Error> {
+        self.copied += bytes;
+        match self.copied > MAX_COPIED {
+            true => Err(self.error(Problem::TooManyAliases)),
+            false => Ok(()),
+        }
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, Error> {
+        let mut items = Vec::new();
+        while let Some(start) = self.child()? {
+            items.push(self.node(start, depth)?);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Error> {
+        let (mut own, mut merged) = (Vec::new(), Vec::new());
+        let mut keys = HashSet::new();
+        while let Some(start) = self.child()? {
+            let key = match start.scalar() {
+                Some(("<<", ScalarStyle::Plain { .. })) => {
+                    merged.extend(self.merged(depth)?);
+                    continue;
+                }
+                Some(("=", ScalarStyle::Plain { .. })) => "=".into(),
+                _ => self.node(start, depth)?,
+            };
+            self.admit(&key, &mut keys)?;
+            own.push((key, self.value(depth)?));
+        }
+        merged.retain(|(key, _)| !keys.contains(&identity(key)));
+        // Unlike other loaders, Salt's refuses a key that two merged maps share.
+        for (key, _) in &merged {
+            self.admit(key, &mut keys)?;
+        }
+        merged.append(&mut own);
+        Ok(Value::Map(merged))
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Value, Error> {
+        match self.child()? {
+            Some(start) => self.node(start, depth),
+            None => Ok(Value::Nil),
+        }
+    }
+
+    fn merged(&mut self, depth: usize) -> Result<Vec<(Value, Value)>, Error> {
+        let sources = match self.value(depth)? {
+            Value::List(sources) => sources,
+            source => vec![source],
+        };
+        let mut entries = Vec::new();
+        for source in sources.into_iter().rev() {
+            match source {
+                Value::Map(more) => entries.extend(more),
+                _ => return Err(self.error(Problem::Merge)),
+            }
+        }
+        Ok(entries)
+    }
+
+    fn admit(&self, key: &Value, keys: &mut HashSet<String>) -> Result<(), Error> {
+        if matches!(key, Value::List(_) | Value::Map(_)) {
+            return Err(self.error(Problem::ComplexKey));
+        }
+        if keys.insert(identity(key)) {
+            return Ok(());
+        }
+        let name = text::line(&key.python_str()).into_owned();
+        Err(self.error(Problem::DuplicateKey(name)))
+    }
+
+    fn error(&self, problem: Problem) -> Error {
+        Error {
+            line: self.line,
+            problem,
+        }
+    }
+}
+
+/// `!` for the bare tag, `int` for `!!int`, and something that is neither for any other.
+fn tag_name(tag: &Tag) -> String {
+    match tag.suffix_in_namespace(CORE_TAGS) {
+        Some(name) => name.into_owned(),
+        None => tag.original(),
+    }
+}
+
+/// Equal for keys that Python takes for one, such as `1`, `1.0` and `true`.
+fn identity(key: &Value) -> String {
+    match key {
+        Value::Str(text) => format!("'{text}"),
+        Value::Bool(truth) => u8::from(*truth).to_string(),
+        Value::Float(number) => (number + 0.0).to_string(),
+        _ => key.python_repr(),
+    }
+}
+
+fn height(value: &Value) -> usize {
+    let tallest = match value {
+        Value::List(items) => items.iter().map(height).max(),
+        Value::Map(entries) => entries.iter().map(|(_, value)| height(value)).max(),
+        _ => None,
+    };
+    tallest.map_or(0, |height| height + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(text: &str, expected: &str) {
+        let outcome = load(text).map_or_else(|error| error.to_string(), |v| v.python_repr());
+        assert_eq!(outcome, expected, "{text:?}");
+    }
+
+    #[test]
+    fn scalars_are_salts() {
+        check(
+            "[on, y, 0755, -0755, 089, 12:30, 0x1F, 1.10, 1e3, 1.0e+3, ~, 2024-01-02, '1', !!str 1]",
+            "[True, 'y', 755, -493, '089', 750, 31, 1.1, '1e3', 1000.0, None, '2024-01-02', '1', '1']",
+        );
+        check("a:\nb: ''", "{'a': None, 'b': ''}");
+        check("# nothing\n", "None");
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        check(
+            "\u{feff}a: |\r\n  x\r\n  y\r\n\r\nb:\r\n- 1\r\n",
+            r"{'a': 'x\ny\n', 'b': [1]}",
+        );
+    }
+
+    #[test]
+    fn own_keys_outrank_merged_ones() {
+        check(
+            "a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}",
+            "{'a': {'x': 1, 'y': 2}, 'b': {'x': 1, 'y': 3}}",
+        );
+        let shared = load("- &a {x: 1}\n- &b {x: 2}\n- <<: [*a, *b]");
+        assert!(shared.unwrap_err().is_duplicate_key());
+    }
+
+    #[test]
+    fn errors_name_the_line_and_the_fix() {
+        check(
+            "a: 1\nb: 2\na: 3",
+            "line 3: the key `a` appears twice; keep one",
+        );
+        check(
+            "1: a\ntrue: b",
+            "line 2: the key `True` appears twice; keep one",
+        );
+        check(
+            "a\n---\nb",
+            "line 2: a second document starts here; remove the `---`",
+        );
+        check(
+            "a: 1\nb: \x1b",
+            "line 2: a control character is not allowed; remove it",
+        );
+        check("&a [*a]", "line 1: an alias stands inside its own anchor");
+        assert_eq!(load("a: 1\nb: c: d").unwrap_err().line(), 2);
+    }
+
+    #[test]
+    fn bombs_are_refused() {
+        let mut wide = String::from("- &a0 [x, x, x, x, x, x, x, x, x]\n");
+        let mut deep = String::from("- &a0 x\n");
+        for level in 1..200 {
+            let alias = format!("*a{}, ", level - 1);
+            wide += &format!("- &a{level} [{}]\n", alias.repeat(9));
+            deep += &format!("- &a{level} [{alias}]\n");
+        }
+        assert_eq!(load(&wide).unwrap_err().problem, Problem::TooManyAliases);
+        assert_eq!(load(&deep).unwrap_err().problem, Problem::TooDeep);
+        assert_eq!(
+            load(&"- ".repeat(200)).unwrap_err().problem,
+            Problem::TooDeep
+        );
+        assert!(load(&"[".repeat(100_000)).is_err());
+    }
+}
