@@ -1,0 +1,130 @@
+//! The master's configuration, with Salt's defaults and path rules applied.
+
+mod load;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Error, LocalRoute};
+use crate::engine::master::Nodegroups;
+use crate::engine::value::Value;
+use load::Loaded;
+
+const DEFAULT_CACHEDIR: &str = "/var/cache/salt/master";
+const DEFAULT_SYNDIC_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub struct Settings {
+    pub loaded: Loaded,
+    pub root_dir: PathBuf,
+    pub pki_dir: PathBuf,
+    pub cachedir: PathBuf,
+    pub sock_dir: PathBuf,
+    pub pidfile: PathBuf,
+}
+
+impl Settings {
+    pub fn read(route: &LocalRoute) -> Result<Self, Error> {
+        let loaded = Loaded::read(route)?;
+        let path = |name: &str, default: &'static str| match loaded.table.get(name) {
+            None => Ok(default),
+            Some(Value::Str(path)) => Ok(path.as_str()),
+            Some(other) => Err(invalid(name, other, "a path")),
+        };
+        let root_dir = Path::new(path("root_dir", "/")?);
+        let root_dir = std::path::absolute(root_dir).unwrap_or_else(|_| "/".into());
+        let cachedir = path("cachedir", DEFAULT_CACHEDIR)?;
+        let sock_dir = match path("sock_dir", "/var/run/salt/master")? {
+            // Salt moves a long sock_dir, and compares the lengths before root_dir is applied.
+            long if long.chars().count() > cachedir.chars().count() + 10 => {
+                format!("{cachedir}/.salt-unix")
+            }
+            short => short.to_owned(),
+        };
+        let clustered = |name| loaded.table.get(name).is_some_and(Value::is_truthy);
+        let pki_dir = match clustered("cluster_id") && clustered("cluster_pki_dir") {
+            true => PathBuf::from(path("cluster_pki_dir", "")?),
+            false => under(&root_dir, path("pki_dir", "/etc/salt/pki/master")?),
+        };
+        Ok(Self {
+            pki_dir,
+            cachedir: under(&root_dir, cachedir),
+            sock_dir: under(&root_dir, &sock_dir),
+            pidfile: under(&root_dir, path("pidfile", "/var/run/salt-master.pid")?),
+            root_dir,
+            loaded,
+        })
+    }
+
+    /// A setting that the files give a value.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        let value = self.loaded.table.get(name);
+        value.filter(|value| **value != Value::Nil)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    pub fn flag(&self, name: &str, default: bool) -> bool {
+        self.loaded
+            .table
+            .get(name)
+            .map_or(default, Value::is_truthy)
+    }
+
+    pub fn seconds(&self, name: &str) -> Option<Duration> {
+        seconds(self.get(name)?)
+    }
+
+    pub fn port(&self, name: &str, default: u16) -> Result<u16, Error> {
+        let Some(value) = self.get(name) else {
+            return Ok(default);
+        };
+        let port = value.python_str().trim().parse();
+        port.map_err(|_| invalid(name, value, "a port number"))
+    }
+
+    /// The Unix user that the master runs as.
+    pub fn user(&self) -> &str {
+        self.text("user").unwrap_or("root")
+    }
+
+    pub fn nodegroups(&self) -> Nodegroups {
+        self.get("nodegroups").map(nodegroups).unwrap_or_default()
+    }
+
+    pub fn syndic_wait(&self) -> Option<Duration> {
+        self.flag("order_masters", false)
+            .then(|| self.seconds("syndic_wait").unwrap_or(DEFAULT_SYNDIC_WAIT))
+    }
+}
+
+pub fn seconds(value: &Value) -> Option<Duration> {
+    Duration::try_from_secs_f64(value.python_str().trim().parse().ok()?).ok()
+}
+
+/// The setting is a map, or a list of one-key maps.
+pub fn nodegroups(setting: &Value) -> Nodegroups {
+    let maps = setting.as_list().unwrap_or(std::slice::from_ref(setting));
+    maps.iter()
+        .filter_map(Value::as_map)
+        .flatten()
+        .map(|(name, group)| (name.python_str().into_owned(), group.clone()))
+        .collect()
+}
+
+pub fn invalid(name: &str, value: &Value, expected: &str) -> Error {
+    Error::config(format!(
+        "the master's configuration sets `{name}` to {}. Make it {expected}",
+        value.python_repr()
+    ))
+}
+
+/// Salt puts `root_dir` before a path, absolute or not, unless it is there already.
+fn under(root_dir: &Path, path: &str) -> PathBuf {
+    match Path::new(path).starts_with(root_dir) {
+        true => path.into(),
+        false => root_dir.join(path.trim_start_matches('/')),
+    }
+}
