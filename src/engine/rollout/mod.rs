@@ -1,1 +1,258 @@
-//! A job that goes through the fleet a few minions at a time.
+//! A rollout as a state machine. It changes only by [`Rollout::apply`], so replaying a journal
+//! gives the state that wrote it; its other methods propose steps and change nothing.
+
+pub mod foreign;
+mod member;
+pub mod pace;
+pub mod plan;
+mod schedule;
+mod signs;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use member::Tally;
+pub use member::{Mark, Member, Stage};
+pub use plan::{Amount, Plan, Settings};
+pub use schedule::Phase;
+pub use signs::{Health, Sign};
+pub use step::{Entry, Outcome, Step};
+
+use super::MinionId;
+use super::jid::Jid;
+use super::time::Moment;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rollout {
+    plan: Arc<Plan>,
+    /// In the plan's order.
+    members: IndexMap<MinionId, Member>,
+    waiting: BTreeSet<usize>,
+    under_way: BTreeSet<usize>,
+    tally: Tally,
+    group_limits: Vec<usize>,
+    window: usize,
+    /// When each slot that was freed lately may be used again.
+    resting: VecDeque<Moment>,
+    /// When the first slot that no wave has taken since became usable.
+    first_free: Option<Moment>,
+    /// A wave that the master has not acknowledged.
+    unconfirmed: Option<Jid>,
+    paused: bool,
+    aborted: bool,
+    ended: Option<Moment>,
+}
+
+impl Rollout {
+    pub fn new(plan: Plan) -> Self {
+        let plan = Arc::new(plan);
+        let groups: Vec<_> = plan.spread.iter().flat_map(|spread| spread.groups.values()).collect();
+        let group_of: HashMap<_, _> = (groups.iter().enumerate())
+            .flat_map(|(group, ids)| ids.iter().map(move |id| (id, group)))
+            .collect();
+        let mut rollout = Self {
+            plan: plan.clone(),
+            members: IndexMap::with_capacity(plan.order.len()),
+            waiting: BTreeSet::new(),
+            under_way: BTreeSet::new(),
+            tally: Tally::default(),
+            group_limits: groups.iter().map(|ids| plan::Spread::limit(ids.len())).collect(),
+            window: plan.window,
+            resting: VecDeque::new(),
+            first_free: None,
+            unconfirmed: None,
+            paused: false,
+            aborted: false,
+            ended: None,
+        };
+        rollout.tally.slots_by_group = vec![0; groups.len()];
+        for id in &plan.order {
+            rollout.enlist(id, group_of.get(id).copied());
+        }
+        rollout
+    }
+
+    pub fn replay<'a>(plan: Plan, entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let mut rollout = Self::new(plan);
+        entries.into_iter().for_each(|entry| rollout.apply(entry));
+        rollout
+    }
+
+    /// A step that makes no sense in the present state changes nothing.
+    pub fn apply(&mut self, &Entry { at, ref step }: &Entry) {
+        match step {
+            Step::Start { jid, minions } => self.start(jid, minions, at),
+            Step::Sent { jid } => drop(self.unconfirmed.take_if(|wave| wave == jid)),
+            Step::Unsent { jid } => {
+                if self.unconfirmed.take_if(|wave| wave == jid).is_some() {
+                    self.change_under_way(at, |member| {
+                        if member.jid.as_ref() == Some(jid) {
+                            member.reset();
+                            member.jid = Some(jid.clone());
+                        }
+                    });
+                }
+            }
+            Step::Checking { id } => self.change_started(id, at, |member| member.enter(Stage::Checking, at)),
+            Step::Heard { id } => self.change_started(id, at, |member| member.enter(Stage::Running, at)),
+            Step::Silent { id } => self.change_started(id, at, |member| member.silent = member.is_under_way()),
+            Step::Restarted { id } => self.change_started(id, at, |member| {
+                if member.is_under_way() {
+                    member.enter(member.stage, at);
+                    member.restarted = true;
+                }
+            }),
+            Step::Ended { id, outcome, note } => self.change_started(id, at, |member| {
+                member.enter(Stage::Done(*outcome), at);
+                member.note = (!note.is_empty()).then(|| note.as_str().into());
+            }),
+            Step::Gap => self.change_under_way(at, |member| member.unwatched = true),
+            Step::Window { size } => self.window = *size.max(&1),
+            Step::Pause => self.paused = true,
+            Step::Proceed => (self.paused, self.ended) = (false, None),
+            Step::Accept => {
+                for place in 0..self.members.len() {
+                    self.change_at(place, at, |member| member.accepted |= member.is_trouble());
+                }
+            }
+            Step::Skip { id } => self.change(id, at, |member| match member.stage {
+                Stage::Waiting => member.enter(Stage::Done(Outcome::Skipped), at),
+                _ if member.silent => (member.released, member.accepted) = (true, true),
+                _ => {}
+            }),
+            Step::Retry { id } => self.change(id, at, |member| {
+                if member.can_retry() {
+                    member.reset();
+                }
+            }),
+            Step::Abort => self.aborted = true,
+            Step::End => self.ended = Some(at),
+        }
+    }
+
+    /// Notes how far a state run has come. It decides nothing, so it is not a step.
+    pub fn note_progress(&mut self, jid: &Jid, id: &str, done: usize, total: usize) {
+        if let Some(member) = self.members.get_mut(id).filter(|member| member.jid.as_ref() == Some(jid)) {
+            member.progress = Some((done, total));
+        }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn members(&self) -> &indexmap::map::Slice<MinionId, Member> {
+        self.members.as_slice()
+    }
+
+    pub fn member(&self, id: &str) -> Option<&Member> {
+        self.members.get(id)
+    }
+
+    pub fn under_way(&self) -> impl Iterator<Item = &Member> {
+        self.under_way.iter().map(|&place| &self.members[place])
+    }
+
+    pub fn count(&self, mark: Mark) -> usize {
+        self.tally.count(mark)
+    }
+
+    pub fn window(&self) -> usize {
+        self.window
+    }
+
+    pub fn unconfirmed(&self) -> Option<&Jid> {
+        self.unconfirmed.as_ref()
+    }
+
+    pub fn ended(&self) -> Option<Moment> {
+        self.ended
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.aborted
+    }
+
+    /// Whether there is anything left to start or to hear of.
+    pub fn can_resume(&self) -> bool {
+        self.ended.is_none() || !(self.aborted || self.waiting.is_empty() && self.under_way.is_empty())
+    }
+
+    fn enlist(&mut self, id: &MinionId, group: Option<usize>) {
+        if !self.members.contains_key(id) {
+            let member = Member::new(id.clone(), group);
+            self.tally.weigh(&member, 1);
+            self.waiting.insert(self.members.len());
+            self.members.insert(id.clone(), member);
+        }
+    }
+
+    fn start(&mut self, jid: &Jid, minions: &[MinionId], at: Moment) {
+        let is_second_try = (minions.first().and_then(|id| self.member(id)))
+            .is_some_and(|member| member.jid.is_some());
+        if is_second_try {
+            // The job cache keeps one load for a jid, so those left behind need another.
+            (self.members.values_mut())
+                .filter(|member| member.jid.as_ref() == Some(jid))
+                .for_each(|member| member.jid = None);
+        }
+        for id in minions {
+            self.change(id, at, |member| {
+                if member.stage == Stage::Waiting {
+                    member.enter(Stage::Running, at);
+                    (member.jid, member.started) = (Some(jid.clone()), at);
+                }
+            });
+        }
+        self.resting.retain(|until| *until > at);
+        self.first_free = self.resting.front().copied();
+        self.unconfirmed = Some(jid.clone());
+    }
+
+    fn change_under_way(&mut self, at: Moment, edit: impl Fn(&mut Member)) {
+        for place in self.under_way.clone() {
+            self.change_at(place, at, &edit);
+        }
+    }
+
+    fn change_started(&mut self, id: &str, at: Moment, edit: impl FnOnce(&mut Member)) {
+        self.change(id, at, |member| {
+            if member.was_started() {
+                edit(member);
+            }
+        });
+    }
+
+    fn change(&mut self, id: &str, at: Moment, edit: impl FnOnce(&mut Member)) {
+        if let Some(place) = self.members.get_index_of(id) {
+            self.change_at(place, at, edit);
+        }
+    }
+
+    /// The one way to edit a member, which keeps everything derived from it true.
+    fn change_at(&mut self, place: usize, at: Moment, edit: impl FnOnce(&mut Member)) {
+        let member = &mut self.members[place];
+        let held_slot = member.holds_slot();
+        self.tally.weigh(member, -1);
+        edit(member);
+        self.tally.weigh(member, 1);
+        for (set, belongs) in [
+            (&mut self.waiting, member.stage == Stage::Waiting),
+            (&mut self.under_way, member.is_under_way()),
+        ] {
+            match belongs {
+                true => set.insert(place),
+                false => set.remove(&place),
+            };
+        }
+        if held_slot && !member.holds_slot() && member.was_started() {
+            let usable = at + self.plan.wait;
+            self.resting.push_back(usable);
+            self.first_free.get_or_insert(usable);
+        }
+    }
+}

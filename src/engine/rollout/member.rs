@@ -1,0 +1,174 @@
+//! One minion's part in a rollout, and the sums over all of them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Outcome;
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::time::Moment;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub id: MinionId,
+    pub stage: Stage,
+    /// Its wave. A waiting member has one only if that wave was never sent.
+    pub jid: Option<Jid>,
+    pub started: Moment,
+    /// When it entered its stage, or restarted.
+    pub since: Moment,
+    pub note: Option<Arc<str>>,
+    /// States done, and in all.
+    pub progress: Option<(usize, usize)>,
+    pub(super) group: Option<usize>,
+    pub(super) silent: bool,
+    pub(super) released: bool,
+    pub(super) accepted: bool,
+    pub(super) restarted: bool,
+    pub(super) unwatched: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    Running,
+    Checking,
+    Done(Outcome),
+}
+
+/// A member as the operator sees it, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mark {
+    Failed,
+    Silent,
+    Checking,
+    Running,
+    Waiting,
+    Skipped,
+    Ok,
+}
+
+impl Mark {
+    pub const ALL: [Self; 7] =
+        [Self::Ok, Self::Failed, Self::Silent, Self::Running, Self::Checking, Self::Waiting, Self::Skipped];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Silent => "silent",
+            Self::Checking => "checking",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Skipped => "skipped",
+            Self::Ok => "ok",
+        }
+    }
+}
+
+impl Member {
+    pub(super) fn new(id: MinionId, group: Option<usize>) -> Self {
+        Self {
+            id,
+            stage: Stage::Waiting,
+            jid: None,
+            started: Moment::default(),
+            since: Moment::default(),
+            note: None,
+            progress: None,
+            group,
+            silent: false,
+            released: false,
+            accepted: false,
+            restarted: false,
+            unwatched: false,
+        }
+    }
+
+    pub(super) fn reset(&mut self) {
+        *self = Self::new(self.id.clone(), self.group);
+    }
+
+    pub(super) fn enter(&mut self, stage: Stage, at: Moment) {
+        (self.stage, self.since, self.silent, self.released) = (stage, at, false, false);
+        self.note = None;
+    }
+
+    pub fn mark(&self) -> Mark {
+        match self.stage {
+            _ if self.silent => Mark::Silent,
+            Stage::Waiting => Mark::Waiting,
+            Stage::Running => Mark::Running,
+            Stage::Checking => Mark::Checking,
+            Stage::Done(Outcome::Ok) => Mark::Ok,
+            Stage::Done(Outcome::Skipped) => Mark::Skipped,
+            Stage::Done(_) => Mark::Failed,
+        }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.stage, Stage::Running | Stage::Checking)
+    }
+
+    pub fn was_started(&self) -> bool {
+        !matches!(self.stage, Stage::Waiting | Stage::Done(Outcome::Skipped))
+    }
+
+    pub fn holds_slot(&self) -> bool {
+        self.is_under_way() && !self.released
+    }
+
+    pub fn has_restarted(&self) -> bool {
+        self.restarted
+    }
+
+    pub fn can_skip(&self) -> bool {
+        self.stage == Stage::Waiting || self.silent && !self.released
+    }
+
+    /// Never a silent one, which may yet run the first job.
+    pub fn can_retry(&self) -> bool {
+        matches!(self.mark(), Mark::Failed | Mark::Skipped)
+    }
+
+    pub(super) fn is_trouble(&self) -> bool {
+        matches!(self.mark(), Mark::Failed | Mark::Silent)
+    }
+
+    /// How long it has held, or did hold, its slot.
+    pub fn time_taken(&self, now: Moment) -> Option<Duration> {
+        let end = if self.is_under_way() { now } else { self.since };
+        self.was_started().then(|| end.since(self.started))
+    }
+}
+
+/// Sums that are kept current, so that no decision has to walk the fleet.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    marks: [usize; Mark::ALL.len()],
+    pub slots: usize,
+    pub slots_by_group: Vec<usize>,
+    /// Failed or silent, and not accepted.
+    pub failures: usize,
+    pub accepted: usize,
+}
+
+impl Tally {
+    pub fn count(&self, mark: Mark) -> usize {
+        self.marks[mark as usize]
+    }
+
+    /// Adds the member to the sums with a `sign` of 1, and takes it out with -1.
+    pub fn weigh(&mut self, member: &Member, sign: isize) {
+        let add = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
+        add(&mut self.marks[member.mark() as usize]);
+        if member.is_trouble() {
+            add(if member.accepted { &mut self.accepted } else { &mut self.failures });
+        }
+        if member.holds_slot() {
+            add(&mut self.slots);
+            if let Some(group) = member.group {
+                add(&mut self.slots_by_group[group]);
+            }
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! What a rollout will do: its settings as typed, and the plan that they give for a set of minions.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::publish::{Call, PING};
+use crate::engine::text;
+use crate::engine::value::Value;
+
+pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
+
+/// `5` or `10%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Count(usize),
+    Percent(f64),
+}
+
+impl Amount {
+    /// Rounded down, in Salt's own floating point: 29% of 100 is 28.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (percent / 100.0 * total as f64) as usize,
+        }
+    }
+
+    /// Reads an amount that must be more than nothing.
+    pub fn window(text: &str) -> Result<Self, String> {
+        match text.parse()? {
+            Self::Count(0) | Self::Percent(0.0) => Err("a window holds at least one minion".into()),
+            window => Ok(window),
+        }
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let amount = match text.strip_suffix('%').or(text.strip_prefix('%')) {
+            Some(number) => (number.trim().parse().ok())
+                .filter(|percent| (0.0..=100.0).contains(percent))
+                .map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        amount.ok_or_else(|| "give a count, such as 5, or a share up to 100%, such as 10%".into())
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(formatter, "{count}"),
+            Self::Percent(percent) => write!(formatter, "{percent}%"),
+        }
+    }
+}
+
+/// Reads a span typed in seconds.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let span = text.trim().parse().ok();
+    span.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or_else(|| "give a number of seconds, such as 2 or 0.5".into())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub window: Amount,
+    pub wait: Duration,
+    pub canary: usize,
+    pub subset: Option<usize>,
+    pub budget: Option<Amount>,
+    /// A grain's path.
+    pub spread: Option<String>,
+    pub check: Option<Call>,
+    pub check_deadline: Duration,
+    pub expect_restart: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            window: Amount::Percent(100.0),
+            wait: Duration::ZERO,
+            canary: 0,
+            subset: None,
+            budget: None,
+            spread: None,
+            check: None,
+            check_deadline: DEFAULT_CHECK_DEADLINE,
+            expect_restart: false,
+        }
+    }
+}
+
+/// Whether `call` is known to take the minion down, perhaps only after it has returned.
+pub fn restarts_minion(call: &Call) -> bool {
+    let subject = call.positional().next().or(call.keyword("name"));
+    match (call.fun.as_str(), subject.and_then(Value::as_str)) {
+        ("system.reboot" | "minion.restart", _) => true,
+        ("service.restart", Some(service)) => service.trim_end_matches(".service") == "salt-minion",
+        _ => false,
+    }
+}
+
+/// Who answered the question that opens every rollout, and who did not.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Roll {
+    pub confirmed: Vec<MinionId>,
+    /// The operator listed them in this order.
+    pub is_ordered: bool,
+    pub left_out: BTreeMap<MinionId, Omission>,
+    /// The question's jid. See [`Plan::witness`].
+    pub witness: Option<Jid>,
+}
+
+/// Why a targeted minion takes no part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Omission {
+    Unreachable,
+    Unknown,
+    NotMatching,
+    NoKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: Jid,
+    /// As typed, for people to read.
+    pub target: String,
+    #[serde(with = "exact_call")]
+    pub call: Call,
+    pub order: Vec<MinionId>,
+    pub left_out: BTreeMap<MinionId, Omission>,
+    pub window: usize,
+    pub wait: Duration,
+    pub canary: usize,
+    /// How many failures are tolerated.
+    pub budget: Option<usize>,
+    pub spread: Option<Spread>,
+    pub check: Option<Check>,
+    /// A job older than every wave. While the job cache has it, a wave that it lacks was never sent.
+    pub witness: Option<Jid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    pub grain: String,
+    /// By the grain's value. Minions that lack it are one group, under the empty text.
+    pub groups: BTreeMap<String, Vec<MinionId>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    #[serde(with = "exact_call")]
+    pub call: Call,
+    pub deadline: Duration,
+    /// A minion is not checked until it has started again.
+    pub restart: bool,
+}
+
+impl Plan {
+    /// `grain` gives a minion's value of a grain. The same id always draws the same subset.
+    pub fn new(
+        id: Jid,
+        target: String,
+        call: Call,
+        roll: Roll,
+        settings: &Settings,
+        grain: impl Fn(&str, &str) -> Option<Value>,
+    ) -> Self {
+        let Roll { confirmed: mut order, mut left_out, .. } = roll;
+        if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
+            order = sample(order, size, id.time().unwrap_or_default().0);
+            // A sample that is full wants nobody else, but a name without a key is still a mistake.
+            left_out.retain(|_, omission| *omission == Omission::NoKey);
+        }
+        let spread = (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
+        if let Some(spread) = spread.as_ref().filter(|_| !roll.is_ordered) {
+            order = spread.interleaved();
+        }
+        let implied = settings.expect_restart.then(|| Call::new(PING, []));
+        let check = settings.check.clone().or(implied).map(|check| Check {
+            call: check,
+            deadline: settings.check_deadline,
+            restart: settings.expect_restart || restarts_minion(&call),
+        });
+        Self {
+            window: settings.window.of(order.len()).max(1),
+            wait: settings.wait,
+            canary: settings.canary.min(order.len()),
+            budget: settings.budget.map(|budget| budget.of(order.len())),
+            witness: roll.witness,
+            id,
+            target,
+            call,
+            order,
+            left_out,
+            spread,
+            check,
+        }
+    }
+
+    /// Its terms in words, such as `10 at a time`.
+    pub fn terms(&self) -> Vec<String> {
+        let mut terms = vec![format!("{} at a time", text::number(self.window.min(self.order.len())))];
+        if self.canary > 0 {
+            terms.push(format!("a canary of {}", text::number(self.canary)));
+        }
+        if !self.wait.is_zero() {
+            terms.push(format!("{} s between minions", self.wait.as_secs_f64()));
+        }
+        terms.push(match self.budget {
+            None => "no limit on failures".into(),
+            Some(0) => "halts at the first failure".into(),
+            Some(budget) => format!("halts past {}", text::counted(budget, "failure")),
+        });
+        if let Some(Spread { grain, groups }) = &self.spread {
+            let groups = text::counted(groups.len(), "group");
+            terms.push(format!("spread by {} over {groups}", text::line(grain)));
+        }
+        if let Some(check) = &self.check {
+            let when = if check.restart { " after a restart" } else { "" };
+            terms.push(format!("checked with {}{when}", text::line(&check.call.fun)));
+        }
+        terms
+    }
+}
+
+/// `size` of `ids`, in the order given.
+fn sample(ids: Vec<MinionId>, size: usize, seed: u64) -> Vec<MinionId> {
+    let mut drawn = fastrand::Rng::with_seed(seed).choose_multiple(ids.into_iter().enumerate(), size);
+    drawn.sort_unstable_by_key(|(place, _)| *place);
+    drawn.into_iter().map(|(_, id)| id).collect()
+}
+
+impl Spread {
+    fn new(grain: &str, ids: &[MinionId], value: impl Fn(&str) -> Option<Value>) -> Self {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for id in ids {
+            let name = value(id).map(|value| value.python_str().into_owned());
+            groups.entry(name.unwrap_or_default()).or_default().push(id.clone());
+        }
+        Self { grain: grain.to_owned(), groups }
+    }
+
+    /// How many of a group of this size may be under way at once.
+    pub fn limit(size: usize) -> usize {
+        (size / 2).max(1)
+    }
+
+    /// Those that have no value for the grain.
+    pub fn strays(&self) -> &[MinionId] {
+        self.groups.get("").map_or(&[], Vec::as_slice)
+    }
+
+    /// Each group's members at even distances over the whole order.
+    fn interleaved(&self) -> Vec<MinionId> {
+        let mut placed = Vec::new();
+        for group in self.groups.values() {
+            let place = |rank: usize| (rank as f64 + 0.5) / group.len() as f64;
+            placed.extend(group.iter().enumerate().map(|(rank, id)| (place(rank), id)));
+        }
+        placed.sort_by(|(left, _), (right, _)| left.total_cmp(right));
+        placed.into_iter().map(|(_, id)| id.clone()).collect()
+    }
+}
+
+/// Arguments are stored as msgpack: JSON would turn a numeric key or an infinity into text.
+mod exact_call {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Call, Value};
+
+    #[derive(Serialize, Deserialize)]
+    struct Stored {
+        fun: String,
+        args: Vec<u8>,
+    }
+
+    pub fn serialize<S: Serializer>(call: &Call, out: S) -> Result<S::Ok, S::Error> {
+        let args = Value::List(call.args.clone()).to_msgpack();
+        Stored { fun: call.fun.clone(), args }.serialize(out)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Call, D::Error> {
+        let Stored { fun, args } = Stored::deserialize(input)?;
+        match Value::from_msgpack(&args) {
+            Ok(Value::List(args)) => Ok(Call { fun, args }),
+            _ => Err(D::Error::custom("the arguments are not a msgpack array")),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Who starts next, and why nobody does.
+
+use std::time::Duration;
+
+use super::{Mark, Rollout, Step};
+use crate::engine::jid::Jid;
+use crate::engine::text;
+use crate::engine::time::Moment;
+
+/// Slots that come free within this of each other go out in one publish.
+pub(super) const GATHER: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Canary,
+    Rolling,
+    Paused,
+    /// The failure budget is spent, or a canary did not succeed.
+    Halted,
+    /// Silent minions hold every slot that the rest could take.
+    Stuck,
+    /// Nobody is left to start.
+    Draining,
+    Aborted,
+    Ended,
+}
+
+impl Rollout {
+    pub fn phase(&self) -> Phase {
+        let tolerated = if self.canaries_left() > 0 { Some(0) } else { self.plan.budget };
+        if self.aborted {
+            Phase::Aborted
+        } else if self.ended.is_some() {
+            Phase::Ended
+        } else if self.waiting.is_empty() {
+            Phase::Draining
+        } else if tolerated.is_some_and(|tolerated| self.tally.failures > tolerated) {
+            Phase::Halted
+        } else if self.paused {
+            Phase::Paused
+        } else if self.working() == 0 && self.eligible(self.free_slots()).next().is_none() {
+            Phase::Stuck
+        } else if self.canaries_left() > 0 {
+            Phase::Canary
+        } else {
+            Phase::Rolling
+        }
+    }
+
+    /// The wave to start now, if any. One wave at a time awaits the master's answer, so a master
+    /// that stalls is never sent more.
+    pub fn next_wave(&self, now: Moment, new_jid: impl FnOnce() -> Jid) -> Option<Step> {
+        if self.unconfirmed.is_some() || !matches!(self.phase(), Phase::Canary | Phase::Rolling) {
+            return None;
+        }
+        let resting = self.resting.iter().rev().take_while(|until| **until > now).count();
+        let free = self.free_slots().saturating_sub(resting);
+        let more_may_come = free < self.waiting.len() && self.working() + resting > 0;
+        if more_may_come && self.first_free.is_some_and(|first| now < first + GATHER) {
+            return None;
+        }
+        let mut members = self.eligible(free).map(|place| &self.members[place]).peekable();
+        let unsent = members.peek()?.jid.clone();
+        let members = members.filter(|member| member.jid == unsent);
+        Some(Step::Start {
+            minions: members.map(|member| member.id.clone()).collect(),
+            jid: unsent.unwrap_or_else(new_jid),
+        })
+    }
+
+    /// How many are under way and expected to finish.
+    pub fn working(&self) -> usize {
+        self.count(Mark::Running) + self.count(Mark::Checking)
+    }
+
+    /// Whether only the operator, or a silent minion's return, could move it on.
+    pub fn is_at_rest(&self) -> bool {
+        self.working() == 0 && !matches!(self.phase(), Phase::Canary | Phase::Rolling)
+    }
+
+    /// How many silent minions hold a slot.
+    pub fn held_by_silent(&self) -> usize {
+        self.tally.slots - self.working()
+    }
+
+    /// Why the waiting minions are not being started, if they are not.
+    pub fn obstacle(&self) -> Option<String> {
+        if self.waiting.is_empty() {
+            return None;
+        }
+        let culprits = || {
+            let members = self.members.values();
+            let culprits = members.filter(|member| member.is_trouble() && !member.accepted);
+            text::some_of(culprits.map(|member| &member.id), 3)
+        };
+        let failures = self.tally.failures;
+        Some(if self.aborted {
+            "the rollout was aborted".into()
+        } else if self.canaries_left() > 0 && failures > 0 {
+            format!("the canary did not succeed ({})", culprits())
+        } else if let Some(budget) = self.plan.budget.filter(|budget| failures > *budget) {
+            format!("the failure budget of {} is spent ({})", text::number(budget), culprits())
+        } else if self.paused {
+            "the rollout is paused".into()
+        } else if self.working() == 0 && self.eligible(self.free_slots()).next().is_none() {
+            let silent = self.under_way().filter(|member| member.holds_slot());
+            format!("every slot is held by a silent minion ({})", text::some_of(silent.map(|member| &member.id), 3))
+        } else {
+            return None;
+        })
+    }
+
+    fn canaries_left(&self) -> usize {
+        self.plan.canary.saturating_sub(self.count(Mark::Ok) + self.tally.accepted)
+    }
+
+    fn free_slots(&self) -> usize {
+        let free = self.window.saturating_sub(self.tally.slots);
+        match self.canaries_left() {
+            0 => free,
+            left => free.min(left.saturating_sub(self.working())),
+        }
+    }
+
+    /// The first `count` waiting members that their groups have room for.
+    fn eligible(&self, count: usize) -> impl Iterator<Item = usize> {
+        let mut taken = self.tally.slots_by_group.clone();
+        let has_room = move |place: &usize| {
+            self.members[*place].group.is_none_or(|group| {
+                taken[group] += 1;
+                taken[group] <= self.group_limits[group]
+            })
+        };
+        self.waiting.iter().copied().filter(has_room).take(count)
+    }
+}

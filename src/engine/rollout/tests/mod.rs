@@ -1,0 +1,30 @@
+mod cases;
+mod foreign;
+mod properties;
+
+use std::time::Duration;
+
+use super::plan::Roll;
+use super::*;
+use crate::engine::publish::Call;
+use crate::engine::value::Value;
+
+const EPOCH: Moment = Moment(1_800_000_000_000_000);
+
+fn at(millis: u64) -> Moment {
+    EPOCH + Duration::from_millis(millis)
+}
+
+fn ids(names: &str) -> Vec<MinionId> {
+    names.split_whitespace().map(Into::into).collect()
+}
+
+/// A minion's rack is the first letter of its id.
+fn plan_for(roll: Roll, settings: &Settings) -> Plan {
+    let rack = |id: &str, _: &str| Some(Value::from(&id[..1]));
+    Plan::new(Jid::at(EPOCH), "*".into(), Call::new("state.apply", []), roll, settings, rack)
+}
+
+fn plan(confirmed: Vec<MinionId>, settings: &Settings) -> Plan {
+    plan_for(Roll { confirmed, ..Roll::default() }, settings)
+}
