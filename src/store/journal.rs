@@ -1,1 +1,314 @@
-//! A rollout's journal.
+//! A rollout's journal: a private file of JSON lines, a header and then one entry for each step.
+//! Whoever drives the rollout holds a lock on it, which the system frees however they end.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::jid::Jid;
+use crate::engine::rollout::{Entry, Plan, Rollout};
+
+const FORMAT: u32 = 1;
+const EXTENSION: &str = "jsonl";
+/// How long the journal of a rollout that has ended is kept.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "there is no journal of a rollout {0}; `saltscope resume --list` shows those there are"
+    )]
+    Missing(Jid),
+    #[error("another saltscope is driving the rollout {0}; watch it there, or end that one first")]
+    Busy(Jid),
+    #[error("cannot use the journal {}: {error}; check its permissions and the free space", path.display())]
+    Io { path: PathBuf, error: io::Error },
+    #[error("cannot read the journal {}: {fault}", path.display())]
+    Unreadable { path: PathBuf, fault: Fault },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("its format is {0}, and this saltscope reads {FORMAT}; upgrade saltscope")]
+    Newer(u32),
+    // The parser's own message may quote the line, and so a secret.
+    #[error(
+        "line {0} is damaged, so who ran the job is not known; `saltscope jobs` lists its waves"
+    )]
+    Damaged(usize),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    format: u32,
+    master: String,
+    user: String,
+    plan: Plan,
+}
+
+/// What a journal holds.
+#[derive(Debug)]
+pub struct Recorded {
+    pub master: String,
+    pub user: String,
+    pub rollout: Rollout,
+    /// How many bytes are whole records.
+    length: usize,
+}
+
+impl Recorded {
+    /// A last record that a crash cut short is left out: its step was never taken.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+
+        let mut lines = bytes
+            .trim_ascii_end()
+            .split_inclusive(|byte| *byte == b'\n')
+            .zip(1..)
+            .peekable();
+        let (first, _) = lines.next().ok_or(Fault::Damaged(1))?;
+        if let Ok(Versioned { format }) = serde_json::from_slice(first)
+            && format > FORMAT
+        {
+            return Err(Fault::Newer(format));
+        }
+        let header: Header = serde_json::from_slice(first).map_err(|_| Fault::Damaged(1))?;
+        let (mut rollout, mut length) = (Rollout::new(header.plan), first.len());
+        while let Some((line, number)) = lines.next() {
+            match serde_json::from_slice(line) {
+                Ok(entry) => rollout.apply(&entry),
+                Err(_) if line.trim_ascii().is_empty() => {}
+                Err(error) if lines.peek().is_none() && !error.is_data() => break,
+                Err(_) => return Err(Fault::Damaged(number)),
+            }
+            length += line.len();
+        }
+        Ok(Self {
+            master: header.master,
+            user: header.user,
+            rollout,
+            length,
+        })
+    }
+}
+
+/// The folder of journals.
+#[derive(Clone, Debug)]
+pub struct Journals(PathBuf);
+
+impl Journals {
+    pub fn under(state_dir: &Path) -> Self {
+        Self(state_dir.join("rollouts"))
+    }
+
+    pub fn create(&self, master: &str, user: &str, plan: &Plan) -> Result<Journal, Error> {
+        let path = self.path(&plan.id);
+        let failed = |error| Error::Io {
+            path: path.clone(),
+            error,
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .map_err(failed)?;
+        self.prune();
+        let file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(failed)?;
+        file.lock().map_err(failed)?;
+        let mut journal = Journal {
+            file,
+            path: path.clone(),
+            length: 0,
+            backlog: Vec::new(),
+        };
+        let header = Header {
+            format: FORMAT,
+            master: master.into(),
+            user: user.into(),
+            plan: plan.clone(),
+        };
+        let written = journal.push(&header).and_then(|()| journal.sync());
+        match written.and_then(|()| File::open(&self.0)?.sync_all()) {
+            Ok(()) => Ok(journal),
+            Err(error) => {
+                let _ = fs::remove_file(&path);
+                Err(failed(error))
+            }
+        }
+    }
+
+    /// Takes a rollout over.
+    pub fn open(&self, id: &Jid) -> Result<(Journal, Recorded), Error> {
+        let path = self.path(id);
+        let mut file = self.file(id, OpenOptions::new().read(true).write(true))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Busy(id.clone())),
+            Err(TryLockError::Error(error)) => return Err(Error::Io { path, error }),
+        }
+        let (recorded, bytes) = read(&mut file, &path)?;
+        let ends_a_line = bytes[..recorded.length].ends_with(b"\n");
+        let backlog = if ends_a_line {
+            Vec::new()
+        } else {
+            b"\n".to_vec()
+        };
+        Ok((
+            Journal {
+                file,
+                path,
+                length: recorded.length as u64,
+                backlog,
+            },
+            recorded,
+        ))
+    }
+
+    pub fn read(&self, id: &Jid) -> Result<Recorded, Error> {
+        let mut file = self.file(id, OpenOptions::new().read(true))?;
+        Ok(read(&mut file, &self.path(id))?.0)
+    }
+
+    pub fn is_driven(&self, id: &Jid) -> bool {
+        let file = File::open(self.path(id));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// The oldest first.
+    pub fn ids(&self) -> Vec<Jid> {
+        let paths = fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut ids: Vec<_> = paths
+            .filter(|path| {
+                path.extension()
+                    .is_some_and(|extension| extension == EXTENSION)
+            })
+            .filter_map(|path| path.file_stem()?.to_str()?.parse().ok())
+            .collect();
+        ids.sort();
+        ids
+    }
+
+    fn prune(&self) {
+        for id in self.ids() {
+            let modified = self
+                .path(&id)
+                .metadata()
+                .and_then(|metadata| metadata.modified());
+            let is_old = modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR));
+            if is_old
+                && self
+                    .read(&id)
+                    .is_ok_and(|recorded| recorded.rollout.ended().is_some())
+            {
+                let _ = fs::remove_file(self.path(&id));
+            }
+        }
+    }
+
+    fn file(&self, id: &Jid, options: &OpenOptions) -> Result<File, Error> {
+        options
+            .open(self.path(id))
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => Error::Missing(id.clone()),
+                _ => Error::Io {
+                    path: self.path(id),
+                    error,
+                },
+            })
+    }
+
+    fn path(&self, id: &Jid) -> PathBuf {
+        self.0.join(format!("{id}.{EXTENSION}"))
+    }
+}
+
+fn read(file: &mut File, path: &Path) -> Result<(Recorded, Vec<u8>), Error> {
+    let (mut bytes, path) = (Vec::new(), path.to_owned());
+    if let Err(error) = file.read_to_end(&mut bytes) {
+        return Err(Error::Io { path, error });
+    }
+    let recorded = Recorded::parse(&bytes).map_err(|fault| Error::Unreadable { path, fault })?;
+    Ok((recorded, bytes))
+}
+
+/// A journal that this process holds.
+#[derive(Debug)]
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    /// Whatever lies past this is the stump of a write that failed.
+    length: u64,
+    backlog: Vec<u8>,
+}
+
+impl Journal {
+    /// Records a step that is yet to be taken. Unless this succeeds, it must not be.
+    pub fn commit(&mut self, entry: &Entry) -> Result<(), Error> {
+        let noted = self.backlog.len();
+        let written = self.push(entry).and_then(|()| self.sync());
+        written.map_err(|error| {
+            self.backlog.truncate(noted);
+            self.failed(error)
+        })
+    }
+
+    /// Keeps what has happened for the next write. A crash may lose it: the master knows it too.
+    pub fn note(&mut self, entry: &Entry) {
+        // Writing to memory cannot fail.
+        let _ = self.push(entry);
+    }
+
+    pub fn flush(&mut self) -> Result<(), Error> {
+        if self.backlog.is_empty() {
+            return Ok(());
+        }
+        self.write(|_| Ok(())).map_err(|error| self.failed(error))
+    }
+
+    fn push(&mut self, record: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.backlog, record)?;
+        self.backlog.push(b'\n');
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.write(File::sync_data)
+    }
+
+    fn write(&mut self, then: fn(&File) -> io::Result<()>) -> io::Result<()> {
+        self.file.set_len(self.length)?;
+        let written = self.file.write_all_at(&self.backlog, self.length);
+        written
+            .and_then(|()| then(&self.file))
+            .inspect_err(|_| drop(self.file.set_len(self.length)))?;
+        self.length += self.backlog.len() as u64;
+        self.backlog.clear();
+        Ok(())
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        Error::Io {
+            path: self.path.clone(),
+            error,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

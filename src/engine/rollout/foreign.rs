@@ -54,7 +54,12 @@ impl Batches {
         let changed = match &event.kind {
             EventKind::Published(load) => self.published(load, now),
             EventKind::Returned(ret) => self.returned(ret, now),
-            EventKind::Progress { jid, id, done, total } => self.running(jid, id).map(|batch| {
+            EventKind::Progress {
+                jid,
+                id,
+                done,
+                total,
+            } => self.running(jid, id).map(|batch| {
                 Arc::make_mut(&mut batch.rollout).note_progress(jid, id, *done, *total);
                 batch
             }),
@@ -77,7 +82,12 @@ impl Batches {
         }
         let batch = self.named(&jid)?;
         if let Some(size) = state.get("batch_size").and_then(Value::as_i64) {
-            batch.apply(Step::Window { size: size.try_into().ok()? }, now);
+            batch.apply(
+                Step::Window {
+                    size: size.try_into().ok()?,
+                },
+                now,
+            );
         }
         if matches!(what, "complete" | "halted") {
             batch.apply(Step::End, now);
@@ -86,18 +96,26 @@ impl Batches {
     }
 
     fn published(&mut self, load: &Load, now: Moment) -> Option<&mut Batch> {
-        let is_list = load.target.as_ref().is_some_and(|target| target.kind == TargetKind::List);
+        let is_list = load
+            .target
+            .as_ref()
+            .is_some_and(|target| target.kind == TargetKind::List);
         let fun = load.call.fun.as_str();
         if fun == FIND_JOB || fun.starts_with("match.") {
             return None;
         }
-        let continued = (self.batches.iter()).rposition(|batch| is_list && batch.is_continued_by(load, now));
+        let continued =
+            (self.batches.iter()).rposition(|batch| is_list && batch.is_continued_by(load, now));
         let batch = match continued {
             Some(place) => &mut self.batches[place],
             None => {
                 let opened = is_list.then(|| self.open(load, now));
                 if fun == PING {
-                    let ping = Ping { load: load.clone(), answered: Vec::new(), heard: now };
+                    let ping = Ping {
+                        load: load.clone(),
+                        answered: Vec::new(),
+                        heard: now,
+                    };
                     keep(&mut self.pings, ping, |_| false);
                 }
                 keep(&mut self.batches, opened?, Batch::is_shown)
@@ -112,7 +130,10 @@ impl Batches {
         let ping = self.pings.iter().rev().find(|ping| {
             ping.load.user == wave.user
                 && now.since(ping.heard) < LULL
-                && wave.minions.first().is_some_and(|id| ping.answered.contains(id))
+                && wave
+                    .minions
+                    .first()
+                    .is_some_and(|id| ping.answered.contains(id))
         });
         match ping {
             Some(ping) => Batch::new(wave, &ping.load, ping.answered.clone(), now),
@@ -124,7 +145,8 @@ impl Batches {
         if matches!(ret.purpose, Some(Purpose::Probe | Purpose::Job)) {
             // Another saltscope's, which only its returns reveal.
             self.pings.retain(|ping| ping.load.jid != ret.jid);
-            self.batches.retain(|batch| batch.rollout.plan().id != ret.jid);
+            self.batches
+                .retain(|batch| batch.rollout.plan().id != ret.jid);
         }
         if let Some(ping) = self.pings.iter_mut().find(|ping| ping.load.jid == ret.jid) {
             ping.answered.push(ret.id.clone());
@@ -140,12 +162,17 @@ impl Batches {
     }
 
     fn named(&mut self, id: &Jid) -> Option<&mut Batch> {
-        self.batches.iter_mut().find(|batch| batch.rollout.plan().id == *id)
+        self.batches
+            .iter_mut()
+            .find(|batch| batch.rollout.plan().id == *id)
     }
 
     fn running(&mut self, jid: &Jid, id: &str) -> Option<&mut Batch> {
         self.batches.iter_mut().find(|batch| {
-            batch.rollout.member(id).is_some_and(|member| member.jid.as_ref() == Some(jid))
+            batch
+                .rollout
+                .member(id)
+                .is_some_and(|member| member.jid.as_ref() == Some(jid))
         })
     }
 }
@@ -155,7 +182,11 @@ impl Batch {
         order.sort_unstable();
         let plan = Plan {
             id: wave.jid.clone(),
-            target: targeted.target.as_ref().map(ToString::to_string).unwrap_or_default(),
+            target: targeted
+                .target
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
             call: Call::clone(&wave.call),
             order,
             left_out: BTreeMap::new(),
@@ -168,7 +199,13 @@ impl Batch {
             witness: None,
         };
         let rollout = Arc::new(Rollout::new(plan));
-        Self { rollout, user: wave.user.clone(), is_inferred: true, waves: 0, heard: now }
+        Self {
+            rollout,
+            user: wave.user.clone(),
+            is_inferred: true,
+            waves: 0,
+            heard: now,
+        }
     }
 
     /// Whether it may be going on. Only 3008 says when a batch ends early.
@@ -199,7 +236,13 @@ impl Batch {
         let rollout = Arc::make_mut(&mut self.rollout);
         wave.minions.iter().for_each(|id| rollout.enlist(id, None));
         self.waves += 1;
-        self.apply(Step::Start { jid: wave.jid.clone(), minions: wave.minions.clone() }, now);
+        self.apply(
+            Step::Start {
+                jid: wave.jid.clone(),
+                minions: wave.minions.clone(),
+            },
+            now,
+        );
     }
 
     fn apply(&mut self, step: Step, at: Moment) {

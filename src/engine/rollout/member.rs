@@ -49,8 +49,15 @@ pub enum Mark {
 }
 
 impl Mark {
-    pub const ALL: [Self; 7] =
-        [Self::Ok, Self::Failed, Self::Silent, Self::Running, Self::Checking, Self::Waiting, Self::Skipped];
+    pub const ALL: [Self; 7] = [
+        Self::Ok,
+        Self::Failed,
+        Self::Silent,
+        Self::Running,
+        Self::Checking,
+        Self::Waiting,
+        Self::Skipped,
+    ];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -162,7 +169,11 @@ impl Tally {
         let add = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
         add(&mut self.marks[member.mark() as usize]);
         if member.is_trouble() {
-            add(if member.accepted { &mut self.accepted } else { &mut self.failures });
+            add(if member.accepted {
+                &mut self.accepted
+            } else {
+                &mut self.failures
+            });
         }
         if member.holds_slot() {
             add(&mut self.slots);

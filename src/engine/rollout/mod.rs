@@ -50,7 +50,11 @@ pub struct Rollout {
 impl Rollout {
     pub fn new(plan: Plan) -> Self {
         let plan = Arc::new(plan);
-        let groups: Vec<_> = plan.spread.iter().flat_map(|spread| spread.groups.values()).collect();
+        let groups: Vec<_> = plan
+            .spread
+            .iter()
+            .flat_map(|spread| spread.groups.values())
+            .collect();
         let group_of: HashMap<_, _> = (groups.iter().enumerate())
             .flat_map(|(group, ids)| ids.iter().map(move |id| (id, group)))
             .collect();
@@ -60,7 +64,10 @@ impl Rollout {
             waiting: BTreeSet::new(),
             under_way: BTreeSet::new(),
             tally: Tally::default(),
-            group_limits: groups.iter().map(|ids| plan::Spread::limit(ids.len())).collect(),
+            group_limits: groups
+                .iter()
+                .map(|ids| plan::Spread::limit(ids.len()))
+                .collect(),
             window: plan.window,
             resting: VecDeque::new(),
             first_free: None,
@@ -97,9 +104,15 @@ impl Rollout {
                     });
                 }
             }
-            Step::Checking { id } => self.change_started(id, at, |member| member.enter(Stage::Checking, at)),
-            Step::Heard { id } => self.change_started(id, at, |member| member.enter(Stage::Running, at)),
-            Step::Silent { id } => self.change_started(id, at, |member| member.silent = member.is_under_way()),
+            Step::Checking { id } => {
+                self.change_started(id, at, |member| member.enter(Stage::Checking, at))
+            }
+            Step::Heard { id } => {
+                self.change_started(id, at, |member| member.enter(Stage::Running, at))
+            }
+            Step::Silent { id } => {
+                self.change_started(id, at, |member| member.silent = member.is_under_way())
+            }
             Step::Restarted { id } => self.change_started(id, at, |member| {
                 if member.is_under_way() {
                     member.enter(member.stage, at);
@@ -136,7 +149,11 @@ impl Rollout {
 
     /// Notes how far a state run has come. It decides nothing, so it is not a step.
     pub fn note_progress(&mut self, jid: &Jid, id: &str, done: usize, total: usize) {
-        if let Some(member) = self.members.get_mut(id).filter(|member| member.jid.as_ref() == Some(jid)) {
+        if let Some(member) = self
+            .members
+            .get_mut(id)
+            .filter(|member| member.jid.as_ref() == Some(jid))
+        {
             member.progress = Some((done, total));
         }
     }
@@ -179,7 +196,8 @@ impl Rollout {
 
     /// Whether there is anything left to start or to hear of.
     pub fn can_resume(&self) -> bool {
-        self.ended.is_none() || !(self.aborted || self.waiting.is_empty() && self.under_way.is_empty())
+        self.ended.is_none()
+            || !(self.aborted || self.waiting.is_empty() && self.under_way.is_empty())
     }
 
     fn enlist(&mut self, id: &MinionId, group: Option<usize>) {

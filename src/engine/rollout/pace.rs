@@ -15,7 +15,10 @@ const RECENT: Duration = Duration::from_secs(120);
 impl Rollout {
     /// How many are past running.
     pub fn finished(&self) -> usize {
-        [Mark::Ok, Mark::Failed, Mark::Skipped].map(|mark| self.count(mark)).iter().sum()
+        [Mark::Ok, Mark::Failed, Mark::Skipped]
+            .map(|mark| self.count(mark))
+            .iter()
+            .sum()
     }
 
     /// The word for a mark. Those still waiting at the end were skipped.
@@ -28,31 +31,56 @@ impl Rollout {
 
     /// Such as `40 a minute, about 3 min left`, once there is anything to go by.
     pub fn pace(&self, now: Moment) -> Option<String> {
-        let ran = || self.members.values().filter(|member| member.was_started() && !member.is_under_way());
-        let count = u32::try_from(ran().count()).ok().filter(|count| *count > 0)?;
+        let ran = || {
+            self.members
+                .values()
+                .filter(|member| member.was_started() && !member.is_under_way())
+        };
+        let count = u32::try_from(ran().count())
+            .ok()
+            .filter(|count| *count > 0)?;
         if self.is_at_rest() {
             return None;
         }
-        let stretch = now.since(ran().map(|member| member.started).min()?).min(RECENT);
-        let recent = ran().filter(|member| now.since(member.since) <= stretch).count();
+        let stretch = now
+            .since(ran().map(|member| member.started).min()?)
+            .min(RECENT);
+        let recent = ran()
+            .filter(|member| now.since(member.since) <= stretch)
+            .count();
         let rate = (recent as f64 * 60.0 / stretch.as_secs_f64().max(0.1)).round() as usize;
         let rate = match rate {
             0 => "under 1 a minute".to_owned(),
             _ => format!("{} a minute", text::number(rate)),
         };
-        if !matches!(self.phase(), Phase::Canary | Phase::Rolling | Phase::Draining) {
+        if !matches!(
+            self.phase(),
+            Phase::Canary | Phase::Rolling | Phase::Draining
+        ) {
             return Some(rate);
         }
-        let typical = ran().filter_map(|member| member.time_taken(now)).sum::<Duration>() / count;
-        Some(format!("{rate}, about {} left", roughly(self.time_left(typical, now))))
+        let typical = ran()
+            .filter_map(|member| member.time_taken(now))
+            .sum::<Duration>()
+            / count;
+        Some(format!(
+            "{rate}, about {} left",
+            roughly(self.time_left(typical, now))
+        ))
     }
 
     fn time_left(&self, typical: Duration, now: Moment) -> Duration {
         let slots = self.window.saturating_sub(self.held_by_silent()).max(1);
         let rounds = u32::try_from(self.waiting.len().div_ceil(slots)).unwrap_or(u32::MAX);
-        let youngest = self.under_way().filter_map(|member| member.time_taken(now)).min();
+        let youngest = self
+            .under_way()
+            .filter_map(|member| member.time_taken(now))
+            .min();
         let present = typical.saturating_sub(youngest.unwrap_or(typical));
-        typical.saturating_add(self.plan.wait).saturating_mul(rounds).saturating_add(present)
+        typical
+            .saturating_add(self.plan.wait)
+            .saturating_mul(rounds)
+            .saturating_add(present)
     }
 
     /// Those under way, the longest first.
@@ -65,8 +93,15 @@ impl Rollout {
     /// Those that failed, by what went wrong, the commonest first.
     pub fn failures(&self) -> IndexMap<&str, Vec<&Member>> {
         let mut groups = IndexMap::<_, Vec<_>>::new();
-        for member in self.members.values().filter(|member| member.mark() == Mark::Failed) {
-            groups.entry(member.note.as_deref().unwrap_or("failed")).or_default().push(member);
+        for member in self
+            .members
+            .values()
+            .filter(|member| member.mark() == Mark::Failed)
+        {
+            groups
+                .entry(member.note.as_deref().unwrap_or("failed"))
+                .or_default()
+                .push(member);
         }
         groups.sort_by_cached_key(|_, members| Reverse(members.len()));
         groups
@@ -75,7 +110,9 @@ impl Rollout {
     /// What a member is doing, or how it went.
     pub fn doing(&self, member: &Member) -> String {
         match (member.stage, member.progress) {
-            _ if member.silent && member.released => "gave up its slot, and may still run the job".into(),
+            _ if member.silent && member.released => {
+                "gave up its slot, and may still run the job".into()
+            }
             (Stage::Checking, _) if member.silent => "did not come back, and keeps its slot".into(),
             _ if member.silent => "may still run the job, so it keeps its slot".into(),
             (Stage::Running, Some((done, total))) => format!("state {done} of {total}"),

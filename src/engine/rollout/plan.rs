@@ -178,13 +178,18 @@ impl Plan {
         settings: &Settings,
         grain: impl Fn(&str, &str) -> Option<Value>,
     ) -> Self {
-        let Roll { confirmed: mut order, mut left_out, .. } = roll;
+        let Roll {
+            confirmed: mut order,
+            mut left_out,
+            ..
+        } = roll;
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
             order = sample(order, size, id.time().unwrap_or_default().0);
             // A sample that is full wants nobody else, but a name without a key is still a mistake.
             left_out.retain(|_, omission| *omission == Omission::NoKey);
         }
-        let spread = (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
+        let spread =
+            (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
         if let Some(spread) = spread.as_ref().filter(|_| !roll.is_ordered) {
             order = spread.interleaved();
         }
@@ -212,7 +217,10 @@ impl Plan {
 
     /// Its terms in words, such as `10 at a time`.
     pub fn terms(&self) -> Vec<String> {
-        let mut terms = vec![format!("{} at a time", text::number(self.window.min(self.order.len())))];
+        let mut terms = vec![format!(
+            "{} at a time",
+            text::number(self.window.min(self.order.len()))
+        )];
         if self.canary > 0 {
             terms.push(format!("a canary of {}", text::number(self.canary)));
         }
@@ -229,8 +237,15 @@ impl Plan {
             terms.push(format!("spread by {} over {groups}", text::line(grain)));
         }
         if let Some(check) = &self.check {
-            let when = if check.restart { " after a restart" } else { "" };
-            terms.push(format!("checked with {}{when}", text::line(&check.call.fun)));
+            let when = if check.restart {
+                " after a restart"
+            } else {
+                ""
+            };
+            terms.push(format!(
+                "checked with {}{when}",
+                text::line(&check.call.fun)
+            ));
         }
         terms
     }
@@ -238,7 +253,8 @@ impl Plan {
 
 /// `size` of `ids`, in the order given.
 fn sample(ids: Vec<MinionId>, size: usize, seed: u64) -> Vec<MinionId> {
-    let mut drawn = fastrand::Rng::with_seed(seed).choose_multiple(ids.into_iter().enumerate(), size);
+    let mut drawn =
+        fastrand::Rng::with_seed(seed).choose_multiple(ids.into_iter().enumerate(), size);
     drawn.sort_unstable_by_key(|(place, _)| *place);
     drawn.into_iter().map(|(_, id)| id).collect()
 }
@@ -248,9 +264,15 @@ impl Spread {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for id in ids {
             let name = value(id).map(|value| value.python_str().into_owned());
-            groups.entry(name.unwrap_or_default()).or_default().push(id.clone());
+            groups
+                .entry(name.unwrap_or_default())
+                .or_default()
+                .push(id.clone());
         }
-        Self { grain: grain.to_owned(), groups }
+        Self {
+            grain: grain.to_owned(),
+            groups,
+        }
     }
 
     /// How many of a group of this size may be under way at once.
@@ -290,7 +312,11 @@ mod exact_call {
 
     pub fn serialize<S: Serializer>(call: &Call, out: S) -> Result<S::Ok, S::Error> {
         let args = Value::List(call.args.clone()).to_msgpack();
-        Stored { fun: call.fun.clone(), args }.serialize(out)
+        Stored {
+            fun: call.fun.clone(),
+            args,
+        }
+        .serialize(out)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Call, D::Error> {

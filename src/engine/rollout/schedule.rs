@@ -27,7 +27,11 @@ pub enum Phase {
 
 impl Rollout {
     pub fn phase(&self) -> Phase {
-        let tolerated = if self.canaries_left() > 0 { Some(0) } else { self.plan.budget };
+        let tolerated = if self.canaries_left() > 0 {
+            Some(0)
+        } else {
+            self.plan.budget
+        };
         if self.aborted {
             Phase::Aborted
         } else if self.ended.is_some() {
@@ -53,13 +57,21 @@ impl Rollout {
         if self.unconfirmed.is_some() || !matches!(self.phase(), Phase::Canary | Phase::Rolling) {
             return None;
         }
-        let resting = self.resting.iter().rev().take_while(|until| **until > now).count();
+        let resting = self
+            .resting
+            .iter()
+            .rev()
+            .take_while(|until| **until > now)
+            .count();
         let free = self.free_slots().saturating_sub(resting);
         let more_may_come = free < self.waiting.len() && self.working() + resting > 0;
         if more_may_come && self.first_free.is_some_and(|first| now < first + GATHER) {
             return None;
         }
-        let mut members = self.eligible(free).map(|place| &self.members[place]).peekable();
+        let mut members = self
+            .eligible(free)
+            .map(|place| &self.members[place])
+            .peekable();
         let unsent = members.peek()?.jid.clone();
         let members = members.filter(|member| member.jid == unsent);
         Some(Step::Start {
@@ -99,19 +111,28 @@ impl Rollout {
         } else if self.canaries_left() > 0 && failures > 0 {
             format!("the canary did not succeed ({})", culprits())
         } else if let Some(budget) = self.plan.budget.filter(|budget| failures > *budget) {
-            format!("the failure budget of {} is spent ({})", text::number(budget), culprits())
+            format!(
+                "the failure budget of {} is spent ({})",
+                text::number(budget),
+                culprits()
+            )
         } else if self.paused {
             "the rollout is paused".into()
         } else if self.working() == 0 && self.eligible(self.free_slots()).next().is_none() {
             let silent = self.under_way().filter(|member| member.holds_slot());
-            format!("every slot is held by a silent minion ({})", text::some_of(silent.map(|member| &member.id), 3))
+            format!(
+                "every slot is held by a silent minion ({})",
+                text::some_of(silent.map(|member| &member.id), 3)
+            )
         } else {
             return None;
         })
     }
 
     fn canaries_left(&self) -> usize {
-        self.plan.canary.saturating_sub(self.count(Mark::Ok) + self.tally.accepted)
+        self.plan
+            .canary
+            .saturating_sub(self.count(Mark::Ok) + self.tally.accepted)
     }
 
     fn free_slots(&self) -> usize {

@@ -24,7 +24,9 @@ pub enum Health {
 
 impl Rollout {
     pub fn on_sign(&self, jid: &Jid, id: &str, sign: Sign, now: Moment) -> Option<Step> {
-        let member = self.member(id).filter(|member| member.jid.as_ref() == Some(jid))?;
+        let member = self
+            .member(id)
+            .filter(|member| member.jid.as_ref() == Some(jid))?;
         let id = member.id.clone();
         let was_lost = member.stage == Stage::Done(Outcome::Lost);
         if member.stage != Stage::Running && !was_lost {
@@ -41,7 +43,9 @@ impl Rollout {
             }
             Sign::Over(Outcome::Lost, _) if was_lost => None,
             Sign::Over(Outcome::Ok, _) if check.is_some() => Some(Step::Checking { id }),
-            Sign::Over(Outcome::Lost, _) if check.is_some() && member.restarted => Some(Step::Checking { id }),
+            Sign::Over(Outcome::Lost, _) if check.is_some() && member.restarted => {
+                Some(Step::Checking { id })
+            }
             Sign::Over(outcome, note) => Some(Step::Ended { id, outcome, note }),
         }
     }
@@ -50,20 +54,25 @@ impl Rollout {
         let member = self.member(id).filter(|member| member.is_under_way())?;
         // Only the first restart renews the deadline, or a minion that keeps crashing would never meet it.
         let is_news = !member.restarted || member.silent;
-        (is_news && self.plan.check.is_some()).then(|| Step::Restarted { id: member.id.clone() })
+        (is_news && self.plan.check.is_some()).then(|| Step::Restarted {
+            id: member.id.clone(),
+        })
     }
 
     /// The members whose health is worth asking about now.
     pub fn to_check(&self, now: Moment) -> impl Iterator<Item = &Member> {
         self.under_way().filter(move |member| {
-            member.stage == Stage::Checking && (!self.awaits_restart(member) || self.is_overdue(member, now))
+            member.stage == Stage::Checking
+                && (!self.awaits_restart(member) || self.is_overdue(member, now))
         })
     }
 
     /// Only an answer, or the lack of one, ends the wait: a deadline that passed while nobody was
     /// asking proves nothing.
     pub fn on_health(&self, id: &str, health: Health, now: Moment) -> Option<Step> {
-        let member = self.member(id).filter(|member| member.stage == Stage::Checking)?;
+        let member = self
+            .member(id)
+            .filter(|member| member.stage == Stage::Checking)?;
         let check = self.plan.check.as_ref()?;
         let (id, deadline) = (member.id.clone(), roughly(check.deadline));
         let (outcome, note) = match health {
@@ -71,10 +80,17 @@ impl Rollout {
             _ if !self.is_overdue(member, now) => return None,
             Health::NoAnswer => return (!member.silent).then_some(Step::Silent { id }),
             Health::Passed if member.unwatched => (Outcome::Ok, String::new()),
-            Health::Passed => (Outcome::Unhealthy, format!("did not restart within {deadline}")),
-            Health::Failed(answer) => {
-                (Outcome::Unhealthy, format!("{} did not pass within {deadline}: {answer}", check.call.fun))
-            }
+            Health::Passed => (
+                Outcome::Unhealthy,
+                format!("did not restart within {deadline}"),
+            ),
+            Health::Failed(answer) => (
+                Outcome::Unhealthy,
+                format!(
+                    "{} did not pass within {deadline}: {answer}",
+                    check.call.fun
+                ),
+            ),
         };
         Some(Step::Ended { id, outcome, note })
     }
@@ -84,6 +100,9 @@ impl Rollout {
     }
 
     fn is_overdue(&self, member: &Member, now: Moment) -> bool {
-        self.plan.check.as_ref().is_some_and(|check| now >= member.since + check.deadline)
+        self.plan
+            .check
+            .as_ref()
+            .is_some_and(|check| now >= member.since + check.deadline)
     }
 }

@@ -18,17 +18,32 @@ pub struct Entry {
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {
     /// A wave is about to be published.
-    Start { jid: Jid, minions: Vec<MinionId> },
+    Start {
+        jid: Jid,
+        minions: Vec<MinionId>,
+    },
     /// The master took it, or may have.
-    Sent { jid: Jid },
+    Sent {
+        jid: Jid,
+    },
     /// It provably never went out. Its minions wait again, and keep its jid.
-    Unsent { jid: Jid },
+    Unsent {
+        jid: Jid,
+    },
     /// The job is over, and the health check is yet to pass.
-    Checking { id: MinionId },
-    Restarted { id: MinionId },
-    Silent { id: MinionId },
+    Checking {
+        id: MinionId,
+    },
+    Restarted {
+        id: MinionId,
+    },
+    Silent {
+        id: MinionId,
+    },
     /// A minion that was silent, or whose job seemed lost, is running it after all.
-    Heard { id: MinionId },
+    Heard {
+        id: MinionId,
+    },
     Ended {
         id: MinionId,
         outcome: Outcome,
@@ -39,16 +54,22 @@ pub enum Step {
     /// Nobody was listening for a while, so a restart may have gone unseen.
     Gap,
 
-    Window { size: usize },
+    Window {
+        size: usize,
+    },
     Pause,
     /// Lifts a pause, or reopens a rollout that ended with minions left.
     Proceed,
     /// The failures so far no longer count against the budget or the canary.
     Accept,
     /// A waiting minion will not run; a silent one gives up its slot.
-    Skip { id: MinionId },
+    Skip {
+        id: MinionId,
+    },
     /// A minion that did not succeed waits again, for a new jid.
-    Retry { id: MinionId },
+    Retry {
+        id: MinionId,
+    },
     /// Nothing more starts, ever.
     Abort,
     End,

@@ -7,7 +7,11 @@ fn jid(number: u64) -> Jid {
 }
 
 fn publish(batches: &mut Batches, number: u64, user: &str, fun: &str, target: &str) {
-    let (kind, minions) = if target == "*" { ("glob", "a b c d") } else { ("list", target) };
+    let (kind, minions) = if target == "*" {
+        ("glob", "a b c d")
+    } else {
+        ("list", target)
+    };
     let data = Value::map([
         ("fun", fun.into()),
         ("user", user.into()),
@@ -15,19 +19,38 @@ fn publish(batches: &mut Batches, number: u64, user: &str, fun: &str, target: &s
         ("tgt_type", kind.into()),
         ("minions", Value::list(minions.split(' '))),
     ]);
-    batches.observe(&Event::new(format!("salt/job/{}/new", jid(number)), data), at(number));
+    batches.observe(
+        &Event::new(format!("salt/job/{}/new", jid(number)), data),
+        at(number),
+    );
 }
 
 fn answer(batches: &mut Batches, number: u64, names: &str, retcode: i64) {
     for id in names.split(' ') {
-        let data = Value::map([("id", id.into()), ("return", true.into()), ("retcode", retcode.into())]);
-        batches.observe(&Event::new(format!("salt/job/{}/ret/{id}", jid(number)), data), at(number));
+        let data = Value::map([
+            ("id", id.into()),
+            ("return", true.into()),
+            ("retcode", retcode.into()),
+        ]);
+        batches.observe(
+            &Event::new(format!("salt/job/{}/ret/{id}", jid(number)), data),
+            at(number),
+        );
     }
 }
 
 fn shown(batches: &Batches) -> Vec<(bool, String)> {
-    let words = |rollout: &Rollout| rollout.members().values().map(|member| member.mark().word()).collect::<Vec<_>>();
-    batches.shown().map(|batch| (batch.is_inferred, words(&batch.rollout).join(" "))).collect()
+    let words = |rollout: &Rollout| {
+        rollout
+            .members()
+            .values()
+            .map(|member| member.mark().word())
+            .collect::<Vec<_>>()
+    };
+    batches
+        .shown()
+        .map(|batch| (batch.is_inferred, words(&batch.rollout).join(" ")))
+        .collect()
 }
 
 #[test]
@@ -63,12 +86,21 @@ fn other_users_other_calls_repeats_and_late_jobs_are_not_waves() {
 #[test]
 fn an_announced_batch_is_not_inferred() {
     let batches = &mut Batches::default();
-    let state = Value::map([("all_minions", Value::list(["a", "b"])), ("batch_size", 1.into())]);
+    let state = Value::map([
+        ("all_minions", Value::list(["a", "b"])),
+        ("batch_size", 1.into()),
+    ]);
     let data = Value::map([("fun", "cmd.run".into()), ("state", state)]);
-    batches.observe(&Event::new(format!("salt/batch/{}/new", jid(1)), data.clone()), at(1));
+    batches.observe(
+        &Event::new(format!("salt/batch/{}/new", jid(1)), data.clone()),
+        at(1),
+    );
     publish(batches, 1, "ann", "cmd.run", "a");
     answer(batches, 1, "a", 0);
     assert_eq!(shown(batches), [(false, "ok waiting".into())]);
-    batches.observe(&Event::new(format!("salt/batch/{}/halted", jid(1)), data), at(2));
+    batches.observe(
+        &Event::new(format!("salt/batch/{}/halted", jid(1)), data),
+        at(2),
+    );
     assert!(!batches.shown().any(|batch| batch.is_live(at(3))));
 }

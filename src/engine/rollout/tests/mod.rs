@@ -22,9 +22,22 @@ fn ids(names: &str) -> Vec<MinionId> {
 /// A minion's rack is the first letter of its id.
 fn plan_for(roll: Roll, settings: &Settings) -> Plan {
     let rack = |id: &str, _: &str| Some(Value::from(&id[..1]));
-    Plan::new(Jid::at(EPOCH), "*".into(), Call::new("state.apply", []), roll, settings, rack)
+    Plan::new(
+        Jid::at(EPOCH),
+        "*".into(),
+        Call::new("state.apply", []),
+        roll,
+        settings,
+        rack,
+    )
 }
 
 fn plan(confirmed: Vec<MinionId>, settings: &Settings) -> Plan {
-    plan_for(Roll { confirmed, ..Roll::default() }, settings)
+    plan_for(
+        Roll {
+            confirmed,
+            ..Roll::default()
+        },
+        settings,
+    )
 }

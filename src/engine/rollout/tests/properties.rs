@@ -33,7 +33,8 @@ struct Run {
 impl World {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let fleet = (0..rng.usize(1..25)).map(|number| format!("{}{number}", rng.char('a'..='c')).into());
+        let fleet =
+            (0..rng.usize(1..25)).map(|number| format!("{}{number}", rng.char('a'..='c')).into());
         let fleet = fleet.collect();
         let settings = Settings {
             window: Amount::Count(rng.usize(1..7)),
@@ -78,22 +79,35 @@ impl World {
     }
 
     fn crash(&mut self) {
-        assert_eq!(Rollout::replay(self.plan.clone(), &self.journal), self.rollout);
-        self.journal.truncate(self.rng.usize(self.synced..=self.journal.len()));
+        assert_eq!(
+            Rollout::replay(self.plan.clone(), &self.journal),
+            self.rollout
+        );
+        self.journal
+            .truncate(self.rng.usize(self.synced..=self.journal.len()));
         self.rollout = Rollout::replay(self.plan.clone(), &self.journal);
         self.take_synced(Step::Gap);
         if let Some(jid) = self.rollout.unconfirmed().cloned() {
             let was_taken = self.master_took.contains(&jid);
-            self.take(if was_taken { Step::Sent { jid } } else { Step::Unsent { jid } });
+            self.take(if was_taken {
+                Step::Sent { jid }
+            } else {
+                Step::Unsent { jid }
+            });
         }
     }
 
     fn launch(&mut self) {
-        let Some(Step::Start { jid, minions }) = self.rollout.next_wave(self.now, || Jid::at(self.now)) else {
+        let Some(Step::Start { jid, minions }) =
+            self.rollout.next_wave(self.now, || Jid::at(self.now))
+        else {
             return;
         };
         self.check_gates(&minions);
-        self.take_synced(Step::Start { jid: jid.clone(), minions: minions.clone() });
+        self.take_synced(Step::Start {
+            jid: jid.clone(),
+            minions: minions.clone(),
+        });
         if self.one_in(10) {
             return self.crash();
         }
@@ -102,11 +116,24 @@ impl World {
         }
         assert!(self.master_took.insert(jid.clone()), "a jid went out twice");
         for id in minions {
-            let millis = if self.one_in(10) { 5000 } else { self.rng.u64(..600) };
+            let millis = if self.one_in(10) {
+                5000
+            } else {
+                self.rng.u64(..600)
+            };
             let outcomes = [Outcome::Failed, Outcome::Lost];
-            let outcome = outcomes.get(self.rng.usize(..12)).copied().unwrap_or(Outcome::Ok);
+            let outcome = outcomes
+                .get(self.rng.usize(..12))
+                .copied()
+                .unwrap_or(Outcome::Ok);
             let ends = self.now + Duration::from_millis(millis);
-            self.runs.push(Run { id, jid: jid.clone(), ends, outcome, released: false });
+            self.runs.push(Run {
+                id,
+                jid: jid.clone(),
+                ends,
+                outcome,
+                released: false,
+            });
         }
         self.check_promises();
         match self.one_in(10) {
@@ -116,30 +143,59 @@ impl World {
     }
 
     fn check_gates(&self, wave: &[MinionId]) {
-        if self.journal.iter().any(|entry| matches!(entry.step, Step::Accept | Step::Skip { .. })) {
+        if self
+            .journal
+            .iter()
+            .any(|entry| matches!(entry.step, Step::Accept | Step::Skip { .. }))
+        {
             return;
         }
         let count = |marks: &[Mark]| {
-            self.rollout.members().values().filter(|member| marks.contains(&member.mark())).count()
+            self.rollout
+                .members()
+                .values()
+                .filter(|member| marks.contains(&member.mark()))
+                .count()
         };
         let failures = count(&[Mark::Failed, Mark::Silent]);
-        assert!(self.plan.budget.is_none_or(|budget| failures <= budget), "past the budget");
+        assert!(
+            self.plan.budget.is_none_or(|budget| failures <= budget),
+            "past the budget"
+        );
         if count(&[Mark::Ok]) < self.plan.canary {
             let started = self.plan.order.len() - count(&[Mark::Waiting]) + wave.len();
-            assert!(failures == 0 && started <= self.plan.canary, "past the canary");
+            assert!(
+                failures == 0 && started <= self.plan.canary,
+                "past the canary"
+            );
         }
     }
 
     fn check_promises(&self) {
-        let busy: Vec<_> = self.runs.iter().filter(|run| run.ends > self.now && !run.released).collect();
-        assert!(busy.len() <= self.rollout.window(), "more at once than the window");
-        for ids in self.plan.spread.iter().flat_map(|spread| spread.groups.values()) {
+        let busy: Vec<_> = self
+            .runs
+            .iter()
+            .filter(|run| run.ends > self.now && !run.released)
+            .collect();
+        assert!(
+            busy.len() <= self.rollout.window(),
+            "more at once than the window"
+        );
+        for ids in self
+            .plan
+            .spread
+            .iter()
+            .flat_map(|spread| spread.groups.values())
+        {
             let taken = busy.iter().filter(|run| ids.contains(&run.id)).count();
             assert!(taken <= (ids.len() / 2).max(1), "too much of one rack");
         }
         for id in &self.plan.order {
             let runs = self.runs.iter().filter(|run| run.id == *id).count();
-            assert!(runs <= 1 + self.retries.get(id).unwrap_or(&0), "twice on {id}");
+            assert!(
+                runs <= 1 + self.retries.get(id).unwrap_or(&0),
+                "twice on {id}"
+            );
         }
     }
 
@@ -152,17 +208,27 @@ impl World {
                 (true, _) => Sign::Over(run.outcome, String::new()),
                 (false, _) => Sign::Running,
             };
-            self.in_the_post.push((run.jid.clone(), run.id.clone(), sign));
+            self.in_the_post
+                .push((run.jid.clone(), run.id.clone(), sign));
         }
         while !self.in_the_post.is_empty() && !self.one_in(3) {
-            let (jid, id, sign) = self.in_the_post.swap_remove(self.rng.usize(..self.in_the_post.len()));
+            let (jid, id, sign) = self
+                .in_the_post
+                .swap_remove(self.rng.usize(..self.in_the_post.len()));
             if !self.one_in(5) {
                 self.take(self.rollout.on_sign(&jid, &id, sign, self.now));
             }
         }
-        let asked = self.rollout.to_check(self.now).map(|member| member.id.clone());
+        let asked = self
+            .rollout
+            .to_check(self.now)
+            .map(|member| member.id.clone());
         for id in asked.collect::<Vec<_>>() {
-            let answers = [Health::Passed, Health::NoAnswer, Health::Failed(String::new())];
+            let answers = [
+                Health::Passed,
+                Health::NoAnswer,
+                Health::Failed(String::new()),
+            ];
             let health = self.rng.choice(answers).unwrap();
             self.take(self.rollout.on_health(&id, health, self.now));
         }
@@ -172,7 +238,9 @@ impl World {
         let id = self.rng.choice(&self.plan.order).unwrap().clone();
         let member = self.rollout.member(&id).unwrap();
         let step = match self.rng.u8(..6) {
-            0 => Step::Window { size: self.rng.usize(1..7) },
+            0 => Step::Window {
+                size: self.rng.usize(1..7),
+            },
             1 => Step::Pause,
             2 => Step::Proceed,
             3 => Step::Accept,
