@@ -1,1 +1,370 @@
-//! An index of the minions and their cached data.
+//! The accepted minions and their cached data, indexed for matching.
+//!
+//! A [`Fleet`] is a snapshot: sorted ids over shared, immutable [`Batch`]es. An update adds a batch
+//! that supersedes older rows, so it never copies the data of the minions that it leaves alone.
+
+mod batch;
+pub mod packed;
+mod rules;
+mod set;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, OnceLock};
+
+pub use batch::{BATCH_SIZE, Batch, Filing};
+pub use rules::{Build, Rule};
+pub use set::{MinionIdx, MinionSet};
+
+use self::batch::Member;
+use self::packed::Node;
+use self::table::Row;
+use super::MinionId;
+use super::master::{Absence, CacheEntry};
+use super::value::Value;
+
+/// Batches that are small or mostly superseded are merged once there are more than this.
+const MAX_SPARSE_BATCHES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Grains,
+    Pillar,
+}
+
+#[derive(Clone, Default)]
+pub struct Fleet {
+    ids: Arc<[MinionId]>,
+    parts: Vec<Part>,
+    /// For each minion, its part and its row there.
+    places: Vec<Option<(u32, Row)>>,
+    loading: usize,
+    known: [MinionSet; 2],
+    filings: [[MinionSet; Filing::COUNT]; 2],
+    /// For each rule, who is known to lack it and who is known to follow it.
+    rules: [[MinionSet; 2]; Rule::ALL.len()],
+    versioned: MinionSet,
+    ids_with_commas: OnceLock<MinionSet>,
+}
+
+#[derive(Clone)]
+struct Part {
+    batch: Arc<Batch>,
+    /// Whose data each row is, unless it has been superseded.
+    owners: Vec<Option<MinionIdx>>,
+}
+
+/// The values under one top-level key, for the minions of one batch.
+pub struct Column<'a> {
+    pub key: Node<'a>,
+    column: &'a table::Column,
+    owners: &'a [Option<MinionIdx>],
+}
+
+impl Fleet {
+    pub fn new(entries: impl IntoIterator<Item = (MinionId, CacheEntry)>) -> Self {
+        let mut entries = entries.into_iter().peekable();
+        let mut batches = Vec::new();
+        while entries.peek().is_some() {
+            batches.push(Batch::new(&mut entries));
+        }
+        let members = batches.iter().flat_map(|batch| &batch.members);
+        let fleet = Self::default().with_ids(members.map(|member| member.id.clone()));
+        fleet.with_data(batches)
+    }
+
+    /// The fleet of exactly these ids. Those that are new to it are still to be loaded.
+    pub fn with_ids(&self, ids: impl IntoIterator<Item = MinionId>) -> Self {
+        let mut ids: Vec<_> = ids.into_iter().collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let moved: Vec<_> = locate(&ids, self.ids.iter()).collect();
+        let mut parts = self.parts.clone();
+        for owner in parts.iter_mut().flat_map(|part| &mut part.owners) {
+            *owner = owner.and_then(|minion| moved[minion.index()]);
+        }
+        Self::assemble(ids.into(), parts)
+    }
+
+    /// The fleet with this newer data. Data for an id that it does not have is dropped.
+    pub fn with_data(&self, batches: impl IntoIterator<Item = Batch>) -> Self {
+        let mut parts = self.parts.clone();
+        parts.extend(batches.into_iter().map(|batch| self.adopt(batch)));
+        let fleet = Self::assemble(self.ids.clone(), parts);
+        fleet.compacted().unwrap_or(fleet)
+    }
+
+    fn adopt(&self, batch: Batch) -> Part {
+        let ids = batch.members.iter().map(|member| &member.id);
+        Part {
+            owners: locate(&self.ids, ids).collect(),
+            batch: batch.into(),
+        }
+    }
+
+    fn compacted(&self) -> Option<Self> {
+        let is_sparse = |part: &&Part| part.rows().count() < BATCH_SIZE / 2;
+        let (sparse, full): (Vec<_>, Vec<_>) = self.parts.iter().partition(is_sparse);
+        if sparse.len() <= MAX_SPARSE_BATCHES {
+            return None;
+        }
+        let rows: Vec<_> = (sparse.iter())
+            .flat_map(|part| part.rows().map(|(row, _)| (&*part.batch, row)))
+            .collect();
+        let merged = rows.chunks(BATCH_SIZE).map(|rows| self.adopt(Batch::gather(rows)));
+        let parts = full.into_iter().cloned().chain(merged).collect();
+        Some(Self::assemble(self.ids.clone(), parts))
+    }
+
+    /// Later parts supersede earlier ones.
+    fn assemble(ids: Arc<[MinionId]>, mut parts: Vec<Part>) -> Self {
+        let nobody = || MinionSet::empty(ids.len());
+        let mut loaded = nobody();
+        for owner in parts.iter_mut().flat_map(|part| &mut part.owners).rev() {
+            *owner = owner.filter(|&minion| !loaded.contains(minion));
+            loaded.extend(*owner);
+        }
+        parts.retain(|part| part.rows().next().is_some());
+
+        let mut fleet = Self {
+            parts: Vec::new(),
+            places: vec![None; ids.len()],
+            loading: ids.len() - loaded.len(),
+            known: [nobody(), nobody()],
+            filings: std::array::from_fn(|_| std::array::from_fn(|_| nobody())),
+            rules: std::array::from_fn(|_| [nobody(), nobody()]),
+            versioned: nobody(),
+            ids_with_commas: OnceLock::new(),
+            ids,
+        };
+        for filings in &mut fleet.filings {
+            filings[Filing::Unseen as usize] = !&loaded;
+        }
+        for (at, part) in parts.iter().enumerate() {
+            for (row, minion) in part.rows() {
+                fleet.places[minion.index()] = Some((at as u32, row));
+                fleet.classify(minion, &part.batch.members[usize::from(row)]);
+            }
+        }
+        Self { parts, ..fleet }
+    }
+
+    fn classify(&mut self, minion: MinionIdx, member: &Member) {
+        for (side, holding) in member.sides.iter().enumerate() {
+            self.filings[side][holding.filing as usize].insert(minion);
+            if holding.absence.is_none() {
+                self.known[side].insert(minion);
+            }
+        }
+        for rule in Rule::ALL {
+            if let Some(follows) = member.build.follows(rule) {
+                self.rules[rule as usize][usize::from(follows)].insert(minion);
+            }
+        }
+        if member.build.salt.is_some() {
+            self.versioned.insert(minion);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    /// Sorted by code point.
+    pub fn ids(&self) -> &[MinionId] {
+        &self.ids
+    }
+
+    pub fn id(&self, minion: MinionIdx) -> &MinionId {
+        &self.ids[minion.index()]
+    }
+
+    pub fn find(&self, id: &str) -> Option<MinionIdx> {
+        search(&self.ids, id)
+    }
+
+    pub fn minions(&self) -> impl DoubleEndedIterator<Item = MinionIdx> + use<> {
+        (0..self.len()).map(MinionIdx::new)
+    }
+
+    pub fn nobody(&self) -> MinionSet {
+        MinionSet::empty(self.len())
+    }
+
+    pub fn everyone(&self) -> MinionSet {
+        !&self.nobody()
+    }
+
+    /// Those of `ids` that are in the fleet. Quickest for sorted ids.
+    pub fn set_of(&self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> MinionSet {
+        let mut set = self.nobody();
+        set.extend(locate(&self.ids, ids).flatten());
+        set
+    }
+
+    /// A comma in an id lets it pass for several names in a list.
+    pub fn ids_with_commas(&self) -> &MinionSet {
+        self.ids_with_commas.get_or_init(|| {
+            let mut set = self.nobody();
+            set.extend(self.minions().filter(|&minion| self.id(minion).contains(',')));
+            set
+        })
+    }
+
+    /// How many minions' data is still to be read.
+    pub fn loading(&self) -> usize {
+        self.loading
+    }
+
+    pub fn is_loaded(&self, minion: MinionIdx) -> bool {
+        self.places[minion.index()].is_some()
+    }
+
+    pub fn grains(&self, minion: MinionIdx) -> Result<Value, Absence> {
+        Ok(Node::new(&self.packed(minion, Side::Grains)?).to_value())
+    }
+
+    pub fn pillar(&self, minion: MinionIdx) -> Result<Value, Absence> {
+        Ok(Node::new(&self.packed(minion, Side::Pillar)?).to_value())
+    }
+
+    /// The grain at a path of string keys, such as `cloud:zone`.
+    pub fn grain(&self, minion: MinionIdx, path: &str) -> Option<Value> {
+        let (batch, row) = self.place(minion)?;
+        let mut steps = path.split(':');
+        let top = batch.tables[Side::Grains as usize].get(row, steps.next()?)?;
+        steps.try_fold(top, Node::get).map(Node::to_value)
+    }
+
+    /// A minion's whole grains or pillar, as a msgpack map.
+    pub fn packed(&self, minion: MinionIdx, side: Side) -> Result<Vec<u8>, Absence> {
+        match self.absence(minion, side) {
+            Some(absence) => Err(absence.clone()),
+            None => (self.place(minion))
+                .and_then(|(batch, row)| batch.packed(row, side))
+                .ok_or(Absence::Uncached),
+        }
+    }
+
+    pub fn absence(&self, minion: MinionIdx, side: Side) -> Option<&Absence> {
+        match self.member(minion) {
+            Some(member) => member.sides[side as usize].absence.as_deref(),
+            None => Some(&Absence::NotLoadedYet),
+        }
+    }
+
+    /// A line for each damaged cache entry.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = Vec::new();
+        for minion in (!&(&self.known[0] & &self.known[1])).iter() {
+            for side in [Side::Grains, Side::Pillar] {
+                if let Some(Absence::Corrupt(fault)) = self.absence(minion, side) {
+                    problems.push(format!(
+                        "{fault}; `saltutil.refresh_pillar` on {} writes it again",
+                        self.id(minion)
+                    ));
+                }
+            }
+        }
+        problems.dedup();
+        problems.iter().map(|it| super::text::line(it).into()).collect()
+    }
+
+    pub fn build(&self, minion: MinionIdx) -> Build {
+        self.member(minion).map(|it| it.build).unwrap_or_default()
+    }
+
+    /// The minions whose grains, or pillar, can be matched on.
+    pub fn known(&self, side: Side) -> &MinionSet {
+        &self.known[side as usize]
+    }
+
+    pub fn filed(&self, side: Side, filing: Filing) -> &MinionSet {
+        &self.filings[side as usize][filing as usize]
+    }
+
+    /// Who lacks `rule` and who follows it, by their own grains.
+    pub fn split_by(&self, rule: Rule) -> &[MinionSet; 2] {
+        &self.rules[rule as usize]
+    }
+
+    /// The minions that have a `saltversion` grain.
+    pub fn versioned(&self) -> &MinionSet {
+        &self.versioned
+    }
+
+    /// Every column of every batch, so a key comes many times.
+    pub fn columns(&self, side: Side) -> impl Iterator<Item = Column<'_>> {
+        self.parts.iter().flat_map(move |part| {
+            let columns = part.batch.tables[side as usize].columns();
+            columns.map(|(key, column)| Column {
+                key,
+                column,
+                owners: &part.owners,
+            })
+        })
+    }
+
+    fn place(&self, minion: MinionIdx) -> Option<(&Batch, Row)> {
+        let (part, row) = self.places[minion.index()]?;
+        Some((&self.parts[part as usize].batch, row))
+    }
+
+    fn member(&self, minion: MinionIdx) -> Option<&Member> {
+        let (batch, row) = self.place(minion)?;
+        Some(&batch.members[usize::from(row)])
+    }
+}
+
+/// Pillar may hold secrets, so the data stays out of panics and error text.
+impl std::fmt::Debug for Fleet {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "Fleet({} minions)", self.len())
+    }
+}
+
+impl Part {
+    fn rows(&self) -> impl Iterator<Item = (Row, MinionIdx)> {
+        (0..).zip(&self.owners).filter_map(|(row, owner)| Some((row, (*owner)?)))
+    }
+}
+
+impl<'a> Column<'a> {
+    /// Each distinct value once.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = Node<'a>> + use<'a> {
+        self.column.values.iter()
+    }
+
+    /// Each minion that has the key, with its value's position in [`Self::values`].
+    pub fn cells(&self) -> impl Iterator<Item = (MinionIdx, usize)> + use<'a> {
+        let owners = self.owners;
+        let cells = self.column.cells.iter();
+        cells.filter_map(move |&(row, code)| Some((owners[usize::from(row)]?, code.into())))
+    }
+}
+
+fn search(sorted: &[MinionId], id: &str) -> Option<MinionIdx> {
+    let found = sorted.binary_search_by(|other| (**other).cmp(id));
+    found.ok().map(MinionIdx::new)
+}
+
+/// Where each of `ids` is. It first looks just past the last one found.
+fn locate(
+    sorted: &[MinionId],
+    ids: impl IntoIterator<Item = impl AsRef<str>>,
+) -> impl Iterator<Item = Option<MinionIdx>> {
+    const NEAR: usize = 4;
+    let mut next = 0;
+    ids.into_iter().map(move |id| {
+        let id = id.as_ref();
+        let near = sorted[next..].iter().take(NEAR).position(|it| **it == *id);
+        let found = (near.map(|at| MinionIdx::new(next + at))).or_else(|| search(sorted, id))?;
+        next = found.index() + 1;
+        Some(found)
+    })
+}

@@ -1,0 +1,127 @@
+//! The terms that Salt does not have, and what the session must know to answer them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Target;
+use super::lookup::Lookup;
+use super::program::Program;
+use super::scan::{Assumptions, Hits};
+use super::term::{COLON, Compare, Engine, Term};
+use super::tree::Truth;
+use crate::engine::MinionId;
+use crate::engine::fleet::Fleet;
+use crate::engine::fleet::packed::Node;
+use crate::engine::jid::Jid;
+use crate::engine::value::Value;
+
+pub const LAST: &str = "last";
+pub const REACHES: [&str; 2] = ["up", "unreachable"];
+pub const CHANGED: &str = "changed";
+pub const STATUSES: [&str; 12] = [
+    "ok", "failed", CHANGED, "unreachable", "lost", "pending", "running", "not_matching", "unknown",
+    "no_key", "skipped", "stopped",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub up: BTreeSet<MinionId>,
+    pub unreachable: BTreeSet<MinionId>,
+    /// By the name typed, a jid or `last`. An error says why there is no such job.
+    pub jobs: BTreeMap<String, Result<Arc<JobFacts>, String>>,
+    pub saved: BTreeMap<String, Target>,
+    /// Jobs to offer in completion, newest first, each with its function.
+    pub recent: Vec<(Jid, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct JobFacts {
+    pub jid: Jid,
+    pub fun: String,
+    pub minions: BTreeMap<MinionId, MinionFacts>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MinionFacts {
+    pub status: &'static str,
+    pub changed: bool,
+    /// Only an `ok`, untrimmed return: error text is not a value.
+    pub value: Option<Arc<Value>>,
+}
+
+/// What a target needs in [`Facts`], besides the saved targets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub jobs: Vec<String>,
+    pub reach: bool,
+}
+
+impl Target {
+    pub fn needs(&self, saved: &BTreeMap<String, Target>) -> Needs {
+        let program = Program::new(self, None, saved);
+        let jobs: BTreeSet<_> = program.terms.iter().filter_map(job_named).collect();
+        Needs {
+            jobs: jobs.into_iter().map(str::to_owned).collect(),
+            reach: program.has(|engine| engine == Engine::Is),
+        }
+    }
+}
+
+/// The job of a `job@` or `ret@`, once it is typed in full.
+pub fn job_named(term: &Term) -> Option<&str> {
+    let name = term.pattern.split(COLON).next()?;
+    let is_job = name == LAST || name.parse::<Jid>().is_ok();
+    (matches!(term.engine, Engine::Job | Engine::Return) && is_job).then_some(name)
+}
+
+impl Facts {
+    pub(super) fn job_of(&self, term: &Term) -> Option<&Arc<JobFacts>> {
+        self.jobs.get(job_named(term)?)?.as_ref().ok()
+    }
+
+    /// A minion that the term knows nothing of is unknown.
+    pub(super) fn answer(&self, term: &Term, fleet: &Fleet) -> Hits {
+        let mut hits = Hits::none(fleet);
+        let known = match (term.engine, self.job_of(term)) {
+            (Engine::Is, _) => {
+                let [up, down] = [&self.up, &self.unreachable].map(|ids| fleet.set_of(ids));
+                let known = &up | &down;
+                hits.truth = Truth::certain(if term.pattern == REACHES[0] { up } else { down });
+                known
+            }
+            (Engine::Job, Some(job)) => {
+                let wanted = term.pattern.split_once(COLON).map(|(_, status)| status);
+                let chosen = job.minions.iter().filter(|(_, facts)| {
+                    wanted == Some(facts.status) || (wanted == Some(CHANGED) && facts.changed)
+                });
+                hits.truth = Truth::certain(fleet.set_of(chosen.map(|(id, _)| id)));
+                fleet.set_of(job.minions.keys())
+            }
+            (_, Some(job)) => {
+                match_returns(term, job, fleet, &mut hits);
+                let returned = job.minions.iter().filter(|(_, facts)| facts.value.is_some());
+                fleet.set_of(returned.map(|(id, _)| id))
+            }
+            (_, None) => fleet.nobody(),
+        };
+        hits.truth = hits.truth.unknown_for(&!&known);
+        hits
+    }
+}
+
+/// A return as if it were a grain named after its job, so that the rules of `G@` apply.
+pub fn return_as_data(term: &Term, value: &Value) -> Vec<u8> {
+    const MAP_OF_ONE: u8 = 0x81;
+    let name = Value::from(job_named(term).unwrap_or_default());
+    [vec![MAP_OF_ONE], name.to_msgpack(), value.to_msgpack()].concat()
+}
+
+fn match_returns(term: &Term, job: &JobFacts, fleet: &Fleet, hits: &mut Hits) {
+    let assumptions = Assumptions::default();
+    let lookup = Lookup::new(&term.pattern, COLON, Compare::Glob, &assumptions);
+    for (id, facts) in &job.minions {
+        if let (Some(value), Some(minion)) = (&facts.value, fleet.find(id)) {
+            hits.record(minion, lookup.matches(Node::new(&return_as_data(term, value))));
+        }
+    }
+}

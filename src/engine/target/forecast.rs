@@ -1,0 +1,171 @@
+//! Whom the master waits for. Its rules are not the minions', and they change between releases.
+
+use super::evaluate::Evaluator;
+use super::program::Program;
+use super::term::{COLON, Engine, Term};
+use super::tree::{Tree, Truth};
+use super::TargetKind;
+use crate::engine::MinionId;
+use crate::engine::fleet::{Filing, Fleet, Rule, Side};
+use crate::engine::master::Release;
+
+#[derive(Clone, Debug, Default)]
+pub struct Forecast {
+    pub truth: Truth,
+    /// Each term as the master sees it.
+    pub terms: Vec<Truth>,
+    /// Names that it waits for although they have no key, from `T@type:name`.
+    pub strangers: Vec<MinionId>,
+    /// Set if it may give up on the whole target, and so publish nothing.
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    DamagedCache,
+    JunkAddress,
+    InvalidTerm,
+    UnusableName,
+    CacheOff,
+}
+
+/// One way in which a master may behave.
+#[derive(Clone, Copy)]
+struct Habits {
+    expects_uncached: bool,
+    key_patterns: bool,
+    from_3008: bool,
+}
+
+impl Habits {
+    /// All that a master of this release may have. With no release, that is every combination.
+    fn possible(release: Option<Release>) -> impl Iterator<Item = Self> {
+        let allows = move |rule: Rule, holds| {
+            release.and_then(|release| rule.holds_in(release)).is_none_or(|known| known == holds)
+        };
+        let all = (0..8).map(|bits| Self {
+            expects_uncached: bits & 1 != 0,
+            key_patterns: bits & 2 != 0,
+            from_3008: bits & 4 != 0,
+        });
+        all.filter(move |habits| {
+            allows(Rule::OmitsUncached, !habits.expects_uncached)
+                && allows(Rule::KeyPatterns, habits.key_patterns)
+                && allows(Rule::ResourceTerms, habits.from_3008)
+        })
+    }
+
+    fn follows(self, rule: Rule) -> bool {
+        match rule {
+            Rule::KeyPatterns => self.key_patterns,
+            Rule::OmitsUncached => !self.expects_uncached,
+            Rule::ResourceTerms | Rule::NewRegex => self.from_3008,
+        }
+    }
+}
+
+impl Evaluator<'_> {
+    /// What holds whichever of its possible habits the master has.
+    pub fn forecast(&mut self, program: &Program) -> Option<Forecast> {
+        let possible = Habits::possible(self.master.release);
+        let forecasts = possible.map(|habits| self.forecast_with(program, habits));
+        let forecasts: Vec<_> = forecasts.collect::<Option<_>>()?;
+        forecasts.into_iter().reduce(|one, other| Forecast {
+            truth: one.truth.either(&other.truth),
+            terms: (one.terms.iter().zip(&other.terms)).map(|(a, b)| a.either(b)).collect(),
+            strangers: (one.strangers.into_iter()).filter(|id| other.strangers.contains(id)).collect(),
+            refusal: one.refusal.or(other.refusal),
+        })
+    }
+
+    fn forecast_with(&mut self, program: &Program, habits: Habits) -> Option<Forecast> {
+        let nobody = self.fleet.nobody();
+        let mut forecast = Forecast { truth: Truth::certain(nobody.clone()), ..Forecast::default() };
+        for (term, negated) in program.terms.iter().zip(program.negations()) {
+            let (truth, refusal) = self.expected(term, program, habits)?;
+            // Our own terms reach the master as lists, in which the unknown count against.
+            forecast.terms.push(match term.engine.is_ours() {
+                true => Truth::certain(if negated { truth.maybe } else { truth.yes }),
+                false => truth,
+            });
+            forecast.refusal = forecast.refusal.or(refusal);
+        }
+        let is_compound = program.kind == TargetKind::Compound;
+        if self.master.minion_data_cache_off && (is_compound || program.has(|it| it.side().is_some())) {
+            let expects_all = !(is_compound && habits.from_3008);
+            forecast.refusal = (!expects_all).then_some(Refusal::CacheOff);
+            forecast.truth = Truth::certain(if expects_all { !&nobody } else { nobody });
+        } else if let (Ok(tree), None) = (&program.tree, forecast.refusal) {
+            forecast.truth = tree.evaluate(&|number| forecast.terms[number].clone(), &nobody);
+            if habits.from_3008 {
+                forecast.strangers = strangers(tree, &program.terms, self.fleet);
+            }
+        }
+        Some(forecast)
+    }
+
+    fn expected(&mut self, term: &Term, program: &Program, habits: Habits) -> Option<(Truth, Option<Refusal>)> {
+        let fleet = self.fleet;
+        let everyone_if = |holds| Truth::certain(if holds { fleet.everyone() } else { fleet.nobody() });
+        let (mut truth, mut refusal) = (everyone_if(false), None);
+        for part in as_the_master_reads(term, program, habits) {
+            let hits = self.find(&part)?.resolve(&|rule| everyone_if(habits.follows(rule)));
+            truth = truth.or(&hits.truth);
+            if !hits.raises.yes.is_empty() {
+                refusal = Some(match term.engine {
+                    Engine::Address => Refusal::JunkAddress,
+                    _ => Refusal::InvalidTerm,
+                });
+            }
+        }
+        let is_unusable = |name: &str| name.is_empty() || name.contains(['/', '\\']);
+        if habits.from_3008 && term.names().any(|name| is_unusable(name) && (term.engine == Engine::Ids || !name.is_empty())) {
+            refusal = Some(Refusal::UnusableName);
+        }
+        let Some(side) = term.engine.side().filter(|_| term.engine != Engine::Address || term.can_match()) else {
+            return Some((truth, refusal));
+        };
+        if !fleet.filed(side, Filing::Garbage).is_empty() {
+            refusal = Some(Refusal::DamagedCache);
+        }
+        // The master goes through the minions that have grains on file, whatever it looks for.
+        let unlisted = Truth::certain(fleet.filed(Side::Grains, Filing::Nothing).clone());
+        let filed = truth.and(&Truth::certain(fleet.filed(side, Filing::Data).clone()));
+        let by_default = everyone_if(habits.expects_uncached || term.engine == Engine::Address);
+        let truth = unlisted.choose(&by_default, &filed.unknown_for(fleet.filed(side, Filing::Unseen)));
+        Some((truth, refusal))
+    }
+}
+
+/// Terms that together select what the master does for `term`.
+fn as_the_master_reads(term: &Term, program: &Program, habits: Habits) -> Vec<Term> {
+    let globs = |pattern: &str| pattern.split(',').map(|it| Term::new(Engine::Glob, it)).collect();
+    match (term.engine, program.ignored_delimiter()) {
+        (Engine::Glob | Engine::Manager, _) if habits.from_3008 => globs(&term.pattern),
+        (Engine::Resource, _) if habits.from_3008 => vec![Term::ids(resource_name(term))],
+        (Engine::List, _) => vec![Term::ids(term.names())],
+        (_, Some(delimiter)) => vec![term.clone().cut_at(delimiter)],
+        _ => vec![term.clone()],
+    }
+}
+
+fn resource_name(term: &Term) -> Option<&str> {
+    let (kind, name) = term.pattern.split_once(COLON)?;
+    (term.engine == Engine::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
+}
+
+fn strangers(tree: &Tree, terms: &[Term], fleet: &Fleet) -> Vec<MinionId> {
+    fn selects(tree: &Tree, terms: &[Term], name: &str) -> bool {
+        match tree {
+            Tree::Term(number) => resource_name(&terms[*number]) == Some(name),
+            // The master takes a complement among accepted keys.
+            Tree::Not(_) => false,
+            Tree::And(parts) => parts.iter().all(|part| selects(part, terms, name)),
+            Tree::Or(parts) => parts.iter().any(|part| selects(part, terms, name)),
+        }
+    }
+    let names = terms.iter().filter_map(resource_name);
+    let names = names.filter(|name| fleet.find(name).is_none() && selects(tree, terms, name));
+    let names: std::collections::BTreeSet<_> = names.map(MinionId::from).collect();
+    names.into_iter().collect()
+}

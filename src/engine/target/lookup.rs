@@ -1,0 +1,283 @@
+//! Salt's lookup of `path:pattern` in grains or pillar.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use super::pattern::{Answer, Glob, OUT_OF_BUDGET, Refusal, Regex};
+use super::scan::Assumptions;
+use super::term::{COLON, Compare};
+use crate::engine::args;
+use crate::engine::fleet::Rule;
+use crate::engine::fleet::packed::{Node, Shape};
+use crate::engine::value::Value;
+
+/// Wildcards can revisit a map many times over. These bound the work on one value.
+const MAX_VISITS: usize = 100_000;
+const MAX_RECURSION: usize = 200;
+/// How many values may use up their visits before the rest get only a few.
+const MAX_EXHAUSTED: usize = 20;
+
+pub struct Lookup<'a> {
+    text: &'a str,
+    compare: Compare,
+    assumptions: &'a Assumptions,
+    /// The path's steps at the chosen delimiter.
+    steps: Vec<Step<'a>>,
+    /// What the text is from each byte on. Every pattern and inner path is such a suffix.
+    suffixes: Vec<OnceCell<Box<Suffix<'a>>>>,
+    lowered: RefCell<String>,
+    visits: Cell<usize>,
+    exhausted: Cell<usize>,
+    doubt: Cell<Option<&'static str>>,
+    /// Set once an invalid regex has been tried on a value.
+    pub invalid: Cell<Option<&'static str>>,
+}
+
+struct Step<'a> {
+    name: &'a str,
+    /// Where the text goes on after this step's delimiter.
+    next: usize,
+    index: Option<i128>,
+    /// The step as a YAML scalar, where that is another value.
+    alias: OnceCell<Option<Value>>,
+}
+
+struct Suffix<'a> {
+    /// Its first step, if it has a colon.
+    step: Option<Step<'a>>,
+    comparer: OnceCell<Comparer>,
+}
+
+enum Comparer {
+    Glob(Glob),
+    Regex(Result<Box<Regex>, Refusal>),
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(text: &'a str, delimiter: &str, compare: Compare, assumptions: &'a Assumptions) -> Self {
+        let first = Step::at(text, 0, delimiter);
+        let steps = std::iter::successors(first, |step| Step::at(text, step.next, delimiter));
+        Self {
+            text,
+            compare,
+            assumptions,
+            steps: steps.collect(),
+            suffixes: (0..=text.len()).map(|_| OnceCell::new()).collect(),
+            lowered: RefCell::default(),
+            visits: Cell::new(0),
+            exhausted: Cell::new(0),
+            doubt: Cell::new(None),
+            invalid: Cell::new(None),
+        }
+    }
+
+    /// Whether the value under this top-level key can bear on the answer.
+    pub fn reads(&self, key: Node) -> bool {
+        let first = self.steps.first();
+        first.is_some_and(|step| step.name == "*" || key.is_text(step.name) || step.is_alias(key))
+    }
+
+    /// Whether a step reaches this top-level key only when no key spells the step out, so that
+    /// its value alone does not settle the answer.
+    pub fn may_be_shadowed(&self, key: Node) -> bool {
+        match self.steps.first() {
+            Some(first) if first.name == "*" => self.colon_steps(0).any(|step| step.is_alias(key)),
+            first => first.is_some_and(|step| step.is_alias(key)),
+        }
+    }
+
+    pub fn matches(&self, data: Node) -> Answer {
+        let is_patient = self.exhausted.get() < MAX_EXHAUSTED;
+        self.visits.set(if is_patient { MAX_VISITS } else { MAX_RECURSION });
+        let found = self.search(data, 0, self.steps.iter(), 0);
+        if self.visits.get() == 0 {
+            self.exhausted.update(|count| count + 1);
+        }
+        match self.doubt.take() {
+            Some(doubt) if !found => Err(doubt),
+            _ => Ok(found),
+        }
+    }
+
+    /// What each longer and longer start of the path leads to, with the offset of its pattern.
+    pub fn trail<'data>(&self, data: Node<'data>) -> impl Iterator<Item = (usize, Node<'data>)> {
+        self.steps.iter().scan(data, |node, step| {
+            *node = step.enter(*node)?;
+            Some((step.next, *node))
+        })
+    }
+
+    fn search<'s>(&'s self, data: Node, start: usize, steps: impl Iterator<Item = &'s Step<'a>>, depth: usize) -> bool {
+        let mut node = data;
+        for (count, step) in steps.enumerate() {
+            if count == 0 && step.name == "*" {
+                if self.value_matches(data, start, depth) {
+                    return true;
+                }
+                let Some(inner) = step.enter(node) else { break };
+                node = inner;
+                continue;
+            }
+            let Some(inner) = step.enter(node) else { break };
+            node = inner;
+            if self.value_matches(node, step.next, depth) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn value_matches(&self, value: Node, at: usize, depth: usize) -> bool {
+        match value.shape() {
+            Shape::Map => value.children().next().is_some() && self.map_matches(value, at, depth),
+            Shape::List => value.children().any(|member| {
+                (member.shape() == Shape::Map && self.map_matches(member, at, depth))
+                    || self.text_matches(member, at)
+            }),
+            _ => self.text_matches(value, at),
+        }
+    }
+
+    fn map_matches(&self, map: Node, at: usize, depth: usize) -> bool {
+        if self.visits.get() == 0 || depth > MAX_RECURSION {
+            return self.settle(Err(OUT_OF_BUDGET));
+        }
+        self.visits.update(|left| left - 1);
+        let is_wild = self.text[at..].starts_with("*:");
+        let at = if is_wild { at + 2 } else { at };
+        let pattern = &self.text[at..];
+        let anywhere = |(_, value): (Node, Node)| match value.shape() {
+            Shape::Map => self.map_matches(value, at, depth + 1),
+            Shape::List => value.children().any(|member| self.text_matches(member, at)),
+            _ => self.text_matches(value, at),
+        };
+        pattern == "*"
+            || map.get(pattern).is_some()
+            || self.search(map, at, self.colon_steps(at), depth + 1)
+            || (is_wild && map.entries().any(anywhere))
+            || map.entries().any(|(key, _)| self.key_matches(key, at))
+    }
+
+    fn key_matches(&self, key: Node, at: usize) -> bool {
+        // A key does not count as a value met, since older releases never try one.
+        let invalid = self.invalid.get();
+        let answer = self.compare_text(key, at);
+        self.invalid.set(invalid);
+        answer != Ok(false) && self.assumptions.holds(Rule::KeyPatterns) && self.settle(answer)
+    }
+
+    fn text_matches(&self, value: Node, at: usize) -> bool {
+        self.settle(self.compare_text(value, at))
+    }
+
+    fn settle(&self, answer: Answer) -> bool {
+        answer.unwrap_or_else(|doubt| {
+            self.doubt.set(Some(doubt));
+            false
+        })
+    }
+
+    fn compare_text(&self, value: Node, at: usize) -> Answer {
+        let text = value.python_str();
+        let mut lowered = self.lowered.borrow_mut();
+        if text.is_ascii() {
+            text.as_ref().clone_into(&mut lowered);
+            lowered.make_ascii_lowercase();
+        } else {
+            *lowered = text.to_lowercase();
+        }
+        match self.suffix(at).comparer.get_or_init(|| self.comparer(at)) {
+            Comparer::Glob(glob) => glob.matches(&lowered),
+            Comparer::Regex(Ok(regex)) if self.assumptions.accepts(regex.validity) => regex.matches(&lowered),
+            Comparer::Regex(Ok(_)) => Ok(false),
+            Comparer::Regex(Err(Refusal::Exotic(doubt))) => Err(doubt),
+            Comparer::Regex(Err(Refusal::Invalid(fault))) => {
+                self.invalid.set(Some(fault));
+                Ok(false)
+            }
+        }
+    }
+
+    fn comparer(&self, at: usize) -> Comparer {
+        let pattern = self.text[at..].to_lowercase();
+        match self.compare {
+            Compare::Exact => Comparer::Glob(Glob::Exact(pattern)),
+            Compare::Glob => Comparer::Glob(Glob::new(&pattern)),
+            Compare::Regex => Comparer::Regex(Regex::new(&pattern).map(Box::new)),
+        }
+    }
+
+    /// Inside a map Salt cuts at colons, whichever delimiter was chosen.
+    fn colon_steps(&self, at: usize) -> impl Iterator<Item = &Step<'a>> {
+        std::iter::successors(self.suffix(at).step.as_ref(), |step| self.suffix(step.next).step.as_ref())
+    }
+
+    fn suffix(&self, at: usize) -> &Suffix<'a> {
+        self.suffixes[at].get_or_init(|| {
+            Box::new(Suffix {
+                step: Step::at(self.text, at, COLON),
+                comparer: OnceCell::new(),
+            })
+        })
+    }
+}
+
+impl<'a> Step<'a> {
+    fn at(text: &'a str, start: usize, delimiter: &str) -> Option<Self> {
+        let (name, rest) = text[start..].split_once(delimiter).filter(|_| !delimiter.is_empty())?;
+        Some(Self {
+            name,
+            next: text.len() - rest.len(),
+            index: python_int(name),
+            alias: OnceCell::new(),
+        })
+    }
+
+    fn enter<'data>(&self, node: Node<'data>) -> Option<Node<'data>> {
+        let under = |map: Node<'data>, wanted: &dyn Fn(Node) -> bool| {
+            map.entries().find(|(key, _)| wanted(*key)).map(|(_, value)| value)
+        };
+        match (node.shape(), self.index) {
+            (Shape::Map, _) => node.get(self.name).or_else(|| under(node, &|key| self.is_alias(key))),
+            (Shape::List, None) => node.children().find_map(|member| member.get(self.name)),
+            (Shape::List, Some(index)) => {
+                let is_index = |key: Node| is_same_key(key, &Value::Int(index));
+                node.children().find_map(|member| under(member, &is_index)).or_else(|| {
+                    let from_end = || index + node.children().count() as i128;
+                    let index = if index < 0 { from_end() } else { index };
+                    node.children().nth(index.try_into().ok()?)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    fn is_alias(&self, key: Node) -> bool {
+        let read = || Some(args::value(self.name)).filter(|value| value.as_str() != Some(self.name));
+        (self.alias.get_or_init(read).as_ref()).is_some_and(|alias| is_same_key(key, alias))
+    }
+}
+
+/// As keys of a Python dictionary, `1`, `1.0` and `True` are one.
+fn is_same_key(key: Node, wanted: &Value) -> bool {
+    let whole = |value: &Value| match *value {
+        Value::Int(number) => Some(number),
+        Value::Bool(truth) => Some(truth.into()),
+        Value::Float(number) if number.fract() == 0.0 => Some(number as i128),
+        _ => None,
+    };
+    match wanted {
+        Value::Str(text) => key.is_text(text),
+        _ if key.shape() != Shape::Other => false,
+        _ => {
+            let key = key.to_value();
+            key == *wanted || whole(&key).is_some_and(|number| Some(number) == whole(wanted))
+        }
+    }
+}
+
+fn python_int(text: &str) -> Option<i128> {
+    let text = text.trim();
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let is_number = |run: &str| !run.is_empty() && run.bytes().all(|byte| byte.is_ascii_digit());
+    (digits.split('_').all(is_number)).then(|| text.replace('_', "").parse().unwrap_or(i128::MAX))
+}

@@ -1,0 +1,103 @@
+//! Python's globs and regexes, run by Rust's engines.
+
+mod glob;
+mod python;
+mod symbols;
+
+use std::cell::{Cell, OnceCell};
+
+use fancy_regex::RegexBuilder;
+
+pub use self::glob::{GLOB_SYNTAX, Glob, escape_glob};
+use self::python::{Subject, translate};
+pub use self::python::{Refusal, Validity};
+
+/// Backtracking steps for a first try at a value, which is plenty for any sane pattern.
+const QUICK_BUDGET: usize = 1_000;
+const PATIENT_BUDGET: usize = 100_000;
+/// How many values may have the patient budget. It bounds a whole scan of the fleet.
+const PATIENT_TRIES: usize = 200;
+
+pub const OUT_OF_BUDGET: &str = "the pattern takes too many steps to evaluate";
+const TOO_COMPLEX: &str = "the pattern is too large or too unusual to evaluate";
+
+/// Whether a text matches, or why that cannot be told.
+pub type Answer = Result<bool, &'static str>;
+
+/// A pattern as Python's `re.match` applies it: anchored at the start only.
+pub struct Regex {
+    pub validity: Validity,
+    source: String,
+    /// By [`Subject`], then by budget. Most scans compile only the first.
+    compiled: [[OnceCell<Option<fancy_regex::Regex>>; 2]; 2],
+    patient_tries: Cell<usize>,
+}
+
+impl Regex {
+    pub fn new(source: &str) -> Result<Self, Refusal> {
+        Ok(Self {
+            validity: translate(source, Subject::Plain)?.1,
+            source: source.to_owned(),
+            compiled: Default::default(),
+            patient_tries: Cell::new(PATIENT_TRIES),
+        })
+    }
+
+    pub fn matches(&self, text: &str) -> Answer {
+        let subject = Subject::of(text);
+        let run = |tier: usize, budget| {
+            let cell = &self.compiled[subject as usize][tier];
+            let regex = cell.get_or_init(|| self.compile(subject, budget));
+            Ok(regex.as_ref().ok_or(TOO_COMPLEX)?.is_match(text).ok())
+        };
+        if let Some(answer) = run(0, QUICK_BUDGET)? {
+            return Ok(answer);
+        }
+        let left = self.patient_tries.get().checked_sub(1);
+        self.patient_tries.set(left.ok_or(OUT_OF_BUDGET)?);
+        run(1, PATIENT_BUDGET)?.ok_or(OUT_OF_BUDGET)
+    }
+
+    fn compile(&self, subject: Subject, budget: usize) -> Option<fancy_regex::Regex> {
+        let (body, _) = translate(&self.source, subject).ok()?;
+        let mut builder = RegexBuilder::new(&format!(r"\A(?:{body})"));
+        builder.backtrack_limit(budget).build().ok()
+    }
+}
+
+/// A Python regex for exactly `text`. It is one word, and means the same once lower-cased.
+pub fn escape_regex(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for char in text.chars() {
+        if super::words::is_space(char) || crate::engine::text::is_active(char) {
+            out.push_str(&format!("\\u{:04x}", u32::from(char)));
+            continue;
+        }
+        if r"\.^$*+?{}[]|()".contains(char) {
+            out.push('\\');
+        }
+        out.push(char);
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runaway_regex_gives_up() {
+        let regex = Regex::new(r"(a*)*\1b").unwrap();
+        assert_eq!(regex.matches("aab"), Ok(true));
+        assert_eq!(regex.matches(&format!("{}cb", "a".repeat(60))), Err(OUT_OF_BUDGET));
+    }
+
+    #[test]
+    fn an_escaped_text_matches_itself_and_is_one_word() {
+        let text = "a.b (c)|[d]\n\u{a0}é\\";
+        let pattern = escape_regex(text);
+        assert!(!pattern.contains(char::is_whitespace));
+        assert_eq!(Regex::new(&pattern).unwrap().matches(text), Ok(true));
+        assert_eq!(Regex::new(&escape_regex("a.b")).unwrap().matches("axb"), Ok(false));
+    }
+}

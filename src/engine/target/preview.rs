@@ -1,0 +1,180 @@
+//! Whom a target selects, before anything is published.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::evaluate::{Evaluator, Outcome, TermCache};
+use super::forecast::Forecast;
+use super::lint::{self, Diagnostic, Severity};
+use super::program::{self, Program};
+use super::scan::Cancel;
+use super::tree::{Tree, Truth};
+use super::words::Span;
+use super::{JobFacts, Scope, Target, Verdict};
+use crate::engine::MinionId;
+use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
+use crate::engine::master::Release;
+
+/// Every minion is in exactly one of the first three sets. An invalid target matches nobody.
+#[derive(Clone, Debug, Default)]
+pub struct Preview {
+    pub matching: MinionSet,
+    pub unknown: MinionSet,
+    pub not_matching: MinionSet,
+    /// Whom the master is sure to wait for. See [`Self::master_may_expect`] for the doubtful.
+    pub master_expects: MinionSet,
+    pub target: Target,
+    /// The target as a compound, with nodegroups and saved targets written out.
+    pub expanded: String,
+    /// Errors first.
+    pub diagnostics: Vec<Diagnostic>,
+    /// One for each typed term, even while the whole is invalid.
+    pub terms: Vec<TermCount>,
+    pub(super) fleet: Arc<Fleet>,
+    pub(super) program: Program,
+    pub(super) outcomes: Vec<Outcome>,
+    /// For each term, the job that it asks about.
+    pub(super) jobs: Vec<Option<Arc<JobFacts>>>,
+    pub(super) forecast: Forecast,
+    pub(super) release: Option<Release>,
+    pub(super) has_syndics: bool,
+}
+
+/// Whom one term selects by itself. A nodegroup or a saved target counts as one term.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TermCount {
+    pub span: Span,
+    pub matching: usize,
+    pub unknown: usize,
+}
+
+pub fn preview(target: &Target, scope: &Scope) -> Preview {
+    let preview = Previewer::default().preview(target, scope, &|| false);
+    preview.unwrap_or_default()
+}
+
+/// Previews one target after another, scanning the fleet only for the terms that changed.
+#[derive(Default)]
+pub struct Previewer {
+    cache: TermCache,
+}
+
+impl Previewer {
+    /// `None` if `cancel` said so before the end.
+    pub fn preview(&mut self, target: &Target, scope: &Scope, cancel: Cancel) -> Option<Preview> {
+        let Scope { fleet, master, facts } = *scope;
+        let program = Program::new(target, master.nodegroups.as_ref(), &facts.saved);
+        let mut evaluator = Evaluator::new(scope, &mut self.cache, cancel);
+        let evaluation = evaluator.evaluate(&program)?;
+        let words: Vec<_> = program.words.iter().map(|word| word.text.as_str()).collect();
+        let mut preview = Preview {
+            target: target.clone(),
+            expanded: words.join(" "),
+            terms: count_terms(&program, &evaluation.terms, fleet),
+            fleet: fleet.clone(),
+            outcomes: evaluation.terms,
+            jobs: program.terms.iter().map(|term| facts.job_of(term).cloned()).collect(),
+            forecast: evaluator.forecast(&program)?,
+            release: master.release,
+            has_syndics: master.syndic_wait.is_some(),
+            program,
+            ..Preview::default()
+        };
+        preview.settle(&evaluation.truth);
+        preview.diagnostics = lint::check(&preview, &mut evaluator);
+        if !preview.is_valid() {
+            let nobody = Truth::certain(fleet.nobody());
+            preview.forecast.strangers.clear();
+            preview.forecast.truth = nobody.clone();
+            preview.settle(&nobody);
+        }
+        (!cancel()).then_some(preview)
+    }
+}
+
+fn count_terms(program: &Program, outcomes: &[Outcome], fleet: &Fleet) -> Vec<TermCount> {
+    let counts = program.typed_words().filter_map(|words| {
+        let truth = |number: usize| outcomes[number].hits.truth.clone();
+        let truth = program::parse(words).ok()?.evaluate(&truth, &fleet.nobody());
+        Some(TermCount {
+            span: words[0].span.clone(),
+            matching: truth.yes.len(),
+            unknown: truth.unknown().len(),
+        })
+    });
+    counts.collect()
+}
+
+impl Preview {
+    fn settle(&mut self, truth: &Truth) {
+        self.matching = truth.yes.clone();
+        self.unknown = truth.unknown();
+        self.not_matching = !&truth.maybe;
+        self.master_expects = self.forecast.truth.yes.clone();
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.program.tree.is_ok() && !self.diagnostics.iter().any(|it| it.severity == Severity::Error)
+    }
+
+    pub fn fleet(&self) -> &Arc<Fleet> {
+        &self.fleet
+    }
+
+    pub fn ids(&self, set: &MinionSet) -> Vec<MinionId> {
+        set.iter().map(|minion| self.fleet.id(minion).clone()).collect()
+    }
+
+    pub fn verdict(&self, minion: MinionIdx) -> Verdict {
+        Verdict::of(minion, &self.matching, &self.unknown)
+    }
+
+    /// Whom the master may or may not wait for, as its release or its data is not known.
+    pub fn master_may_expect(&self) -> MinionSet {
+        self.forecast.truth.unknown()
+    }
+
+    /// All the names that the master is sure to wait for, sorted. Some may have no key.
+    pub fn master_expects_names(&self) -> Vec<MinionId> {
+        let mut names = self.ids(&self.master_expects);
+        names.extend_from_slice(&self.forecast.strangers);
+        names.sort_unstable();
+        names
+    }
+
+    /// Names that a list asks for but that have no accepted key.
+    pub fn missing(&self) -> Vec<MinionId> {
+        self.program.missing(&self.fleet)
+    }
+
+    /// The ids of a target that is one list, in its order. Any other target has no order.
+    pub fn order(&self) -> Vec<MinionId> {
+        let (Ok(Tree::Term(_)), [list]) = (&self.program.tree, &self.program.terms[..]) else {
+            return Vec::new();
+        };
+        let mut seen = HashSet::new();
+        let minions = list.names().filter_map(|name| self.fleet.find(name));
+        minions.filter(|&minion| seen.insert(minion)).map(|it| self.fleet.id(it).clone()).collect()
+    }
+
+    /// Whether the outcome rests on cached grains or pillar.
+    pub fn relies_on_cache(&self) -> bool {
+        self.program.has(|engine| engine.side().is_some())
+    }
+
+    /// The jobs that `job@` and `ret@` refer to, to say which one `last` is.
+    pub fn jobs(&self) -> Vec<&JobFacts> {
+        let mut jobs: Vec<_> = self.jobs.iter().flatten().map(Arc::as_ref).collect();
+        jobs.sort_by_key(|job| &job.jid);
+        jobs.dedup_by_key(|job| &job.jid);
+        jobs
+    }
+
+    /// The expansion with the parentheses that Salt implies, where that adds any.
+    pub fn grouping(&self) -> Option<String> {
+        let words: Vec<_> = self.program.term_words().map(|(_, word)| &word.text).collect();
+        let tree = self.program.tree.as_ref().ok()?;
+        let is_implied = !self.program.implied_groups().is_empty();
+        is_implied.then(|| tree.grouped(&|number| words[number].clone()))
+    }
+}

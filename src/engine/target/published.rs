@@ -1,0 +1,59 @@
+//! Judging a target that is already on the wire, whoever sent it.
+
+use std::sync::Arc;
+
+use super::evaluate::{Evaluator, TermCache};
+use super::program::Program;
+use super::{Facts, Scope, Verdict};
+use crate::engine::MinionId;
+use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
+use crate::engine::master::{CacheEntry, MasterInfo};
+use crate::engine::publish::WireTarget;
+use crate::engine::value::Value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
+    pub matching: MinionSet,
+    pub unknown: MinionSet,
+    pub master_expects: MinionSet,
+    pub missing: Vec<MinionId>,
+}
+
+/// Unlike a preview, this refuses nothing that Salt takes, and minions drop an unexpanded `N@`.
+pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> Judgement {
+    let (facts, mut cache) = (Facts::default(), TermCache::default());
+    let scope = Scope { fleet, master, facts: &facts };
+    let mut evaluator = Evaluator::new(&scope, &mut cache, &|| false);
+    let on_minions = Program::published(target, None);
+    let on_master = Program::published(target, master.nodegroups.as_ref());
+    let mut judged = || {
+        let mut truth = evaluator.evaluate(&on_minions)?.truth;
+        if on_minions.is_past_limits() {
+            truth = truth.unknown_for(&fleet.everyone());
+        }
+        Some(Judgement {
+            unknown: truth.unknown(),
+            matching: truth.yes,
+            master_expects: evaluator.forecast(&on_master)?.truth.yes,
+            missing: on_master.missing(fleet),
+        })
+    };
+    judged().unwrap_or_default()
+}
+
+/// What one minion with this data makes of a published target.
+pub fn verdict(target: &WireTarget, id: &MinionId, grains: &Value, pillar: &Value) -> Verdict {
+    let entry = CacheEntry::Split {
+        grains: Ok(grains.to_msgpack()),
+        pillar: Ok(pillar.to_msgpack()),
+        pillarenv: None,
+    };
+    let fleet = Arc::new(Fleet::new([(id.clone(), entry)]));
+    judge(target, &fleet, &MasterInfo::default()).verdict(MinionIdx::new(0))
+}
+
+impl Judgement {
+    pub fn verdict(&self, minion: MinionIdx) -> Verdict {
+        Verdict::of(minion, &self.matching, &self.unknown)
+    }
+}

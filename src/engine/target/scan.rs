@@ -1,0 +1,267 @@
+//! Running one of Salt's terms over a fleet, with each distinct value tested once.
+
+use std::cell::Cell;
+
+use super::address::Address;
+use super::lookup::Lookup;
+use super::pattern::{Answer, Glob, Refusal, Regex, Validity};
+use super::term::{Engine, Term};
+use super::tree::Truth;
+use crate::engine::fleet::packed::{Node, pack_map};
+use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, MinionIdx, MinionSet, Rule, Side};
+
+/// Says when the answer is no longer wanted.
+pub type Cancel<'a> = &'a dyn Fn() -> bool;
+
+/// What a term gives, under each rule that makes a difference to it.
+#[derive(Debug)]
+pub enum Found {
+    Same(Hits),
+    /// Without the rule, and with it.
+    ByRule(Rule, Box<[Found; 2]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Hits {
+    pub truth: Truth,
+    /// On whom the matcher raises an error, which spoils the whole target.
+    pub raises: Truth,
+    /// Why some answers are unknown.
+    pub doubt: Option<&'static str>,
+    /// What is wrong with a regex that was tried.
+    pub invalid: Option<&'static str>,
+}
+
+impl Hits {
+    pub fn none(fleet: &Fleet) -> Self {
+        Self::of(fleet.nobody(), fleet)
+    }
+
+    fn of(yes: MinionSet, fleet: &Fleet) -> Self {
+        Self {
+            truth: Truth::certain(yes),
+            raises: Truth::certain(fleet.nobody()),
+            doubt: None,
+            invalid: None,
+        }
+    }
+
+    pub fn record(&mut self, minion: MinionIdx, answer: Answer) {
+        match answer {
+            Ok(false) => return,
+            Ok(true) => self.truth.yes.insert(minion),
+            Err(doubt) => self.doubt = Some(doubt),
+        }
+        self.truth.maybe.insert(minion);
+    }
+}
+
+impl Found {
+    /// The hits when `follows` says who follows each rule.
+    pub fn resolve(&self, follows: &impl Fn(Rule) -> Truth) -> Hits {
+        let (rule, sides) = match self {
+            Self::Same(hits) => return hits.clone(),
+            Self::ByRule(rule, sides) => (follows(*rule), sides),
+        };
+        let [without, with] = sides.each_ref().map(|side| side.resolve(follows));
+        Hits {
+            truth: rule.choose(&with.truth, &without.truth),
+            raises: rule.choose(&with.raises, &without.raises),
+            doubt: with.doubt.or(without.doubt),
+            invalid: with.invalid.and(without.invalid),
+        }
+    }
+
+    /// The rules that decide this term for a minion.
+    pub fn deciding(&self, minion: MinionIdx, follows: &impl Fn(Rule) -> Truth) -> Option<Rule> {
+        let Self::ByRule(rule, sides) = self else {
+            return None;
+        };
+        let [without, with] = sides.each_ref().map(|side| {
+            let hits = side.resolve(follows);
+            (hits.truth.verdict(minion), hits.raises.verdict(minion))
+        });
+        let inner = || sides.iter().find_map(|side| side.deciding(minion, follows));
+        (without != with).then_some(*rule).or_else(inner)
+    }
+}
+
+/// The rules that a scan goes by. It takes any other to hold, and remembers having asked.
+#[derive(Default)]
+pub struct Assumptions {
+    fixed: [Option<bool>; Rule::ALL.len()],
+    asked: [Cell<bool>; Rule::ALL.len()],
+}
+
+impl Assumptions {
+    pub fn holds(&self, rule: Rule) -> bool {
+        self.fixed[rule as usize].unwrap_or_else(|| {
+            self.asked[rule as usize].set(true);
+            true
+        })
+    }
+
+    pub fn accepts(&self, validity: Validity) -> bool {
+        match validity {
+            Validity::Always => true,
+            Validity::From311 => self.holds(Rule::NewRegex),
+            Validity::Before311 => !self.holds(Rule::NewRegex),
+        }
+    }
+}
+
+/// `None` if cancelled.
+pub fn scan(term: &Term, fleet: &Fleet, cancel: Cancel) -> Option<Found> {
+    explore(term, fleet, cancel, Assumptions::default())
+}
+
+/// Scans once, and again without each rule that the scan turned out to depend on.
+fn explore(term: &Term, fleet: &Fleet, cancel: Cancel, assumptions: Assumptions) -> Option<Found> {
+    let scanner = Scanner { fleet, cancel, assumptions: &assumptions };
+    let mut found = Found::Same(scanner.run(term)?);
+    let asked = |rule: &Rule| assumptions.asked[*rule as usize].get();
+    let rules: Vec<_> = Rule::ALL.into_iter().filter(asked).collect();
+    for (at, &rule) in rules.iter().enumerate() {
+        let mut other = Assumptions { fixed: assumptions.fixed, ..Assumptions::default() };
+        other.fixed[rule as usize] = Some(false);
+        for &outer in &rules[at + 1..] {
+            other.fixed[outer as usize] = Some(true);
+        }
+        found = Found::ByRule(rule, Box::new([explore(term, fleet, cancel, other)?, found]));
+    }
+    Some(found)
+}
+
+struct Scanner<'a> {
+    fleet: &'a Fleet,
+    cancel: Cancel<'a>,
+    assumptions: &'a Assumptions,
+}
+
+impl Scanner<'_> {
+    fn run(&self, term: &Term) -> Option<Hits> {
+        let fleet = self.fleet;
+        match term.engine {
+            Engine::Glob => self.glob(&term.pattern),
+            Engine::Regex => self.regex(&term.pattern),
+            Engine::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),
+            Engine::List => Some(Hits::of(&fleet.set_of(term.names()) | &stowaways(term, fleet), fleet)),
+            Engine::Data(side, compare) => {
+                let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, self.assumptions);
+                self.lookup(side, &lookup)
+            }
+            Engine::Address => match Address::read(&term.pattern) {
+                Ok(address) => self.address(&address),
+                Err(_) => Some(Hits::none(fleet)),
+            },
+            Engine::Resource | Engine::Manager if !self.assumptions.holds(Rule::ResourceTerms) => {
+                self.glob(&term.label())
+            }
+            Engine::Manager => Some(Hits::of(fleet.set_of([&term.pattern]), fleet)),
+            Engine::Range => Some(self.raising()),
+            _ => Some(Hits::none(fleet)),
+        }
+    }
+
+    fn raising(&self) -> Hits {
+        let raises = Truth::certain(self.fleet.everyone());
+        Hits { raises, ..Hits::none(self.fleet) }
+    }
+
+    fn glob(&self, pattern: &str) -> Option<Hits> {
+        let ids = self.fleet.ids();
+        match Glob::new(pattern) {
+            Glob::Exact(id) => Some(Hits::of(self.fleet.set_of([id]), self.fleet)),
+            Glob::Prefix(start) => {
+                let first = ids.partition_point(|id| **id < *start);
+                let count = ids[first..].partition_point(|id| id.starts_with(&start));
+                let mut yes = self.fleet.nobody();
+                yes.extend((first..first + count).map(MinionIdx::new));
+                Some(Hits::of(yes, self.fleet))
+            }
+            general => self.each_id(|id| general.matches(id)),
+        }
+    }
+
+    fn regex(&self, pattern: &str) -> Option<Hits> {
+        match Regex::new(pattern) {
+            Ok(regex) if self.assumptions.accepts(regex.validity) => self.each_id(|id| regex.matches(id)),
+            Ok(_) => Some(self.raising()),
+            Err(Refusal::Invalid(fault)) => Some(Hits { invalid: Some(fault), ..self.raising() }),
+            Err(Refusal::Exotic(doubt)) => {
+                // It may be invalid too, and so spoil the other terms.
+                let mut hits = self.each_id(|_| Err(doubt))?;
+                hits.raises = hits.truth.clone();
+                Some(hits)
+            }
+        }
+    }
+
+    fn each_id(&self, test: impl Fn(&str) -> Answer) -> Option<Hits> {
+        let mut hits = Hits::none(self.fleet);
+        for (minion, id) in self.fleet.minions().zip(self.fleet.ids()) {
+            if minion.index() % BATCH_SIZE == 0 && (self.cancel)() {
+                return None;
+            }
+            hits.record(minion, test(id));
+        }
+        Some(hits)
+    }
+
+    /// Data matches if any one of its entries would by itself, so each column is tested alone.
+    fn lookup(&self, side: Side, lookup: &Lookup) -> Option<Hits> {
+        let mut hits = Hits::none(self.fleet);
+        let mut scratch = Vec::new();
+        for column in self.fleet.columns(side).filter(|column| lookup.reads(column.key)) {
+            let may_be_shadowed = lookup.may_be_shadowed(column.key);
+            let alone = |value| lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()));
+            for (minion, mut answer) in self.answers(&column, alone)? {
+                if may_be_shadowed && answer != Ok(false) && let Ok(whole) = self.fleet.packed(minion, side) {
+                    answer = lookup.matches(Node::new(&whole));
+                }
+                hits.record(minion, answer);
+            }
+        }
+        hits.invalid = lookup.invalid.get();
+        Some(hits)
+    }
+
+    fn address(&self, address: &Address) -> Option<Hits> {
+        let (mut yes, mut raises) = (self.fleet.nobody(), self.fleet.nobody());
+        let columns = self.fleet.columns(Side::Grains);
+        for column in columns.filter(|column| column.key.is_text(address.grain())) {
+            for (minion, answer) in self.answers(&column, |grain| address.matches(grain))? {
+                match answer {
+                    Some(true) => yes.insert(minion),
+                    Some(false) => {}
+                    None => raises.insert(minion),
+                }
+            }
+        }
+        let raises = Truth::certain(raises);
+        Some(Hits { raises, ..Hits::of(yes, self.fleet) })
+    }
+
+    fn answers<'c, T: Copy, F: FnMut(Node<'c>) -> T>(
+        &self,
+        column: &Column<'c>,
+        test: F,
+    ) -> Option<impl Iterator<Item = (MinionIdx, T)> + use<'c, T, F>> {
+        if (self.cancel)() {
+            return None;
+        }
+        let answers: Vec<_> = column.values().map(test).collect();
+        Some(column.cells().map(move |(minion, code)| (minion, answers[code])))
+    }
+}
+
+/// Who accepts an `L@` without being named, because its id is a run of names with their commas.
+pub fn stowaways(term: &Term, fleet: &Fleet) -> MinionSet {
+    let mut set = fleet.nobody();
+    let mut text = None;
+    set.extend(fleet.ids_with_commas().iter().filter(|&minion| {
+        let text = text.get_or_insert_with(|| format!(",{},", term.pattern));
+        text.contains(&format!(",{},", fleet.id(minion)))
+    }));
+    set
+}

@@ -1,0 +1,209 @@
+//! One test that a minion passes or fails.
+
+use super::TargetKind;
+use super::address::Address;
+use super::pattern::{GLOB_SYNTAX, escape_glob};
+use super::words::{self, Operator};
+use crate::engine::fleet::Side;
+
+pub const COLON: &str = ":";
+/// Separates the names in an [`Engine::Ids`] pattern. No id can hold it.
+const ID_SEPARATOR: &str = "\0";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    pub engine: Engine,
+    pub pattern: String,
+    pub delimiter: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Engine {
+    Glob,
+    Regex,
+    /// `L@`, in whose text a minion searches for its id.
+    List,
+    /// A list that is already split, as by `-L`.
+    Ids,
+    Data(Side, Compare),
+    Address,
+    Range,
+    Nodegroup,
+    Resource,
+    Manager,
+    Is,
+    Job,
+    Return,
+    Saved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    Glob,
+    Regex,
+    Exact,
+}
+
+/// What stands before the `@`, and what that tests.
+pub const PREFIXES: [(&str, Engine, &str); 15] = [
+    ("G", Engine::Data(Side::Grains, Compare::Glob), "a grain, by glob"),
+    ("P", Engine::Data(Side::Grains, Compare::Regex), "a grain, by regex"),
+    ("I", Engine::Data(Side::Pillar, Compare::Glob), "pillar, by glob"),
+    ("J", Engine::Data(Side::Pillar, Compare::Regex), "pillar, by regex"),
+    ("L", Engine::List, "a list of ids"),
+    ("E", Engine::Regex, "the id, by regex"),
+    ("S", Engine::Address, "an address or subnet"),
+    ("N", Engine::Nodegroup, "a nodegroup"),
+    ("is", Engine::Is, "up or unreachable"),
+    ("job", Engine::Job, "the outcome of a job"),
+    ("ret", Engine::Return, "what a job returned"),
+    ("saved", Engine::Saved, "a saved target"),
+    ("R", Engine::Range, "a range cluster"),
+    ("T", Engine::Resource, "a resource"),
+    ("M", Engine::Manager, "a managing minion"),
+];
+
+impl Engine {
+    pub fn prefixed(prefix: &str) -> Option<Self> {
+        let entry = PREFIXES.iter().find(|entry| entry.0 == prefix);
+        entry.map(|entry| entry.1)
+    }
+
+    pub fn prefix(self) -> Option<&'static str> {
+        let entry = PREFIXES.iter().find(|entry| entry.1 == self);
+        entry.map(|entry| entry.0)
+    }
+
+    /// Whether Salt has no such term.
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Is | Self::Job | Self::Return | Self::Saved)
+    }
+
+    /// The cached data that it reads.
+    pub fn side(self) -> Option<Side> {
+        match self {
+            Self::Data(side, _) => Some(side),
+            Self::Address => Some(Side::Grains),
+            _ => None,
+        }
+    }
+}
+
+impl Term {
+    pub fn new(engine: Engine, pattern: impl Into<String>) -> Self {
+        Self {
+            engine,
+            pattern: pattern.into(),
+            delimiter: COLON.into(),
+        }
+    }
+
+    pub fn ids<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let names: Vec<_> = names.into_iter().collect();
+        Self::new(Engine::Ids, names.join(ID_SEPARATOR))
+    }
+
+    /// A word that the operator typed, which may be one of our own terms.
+    pub fn typed(word: &str) -> Self {
+        let parts = word.split_once('@');
+        let ours = parts.and_then(|(prefix, rest)| Some((Engine::prefixed(prefix)?, rest)));
+        match ours {
+            Some((engine, pattern)) if engine.is_ours() => Self::new(engine, pattern),
+            _ => Self::salt(word),
+        }
+    }
+
+    /// A word of a compound target as Salt reads it.
+    pub fn salt(word: &str) -> Self {
+        let read = || {
+            let (letter, rest) = word.split_at_checked(1)?;
+            let engine = Engine::prefixed(letter)?;
+            let pattern = |rest: &str| Some(rest.strip_prefix('@')?.to_owned()).filter(|it| !it.is_empty());
+            let (delimiter, after) = rest.split_at(rest.chars().next()?.len_utf8());
+            match (engine, pattern(after)) {
+                (Engine::Data(..), Some(pattern)) => Some(Self::new(engine, pattern).cut_at(delimiter)),
+                _ => Some(Self::new(engine, pattern(rest)?)),
+            }
+        };
+        read().unwrap_or_else(|| Self::new(Engine::Glob, word))
+    }
+
+    /// A whole target of any kind but compound, as a minion takes it from `salt`.
+    pub fn of_kind(kind: TargetKind, text: &str, delimiter: &str) -> Self {
+        let data = |side, compare| Self::new(Engine::Data(side, compare), text);
+        match kind {
+            TargetKind::Glob | TargetKind::Compound => Self::new(Engine::Glob, text),
+            TargetKind::Pcre => Self::new(Engine::Regex, text),
+            TargetKind::List if text.contains(',') => Self::ids(text.replace(' ', "").split(',')),
+            TargetKind::List => Self::ids(words::split(text).map(|(_, name)| name)),
+            TargetKind::Grain => data(Side::Grains, Compare::Glob).cut_at(delimiter),
+            TargetKind::GrainPcre => data(Side::Grains, Compare::Regex).cut_at(delimiter),
+            TargetKind::Pillar => data(Side::Pillar, Compare::Glob).cut_at(delimiter),
+            // Minions do not pass the delimiter on to these two.
+            TargetKind::PillarPcre => data(Side::Pillar, Compare::Regex),
+            TargetKind::PillarExact => data(Side::Pillar, Compare::Exact),
+            TargetKind::Ipcidr => Self::new(Engine::Address, text),
+            TargetKind::Nodegroup => Self::new(Engine::Nodegroup, text),
+        }
+    }
+
+    pub fn cut_at(self, delimiter: &str) -> Self {
+        let delimiter = delimiter.to_owned();
+        Self { delimiter, ..self }
+    }
+
+    /// The names that a list holds, empty ones included.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let separator = match self.engine {
+            Engine::List => Some(","),
+            Engine::Ids if !self.pattern.is_empty() => Some(ID_SEPARATOR),
+            _ => None,
+        };
+        separator.into_iter().flat_map(|it| self.pattern.split(it))
+    }
+
+    /// A word that means exactly this term in a compound target, if there is one. It may hold
+    /// spaces.
+    pub fn word(&self) -> Option<String> {
+        let Self { engine, pattern, delimiter } = self;
+        if pattern.contains('\n') || delimiter == "\n" {
+            return None;
+        }
+        let is_plain = |word: &str| Operator::read(word).is_none() && Self::salt(word) == *self;
+        match *engine {
+            Engine::Glob if is_plain(pattern) => Some(pattern.clone()).filter(|it| !it.is_empty()),
+            Engine::Glob => Some(format!("[{}]{}", pattern.get(..1)?, &pattern[1..])),
+            Engine::Data(side, Compare::Exact) if escape_glob(pattern) == *pattern => {
+                Self::new(Engine::Data(side, Compare::Glob), pattern).word()
+            }
+            _ if engine.is_ours() => Some(format!("{}@{pattern}", engine.prefix()?)),
+            _ => {
+                let prefix = engine.prefix()?;
+                let spellings = [format!("{prefix}@{pattern}"), format!("{prefix}{delimiter}@{pattern}")];
+                spellings.into_iter().find(|word| is_plain(word))
+            }
+        }
+    }
+
+    /// The term for people to read.
+    pub fn label(&self) -> String {
+        match self.engine {
+            Engine::Ids => format!("L@{}", self.pattern.replace(ID_SEPARATOR, ",")),
+            _ => self.word().unwrap_or_else(|| self.pattern.clone()),
+        }
+    }
+
+    /// False for a term on data that is false whatever the data.
+    pub fn can_match(&self) -> bool {
+        match self.engine {
+            Engine::Data(..) => self.pattern.contains(&self.delimiter),
+            Engine::Address => Address::read(&self.pattern).is_ok(),
+            _ => true,
+        }
+    }
+
+    /// Whether it is a glob that can match only the id that it spells.
+    pub fn is_literal(&self) -> bool {
+        self.engine == Engine::Glob && !self.pattern.contains(GLOB_SYNTAX)
+    }
+}

@@ -1,0 +1,168 @@
+//! Turning a preview into what is published.
+
+use super::pattern::{escape_glob, escape_regex};
+use super::scan::stowaways;
+use super::term::{COLON, Engine, Term};
+use super::tree::Token;
+use super::words::is_space;
+use super::{Preview, Target, TargetKind, Verdict};
+use crate::engine::MinionId;
+use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
+use crate::engine::publish::{Call, TargetBody, WireTarget};
+use crate::engine::text::is_active;
+
+impl Preview {
+    /// A target that runs on `cached` only where they agree, on `confirmed` for sure, and on
+    /// nobody else. `None` where no target says that, or the master might not publish it.
+    pub fn bind(&self, cached: &[MinionId], confirmed: &[MinionId]) -> Option<WireTarget> {
+        let chosen = self.fleet.set_of(cached.iter().chain(confirmed));
+        if cached.is_empty() || !self.needs_asking() {
+            let is_unchanged = chosen == self.matching
+                && chosen.len() == cached.len() + confirmed.len()
+                && self.forecast.truth.maybe == chosen
+                && self.master_expects == chosen
+                && self.unknown.is_empty();
+            let is_plain = !self.program.has(|engine| !matches!(engine, Engine::Glob | Engine::Regex));
+            return Some(match is_unchanged && is_plain && !self.has_syndics {
+                true => self.broadcast(),
+                false => WireTarget::list(cached.iter().chain(confirmed)),
+            });
+        }
+        let relied_on = self.fleet.set_of(cached);
+        if !relied_on.is_subset(&self.master_expects) || self.forecast.refusal.is_some() {
+            return None;
+        }
+        let mut words = id_words(cached, &self.fleet);
+        words.extend(["and".into(), "(".into()]);
+        words.extend(self.words(&relied_on)?);
+        words.push(")".into());
+        if !confirmed.is_empty() {
+            words.push("or".into());
+            words.extend(id_words(confirmed, &self.fleet));
+        }
+        Some(WireTarget::new(TargetKind::Compound, TargetBody::Words(words)))
+    }
+
+    /// The plain expression, as `salt` would send it, with our own terms as lists of ids.
+    pub fn broadcast(&self) -> WireTarget {
+        let (kind, terms) = (self.program.kind, &self.program.terms);
+        let body = match (kind, terms.first()) {
+            (TargetKind::Compound, _) | (_, None) => match self.words(&self.fleet.everyone()) {
+                Some(words) if words.iter().any(|word| word.contains(is_space)) => TargetBody::Words(words),
+                Some(words) => TargetBody::Text(words.join(" ")),
+                // A saved target of another type may have no compound form.
+                None => return WireTarget::list(&self.ids(&self.matching)),
+            },
+            (TargetKind::List, Some(list)) => {
+                TargetBody::Words(list.names().filter(|name| !name.is_empty()).map(str::to_owned).collect())
+            }
+            (_, Some(term)) => TargetBody::Text(term.pattern.clone()),
+        };
+        let delimiter = self.program.delimiter.clone();
+        WireTarget { kind, body, delimiter }
+    }
+
+    /// The call with which a minion says whether it matches. `None` for a target on ids alone.
+    pub fn question(&self) -> Option<Call> {
+        if !self.is_valid() || !self.needs_asking() {
+            return None;
+        }
+        if self.program.kind != TargetKind::Compound {
+            return question(&self.broadcast());
+        }
+        let words = self.words(&self.fleet.everyone())?;
+        question(&WireTarget::new(TargetKind::Compound, TargetBody::Words(words)))
+    }
+
+    /// False where one of our own terms knows nothing of the minion, which it cannot be asked.
+    pub fn askable(&self, minion: MinionIdx) -> bool {
+        let mut terms = self.program.terms.iter().zip(&self.outcomes);
+        !terms.any(|(term, outcome)| {
+            term.engine.is_ours() && outcome.hits.truth.verdict(minion) == Verdict::Unknown
+        })
+    }
+
+    /// Whether a minion may know better than we do.
+    fn needs_asking(&self) -> bool {
+        let mut terms = self.program.terms.iter().zip(&self.outcomes);
+        terms.any(|(term, outcome)| {
+            let hits = &outcome.hits;
+            let is_unsure = hits.truth.yes != hits.truth.maybe || hits.raises.yes != hits.raises.maybe;
+            term.engine.side().is_some() || term.engine == Engine::Resource || (is_unsure && !term.engine.is_ours())
+        })
+    }
+
+    /// The expansion in Salt's own words, right for the minions `among`.
+    fn words(&self, among: &MinionSet) -> Option<Vec<String>> {
+        let negations = self.program.negations();
+        let listing = |set: &MinionSet| id_words(&self.ids(&(set & among)), &self.fleet);
+        let mut words = Vec::new();
+        for word in &self.program.words {
+            let Token::Term(number) = word.token else {
+                words.push(word.text.clone());
+                continue;
+            };
+            let (term, truth) = (&self.program.terms[number], &self.outcomes[number].hits.truth);
+            match term.engine {
+                // Under `not`, name those who fail the term, so that the unknown stay out.
+                engine if engine.is_ours() && negations[number] => {
+                    words.extend(["(".into(), "not".into()]);
+                    words.extend(listing(&!&truth.maybe));
+                    words.push(")".into());
+                }
+                engine if engine.is_ours() || engine == Engine::Ids => words.extend(listing(&truth.yes)),
+                _ => words.push(term.word()?),
+            }
+        }
+        Some(words)
+    }
+}
+
+/// The call with which a minion says whether it matches a published target.
+pub fn question(target: &WireTarget) -> Option<Call> {
+    // As a keyword the target stays text, which a minion would otherwise read as YAML.
+    let call = |name: &str, text| Call::new(&format!("match.{name}"), []).with_keyword("tgt", text);
+    let plain = || call(target.kind.name(), target.value());
+    Some(match target.kind {
+        TargetKind::Grain | TargetKind::GrainPcre | TargetKind::Pillar if target.delimiter != COLON => {
+            plain().with_keyword("delimiter", target.delimiter.as_str().into())
+        }
+        // Salt has no such function. An escaped glob says yes only where the exact match would.
+        TargetKind::PillarExact => call("pillar", escape_glob(&target.to_string()).into()),
+        TargetKind::Nodegroup => return None,
+        _ => plain(),
+    })
+}
+
+impl Target {
+    /// A compound target for exactly these minions, in this order, whatever their ids hold.
+    pub fn for_ids(ids: &[MinionId], fleet: &Fleet) -> Self {
+        Self::compound(id_words(ids, fleet).join(" "))
+    }
+}
+
+/// One operand of a compound that selects exactly `ids`. No word of it holds a space.
+pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
+    let is_awkward = |id: &&str| id.contains(|char| char == ',' || is_space(char) || is_active(char));
+    let (awkward, plain): (Vec<_>, Vec<_>) = ids.iter().map(AsRef::as_ref).partition(is_awkward);
+    let mut parts = Vec::new();
+    if !plain.is_empty() {
+        let list = Term::new(Engine::List, plain.join(","));
+        parts.push(format!("L@{}", list.pattern));
+        // A minion named `a,b` would find itself in the list of `a` and `b`.
+        if !stowaways(&list, fleet).is_empty() {
+            parts.extend(["and", "not", "E@[^,]*,"].map(String::from));
+        }
+    }
+    // Short regexes stay within the limit on a pattern's length.
+    for ids in awkward.chunks(32) {
+        let choices: Vec<_> = ids.iter().map(|id| escape_regex(id)).collect();
+        parts.extend((!parts.is_empty()).then(|| "or".into()));
+        parts.push(format!(r"E@(?:{})\Z", choices.join("|")));
+    }
+    match parts.len() {
+        0 => ["(", "not", "*", ")"].map(String::from).into(),
+        1 => parts,
+        _ => [vec!["(".into()], parts, vec![")".into()]].concat(),
+    }
+}
