@@ -1,6 +1,6 @@
 //! What is known of a master: its settings, its keys and its cache of minion data.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -36,6 +36,11 @@ pub struct MasterInfo {
     /// `saltutil.find_job` needs no grant.
     pub restricted: bool,
     pub read_only: bool,
+    /// Salt joins the words of a compound with spaces on this route (salt-api, or a syndic), so no
+    /// word may hold one.
+    pub joins_words: bool,
+    /// Targets that minions manage and that have no key (3008), each with its type.
+    pub resources: BTreeMap<MinionId, String>,
 }
 
 /// A Salt release, such as 3007.16.

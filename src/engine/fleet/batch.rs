@@ -112,8 +112,13 @@ impl Builder {
                 pillarenv.is_some(),
             ),
         };
-        let failed = pillar.as_ref().is_ok_and(|map| map.get("_errors").is_some());
-        let mut sides = [self.hold(Side::Grains, grains), self.hold(Side::Pillar, pillar)];
+        let failed = pillar
+            .as_ref()
+            .is_ok_and(|map| map.get("_errors").is_some());
+        let mut sides = [
+            self.hold(Side::Grains, grains),
+            self.hold(Side::Pillar, pillar),
+        ];
         let pillar = &mut sides[Side::Pillar as usize];
         if failed {
             pillar.absence = Some(Absence::RenderFailed.into());
@@ -176,7 +181,10 @@ fn read<'a>(packed: &'a Packed, file: &str, id: &str) -> Reading<'a> {
         Ok(()) => ("does not hold a map".into(), Filing::Unseen),
         Err(_) if bytes.is_empty() => ("is empty".into(), Filing::Nothing),
         Err(Fault::Malformed) => ("is not valid msgpack".into(), Filing::Garbage),
-        Err(Fault::TooDeep) => (format!("is nested over {MAX_DEPTH} levels deep"), Filing::Unseen),
+        Err(Fault::TooDeep) => (
+            format!("is nested over {MAX_DEPTH} levels deep"),
+            Filing::Unseen,
+        ),
     };
     let file = file.replace("<id>", id);
     let report = format!("{file} in the master's cache {fault}");

@@ -112,7 +112,9 @@ impl Fleet {
         let rows: Vec<_> = (sparse.iter())
             .flat_map(|part| part.rows().map(|(row, _)| (&*part.batch, row)))
             .collect();
-        let merged = rows.chunks(BATCH_SIZE).map(|rows| self.adopt(Batch::gather(rows)));
+        let merged = rows
+            .chunks(BATCH_SIZE)
+            .map(|rows| self.adopt(Batch::gather(rows)));
         let parts = full.into_iter().cloned().chain(merged).collect();
         Some(Self::assemble(self.ids.clone(), parts))
     }
@@ -211,7 +213,10 @@ impl Fleet {
     pub fn ids_with_commas(&self) -> &MinionSet {
         self.ids_with_commas.get_or_init(|| {
             let mut set = self.nobody();
-            set.extend(self.minions().filter(|&minion| self.id(minion).contains(',')));
+            set.extend(
+                self.minions()
+                    .filter(|&minion| self.id(minion).contains(',')),
+            );
             set
         })
     }
@@ -272,7 +277,10 @@ impl Fleet {
             }
         }
         problems.dedup();
-        problems.iter().map(|it| super::text::line(it).into()).collect()
+        problems
+            .iter()
+            .map(|it| super::text::line(it).into())
+            .collect()
     }
 
     pub fn build(&self, minion: MinionIdx) -> Build {
@@ -330,7 +338,9 @@ impl std::fmt::Debug for Fleet {
 
 impl Part {
     fn rows(&self) -> impl Iterator<Item = (Row, MinionIdx)> {
-        (0..).zip(&self.owners).filter_map(|(row, owner)| Some((row, (*owner)?)))
+        (0..)
+            .zip(&self.owners)
+            .filter_map(|(row, owner)| Some((row, (*owner)?)))
     }
 }
 

@@ -222,7 +222,10 @@ mod tests {
     fn damage_is_found() {
         assert_eq!(Node(&[0x92, 1]).check(), Err(Fault::Malformed));
         assert_eq!(Node(&[0x90, 1]).check(), Err(Fault::Malformed));
-        assert_eq!(Node(&[0xdb, 255, 255, 255, 255]).check(), Err(Fault::Malformed));
+        assert_eq!(
+            Node(&[0xdb, 255, 255, 255, 255]).check(),
+            Err(Fault::Malformed)
+        );
         assert_eq!(Node(&[0x91; 100_000]).check(), Err(Fault::TooDeep));
     }
 }

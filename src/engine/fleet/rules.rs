@@ -15,7 +15,12 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub const ALL: [Self; 4] = [Self::KeyPatterns, Self::ResourceTerms, Self::NewRegex, Self::OmitsUncached];
+    pub const ALL: [Self; 4] = [
+        Self::KeyPatterns,
+        Self::ResourceTerms,
+        Self::NewRegex,
+        Self::OmitsUncached,
+    ];
 
     /// `None` for a release between those whose behaviour is known.
     pub fn holds_in(self, release: Release) -> Option<bool> {

@@ -48,7 +48,9 @@ impl Address {
             (Self::One(_, text), _) => Some(grain.as_str()?.contains(text)),
             (Self::Network(network), Shape::List) => {
                 let mut answers = grain.children().map(|member| within(member, network));
-                answers.find(|answer| *answer != Some(false)).unwrap_or(Some(false))
+                answers
+                    .find(|answer| *answer != Some(false))
+                    .unwrap_or(Some(false))
             }
             (Self::Network(network), _) => within(grain, network),
         }

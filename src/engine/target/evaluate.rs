@@ -70,7 +70,8 @@ impl<'a> Evaluator<'a> {
             truth = truth.and(&term.hits.raises.not());
         }
         if program.is_for_resources() {
-            truth = truth.and(&followers(self.fleet, self.master.release, Rule::ResourceTerms).not());
+            truth =
+                truth.and(&followers(self.fleet, self.master.release, Rule::ResourceTerms).not());
         }
         Some(Evaluation { truth, terms })
     }
@@ -105,5 +106,8 @@ pub fn followers(fleet: &Fleet, master: Option<Release>, rule: Rule) -> Truth {
         Some(false) => (lacking | &unsaid, following.clone()),
         None => (lacking.clone(), following.clone()),
     };
-    Truth { yes, maybe: !&lacking }
+    Truth {
+        yes,
+        maybe: !&lacking,
+    }
 }

@@ -35,13 +35,22 @@ pub struct Difference {
 
 impl Preview {
     pub fn why(&self, minion: MinionIdx) -> Explanation {
-        let terms = self.program.terms.iter().zip(&self.outcomes).map(|(term, outcome)| TermReason {
-            text: crate::engine::text::line(&term.label()).into(),
-            verdict: outcome.hits.truth.verdict(minion),
-            detail: String::new(),
-            hint: None,
-        });
-        Explanation { verdict: self.verdict(minion), terms: terms.collect(), forecast: None }
+        let terms = self
+            .program
+            .terms
+            .iter()
+            .zip(&self.outcomes)
+            .map(|(term, outcome)| TermReason {
+                text: crate::engine::text::line(&term.label()).into(),
+                verdict: outcome.hits.truth.verdict(minion),
+                detail: String::new(),
+                hint: None,
+            });
+        Explanation {
+            verdict: self.verdict(minion),
+            terms: terms.collect(),
+            forecast: None,
+        }
     }
 
     pub fn why_unmasked(&self, minion: MinionIdx) -> Explanation {

@@ -19,8 +19,18 @@ pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
 pub const CHANGED: &str = "changed";
 pub const STATUSES: [&str; 12] = [
-    "ok", "failed", CHANGED, "unreachable", "lost", "pending", "running", "not_matching", "unknown",
-    "no_key", "skipped", "stopped",
+    "ok",
+    "failed",
+    CHANGED,
+    "unreachable",
+    "lost",
+    "pending",
+    "running",
+    "not_matching",
+    "unknown",
+    "no_key",
+    "skipped",
+    "stopped",
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -99,7 +109,10 @@ impl Facts {
             }
             (_, Some(job)) => {
                 match_returns(term, job, fleet, &mut hits);
-                let returned = job.minions.iter().filter(|(_, facts)| facts.value.is_some());
+                let returned = job
+                    .minions
+                    .iter()
+                    .filter(|(_, facts)| facts.value.is_some());
                 fleet.set_of(returned.map(|(id, _)| id))
             }
             (_, None) => fleet.nobody(),
@@ -121,7 +134,10 @@ fn match_returns(term: &Term, job: &JobFacts, fleet: &Fleet, hits: &mut Hits) {
     let lookup = Lookup::new(&term.pattern, COLON, Compare::Glob, &assumptions);
     for (id, facts) in &job.minions {
         if let (Some(value), Some(minion)) = (&facts.value, fleet.find(id)) {
-            hits.record(minion, lookup.matches(Node::new(&return_as_data(term, value))));
+            hits.record(
+                minion,
+                lookup.matches(Node::new(&return_as_data(term, value))),
+            );
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Whom the master waits for. Its rules are not the minions', and they change between releases.
 
+use super::TargetKind;
 use super::evaluate::Evaluator;
 use super::program::Program;
 use super::term::{COLON, Engine, Term};
 use super::tree::{Tree, Truth};
-use super::TargetKind;
 use crate::engine::MinionId;
 use crate::engine::fleet::{Filing, Fleet, Rule, Side};
 use crate::engine::master::Release;
@@ -41,7 +41,9 @@ impl Habits {
     /// All that a master of this release may have. With no release, that is every combination.
     fn possible(release: Option<Release>) -> impl Iterator<Item = Self> {
         let allows = move |rule: Rule, holds| {
-            release.and_then(|release| rule.holds_in(release)).is_none_or(|known| known == holds)
+            release
+                .and_then(|release| rule.holds_in(release))
+                .is_none_or(|known| known == holds)
         };
         let all = (0..8).map(|bits| Self {
             expects_uncached: bits & 1 != 0,
@@ -72,15 +74,22 @@ impl Evaluator<'_> {
         let forecasts: Vec<_> = forecasts.collect::<Option<_>>()?;
         forecasts.into_iter().reduce(|one, other| Forecast {
             truth: one.truth.either(&other.truth),
-            terms: (one.terms.iter().zip(&other.terms)).map(|(a, b)| a.either(b)).collect(),
-            strangers: (one.strangers.into_iter()).filter(|id| other.strangers.contains(id)).collect(),
+            terms: (one.terms.iter().zip(&other.terms))
+                .map(|(a, b)| a.either(b))
+                .collect(),
+            strangers: (one.strangers.into_iter())
+                .filter(|id| other.strangers.contains(id))
+                .collect(),
             refusal: one.refusal.or(other.refusal),
         })
     }
 
     fn forecast_with(&mut self, program: &Program, habits: Habits) -> Option<Forecast> {
         let nobody = self.fleet.nobody();
-        let mut forecast = Forecast { truth: Truth::certain(nobody.clone()), ..Forecast::default() };
+        let mut forecast = Forecast {
+            truth: Truth::certain(nobody.clone()),
+            ..Forecast::default()
+        };
         for (term, negated) in program.terms.iter().zip(program.negations()) {
             let (truth, refusal) = self.expected(term, program, habits)?;
             // Our own terms reach the master as lists, in which the unknown count against.
@@ -91,7 +100,9 @@ impl Evaluator<'_> {
             forecast.refusal = forecast.refusal.or(refusal);
         }
         let is_compound = program.kind == TargetKind::Compound;
-        if self.master.minion_data_cache_off && (is_compound || program.has(|it| it.side().is_some())) {
+        if self.master.minion_data_cache_off
+            && (is_compound || program.has(|it| it.side().is_some()))
+        {
             let expects_all = !(is_compound && habits.from_3008);
             forecast.refusal = (!expects_all).then_some(Refusal::CacheOff);
             forecast.truth = Truth::certain(if expects_all { !&nobody } else { nobody });
@@ -104,12 +115,25 @@ impl Evaluator<'_> {
         Some(forecast)
     }
 
-    fn expected(&mut self, term: &Term, program: &Program, habits: Habits) -> Option<(Truth, Option<Refusal>)> {
+    fn expected(
+        &mut self,
+        term: &Term,
+        program: &Program,
+        habits: Habits,
+    ) -> Option<(Truth, Option<Refusal>)> {
         let fleet = self.fleet;
-        let everyone_if = |holds| Truth::certain(if holds { fleet.everyone() } else { fleet.nobody() });
+        let everyone_if = |holds| {
+            Truth::certain(if holds {
+                fleet.everyone()
+            } else {
+                fleet.nobody()
+            })
+        };
         let (mut truth, mut refusal) = (everyone_if(false), None);
         for part in as_the_master_reads(term, program, habits) {
-            let hits = self.find(&part)?.resolve(&|rule| everyone_if(habits.follows(rule)));
+            let hits = self
+                .find(&part)?
+                .resolve(&|rule| everyone_if(habits.follows(rule)));
             truth = truth.or(&hits.truth);
             if !hits.raises.yes.is_empty() {
                 refusal = Some(match term.engine {
@@ -119,10 +143,18 @@ impl Evaluator<'_> {
             }
         }
         let is_unusable = |name: &str| name.is_empty() || name.contains(['/', '\\']);
-        if habits.from_3008 && term.names().any(|name| is_unusable(name) && (term.engine == Engine::Ids || !name.is_empty())) {
+        if habits.from_3008
+            && term
+                .names()
+                .any(|name| is_unusable(name) && (term.engine == Engine::Ids || !name.is_empty()))
+        {
             refusal = Some(Refusal::UnusableName);
         }
-        let Some(side) = term.engine.side().filter(|_| term.engine != Engine::Address || term.can_match()) else {
+        let Some(side) = term
+            .engine
+            .side()
+            .filter(|_| term.engine != Engine::Address || term.can_match())
+        else {
             return Some((truth, refusal));
         };
         if !fleet.filed(side, Filing::Garbage).is_empty() {
@@ -132,14 +164,22 @@ impl Evaluator<'_> {
         let unlisted = Truth::certain(fleet.filed(Side::Grains, Filing::Nothing).clone());
         let filed = truth.and(&Truth::certain(fleet.filed(side, Filing::Data).clone()));
         let by_default = everyone_if(habits.expects_uncached || term.engine == Engine::Address);
-        let truth = unlisted.choose(&by_default, &filed.unknown_for(fleet.filed(side, Filing::Unseen)));
+        let truth = unlisted.choose(
+            &by_default,
+            &filed.unknown_for(fleet.filed(side, Filing::Unseen)),
+        );
         Some((truth, refusal))
     }
 }
 
 /// Terms that together select what the master does for `term`.
 fn as_the_master_reads(term: &Term, program: &Program, habits: Habits) -> Vec<Term> {
-    let globs = |pattern: &str| pattern.split(',').map(|it| Term::new(Engine::Glob, it)).collect();
+    let globs = |pattern: &str| {
+        pattern
+            .split(',')
+            .map(|it| Term::new(Engine::Glob, it))
+            .collect()
+    };
     match (term.engine, program.ignored_delimiter()) {
         (Engine::Glob | Engine::Manager, _) if habits.from_3008 => globs(&term.pattern),
         (Engine::Resource, _) if habits.from_3008 => vec![Term::ids(resource_name(term))],

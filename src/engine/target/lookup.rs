@@ -53,7 +53,12 @@ enum Comparer {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(text: &'a str, delimiter: &str, compare: Compare, assumptions: &'a Assumptions) -> Self {
+    pub fn new(
+        text: &'a str,
+        delimiter: &str,
+        compare: Compare,
+        assumptions: &'a Assumptions,
+    ) -> Self {
         let first = Step::at(text, 0, delimiter);
         let steps = std::iter::successors(first, |step| Step::at(text, step.next, delimiter));
         Self {
@@ -87,7 +92,11 @@ impl<'a> Lookup<'a> {
 
     pub fn matches(&self, data: Node) -> Answer {
         let is_patient = self.exhausted.get() < MAX_EXHAUSTED;
-        self.visits.set(if is_patient { MAX_VISITS } else { MAX_RECURSION });
+        self.visits.set(if is_patient {
+            MAX_VISITS
+        } else {
+            MAX_RECURSION
+        });
         let found = self.search(data, 0, self.steps.iter(), 0);
         if self.visits.get() == 0 {
             self.exhausted.update(|count| count + 1);
@@ -106,7 +115,13 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    fn search<'s>(&'s self, data: Node, start: usize, steps: impl Iterator<Item = &'s Step<'a>>, depth: usize) -> bool {
+    fn search<'s>(
+        &'s self,
+        data: Node,
+        start: usize,
+        steps: impl Iterator<Item = &'s Step<'a>>,
+        depth: usize,
+    ) -> bool {
         let mut node = data;
         for (count, step) in steps.enumerate() {
             if count == 0 && step.name == "*" {
@@ -187,7 +202,9 @@ impl<'a> Lookup<'a> {
         }
         match self.suffix(at).comparer.get_or_init(|| self.comparer(at)) {
             Comparer::Glob(glob) => glob.matches(&lowered),
-            Comparer::Regex(Ok(regex)) if self.assumptions.accepts(regex.validity) => regex.matches(&lowered),
+            Comparer::Regex(Ok(regex)) if self.assumptions.accepts(regex.validity) => {
+                regex.matches(&lowered)
+            }
             Comparer::Regex(Ok(_)) => Ok(false),
             Comparer::Regex(Err(Refusal::Exotic(doubt))) => Err(doubt),
             Comparer::Regex(Err(Refusal::Invalid(fault))) => {
@@ -208,7 +225,9 @@ impl<'a> Lookup<'a> {
 
     /// Inside a map Salt cuts at colons, whichever delimiter was chosen.
     fn colon_steps(&self, at: usize) -> impl Iterator<Item = &Step<'a>> {
-        std::iter::successors(self.suffix(at).step.as_ref(), |step| self.suffix(step.next).step.as_ref())
+        std::iter::successors(self.suffix(at).step.as_ref(), |step| {
+            self.suffix(step.next).step.as_ref()
+        })
     }
 
     fn suffix(&self, at: usize) -> &Suffix<'a> {
@@ -223,7 +242,9 @@ impl<'a> Lookup<'a> {
 
 impl<'a> Step<'a> {
     fn at(text: &'a str, start: usize, delimiter: &str) -> Option<Self> {
-        let (name, rest) = text[start..].split_once(delimiter).filter(|_| !delimiter.is_empty())?;
+        let (name, rest) = text[start..]
+            .split_once(delimiter)
+            .filter(|_| !delimiter.is_empty())?;
         Some(Self {
             name,
             next: text.len() - rest.len(),
@@ -234,25 +255,32 @@ impl<'a> Step<'a> {
 
     fn enter<'data>(&self, node: Node<'data>) -> Option<Node<'data>> {
         let under = |map: Node<'data>, wanted: &dyn Fn(Node) -> bool| {
-            map.entries().find(|(key, _)| wanted(*key)).map(|(_, value)| value)
+            map.entries()
+                .find(|(key, _)| wanted(*key))
+                .map(|(_, value)| value)
         };
         match (node.shape(), self.index) {
-            (Shape::Map, _) => node.get(self.name).or_else(|| under(node, &|key| self.is_alias(key))),
+            (Shape::Map, _) => node
+                .get(self.name)
+                .or_else(|| under(node, &|key| self.is_alias(key))),
             (Shape::List, None) => node.children().find_map(|member| member.get(self.name)),
             (Shape::List, Some(index)) => {
                 let is_index = |key: Node| is_same_key(key, &Value::Int(index));
-                node.children().find_map(|member| under(member, &is_index)).or_else(|| {
-                    let from_end = || index + node.children().count() as i128;
-                    let index = if index < 0 { from_end() } else { index };
-                    node.children().nth(index.try_into().ok()?)
-                })
+                node.children()
+                    .find_map(|member| under(member, &is_index))
+                    .or_else(|| {
+                        let from_end = || index + node.children().count() as i128;
+                        let index = if index < 0 { from_end() } else { index };
+                        node.children().nth(index.try_into().ok()?)
+                    })
             }
             _ => None,
         }
     }
 
     fn is_alias(&self, key: Node) -> bool {
-        let read = || Some(args::value(self.name)).filter(|value| value.as_str() != Some(self.name));
+        let read =
+            || Some(args::value(self.name)).filter(|value| value.as_str() != Some(self.name));
         (self.alias.get_or_init(read).as_ref()).is_some_and(|alias| is_same_key(key, alias))
     }
 }

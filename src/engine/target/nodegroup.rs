@@ -35,7 +35,9 @@ pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
         fault: None,
     };
     // The words are joined and split again on their way, so an item may become several.
-    let items = expander.group(name).unwrap_or_else(|fault| expander.note(fault));
+    let items = expander
+        .group(name)
+        .unwrap_or_else(|fault| expander.note(fault));
     let words = items.iter().flat_map(|item| words::split(item));
     Expansion {
         words: words.map(|(_, word)| word.to_owned()).collect(),
@@ -47,7 +49,9 @@ pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
 pub fn items(definition: &Value) -> Option<Vec<String>> {
     Some(match definition {
         Value::Str(text) => words::split(text).map(|(_, word)| word.into()).collect(),
-        _ => (definition.as_list()?.iter()).map(|item| item.python_str().into()).collect(),
+        _ => (definition.as_list()?.iter())
+            .map(|item| item.python_str().into())
+            .collect(),
     })
 }
 

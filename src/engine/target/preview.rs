@@ -1,6 +1,6 @@
 //! Whom a target selects, before anything is published.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::evaluate::{Evaluator, Outcome, TermCache};
@@ -9,11 +9,13 @@ use super::lint::{self, Diagnostic, Severity};
 use super::program::{self, Program};
 use super::scan::Cancel;
 use super::tree::{Tree, Truth};
+use super::wire::Route;
 use super::words::Span;
 use super::{JobFacts, Scope, Target, Verdict};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
-use crate::engine::master::Release;
+use crate::engine::master::{MasterInfo, Release};
+use crate::engine::text::{counted, some_of};
 
 /// Every minion is in exactly one of the first three sets. An invalid target matches nobody.
 #[derive(Clone, Debug, Default)]
@@ -23,13 +25,15 @@ pub struct Preview {
     pub not_matching: MinionSet,
     /// Whom the master is sure to wait for. See [`Self::master_may_expect`] for the doubtful.
     pub master_expects: MinionSet,
-    pub target: Target,
     /// The target as a compound, with nodegroups and saved targets written out.
     pub expanded: String,
     /// Errors first.
     pub diagnostics: Vec<Diagnostic>,
+    /// What no preview can see on this master, whatever the target.
+    pub caveats: Vec<String>,
     /// One for each typed term, even while the whole is invalid.
     pub terms: Vec<TermCount>,
+    pub(super) target: Target,
     pub(super) fleet: Arc<Fleet>,
     pub(super) program: Program,
     pub(super) outcomes: Vec<Outcome>,
@@ -37,7 +41,7 @@ pub struct Preview {
     pub(super) jobs: Vec<Option<Arc<JobFacts>>>,
     pub(super) forecast: Forecast,
     pub(super) release: Option<Release>,
-    pub(super) has_syndics: bool,
+    pub(super) route: Route,
 }
 
 /// Whom one term selects by itself. A nodegroup or a saved target counts as one term.
@@ -62,21 +66,34 @@ pub struct Previewer {
 impl Previewer {
     /// `None` if `cancel` said so before the end.
     pub fn preview(&mut self, target: &Target, scope: &Scope, cancel: Cancel) -> Option<Preview> {
-        let Scope { fleet, master, facts } = *scope;
+        let Scope {
+            fleet,
+            master,
+            facts,
+        } = *scope;
         let program = Program::new(target, master.nodegroups.as_ref(), &facts.saved);
         let mut evaluator = Evaluator::new(scope, &mut self.cache, cancel);
         let evaluation = evaluator.evaluate(&program)?;
-        let words: Vec<_> = program.words.iter().map(|word| word.text.as_str()).collect();
+        let words: Vec<_> = program
+            .words
+            .iter()
+            .map(|word| word.text.as_str())
+            .collect();
         let mut preview = Preview {
             target: target.clone(),
             expanded: words.join(" "),
             terms: count_terms(&program, &evaluation.terms, fleet),
             fleet: fleet.clone(),
             outcomes: evaluation.terms,
-            jobs: program.terms.iter().map(|term| facts.job_of(term).cloned()).collect(),
+            jobs: program
+                .terms
+                .iter()
+                .map(|term| facts.job_of(term).cloned())
+                .collect(),
             forecast: evaluator.forecast(&program)?,
             release: master.release,
-            has_syndics: master.syndic_wait.is_some(),
+            route: Route::to(master),
+            caveats: caveats(master),
             program,
             ..Preview::default()
         };
@@ -92,10 +109,29 @@ impl Previewer {
     }
 }
 
+fn caveats(master: &MasterInfo) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if master.syndic_wait.is_some() {
+        caveats.push(
+            "minions behind a syndic are listed only once a job has shown them, and without their grains; --broadcast reaches them all".into(),
+        );
+    }
+    if !master.resources.is_empty() {
+        let count = counted(master.resources.len(), "resource");
+        let kinds = some_of(master.resources.values().collect::<BTreeSet<_>>(), 3);
+        caveats.push(format!(
+            "the preview and the run leave out {count} ({kinds}); --broadcast reaches resources"
+        ));
+    }
+    caveats
+}
+
 fn count_terms(program: &Program, outcomes: &[Outcome], fleet: &Fleet) -> Vec<TermCount> {
     let counts = program.typed_words().filter_map(|words| {
         let truth = |number: usize| outcomes[number].hits.truth.clone();
-        let truth = program::parse(words).ok()?.evaluate(&truth, &fleet.nobody());
+        let truth = program::parse(words)
+            .ok()?
+            .evaluate(&truth, &fleet.nobody());
         Some(TermCount {
             span: words[0].span.clone(),
             matching: truth.yes.len(),
@@ -114,7 +150,15 @@ impl Preview {
     }
 
     pub fn is_valid(&self) -> bool {
-        self.program.tree.is_ok() && !self.diagnostics.iter().any(|it| it.severity == Severity::Error)
+        self.program.tree.is_ok()
+            && !self
+                .diagnostics
+                .iter()
+                .any(|it| it.severity == Severity::Error)
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
     }
 
     pub fn fleet(&self) -> &Arc<Fleet> {
@@ -122,7 +166,9 @@ impl Preview {
     }
 
     pub fn ids(&self, set: &MinionSet) -> Vec<MinionId> {
-        set.iter().map(|minion| self.fleet.id(minion).clone()).collect()
+        set.iter()
+            .map(|minion| self.fleet.id(minion).clone())
+            .collect()
     }
 
     pub fn verdict(&self, minion: MinionIdx) -> Verdict {
@@ -154,7 +200,10 @@ impl Preview {
         };
         let mut seen = HashSet::new();
         let minions = list.names().filter_map(|name| self.fleet.find(name));
-        minions.filter(|&minion| seen.insert(minion)).map(|it| self.fleet.id(it).clone()).collect()
+        minions
+            .filter(|&minion| seen.insert(minion))
+            .map(|it| self.fleet.id(it).clone())
+            .collect()
     }
 
     /// Whether the outcome rests on cached grains or pillar.
@@ -172,7 +221,11 @@ impl Preview {
 
     /// The expansion with the parentheses that Salt implies, where that adds any.
     pub fn grouping(&self) -> Option<String> {
-        let words: Vec<_> = self.program.term_words().map(|(_, word)| &word.text).collect();
+        let words: Vec<_> = self
+            .program
+            .term_words()
+            .map(|(_, word)| &word.text)
+            .collect();
         let tree = self.program.tree.as_ref().ok()?;
         let is_implied = !self.program.implied_groups().is_empty();
         is_implied.then(|| tree.grouped(&|number| words[number].clone()))

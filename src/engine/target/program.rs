@@ -49,16 +49,24 @@ pub enum Problem {
     PatternTooLong,
     EmptyDelimiter,
     NodegroupsUnreadable,
-    Nodegroup { name: String, fault: nodegroup::Fault },
+    Nodegroup {
+        name: String,
+        fault: nodegroup::Fault,
+    },
     /// A list item of several words hid an `N@`, which minions would get as it is.
-    HiddenNodegroup { name: String },
+    HiddenNodegroup {
+        name: String,
+    },
     UnknownSaved(String),
     CyclicSaved(String),
 }
 
 impl Problem {
     fn is_limit(&self) -> bool {
-        matches!(self, Self::TooLong | Self::TooManyWords | Self::PatternTooLong)
+        matches!(
+            self,
+            Self::TooLong | Self::TooManyWords | Self::PatternTooLong
+        )
     }
 }
 
@@ -69,7 +77,11 @@ impl Default for Program {
 }
 
 impl Program {
-    pub fn new(target: &Target, nodegroups: Option<&Nodegroups>, saved: &BTreeMap<String, Target>) -> Self {
+    pub fn new(
+        target: &Target,
+        nodegroups: Option<&Nodegroups>,
+        saved: &BTreeMap<String, Target>,
+    ) -> Self {
         let mut builder = Builder::new(nodegroups, saved);
         let whole = 0..target.text.len();
         if target.text.len() > MAX_LENGTH {
@@ -99,7 +111,9 @@ impl Program {
                 }
                 None
             }
-            (TargetKind::List, TargetBody::Words(ids)) => Some(Term::ids(ids.iter().map(String::as_str))),
+            (TargetKind::List, TargetBody::Words(ids)) => {
+                Some(Term::ids(ids.iter().map(String::as_str)))
+            }
             (TargetKind::List, TargetBody::Text(text)) => Some(Term::new(Engine::List, text)),
             (kind, TargetBody::Text(text)) => Some(Term::of_kind(kind, text, &target.delimiter)),
             (_, TargetBody::Words(_)) => None,
@@ -134,7 +148,11 @@ impl Program {
 
     /// Names that a list asks for but that have no accepted key.
     pub fn missing(&self, fleet: &Fleet) -> Vec<MinionId> {
-        let wanted = self.terms.iter().zip(self.negations()).filter(|(_, negated)| !negated);
+        let wanted = self
+            .terms
+            .iter()
+            .zip(self.negations())
+            .filter(|(_, negated)| !negated);
         let mut seen = HashSet::new();
         (wanted.flat_map(|(term, _)| term.names()))
             .filter(|name| !name.is_empty() && fleet.find(name).is_none() && seen.insert(*name))
@@ -153,7 +171,11 @@ impl Program {
         }
         let mut groups = Vec::new();
         let mut levels = vec![Level::default()];
-        let tokens = self.words.iter().map(|word| word.token).chain([Token::Operator(Close)]);
+        let tokens = self
+            .words
+            .iter()
+            .map(|word| word.token)
+            .chain([Token::Operator(Close)]);
         for (at, token) in tokens.enumerate() {
             let (Token::Operator(operator), Some(level)) = (token, levels.last_mut()) else {
                 continue;
@@ -166,7 +188,10 @@ impl Program {
                 And => level.has_and = true,
                 Not => level.has_and |= at > level.start,
                 Or => (level.start, level.has_and) = (at + 1, false),
-                Open => levels.push(Level { start: at + 1, ..Level::default() }),
+                Open => levels.push(Level {
+                    start: at + 1,
+                    ..Level::default()
+                }),
                 Close => drop(levels.pop()),
             }
         }
@@ -174,7 +199,8 @@ impl Program {
     }
 
     pub fn is_past_limits(&self) -> bool {
-        matches!(self.tree, Err((Fault::TooDeep, _))) || self.problems.iter().any(|(_, it)| it.is_limit())
+        matches!(self.tree, Err((Fault::TooDeep, _)))
+            || self.problems.iter().any(|(_, it)| it.is_limit())
     }
 
     pub fn has(&self, wanted: impl Fn(Engine) -> bool) -> bool {
@@ -275,7 +301,10 @@ impl<'a> Builder<'a> {
             _ if self.length > MAX_LENGTH => Problem::TooLong,
             Engine::Nodegroup => return self.add_nodegroup(term.pattern, span, origin),
             Engine::Saved => return self.add_saved(term.pattern, span),
-            engine if term.pattern.len() <= MAX_PATTERN || matches!(engine, Engine::List | Engine::Ids) => {
+            engine
+                if term.pattern.len() <= MAX_PATTERN
+                    || matches!(engine, Engine::List | Engine::Ids) =>
+            {
                 self.push(Token::Term(self.terms.len()), text, span, origin);
                 return self.terms.push(term);
             }
@@ -286,26 +315,42 @@ impl<'a> Builder<'a> {
 
     fn add_nodegroup(&mut self, name: String, span: &Span, origin: Origin) {
         let Some(groups) = self.nodegroups else {
-            return self.problems.push((span.clone(), Problem::NodegroupsUnreadable));
+            return self
+                .problems
+                .push((span.clone(), Problem::NodegroupsUnreadable));
         };
-        let origin = if origin == Origin::Saved { origin } else { Origin::Nodegroup };
+        let origin = if origin == Origin::Saved {
+            origin
+        } else {
+            Origin::Nodegroup
+        };
         let expansion = nodegroup::expand(&name, groups);
-        let mut problem = (expansion.fault).map(|fault| Problem::Nodegroup { name: name.clone(), fault });
+        let mut problem = (expansion.fault).map(|fault| Problem::Nodegroup {
+            name: name.clone(),
+            fault,
+        });
         for word in expansion.words {
             match nodegroup::reference(&word) {
-                Some(_) => drop(problem.get_or_insert(Problem::HiddenNodegroup { name: name.clone() })),
+                Some(_) => {
+                    drop(problem.get_or_insert(Problem::HiddenNodegroup { name: name.clone() }))
+                }
                 None => self.add_word(&word, Term::salt, span, origin),
             }
         }
-        self.problems.extend(problem.map(|problem| (span.clone(), problem)));
+        self.problems
+            .extend(problem.map(|problem| (span.clone(), problem)));
     }
 
     fn add_saved(&mut self, name: String, span: &Span) {
         let Some((name, target)) = self.saved.get_key_value(&name) else {
-            return self.problems.push((span.clone(), Problem::UnknownSaved(name)));
+            return self
+                .problems
+                .push((span.clone(), Problem::UnknownSaved(name)));
         };
         if self.open_saved.contains(&name.as_str()) || self.open_saved.len() > MAX_NESTING {
-            return self.problems.push((span.clone(), Problem::CyclicSaved(name.clone())));
+            return self
+                .problems
+                .push((span.clone(), Problem::CyclicSaved(name.clone())));
         }
         self.open_saved.push(name);
         self.add_typed("(", span, Origin::Saved);
@@ -322,6 +367,11 @@ impl<'a> Builder<'a> {
 
     fn push(&mut self, token: Token, text: String, span: &Span, origin: Origin) {
         let span = span.clone();
-        self.words.push(Word { token, text, span, origin });
+        self.words.push(Word {
+            token,
+            text,
+            span,
+            origin,
+        });
     }
 }

@@ -22,7 +22,11 @@ pub struct Judgement {
 /// Unlike a preview, this refuses nothing that Salt takes, and minions drop an unexpanded `N@`.
 pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> Judgement {
     let (facts, mut cache) = (Facts::default(), TermCache::default());
-    let scope = Scope { fleet, master, facts: &facts };
+    let scope = Scope {
+        fleet,
+        master,
+        facts: &facts,
+    };
     let mut evaluator = Evaluator::new(&scope, &mut cache, &|| false);
     let on_minions = Program::published(target, None);
     let on_master = Program::published(target, master.nodegroups.as_ref());

@@ -117,17 +117,27 @@ pub fn scan(term: &Term, fleet: &Fleet, cancel: Cancel) -> Option<Found> {
 
 /// Scans once, and again without each rule that the scan turned out to depend on.
 fn explore(term: &Term, fleet: &Fleet, cancel: Cancel, assumptions: Assumptions) -> Option<Found> {
-    let scanner = Scanner { fleet, cancel, assumptions: &assumptions };
+    let scanner = Scanner {
+        fleet,
+        cancel,
+        assumptions: &assumptions,
+    };
     let mut found = Found::Same(scanner.run(term)?);
     let asked = |rule: &Rule| assumptions.asked[*rule as usize].get();
     let rules: Vec<_> = Rule::ALL.into_iter().filter(asked).collect();
     for (at, &rule) in rules.iter().enumerate() {
-        let mut other = Assumptions { fixed: assumptions.fixed, ..Assumptions::default() };
+        let mut other = Assumptions {
+            fixed: assumptions.fixed,
+            ..Assumptions::default()
+        };
         other.fixed[rule as usize] = Some(false);
         for &outer in &rules[at + 1..] {
             other.fixed[outer as usize] = Some(true);
         }
-        found = Found::ByRule(rule, Box::new([explore(term, fleet, cancel, other)?, found]));
+        found = Found::ByRule(
+            rule,
+            Box::new([explore(term, fleet, cancel, other)?, found]),
+        );
     }
     Some(found)
 }
@@ -145,7 +155,10 @@ impl Scanner<'_> {
             Engine::Glob => self.glob(&term.pattern),
             Engine::Regex => self.regex(&term.pattern),
             Engine::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),
-            Engine::List => Some(Hits::of(&fleet.set_of(term.names()) | &stowaways(term, fleet), fleet)),
+            Engine::List => Some(Hits::of(
+                &fleet.set_of(term.names()) | &stowaways(term, fleet),
+                fleet,
+            )),
             Engine::Data(side, compare) => {
                 let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, self.assumptions);
                 self.lookup(side, &lookup)
@@ -165,7 +178,10 @@ impl Scanner<'_> {
 
     fn raising(&self) -> Hits {
         let raises = Truth::certain(self.fleet.everyone());
-        Hits { raises, ..Hits::none(self.fleet) }
+        Hits {
+            raises,
+            ..Hits::none(self.fleet)
+        }
     }
 
     fn glob(&self, pattern: &str) -> Option<Hits> {
@@ -185,9 +201,14 @@ impl Scanner<'_> {
 
     fn regex(&self, pattern: &str) -> Option<Hits> {
         match Regex::new(pattern) {
-            Ok(regex) if self.assumptions.accepts(regex.validity) => self.each_id(|id| regex.matches(id)),
+            Ok(regex) if self.assumptions.accepts(regex.validity) => {
+                self.each_id(|id| regex.matches(id))
+            }
             Ok(_) => Some(self.raising()),
-            Err(Refusal::Invalid(fault)) => Some(Hits { invalid: Some(fault), ..self.raising() }),
+            Err(Refusal::Invalid(fault)) => Some(Hits {
+                invalid: Some(fault),
+                ..self.raising()
+            }),
             Err(Refusal::Exotic(doubt)) => {
                 // It may be invalid too, and so spoil the other terms.
                 let mut hits = self.each_id(|_| Err(doubt))?;
@@ -212,11 +233,19 @@ impl Scanner<'_> {
     fn lookup(&self, side: Side, lookup: &Lookup) -> Option<Hits> {
         let mut hits = Hits::none(self.fleet);
         let mut scratch = Vec::new();
-        for column in self.fleet.columns(side).filter(|column| lookup.reads(column.key)) {
+        for column in self
+            .fleet
+            .columns(side)
+            .filter(|column| lookup.reads(column.key))
+        {
             let may_be_shadowed = lookup.may_be_shadowed(column.key);
-            let alone = |value| lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()));
+            let alone =
+                |value| lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()));
             for (minion, mut answer) in self.answers(&column, alone)? {
-                if may_be_shadowed && answer != Ok(false) && let Ok(whole) = self.fleet.packed(minion, side) {
+                if may_be_shadowed
+                    && answer != Ok(false)
+                    && let Ok(whole) = self.fleet.packed(minion, side)
+                {
                     answer = lookup.matches(Node::new(&whole));
                 }
                 hits.record(minion, answer);
@@ -239,7 +268,10 @@ impl Scanner<'_> {
             }
         }
         let raises = Truth::certain(raises);
-        Some(Hits { raises, ..Hits::of(yes, self.fleet) })
+        Some(Hits {
+            raises,
+            ..Hits::of(yes, self.fleet)
+        })
     }
 
     fn answers<'c, T: Copy, F: FnMut(Node<'c>) -> T>(
@@ -251,7 +283,11 @@ impl Scanner<'_> {
             return None;
         }
         let answers: Vec<_> = column.values().map(test).collect();
-        Some(column.cells().map(move |(minion, code)| (minion, answers[code])))
+        Some(
+            column
+                .cells()
+                .map(move |(minion, code)| (minion, answers[code])),
+        )
     }
 }
 

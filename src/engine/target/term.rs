@@ -46,10 +46,26 @@ pub enum Compare {
 
 /// What stands before the `@`, and what that tests.
 pub const PREFIXES: [(&str, Engine, &str); 15] = [
-    ("G", Engine::Data(Side::Grains, Compare::Glob), "a grain, by glob"),
-    ("P", Engine::Data(Side::Grains, Compare::Regex), "a grain, by regex"),
-    ("I", Engine::Data(Side::Pillar, Compare::Glob), "pillar, by glob"),
-    ("J", Engine::Data(Side::Pillar, Compare::Regex), "pillar, by regex"),
+    (
+        "G",
+        Engine::Data(Side::Grains, Compare::Glob),
+        "a grain, by glob",
+    ),
+    (
+        "P",
+        Engine::Data(Side::Grains, Compare::Regex),
+        "a grain, by regex",
+    ),
+    (
+        "I",
+        Engine::Data(Side::Pillar, Compare::Glob),
+        "pillar, by glob",
+    ),
+    (
+        "J",
+        Engine::Data(Side::Pillar, Compare::Regex),
+        "pillar, by regex",
+    ),
     ("L", Engine::List, "a list of ids"),
     ("E", Engine::Regex, "the id, by regex"),
     ("S", Engine::Address, "an address or subnet"),
@@ -118,10 +134,13 @@ impl Term {
         let read = || {
             let (letter, rest) = word.split_at_checked(1)?;
             let engine = Engine::prefixed(letter)?;
-            let pattern = |rest: &str| Some(rest.strip_prefix('@')?.to_owned()).filter(|it| !it.is_empty());
+            let pattern =
+                |rest: &str| Some(rest.strip_prefix('@')?.to_owned()).filter(|it| !it.is_empty());
             let (delimiter, after) = rest.split_at(rest.chars().next()?.len_utf8());
             match (engine, pattern(after)) {
-                (Engine::Data(..), Some(pattern)) => Some(Self::new(engine, pattern).cut_at(delimiter)),
+                (Engine::Data(..), Some(pattern)) => {
+                    Some(Self::new(engine, pattern).cut_at(delimiter))
+                }
                 _ => Some(Self::new(engine, pattern(rest)?)),
             }
         };
@@ -165,7 +184,11 @@ impl Term {
     /// A word that means exactly this term in a compound target, if there is one. It may hold
     /// spaces.
     pub fn word(&self) -> Option<String> {
-        let Self { engine, pattern, delimiter } = self;
+        let Self {
+            engine,
+            pattern,
+            delimiter,
+        } = self;
         if pattern.contains('\n') || delimiter == "\n" {
             return None;
         }
@@ -179,7 +202,10 @@ impl Term {
             _ if engine.is_ours() => Some(format!("{}@{pattern}", engine.prefix()?)),
             _ => {
                 let prefix = engine.prefix()?;
-                let spellings = [format!("{prefix}@{pattern}"), format!("{prefix}{delimiter}@{pattern}")];
+                let spellings = [
+                    format!("{prefix}@{pattern}"),
+                    format!("{prefix}{delimiter}@{pattern}"),
+                ];
                 spellings.into_iter().find(|word| is_plain(word))
             }
         }

@@ -44,10 +44,17 @@ impl Tree {
             return Err((Fault::Empty, 0));
         }
         // Python reads bare parentheses as an empty tuple, on the master and on minions alike.
-        if opening.len() == closing.len() && all(opening, Operator::Open) && all(closing, Operator::Close) {
+        if opening.len() == closing.len()
+            && all(opening, Operator::Open)
+            && all(closing, Operator::Close)
+        {
             return Ok(Self::Or(Vec::new()));
         }
-        let mut parser = Parser { tokens, at: 0, depth: 0 };
+        let mut parser = Parser {
+            tokens,
+            at: 0,
+            depth: 0,
+        };
         let tree = parser.any_of()?;
         match parser.peek() {
             None => Ok(tree),
@@ -62,7 +69,9 @@ impl Tree {
         match self {
             Self::Term(number) => term(*number),
             Self::Not(inner) => evaluate(inner).not(),
-            Self::And(parts) => parts.iter().fold(none().not(), |all, it| all.and(&evaluate(it))),
+            Self::And(parts) => parts
+                .iter()
+                .fold(none().not(), |all, it| all.and(&evaluate(it))),
             Self::Or(parts) => parts.iter().fold(none(), |any, it| any.or(&evaluate(it))),
         }
     }
@@ -84,7 +93,8 @@ impl Tree {
             Self::And(_) | Self::Or(_) => format!("( {} )", tree.grouped(term)),
             _ => tree.grouped(term),
         };
-        let joined = |parts: &[Tree], word| parts.iter().map(operand).collect::<Vec<_>>().join(word);
+        let joined =
+            |parts: &[Tree], word| parts.iter().map(operand).collect::<Vec<_>>().join(word);
         match self {
             Self::Term(number) => term(*number),
             Self::Not(inner) if matches!(**inner, Self::Not(_)) => {
@@ -140,8 +150,12 @@ impl Parser<'_> {
         match token {
             Some(Token::Term(number)) => Ok(Tree::Term(number)),
             Some(Token::Operator(Operator::Open)) => self.group(at),
-            Some(Token::Operator(Operator::Close)) if after_open => Err((Fault::EmptyParentheses, at)),
-            Some(Token::Operator(Operator::Close)) if before.is_none() => Err((Fault::Unopened, at)),
+            Some(Token::Operator(Operator::Close)) if after_open => {
+                Err((Fault::EmptyParentheses, at))
+            }
+            Some(Token::Operator(Operator::Close)) if before.is_none() => {
+                Err((Fault::Unopened, at))
+            }
             None if after_open => Err((Fault::Unclosed, at - 1)),
             None | Some(Token::Operator(Operator::Close)) => Err((Fault::Dangling, at - 1)),
             Some(_) => Err((Fault::Dangling, at)),
@@ -244,6 +258,8 @@ impl Truth {
 
     /// `then` where this holds and `otherwise` where it does not.
     pub fn choose(&self, then: &Self, otherwise: &Self) -> Self {
-        self.and(then).or(&self.not().and(otherwise)).or(&then.and(otherwise))
+        self.and(then)
+            .or(&self.not().and(otherwise))
+            .or(&then.and(otherwise))
     }
 }

@@ -8,25 +8,48 @@ use super::words::is_space;
 use super::{Preview, Target, TargetKind, Verdict};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
+use crate::engine::master::MasterInfo;
 use crate::engine::publish::{Call, TargetBody, WireTarget};
 use crate::engine::text::is_active;
+
+/// What the way to the minions allows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Route {
+    /// Whether a pattern on ids reaches only the keys that we can see.
+    takes_patterns: bool,
+    joins_words: bool,
+}
+
+impl Route {
+    pub fn to(master: &MasterInfo) -> Self {
+        let sees_all = master.syndic_wait.is_none() && master.resources.is_empty();
+        Self {
+            takes_patterns: sees_all && !master.restricted && !master.joins_words,
+            joins_words: master.joins_words,
+        }
+    }
+}
 
 impl Preview {
     /// A target that runs on `cached` only where they agree, on `confirmed` for sure, and on
     /// nobody else. `None` where no target says that, or the master might not publish it.
     pub fn bind(&self, cached: &[MinionId], confirmed: &[MinionId]) -> Option<WireTarget> {
         let chosen = self.fleet.set_of(cached.iter().chain(confirmed));
-        if cached.is_empty() || !self.needs_asking() {
+        if cached.is_empty() || !self.has_question() {
             let is_unchanged = chosen == self.matching
                 && chosen.len() == cached.len() + confirmed.len()
                 && self.forecast.truth.maybe == chosen
                 && self.master_expects == chosen
                 && self.unknown.is_empty();
-            let is_plain = !self.program.has(|engine| !matches!(engine, Engine::Glob | Engine::Regex));
-            return Some(match is_unchanged && is_plain && !self.has_syndics {
-                true => self.broadcast(),
-                false => WireTarget::list(cached.iter().chain(confirmed)),
-            });
+            let is_plain = !self
+                .program
+                .has(|engine| !matches!(engine, Engine::Glob | Engine::Regex));
+            return Some(
+                match is_unchanged && is_plain && self.route.takes_patterns {
+                    true => self.broadcast(),
+                    false => WireTarget::list(cached.iter().chain(confirmed)),
+                },
+            );
         }
         let relied_on = self.fleet.set_of(cached);
         if !relied_on.is_subset(&self.master_expects) || self.forecast.refusal.is_some() {
@@ -35,43 +58,54 @@ impl Preview {
         let mut words = id_words(cached, &self.fleet);
         words.extend(["and".into(), "(".into()]);
         words.extend(self.words(&relied_on)?);
+        if self.route.joins_words && words.iter().any(|word| word.contains(is_space)) {
+            return None;
+        }
         words.push(")".into());
         if !confirmed.is_empty() {
             words.push("or".into());
             words.extend(id_words(confirmed, &self.fleet));
         }
-        Some(WireTarget::new(TargetKind::Compound, TargetBody::Words(words)))
+        Some(WireTarget::new(
+            TargetKind::Compound,
+            TargetBody::Words(words),
+        ))
     }
 
     /// The plain expression, as `salt` would send it, with our own terms as lists of ids.
     pub fn broadcast(&self) -> WireTarget {
         let (kind, terms) = (self.program.kind, &self.program.terms);
         let body = match (kind, terms.first()) {
-            (TargetKind::Compound, _) | (_, None) => match self.words(&self.fleet.everyone()) {
-                Some(words) if words.iter().any(|word| word.contains(is_space)) => TargetBody::Words(words),
-                Some(words) => TargetBody::Text(words.join(" ")),
+            (TargetKind::Compound, _) | (_, None) => match self.compound() {
+                Some(body) => body,
                 // A saved target of another type may have no compound form.
                 None => return WireTarget::list(&self.ids(&self.matching)),
             },
-            (TargetKind::List, Some(list)) => {
-                TargetBody::Words(list.names().filter(|name| !name.is_empty()).map(str::to_owned).collect())
-            }
+            (TargetKind::List, Some(list)) => TargetBody::Words(
+                list.names()
+                    .filter(|name| !name.is_empty())
+                    .map(str::to_owned)
+                    .collect(),
+            ),
             (_, Some(term)) => TargetBody::Text(term.pattern.clone()),
         };
         let delimiter = self.program.delimiter.clone();
-        WireTarget { kind, body, delimiter }
+        WireTarget {
+            kind,
+            body,
+            delimiter,
+        }
     }
 
     /// The call with which a minion says whether it matches. `None` for a target on ids alone.
     pub fn question(&self) -> Option<Call> {
-        if !self.is_valid() || !self.needs_asking() {
+        if !self.is_valid() || !self.has_question() {
             return None;
         }
         if self.program.kind != TargetKind::Compound {
             return question(&self.broadcast());
         }
-        let words = self.words(&self.fleet.everyone())?;
-        question(&WireTarget::new(TargetKind::Compound, TargetBody::Words(words)))
+        question(&WireTarget::new(TargetKind::Compound, self.compound()?))
     }
 
     /// False where one of our own terms knows nothing of the minion, which it cannot be asked.
@@ -82,13 +116,25 @@ impl Preview {
         })
     }
 
+    /// Text, unless a word holds a space.
+    pub(super) fn compound(&self) -> Option<TargetBody> {
+        let words = self.words(&self.fleet.everyone())?;
+        Some(match words.iter().any(|word| word.contains(is_space)) {
+            true => TargetBody::Words(words),
+            false => TargetBody::Text(words.join(" ")),
+        })
+    }
+
     /// Whether a minion may know better than we do.
-    fn needs_asking(&self) -> bool {
+    pub fn has_question(&self) -> bool {
         let mut terms = self.program.terms.iter().zip(&self.outcomes);
         terms.any(|(term, outcome)| {
             let hits = &outcome.hits;
-            let is_unsure = hits.truth.yes != hits.truth.maybe || hits.raises.yes != hits.raises.maybe;
-            term.engine.side().is_some() || term.engine == Engine::Resource || (is_unsure && !term.engine.is_ours())
+            let is_unsure =
+                hits.truth.yes != hits.truth.maybe || hits.raises.yes != hits.raises.maybe;
+            term.engine.side().is_some()
+                || term.engine == Engine::Resource
+                || (is_unsure && !term.engine.is_ours())
         })
     }
 
@@ -102,7 +148,10 @@ impl Preview {
                 words.push(word.text.clone());
                 continue;
             };
-            let (term, truth) = (&self.program.terms[number], &self.outcomes[number].hits.truth);
+            let (term, truth) = (
+                &self.program.terms[number],
+                &self.outcomes[number].hits.truth,
+            );
             match term.engine {
                 // Under `not`, name those who fail the term, so that the unknown stay out.
                 engine if engine.is_ours() && negations[number] => {
@@ -110,7 +159,9 @@ impl Preview {
                     words.extend(listing(&!&truth.maybe));
                     words.push(")".into());
                 }
-                engine if engine.is_ours() || engine == Engine::Ids => words.extend(listing(&truth.yes)),
+                engine if engine.is_ours() || engine == Engine::Ids => {
+                    words.extend(listing(&truth.yes))
+                }
                 _ => words.push(term.word()?),
             }
         }
@@ -124,7 +175,9 @@ pub fn question(target: &WireTarget) -> Option<Call> {
     let call = |name: &str, text| Call::new(&format!("match.{name}"), []).with_keyword("tgt", text);
     let plain = || call(target.kind.name(), target.value());
     Some(match target.kind {
-        TargetKind::Grain | TargetKind::GrainPcre | TargetKind::Pillar if target.delimiter != COLON => {
+        TargetKind::Grain | TargetKind::GrainPcre | TargetKind::Pillar
+            if target.delimiter != COLON =>
+        {
             plain().with_keyword("delimiter", target.delimiter.as_str().into())
         }
         // Salt has no such function. An escaped glob says yes only where the exact match would.
@@ -143,7 +196,8 @@ impl Target {
 
 /// One operand of a compound that selects exactly `ids`. No word of it holds a space.
 pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
-    let is_awkward = |id: &&str| id.contains(|char| char == ',' || is_space(char) || is_active(char));
+    let is_awkward =
+        |id: &&str| id.contains(|char| char == ',' || is_space(char) || is_active(char));
     let (awkward, plain): (Vec<_>, Vec<_>) = ids.iter().map(AsRef::as_ref).partition(is_awkward);
     let mut parts = Vec::new();
     if !plain.is_empty() {

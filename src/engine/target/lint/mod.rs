@@ -27,8 +27,17 @@ pub fn check(preview: &Preview, _: &mut Evaluator) -> Vec<Diagnostic> {
     let program = &preview.program;
     let problems = program.problems.iter().map(|(_, it)| format!("{it:?}"));
     let syntax = program.tree.as_ref().err().map(|it| format!("{:?}", it.0));
-    let regexes = preview.outcomes.iter().filter(|it| it.hits.truth.yes.is_empty()).filter_map(|it| it.hits.invalid.map(String::from));
+    let regexes = preview
+        .outcomes
+        .iter()
+        .filter(|it| it.hits.truth.yes.is_empty())
+        .filter_map(|it| it.hits.invalid.map(String::from));
     (problems.chain(syntax).chain(regexes))
-        .map(|message| Diagnostic { severity: Severity::Error, message, span: 0..preview.target.text.len(), fix: None })
+        .map(|message| Diagnostic {
+            severity: Severity::Error,
+            message,
+            span: 0..preview.target.text.len(),
+            fix: None,
+        })
         .collect()
 }

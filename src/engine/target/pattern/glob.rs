@@ -47,7 +47,11 @@ pub fn escape_glob(text: &str) -> String {
 fn translate(pattern: &str) -> String {
     // Without the anchor or the star, the regex engine can search for the literal in between.
     let inner = pattern.trim_matches('*');
-    let mut out = String::from(if pattern.starts_with('*') { "(?s)" } else { r"(?s)\A" });
+    let mut out = String::from(if pattern.starts_with('*') {
+        "(?s)"
+    } else {
+        r"(?s)\A"
+    });
     let chars: Vec<_> = inner.chars().collect();
     let mut rest = &chars[..];
     while let Some((&char, after)) = rest.split_first() {

@@ -9,8 +9,8 @@ use std::cell::{Cell, OnceCell};
 use fancy_regex::RegexBuilder;
 
 pub use self::glob::{GLOB_SYNTAX, Glob, escape_glob};
-use self::python::{Subject, translate};
 pub use self::python::{Refusal, Validity};
+use self::python::{Subject, translate};
 
 /// Backtracking steps for a first try at a value, which is plenty for any sane pattern.
 const QUICK_BUDGET: usize = 1_000;
@@ -45,7 +45,7 @@ impl Regex {
 
     pub fn matches(&self, text: &str) -> Answer {
         let subject = Subject::of(text);
-        let run = |tier: usize, budget| {
+        let run = |tier: usize, budget| -> Result<_, &str> {
             let cell = &self.compiled[subject as usize][tier];
             let regex = cell.get_or_init(|| self.compile(subject, budget));
             Ok(regex.as_ref().ok_or(TOO_COMPLEX)?.is_match(text).ok())
@@ -89,7 +89,10 @@ mod tests {
     fn a_runaway_regex_gives_up() {
         let regex = Regex::new(r"(a*)*\1b").unwrap();
         assert_eq!(regex.matches("aab"), Ok(true));
-        assert_eq!(regex.matches(&format!("{}cb", "a".repeat(60))), Err(OUT_OF_BUDGET));
+        assert_eq!(
+            regex.matches(&format!("{}cb", "a".repeat(60))),
+            Err(OUT_OF_BUDGET)
+        );
     }
 
     #[test]
@@ -98,6 +101,9 @@ mod tests {
         let pattern = escape_regex(text);
         assert!(!pattern.contains(char::is_whitespace));
         assert_eq!(Regex::new(&pattern).unwrap().matches(text), Ok(true));
-        assert_eq!(Regex::new(&escape_regex("a.b")).unwrap().matches("axb"), Ok(false));
+        assert_eq!(
+            Regex::new(&escape_regex("a.b")).unwrap().matches("axb"),
+            Ok(false)
+        );
     }
 }

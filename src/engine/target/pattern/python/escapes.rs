@@ -20,7 +20,9 @@ impl Parser<'_> {
             'Z' => Piece::anchor(r"\z"),
             'b' | 'B' if self.plain => Piece::anchor(format!(r"\{letter}")),
             'b' => Piece::anchor(format!("(?:{before}{not_after}|{not_before}{after})")),
-            'B' => Piece::anchor(format!(r"(?:{before}{after}|{not_before}{not_after}(?!\A\z))")),
+            'B' => Piece::anchor(format!(
+                r"(?:{before}{after}|{not_before}{not_after}(?!\A\z))"
+            )),
             '1'..='9' if !self.is_octal_triple(letter) => {
                 let first = letter as usize - '0' as usize;
                 let number = match self.digits(10, 1) {
@@ -38,7 +40,10 @@ impl Parser<'_> {
 
     pub(super) fn class(&mut self) -> Parsed<Piece> {
         let negated = self.eat("^");
-        let mut class = Class { negated, ..Class::default() };
+        let mut class = Class {
+            negated,
+            ..Class::default()
+        };
         loop {
             let low = self.member()?;
             let is_range = !self.rest.starts_with("-]") && self.eat("-");
@@ -58,14 +63,18 @@ impl Parser<'_> {
 
     fn member(&mut self) -> Parsed<Member> {
         match self.take().ok_or(UNCLOSED_CLASS)? {
-            '\\' => self.escaped().and_then(|letter| self.member_after_backslash(letter)),
+            '\\' => self
+                .escaped()
+                .and_then(|letter| self.member_after_backslash(letter)),
             char => Ok(Member::Character(char.into())),
         }
     }
 
     fn member_after_backslash(&mut self, letter: char) -> Parsed<Member> {
         Ok(Member::Character(match letter {
-            'd' | 'D' | 's' | 'S' | 'w' | 'W' => return Ok(Member::Category(self.category(letter))),
+            'd' | 'D' | 's' | 'S' | 'w' | 'W' => {
+                return Ok(Member::Category(self.category(letter)));
+            }
             'a' => 0x07,
             'b' => 0x08,
             't' => 0x09,
@@ -77,7 +86,9 @@ impl Parser<'_> {
             'u' => self.hexadecimal(4)?,
             'U' => self.hexadecimal(8)?,
             'N' if self.rest.starts_with('{') => {
-                return Err(Refusal::Exotic(r"saltscope does not know the names in `\N{...}`"));
+                return Err(Refusal::Exotic(
+                    r"saltscope does not know the names in `\N{...}`",
+                ));
             }
             '0'..='7' => {
                 let (rest, count) = self.digits(8, 2);
@@ -102,11 +113,21 @@ impl Parser<'_> {
             (_, true) => "0-9A-Za-z_",
             (_, false) => r"\p{L}\p{N}_",
         };
-        format!("[{}{members}]", if letter.is_uppercase() { "^" } else { "" })
+        format!(
+            "[{}{members}]",
+            if letter.is_uppercase() { "^" } else { "" }
+        )
     }
 
     fn is_octal_triple(&self, first: char) -> bool {
-        first.is_digit(8) && self.rest.chars().take(2).filter(|it| it.is_digit(8)).count() == 2
+        first.is_digit(8)
+            && self
+                .rest
+                .chars()
+                .take(2)
+                .filter(|it| it.is_digit(8))
+                .count()
+                == 2
     }
 
     fn hexadecimal(&mut self, length: usize) -> Parsed<u32> {
@@ -118,7 +139,11 @@ impl Parser<'_> {
 
     /// The value of up to `most` digits, and how many there were.
     fn digits(&mut self, radix: u32, most: usize) -> (u32, usize) {
-        let digits = self.rest.chars().take(most).map_while(|it| it.to_digit(radix));
+        let digits = self
+            .rest
+            .chars()
+            .take(most)
+            .map_while(|it| it.to_digit(radix));
         let (value, count) = digits.fold((0, 0), |(sum, count), it| (sum * radix + it, count + 1));
         self.rest = &self.rest[count..];
         (value, count)

@@ -45,13 +45,18 @@ impl Parser<'_> {
 
     pub(super) fn backreference(&self, number: usize) -> Parsed<Piece> {
         let flag = if self.flags.ignore_case { "i" } else { "" };
-        Ok(Piece::atom(format!(r"(?{flag}:\{number})"), self.closed_group(number)?))
+        Ok(Piece::atom(
+            format!(r"(?{flag}:\{number})"),
+            self.closed_group(number)?,
+        ))
     }
 
     fn closed_group(&self, number: usize) -> Parsed<(u64, u64)> {
         let usable = self.groups_before_lookbehind.unwrap_or(self.groups.len());
         let width = self.groups[..usable].get(number - 1).copied().flatten();
-        width.ok_or(Refusal::Invalid("it refers to a group that is not closed before that point"))
+        width.ok_or(Refusal::Invalid(
+            "it refers to a group that is not closed before that point",
+        ))
     }
 
     fn number_of(&self, name: &str) -> Parsed<usize> {
@@ -71,7 +76,8 @@ impl Parser<'_> {
 
     fn lookbehind(&mut self) -> Parsed<Piece> {
         let outer = self.groups_before_lookbehind;
-        self.groups_before_lookbehind.get_or_insert(self.groups.len());
+        self.groups_before_lookbehind
+            .get_or_insert(self.groups.len());
         let body = self.body()?;
         self.groups_before_lookbehind = outer;
         match body.width.0 == body.width.1 {
@@ -100,7 +106,10 @@ impl Parser<'_> {
     }
 
     fn flagged(&mut self) -> Parsed<Option<Piece>> {
-        let end = self.rest.find([')', ':']).ok_or(Refusal::Invalid(BAD_FLAGS))?;
+        let end = self
+            .rest
+            .find([')', ':'])
+            .ok_or(Refusal::Invalid(BAD_FLAGS))?;
         let (letters, after) = self.rest.split_at(end);
         let (on, off) = letters.split_once('-').unwrap_or((letters, ""));
         self.rest = &after[1..];
@@ -108,8 +117,14 @@ impl Parser<'_> {
         let is_known = !letters.is_empty()
             && !letters.ends_with('-')
             && on.chars().all(|it| "aimstux".contains(it))
-            && off.chars().all(|it| "imsx".contains(it) && !on.contains(it))
-            && if is_global { off.is_empty() } else { !on.contains('t') };
+            && off
+                .chars()
+                .all(|it| "imsx".contains(it) && !on.contains(it))
+            && if is_global {
+                off.is_empty()
+            } else {
+                !on.contains('t')
+            };
         if !is_known {
             return invalid(BAD_FLAGS);
         }
@@ -171,5 +186,7 @@ impl Flags {
 
 fn is_identifier(name: &str) -> bool {
     name.starts_with(|char: char| !char.is_numeric())
-        && name.chars().all(|char| char == '_' || char.is_alphanumeric())
+        && name
+            .chars()
+            .all(|char| char == '_' || char.is_alphanumeric())
 }

@@ -88,7 +88,10 @@ impl Piece {
 
     fn anchor(text: impl Into<String>) -> Self {
         let kind = Kind::Anchor;
-        Self { kind, ..Self::atom(text, (0, 0)) }
+        Self {
+            kind,
+            ..Self::atom(text, (0, 0))
+        }
     }
 
     fn wrapped(self, opening: &str) -> Self {
@@ -206,7 +209,9 @@ impl<'a> Parser<'a> {
 
     /// The rest of `{m,n}`. Anything else leaves the brace a plain character.
     fn counts(&mut self) -> Parsed<Option<(u64, u64)>> {
-        let length = self.rest.find(|char: char| !char.is_ascii_digit() && char != ',');
+        let length = self
+            .rest
+            .find(|char: char| !char.is_ascii_digit() && char != ',');
         let (body, after) = self.rest.split_at(length.unwrap_or(0));
         let (low, high) = body.split_once(',').unwrap_or((body, body));
         if body.is_empty() || high.contains(',') || !after.starts_with('}') {
@@ -244,8 +249,15 @@ impl<'a> Parser<'a> {
             _ => format!("{body}{{{low},{high}}}{suffix}"),
         };
         Ok(Piece {
-            text: if possessive { format!("(?>{text})") } else { text },
-            width: (item.width.0.saturating_mul(low), item.width.1.saturating_mul(high)),
+            text: if possessive {
+                format!("(?>{text})")
+            } else {
+                text
+            },
+            width: (
+                item.width.0.saturating_mul(low),
+                item.width.1.saturating_mul(high),
+            ),
             kind: Kind::Repeat,
         })
     }
@@ -255,7 +267,10 @@ impl<'a> Parser<'a> {
             return Piece::atom(literal(code), (1, 1));
         }
         let ranges = vec![(code, code)];
-        self.one_of(Class { ranges, ..Class::default() })
+        self.one_of(Class {
+            ranges,
+            ..Class::default()
+        })
     }
 
     fn one_of(&self, class: Class) -> Piece {
@@ -281,7 +296,8 @@ impl<'a> Parser<'a> {
     }
 
     fn escaped(&mut self) -> Parsed<char> {
-        self.take().ok_or(Refusal::Invalid("it ends in a backslash"))
+        self.take()
+            .ok_or(Refusal::Invalid("it ends in a backslash"))
     }
 
     fn take(&mut self) -> Option<char> {

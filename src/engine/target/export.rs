@@ -1,0 +1,87 @@
+//! A target for use outside saltscope: in a shell, or in the master's configuration.
+
+use super::program::{Origin, Program};
+use super::term::COLON;
+use super::{Preview, Target, TargetKind};
+use crate::engine::publish::TargetBody;
+use crate::engine::text::is_active;
+
+impl Target {
+    /// The flags and the text as `salt` and `saltscope` take them, quoted for a shell.
+    pub fn arguments(&self) -> String {
+        let flag = match self.kind {
+            TargetKind::Glob => "",
+            TargetKind::Pcre => "-E ",
+            TargetKind::List => "-L ",
+            TargetKind::Grain => "-G ",
+            TargetKind::GrainPcre => "-P ",
+            TargetKind::Pillar => "-I ",
+            TargetKind::PillarPcre => "-J ",
+            TargetKind::PillarExact => "--type pillar_exact ",
+            TargetKind::Ipcidr => "-S ",
+            TargetKind::Nodegroup => "-N ",
+            TargetKind::Compound => "-C ",
+        };
+        let delimiter = match self.delimiter.as_str() {
+            COLON => String::new(),
+            other => format!("--delimiter={} ", shell_word(other)),
+        };
+        let guard = if self.text.starts_with('-') {
+            "-- "
+        } else {
+            ""
+        };
+        format!("{delimiter}{flag}{guard}{}", shell_word(&self.text))
+    }
+}
+
+impl Preview {
+    /// The `salt` command for this target, and for the `words` of a function and its arguments.
+    pub fn salt_command(&self, words: &[String]) -> String {
+        let target = self.for_salt().arguments();
+        let words = words.iter().map(|word| shell_word(word));
+        let parts: Vec<_> = ["salt".into(), target].into_iter().chain(words).collect();
+        parts.join(" ")
+    }
+
+    /// The target as a nodegroup for the master's configuration. Our own terms become the ids
+    /// that they select today.
+    pub fn as_nodegroup(&self, name: &str) -> String {
+        // Salt pastes a group in bare, and reads some lone words as lists or regexes.
+        let words = format!("( {} )", self.as_compound());
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        format!("nodegroups:\n  {}: {}\n", quoted(name), quoted(&words))
+    }
+
+    fn for_salt(&self) -> Target {
+        match needs_us(&self.program) || self.target.kind == TargetKind::PillarExact {
+            true => Target::compound(self.as_compound()),
+            false => self.target.clone(),
+        }
+    }
+
+    /// One line in Salt's own terms. Where no such line means the same, the ids that match today.
+    pub fn as_compound(&self) -> String {
+        match self.compound() {
+            Some(TargetBody::Text(text)) => text,
+            _ => Target::for_ids(&self.ids(&self.matching), &self.fleet).text,
+        }
+    }
+}
+
+fn needs_us(program: &Program) -> bool {
+    let mut origins = program.words.iter().map(|word| word.origin);
+    program.has(|engine| engine.is_ours()) || origins.any(|it| it == Origin::Saved)
+}
+
+/// Controls are spelt out in `$'...'`, since a terminal would act on them as they are pasted.
+fn shell_word(text: &str) -> String {
+    let is_bare = |char: char| char.is_ascii_alphanumeric() || "_-.,:/@=+%".contains(char);
+    if !text.is_empty() && text.chars().all(is_bare) {
+        return text.to_owned();
+    }
+    if !text.contains(is_active) {
+        return format!("'{}'", text.replace('\'', r"'\''"));
+    }
+    format!("$'{}'", text.as_bytes().escape_ascii())
+}
