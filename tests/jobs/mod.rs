@@ -1,1 +1,3 @@
-//! Tests of jobs.
+//! The simulated master, the list of jobs, and the bus as it is shown.
+
+mod simulator;

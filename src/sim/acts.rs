@@ -1,0 +1,160 @@
+//! Carrying out an [`Act`].
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use super::description::{Key, Power};
+use super::jobs::Turn;
+use super::master::{Master, Step, Swallow};
+use super::minion::Job;
+use super::script::{Act, Command, Mode};
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::publish::{Call, PING, WireTarget};
+use crate::engine::value::Value;
+
+/// How long `salt -b` waits for its ping, and between a return and the next wave.
+const BATCH_PING: Duration = Duration::from_secs(2);
+const BATCH_POLL: Duration = Duration::from_millis(900);
+
+/// Somebody's `salt -b`, as releases before 3008 run it.
+pub struct Batch {
+    command: Command,
+    queue: VecDeque<MinionId>,
+    free: usize,
+    waves: Vec<Jid>,
+}
+
+impl Master {
+    pub fn act(&mut self, act: Act) -> io::Result<()> {
+        match act {
+            Act::Stop(id) => self.stop_minion(self.find(&id)?)?,
+            Act::Start(id) => self.take_turn(self.find(&id)?, Turn::Boot)?,
+            Act::Freeze(id) => {
+                let at = self.find(&id)?;
+                self.minions[at].traits.power = Power::Frozen;
+            }
+            Act::Thaw(id) => self.thaw(self.find(&id)?),
+            Act::Finish(id) => self.take_turn(self.find(&id)?, Turn::Finish)?,
+            Act::AcceptKey(id) => self.accept_key(self.find(&id)?)?,
+            Act::Publish(command) => self.run_command(command)?,
+            Act::Event { tag, data } => self.fire(&tag, data),
+            Act::Raw(bytes) => self.outbox.extend(bytes),
+            Act::DropSubscribers => self.drops_subscribers = true,
+            Act::SwallowPublish => self.swallows = Some(Swallow::Publish),
+            Act::SwallowReply => self.swallows = Some(Swallow::Reply),
+            Act::Master(mode) => self.change_mode(mode)?,
+        }
+        Ok(())
+    }
+
+    fn find(&self, id: &MinionId) -> io::Result<usize> {
+        let at = self.minions.iter().position(|minion| minion.id == *id);
+        at.ok_or_else(|| io::Error::other(format!("the simulated fleet has no minion {id}")))
+    }
+
+    fn thaw(&mut self, at: usize) {
+        self.minions[at].traits.power = Power::Up;
+        for turn in std::mem::take(&mut self.minions[at].backlog) {
+            self.schedule(Duration::ZERO, Step::Minion(at, turn));
+        }
+    }
+
+    fn accept_key(&mut self, at: usize) -> io::Result<()> {
+        let minion = &mut self.minions[at];
+        let was = std::mem::replace(&mut minion.traits.key, Key::Accepted);
+        minion.indexed = false;
+        self.folders.accept_key(&minion.id, was)?;
+        let event = [
+            ("id", (*minion.id).into()),
+            ("act", "accept".into()),
+            ("result", true.into()),
+        ];
+        self.fire("salt/key", Value::map(event));
+        match self.minions[at].is_down() {
+            true => Ok(()),
+            false => self.take_turn(at, Turn::Boot),
+        }
+    }
+
+    fn change_mode(&mut self, mode: Mode) -> io::Result<()> {
+        if self.mode == Mode::Down && self.release.major < 3007 {
+            self.client_key = self.folders.renew_client_key()?;
+        }
+        self.mode = mode;
+        for step in std::mem::take(&mut self.waiting) {
+            self.schedule(Duration::ZERO, step);
+        }
+        Ok(())
+    }
+
+    fn run_command(&mut self, command: Command) -> io::Result<()> {
+        let Some(size) = command.batch else {
+            let job = self.job_of(&command.user, &command.target(), command.call());
+            return self.publish(job).map(drop);
+        };
+        let ping = self.job_of(&command.user, &command.target(), Call::new(PING, []));
+        let matching = self
+            .matcher
+            .audience(&ping.load, &mut self.minions)
+            .matching;
+        let matching = matching.into_iter().map(|at| &self.minions[at]);
+        let batch = Batch {
+            command,
+            queue: matching
+                .filter(|minion| minion.answers())
+                .map(|minion| minion.id.clone())
+                .collect(),
+            free: size,
+            waves: Vec::new(),
+        };
+        self.batches.insert(ping.load.jid.clone(), batch);
+        self.schedule(BATCH_PING, Step::Wave(ping.load.jid.clone()));
+        self.publish(ping).map(drop)
+    }
+
+    pub fn free_slot(&mut self, wave: &Jid) {
+        let mut batches = self.batches.iter_mut();
+        if let Some((ping, batch)) = batches.find(|(_, batch)| batch.waves.contains(wave)) {
+            batch.free += 1;
+            if batch.free == 1 {
+                let step = Step::Wave(ping.clone());
+                self.schedule(BATCH_POLL, step);
+            }
+        }
+    }
+
+    pub fn send_wave(&mut self, ping: &Jid) -> io::Result<()> {
+        let Some(mut batch) = self.batches.swap_remove(ping) else {
+            return Ok(());
+        };
+        let count = std::mem::take(&mut batch.free).min(batch.queue.len());
+        let ids: Vec<_> = batch.queue.drain(..count).collect();
+        if !ids.is_empty() {
+            let Batch { command, .. } = &batch;
+            let job = self.job_of(&command.user, &WireTarget::list(&ids), command.call());
+            batch.waves.push(job.load.jid.clone());
+            self.publish(job)?;
+        }
+        if !batch.queue.is_empty() {
+            self.batches.insert(ping.clone(), batch);
+        }
+        Ok(())
+    }
+
+    fn job_of(&mut self, user: &str, target: &WireTarget, call: Call) -> Job {
+        // Two commands of one instant must not share a jid.
+        let jid = Jid::at(self.now + Duration::from_micros(self.dice.u64(..1000)));
+        let request = Value::map([
+            ("cmd", "publish".into()),
+            ("jid", jid.as_str().into()),
+            ("tgt", target.value()),
+            ("tgt_type", target.kind.name().into()),
+            ("fun", call.fun.into()),
+            ("arg", Value::List(call.args)),
+            ("user", user.into()),
+        ]);
+        Job::new(jid, request)
+    }
+}

@@ -1,0 +1,196 @@
+//! The simulated master's files, laid out as its release lays them out.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{User, geteuid};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::description::{Cache, Description, Key};
+use super::minion::Minion;
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::publish::WireTarget;
+use crate::engine::value::Value;
+
+/// Beside the configuration: a line of JSON for each [`Entry`].
+pub const RECORD_FILE: &str = "record.jsonl";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub enum Entry {
+    /// The master was asked for a job, whether or not it then sent it on.
+    Published {
+        jid: Jid,
+        fun: String,
+        target: Option<WireTarget>,
+        probe: bool,
+    },
+    Began {
+        jid: Jid,
+        id: MinionId,
+        fun: String,
+        probe: bool,
+    },
+    /// The job's process is gone, with or without a return.
+    Ended { jid: Jid, id: MinionId },
+    /// The number of readers of the bus changed.
+    Subscribers { count: usize },
+}
+
+pub struct Folders {
+    root: PathBuf,
+    user: String,
+    split_cache: bool,
+    keeps_jobs: bool,
+    record: Option<File>,
+}
+
+impl Folders {
+    pub fn create(root: &Path, port: u16, fleet: &Description) -> io::Result<Self> {
+        let user = User::from_uid(geteuid())?.map_or("root".into(), |user| user.name);
+        let split_cache = fleet.release.major >= 3008;
+        let banks = match split_cache {
+            true => ["cache/grains", "cache/pillar"].as_slice(),
+            false => &["cache/minions"],
+        };
+        let keys = [Key::Accepted, Key::Pending, Key::Rejected, Key::Denied].map(key_folder);
+        let others = ["conf", "sock", "cache/jobs"];
+        for folder in others.iter().chain(banks).chain(&keys) {
+            fs::create_dir_all(root.join(folder))?;
+        }
+
+        let mut config = json!({
+            "root_dir": root.to_string_lossy(), "pki_dir": "pki", "cachedir": "cache",
+            "sock_dir": "sock", "interface": "127.0.0.1", "ret_port": port, "user": user,
+        });
+        for (key, value) in &fleet.config {
+            config[key] = value.clone();
+        }
+        // JSON is YAML.
+        fs::write(root.join("conf/master"), format!("{config:#}\n"))?;
+
+        let record = || File::create(root.join("conf").join(RECORD_FILE));
+        Ok(Self {
+            root: root.to_owned(),
+            user,
+            split_cache,
+            keeps_jobs: config["job_cache"] != false,
+            record: fleet.record.then(record).transpose()?,
+        })
+    }
+
+    pub fn config_dir(&self) -> PathBuf {
+        self.root.join("conf")
+    }
+
+    pub fn bus_socket(&self) -> PathBuf {
+        self.root.join("sock/master_event_pub.ipc")
+    }
+
+    /// Writes, and returns, a new key for clients to publish with.
+    pub fn renew_client_key(&self) -> io::Result<String> {
+        // The port is open to every local user; the folder's random name is not.
+        let seed = format!("{}{}", self.root.display(), fastrand::u128(..));
+        let key = format!("{:x}", Sha256::digest(seed));
+        fs::write(self.root.join(format!("cache/.{}_key", self.user)), &key)?;
+        Ok(key)
+    }
+
+    pub fn write_key(&self, id: &str, key: Key) -> io::Result<()> {
+        if key == Key::Denied {
+            self.write_key(id, Key::Accepted)?;
+        }
+        File::create(self.root.join(key_folder(key)).join(id)).map(drop)
+    }
+
+    pub fn accept_key(&self, id: &str, was: Key) -> io::Result<()> {
+        let path = |key| self.root.join(key_folder(key)).join(id);
+        fs::rename(path(was), path(Key::Accepted))
+    }
+
+    pub fn write_minion_data(&self, minion: &Minion, put: Put) -> io::Result<()> {
+        let (id, cache) = (&*minion.id, self.root.join("cache"));
+        let pack = |value: &Value| {
+            let mut bytes = value.to_msgpack();
+            if minion.traits.cache == Cache::Corrupt {
+                bytes.truncate(bytes.len() / 2);
+            }
+            bytes
+        };
+        let Some((grains, pillar)) = &minion.cached else {
+            return Ok(());
+        };
+        if self.split_cache {
+            put(&cache.join(format!("grains/{id}.p")), &pack(grains))?;
+            return put(&cache.join(format!("pillar/{id}.p")), &pack(pillar));
+        }
+        let folder = cache.join("minions").join(id);
+        fs::create_dir_all(&folder)?;
+        let data = Value::map([("grains", grains.clone()), ("pillar", pillar.clone())]);
+        put(&folder.join("data.p"), &pack(&data))
+    }
+
+    pub fn write_load(&self, jid: &Jid, load: &Value, minions: &Value) -> io::Result<()> {
+        let Some(folder) = self.job_folder(jid) else {
+            return Ok(());
+        };
+        fs::create_dir_all(&folder)?;
+        replace(&folder.join(".minions.p"), &minions.to_msgpack())?;
+        replace(&folder.join(".load.p"), &load.to_msgpack())?;
+        replace(&folder.join("jid"), jid.as_str().as_bytes())
+    }
+
+    /// Of two returns under one id, the cache keeps the first.
+    pub fn write_return(&self, jid: &Jid, id: &str, result: &Value, put: Put) -> io::Result<()> {
+        let Some(folder) = self.job_folder(jid).map(|job| job.join(id)) else {
+            return Ok(());
+        };
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            made => made.and_then(|()| put(&folder.join("return.p"), &result.to_msgpack())),
+        }
+    }
+
+    fn job_folder(&self, jid: &Jid) -> Option<PathBuf> {
+        self.keeps_jobs.then(|| {
+            let hash = format!("{:x}", Sha256::digest(jid.as_str()));
+            let jobs = self.root.join("cache/jobs");
+            jobs.join(&hash[..2]).join(&hash[2..])
+        })
+    }
+
+    pub fn record(&mut self, entry: impl FnOnce() -> Entry) -> io::Result<()> {
+        match &mut self.record {
+            Some(file) => file.write_all((serde_json::to_string(&entry())? + "\n").as_bytes()),
+            None => Ok(()),
+        }
+    }
+}
+
+fn key_folder(key: Key) -> &'static str {
+    match key {
+        Key::Accepted => "pki/minions",
+        Key::Pending => "pki/minions_pre",
+        Key::Rejected => "pki/minions_rejected",
+        Key::Denied => "pki/minions_denied",
+    }
+}
+
+/// A way to write a file: [`create`] or [`replace`].
+pub type Put = fn(&Path, &[u8]) -> io::Result<()>;
+
+/// The quicker way, while nobody can be reading.
+pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::write(path, bytes)
+}
+
+/// A reader sees the old file or the new, never half of one.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = path.with_file_name(".draft");
+    fs::write(&draft, bytes)?;
+    fs::rename(draft, path)
+}
