@@ -9,3 +9,5 @@ pub mod sim;
 pub mod store;
 pub mod transport;
 pub mod ui;
+
+pub use cli::main;

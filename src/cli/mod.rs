@@ -1,7 +1,145 @@
-//! The command line.
+//! The command line: parse, resolve, run, exit code.
+
+pub mod console;
+mod context;
 pub mod doctor;
+mod exit;
+pub mod follow;
+mod generate;
 pub mod grains;
 pub mod jobs;
 pub mod matching;
+pub mod output;
+pub mod print;
 pub mod rollout;
+pub mod run;
+pub mod signals;
 pub mod target;
+mod triage;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+pub use context::Context;
+pub use exit::{Exit, Failure};
+
+use crate::config::connection;
+use output::Format;
+
+/// A terminal console for SaltStack. With no command, it opens the console.
+#[derive(Parser)]
+#[command(name = "saltscope", version, max_term_width = 100, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    console: console::Args,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    connection: connection::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show which minions a target matches; publishes nothing unless asked
+    Match(matching::Args),
+    /// Run a function on the minions that a target matches
+    Run(Box<run::Args>),
+    /// Go on with a rollout that was interrupted
+    Resume(rollout::ResumeArgs),
+    /// List running and past jobs
+    Jobs(jobs::Args),
+    /// Say why each silent minion of a job did not return
+    Triage(triage::Args),
+    /// Show a minion's live and cached grains, and where each comes from
+    Grains(grains::Args),
+    /// Check what saltscope needs, then the fleet's health
+    Doctor(doctor::Args),
+    /// Write the man pages and shell completions into a folder
+    Generate(generate::Args),
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// Use a built-in simulated fleet; needs no Salt
+    #[arg(long, global = true)]
+    pub demo: bool,
+
+    /// Do not ping the fleet unasked: when the console opens, or for is@
+    #[arg(long, global = true)]
+    pub no_ping: bool,
+
+    /// The console's colours
+    #[arg(long, value_name = "NAME", global = true)]
+    pub theme: Option<String>,
+
+    /// What to print
+    #[arg(
+        long,
+        visible_alias = "output",
+        value_name = "FORMAT",
+        global = true,
+        default_value = "text"
+    )]
+    pub out: Format,
+}
+
+/// Runs saltscope on this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            // With nowhere to print, the exit code still tells.
+            let _ = error.print();
+            return if error.use_stderr() {
+                Exit::Usage
+            } else {
+                Exit::Ok
+            }
+            .into();
+        }
+    };
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
+    let outcome = outcome.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A read that is still under way has nobody left to tell.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
+    let cx = Context::new(cli.options, cli.connection)?;
+    let outcome = match cli.command {
+        None => console::run(&cx, cli.console).await,
+        Some(Command::Run(args)) => run::run(&cx, *args).await,
+        Some(Command::Resume(args)) => rollout::resume(&cx, args).await,
+        Some(Command::Triage(args)) => triage::run(&cx, args).await,
+        Some(Command::Match(args)) => signals::or_interrupted(matching::run(&cx, args)).await,
+        Some(Command::Jobs(args)) => signals::or_interrupted(jobs::run(&cx, args)).await,
+        Some(Command::Grains(args)) => signals::or_interrupted(grains::run(&cx, args)).await,
+        Some(Command::Doctor(args)) => signals::or_interrupted(doctor::run(&cx, args)).await,
+        Some(Command::Generate(args)) => generate::run(&args),
+    };
+    if cx.out.is_used() {
+        signals::or_interrupted(cx.out.finish()).await?;
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,1 +1,146 @@
-//! `saltscope target flags`.
+//! How a target is given on the command line, and how its diagnostics are printed.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::Exit;
+use super::output::say;
+use crate::engine::publish::TargetKind;
+use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
+use crate::engine::text;
+
+/// A longer target is not quoted under a diagnostic.
+const MAX_QUOTED: usize = 200;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Target type")]
+pub struct TargetArgs {
+    /// A Python regex on ids
+    #[arg(short = 'E', long, group = "type")]
+    pcre: bool,
+
+    /// A list of ids, or @FILE to read one (@- for standard input)
+    #[arg(short = 'L', long, group = "type")]
+    list: bool,
+
+    /// grain:glob
+    #[arg(short = 'G', long, group = "type")]
+    grain: bool,
+
+    /// grain:regex
+    #[arg(short = 'P', long, group = "type")]
+    grain_pcre: bool,
+
+    /// pillar:glob
+    #[arg(short = 'I', long, group = "type")]
+    pillar: bool,
+
+    /// pillar:regex
+    #[arg(short = 'J', long, group = "type")]
+    pillar_pcre: bool,
+
+    /// An address or a subnet
+    #[arg(short = 'S', long, group = "type")]
+    ipcidr: bool,
+
+    /// A nodegroup of the master
+    #[arg(short = 'N', long, group = "type")]
+    nodegroup: bool,
+
+    /// Terms joined by and, or, not
+    #[arg(short = 'C', long, group = "type")]
+    compound: bool,
+
+    /// The type by name: glob, pcre, list, grain, grain_pcre, pillar, pillar_pcre, pillar_exact,
+    /// ipcidr, nodegroup or compound
+    #[arg(long = "type", value_name = "TYPE", group = "type")]
+    kind: Option<TargetKind>,
+
+    /// What separates the steps of a grain or pillar path [default: :]
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
+}
+
+impl TargetArgs {
+    pub fn target(&self, text: &str) -> anyhow::Result<Target> {
+        let flags = [
+            (self.pcre, TargetKind::Pcre),
+            (self.list, TargetKind::List),
+            (self.grain, TargetKind::Grain),
+            (self.grain_pcre, TargetKind::GrainPcre),
+            (self.pillar, TargetKind::Pillar),
+            (self.pillar_pcre, TargetKind::PillarPcre),
+            (self.ipcidr, TargetKind::Ipcidr),
+            (self.nodegroup, TargetKind::Nodegroup),
+            (self.compound, TargetKind::Compound),
+        ];
+        let flagged = flags
+            .into_iter()
+            .find_map(|(given, kind)| given.then_some(kind));
+        let kind = flagged.or(self.kind).unwrap_or_default();
+        let mut target = match text.strip_prefix('@') {
+            Some(path) if kind == TargetKind::List => read_list(path).map_err(|fault| {
+                Exit::Usage.because(format!("cannot use the list {path}: {fault}"))
+            })?,
+            _ => Target::new(kind, text),
+        };
+        target.delimiter = self.delimiter.clone().unwrap_or(target.delimiter);
+        Ok(target)
+    }
+}
+
+fn read_list(path: &str) -> anyhow::Result<Target> {
+    let source: Box<dyn Read> = match path {
+        "-" => Box::new(io::stdin()),
+        _ => Box::new(File::open(path)?),
+    };
+    let mut bytes = Vec::new();
+    source.take(MAX_LENGTH as u64 + 1).read_to_end(&mut bytes)?;
+    anyhow::ensure!(
+        bytes.len() <= MAX_LENGTH,
+        "it is over {} MiB; split it",
+        MAX_LENGTH >> 20
+    );
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
+    let text = text.ok_or(anyhow::anyhow!("it is not UTF-8 text; save it as UTF-8"))?;
+    Ok(target::read_list(&text)?)
+}
+
+/// Prints a preview's diagnostics to standard error.
+pub fn report(preview: &Preview) {
+    for diagnostic in &preview.diagnostics {
+        let label = match diagnostic.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        };
+        say(format!("{label}: {}", diagnostic.message));
+        if preview.target().text.len() <= MAX_QUOTED {
+            point_at(diagnostic, &preview.target().text);
+        }
+    }
+    preview
+        .caveats
+        .iter()
+        .for_each(|caveat| say(format!("note: {caveat}")));
+}
+
+fn point_at(diagnostic: &Diagnostic, text: &str) {
+    let span = &diagnostic.span;
+    let [before, inside] =
+        [0..span.start, span.clone()].map(|part| text::line(&text[part]).width());
+    if span.len() < text.len() {
+        say(format!("    {text}"));
+        say(format!(
+            "    {}{}",
+            " ".repeat(before),
+            "^".repeat(inside.max(1))
+        ));
+    }
+    if let Some(fix) = &diagnostic.fix {
+        say(format!("    try: {}", fix.arguments()));
+    }
+}

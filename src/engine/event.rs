@@ -78,8 +78,6 @@ pub struct Return {
     pub jid: Jid,
     /// The resource where there is one, otherwise the minion.
     pub id: MinionId,
-    /// The minion that answered for a resource.
-    pub managed_by: Option<MinionId>,
     pub value: Arc<Value>,
     pub retcode: i64,
     pub purpose: Option<Purpose>,
@@ -114,8 +112,8 @@ impl Event {
     /// The minion that this event proves alive.
     pub fn sender(&self) -> Option<&MinionId> {
         match &self.kind {
-            EventKind::Returned(Return { id, managed_by, .. }) => managed_by.as_ref().or(Some(id)),
-            EventKind::Started { id, .. }
+            EventKind::Returned(Return { id, .. })
+            | EventKind::Started { id, .. }
             | EventKind::Progress { id, .. }
             | EventKind::MinionStarted(id)
             | EventKind::Refreshed(id)
@@ -143,6 +141,10 @@ fn classify(tag: &str, data: &mut Value) -> Option<EventKind> {
         return Some(minions_own(&parts, id?, data));
     }
     Some(match parts[..] {
+        ["salt", "job", jid, "new"] if relayed.is_some() => EventKind::Forecast {
+            jid: jid.parse().ok()?,
+            minions: ids(data, "minions"),
+        },
         ["salt", "job", jid, "new"] => EventKind::Published(Load::read(jid.parse().ok()?, data)),
         ["salt", "job", jid, "ret", _] => match jid.parse() {
             Ok(jid) => EventKind::Returned(Return::take(jid, id?, data)?),
@@ -255,15 +257,11 @@ impl Return {
             Some(code @ Value::Int(_)) => code.as_i64().unwrap_or(1),
             _ => i64::from(data.get("success") == Some(&Value::Bool(false))),
         };
-        let (id, managed_by) = match data.text("resource_id") {
-            Some(resource) => (resource.into(), Some(minion)),
-            None => (minion, None),
-        };
+        let id = data.text("resource_id").map_or(minion, Into::into);
         let purpose = data.get("metadata").and_then(Purpose::from_metadata);
         Some(Self {
             jid,
             id,
-            managed_by,
             value,
             retcode,
             purpose,

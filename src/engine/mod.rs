@@ -3,10 +3,13 @@
 pub mod args;
 pub mod event;
 pub mod fleet;
+pub mod flow;
 pub mod functions;
 pub mod fuzzy;
+pub mod gather;
 pub mod grains;
 pub mod health;
+pub mod hearing;
 pub mod history;
 pub mod jid;
 pub mod job;
@@ -17,10 +20,13 @@ pub mod redact;
 pub mod report;
 pub mod returns;
 pub mod rollout;
+pub mod roster;
 pub mod target;
 pub mod text;
 pub mod time;
+pub mod triage;
 pub mod value;
+pub mod world;
 pub mod yaml;
 
 /// A minion's id, exactly as its key is named. Untrusted: show it through [`text::line`].

@@ -83,6 +83,11 @@ impl Call {
         self
     }
 
+    /// Whether it is one of the harmless calls that saltscope may send by itself.
+    pub fn is_probe(&self) -> bool {
+        [PING, FIND_JOB].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
+    }
+
     pub fn positional(&self) -> impl Iterator<Item = &Value> {
         self.args.iter().filter(|arg| !is_keywords(arg))
     }

@@ -1,0 +1,110 @@
+//! What every command starts from.
+
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+use tempfile::TempDir;
+
+use super::output::{self, Out};
+use super::{Exit, Options};
+use crate::config::{Settings, connection};
+use crate::engine::target::{Preview, Target};
+use crate::session::Session;
+use crate::sim::{self, Simulator};
+use crate::store::Store;
+use crate::transport::{self, Master};
+
+pub struct Context {
+    pub options: Options,
+    pub settings: Settings,
+    pub out: Out,
+    connection: connection::Flags,
+    /// The simulated master, and a state folder that keeps the demo out of the real history.
+    demo: Option<(Simulator, TempDir)>,
+}
+
+impl Context {
+    pub(super) fn new(options: Options, connection: connection::Flags) -> anyhow::Result<Self> {
+        let settings = Settings::read(None).map_err(|error| Exit::Config.because(error))?;
+        let start = || {
+            anyhow::Ok((
+                Simulator::start(sim::demo_fleet()?)?,
+                TempDir::with_prefix("saltscope-")?,
+            ))
+        };
+        let demo = options
+            .demo
+            .then(start)
+            .transpose()
+            .context("cannot start the demo; check TMPDIR")?;
+        Ok(Self {
+            out: Out::default(),
+            options,
+            settings,
+            connection,
+            demo,
+        })
+    }
+
+    /// Which master to open. It may prompt for a password.
+    pub fn route(&self) -> anyhow::Result<transport::Options> {
+        let Some((simulator, _)) = &self.demo else {
+            let resolved = connection::resolve(&self.connection, self.settings.profile.as_ref());
+            return resolved.map_err(|error| match error.is::<transport::Error>() {
+                true => error,
+                false => Exit::Usage.because(error),
+            });
+        };
+        let mut options = transport::Options::local(simulator.config_dir());
+        options.name = Some("demo".into());
+        options.read_only = self.connection.read_only;
+        options.release = self.connection.salt_version.or(Some(simulator.release()));
+        Ok(options)
+    }
+
+    pub fn simulator(&self) -> Option<&Simulator> {
+        self.demo.as_ref().map(|(simulator, _)| simulator)
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.demo.as_ref().map_or_else(
+            || self.settings.state_dir.clone(),
+            |(_, state)| state.path().to_owned(),
+        )
+    }
+
+    pub async fn session(&self) -> anyhow::Result<Session> {
+        let master = Master::open(self.route()?).await?;
+        let store = Store::new(
+            &self.state_dir(),
+            &master.info().identity,
+            &self.settings.person,
+        );
+        Ok(Session::start(master, store))
+    }
+
+    /// The finished preview, after the ping that `is@` needs. Says which job `last` is.
+    pub async fn preview(&self, session: &mut Session, target: &Target) -> anyhow::Result<Preview> {
+        let needs = target.needs(&session.world().saved);
+        if needs.reach && !self.options.no_ping {
+            session.loaded().await?;
+            session.pinged().await?;
+        }
+        let preview = session.preview(target).await?;
+        output::warn_all(session.take_problems());
+        let world = session.world();
+        let last = world
+            .last_job
+            .as_ref()
+            .filter(|_| needs.jobs.iter().any(|name| name == "last"));
+        if let Some(job) = last.and_then(|jid| world.jobs.get(jid)) {
+            output::say(format!(
+                "last is job {}: {} on {}",
+                job.jid(),
+                job.load.call.fun,
+                job.target_text()
+            ));
+        }
+        Ok(preview)
+    }
+}

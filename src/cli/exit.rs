@@ -1,0 +1,98 @@
+//! Exit codes, and the one place where an error becomes a message and a code.
+
+use std::process::ExitCode;
+
+use super::output;
+use crate::engine::job::Outcome;
+use crate::engine::publish::PublishError;
+use crate::transport::{self, ErrorKind};
+
+pub const HELP: &str = "\
+Exit codes:
+  0    all well
+  1    a targeted minion failed, was unreachable, lost, skipped or stopped, or has no key
+  2    nothing matches; no such job
+  64   bad usage, or an invalid target
+  69   the master cannot be reached; nothing ran
+  75   not settled: the job may or may not have been taken, or is still running
+  77   not permitted; nothing ran
+  78   the configuration cannot be read; nothing ran
+  130  interrupted";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Ok = 0,
+    Failed = 1,
+    NoMatch = 2,
+    Usage = 64,
+    Unreachable = 69,
+    Unsettled = 75,
+    NotPermitted = 77,
+    Config = 78,
+    Interrupted = 130,
+}
+
+/// An error that says which exit code it has.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+impl Exit {
+    /// An error with this code. The message names the cause and the fix.
+    pub fn because(self, message: impl std::fmt::Display) -> anyhow::Error {
+        Failure {
+            exit: self,
+            message: format!("{message:#}"),
+        }
+        .into()
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::AllWell => Self::Ok,
+            Outcome::Failures => Self::Failed,
+            Outcome::NothingMatched => Self::NoMatch,
+            Outcome::Unsettled => Self::Unsettled,
+        }
+    }
+}
+
+impl From<&PublishError> for Exit {
+    fn from(error: &PublishError) -> Self {
+        match error {
+            PublishError::NoMatch => Self::NoMatch,
+            PublishError::NotSent(_) | PublishError::Rejected(_) => Self::Unreachable,
+            PublishError::NotPermitted(_) => Self::NotPermitted,
+            PublishError::FateUnknown(_) => Self::Unsettled,
+        }
+    }
+}
+
+impl From<&transport::Error> for Exit {
+    fn from(error: &transport::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Unreachable => Self::Unreachable,
+            ErrorKind::NotPermitted => Self::NotPermitted,
+            ErrorKind::Config => Self::Config,
+        }
+    }
+}
+
+pub fn report(error: &anyhow::Error) -> Exit {
+    output::say(format!("saltscope: {error:#}"));
+    let own = error.downcast_ref::<Failure>().map(|failure| failure.exit);
+    own.or_else(|| error.downcast_ref::<transport::Error>().map(Exit::from))
+        .or_else(|| error.downcast_ref::<PublishError>().map(Exit::from))
+        .unwrap_or(Exit::Failed)
+}

@@ -1,0 +1,95 @@
+//! Following a job from a plain command until it settles, or there is reason to stop.
+
+use std::time::Duration;
+
+use super::output;
+use super::signals::{Interrupts, Suspensions};
+use super::{Context, Exit};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Delivery, Job};
+use crate::engine::master::Link;
+use crate::engine::world::{Lookup, World};
+use crate::session::{self, Session, now};
+
+/// How long a command waits for a master that went away; a restart takes about half of it.
+pub const MASTER_PATIENCE: Duration = Duration::from_secs(60);
+/// How long to look for a job whose publish got no answer.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Done,
+    /// By a signal, or by the reader of our output leaving.
+    Interrupted,
+    MasterGone,
+}
+
+/// Calls `step` whenever the job changes, until that says that it is done.
+pub async fn follow(
+    cx: &Context,
+    session: &mut Session,
+    interrupts: &mut Interrupts,
+    jid: &Jid,
+    mut step: impl FnMut(&Job) -> anyhow::Result<bool>,
+) -> anyhow::Result<End> {
+    let mut suspensions = Suspensions::catch()?;
+    let mut banner = Banner::default();
+    let mut unconfirmed_since = None;
+    loop {
+        let job = job(session.world(), jid)?;
+        if step(job)? {
+            return Ok(End::Done);
+        }
+        let is_unconfirmed = matches!(job.delivery(), Delivery::Unconfirmed(_));
+        unconfirmed_since = is_unconfirmed.then(|| unconfirmed_since.unwrap_or_else(now));
+        let give_up = (unconfirmed_since.map(|since| since + CONFIRMATION_PATIENCE)).or(session
+            .world()
+            .hearing
+            .lost_at()
+            .map(|since| since + MASTER_PATIENCE));
+        tokio::select! {
+            biased;
+            () = interrupts.next() => return Ok(End::Interrupted),
+            () = cx.out.closed() => return Ok(End::Interrupted),
+            () = suspensions.next() => Suspensions::suspend(session)?,
+            () = session::until(give_up) => return Ok(End::MasterGone),
+            notice = session.next() => {
+                output::warn_all(notice.problems);
+                banner.follow(session.world());
+            }
+        }
+    }
+}
+
+pub fn job<'a>(world: &'a World, jid: &Jid) -> anyhow::Result<&'a Job> {
+    world.jobs.get(jid).ok_or_else(|| {
+        let lookup = world.jobs.lookup(jid).cloned().unwrap_or(Lookup::Absent);
+        let exit = if lookup == Lookup::Absent {
+            Exit::NoMatch
+        } else {
+            Exit::Config
+        };
+        exit.because(lookup.describe(jid))
+    })
+}
+
+/// One line when the master goes, and one when it is back.
+#[derive(Default)]
+pub struct Banner {
+    is_shown: bool,
+}
+
+impl Banner {
+    pub fn follow(&mut self, world: &World) {
+        let is_lost = matches!(world.link(), Link::Down(_) | Link::Stalled);
+        match (std::mem::replace(&mut self.is_shown, is_lost), is_lost) {
+            (false, true) => output::say(
+                "the master is not answering; waiting for it, and blaming no minion meanwhile",
+            ),
+            (true, false) => {
+                output::say("the master is back; the gap is filled from the job cache")
+            }
+            _ => {}
+        }
+    }
+}

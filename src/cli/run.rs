@@ -1,0 +1,219 @@
+//! `saltscope run`.
+
+use std::time::Duration;
+
+use super::follow::{self, End};
+use super::output::{self, Format};
+use super::print::Printer;
+use super::signals::Interrupts;
+use super::target::{self, TargetArgs};
+use super::{Context, Exit, rollout};
+use crate::engine::args;
+use crate::engine::job::{Delivery, Job, Status};
+use crate::engine::publish::{Call, PublishError};
+use crate::engine::roster::{Mode, Roster};
+use crate::engine::target::Preview;
+use crate::engine::text::counted;
+use crate::engine::world::World;
+use crate::session::Session;
+
+const LONGEST_TIMEOUT: f64 = 86_400.0;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// Which minions; a glob on their ids unless a type is given
+    target: String,
+
+    /// An execution function, such as test.ping
+    function: String,
+
+    /// Its arguments, as for salt; put -- before any that starts with a dash
+    #[arg(value_name = "ARG")]
+    arguments: Vec<String>,
+
+    #[command(flatten)]
+    patience: Patience,
+
+    /// Ask every minion whether it matches, in place of trusting the master's cache
+    #[arg(long, conflicts_with = "broadcast")]
+    ask: bool,
+
+    /// Send the plain expression, as salt does; minions outside the preview may run it
+    #[arg(long)]
+    broadcast: bool,
+
+    /// Print the jid and leave the job running
+    #[arg(long = "async")]
+    detach: bool,
+
+    /// Keywords whose values stay text
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    no_parse: Vec<String>,
+
+    #[command(flatten)]
+    kind: TargetArgs,
+
+    #[command(flatten)]
+    batch: rollout::BatchArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Patience {
+    /// Seconds of silence after which a minion is unreachable [default: the master's timeout, or 5]
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+impl Patience {
+    pub fn apply(&self, session: &mut Session) {
+        let world = session.world_mut();
+        world.timeout = self.timeout.unwrap_or(world.timeout);
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| (0.1..=LONGEST_TIMEOUT).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| format!("give a number of seconds from 0.1 to {LONGEST_TIMEOUT}"))
+}
+
+pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+    if args.batch.is_wanted() && (args.broadcast || args.detach) {
+        return Err(Exit::Usage.because(
+            "a rollout sends lists and must be watched: leave out --broadcast and --async",
+        ));
+    }
+    let call = parse_call(&args)?;
+    let target = args.kind.target(&args.target)?;
+    let mut session = cx.session().await?;
+    args.patience.apply(&mut session);
+    let mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
+        (true, ..) => Mode::AskAll,
+        (_, true, _) => Mode::Broadcast,
+        (.., true) => Mode::Listed,
+        _ => Mode::Bound,
+    };
+
+    let mut interrupts = Interrupts::catch()?;
+    let prepare = async {
+        let mut preview = cx.preview(&mut session, &target).await?;
+        if may_hide_behind_syndic(session.world(), &preview, mode) && !cx.options.no_ping {
+            session.pinged().await?;
+            preview = cx.preview(&mut session, &target).await?;
+        }
+        review(&mut session, &preview, mode)
+            .await
+            .map(|roster| (preview, roster))
+    };
+    let (preview, roster) = interrupts.cut_short(prepare).await?;
+    if args.batch.is_wanted() {
+        return rollout::run(cx, session, &preview, roster, call, &args.batch).await;
+    }
+
+    let jid = session.run(roster, call);
+    let mut printer = Printer::new(&cx.out, cx.options.out);
+    let step = |job: &Job| match job.delivery() {
+        Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
+        Delivery::Refused(_) => Ok(true),
+        Delivery::Accepted => printer.rows(job).map(|()| args.detach || job.is_settled()),
+    };
+    let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
+    output::warn_all(session.take_problems());
+
+    let job = follow::job(session.world(), &jid)?;
+    match job.delivery() {
+        Delivery::Refused(PublishError::NoMatch) if job.count(Status::Skipped) == 0 => {
+            output::say(format!(
+                "no minion matches {}, so nothing was sent",
+                job.target_text()
+            ));
+            if job.rows().len() == 0 && cx.options.out == Format::Text {
+                return Ok(Exit::NoMatch);
+            }
+        }
+        Delivery::Refused(refusal) => return Err(refusal.clone().into()),
+        Delivery::Accepted
+            if args.detach && matches!(cx.options.out, Format::Text | Format::Ids) =>
+        {
+            cx.out.line(jid.as_str());
+            return Ok(exit_of_detached(job));
+        }
+        _ => {}
+    }
+    printer.finish(job, &session.world().fleet)?;
+    Ok(match end {
+        End::Done if args.detach && !job.is_settled() => exit_of_detached(job),
+        End::Done => job.outcome().into(),
+        End::Interrupted => leave(job, Exit::Interrupted),
+        End::MasterGone => leave(job, Exit::Unsettled),
+    })
+}
+
+fn parse_call(args: &Args) -> anyhow::Result<Call> {
+    let parsed = args::parse(&args.function, &args.arguments, &args.no_parse);
+    let parsed = parsed.map_err(|error| Exit::Usage.because(error))?;
+    parsed
+        .arguments
+        .iter()
+        .filter_map(|argument| argument.surprise.as_ref())
+        .for_each(output::warn);
+    Ok(parsed.call)
+}
+
+/// Minions behind a syndic become known only by answering, so a ping comes first where it matters.
+fn may_hide_behind_syndic(world: &World, preview: &Preview, mode: Mode) -> bool {
+    let is_in_doubt =
+        mode == Mode::AskAll || preview.matching.is_empty() || !preview.missing().is_empty();
+    world.master.syndic_wait.is_some()
+        && mode != Mode::Broadcast
+        && preview.is_valid()
+        && is_in_doubt
+}
+
+/// What the console's review does, without the question.
+async fn review(session: &mut Session, preview: &Preview, mode: Mode) -> anyhow::Result<Roster> {
+    target::report(preview);
+    if !preview.is_valid() {
+        return Err(Exit::Usage.because("the target is invalid, so nothing was sent"));
+    }
+    if session.world().master.read_only {
+        let why = "read-only mode publishes no job; leave out --read-only, or use a profile that is not read-only";
+        return Err(Exit::NotPermitted.because(why));
+    }
+    session.connected().await?;
+    let caller = session.caller();
+    Ok(session.during(caller.roster(preview, mode)).await?)
+}
+
+fn exit_of_detached(job: &Job) -> Exit {
+    if job.counts().any(|(status, _)| status.is_failure()) {
+        Exit::Failed
+    } else {
+        Exit::Ok
+    }
+}
+
+/// Says what goes on without us, and how to follow it.
+fn leave(job: &Job, exit: Exit) -> Exit {
+    let jid = job.jid();
+    let open = counted(
+        job.count(Status::Pending) + job.count(Status::Running),
+        "minion",
+    );
+    output::say(match job.delivery() {
+        Delivery::Unconfirmed(why) => format!("job {jid} may or may not have been taken: {why}"),
+        Delivery::Sending => {
+            format!("job {jid} may or may not have been taken: the master had not answered yet")
+        }
+        _ => format!("job {jid} was not stopped, and may go on running on {open}"),
+    });
+    output::say(format!(
+        "do not send it again; follow it with: saltscope triage {jid}"
+    ));
+    exit
+}

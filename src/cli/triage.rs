@@ -1,0 +1,131 @@
+//! `saltscope triage`.
+
+use super::follow::{self, End};
+use super::output::{self, Format};
+use super::print::{self, Printer};
+use super::run::Patience;
+use super::signals::Interrupts;
+use super::{Context, Exit};
+use crate::engine::job::{Job, Status};
+use crate::engine::time::roughly;
+use crate::engine::triage::Triage;
+use crate::engine::world::World;
+use crate::engine::{returns, text};
+use crate::session::now;
+
+const FAILURES_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job's or a rollout's id, or `last`
+    jid: String,
+
+    #[command(flatten)]
+    patience: Patience,
+
+    /// Wait for the minions that are still running it
+    #[arg(long)]
+    wait: bool,
+}
+
+pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+    let mut session = cx.session().await?;
+    args.patience.apply(&mut session);
+    let named = session.world().job_named(&args.jid);
+    let jid = named.map_err(|why| {
+        if args.jid == "last" {
+            Exit::NoMatch
+        } else {
+            Exit::Usage
+        }
+        .because(why)
+    })?;
+
+    let mut interrupts = Interrupts::catch()?;
+    let open = async {
+        // The job cache can be read with the master stopped; only the probes need it.
+        let connection = session.connected().await;
+        session.world_mut().open(&jid);
+        session.loaded().await?;
+        session.world_mut().follow(&jid);
+        session.until(|world| !world.is_opening(&jid)).await;
+        anyhow::Ok(connection)
+    };
+    let connection = interrupts.cut_short(open).await?;
+    output::warn_all(session.take_problems());
+
+    let job = follow::job(session.world(), &jid)?;
+    let end = match connection {
+        Err(error) if !job.is_settled() => {
+            output::warn(format!("the silent minions cannot be asked: {error}"));
+            End::MasterGone
+        }
+        _ => {
+            let step = |job: &Job| {
+                Ok(job.is_settled() || job.is_ledger() || (!args.wait && job.is_explained()))
+            };
+            follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?
+        }
+    };
+
+    let world = session.world();
+    let job = follow::job(world, &jid)?;
+    let mut printer = Printer::new(&cx.out, cx.options.out);
+    match cx.options.out {
+        Format::Text => describe(cx, &printer, job, world),
+        _ => printer.finish(job, &world.fleet)?,
+    }
+    Ok(if end == End::Interrupted {
+        Exit::Interrupted
+    } else {
+        job.outcome().into()
+    })
+}
+
+fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
+    let (fun, user, age) = (
+        &job.load.call.fun,
+        &job.load.user,
+        roughly(now().since(job.started)),
+    );
+    let target: String = job.target_text().chars().take(200).collect();
+    cx.out
+        .line(format!("{fun} on {target}, by {user}, {age} ago"));
+    let triage = Triage::of(job, &world.fleet);
+    triage
+        .headline()
+        .into_iter()
+        .for_each(|headline| cx.out.line(headline));
+
+    let failures = job.rows().filter(|row| row.status == Status::Failed);
+    let failures: Vec<_> = failures
+        .filter_map(|row| Some((&row.id, row.ret.as_ref()?)))
+        .collect();
+    if !failures.is_empty() {
+        cx.out.line("");
+    }
+    for (id, ret) in failures.iter().take(FAILURES_SHOWN) {
+        let detail = format!(
+            "  retcode {}  {}",
+            ret.retcode,
+            returns::headline(&ret.value)
+        );
+        cx.out.coloured(
+            &format!("{id}  "),
+            Status::Failed.name(),
+            print::colour(Status::Failed),
+            &detail,
+        );
+    }
+    if let Some(more) = failures
+        .len()
+        .checked_sub(FAILURES_SHOWN)
+        .filter(|more| *more > 0)
+    {
+        cx.out.line(format!(
+            "and {} more that failed; --out json has them all",
+            text::number(more)
+        ));
+    }
+    printer.summary(job, &triage);
+}

@@ -1,0 +1,158 @@
+//! What has been seen of one minion since a job went out, and the cause that it points to.
+
+use std::time::Duration;
+
+use super::cause::Cause;
+use crate::engine::time::{Moment, roughly};
+
+/// `find_job` is also empty just before a job starts and while its return is on the way, so an
+/// empty answer counts only once a probe sent this much later is empty too.
+pub(super) const IDLE_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub seen_running: Option<Moment>,
+    pub restarted: Option<Moment>,
+    /// The minion's own answer to `match.*`.
+    pub matches: Option<bool>,
+    /// It was already unreachable when the job went out.
+    pub down_before: bool,
+    pub last_heard: Option<Moment>,
+    pub(super) key_denied: bool,
+    pub(super) answered: Option<Moment>,
+    /// When the master took the oldest probe that no answer has followed.
+    pub(super) unanswered_since: Option<Moment>,
+    pub(super) idle_since: Option<Moment>,
+    pub(super) idle_confirmed: Option<Moment>,
+    pub(super) match_asked: Option<Moment>,
+    /// When the first probe, and the earliest that was answered, were sent.
+    pub(super) first_probe: Option<Moment>,
+    pub(super) first_answered_probe: Option<Moment>,
+    pub(super) reopened: u8,
+    /// The return came from the job cache, and the bus has not shown it.
+    pub(super) backfilled: bool,
+}
+
+impl Evidence {
+    pub(super) fn probed(&mut self, sent: Moment, taken: Moment) {
+        self.first_probe.get_or_insert(sent);
+        if self.answered.is_none_or(|answered| answered < sent) {
+            self.unanswered_since.get_or_insert(taken);
+        }
+    }
+
+    pub(super) fn running(&mut self, now: Moment) {
+        self.seen_running = Some(now);
+        (self.idle_since, self.idle_confirmed) = (None, None);
+        self.alive(now);
+    }
+
+    pub(super) fn idle(&mut self, sent: Moment, now: Moment) {
+        self.first_answered_probe = Some(
+            self.first_answered_probe
+                .map_or(sent, |first| first.min(sent)),
+        );
+        if sent >= *self.idle_since.get_or_insert(now) + IDLE_GRACE {
+            self.idle_confirmed = Some(now);
+        }
+        self.alive(now);
+    }
+
+    pub(super) fn alive(&mut self, now: Moment) {
+        (self.answered, self.unanswered_since) = (Some(now), None);
+    }
+
+    /// Answers may have been among the events that were lost, so their absence shows nothing.
+    pub(super) fn forget_silence(&mut self) {
+        (self.unanswered_since, self.first_probe, self.match_asked) = (None, None, None);
+        (self.idle_since, self.idle_confirmed) = (None, None);
+    }
+
+    /// For a minion that answers nothing.
+    pub(super) fn cause_of_silence(&self) -> Cause {
+        match self {
+            Self {
+                seen_running: Some(_),
+                ..
+            } => Cause::SilentMidJob,
+            Self {
+                key_denied: true, ..
+            } => Cause::KeyDenied,
+            Self {
+                down_before: true,
+                answered: None,
+                ..
+            } => Cause::DownBefore,
+            _ => Cause::Silent,
+        }
+    }
+
+    /// For a minion that is alive and targeted, but neither runs the job nor has returned.
+    pub(super) fn cause_of_loss(&self) -> Cause {
+        match self {
+            Self {
+                seen_running: Some(_),
+                restarted: Some(_),
+                ..
+            } => Cause::KilledMidJob,
+            Self {
+                seen_running: Some(_),
+                ..
+            } => Cause::ProcessDied,
+            Self {
+                restarted: Some(_), ..
+            } => Cause::MissedWhileDown,
+            Self {
+                down_before: true, ..
+            } => Cause::ReturnLost,
+            _ if self.missed_first_probe() => Cause::IdleLink,
+            _ => Cause::ReturnLost,
+        }
+    }
+
+    /// "Seen running" outranks a `match.*` probe, which tells only of today's data.
+    pub(super) fn denies_matching(&self) -> bool {
+        self.matches == Some(false) && self.seen_running.is_none()
+    }
+
+    fn missed_first_probe(&self) -> bool {
+        matches!((self.first_probe, self.first_answered_probe), (Some(first), Some(answered)) if answered > first)
+    }
+
+    /// Each observation in words, with times counted from the job's start.
+    pub fn lines(&self, start: Moment) -> Vec<String> {
+        let when = |time: Moment| match time < start {
+            true => format!("{} before the job", roughly(start.since(time))),
+            false => format!("{} after the job went out", roughly(time.since(start))),
+        };
+        let says = |matches| {
+            if matches {
+                "says that it matches"
+            } else {
+                "says that it does not match"
+            }
+        };
+        [
+            self.down_before
+                .then(|| "was unreachable before the job".to_owned()),
+            self.key_denied
+                .then(|| "a key was denied under its id".to_owned()),
+            self.seen_running
+                .map(|time| format!("seen running {}", when(time))),
+            self.restarted
+                .map(|time| format!("started again {}", when(time))),
+            self.missed_first_probe()
+                .then(|| "missed the first probe".to_owned()),
+            self.idle_since
+                .map(|time| format!("had no such job {}", when(time))),
+            self.matches.map(|matches| says(matches).to_owned()),
+            self.unanswered_since
+                .map(|time| format!("answered no probe since {}", when(time))),
+            self.last_heard
+                .map(|time| format!("last heard {}", when(time))),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! A job as JSON. These fields are a contract with scripts: add to them, never change them.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+
+use super::{Cause, Flag, Job, Ran, Row, Status};
+use crate::engine::jid::Jid;
+use crate::engine::value::Value;
+
+#[derive(Serialize)]
+pub struct RowJson<'a> {
+    status: Status,
+    ran: Ran,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retcode: Option<i64>,
+    #[serde(rename = "return", skip_serializing_if = "Option::is_none")]
+    value: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause_code: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    evidence: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flags: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked_by: Option<&'a Jid>,
+}
+
+#[derive(Serialize)]
+struct JobJson<'a> {
+    jid: &'a Jid,
+    fun: &'a str,
+    target: String,
+    user: &'a str,
+    summary: BTreeMap<Status, usize>,
+    minions: BTreeMap<&'a str, RowJson<'a>>,
+}
+
+impl Job {
+    pub fn row_json<'a>(&self, row: &'a Row) -> RowJson<'a> {
+        let ret = row.ret.as_ref();
+        RowJson {
+            status: row.status,
+            ran: row.ran,
+            retcode: ret.map(|ret| ret.retcode),
+            value: ret.map(|ret| &*ret.value),
+            changed: row.changed,
+            cause: row.explanation(),
+            cause_code: row.cause,
+            remedy: row.cause.map(Cause::remedy),
+            evidence: self.evidence(row),
+            flags: row.flags.iter().map(Flag::code).collect(),
+            blocked_by: row.flags.iter().find_map(|flag| match flag {
+                Flag::Blocked(jid) => Some(jid),
+                _ => None,
+            }),
+        }
+    }
+
+    /// What was seen of a minion that has not returned, in words.
+    pub fn evidence(&self, row: &Row) -> Vec<String> {
+        if row.has_returned() {
+            Vec::new()
+        } else {
+            row.evidence.lines(self.started)
+        }
+    }
+}
+
+impl Serialize for Job {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let json = JobJson {
+            jid: self.jid(),
+            fun: &self.load.call.fun,
+            target: self.target_text(),
+            user: &self.load.user,
+            summary: self.counts().collect(),
+            minions: self
+                .rows()
+                .map(|row| (&*row.id, self.row_json(row)))
+                .collect(),
+        };
+        json.serialize(out)
+    }
+}

@@ -1,0 +1,86 @@
+//! The latest events of the bus, within a fixed amount of memory.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::engine::event::{Event, EventKind};
+use crate::engine::time::Moment;
+use crate::engine::value::Value;
+
+const MAX_EVENTS: usize = 10_000;
+const MAX_BYTES: usize = 32 << 20;
+/// A larger event would push out all the others, so only its tag is kept.
+const MAX_EVENT_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Logged {
+    /// Counts from 0 and is never reused.
+    pub number: u64,
+    pub at: Moment,
+    /// Unmasked: show it through `redact`.
+    pub event: Arc<Event>,
+    weight: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct EventLog {
+    kept: VecDeque<Logged>,
+    seen: u64,
+    bytes: usize,
+}
+
+impl EventLog {
+    /// Oldest first.
+    pub fn kept(&self) -> &VecDeque<Logged> {
+        &self.kept
+    }
+
+    /// How many events have come, kept or not.
+    pub fn seen(&self) -> u64 {
+        self.seen
+    }
+
+    pub fn push(&mut self, event: &Arc<Event>, at: Moment) {
+        let (event, weight) = match weigh(event) {
+            weight @ ..=MAX_EVENT_BYTES => (event.clone(), weight),
+            weight => {
+                let note = format!(
+                    "{} MB, too large to keep in the list of events",
+                    weight >> 20
+                );
+                let stub = Event::new(event.tag.clone(), Value::map([("saltscope", note.into())]));
+                let stub = Event {
+                    kind: EventKind::Other,
+                    ..stub
+                };
+                let weight = weigh(&stub);
+                (Arc::new(stub), weight)
+            }
+        };
+        self.kept.push_back(Logged {
+            number: self.seen,
+            at,
+            event,
+            weight,
+        });
+        self.seen += 1;
+        self.bytes += weight;
+        while self.kept.len() > MAX_EVENTS || self.bytes > MAX_BYTES {
+            self.bytes -= self.kept.pop_front().map_or(0, |oldest| oldest.weight);
+        }
+    }
+
+    /// Marks a place in the list where events are missing.
+    pub fn push_gap(&mut self, why: &str, at: Moment) {
+        let marker = Event::new("(gap)".into(), Value::map([("saltscope", why.into())]));
+        self.push(&Arc::new(marker), at);
+    }
+}
+
+fn weigh(event: &Event) -> usize {
+    let returned = match &event.kind {
+        EventKind::Returned(ret) => ret.value.weight(),
+        _ => 0,
+    };
+    size_of::<Event>() + event.tag.len() + event.data.weight() + returned
+}

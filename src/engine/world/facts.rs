@@ -1,0 +1,99 @@
+//! What `is@`, `job@`, `ret@` and `saved@` select from.
+
+use std::sync::Arc;
+
+use super::{Lookup, World};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Flag, Job, Status};
+use crate::engine::publish::Purpose;
+use crate::engine::reach::Reach;
+use crate::engine::target::{Facts, JobFacts, MinionFacts, Target};
+
+const LAST: &str = "last";
+const RECENT_JOBS: usize = 20;
+
+impl World {
+    /// The job that an operator means by a jid or by `last`.
+    pub fn job_named(&self, name: &str) -> Result<Jid, String> {
+        match name {
+            LAST => self.last_job.clone().ok_or_else(|| {
+                "there is no last job: you have run none from saltscope on this master; give a jid".into()
+            }),
+            _ => name.parse().map_err(|error| format!("{error}")),
+        }
+    }
+
+    /// Starts reading the jobs that `target` speaks of. Publishes nothing.
+    pub fn open_jobs_of(&mut self, target: &Target) -> Vec<Jid> {
+        let names = target.needs(&self.saved).jobs;
+        let jids: Vec<_> = names
+            .iter()
+            .filter_map(|name| self.job_named(name).ok())
+            .collect();
+        jids.iter().for_each(|jid| self.open(jid));
+        jids
+    }
+
+    /// Only what `target` needs is gathered, since this runs on every key.
+    pub fn facts(&self, target: &Target) -> Facts {
+        let needs = target.needs(&self.saved);
+        let with = |reach| match needs.reach {
+            true => self.reach.with(reach).cloned().collect(),
+            false => Default::default(),
+        };
+        let jobs = self
+            .jobs
+            .iter()
+            .rev()
+            .filter(|job| job.load.purpose != Some(Purpose::Probe));
+        Facts {
+            up: with(Reach::Up),
+            unreachable: with(Reach::Unreachable),
+            jobs: needs
+                .jobs
+                .iter()
+                .map(|name| (name.clone(), self.job_facts(name)))
+                .collect(),
+            saved: self.saved.clone(),
+            recent: jobs
+                .take(RECENT_JOBS)
+                .map(|job| (job.jid().clone(), job.load.call.fun.clone()))
+                .collect(),
+        }
+    }
+
+    fn job_facts(&self, name: &str) -> Result<Arc<JobFacts>, String> {
+        let jid = self.job_named(name)?;
+        let absent = || {
+            self.jobs
+                .lookup(&jid)
+                .unwrap_or(&Lookup::Loading)
+                .describe(&jid)
+        };
+        self.jobs.get(&jid).map(facts_of).ok_or_else(absent)
+    }
+}
+
+fn facts_of(job: &Job) -> Arc<JobFacts> {
+    let minions = job.rows().map(|row| {
+        let is_value = row.status == Status::Ok && !row.flags.contains(&Flag::Trimmed);
+        let value = row
+            .ret
+            .as_ref()
+            .filter(|_| is_value)
+            .map(|ret| ret.value.clone());
+        (
+            row.id.clone(),
+            MinionFacts {
+                status: row.status.name(),
+                changed: row.changed == Some(true),
+                value,
+            },
+        )
+    });
+    Arc::new(JobFacts {
+        jid: job.jid().clone(),
+        fun: job.load.call.fun.clone(),
+        minions: minions.collect(),
+    })
+}

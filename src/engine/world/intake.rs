@@ -1,0 +1,215 @@
+//! Taking in the bus: its events, and its comings and goings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Request, World, is_live};
+use crate::engine::MinionId;
+use crate::engine::event::{AuthVerdict, Event, EventKind, Load, Return};
+use crate::engine::hearing::Hearing;
+use crate::engine::job::Job;
+use crate::engine::master::Link;
+use crate::engine::publish::{FIND_JOB, PublishError, Purpose};
+use crate::engine::reach::Reach;
+use crate::engine::time::Moment;
+
+const TRIM_EVERY: Duration = Duration::from_millis(250);
+/// A thawed minion answers old probes; later than this they are read like anybody else's.
+const PROBE_MEMORY: Duration = Duration::from_secs(600);
+
+impl World {
+    pub fn hear(&mut self, event: Arc<Event>, now: Moment) {
+        if let Some(id) = event
+            .sender()
+            .filter(|id| !self.master.resources.contains_key(*id))
+        {
+            self.heard(id, &event.kind, now);
+        }
+        match &event.kind {
+            EventKind::Refreshed(id) => self.requests.push(Request::RefreshMinion(id.clone())),
+            EventKind::KeyChanged(_) => self.requests.push(Request::RescanFleet),
+            EventKind::Auth { id, verdict } => self.hear_sign_in(id, *verdict, &event.kind, now),
+            EventKind::Returned(ret) => self.hear_answer(&event, ret, now),
+            _ => {}
+        }
+        self.pass_to_job(&event, now);
+        if self.watches_all {
+            self.events.push(&event, now);
+        }
+        self.notice.events.push(event);
+        self.trim(now);
+    }
+
+    pub fn bus_up(&mut self, now: Moment) {
+        self.change_link(now, |hearing| hearing.bus_up(now));
+    }
+
+    pub fn bus_down(&mut self, why: String, now: Moment) {
+        self.change_link(now, |hearing| hearing.bus_down(why, now));
+    }
+
+    pub fn bus_closed(&mut self, now: Moment) {
+        self.change_link(now, Hearing::bus_closed);
+    }
+
+    pub fn master_checked(&mut self, answered: bool, now: Moment) {
+        let check = if answered {
+            Hearing::check_passed
+        } else {
+            Hearing::check_failed
+        };
+        self.change_link(now, |hearing| check(hearing, now));
+        self.next_tick = now;
+    }
+
+    /// Events were lost. What they said is read from the master's files, and asked again.
+    pub fn gap(&mut self, now: Moment) {
+        self.events.push_gap("events were lost here", now);
+        self.report("Some events were lost; open jobs are filled in from the job cache.".into());
+        self.drop_questions();
+        self.catch_up();
+    }
+
+    /// One event could not be read.
+    pub fn skipped(&mut self, why: String, now: Moment) {
+        self.events.push_gap(&why, now);
+        self.report(why);
+    }
+
+    pub(super) fn change_link<T>(
+        &mut self,
+        now: Moment,
+        change: impl FnOnce(&mut Hearing) -> T,
+    ) -> T {
+        let before = self.link().clone();
+        let result = change(&mut self.hearing);
+        if *self.link() == before {
+            return result;
+        }
+        self.notice.link = true;
+        match (before, self.link()) {
+            (Link::Connecting, Link::Up)
+                if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
+            (_, Link::Up) => self.catch_up(),
+            (Link::Up, link) => {
+                // A stalled master's bus stays open and loses nothing.
+                if *link != Link::Stalled {
+                    self.events.push_gap("the bus was closed here", now);
+                }
+                self.drop_questions();
+                for jid in self.jobs.jids(is_live) {
+                    self.change_job(&jid, Job::master_lost);
+                }
+            }
+            _ => {}
+        }
+        result
+    }
+
+    fn catch_up(&mut self) {
+        self.requests.push(Request::ReloadFleet);
+        for jid in self.jobs.jids(is_live) {
+            self.change_job(&jid, Job::master_back);
+            self.requests.push(Request::ReadJob(jid));
+        }
+    }
+
+    fn drop_questions(&mut self) {
+        let why = "contact with the master broke off while the minions were being asked; try again";
+        for jid in self.gathers.keys().cloned().collect::<Vec<_>>() {
+            self.end_gather(&jid, Some(PublishError::FateUnknown(why.into())));
+        }
+    }
+
+    fn heard(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
+        let was = self.reach.of(id);
+        self.reach.heard(id, now);
+        self.notice.reach |= was != Reach::Up;
+        if was == Reach::Unreachable || matches!(kind, EventKind::MinionStarted(_)) {
+            self.tell_jobs_of(id, kind, now);
+        }
+    }
+
+    fn hear_sign_in(&mut self, id: &MinionId, verdict: AuthVerdict, kind: &EventKind, now: Moment) {
+        let keys = &self.keys;
+        let is_listed = match verdict {
+            AuthVerdict::Accepted => keys.accepted.contains(id),
+            AuthVerdict::Denied => keys.denied.contains(id),
+            AuthVerdict::NotAccepted => keys.pending.contains(id) || keys.rejected.contains(id),
+        };
+        if !is_listed {
+            self.requests.push(Request::RescanFleet);
+        }
+        if verdict == AuthVerdict::Denied {
+            self.tell_jobs_of(id, kind, now);
+        }
+    }
+
+    fn tell_jobs_of(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
+        for jid in self
+            .jobs
+            .jids(|job| job.row(id).is_some_and(|row| !row.has_returned()))
+        {
+            self.change_job(&jid, |job| job.overhear(id, kind, now));
+        }
+    }
+
+    /// A return may answer one of our questions or probes, or tell of some other job.
+    fn hear_answer(&mut self, event: &Event, answer: &Return, now: Moment) {
+        if let Some(gather) = self.gathers.get_mut(&answer.jid) {
+            gather.answer(answer, now);
+            if gather.is_complete(now) {
+                self.end_gather(&answer.jid, None);
+            }
+        } else if let Some((jid, probe)) = self.probes.get(&answer.jid).cloned() {
+            self.change_job(&jid, |job| {
+                job.overhear(&answer.id, &event.kind, now);
+                job.probe_answered(&probe, answer, now);
+            });
+        } else if let Some(fun) = event
+            .data
+            .text("fun")
+            .filter(|fun| fun.starts_with("saltutil."))
+        {
+            let argument = event
+                .data
+                .get("fun_args")
+                .and_then(|args| args.as_list()?.first());
+            if let Some(jid) = argument.and_then(|jid| jid.python_str().parse().ok()) {
+                self.change_job(&jid, |job| job.hear_about(fun, answer, now));
+            }
+        }
+    }
+
+    fn pass_to_job(&mut self, event: &Event, now: Moment) {
+        let Some(jid) = event.jid() else { return };
+        let is_worth_keeping = self.watches_all
+            && event.data.text("fun") != Some(FIND_JOB)
+            && !self.probes.contains_key(jid)
+            && !self.gathers.get(jid).is_some_and(|gather| gather.is_probe);
+        if is_worth_keeping && self.jobs.get(jid).is_none() {
+            match &event.kind {
+                EventKind::Published(load) => self.jobs.insert(Job::published(load.clone(), now)),
+                EventKind::Returned(ret) if ret.purpose != Some(Purpose::Probe) => {
+                    self.jobs.insert(Job::without_forecast(
+                        Load::read(jid.clone(), &event.data),
+                        now,
+                    ));
+                }
+                _ => return,
+            }
+            self.notice.jobs.insert(jid.clone());
+        }
+        self.change_job(jid, |job| job.hear(event, now));
+    }
+
+    fn trim(&mut self, now: Moment) {
+        if now >= self.next_trim {
+            self.next_trim = now + TRIM_EVERY;
+            self.jobs
+                .trim(|job| job.is_ours() && !job.is_settled() || is_live(job));
+            self.probes
+                .retain(|_, (_, probe)| now.since(probe.sent) < PROBE_MEMORY);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The jobs held in memory. Old ones are dropped, and read again from the job cache when wanted.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::engine::jid::Jid;
+use crate::engine::job::Job;
+
+const MAX_JOBS: usize = 2_000;
+const MAX_BYTES: usize = 192 << 20;
+/// The jobs that were opened last stay, since one of them is on screen.
+const PINNED: usize = 4;
+
+/// A job that was asked for and is not in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Loading,
+    /// The job cache has no such job.
+    Absent,
+    Failed(String),
+}
+
+impl Lookup {
+    pub fn describe(&self, jid: &Jid) -> String {
+        match self {
+            Self::Loading => format!("reading job {jid} from the job cache"),
+            Self::Absent => format!(
+                "the master has no job {jid}: it never existed, or it has expired from the job cache \
+                 (keep_jobs_seconds); `saltscope jobs` lists those that it has"
+            ),
+            Self::Failed(why) => format!("cannot read job {jid}: {why}"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Jobs {
+    held: BTreeMap<Jid, Job>,
+    lookups: BTreeMap<Jid, Lookup>,
+    pinned: VecDeque<Jid>,
+}
+
+impl Jobs {
+    pub fn get(&self, jid: &Jid) -> Option<&Job> {
+        self.held.get(jid)
+    }
+
+    pub fn lookup(&self, jid: &Jid) -> Option<&Lookup> {
+        self.lookups.get(jid)
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Job> {
+        self.held.values()
+    }
+
+    pub fn insert(&mut self, job: Job) {
+        self.lookups.remove(job.jid());
+        self.held.insert(job.jid().clone(), job);
+    }
+
+    pub(super) fn get_mut(&mut self, jid: &Jid) -> Option<&mut Job> {
+        self.held.get_mut(jid)
+    }
+
+    pub(super) fn jids(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Jid> {
+        self.iter()
+            .filter(|job| wanted(job))
+            .map(|job| job.jid().clone())
+            .collect()
+    }
+
+    pub(super) fn set_lookup(&mut self, jid: &Jid, lookup: Lookup) {
+        self.lookups.insert(jid.clone(), lookup);
+    }
+
+    pub(super) fn pin(&mut self, jid: &Jid) {
+        self.pinned.retain(|pinned| pinned != jid);
+        self.pinned.push_front(jid.clone());
+        self.pinned.truncate(PINNED);
+    }
+
+    /// Drops the oldest jobs that nobody is waiting on, until the rest fit.
+    pub(super) fn trim(&mut self, keep: impl Fn(&Job) -> bool) {
+        let (mut count, mut bytes) = (self.held.len(), self.iter().map(Job::weight).sum::<usize>());
+        self.held.retain(|jid, job| {
+            let fits = count <= MAX_JOBS && bytes <= MAX_BYTES;
+            let stays = fits || self.pinned.contains(jid) || keep(job);
+            if !stays {
+                (count, bytes) = (count - 1, bytes - job.weight());
+            }
+            stays
+        });
+    }
+}

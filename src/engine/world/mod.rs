@@ -1,0 +1,179 @@
+//! All that is known of one master. Screens draw from it, and a session feeds it.
+//!
+//! Each input may leave [`Request`]s for the session to perform, and a [`Notice`] of what changed.
+
+mod events;
+mod facts;
+mod intake;
+mod jobs;
+mod tracking;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use events::{EventLog, Logged};
+pub use jobs::{Jobs, Lookup};
+pub use tracking::Launch;
+
+use super::MinionId;
+use super::event::Event;
+use super::fleet::Fleet;
+use super::gather::{Answers, Gather};
+use super::hearing::Hearing;
+use super::jid::Jid;
+use super::job::{Job, Probe};
+use super::master::{Keys, Link, MasterInfo};
+use super::publish::{Publish, PublishError};
+use super::reach::Reaches;
+use super::target::Target;
+use super::time::Moment;
+
+/// Salt's own default for `timeout`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Default)]
+pub struct World {
+    pub master: MasterInfo,
+    pub hearing: Hearing,
+    pub fleet: Arc<Fleet>,
+    pub keys: Arc<Keys>,
+    /// `None` until the keys have been read; then whether they could be.
+    pub listing: Option<Result<(), String>>,
+    pub reach: Reaches,
+    pub jobs: Jobs,
+    pub events: EventLog,
+    /// This person's latest job on this master.
+    pub last_job: Option<Jid>,
+    pub saved: BTreeMap<String, Target>,
+    /// The silence after which a minion is unreachable.
+    pub timeout: Duration,
+    /// Keep other people's jobs and the log of events, which a plain command has no use for.
+    pub watches_all: bool,
+    probes: HashMap<Jid, (Jid, Arc<Probe>)>,
+    gathers: HashMap<Jid, Gather>,
+    pings: BTreeSet<Jid>,
+    /// Jobs to probe for once they are loaded.
+    to_follow: BTreeSet<Jid>,
+    newest_jid: Moment,
+    next_tick: Moment,
+    next_trim: Moment,
+    requests: Vec<Request>,
+    notice: Notice,
+}
+
+/// What the session is to do.
+#[derive(Debug)]
+pub enum Request {
+    /// Answer with [`World::published`].
+    Publish(Publish),
+    /// Answer with [`World::job_read`].
+    ReadJob(Jid),
+    /// Answer with [`World::master_checked`].
+    CheckMaster,
+    RefreshMinion(MinionId),
+    /// Read the keys, and the data of new minions.
+    RescanFleet,
+    /// Read everything again: any refresh may have been missed.
+    ReloadFleet,
+    /// A question from [`World::ask`] is over.
+    Deliver(Jid, Result<Answers, PublishError>),
+}
+
+/// What has changed.
+#[derive(Debug, Default)]
+pub struct Notice {
+    pub fleet: bool,
+    pub link: bool,
+    pub reach: bool,
+    /// [`Job::changed_since`] tells which rows.
+    pub jobs: BTreeSet<Jid>,
+    pub events: Vec<Arc<Event>>,
+    /// Things to tell the operator, each once.
+    pub problems: Vec<String>,
+}
+
+impl Notice {
+    pub fn is_empty(&self) -> bool {
+        let any_flag = self.fleet || self.link || self.reach;
+        !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
+    }
+}
+
+impl World {
+    pub fn new(master: MasterInfo) -> Self {
+        Self {
+            timeout: master.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            master,
+            ..Self::default()
+        }
+    }
+
+    pub fn link(&self) -> &Link {
+        self.hearing.link()
+    }
+
+    /// Whether the keys and all the cached data have been read, or could not be.
+    pub fn is_loaded(&self) -> bool {
+        self.listing.is_some() && self.fleet.loading() == 0
+    }
+
+    pub fn is_pinging(&self) -> bool {
+        !self.pings.is_empty()
+    }
+
+    /// A jid that this world has not given out before.
+    pub fn new_jid(&mut self, now: Moment) -> Jid {
+        self.newest_jid = now.max(Moment(self.newest_jid.0 + 1));
+        Jid::at(self.newest_jid)
+    }
+
+    pub fn set_fleet(&mut self, fleet: Arc<Fleet>, keys: Arc<Keys>, listing: Result<(), String>) {
+        (self.fleet, self.keys, self.listing) = (fleet, keys, Some(listing));
+        self.notice.fleet = true;
+    }
+
+    pub fn report(&mut self, problem: String) {
+        self.notice.problems.push(problem);
+    }
+
+    pub fn take_problems(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notice.problems)
+    }
+
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.requests)
+    }
+
+    pub fn take_notice(&mut self) -> Notice {
+        std::mem::take(&mut self.notice)
+    }
+
+    /// Lets time pass. Call it only once every event that has come is taken in, or our own
+    /// backlog would count as the minions' silence.
+    pub fn tick(&mut self, now: Moment) {
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
+            self.tick_jobs(now);
+            self.tick_gathers(now);
+        }
+        if self.change_link(now, |hearing| hearing.start_check(now)) {
+            self.requests.push(Request::CheckMaster);
+        }
+    }
+
+    /// When [`World::tick`] next has something to do.
+    pub fn next_wake(&self) -> Option<Moment> {
+        let is_busy = !self.gathers.is_empty() || self.jobs.iter().any(is_live);
+        is_busy
+            .then_some(self.next_tick)
+            .into_iter()
+            .chain(self.hearing.next_wake())
+            .min()
+    }
+}
+
+fn is_live(job: &Job) -> bool {
+    job.is_followed() && !job.is_settled()
+}

@@ -1,0 +1,416 @@
+//! Sending jobs and questions, and following them to their end.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Lookup, Request, World, is_live};
+use crate::engine::event::{CachedJob, Load};
+use crate::engine::gather::{Answers, Gather};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Audience, Job, Need, Record, Row, Surroundings};
+use crate::engine::master::Link;
+use crate::engine::publish::{
+    Accepted, Call, FIND_JOB, PING, Publish, PublishError, Purpose, TargetBody, TargetKind,
+    WireTarget,
+};
+use crate::engine::reach::Reach;
+use crate::engine::roster::Roster;
+use crate::engine::time::Moment;
+use crate::engine::{MinionId, target};
+
+/// A job of ours, ready to go.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub jid: Jid,
+    pub call: Call,
+    pub purpose: Purpose,
+    pub roster: Roster,
+}
+
+impl World {
+    /// Publishes a job once and follows it. With nobody to run it, nothing is published.
+    pub fn launch(
+        &mut self,
+        Launch {
+            jid,
+            call,
+            purpose,
+            roster,
+        }: Launch,
+        now: Moment,
+    ) {
+        let load = Load {
+            jid: jid.clone(),
+            target: Some(roster.target.clone()),
+            call: call.clone(),
+            user: self.master.user.clone(),
+            minions: Vec::new(),
+            missing: Vec::new(),
+            purpose: Some(purpose.clone()),
+        };
+        let rows = roster.run.iter().map(|id| {
+            let mut row = Row::pending(id.clone());
+            row.evidence.down_before = self.reach.of(id) == Reach::Unreachable;
+            row.evidence.matches = roster.confirmed.contains(id).then_some(true);
+            row
+        });
+        let mut job = Job::sending(
+            load,
+            rows.chain(roster.left_out.clone()),
+            roster.audience(),
+            now,
+        );
+        job.typed_target = Some(roster.typed.clone());
+        job.follow(roster.question.clone(), self.timeout, self.surroundings());
+        if !self.hearing.is_up() {
+            job.answered(Err(self.cannot_send()));
+        } else if roster.run.is_empty() && roster.audience() == Audience::Reviewed {
+            job.answered(Err(PublishError::NoMatch));
+        } else {
+            self.requests.push(Request::Publish(Publish {
+                jid: jid.clone(),
+                target: roster.target,
+                call,
+                purpose,
+            }));
+        }
+        self.keep(job);
+    }
+
+    /// Holds a job whose rows come from elsewhere, such as a rollout's.
+    pub fn keep(&mut self, job: Job) {
+        self.notice.jobs.insert(job.jid().clone());
+        self.jobs.insert(job);
+    }
+
+    /// Sets a row of a job from [`World::keep`].
+    pub fn put_row(&mut self, jid: &Jid, row: Row) {
+        self.change_job(jid, |job| job.put(row));
+    }
+
+    /// Reads a job from the job cache unless it is at hand. Publishes nothing.
+    pub fn open(&mut self, jid: &Jid) {
+        self.jobs.pin(jid);
+        if self.jobs.get(jid).is_none() && self.jobs.lookup(jid).is_none() {
+            self.jobs.set_lookup(jid, Lookup::Loading);
+            self.requests.push(Request::ReadJob(jid.clone()));
+        }
+    }
+
+    /// Opens a job, and probes the minions that have not returned.
+    pub fn follow(&mut self, jid: &Jid) {
+        self.jobs.pin(jid);
+        if self.jobs.get(jid).is_none() {
+            self.jobs.set_lookup(jid, Lookup::Loading);
+        }
+        // The bus may have shown only a part of it.
+        if self.to_follow.insert(jid.clone()) {
+            self.requests.push(Request::ReadJob(jid.clone()));
+        }
+    }
+
+    /// Whether [`World::follow`] is still reading the job.
+    pub fn is_opening(&self, jid: &Jid) -> bool {
+        self.to_follow.contains(jid)
+    }
+
+    /// Takes what the job cache, and our own record, held for a job at `asked`.
+    pub fn job_read(
+        &mut self,
+        jid: &Jid,
+        cached: Result<Option<CachedJob>, String>,
+        record: Option<Record>,
+        asked: Moment,
+    ) {
+        let is_new = self.jobs.get(jid).is_none();
+        match cached {
+            Ok(Some(cached)) if is_new => {
+                let mut job = Job::from_cache(cached, asked);
+                record.into_iter().for_each(|record| job.recall(record));
+                self.keep(job);
+            }
+            Ok(Some(cached)) => self.change_job(jid, |job| job.backfill(cached)),
+            Ok(None) if is_new => self.jobs.set_lookup(jid, Lookup::Absent),
+            Err(why) if is_new => self.jobs.set_lookup(jid, Lookup::Failed(why)),
+            Ok(None) | Err(_) => {}
+        }
+        self.notice.jobs.insert(jid.clone());
+        self.change_job(jid, |job| job.cache_read(asked));
+        if self.to_follow.remove(jid) {
+            self.start_following(jid);
+        }
+    }
+
+    /// Sends `call` to `minions`, and delivers their answers once all are in or `wait` is over.
+    pub fn ask(
+        &mut self,
+        minions: BTreeSet<MinionId>,
+        call: Call,
+        wait: Option<Duration>,
+        now: Moment,
+    ) -> Jid {
+        let jid = self.new_jid(now);
+        let is_probe = call.is_probe();
+        let has_syndics = self.master.syndic_wait.is_some();
+        // A long list is slow for the master to check, and a probe may go to anybody.
+        let is_everybody = minions.len() > 1 && minions == self.keys.accepted;
+        let target = match is_probe && is_everybody && !has_syndics {
+            true => everybody(),
+            false => WireTarget::list(&minions),
+        };
+        self.gather(
+            Publish {
+                jid: jid.clone(),
+                target,
+                purpose: purpose_of(&call),
+                call,
+            },
+            minions,
+            wait,
+            now,
+        );
+        jid
+    }
+
+    /// The probe that any live minion answers. Under an ACL only `find_job` needs no grant.
+    pub fn roll_call(&self) -> Call {
+        match self.master.restricted {
+            true => Call::new(FIND_JOB, [Jid::at(Moment::default()).as_str().into()]),
+            false => Call::new(PING, []),
+        }
+    }
+
+    /// Asks the whole fleet whether it is there; the answers show in [`World::reach`].
+    pub fn ping(&mut self, now: Moment) {
+        let jid = self.new_jid(now);
+        self.pings.insert(jid.clone());
+        self.notice.reach = true;
+        let publish = Publish {
+            jid: jid.clone(),
+            target: everybody(),
+            call: self.roll_call(),
+            purpose: Purpose::Probe,
+        };
+        self.gather(publish, self.keys.accepted.clone(), None, now);
+        // Minions behind a syndic become known by answering this.
+        if let Some(ping) = self.gathers.get_mut(&jid) {
+            ping.open_until = now + self.master.syndic_wait.unwrap_or_default();
+        }
+    }
+
+    /// Takes the master's answer to a [`Request::Publish`].
+    pub fn published(&mut self, jid: &Jid, answer: Result<Accepted, PublishError>, now: Moment) {
+        if matches!(
+            answer,
+            Err(PublishError::NotSent(_) | PublishError::FateUnknown(_))
+        ) {
+            self.hearing.check_soon(now);
+        }
+        if let Some(gather) = self.gathers.get_mut(jid) {
+            match answer {
+                Ok(_) => gather.taken(now),
+                Err(error) => self.end_gather(jid, Some(error)),
+            }
+        } else if let Some((job, probe)) = self.probes.get(jid).cloned() {
+            self.change_job(&job, |job| {
+                job.probe_published(&probe, answer.map(drop), now)
+            });
+        } else {
+            self.change_job(jid, |job| job.answered(answer));
+            self.notice.jobs.insert(jid.clone());
+        }
+    }
+
+    pub(super) fn tick_jobs(&mut self, now: Moment) {
+        for jid in self.jobs.jids(is_live) {
+            let mut needs = Vec::new();
+            self.change_job_amid(&jid, |job, around| needs = job.tick(now, around));
+            for need in needs {
+                match need {
+                    Need::Backfill => self.requests.push(Request::ReadJob(jid.clone())),
+                    Need::CheckMaster => self.hearing.check_soon(now),
+                    Need::Probe(probe) => {
+                        let (target, call) = (WireTarget::list(&probe.minions), probe.call.clone());
+                        let probe_jid = self.new_jid(now);
+                        self.probes
+                            .insert(probe_jid.clone(), (jid.clone(), Arc::new(probe)));
+                        let publish = Publish {
+                            jid: probe_jid,
+                            target,
+                            call,
+                            purpose: Purpose::Probe,
+                        };
+                        self.requests.push(Request::Publish(publish));
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn tick_gathers(&mut self, now: Moment) {
+        let complete = self
+            .gathers
+            .iter()
+            .filter(|(_, gather)| gather.is_complete(now));
+        for jid in complete.map(|(jid, _)| jid.clone()).collect::<Vec<_>>() {
+            self.end_gather(&jid, None);
+        }
+        let excused = self.hearing.excused_until();
+        let overdue = self
+            .gathers
+            .iter()
+            .filter_map(|(jid, gather)| Some((jid.clone(), gather.overdue(excused, now)?)));
+        for (jid, due) in overdue.collect::<Vec<_>>() {
+            match self.hearing.answered_since(due) {
+                true => self.end_gather(&jid, None),
+                false => self.hearing.check_soon(now),
+            }
+        }
+    }
+
+    pub(super) fn end_gather(&mut self, jid: &Jid, failure: Option<PublishError>) {
+        let Some(gather) = self.gathers.remove(jid) else {
+            return;
+        };
+        if gather.is_probe && failure.is_none() {
+            gather
+                .answers
+                .silent
+                .iter()
+                .for_each(|id| self.reach.silent(id, gather.sent));
+            self.notice.reach |= !gather.answers.silent.is_empty();
+        }
+        let outcome: Result<Answers, _> = failure.map_or(Ok(gather.answers), Err);
+        if !self.pings.remove(jid) {
+            return self.requests.push(Request::Deliver(jid.clone(), outcome));
+        }
+        self.notice.reach = true;
+        if let Some(error) = outcome
+            .err()
+            .filter(|error| *error != PublishError::NoMatch)
+        {
+            self.report(format!("The minions were not pinged: {error}"));
+        }
+    }
+
+    pub(super) fn change_job(&mut self, jid: &Jid, change: impl FnOnce(&mut Job)) {
+        self.change_job_amid(jid, |job, _| change(job));
+    }
+
+    /// Every change to a job goes through here, which notices it and keeps reach in step.
+    fn change_job_amid(&mut self, jid: &Jid, change: impl FnOnce(&mut Job, Surroundings)) {
+        let Self {
+            master,
+            hearing,
+            fleet,
+            keys,
+            reach,
+            jobs,
+            notice,
+            ..
+        } = self;
+        let Some(job) = jobs.get_mut(jid) else { return };
+        let before = (job.revision(), job.is_settled());
+        change(
+            job,
+            Surroundings {
+                master,
+                hearing,
+                fleet,
+                keys,
+                reach,
+            },
+        );
+        if before != (job.revision(), job.is_settled()) && !notice.jobs.contains(jid) {
+            notice.jobs.insert(jid.clone());
+        }
+        for (_, row) in job.changed_since(before.0) {
+            if let Some(since) = row.silent_since() {
+                reach.silent(&row.id, since);
+                notice.reach = true;
+            }
+        }
+    }
+
+    fn surroundings(&self) -> Surroundings<'_> {
+        let Self {
+            master,
+            hearing,
+            fleet,
+            keys,
+            reach,
+            ..
+        } = self;
+        Surroundings {
+            master,
+            hearing,
+            fleet,
+            keys,
+            reach,
+        }
+    }
+
+    fn start_following(&mut self, jid: &Jid) {
+        let timeout = self.timeout;
+        self.change_job_amid(jid, |job, around| {
+            if job.is_ledger() {
+                return;
+            }
+            job.follow(
+                job.load.target.as_ref().and_then(target::question),
+                timeout,
+                around,
+            );
+            if !around.master.read_only {
+                job.ask_again();
+            }
+            if around.hearing.lost_at().is_some() {
+                job.master_lost();
+            }
+        });
+    }
+
+    fn gather(
+        &mut self,
+        publish: Publish,
+        minions: BTreeSet<MinionId>,
+        wait: Option<Duration>,
+        now: Moment,
+    ) {
+        let patience = self
+            .timeout
+            .max(self.master.gather_job_timeout.unwrap_or_default());
+        let wait =
+            wait.unwrap_or_default().max(patience) + self.master.syndic_wait.unwrap_or_default();
+        let jid = publish.jid.clone();
+        self.gathers.insert(
+            jid.clone(),
+            Gather::new(jid.clone(), minions, publish.call.is_probe(), wait, now),
+        );
+        match self.hearing.is_up() {
+            true => self.requests.push(Request::Publish(publish)),
+            false => self.end_gather(&jid, Some(self.cannot_send())),
+        }
+    }
+
+    /// Nothing is published while its returns could not be heard.
+    fn cannot_send(&self) -> PublishError {
+        PublishError::NotSent(match self.link() {
+            Link::Down(why) => why.clone(),
+            _ => "the master is not answering; check that salt-master runs, then try again".into(),
+        })
+    }
+}
+
+fn everybody() -> WireTarget {
+    WireTarget::new(TargetKind::Glob, TargetBody::Text("*".into()))
+}
+
+fn purpose_of(call: &Call) -> Purpose {
+    if call.is_probe() {
+        Purpose::Probe
+    } else {
+        Purpose::Job
+    }
+}

@@ -1,0 +1,101 @@
+//! Keeping the store in step with the world. A store that fails is reported and stops nothing.
+
+use std::time::Duration;
+
+use super::{Notice, Session, now};
+use crate::engine::jid::Jid;
+use crate::engine::job::Delivery;
+use crate::engine::reach::Reaches;
+use crate::engine::target::Target;
+use crate::store;
+
+const SAVE_HEARD_EVERY: Duration = Duration::from_secs(300);
+
+impl Session {
+    /// Makes `jid` what `last` means for this person.
+    pub fn set_last_job(&mut self, jid: &Jid) {
+        self.world.last_job = Some(jid.clone());
+        let saved = self.store.save_last_job(jid);
+        self.or_report(saved);
+    }
+
+    /// Saves a target for `saved@NAME`, or forgets it given `None`.
+    pub fn save_target(&mut self, name: &str, target: Option<Target>) -> Result<(), store::Error> {
+        self.world.saved = self.store.change_saved_targets(|saved| {
+            match target {
+                Some(target) => saved.insert(name.to_owned(), target),
+                None => saved.remove(name),
+            };
+        })?;
+        Ok(())
+    }
+
+    pub(super) fn recall(&mut self) {
+        let (heard, last, saved) = (
+            self.store.last_heard(),
+            self.store.last_job(),
+            self.store.saved_targets(),
+        );
+        self.world.reach = Reaches::remembering(self.or_report(heard));
+        self.world.last_job = self.or_report(last);
+        self.world.saved = self.or_report(saved);
+    }
+
+    pub(super) fn remember(&mut self, notice: &Notice) {
+        let ours: Vec<_> = notice.jobs.intersection(&self.launched).cloned().collect();
+        for jid in ours {
+            let Some(job) = self.world.jobs.get(&jid) else {
+                continue;
+            };
+            if matches!(job.delivery(), Delivery::Sending | Delivery::Refused(_)) {
+                continue;
+            }
+            let is_settled = job.is_settled();
+            if self.world.last_job.as_ref().is_none_or(|last| *last < jid) {
+                self.set_last_job(&jid);
+            }
+            if is_settled {
+                self.save_outcome(&jid);
+            }
+        }
+        if now().since(self.heard_saved) >= SAVE_HEARD_EVERY {
+            self.save_heard();
+        }
+    }
+
+    /// A return that comes after this is in the job cache, which outranks the outcome.
+    fn save_outcome(&mut self, jid: &Jid) {
+        self.launched.remove(jid);
+        let job = self
+            .world
+            .jobs
+            .get(jid)
+            .filter(|job| !matches!(job.delivery(), Delivery::Refused(_)));
+        let saved = job.map_or(Ok(()), |job| self.store.save_outcome(jid, &job.record()));
+        self.or_report(saved);
+    }
+
+    fn save_heard(&mut self) {
+        self.heard_saved = now();
+        if self.world.reach.version() > 0 {
+            let saved = self.store.save_last_heard(&self.world.reach);
+            self.or_report(saved);
+        }
+    }
+
+    fn or_report<T: Default>(&mut self, result: Result<T, store::Error>) -> T {
+        result.unwrap_or_else(|error| {
+            self.world.report(error.to_string());
+            T::default()
+        })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        for jid in self.launched.clone() {
+            self.save_outcome(&jid);
+        }
+        self.save_heard();
+    }
+}

@@ -1,0 +1,92 @@
+//! Doing what the world asks for, each in a task of its own, and handing back the results.
+
+use tokio::sync::oneshot;
+
+use super::caller::Question;
+use super::{Session, now};
+use crate::engine::event::CachedJob;
+use crate::engine::jid::Jid;
+use crate::engine::job::Record;
+use crate::engine::master::Keys;
+use crate::engine::publish::{Accepted, PublishError};
+use crate::engine::time::Moment;
+use crate::engine::world::Request;
+
+pub(super) enum Done {
+    Published(Jid, Result<Accepted, PublishError>),
+    JobRead {
+        jid: Jid,
+        cached: Box<Result<Option<CachedJob>, String>>,
+        record: Option<Record>,
+        asked: Moment,
+    },
+    MasterChecked(bool),
+    Asked(Question),
+    KeysWanted(oneshot::Sender<std::sync::Arc<Keys>>),
+}
+
+impl Session {
+    pub(super) fn perform_requests(&mut self) {
+        for request in self.world.take_requests() {
+            let (master, store) = (self.master.clone(), self.store.clone());
+            match request {
+                Request::Publish(publish) => self.spawn(async move {
+                    let answer = master.publish(&publish).await;
+                    Done::Published(publish.jid, answer)
+                }),
+                Request::ReadJob(jid) => self.spawn(async move {
+                    let asked = now();
+                    let cached =
+                        Box::new(master.job(&jid).await.map_err(|error| error.to_string()));
+                    // The job cache and the probes can do without a record that is damaged.
+                    let record = store.outcome(&jid).ok().flatten();
+                    Done::JobRead {
+                        jid,
+                        cached,
+                        record,
+                        asked,
+                    }
+                }),
+                Request::CheckMaster => {
+                    self.spawn(async move { Done::MasterChecked(master.ping().await.is_ok()) })
+                }
+                Request::RefreshMinion(id) => self.feed.refresh(&id),
+                Request::RescanFleet => self.feed.rescan(),
+                Request::ReloadFleet => self.feed.reload(),
+                Request::Deliver(jid, answers) => {
+                    // Whoever asked may have lost interest.
+                    let _ = self.askers.remove(&jid).map(|reply| reply.send(answers));
+                }
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self, done: Done) {
+        match done {
+            Done::Published(jid, answer) => self.world.published(&jid, answer, now()),
+            Done::JobRead {
+                jid,
+                cached,
+                record,
+                asked,
+            } => self.world.job_read(&jid, *cached, record, asked),
+            Done::MasterChecked(answered) => self.world.master_checked(answered, now()),
+            Done::Asked(Question {
+                minions,
+                call,
+                wait,
+                reply,
+            }) => {
+                let call = call.unwrap_or_else(|| self.world.roll_call());
+                let jid = self.world.ask(minions, call, wait, now());
+                self.askers.insert(jid, reply);
+            }
+            Done::KeysWanted(reply) => drop(reply.send(self.world.keys.clone())),
+        }
+    }
+
+    fn spawn(&self, work: impl Future<Output = Done> + Send + 'static) {
+        let done = self.done.0.clone();
+        tokio::spawn(async move { done.send(work.await).is_ok() });
+    }
+}

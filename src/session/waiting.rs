@@ -1,0 +1,82 @@
+//! Driving a session until something is so, for commands that go step by step.
+
+use std::pin::pin;
+
+use super::{Session, now};
+use crate::engine::master::Link;
+use crate::engine::target::{self, Preview, Scope, Target};
+use crate::engine::world::{Lookup, World};
+use crate::transport;
+
+impl Session {
+    /// Problems met on the way stay for the next [`Session::next`], or [`Session::take_problems`].
+    pub async fn until(&mut self, is_so: impl Fn(&World) -> bool) {
+        let mut problems = Vec::new();
+        while !is_so(&self.world) {
+            problems.append(&mut self.next().await.problems);
+        }
+        problems
+            .into_iter()
+            .for_each(|problem| self.world.report(problem));
+    }
+
+    /// Drives the session while `work`, which uses a [`super::Caller`], runs to its end.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let (mut work, mut problems) = (pin!(work), Vec::new());
+        let result = loop {
+            tokio::select! {
+                result = &mut work => break result,
+                mut notice = self.next() => problems.append(&mut notice.problems),
+            }
+        };
+        problems
+            .into_iter()
+            .for_each(|problem| self.world.report(problem));
+        result
+    }
+
+    pub fn take_problems(&mut self) -> Vec<String> {
+        self.world.take_problems()
+    }
+
+    /// Waits for the first word from the bus.
+    pub async fn connected(&mut self) -> Result<(), transport::Error> {
+        self.until(|world| *world.link() != Link::Connecting).await;
+        self.bus_error.clone().map_or(Ok(()), Err)
+    }
+
+    /// Waits for the keys and all the cached data.
+    pub async fn loaded(&mut self) -> Result<(), transport::Error> {
+        self.until(World::is_loaded).await;
+        self.fleet_error.clone().map_or(Ok(()), Err)
+    }
+
+    /// Pings the fleet and waits for the outcome. A refusal is reported, and leaves it not asked.
+    pub async fn pinged(&mut self) -> Result<(), transport::Error> {
+        self.connected().await?;
+        self.world.ping(now());
+        self.until(|world| !world.is_pinging()).await;
+        Ok(())
+    }
+
+    /// The preview, once the fleet and the jobs that the target names have been read. For `is@`
+    /// to know anything, call [`Session::pinged`] first.
+    pub async fn preview(&mut self, target: &Target) -> Result<Preview, transport::Error> {
+        let jids = self.world.open_jobs_of(target);
+        self.loaded().await?;
+        self.until(|world| {
+            jids.iter()
+                .all(|jid| world.jobs.lookup(jid) != Some(&Lookup::Loading))
+        })
+        .await;
+        let World { fleet, master, .. } = &self.world;
+        Ok(target::preview(
+            target,
+            &Scope {
+                fleet,
+                master,
+                facts: &self.world.facts(target),
+            },
+        ))
+    }
+}

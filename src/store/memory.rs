@@ -1,0 +1,77 @@
+//! What one run of saltscope leaves for the next.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use super::{Document, Error, Store};
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::job::Record;
+use crate::engine::reach::Reaches;
+use crate::engine::target::Target;
+use crate::engine::time::Moment;
+
+const KEPT_OUTCOMES: usize = 500;
+
+type Heard = BTreeMap<MinionId, Moment>;
+type Saved = BTreeMap<String, Target>;
+
+impl Store {
+    pub fn last_heard(&self) -> Result<Heard, Error> {
+        Ok(self.of_master("heard").read()?.unwrap_or_default())
+    }
+
+    pub fn save_last_heard(&self, reach: &Reaches) -> Result<(), Error> {
+        let merge = |heard: &mut Heard| {
+            for (id, time) in reach.all_last_heard() {
+                let stored = heard.entry(id.clone()).or_default();
+                *stored = time.max(*stored);
+            }
+        };
+        self.of_master("heard").update(merge).map(drop)
+    }
+
+    pub fn last_job(&self) -> Result<Option<Jid>, Error> {
+        self.of_person("last").read()
+    }
+
+    pub fn save_last_job(&self, jid: &Jid) -> Result<(), Error> {
+        self.of_person("last").write(jid)
+    }
+
+    pub fn saved_targets(&self) -> Result<Saved, Error> {
+        Ok(self.shared("targets").read()?.unwrap_or_default())
+    }
+
+    pub fn change_saved_targets(&self, change: impl FnOnce(&mut Saved)) -> Result<Saved, Error> {
+        self.shared("targets").update(change)
+    }
+
+    pub fn outcome(&self, jid: &Jid) -> Result<Option<Record>, Error> {
+        self.outcome_of(jid).read()
+    }
+
+    /// Also forgets the oldest outcomes, whose jobs have long left the master's cache.
+    pub fn save_outcome(&self, jid: &Jid, record: &Record) -> Result<(), Error> {
+        self.outcome_of(jid).write(record)?;
+        let files = fs::read_dir(self.master.join("outcomes"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut paths: Vec<_> = files.map(|file| file.path()).collect();
+        paths.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "json")
+        });
+        paths.sort();
+        for old in paths.into_iter().rev().skip(KEPT_OUTCOMES) {
+            // Another saltscope may have been quicker.
+            let _ = fs::remove_file(old);
+        }
+        Ok(())
+    }
+
+    fn outcome_of(&self, jid: &Jid) -> Document {
+        self.of_master(&format!("outcomes/{jid}"))
+    }
+}
