@@ -20,9 +20,11 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "there is no journal of a rollout {0}; `saltscope resume --list` shows those there are"
+        "you have no journal of a rollout {0}; `saltscope resume` alone finds your unfinished ones"
     )]
     Missing(Jid),
+    #[error("the rollout {0} was begun on another master ({1}); resume it there")]
+    OtherMaster(Jid, String),
     #[error("another saltscope is driving the rollout {0}; watch it there, or end that one first")]
     Busy(Jid),
     #[error("cannot use the journal {}: {error}; check its permissions and the free space", path.display())]

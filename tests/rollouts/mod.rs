@@ -1,14 +1,15 @@
 //! Rollouts on a real master.
 
-use crate::support::{Lab, Swarm};
+mod scenario;
+mod survival;
+mod usage;
 
-#[test]
-fn the_lab_comes_up_and_survives_a_restart() {
-    let lab = Lab::builder().minions(&["web1"]).start();
-    let swarm = Swarm::start(&lab, &["--count", "3"]);
-    lab.salt("salt", &["*", "test.ping"]).expect(0);
-    assert_eq!(swarm.runs("test.ping").len(), 3);
-    lab.stop("master");
-    lab.start("master");
-    lab.wait_for_minions(&["web1"]);
+use crate::support::Output;
+
+/// Each minion as `id status ran`.
+fn account(output: &Output) -> Vec<String> {
+    let json = output.json();
+    let rows = json["minions"].as_object().unwrap().iter();
+    rows.map(|(id, row)| format!("{id} {} {}", row["status"], row["ran"]).replace('"', ""))
+        .collect()
 }

@@ -2,8 +2,9 @@
 //! gives the state that wrote it; its other methods propose steps and change nothing.
 
 pub mod foreign;
+mod ledger;
 mod member;
-pub mod pace;
+mod pace;
 pub mod plan;
 mod schedule;
 mod signs;
@@ -170,8 +171,28 @@ impl Rollout {
         self.members.get(id)
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = &Member> {
+        self.waiting.iter().map(|&place| &self.members[place])
+    }
+
     pub fn under_way(&self) -> impl Iterator<Item = &Member> {
         self.under_way.iter().map(|&place| &self.members[place])
+    }
+
+    /// Who of this wave is under way.
+    pub fn wave(&self, jid: &Jid) -> Vec<MinionId> {
+        let members = self
+            .under_way()
+            .filter(|member| member.jid.as_ref() == Some(jid));
+        members.map(|member| member.id.clone()).collect()
+    }
+
+    /// The waves whose job is not over on every minion.
+    pub fn running_waves(&self) -> BTreeSet<Jid> {
+        let running = self
+            .under_way()
+            .filter(|member| member.stage == Stage::Running);
+        running.filter_map(|member| member.jid.clone()).collect()
     }
 
     pub fn count(&self, mark: Mark) -> usize {

@@ -21,12 +21,25 @@ impl Rollout {
             .sum()
     }
 
-    /// The word for a mark. Those still waiting at the end were skipped.
-    pub fn word(&self, mark: Mark) -> &'static str {
-        match (mark, self.phase()) {
-            (Mark::Waiting, Phase::Ended | Phase::Aborted) => "never started",
-            _ => mark.word(),
-        }
+    /// Each mark that some member has, with its count in words.
+    pub fn counts(&self) -> impl Iterator<Item = (Mark, String)> {
+        Mark::ALL
+            .into_iter()
+            .filter(|mark| self.count(*mark) > 0)
+            .map(|mark| {
+                let word = match (mark, self.phase()) {
+                    (Mark::Waiting, Phase::Ended | Phase::Aborted) => "never started",
+                    _ => mark.word(),
+                };
+                (mark, format!("{} {word}", text::number(self.count(mark))))
+            })
+    }
+
+    pub fn counts_in_words(&self) -> String {
+        self.counts()
+            .map(|(_, words)| words)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// Such as `40 a minute, about 3 min left`, once there is anything to go by.
@@ -81,13 +94,6 @@ impl Rollout {
             .saturating_add(self.plan.wait)
             .saturating_mul(rounds)
             .saturating_add(present)
-    }
-
-    /// Those under way, the longest first.
-    pub fn slowest(&self) -> Vec<&Member> {
-        let mut members: Vec<_> = self.under_way().collect();
-        members.sort_by_key(|member| member.started);
-        members
     }
 
     /// Those that failed, by what went wrong, the commonest first.

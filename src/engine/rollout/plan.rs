@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::MinionId;
 use crate::engine::jid::Jid;
+use crate::engine::job::{Cause, Status};
 use crate::engine::publish::{Call, PING};
-use crate::engine::text;
+use crate::engine::roster::Roster;
+use crate::engine::target::Preview;
 use crate::engine::value::Value;
+use crate::engine::{args, text};
 
 pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
 
@@ -71,6 +74,22 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a number of seconds, such as 2 or 0.5".into())
 }
 
+pub fn subset(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse().ok().filter(|size| *size > 0);
+    size.ok_or_else(|| "give a count of at least 1".into())
+}
+
+/// Reads a health check: a function and its arguments, as they would follow `salt TARGET`.
+pub fn check(line: &str) -> Result<Call, String> {
+    let words = args::split(line).map_err(|fault| fault.to_string())?;
+    let (fun, words) = words
+        .split_first()
+        .ok_or("name a function, such as test.ping")?;
+    Ok(args::parse(fun, words, &[])
+        .map_err(|fault| fault.to_string())?
+        .call)
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub window: Amount,
@@ -117,19 +136,24 @@ pub struct Roll {
     pub confirmed: Vec<MinionId>,
     /// The operator listed them in this order.
     pub is_ordered: bool,
-    pub left_out: BTreeMap<MinionId, Omission>,
+    pub left_out: BTreeMap<MinionId, Cause>,
     /// The question's jid. See [`Plan::witness`].
     pub witness: Option<Jid>,
 }
 
-/// Why a targeted minion takes no part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Omission {
-    Unreachable,
-    Unknown,
-    NotMatching,
-    NoKey,
+impl Roll {
+    pub fn new(preview: &Preview, roster: Roster) -> Self {
+        Self {
+            confirmed: roster.run,
+            is_ordered: !preview.order().is_empty(),
+            left_out: roster
+                .left_out
+                .into_iter()
+                .filter_map(|row| Some((row.id, row.cause?)))
+                .collect(),
+            witness: roster.asked,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,7 +164,7 @@ pub struct Plan {
     #[serde(with = "exact_call")]
     pub call: Call,
     pub order: Vec<MinionId>,
-    pub left_out: BTreeMap<MinionId, Omission>,
+    pub left_out: BTreeMap<MinionId, Cause>,
     pub window: usize,
     pub wait: Duration,
     pub canary: usize,
@@ -169,8 +193,27 @@ pub struct Check {
 }
 
 impl Plan {
+    pub fn of_preview(
+        id: Jid,
+        preview: &Preview,
+        call: Call,
+        roll: Roll,
+        settings: &Settings,
+    ) -> Self {
+        let fleet = preview.fleet();
+        let grain = |id: &str, path: &str| fleet.grain(fleet.find(id)?, path);
+        Self::new(
+            id,
+            preview.target().text.clone(),
+            call,
+            roll,
+            settings,
+            grain,
+        )
+    }
+
     /// `grain` gives a minion's value of a grain. The same id always draws the same subset.
-    pub fn new(
+    pub(super) fn new(
         id: Jid,
         target: String,
         call: Call,
@@ -186,7 +229,7 @@ impl Plan {
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
             order = sample(order, size, id.time().unwrap_or_default().0);
             // A sample that is full wants nobody else, but a name without a key is still a mistake.
-            left_out.retain(|_, omission| *omission == Omission::NoKey);
+            left_out.retain(|_, cause| cause.status() == Status::NoKey);
         }
         let spread =
             (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
@@ -215,11 +258,41 @@ impl Plan {
         }
     }
 
+    pub fn left_out_by_cause(&self) -> BTreeMap<Cause, Vec<&MinionId>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (id, cause) in &self.left_out {
+            groups.entry(*cause).or_default().push(id);
+        }
+        groups
+    }
+
+    /// What the operator should know before it starts.
+    pub fn warnings(&self) -> Vec<String> {
+        let left_out = self.left_out_by_cause().into_iter();
+        let mut warnings: Vec<_> = left_out
+            .map(|(cause, ids)| format!("{}: {}", text::some_of(ids, 3), cause.brief()))
+            .collect();
+        if let Some(spread) = self
+            .spread
+            .as_ref()
+            .filter(|spread| !spread.strays().is_empty())
+        {
+            let (strays, grain) = (text::some_of(spread.strays(), 3), text::line(&spread.grain));
+            warnings.push(format!(
+                "{strays}: no cached grain {grain}, so spread as one group"
+            ));
+        }
+        if self.check.is_none() && restarts_minion(&self.call) {
+            warnings.push("without a health check, the next minion starts before this one is back from its restart".into());
+        }
+        warnings
+    }
+
     /// Its terms in words, such as `10 at a time`.
-    pub fn terms(&self) -> Vec<String> {
+    pub fn terms(&self, window: usize) -> Vec<String> {
         let mut terms = vec![format!(
             "{} at a time",
-            text::number(self.window.min(self.order.len()))
+            text::number(window.min(self.order.len()))
         )];
         if self.canary > 0 {
             terms.push(format!("a canary of {}", text::number(self.canary)));

@@ -8,7 +8,7 @@ use crate::engine::text;
 use crate::engine::time::Moment;
 
 /// Slots that come free within this of each other go out in one publish.
-pub(super) const GATHER: Duration = Duration::from_millis(50);
+const GATHER: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -27,18 +27,13 @@ pub enum Phase {
 
 impl Rollout {
     pub fn phase(&self) -> Phase {
-        let tolerated = if self.canaries_left() > 0 {
-            Some(0)
-        } else {
-            self.plan.budget
-        };
         if self.aborted {
             Phase::Aborted
         } else if self.ended.is_some() {
             Phase::Ended
         } else if self.waiting.is_empty() {
             Phase::Draining
-        } else if tolerated.is_some_and(|tolerated| self.tally.failures > tolerated) {
+        } else if self.is_past_budget() {
             Phase::Halted
         } else if self.paused {
             Phase::Paused
@@ -78,6 +73,16 @@ impl Rollout {
             minions: members.map(|member| member.id.clone()).collect(),
             jid: unsent.unwrap_or_else(new_jid),
         })
+    }
+
+    /// A canary tolerates no failure, whatever the budget.
+    pub fn is_past_budget(&self) -> bool {
+        let tolerated = if self.canaries_left() > 0 {
+            Some(0)
+        } else {
+            self.plan.budget
+        };
+        tolerated.is_some_and(|tolerated| self.tally.failures > tolerated)
     }
 
     /// How many are under way and expected to finish.

@@ -20,6 +20,8 @@ pub enum Health {
     Passed,
     Failed(String),
     NoAnswer,
+    /// The master was away, which says nothing of the minion.
+    NotAsked,
 }
 
 impl Rollout {
@@ -63,6 +65,7 @@ impl Rollout {
     pub fn to_check(&self, now: Moment) -> impl Iterator<Item = &Member> {
         self.under_way().filter(move |member| {
             member.stage == Stage::Checking
+                && !member.released
                 && (!self.awaits_restart(member) || self.is_overdue(member, now))
         })
     }
@@ -77,6 +80,7 @@ impl Rollout {
         let (id, deadline) = (member.id.clone(), roughly(check.deadline));
         let (outcome, note) = match health {
             Health::Passed if !self.awaits_restart(member) => (Outcome::Ok, String::new()),
+            Health::NotAsked => return None,
             _ if !self.is_overdue(member, now) => return None,
             Health::NoAnswer => return (!member.silent).then_some(Step::Silent { id }),
             Health::Passed if member.unwatched => (Outcome::Ok, String::new()),

@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::rollout::plan::Omission;
+use crate::engine::job::Cause;
 
 struct Scene {
     rollout: Rollout,
@@ -205,7 +205,7 @@ fn a_spread_takes_at_most_half_of_a_rack() {
 
 #[test]
 fn only_a_subset_that_cannot_be_filled_misses_the_unreachable() {
-    let left_out = [("d".into(), Omission::Unreachable)].into();
+    let left_out = [("d".into(), Cause::UnreachableAtStart)].into();
     let roll = Roll {
         confirmed: ids("a b c"),
         left_out,

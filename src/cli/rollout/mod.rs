@@ -1,0 +1,276 @@
+//! `saltscope run -b` and `saltscope resume`.
+
+mod bar;
+mod flags;
+
+use bar::Bar;
+pub use flags::{BatchArgs, ResumeArgs};
+
+use super::follow::{self, Banner, End, MASTER_PATIENCE};
+use super::output::{self, Format};
+use super::print::Printer;
+use super::signals::{Interrupts, Suspensions};
+use super::{Context, Exit};
+use crate::engine::jid::Jid;
+use crate::engine::publish::Call;
+use crate::engine::rollout::plan::Roll;
+use crate::engine::rollout::{Mark, Phase, Plan, Rollout, Step};
+use crate::engine::roster::Roster;
+use crate::engine::target::Preview;
+use crate::engine::text::{self, counted};
+use crate::session::rollout::{self, Driver, Fault, TICK};
+use crate::session::{self, Session, now};
+use crate::store::journal;
+
+const ORDER_SHOWN: usize = 20;
+
+pub async fn run(
+    cx: &Context,
+    mut session: Session,
+    preview: &Preview,
+    roster: Roster,
+    call: Call,
+    args: &BatchArgs,
+) -> anyhow::Result<Exit> {
+    let roll = Roll::new(preview, roster);
+    let plan = Plan::of_preview(session.new_jid(), preview, call, roll, &args.settings());
+    if plan.order.is_empty() {
+        return nobody(cx, &session, plan);
+    }
+    if let Some(spread) = plan
+        .spread
+        .as_ref()
+        .filter(|spread| spread.strays().len() == plan.order.len())
+    {
+        let grain = &spread.grain;
+        return Err(Exit::Usage.because(format!(
+            "none of these minions has a cached grain {grain} to spread by"
+        )));
+    }
+    let interrupts = Interrupts::catch()?;
+    let driver = Driver::start(&mut session, plan).map_err(refusal)?;
+    announce(driver.rollout());
+    driver
+        .rollout()
+        .plan()
+        .warnings()
+        .into_iter()
+        .for_each(output::warn);
+    drive(cx, session, driver, interrupts).await
+}
+
+pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
+    let mut session = cx.session().await?;
+    args.patience.apply(&mut session);
+    let id = match &args.rollout {
+        Some(name) => session
+            .world()
+            .job_named(name)
+            .map_err(|why| Exit::Usage.because(why))?,
+        None => the_unfinished_one(&session)?,
+    };
+    if session.world().master.read_only {
+        return Err(
+            Exit::NotPermitted.because("read-only mode publishes no job, so it resumes no rollout")
+        );
+    }
+    let mut interrupts = Interrupts::catch()?;
+    let prepare = async {
+        session.connected().await?;
+        session.loaded().await?;
+        let (store, master) = (session.store().clone(), session.master().clone());
+        session
+            .during(rollout::recover(&store, &master, &id))
+            .await
+            .map_err(refusal)
+    };
+    let recovered = interrupts.cut_short(prepare).await?;
+    let mut driver = Driver::resume(&mut session, recovered);
+    if driver.rollout().ended().is_some() {
+        output::say(format!("rollout {id} has ended, so nothing is left to run"));
+    } else {
+        let steps = args.steps(driver.rollout().members().len());
+        driver.steer(session.world_mut(), steps);
+        announce(driver.rollout());
+    }
+    drive(cx, session, driver, interrupts).await
+}
+
+fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
+    let world = session.world();
+    let who = if plan.left_out.is_empty() {
+        "matches"
+    } else {
+        "answers and matches"
+    };
+    output::say(format!(
+        "no minion {who} {}, so nothing was sent",
+        plan.target
+    ));
+    let (ledger, _) = Rollout::new(plan).ledger(&world.master.user, Vec::new(), now());
+    if ledger.rows().len() > 0 || cx.options.out != Format::Text {
+        Printer::new(&cx.out, cx.options.out).finish(&ledger, &world.fleet)?;
+    }
+    Ok(ledger.outcome().into())
+}
+
+fn the_unfinished_one(session: &Session) -> anyhow::Result<Jid> {
+    let found = rollout::unfinished(session.store(), session.master());
+    let rollouts: Vec<_> = found
+        .into_iter()
+        .filter_map(|found| found.inspect_err(|error| output::warn(error)).ok())
+        .collect();
+    match &rollouts[..] {
+        [] => Err(Exit::NoMatch.because("you have no unfinished rollout on this master")),
+        [only] => Ok(only.plan().id.clone()),
+        several => {
+            for rollout in several {
+                let Plan {
+                    id, call, target, ..
+                } = rollout.plan();
+                output::say(format!(
+                    "{id}  {} on {target}: {}",
+                    call.fun,
+                    rollout.counts_in_words()
+                ));
+            }
+            Err(Exit::Usage
+                .because("several rollouts are unfinished; name one, with --abort to give it up"))
+        }
+    }
+}
+
+fn refusal(error: journal::Error) -> anyhow::Error {
+    let exit = match error {
+        journal::Error::Missing(_) => Exit::NoMatch,
+        journal::Error::Busy(_) => Exit::Unsettled,
+        journal::Error::OtherMaster(..) => Exit::Usage,
+        journal::Error::Io { .. } | journal::Error::Unreadable { .. } => Exit::Config,
+    };
+    exit.because(error)
+}
+
+fn announce(rollout: &Rollout) {
+    let plan = rollout.plan();
+    let (minions, terms) = (
+        counted(plan.order.len(), "minion"),
+        plan.terms(rollout.window()).join(", "),
+    );
+    output::say(format!(
+        "rollout {}: {} on {minions}, {terms}",
+        plan.id, plan.call.fun
+    ));
+    if rollout.count(Mark::Waiting) > 0 && !rollout.is_aborted() {
+        let waiting = rollout.waiting();
+        output::say(format!(
+            "order: {}",
+            text::some_of(waiting.map(|member| &member.id), ORDER_SHOWN)
+        ));
+    }
+}
+
+async fn drive(
+    cx: &Context,
+    mut session: Session,
+    mut driver: Driver,
+    mut interrupts: Interrupts,
+) -> anyhow::Result<Exit> {
+    let id = driver.id().clone();
+    let mut printer = Printer::new(&cx.out, cx.options.out);
+    let mut suspensions = Suspensions::catch()?;
+    let (mut bar, mut banner) = (Bar::new(), Banner::default());
+    let (mut next_tick, mut printed) = (now(), 0);
+    let end = loop {
+        let give_up = session
+            .world()
+            .hearing
+            .lost_at()
+            .map(|since| since + MASTER_PATIENCE);
+        tokio::select! {
+            biased;
+            () = interrupts.next() => break End::Interrupted,
+            () = cx.out.closed() => break End::Interrupted,
+            () = suspensions.next() => Suspensions::suspend(&mut session)?,
+            () = session::until(give_up) => break End::MasterGone,
+            () = session::until(Some(next_tick)) => {
+                next_tick = now() + TICK;
+                driver.advance(&mut session);
+                let ledger = follow::job(session.world(), &id)?;
+                if std::mem::replace(&mut printed, ledger.revision()) != printed {
+                    bar.clear();
+                    printer.rows(ledger)?;
+                }
+                if driver.is_at_rest(session.world()) {
+                    break End::Done;
+                }
+                bar.draw( driver.rollout());
+            }
+            notice = session.next() => {
+                driver.notice(session.world_mut(), &notice);
+                if notice.link || !notice.problems.is_empty() {
+                    bar.clear();
+                    banner.follow(session.world());
+                    output::warn_all(notice.problems);
+                }
+            }
+        }
+    };
+    bar.clear();
+
+    let why = conclude(&mut session, &mut driver, end);
+    let ledger = follow::job(session.world(), &id)?;
+    printer.finish(ledger, &session.world().fleet)?;
+    if bar.is_on_terminal() {
+        interrupts.cut_short(cx.out.finish()).await?;
+    }
+    why.into_iter()
+        .chain(advice(driver.rollout()))
+        .for_each(output::say);
+    let nothing_ran = driver.rollout().count(Mark::Waiting) == driver.rollout().members().len();
+    Ok(match (end, driver.fault()) {
+        (End::Interrupted, _) => Exit::Interrupted,
+        (End::MasterGone, _) => Exit::Unsettled,
+        (End::Done, Some(Fault::Refused(refusal))) if nothing_ran => refusal.into(),
+        (End::Done, _) => ledger.outcome().into(),
+    })
+}
+
+/// Closes the account, and gives the reason if minions were left.
+fn conclude(session: &mut Session, driver: &mut Driver, end: End) -> Option<String> {
+    let why = match (end, driver.fault()) {
+        (End::Interrupted, _) => Some("the rollout was interrupted".into()),
+        (End::MasterGone, _) => Some("the master stayed away".into()),
+        (End::Done, Some(fault)) => Some(fault.to_string()),
+        (End::Done, None) => driver.rollout().obstacle(),
+    };
+    let is_cut_short = end != End::Done || matches!(driver.fault(), Some(Fault::Journal(_)));
+    if !is_cut_short && driver.rollout().ended().is_none() {
+        driver.steer(session.world_mut(), [Step::End]);
+    }
+    driver.leave(session.world_mut(), why.as_deref().unwrap_or_default());
+    why
+}
+
+fn advice(rollout: &Rollout) -> Option<String> {
+    let running = text::some_of(rollout.under_way().map(|member| &member.id), 5);
+    let running = if running.is_empty() {
+        running
+    } else {
+        format!("the job may go on running on {running}; ")
+    };
+    let flag = if rollout.is_past_budget() && rollout.phase() == Phase::Ended {
+        " --accept-failures"
+    } else {
+        ""
+    };
+    let waiting = counted(rollout.count(Mark::Waiting), "minion");
+    let id = &rollout.plan().id;
+    rollout
+        .can_resume()
+        .then(|| match rollout.count(Mark::Waiting) {
+            0 => format!("{running}settle it with: saltscope resume {id}"),
+            _ => {
+                format!("{running}{waiting} never started; go on with: saltscope resume {id}{flag}")
+            }
+        })
+}

@@ -1,0 +1,198 @@
+//! A rollout as one job, with a row for every minion, whichever wave it ran in.
+
+use std::time::Duration;
+
+use super::{Entry, Health, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
+use crate::engine::event::{CachedJob, Load};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Cause, Delivery, Job, Ran, Row, Status};
+use crate::engine::publish::{PublishError, Purpose, WireTarget};
+use crate::engine::time::Moment;
+use crate::engine::value::Value;
+use crate::engine::{MinionId, returns};
+
+impl Sign {
+    /// What a minion's row in its wave says, if anything yet.
+    pub fn of(row: &Row) -> Option<Self> {
+        let outcome = match row.status {
+            Status::Pending | Status::Skipped | Status::Unknown => return None,
+            Status::Running => return Some(Self::Running),
+            Status::Unreachable => {
+                return Some(Self::Silent(row.silent_since().unwrap_or_default()));
+            }
+            Status::Ok => return Some(Self::Over(Outcome::Ok, String::new())),
+            Status::Failed => Outcome::Failed,
+            Status::Lost | Status::NotMatching => Outcome::Lost,
+            Status::NoKey => Outcome::NoKey,
+            Status::Stopped => Outcome::Stopped,
+        };
+        let note = match (&row.ret, row.cause) {
+            (Some(ret), _) => returns::headline(&ret.value),
+            (None, cause) => cause.map(Cause::brief).unwrap_or_default().into(),
+        };
+        Some(Self::Over(outcome, note))
+    }
+}
+
+impl Health {
+    /// What a round of the health check says of a minion, if anything yet.
+    pub fn of(check: &Job, id: &str, deadline: Duration, now: Moment) -> Option<Self> {
+        let row = check.row(id)?;
+        Some(match (&row.ret, check.delivery()) {
+            (Some(ret), _) if ret.retcode == 0 && *ret.value != Value::Bool(false) => Self::Passed,
+            (Some(ret), _) => Self::Failed(returns::headline(&ret.value)),
+            (_, Delivery::Unconfirmed(_) | Delivery::Refused(PublishError::NotSent(_))) => {
+                Self::NotAsked
+            }
+            (_, Delivery::Refused(refusal)) => Self::Failed(refusal.to_string()),
+            _ if !row.status.is_open() => Self::NoAnswer,
+            _ if row.status == Status::Running && now > check.started + deadline => {
+                Self::Failed("it still runs".into())
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Rollout {
+    /// The whole rollout under its own id, with the returns that the `cached` waves hold. What they
+    /// tell of minions still under way is taken in, and given back as the entries to record.
+    pub fn ledger(&mut self, user: &str, cached: Vec<CachedJob>, now: Moment) -> (Job, Vec<Entry>) {
+        let left_out = self
+            .plan
+            .left_out
+            .iter()
+            .map(|(id, cause)| Row::because(id.clone(), *cause));
+        let rows = self.members.values().map(|member| self.row(member, None));
+        let mut ledger = Job::ledger(
+            self.load(&self.plan.id, Vec::new(), user),
+            rows.chain(left_out),
+            now,
+        );
+        ledger.typed_target = Some(self.plan.target.clone());
+
+        let mut entries = Vec::new();
+        for cached in cached {
+            let mut wave = Job::published(cached.load.clone(), now);
+            wave.backfill(cached);
+            for row in wave.rows() {
+                if let Some(step) =
+                    Sign::of(row).and_then(|sign| self.on_sign(wave.jid(), &row.id, sign, now))
+                {
+                    self.apply(entries.push_mut(Entry { at: now, step }));
+                }
+                if let Some(member) = self
+                    .member(&row.id)
+                    .filter(|member| member.jid.as_ref() == Some(wave.jid()))
+                {
+                    ledger.put(self.row(member, Some(row)));
+                }
+            }
+        }
+        (ledger, entries)
+    }
+
+    /// The rollout's job as it goes to `minions`.
+    pub fn load(&self, jid: &Jid, minions: Vec<MinionId>, user: &str) -> Load {
+        Load {
+            jid: jid.clone(),
+            target: Some(WireTarget::list(&minions)),
+            call: self.plan.call.clone(),
+            user: user.into(),
+            minions,
+            missing: Vec::new(),
+            purpose: Some(Purpose::Rollout(self.plan.id.clone())),
+        }
+    }
+
+    /// Whose rows may differ now that `step` has been applied.
+    pub fn touched_by(&self, step: &Step) -> Vec<MinionId> {
+        match step {
+            Step::Start { minions, .. } => minions.clone(),
+            Step::Checking { id }
+            | Step::Restarted { id }
+            | Step::Silent { id }
+            | Step::Heard { id }
+            | Step::Ended { id, .. }
+            | Step::Skip { id }
+            | Step::Retry { id } => vec![id.clone()],
+            Step::Unsent { .. } | Step::Proceed | Step::Abort | Step::End => {
+                self.waiting().map(|member| member.id.clone()).collect()
+            }
+            Step::Sent { .. } | Step::Gap | Step::Window { .. } | Step::Pause | Step::Accept => {
+                Vec::new()
+            }
+        }
+    }
+
+    /// The rows of those still waiting, once nobody is going to start them.
+    pub fn never_started(&self, why: &str) -> impl Iterator<Item = Row> {
+        let note = format!("It was still waiting, but {why}.");
+        self.waiting()
+            .map(move |member| Row::because(member.id.clone(), Cause::Skipped).noting(&note))
+    }
+
+    /// The member's row. `seen` is the most that is known of its job: the rollout has the last word.
+    pub fn row(&self, member: &Member, seen: Option<&Row>) -> Row {
+        let because = |cause| Row::because(member.id.clone(), cause);
+        let seen = seen
+            .cloned()
+            .unwrap_or_else(|| Row::pending(member.id.clone()));
+        let note = member.note.as_deref().map(str::to_owned);
+        // Whatever came of it afterwards, a return shows that the job ran.
+        let despite_return = |cause: Cause| Row {
+            ran: if seen.ret.is_some() {
+                Ran::Yes
+            } else {
+                Ran::Unknown
+            },
+            ret: seen.ret.clone(),
+            changed: seen.changed,
+            note: note.clone(),
+            ..because(cause)
+        };
+        let outcome = match member.stage {
+            Stage::Waiting if self.ended.is_none() && !self.aborted => {
+                return because(Cause::Waiting);
+            }
+            Stage::Waiting => return because(Cause::Skipped),
+            _ if member.mark() == Mark::Silent && seen.status != Status::Unreachable => {
+                return despite_return(Cause::Silent);
+            }
+            Stage::Running
+                if member.mark() == Mark::Running && seen.status == Status::Unreachable =>
+            {
+                return Row {
+                    silent: true,
+                    ..Row::pending(seen.id)
+                };
+            }
+            Stage::Running => return seen,
+            Stage::Checking => return despite_return(Cause::Checking),
+            Stage::Done(outcome) => outcome,
+        };
+        let (status, cause) = match outcome {
+            Outcome::Skipped => return because(Cause::Skipped).noting("The operator skipped it."),
+            Outcome::Unhealthy => return despite_return(Cause::Unhealthy),
+            Outcome::Ok => (
+                Status::Ok,
+                member.restarted.then_some(Cause::RestartedHealthy),
+            ),
+            Outcome::Failed => (Status::Failed, None),
+            Outcome::Lost => (Status::Lost, Some(Cause::ReturnLost)),
+            Outcome::Stopped => (Status::Stopped, Some(Cause::Stopped)),
+            Outcome::NoKey => (Status::NoKey, Some(Cause::NoSuchMinion)),
+        };
+        match cause {
+            _ if seen.status == status => seen,
+            Some(cause) if seen.ret.is_none() => because(cause),
+            _ => Row {
+                status,
+                ran: Ran::Yes,
+                cause: None,
+                note: note.filter(|_| seen.ret.is_none()),
+                ..seen
+            },
+        }
+    }
+}

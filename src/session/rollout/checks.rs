@@ -1,0 +1,99 @@
+//! Sending a rollout's health check, again and again, to the minions that are yet to pass it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::publish::Purpose;
+use crate::engine::rollout::{Health, Mark, Member, Rollout};
+use crate::engine::roster::Roster;
+use crate::engine::time::Moment;
+use crate::engine::world::{Launch, World};
+use crate::session::now;
+
+/// Those that are due within this of each other are asked in one publish.
+const GATHER: Duration = Duration::from_millis(250);
+const AGAIN: Duration = Duration::from_secs(2);
+/// For a minion that has stayed away past its deadline.
+const AGAIN_IF_SILENT: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Checks {
+    asked: HashMap<MinionId, Jid>,
+    answered: HashMap<MinionId, Moment>,
+    next_round: Moment,
+}
+
+impl Checks {
+    pub fn is_idle(&self) -> bool {
+        self.asked.is_empty()
+    }
+
+    /// What it said before a restart no longer counts.
+    pub fn forget(&mut self, id: &str) {
+        self.asked.remove(id);
+        self.answered.remove(id);
+    }
+
+    pub fn ask(&mut self, world: &mut World, rollout: &Rollout) {
+        let (plan, now) = (rollout.plan(), now());
+        let Some(check) = plan.check.as_ref().filter(|_| now >= self.next_round) else {
+            return;
+        };
+        let is_due = |member: &&Member| {
+            let rest = if member.mark() == Mark::Silent {
+                AGAIN_IF_SILENT
+            } else {
+                AGAIN
+            };
+            !self.asked.contains_key(&member.id)
+                && self
+                    .answered
+                    .get(&member.id)
+                    .is_none_or(|at| now >= *at + rest)
+        };
+        let due: Vec<_> = rollout
+            .to_check(now)
+            .filter(is_due)
+            .map(|member| member.id.clone())
+            .collect();
+        if due.is_empty() {
+            return;
+        }
+        let jid = world.new_jid(now);
+        self.asked
+            .extend(due.iter().map(|id| (id.clone(), jid.clone())));
+        self.next_round = now + GATHER;
+        let purpose = Purpose::Rollout(plan.id.clone());
+        world.launch(
+            Launch {
+                jid,
+                call: check.call.clone(),
+                purpose,
+                roster: Roster::of(due),
+            },
+            now,
+        );
+    }
+
+    pub fn answers(&mut self, world: &World, rollout: &Rollout) -> Vec<(MinionId, Health)> {
+        let deadline = rollout
+            .plan()
+            .check
+            .as_ref()
+            .map(|check| check.deadline)
+            .unwrap_or_default();
+        let mut answers = Vec::new();
+        self.asked.retain(|id, jid| {
+            let health = world.jobs.get(jid).map_or(Some(Health::NoAnswer), |job| {
+                Health::of(job, id, deadline, now())
+            });
+            let Some(health) = health else { return true };
+            self.answered.insert(id.clone(), now());
+            answers.push((id.clone(), health));
+            false
+        });
+        answers
+    }
+}

@@ -1,0 +1,388 @@
+//! Driving a rollout: each wave is journaled, then launched as an ordinary job, and what comes of
+//! it is fed back to the state machine.
+
+mod checks;
+mod recovery;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use checks::Checks;
+use recovery::Inquiry;
+pub use recovery::{Recovered, recall, recover, unfinished};
+
+use super::{Launch, Notice, Session, now};
+use crate::engine::MinionId;
+use crate::engine::event::EventKind;
+use crate::engine::jid::Jid;
+use crate::engine::job::{Delivery, Job, Status};
+use crate::engine::publish::{PublishError, Purpose};
+use crate::engine::rollout::{Entry, Outcome, Plan, Rollout, Sign, Stage, Step};
+use crate::engine::roster::Roster;
+use crate::engine::time::Moment;
+use crate::engine::world::World;
+use crate::store::journal::{self, Journal, Journals};
+
+/// How often [`Driver::advance`] wants to be called while the rollout goes on.
+pub const TICK: Duration = Duration::from_millis(25);
+/// The wait before another try at a wave that could not be journaled or sent.
+const SETBACK: Duration = Duration::from_secs(1);
+
+pub struct Driver {
+    rollout: Arc<Rollout>,
+    journal: Journal,
+    /// How far each wave's changes have been taken in.
+    waves: HashMap<Jid, usize>,
+    inquiry: Option<Inquiry>,
+    checks: Checks,
+    fault: Option<Fault>,
+    not_before: Moment,
+}
+
+/// What keeps waves from starting, apart from the rollout's own rules and a master that is away.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("nothing starts unrecorded: {0}")]
+    Journal(journal::Error),
+    #[error("the master refused a wave: {0}")]
+    Refused(PublishError),
+}
+
+impl Driver {
+    pub fn start(session: &mut Session, plan: Plan) -> Result<Self, journal::Error> {
+        let (store, master) = (session.store(), &session.world().master);
+        let journal =
+            Journals::under(store.root()).create(&master.identity, store.person(), &plan)?;
+        let mut rollout = Rollout::new(plan);
+        let (ledger, _) = rollout.ledger(&master.user, Vec::new(), now());
+        Ok(Self::new(session, rollout, journal, ledger))
+    }
+
+    /// Those in flight are asked about, never sent the job again.
+    pub fn resume(
+        session: &mut Session,
+        Recovered {
+            rollout,
+            journal,
+            ledger,
+        }: Recovered,
+    ) -> Self {
+        let mut driver = Self::new(session, rollout, journal, ledger);
+        let world = session.world_mut();
+        if driver.rollout.can_resume() {
+            driver.steer(world, [Step::Gap, Step::Proceed]);
+        }
+        for jid in driver.rollout.running_waves() {
+            if Some(&jid) != driver.rollout.unconfirmed() {
+                driver.adopt(world, &jid);
+            }
+        }
+        driver
+    }
+
+    fn new(session: &mut Session, rollout: Rollout, journal: Journal, ledger: Job) -> Self {
+        session.set_last_job(ledger.jid());
+        session.world_mut().keep(ledger);
+        Self {
+            rollout: Arc::new(rollout),
+            journal,
+            waves: HashMap::new(),
+            inquiry: None,
+            checks: Checks::default(),
+            fault: None,
+            not_before: Moment::default(),
+        }
+    }
+
+    /// A change makes a new `Arc` if the old one is still held elsewhere.
+    pub fn rollout(&self) -> &Arc<Rollout> {
+        &self.rollout
+    }
+
+    pub fn id(&self) -> &Jid {
+        &self.rollout.plan().id
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
+    }
+
+    /// What holds the rollout up from outside.
+    pub fn hold(&self, world: &World) -> Option<String> {
+        match &self.fault {
+            _ if self.rollout.ended().is_some() => None,
+            Some(fault) => Some(fault.to_string()),
+            None if !world.hearing.is_up() => {
+                Some("the master is not answering, so nothing starts".into())
+            }
+            None => self
+                .inquiry
+                .as_ref()
+                .map(|_| "finding out whether the last wave reached the master".into()),
+        }
+    }
+
+    /// Whether nothing is running, about to start, or being asked about.
+    pub fn is_at_rest(&self, world: &World) -> bool {
+        let is_asked_about = |jid: &Jid| {
+            world.is_opening(jid) || world.jobs.get(jid).is_some_and(|wave| !wave.is_settled())
+        };
+        (self.rollout.is_at_rest() || self.fault.is_some() && self.rollout.working() == 0)
+            && self.checks.is_idle()
+            && !self.rollout.running_waves().iter().any(is_asked_about)
+    }
+
+    /// Takes the operator's steps. They hold even if the journal cannot be written, since the next
+    /// wave cannot start until it is.
+    pub fn steer(&mut self, world: &mut World, steps: impl IntoIterator<Item = Step>) {
+        for step in steps {
+            if step == Step::Proceed {
+                self.fault = None;
+            }
+            self.take(world, step);
+        }
+        self.flush();
+    }
+
+    /// Shows those still waiting as skipped, and why. With no [`Step::End`], it stays unfinished.
+    pub fn leave(&mut self, world: &mut World, why: &str) {
+        self.flush();
+        self.rollout
+            .never_started(why)
+            .for_each(|row| world.put_row(self.id(), row));
+    }
+
+    pub fn notice(&mut self, world: &mut World, notice: &Notice) {
+        self.follow_delivery(world);
+        if notice.link && self.rollout.ended().is_none() {
+            self.take(world, Step::Gap);
+        }
+        for event in &notice.events {
+            match &event.kind {
+                EventKind::Progress {
+                    jid,
+                    id,
+                    done,
+                    total,
+                } if self.waves.contains_key(jid) => {
+                    Arc::make_mut(&mut self.rollout).note_progress(jid, id, *done, *total);
+                }
+                EventKind::MinionStarted(id) => {
+                    if let Some(step) = self.rollout.on_restart(id) {
+                        self.checks.forget(id);
+                        self.take(world, step);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for jid in &notice.jobs {
+            let (Some(seen), Some(wave)) = (self.waves.get_mut(jid), world.jobs.get(jid)) else {
+                continue;
+            };
+            let changed = wave.changed_since(std::mem::replace(seen, wave.revision()));
+            for id in changed.map(|(_, row)| row.id.clone()).collect::<Vec<_>>() {
+                self.mirror(world, jid, &id);
+            }
+        }
+        if self.rollout.ended().is_some() {
+            self.flush();
+        }
+    }
+
+    /// Does what is due.
+    pub fn advance(&mut self, session: &mut Session) {
+        if self.rollout.ended().is_some() {
+            return;
+        }
+        self.inquire(session);
+        let world = session.world_mut();
+        if world.hearing.is_up() {
+            self.check_health(world);
+            self.launch_wave(world);
+        }
+        self.flush();
+    }
+
+    fn launch_wave(&mut self, world: &mut World) {
+        let at = now();
+        if at < self.not_before {
+            return;
+        }
+        let Some(Step::Start { jid, minions }) = self.rollout.next_wave(at, || world.new_jid(at))
+        else {
+            return;
+        };
+        let entry = Entry {
+            at,
+            step: Step::Start {
+                jid: jid.clone(),
+                minions: minions.clone(),
+            },
+        };
+        if let Err(error) = self.journal.commit(&entry) {
+            (self.fault, self.not_before) = (Some(Fault::Journal(error)), at + SETBACK);
+            return;
+        }
+        self.fault = None;
+        self.waves.insert(jid.clone(), 0);
+        let (call, purpose) = (
+            self.rollout.plan().call.clone(),
+            Purpose::Rollout(self.id().clone()),
+        );
+        world.launch(
+            Launch {
+                jid,
+                call,
+                purpose,
+                roster: Roster::of(minions),
+            },
+            at,
+        );
+        self.apply(world, &entry);
+    }
+
+    fn follow_delivery(&mut self, world: &mut World) {
+        let Some(jid) = self.rollout.unconfirmed().cloned() else {
+            return;
+        };
+        let delivery = world
+            .jobs
+            .get(&jid)
+            .filter(|_| self.waves.contains_key(&jid))
+            .map(Job::delivery);
+        match delivery.cloned() {
+            None | Some(Delivery::Sending | Delivery::Unconfirmed(_)) => return,
+            Some(Delivery::Accepted) => self.take(world, Step::Sent { jid }),
+            Some(Delivery::Refused(PublishError::NoMatch)) => {
+                let ended = |id| Step::Ended {
+                    id,
+                    outcome: Outcome::NoKey,
+                    note: "its key is gone".into(),
+                };
+                let ends: Vec<_> = self.rollout.wave(&jid).into_iter().map(ended).collect();
+                self.waves.remove(&jid);
+                self.steer(world, ends.into_iter().chain([Step::Sent { jid }]));
+            }
+            Some(Delivery::Refused(PublishError::NotSent(_))) => {
+                self.not_before = now() + SETBACK;
+                self.take(world, Step::Unsent { jid });
+            }
+            Some(Delivery::Refused(refusal)) => {
+                self.fault = Some(Fault::Refused(refusal));
+                self.steer(world, [Step::Unsent { jid }, Step::Pause]);
+            }
+        }
+        self.inquiry = None;
+    }
+
+    /// Finds out what became of a wave that the master never acknowledged.
+    fn inquire(&mut self, session: &mut Session) {
+        self.follow_delivery(session.world_mut());
+        let Some(jid) = self.rollout.unconfirmed().cloned() else {
+            return;
+        };
+        let world = session.world();
+        let is_sending = world
+            .jobs
+            .get(&jid)
+            .is_some_and(|wave| *wave.delivery() == Delivery::Sending);
+        if is_sending || !world.hearing.is_up() {
+            self.inquiry = None;
+            return;
+        }
+        let inquiry = self
+            .inquiry
+            .get_or_insert_with(|| Inquiry::open(session, &self.rollout, jid.clone()));
+        let Some(step) = inquiry.verdict() else {
+            return;
+        };
+        self.inquiry = None;
+        if matches!(step, Step::Sent { .. }) {
+            self.adopt(session.world_mut(), &jid);
+        }
+        self.take(session.world_mut(), step);
+    }
+
+    /// Follows a wave that is out, whether or not the job cache knows it.
+    fn adopt(&mut self, world: &mut World, jid: &Jid) {
+        let load = self
+            .rollout
+            .load(jid, self.rollout.wave(jid), &world.master.user);
+        world.keep(Job::published(load, now()));
+        world.follow(jid);
+        self.waves.insert(jid.clone(), 0);
+    }
+
+    fn check_health(&mut self, world: &mut World) {
+        if self.rollout.plan().check.is_none() {
+            return;
+        }
+        // Their rows will not change again, but their deadline draws near.
+        let running = self
+            .rollout
+            .under_way()
+            .filter(|member| member.stage == Stage::Running);
+        let away: Vec<_> = running
+            .filter_map(|member| Some((member.jid.clone()?, member.id.clone())))
+            .filter(|(jid, id)| {
+                let row = world.jobs.get(jid).and_then(|wave| wave.row(id));
+                row.is_some_and(|row| row.status == Status::Unreachable)
+            })
+            .collect();
+        away.iter()
+            .for_each(|(jid, id)| self.mirror(world, jid, id));
+
+        for (id, health) in self.checks.answers(world, &self.rollout) {
+            if let Some(step) = self.rollout.on_health(&id, health, now()) {
+                self.take(world, step);
+            }
+        }
+        self.checks.ask(world, &self.rollout);
+    }
+
+    /// Takes in a minion's row of a wave.
+    fn mirror(&mut self, world: &mut World, jid: &Jid, id: &MinionId) {
+        let sign = world.jobs.get(jid).and_then(|wave| Sign::of(wave.row(id)?));
+        match sign.and_then(|sign| self.rollout.on_sign(jid, id, sign, now())) {
+            Some(step) => self.take(world, step),
+            None => self.show(world, id),
+        }
+    }
+
+    fn take(&mut self, world: &mut World, step: Step) {
+        let entry = Entry { at: now(), step };
+        self.journal.note(&entry);
+        self.apply(world, &entry);
+    }
+
+    fn apply(&mut self, world: &mut World, entry: &Entry) {
+        Arc::make_mut(&mut self.rollout).apply(entry);
+        self.rollout
+            .touched_by(&entry.step)
+            .iter()
+            .for_each(|id| self.show(world, id));
+    }
+
+    /// Brings a minion's row of the ledger up to date.
+    fn show(&self, world: &mut World, id: &str) {
+        let Some(member) = self.rollout.member(id) else {
+            return;
+        };
+        let row_in = |jid: &Jid| world.jobs.get(jid)?.row(id);
+        let seen = member
+            .jid
+            .as_ref()
+            .filter(|jid| self.waves.contains_key(jid))
+            .and_then(row_in);
+        let row = self.rollout.row(member, seen.or_else(|| row_in(self.id())));
+        world.put_row(self.id(), row);
+    }
+
+    fn flush(&mut self) {
+        if let Err(error) = self.journal.flush() {
+            self.fault = Some(Fault::Journal(error));
+        }
+    }
+}
