@@ -89,6 +89,8 @@ pub struct Keys {
     pub pending: BTreeSet<MinionId>,
     pub rejected: BTreeSet<MinionId>,
     pub denied: BTreeSet<MinionId>,
+    /// The accepted minions whose key is on a lower master, each with its syndic.
+    pub behind_syndic: BTreeMap<MinionId, MinionId>,
 }
 
 /// One minion's cached data, still as msgpack: the index reads that without building values.

@@ -2,13 +2,13 @@
 //! master never buffers for us; what the reader cannot keep up with is dropped, and said to be.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
 
-use super::Error;
+use super::{Error, lock};
 use crate::engine::event::{Event, EventKind};
 
 /// The memory that waiting events may hold. A larger event is taken only when none waits.
@@ -109,7 +109,7 @@ impl Bus {
     }
 
     pub fn try_recv(&mut self) -> Option<BusMessage> {
-        let mut queue = self.inbox.lock();
+        let mut queue = lock(&self.inbox.queue);
         let (message, bytes) = queue.messages.pop_front()?;
         queue.bytes -= bytes;
         Some(message)
@@ -156,13 +156,9 @@ impl Sink {
 }
 
 impl Inbox {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn push(&self, message: BusMessage) {
         let bytes = weight(&message);
-        let mut queue = self.lock();
+        let mut queue = lock(&self.queue);
         let full = queue.bytes > 0 && bytes > 0 && queue.bytes + bytes > MAX_QUEUED_BYTES;
         let (message, bytes) = if full {
             (BusMessage::Gap, 0)

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use crate::engine::jid::Jid;
 use crate::engine::publish::PublishError;
 use crate::engine::text;
 
@@ -55,22 +56,66 @@ impl Error {
             )),
         }
     }
-
-    /// This error, met before a publish went out.
-    pub(super) fn before_publish(self) -> PublishError {
-        match self.kind {
-            ErrorKind::Unreachable => PublishError::NotSent(self.message),
-            ErrorKind::NotPermitted => PublishError::NotPermitted(self.message),
-            ErrorKind::Config => PublishError::Rejected(self.message),
-        }
-    }
 }
 
 /// The system's words for a fault, without its number.
-pub(super) fn plain(fault: &io::Error) -> String {
+pub(super) fn plain(fault: &dyn std::error::Error) -> String {
     let text = fault.to_string();
     match text.split_once(" (os error") {
         Some((words, _)) => words.to_lowercase(),
         None => text,
+    }
+}
+
+/// Why a request got no answer.
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// The master provably did not act on it.
+    NotSent(Error),
+    /// The master may have acted on it; holds what went wrong afterwards.
+    Unanswered(String),
+}
+
+impl Failure {
+    pub fn of_publish(self, jid: &Jid) -> PublishError {
+        match self {
+            Self::NotSent(Error { kind, message }) => match kind {
+                ErrorKind::Unreachable => PublishError::NotSent(message),
+                ErrorKind::NotPermitted => PublishError::NotPermitted(message),
+                ErrorKind::Config => PublishError::Rejected(message),
+            },
+            Self::Unanswered(cause) => PublishError::FateUnknown(format!(
+                "{}, so job {jid} may or may not run. Do not send it again before `saltscope triage {jid}` settles it",
+                text::line(&cause)
+            )),
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::NotSent(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::NotSent(error) => error,
+            Failure::Unanswered(cause) => Self::unreachable(format!(
+                "{cause}. The master may be starting or overloaded: try again, or see its log"
+            )),
+        }
+    }
+}
+
+impl From<PublishError> for Error {
+    fn from(error: PublishError) -> Self {
+        let kind = match error {
+            PublishError::NotPermitted(_) => ErrorKind::NotPermitted,
+            PublishError::Rejected(_) => ErrorKind::Config,
+            _ => ErrorKind::Unreachable,
+        };
+        Self::new(kind, error.to_string())
     }
 }

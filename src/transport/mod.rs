@@ -1,19 +1,29 @@
 //! Every socket and file that touches Salt. Wire bytes go in, and the engine's types come out.
 
+mod access;
+mod api;
 mod bus;
-mod channel;
 mod error;
 mod files;
 pub mod frames;
 mod local;
 mod master;
 mod options;
-mod release;
+mod query;
 mod settings;
+mod syndics;
+mod tls;
 mod wire;
 
 pub use bus::{Bus, BusMessage};
 pub use error::{Error, ErrorKind};
-pub use files::{JobList, MinionData};
+pub use files::{JobList, MinionData, Outline};
 pub use master::Master;
-pub use options::{DEFAULT_CONFIG_DIR, LocalRoute, Options, Route};
+pub use options::{ApiRoute, DEFAULT_CONFIG_DIR, LocalRoute, Login, Options, Route};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

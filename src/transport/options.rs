@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use reqwest::Url;
+use secrecy::SecretString;
+
 use crate::engine::master::Release;
 
 pub const DEFAULT_CONFIG_DIR: &str = match cfg!(target_os = "freebsd") {
@@ -17,11 +20,14 @@ pub struct Options {
     pub read_only: bool,
     /// Outranks the release that is found.
     pub release: Option<Release>,
+    /// Lets a runner fetch pillar, which puts it on the bus and in the job cache.
+    pub fetch_pillar: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Route {
     Local(LocalRoute),
+    Api(ApiRoute),
 }
 
 /// The master on this machine.
@@ -33,18 +39,51 @@ pub struct LocalRoute {
     /// The user's own settings, which Salt's client lays over the master's.
     pub saltrc: Option<PathBuf>,
     pub sudo_user: Option<String>,
+    /// External auth, in place of the user's key file.
+    pub login: Option<Login>,
+}
+
+/// salt-api's rest_cherrypy.
+#[derive(Clone, Debug)]
+pub struct ApiRoute {
+    pub url: Url,
+    /// Certificates to trust in place of the system's.
+    pub ca: Option<PathBuf>,
+    pub login: Login,
+}
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub eauth: String,
+    pub username: String,
+    pub password: SecretString,
 }
 
 impl Options {
-    pub fn local(config_dir: impl Into<PathBuf>) -> Self {
+    pub fn new(route: Route) -> Self {
         Self {
-            route: Route::Local(LocalRoute {
-                config_dir: config_dir.into(),
-                ..LocalRoute::default()
-            }),
+            route,
             name: None,
             read_only: false,
             release: None,
+            fetch_pillar: false,
         }
+    }
+
+    pub fn local(config_dir: impl Into<PathBuf>) -> Self {
+        Self::new(Route::Local(LocalRoute {
+            config_dir: config_dir.into(),
+            ..LocalRoute::default()
+        }))
+    }
+}
+
+impl ApiRoute {
+    pub fn is_loopback(url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost"
+            || host
+                .parse()
+                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
     }
 }

@@ -1,14 +1,29 @@
 //! What the master's replies mean, and what must be taken out of its events.
 
+use std::time::Duration;
+
+use super::Error;
+use super::error::Failure;
 use crate::engine::MinionId;
 use crate::engine::event::Event;
-use crate::engine::publish::{Accepted, Publish, PublishError};
+use crate::engine::publish::{Accepted, Publish, TargetBody};
 use crate::engine::redact::{self, MASK};
-use crate::engine::text;
 use crate::engine::value::Value;
 
+const PUBLISH_DEADLINE: Duration = Duration::from_secs(15);
+const DEADLINE_PER_ID: Duration = Duration::from_millis(3);
+const MAX_EXCERPT_CHARS: usize = 300;
 /// The fields in which Salt carries a caller's credentials.
 const CREDENTIALS: [&str; 4] = ["key", "token", "tok", "password"];
+
+/// The master's answer to a publish.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Accepted(Accepted),
+    NoMatch,
+    /// By an ACL or the blacklist.
+    Forbidden,
+}
 
 /// An event without anyone's credentials. A job's own arguments stay, so that it can be run again.
 pub fn event(tag: String, mut data: Value) -> Event {
@@ -44,53 +59,48 @@ pub fn error_name(reply: &Value) -> Option<&str> {
     reply.get("error")?.text("name")
 }
 
+/// Enough time for the master to check each listed id before it answers.
+pub fn publish_deadline(publish: &Publish, configured: Option<Duration>) -> Duration {
+    let listed = match &publish.target.body {
+        TargetBody::Words(words) => u32::try_from(words.len()).unwrap_or(u32::MAX),
+        TargetBody::Text(_) => 0,
+    };
+    configured.unwrap_or(PUBLISH_DEADLINE) + DEADLINE_PER_ID * listed
+}
+
 /// Reads the reply to a publish whose credentials were taken.
-pub fn accepted(reply: &Value) -> Result<Accepted, PublishError> {
+pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
     let load = reply.get("load").unwrap_or(reply);
     if load.text("jid").is_some() {
-        return Ok(Accepted {
+        return Ok(Verdict::Accepted(Accepted {
             minions: ids(load, "minions"),
             missing: ids(load, "missing"),
-        });
+        }));
     }
     if load.get("jid") == Some(&Value::Nil) && load.get("minions").is_some() {
-        return Err(PublishError::NoMatch);
+        return Ok(Verdict::NoMatch);
     }
-    if load.get("cluster_retry").is_some() {
-        return Err(PublishError::Rejected(
-            "the master's cluster is not ready, so nothing ran. Try again in a moment".into(),
-        ));
-    }
-    let said = |answer: &Value| text::line(&redact::masked(answer).python_str()).into_owned();
-    match load
-        .get("error")
-        .or(Some(load).filter(|load| load.as_str() == Some("bad load")))
-    {
-        Some(error) => Err(PublishError::Rejected(format!(
-            "the master refused the job, so nothing ran: {}. See the master's log",
-            said(error)
-        ))),
+    let refusal = match (load.get("error"), load.as_str()) {
+        (Some(error), _) => excerpt(error),
+        (_, Some("bad load")) => "bad load".into(),
+        _ if load.get("cluster_retry").is_some() => "its cluster is not ready".into(),
         // An exception may have come after the job went out.
-        None => Err(PublishError::FateUnknown(format!(
-            "the master failed while publishing, so the job may or may not run: {}. See the master's log",
-            said(load)
-        ))),
-    }
+        _ => {
+            return Err(Failure::Unanswered(format!(
+                "the master failed while publishing ({})",
+                excerpt(load)
+            )));
+        }
+    };
+    let message =
+        format!("the master refused the job, so nothing ran: {refusal}. See the master's log");
+    Err(Error::config(message).into())
 }
 
-pub fn fate_unknown(publish: &Publish, cause: &str) -> PublishError {
-    PublishError::FateUnknown(format!(
-        "{cause}, so job {jid} may or may not run. Do not send it again before `saltscope triage {jid}` settles it",
-        jid = publish.jid
-    ))
-}
-
-/// Salt does not say which part of a job an ACL forbids, so this names both.
-pub fn refused(publish: &Publish, user: &str, setting: &str) -> PublishError {
-    let target: String = publish.target.to_string().chars().take(200).collect();
-    let message = format!(
-        "{user} may not run {} on {target}, so nothing ran. Narrow the target, or ask for a grant in the master's `{setting}`",
-        publish.call.fun
-    );
-    PublishError::NotPermitted(text::line(&message).into_owned())
+/// The gist of a complaint, which in a traceback is the last line.
+pub fn excerpt(complaint: &Value) -> String {
+    let complaint = redact::masked(complaint.get("message").unwrap_or(complaint));
+    let text = complaint.python_str();
+    let last = text.trim().lines().last().unwrap_or_default();
+    last.chars().take(MAX_EXCERPT_CHARS).collect()
 }

@@ -1,6 +1,6 @@
 //! The master's cache of grains and pillar, in either layout.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -8,13 +8,18 @@ use std::sync::OnceLock;
 
 use crate::engine::MinionId;
 use crate::engine::master::{Absence, CacheEntry, Packed};
+use crate::engine::text;
 use crate::transport::error::plain;
 
 const MAX_ENTRY_BYTES: u64 = 64 << 20;
 
 /// Minions' cached data. Local files are read only when asked for.
 #[derive(Debug)]
-pub struct MinionData(Source);
+pub struct MinionData {
+    source: Source,
+    /// Minions whose data a lower master holds, each with its syndic.
+    behind_syndic: BTreeMap<MinionId, MinionId>,
+}
 
 #[derive(Debug)]
 enum Source {
@@ -40,10 +45,24 @@ struct Bank {
 }
 
 impl MinionData {
+    fn new(source: Source) -> Self {
+        Self {
+            source,
+            behind_syndic: BTreeMap::new(),
+        }
+    }
+
+    pub(in crate::transport) fn except(self, behind_syndic: BTreeMap<MinionId, MinionId>) -> Self {
+        Self {
+            behind_syndic,
+            ..self
+        }
+    }
+
     pub(in crate::transport) fn in_files(cachedir: &Path) -> Self {
         let bank = |name| Bank::open(cachedir.join(name));
         // An upgraded master holds both layouts, and writes only the newer.
-        Self(match cachedir.join("grains").is_dir() {
+        Self::new(match cachedir.join("grains").is_dir() {
             true => Source::Split {
                 grains: bank("grains"),
                 pillar: bank("pillar"),
@@ -57,7 +76,7 @@ impl MinionData {
         entries: HashMap<MinionId, CacheEntry>,
         otherwise: Absence,
     ) -> Self {
-        Self(Source::Fetched { entries, otherwise })
+        Self::new(Source::Fetched { entries, otherwise })
     }
 
     pub(in crate::transport) fn out_of_reach(reason: impl ToString) -> Self {
@@ -66,7 +85,14 @@ impl MinionData {
 
     /// Blocks.
     pub fn read(&self, id: &MinionId) -> CacheEntry {
-        match &self.0 {
+        if let Some(syndic) = self.behind_syndic.get(id) {
+            let reason = format!(
+                "it is behind the syndic {}, whose master keeps its data",
+                text::line(syndic)
+            );
+            return CacheEntry::Combined(Err(Absence::OutOfReach(reason)));
+        }
+        match &self.source {
             Source::Fetched { entries, otherwise } => {
                 let absent = || CacheEntry::Combined(Err(otherwise.clone()));
                 entries.get(id).cloned().unwrap_or_else(absent)

@@ -2,6 +2,7 @@
 
 mod data;
 mod jobs;
+mod list;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -13,7 +14,8 @@ use crate::engine::MinionId;
 use crate::engine::master::Keys;
 
 pub use data::MinionData;
-pub use jobs::{JobCache, JobList};
+pub use jobs::{JobCache, returned};
+pub use list::{JobList, Outline};
 
 /// Most of the master's files fit, and are then read without asking for their size.
 const TYPICAL_BYTES: usize = 8 << 10;
@@ -43,7 +45,22 @@ pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
         pending: list("minions_pre")?,
         rejected: list("minions_rejected")?,
         denied: list("minions_denied")?,
+        ..Keys::default()
     })
+}
+
+pub fn is_closed(folder: &Path) -> bool {
+    fs::read_dir(folder).is_err_and(|fault| fault.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// The keys of one of the cache's banks, or none if it cannot be listed.
+pub fn bank(cachedir: &Path, name: &str) -> Vec<String> {
+    let files = names(&cachedir.join(name)).unwrap_or_default();
+    files
+        .iter()
+        .filter_map(|file| file.strip_suffix(".p"))
+        .map(Into::into)
+        .collect()
 }
 
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -72,7 +89,7 @@ fn read_all(file: File, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// A name that is not UTF-8 is none of Salt's.
-fn names(folder: &Path) -> io::Result<Vec<String>> {
+pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
         names.extend(entry?.file_name().into_string());

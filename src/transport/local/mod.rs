@@ -1,5 +1,8 @@
 //! The master on this machine, through its own sockets and files.
 
+mod channel;
+mod poll;
+mod release;
 mod socket;
 
 use std::io::ErrorKind::NotFound;
@@ -7,74 +10,74 @@ use std::path::Path;
 use std::time::Duration;
 
 use nix::unistd::{Uid, User, gethostname};
+use secrecy::ExposeSecret;
 
+use super::access::{Access, Grants, Token};
 use super::bus::Sink;
-use super::channel::{Channel, Failure};
+use super::error::Failure;
+use super::files::JobCache;
+use super::query::{self, Query};
 use super::settings::Settings;
-use super::{DEFAULT_CONFIG_DIR, Error, LocalRoute, release, wire};
+use super::wire::{self, Verdict};
+use super::{DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute};
 use crate::engine::master::MasterInfo;
-use crate::engine::publish::{Accepted, Publish, PublishError, TargetBody};
+use crate::engine::publish::Publish;
 use crate::engine::value::Value;
+use channel::Channel;
 use socket::EventSocket;
 
 const PING_DEADLINE: Duration = Duration::from_secs(5);
-const PUBLISH_DEADLINE: Duration = Duration::from_secs(15);
-/// The master checks each listed id before it answers.
-const DEADLINE_PER_ID: Duration = Duration::from_millis(3);
+const LOGIN_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Local {
     pub settings: Settings,
+    /// `None` where a returner keeps the jobs elsewhere.
+    pub job_cache: Option<JobCache>,
     channel: Channel,
     socket: EventSocket,
-    /// The name that jobs carry.
-    user: String,
-    /// Whose key file proves it.
-    key_owner: String,
+    proof: Proof,
+}
+
+/// How a request shows who sends it.
+#[derive(Debug)]
+enum Proof {
+    /// The key file of this Unix user.
+    Key(String),
+    Token(Token),
 }
 
 impl Local {
-    pub fn open(route: &LocalRoute) -> Result<(Self, MasterInfo), Error> {
-        let settings = Settings::read(route)?;
-        require_master(route, &settings)?;
-        let uid = Uid::effective();
-        let login = User::from_uid(uid).ok().flatten();
-        let login = login.map_or_else(|| uid.to_string(), |user| user.name);
-        let (user, key_owner) = match (uid.is_root(), &route.sudo_user) {
-            (true, Some(name)) => (format!("sudo_{name}"), settings.user().to_owned()),
-            (true, None) => (login, settings.user().to_owned()),
-            (false, _) => (login.clone(), login),
-        };
-        let (release, release_source) = release::find(&settings);
-        let host = gethostname().unwrap_or_default();
-        let cachedir = &settings.cachedir;
-        let info = MasterInfo {
-            name: host.to_string_lossy().into_owned(),
-            identity: cachedir
-                .canonicalize()
-                .as_ref()
-                .unwrap_or(cachedir)
-                .display()
-                .to_string(),
-            user: user.clone(),
-            release,
-            release_source,
-            nodegroups: Some(settings.nodegroups()),
-            timeout: settings.seconds("timeout"),
-            gather_job_timeout: settings.seconds("gather_job_timeout"),
-            syndic_wait: settings.syndic_wait(),
-            minion_data_cache_off: !settings.flag("minion_data_cache", true),
-            restricted: key_owner != settings.user(),
-            ..MasterInfo::default()
-        };
+    pub async fn open(route: LocalRoute) -> Result<(Self, Access, MasterInfo), Error> {
+        let settings = Settings::read(&route)?;
+        require_master(&route, &settings)?;
+        let (key_owner, mut access) = unix_identity(&settings, route.sudo_user.as_deref());
         let local = Self {
+            job_cache: JobCache::of(&settings)?,
             channel: Channel::new(&settings)?,
             socket: EventSocket::new(&settings)?,
+            proof: route.login.map_or(Proof::Key(key_owner), |login| {
+                Proof::Token(Token::new(login))
+            }),
             settings,
-            user,
-            key_owner,
         };
-        Ok((local, info))
+        if let Proof::Token(token) = &local.proof {
+            let granted = local.log_in(token).await?;
+            token.hold(&granted).await?;
+            let permissive = local.settings.flag("permissive_acl", false);
+            let grants =
+                Grants::of_token(&granted, local.settings.get("external_auth"), permissive);
+            access = Access::new(
+                granted.text("name").unwrap_or_default().into(),
+                Some(grants),
+            );
+        }
+        let info = describe(&local.settings);
+        Ok((local, access, info))
+    }
+
+    pub fn has_token(&self) -> bool {
+        matches!(self.proof, Proof::Token(_))
     }
 
     pub async fn ping(&self) -> Result<(), Error> {
@@ -83,68 +86,167 @@ impl Local {
         Ok(())
     }
 
-    pub async fn listen(&self, sink: &mut Sink) -> Result<(), Error> {
-        socket::relay(self.socket.connect().await?, sink, |_, _| true).await;
-        Ok(())
+    pub async fn listen(
+        &self,
+        access: &Access,
+        sink: &mut Sink,
+        deliver: impl Fn(&mut Sink, String, Value),
+    ) -> Result<(), Error> {
+        let closed = match self.socket.connect().await {
+            Ok(events) => {
+                socket::relay(events, sink, deliver).await;
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let may_publish = self.has_token()
+            || access
+                .grants
+                .as_ref()
+                .is_some_and(|grants| !grants.is_empty());
+        match &self.job_cache {
+            Some(cache) if may_publish && closed.kind() == ErrorKind::NotPermitted => {
+                poll::follow(cache, access, sink).await.map_err(|error| match error.kind() {
+                    ErrorKind::NotPermitted => Error::not_permitted(format!(
+                        "no return can reach you: you may open neither the event bus, {}, nor the returns in {}. Ask to join the socket's group, or use sudo or --api",
+                        self.socket,
+                        self.settings.cachedir.join("jobs").display()
+                    )),
+                    _ => error,
+                })
+            }
+            _ => Err(closed),
+        }
     }
 
-    pub async fn publish(&self, publish: &Publish) -> Result<Accepted, PublishError> {
-        let key = self.key().await.map_err(Error::before_publish)?;
-        let options = Value::map([
-            ("delimiter", publish.target.delimiter.as_str().into()),
-            ("metadata", publish.purpose.metadata()),
-        ]);
-        let mut load = vec![
-            ("cmd", "publish".into()),
-            ("jid", publish.jid.as_str().into()),
-            ("tgt", publish.target.value()),
-            ("tgt_type", publish.target.kind.name().into()),
-            ("fun", publish.call.fun.as_str().into()),
-            ("arg", Value::List(publish.call.args.clone())),
-            (
-                "ret",
-                self.settings.text("ext_job_cache").unwrap_or("").into(),
-            ),
-            ("user", self.user.as_str().into()),
-            ("key", key.into()),
-            ("kwargs", options),
-        ];
-        if self.settings.syndic_wait().is_some() {
-            let timeout = self.settings.get("timeout").cloned();
-            load.push(("to", timeout.unwrap_or(5.into())));
-        }
-        let listed = match &publish.target.body {
-            TargetBody::Words(words) => u32::try_from(words.len()).unwrap_or(u32::MAX),
-            TargetBody::Text(_) => 0,
+    pub async fn publish(&self, publish: &Publish, user: &str) -> Result<Verdict, Failure> {
+        let load = |key: Value, token: Option<Value>| {
+            let mut options = vec![
+                ("delimiter", publish.target.delimiter.as_str().into()),
+                ("metadata", publish.purpose.metadata()),
+            ];
+            options.extend(token.map(|token| ("token", token)));
+            let mut load = vec![
+                ("cmd", "publish".into()),
+                ("jid", publish.jid.as_str().into()),
+                ("tgt", publish.target.value()),
+                ("tgt_type", publish.target.kind.name().into()),
+                ("fun", publish.call.fun.as_str().into()),
+                ("arg", Value::List(publish.call.args.clone())),
+                (
+                    "ret",
+                    self.settings.text("ext_job_cache").unwrap_or("").into(),
+                ),
+                ("user", user.into()),
+                ("key", key),
+                ("kwargs", Value::map(options)),
+            ];
+            if self.settings.syndic_wait().is_some() {
+                load.push((
+                    "to",
+                    self.settings.get("timeout").cloned().unwrap_or(5.into()),
+                ));
+            }
+            Value::map(load)
         };
-        let deadline = self
-            .settings
-            .seconds("publish_timeout")
-            .unwrap_or(PUBLISH_DEADLINE)
-            + DEADLINE_PER_ID * listed;
-        let reply = match self.channel.request(Value::map(load), deadline).await {
-            Ok(reply) => reply,
-            Err(Failure::NotSent(error)) => return Err(error.before_publish()),
-            Err(Failure::Unanswered(cause)) => return Err(wire::fate_unknown(publish, &cause)),
-        };
+        let deadline = wire::publish_deadline(publish, self.settings.seconds("publish_timeout"));
+        let reply = self.proven(load, deadline).await?;
         match wire::error_name(&reply) {
-            Some("AuthenticationError") => Err(Error::not_permitted(format!(
-                "the master refused the key .{}_key in {}. Check that -c names the running master's configuration, or restart it",
-                self.key_owner,
-                self.settings.cachedir.display()
-            ))
-            .before_publish()),
-            Some("AuthorizationError") => Err(wire::refused(publish, &self.user, "publisher_acl")),
-            _ => wire::accepted(&reply),
+            Some("AuthenticationError") => Err(self.proof_refused().into()),
+            Some("AuthorizationError") => Ok(Verdict::Forbidden),
+            _ => wire::verdict(&reply),
         }
+    }
+
+    /// A wheel function answers at once, and a runner on the bus.
+    pub async fn query(&self, query: Query<'_>, user: &str) -> Result<Value, Error> {
+        let events = match query {
+            Query::Keys => None,
+            _ => Some(self.socket.connect().await?),
+        };
+        let load = |key: Value, token: Option<Value>| {
+            let mut load = vec![("cmd", query.client().into()), ("fun", query.fun().into())];
+            load.push(token.map_or(("key", key), |token| ("token", token)));
+            if query.client() == "runner" {
+                load.extend([
+                    ("user", user.into()),
+                    ("kwarg", Value::map(query.arguments())),
+                ]);
+            }
+            Value::map(load)
+        };
+        let mut reply = self.proven(load, query::DEADLINE).await?;
+        match (wire::error_name(&reply), reply.get("error")) {
+            (Some("TokenAuthenticationError"), _) => return Err(query.not_granted(user)),
+            (Some("UserAuthenticationError"), _) => return Err(self.proof_refused()),
+            (_, Some(error)) => return Err(query.failed(&wire::excerpt(error))),
+            _ => {}
+        }
+        let Some(events) = events else {
+            return query.answer(reply.remove("data").unwrap_or_default());
+        };
+        let tag = reply
+            .text("tag")
+            .ok_or_else(|| query.failed(&wire::excerpt(&reply)))?;
+        match tokio::time::timeout(
+            query::DEADLINE,
+            socket::wait_for(events, &format!("{tag}/ret")),
+        )
+        .await
+        {
+            Ok(Some(data)) => query.answer(data.map_err(|reason| query.failed(&reason))?),
+            Ok(None) => Err(query.failed("the bus closed before it answered")),
+            Err(_) => Err(query.failed("it gave no answer")),
+        }
+    }
+
+    /// Sends the load made from a key and perhaps a token. The master acts on nothing that has an
+    /// expired token, so such a request is safe to send again with a new one.
+    async fn proven(
+        &self,
+        load: impl Fn(Value, Option<Value>) -> Value,
+        deadline: Duration,
+    ) -> Result<Value, Failure> {
+        let token = match &self.proof {
+            Proof::Key(owner) => {
+                return self
+                    .channel
+                    .request(load(self.key(owner).await?.into(), None), deadline)
+                    .await;
+            }
+            Proof::Token(token) => token,
+        };
+        let mut renewed = false;
+        loop {
+            let secret = token.current(self.log_in(token)).await?;
+            let load = load("".into(), Some(secret.expose_secret().into()));
+            let reply = self.channel.request(load, deadline).await?;
+            let expired = matches!(
+                wire::error_name(&reply),
+                Some("AuthenticationError" | "TokenAuthenticationError")
+            );
+            if !expired || renewed {
+                return Ok(reply);
+            }
+            token.expire(&secret).await;
+            renewed = true;
+        }
+    }
+
+    async fn log_in(&self, token: &Token) -> Result<Value, Error> {
+        let load = token
+            .credentials()
+            .into_iter()
+            .chain([("cmd", "mk_token".into())]);
+        Ok(self
+            .channel
+            .request(Value::map(load), LOGIN_DEADLINE)
+            .await?)
     }
 
     /// Read for each request, since some releases replace it at every start.
-    async fn key(&self) -> Result<String, Error> {
-        let path = self
-            .settings
-            .cachedir
-            .join(format!(".{}_key", self.key_owner));
+    async fn key(&self, owner: &str) -> Result<String, Error> {
+        let path = self.settings.cachedir.join(format!(".{owner}_key"));
         let fault = match std::fs::read_to_string(&path) {
             Ok(key) => return Ok(key),
             Err(fault) => fault,
@@ -160,10 +262,78 @@ impl Local {
         // A stopped master explains a missing key better than anything else.
         self.ping().await?;
         Err(Error::not_permitted(format!(
-            "the master has no key for {} ({} is missing). Run saltscope with sudo, or ask for a grant in `publisher_acl`",
-            self.key_owner,
+            "the master has no key for {owner} ({} is missing). Use sudo or --eauth, or ask for a grant in `publisher_acl`",
             path.display()
         )))
+    }
+
+    fn proof_refused(&self) -> Error {
+        match &self.proof {
+            Proof::Token(token) => token.refusal(),
+            Proof::Key(owner) => Error::not_permitted(format!(
+                "the master refused the key {}. Check that -c names the running master's configuration, or restart the master",
+                self.settings
+                    .cachedir
+                    .join(format!(".{owner}_key"))
+                    .display()
+            )),
+        }
+    }
+}
+
+impl std::fmt::Display for Local {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "the master at {}", self.channel)
+    }
+}
+
+/// Whose key file this process uses, and what that lets it do.
+fn unix_identity(settings: &Settings, sudo_user: Option<&str>) -> (String, Access) {
+    let uid = Uid::effective();
+    let login = User::from_uid(uid).ok().flatten();
+    let login = login.map_or_else(|| uid.to_string(), |user| user.name);
+    let (master, acl) = (settings.user().to_owned(), settings.get("publisher_acl"));
+    match sudo_user.filter(|_| uid.is_root()) {
+        Some(name) => {
+            let limited = settings.flag("sudo_acl", false) && acl.is_some_and(Value::is_truthy);
+            (
+                master,
+                Access::new(
+                    format!("sudo_{name}"),
+                    limited.then(|| Grants::of_publisher(acl, name)),
+                ),
+            )
+        }
+        None if uid.is_root() || login == master => (master, Access::new(login, None)),
+        None => {
+            let grants = Grants::of_publisher(acl, &login);
+            (login.clone(), Access::new(login, Some(grants)))
+        }
+    }
+}
+
+fn describe(settings: &Settings) -> MasterInfo {
+    let (release, release_source) = release::find(settings);
+    let cachedir = settings.cachedir.canonicalize();
+    MasterInfo {
+        name: gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        identity: cachedir
+            .as_ref()
+            .unwrap_or(&settings.cachedir)
+            .display()
+            .to_string(),
+        release,
+        release_source,
+        nodegroups: Some(settings.nodegroups()),
+        timeout: settings.seconds("timeout"),
+        gather_job_timeout: settings.seconds("gather_job_timeout"),
+        syndic_wait: settings.syndic_wait(),
+        minion_data_cache_off: !settings.flag("minion_data_cache", true),
+        joins_words: settings.syndic_wait().is_some(),
+        ..MasterInfo::default()
     }
 }
 

@@ -9,11 +9,11 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_util::codec::FramedRead;
 
 use crate::engine::value::Value;
+use crate::transport::Error;
 use crate::transport::bus::Sink;
 use crate::transport::error::plain;
 use crate::transport::frames::{self, Frame, Frames};
 use crate::transport::settings::Settings;
-use crate::transport::{Error, wire};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -75,14 +75,17 @@ impl std::fmt::Display for EventSocket {
     }
 }
 
-/// Passes on the events that `admits` lets through, until the stream ends.
-pub async fn relay(mut events: Events, sink: &mut Sink, admits: impl Fn(&str, &Value) -> bool) {
+/// Hands each event to `deliver`, until the stream ends.
+pub async fn relay(
+    mut events: Events,
+    sink: &mut Sink,
+    deliver: impl Fn(&mut Sink, String, Value),
+) {
     sink.connected();
     while let Some(frame) = events.next().await {
         match frame {
             Ok(Frame::Event { tag, data }) => match frames::payload(&tag, &data) {
-                Ok(data) if admits(&tag, &data) => sink.event(wire::event(tag, data)),
-                Ok(_) => {}
+                Ok(data) => deliver(sink, tag, data),
                 Err(reason) => sink.skipped(reason),
             },
             Ok(Frame::Skipped(reason)) => sink.skipped(reason),
@@ -90,6 +93,18 @@ pub async fn relay(mut events: Events, sink: &mut Sink, admits: impl Fn(&str, &V
                 sink.skipped(format!("the bus sent {fault}"));
             }
             Err(_) => {}
+        }
+    }
+}
+
+/// The next event with this tag, unless the stream ends first.
+pub async fn wait_for(mut events: Events, wanted: &str) -> Option<Result<Value, String>> {
+    loop {
+        match events.next().await?.ok()? {
+            Frame::Event { tag, data } if tag == wanted => {
+                return Some(frames::payload(&tag, &data));
+            }
+            _ => {}
         }
     }
 }

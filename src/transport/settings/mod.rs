@@ -2,6 +2,7 @@
 
 mod load;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use crate::engine::value::Value;
 use load::Loaded;
 
 const DEFAULT_CACHEDIR: &str = "/var/cache/salt/master";
-const DEFAULT_SYNDIC_WAIT: Duration = Duration::from_secs(5);
+pub const DEFAULT_SYNDIC_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Settings {
@@ -92,6 +93,31 @@ impl Settings {
 
     pub fn nodegroups(&self) -> Nodegroups {
         self.get("nodegroups").map(nodegroups).unwrap_or_default()
+    }
+
+    /// A sentence on each definition of a nodegroup that another file's replaces or adds to.
+    pub fn overridden_nodegroups(&self) -> Vec<String> {
+        let (kept, defined) = (self.nodegroups(), &self.loaded.defined_groups);
+        let last: HashMap<_, _> = defined.iter().map(|(name, file)| (name, file)).collect();
+        let fate = |(name, file): &(String, PathBuf)| match last.get(name) {
+            _ if !kept.contains_key(name) => Some(format!(
+                "{name} in {} is lost, because a later file's `nodegroups` replaces that file's whole setting",
+                file.display()
+            )),
+            Some(&later) if later != file => Some(format!(
+                "{name} in {} is defined again in {}",
+                file.display(),
+                later.display()
+            )),
+            _ => None,
+        };
+        defined.iter().filter_map(fate).collect()
+    }
+
+    /// Whether the cache drivers that these settings name all keep plain files.
+    pub fn keeps_files(&self, drivers: &[&str]) -> bool {
+        let mut named = drivers.iter().filter_map(|name| self.text(name));
+        named.all(|driver| matches!(driver, "localfs" | "localfs_key"))
     }
 
     pub fn syndic_wait(&self) -> Option<Duration> {

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::settings::Settings;
 use crate::engine::master::Release;
+use crate::transport::settings::Settings;
 
 /// Where Salt's own packages, a distribution's and pip's put it.
 const SYSTEM_PREFIXES: [&str; 3] = ["/opt/saltstack/salt", "/usr", "/usr/local"];

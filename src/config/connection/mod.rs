@@ -1,0 +1,365 @@
+//! Which master to reach, and how: flags, then the profile, then the environment, then defaults.
+
+mod pepper;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use reqwest::Url;
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::engine::master::Release;
+use crate::transport::{
+    ApiRoute, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options, Route,
+};
+use pepper::Pepper;
+
+const DEFAULT_EAUTH: &str = "pam";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "connection")]
+#[command(next_help_heading = "Connection")]
+pub struct Flags {
+    /// The master's configuration folder [default: SALT_CONFIG_DIR, or /etc/salt]
+    #[arg(short = 'c', long, value_name = "DIR", global = true)]
+    pub config_dir: Option<PathBuf>,
+
+    /// A master named in the settings file
+    #[arg(long, value_name = "NAME", env = "SALTSCOPE_PROFILE", global = true)]
+    pub profile: Option<String>,
+
+    /// Reach the master through salt-api [default: SALTAPI_URL, or ~/.pepperrc]
+    #[arg(long, value_name = "URL", global = true)]
+    pub api: Option<String>,
+
+    /// Trust this CA, or this very certificate, in place of the system's
+    #[arg(long, value_name = "FILE", global = true)]
+    pub api_ca: Option<PathBuf>,
+
+    /// Allow plain HTTP to another machine, which exposes the password
+    #[arg(long, global = true)]
+    pub allow_http: bool,
+
+    /// Log in with this external auth, such as pam or ldap. The password comes from
+    /// SALTSCOPE_PASSWORD or a prompt
+    #[arg(
+        long,
+        short = 'a',
+        visible_alias = "auth",
+        value_name = "NAME",
+        global = true
+    )]
+    pub eauth: Option<String>,
+
+    /// Who to log in as [default: your login name]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub username: Option<String>,
+
+    /// Where pillar is not in files, fetch it with a runner. That puts it on the master's bus and
+    /// in its job cache
+    #[arg(long, global = true)]
+    pub fetch_pillar: bool,
+
+    /// Publish no job, not even a probe
+    #[arg(long, global = true)]
+    pub read_only: bool,
+
+    /// Which release's rules apply, where it cannot be found out
+    #[arg(long, value_name = "V", global = true)]
+    pub salt_version: Option<Release>,
+}
+
+/// One `[profiles.NAME]` table of the settings file.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub config_dir: Option<PathBuf>,
+    pub api: Option<String>,
+    pub api_ca: Option<PathBuf>,
+    pub allow_http: bool,
+    pub eauth: Option<String>,
+    pub username: Option<String>,
+    pub fetch_pillar: bool,
+    pub read_only: bool,
+    pub salt_version: Option<String>,
+    pub theme: Option<String>,
+}
+
+/// Looks up an environment variable.
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// May prompt for a password, so it must come before the console takes the terminal.
+pub fn resolve(flags: &Flags, profile: Option<&Profile>) -> anyhow::Result<Options> {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    resolve_with(flags, &profile.cloned().unwrap_or_default(), &variable)
+}
+
+fn resolve_with(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Result<Options> {
+    let release = profile.salt_version.as_deref().map(str::parse).transpose();
+    let release = release.map_err(|fault| {
+        Error::new(
+            ErrorKind::Config,
+            format!("the profile's salt_version: {fault}"),
+        )
+    })?;
+    Ok(Options {
+        name: flags.profile.clone(),
+        read_only: flags.read_only || profile.read_only,
+        release: flags.salt_version.or(release),
+        fetch_pillar: flags.fetch_pillar || profile.fetch_pillar,
+        route: route(flags, profile, variable)?,
+    })
+}
+
+fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Result<Route> {
+    let home = variable("HOME").map(PathBuf::from);
+    let in_home = |path: &PathBuf| match (path.strip_prefix("~"), &home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.clone(),
+    };
+    let pepperrc = || {
+        let path = variable("PEPPERRC").map_or("~/.pepperrc".into(), PathBuf::from);
+        Pepper::from_file(
+            &in_home(&path),
+            &variable("PEPPER_PROFILE").unwrap_or("main".into()),
+        )
+    };
+    let environment = Pepper::from_variables(variable);
+    let default_dir = variable("SALT_CONFIG_DIR").map_or(DEFAULT_CONFIG_DIR.into(), PathBuf::from);
+    let has_master = ["master", "master.d"]
+        .iter()
+        .any(|name| default_dir.join(name).exists());
+
+    let (config_dir, url) = match (
+        &flags.config_dir,
+        &flags.api,
+        &profile.config_dir,
+        &profile.api,
+    ) {
+        (Some(_), Some(_), ..) => bail!("-c and --api each name a master; give one of them"),
+        (None, None, Some(_), Some(_)) => {
+            bail!("the profile has both config_dir and api; keep one of them")
+        }
+        (Some(dir), ..) | (None, None, Some(dir), _) => (in_home(dir), None),
+        (_, Some(url), ..) | (.., Some(url)) => (default_dir, Some(url.clone())),
+        _ if has_master || environment.url.is_some() => (default_dir, environment.url.clone()),
+        _ => (default_dir, pepperrc()?.url),
+    };
+    let eauth = flags.eauth.clone().or(profile.eauth.clone());
+    let username = flags.username.clone().or(profile.username.clone());
+    let Some(url) = url else {
+        if eauth.is_none() && flags.username.is_some() {
+            bail!("--username needs --eauth or --api");
+        }
+        return Ok(Route::Local(LocalRoute {
+            main_file: (variable("SALT_MASTER_CONFIG").map(PathBuf::from))
+                .filter(|file| config_dir == Path::new(DEFAULT_CONFIG_DIR) && file.is_file()),
+            config_dir,
+            saltrc: home.as_ref().map(|home| home.join(".saltrc")),
+            sudo_user: variable("SUDO_USER"),
+            login: eauth
+                .map(|eauth| login(eauth, username, None, variable))
+                .transpose()?,
+        }));
+    };
+
+    let url = parse_url(&url)?;
+    if url.scheme() == "http"
+        && !ApiRoute::is_loopback(&url)
+        && !(flags.allow_http || profile.allow_http)
+    {
+        bail!(
+            "{url} is plain HTTP, so anyone on the way could read your password. Use https://, or pass --allow-http"
+        );
+    }
+    // What is stored for one server is never sent to another.
+    let for_this_server = |stored: Pepper| match stored.url.as_deref().map(parse_url) {
+        None => stored,
+        Some(Ok(own)) if own.origin() == url.origin() => stored,
+        Some(_) => Pepper::default(),
+    };
+    let stored = for_this_server(environment).or(for_this_server(pepperrc()?));
+    let eauth = eauth.or(stored.eauth).unwrap_or(DEFAULT_EAUTH.into());
+    let is_theirs = username.is_none() || stored.username.is_none() || username == stored.username;
+    Ok(Route::Api(ApiRoute {
+        ca: (flags
+            .api_ca
+            .as_ref()
+            .or(profile.api_ca.as_ref())
+            .or(stored.ca.as_ref()))
+        .map(in_home),
+        login: login(
+            eauth,
+            username.or(stored.username),
+            stored.password.filter(|_| is_theirs),
+            variable,
+        )?,
+        url,
+    }))
+}
+
+/// Never quotes the text, which may hold a password.
+fn parse_url(text: &str) -> anyhow::Result<Url> {
+    let text = text.trim();
+    let url = match text.contains("://") {
+        true => Url::parse(text),
+        false => Url::parse(&format!("https://{text}")),
+    };
+    let example = "write it like https://salt.example.com:8000";
+    let url =
+        url.map_err(|fault| anyhow!("the address of salt-api is not a URL ({fault}); {example}"))?;
+    if !matches!(url.scheme(), "http" | "https")
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        bail!("the address of salt-api is not a plain http(s) URL; {example}");
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        bail!("the address of salt-api holds a login; use --username and SALTSCOPE_PASSWORD");
+    }
+    Ok(url)
+}
+
+fn login(
+    eauth: String,
+    username: Option<String>,
+    stored: Option<SecretString>,
+    variable: Variables,
+) -> anyhow::Result<Login> {
+    let username = username
+        .or_else(|| variable("SUDO_USER"))
+        .or_else(|| {
+            Some(
+                nix::unistd::User::from_uid(nix::unistd::getuid())
+                    .ok()??
+                    .name,
+            )
+        })
+        .context("your login name is unknown; give it with --username")?;
+    let password = match variable("SALTSCOPE_PASSWORD").map(Into::into).or(stored) {
+        Some(password) => password,
+        None => rpassword::prompt_password(format!("Password of {username} ({eauth}): "))
+            .map_err(|_| {
+                let message = format!(
+                    "no password for {username}, and no terminal to ask on. Set SALTSCOPE_PASSWORD"
+                );
+                Error::new(ErrorKind::NotPermitted, message)
+            })?
+            .into(),
+    };
+    Ok(Login {
+        eauth,
+        username,
+        password,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    const PEPPERRC: &str = "[main]\nSALTAPI_URL=https://a.example:8000/\nSALTAPI_USER=ann\nSALTAPI_PASS=\"p\\w#1\nSALTAPI_EAUTH=ldap\n";
+
+    fn resolved(flags: Flags, pepperrc: &str, variables: &[(&str, &str)]) -> String {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::write(home.path().join(".pepperrc"), pepperrc).unwrap();
+        let variable = |name: &str| match name {
+            "HOME" | "SALT_CONFIG_DIR" => Some(home.path().display().to_string()),
+            _ => variables
+                .iter()
+                .find(|(set, _)| *set == name)
+                .map(|(_, value)| (*value).into()),
+        };
+        match resolve_with(&flags, &Profile::default(), &variable).map(|options| options.route) {
+            Ok(Route::Api(ApiRoute { url, login, .. })) => {
+                format!(
+                    "{url} {} {} {}",
+                    login.eauth,
+                    login.username,
+                    login.password.expose_secret()
+                )
+            }
+            Ok(Route::Local(route)) => route.config_dir.display().to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    fn api(url: &str) -> Flags {
+        Flags {
+            api: Some(url.into()),
+            ..Flags::default()
+        }
+    }
+
+    #[test]
+    fn a_pepperrc_reads_the_same_however_it_is_saved() {
+        let untidy = "\u{feff}; mine\r\n\r\n[Main]\r\nsaltapi_url = a.example:8000 \r\nSALTAPI_USER: ann\r\nSALTAPI_PASS = \"p\\w#1\r\nSALTAPI_EAUTH=ldap\r\n[other]\r\nSALTAPI_USER=bob";
+        for text in [PEPPERRC, untidy] {
+            assert_eq!(
+                resolved(Flags::default(), text, &[]),
+                "https://a.example:8000/ ldap ann \"p\\w#1"
+            );
+        }
+    }
+
+    #[test]
+    fn flags_outrank_variables_which_outrank_the_file() {
+        let variables = [
+            ("SALTAPI_USER", "bob"),
+            ("SALTAPI_PASS", "b"),
+            ("SALTAPI_EAUTH", "file"),
+        ];
+        let flags = Flags {
+            eauth: Some("pam".into()),
+            ..Flags::default()
+        };
+        assert_eq!(
+            resolved(flags, PEPPERRC, &variables),
+            "https://a.example:8000/ pam bob b"
+        );
+        let local = Flags {
+            config_dir: Some("/srv/conf".into()),
+            ..Flags::default()
+        };
+        assert_eq!(
+            resolved(local, PEPPERRC, &[("SALTAPI_URL", "https://b.example")]),
+            "/srv/conf"
+        );
+    }
+
+    #[test]
+    fn a_stored_login_goes_only_to_its_own_server() {
+        let variables = [("SUDO_USER", "cy"), ("SALTSCOPE_PASSWORD", "c")];
+        assert_eq!(
+            resolved(api("https://b.example"), PEPPERRC, &variables),
+            "https://b.example/ pam cy c"
+        );
+    }
+
+    #[test]
+    fn plain_http_leaves_this_machine_only_when_allowed() {
+        let variables = [("SUDO_USER", "cy"), ("SALTSCOPE_PASSWORD", "c")];
+        assert!(resolved(api("http://b.example"), "", &variables).contains("--allow-http"));
+        let allowed = Flags {
+            allow_http: true,
+            ..api("http://b.example")
+        };
+        assert_eq!(
+            resolved(allowed, "", &variables),
+            "http://b.example/ pam cy c"
+        );
+        assert_eq!(
+            resolved(api("http://[::1]:8000"), "", &variables),
+            "http://[::1]:8000/ pam cy c"
+        );
+    }
+
+    #[test]
+    fn a_password_in_the_address_is_refused_and_not_repeated() {
+        let refusal = resolved(api("https://ann:hunter2@a.example"), "", &[]);
+        assert!(refusal.contains("SALTSCOPE_PASSWORD") && !refusal.contains("hunter2"));
+    }
+}

@@ -1,0 +1,207 @@
+//! A master reached through salt-api's rest_cherrypy.
+
+mod events;
+mod http;
+mod json;
+
+use std::time::Duration;
+
+use reqwest::{Response, StatusCode};
+
+use super::access::{Access, Grants, Token};
+use super::bus::Sink;
+use super::error::Failure;
+use super::query::{self, Query};
+use super::wire::{self, Verdict};
+use super::{ApiRoute, Error};
+use crate::engine::master::MasterInfo;
+use crate::engine::publish::Publish;
+use crate::engine::value::Value;
+use http::{Complaint, Format, Http, Request};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Debug)]
+pub struct Api {
+    http: Http,
+    token: Token,
+}
+
+impl Api {
+    pub async fn open(route: ApiRoute) -> Result<(Self, Access, MasterInfo), Error> {
+        let api = Self {
+            http: Http::new(&route)?,
+            token: Token::new(route.login),
+        };
+        let granted = api.log_in().await?;
+        api.token.hold(&granted).await?;
+        let grants = Grants::of_api(granted.get("perms").unwrap_or(&Value::Nil));
+        let access = Access::new(
+            granted.text("user").unwrap_or_default().into(),
+            Some(grants),
+        );
+        let info = MasterInfo {
+            name: api.http.url.host_str().unwrap_or_default().into(),
+            identity: api.http.url.to_string(),
+            joins_words: true,
+            ..MasterInfo::default()
+        };
+        Ok((api, access, info))
+    }
+
+    /// Whether salt-api itself answers.
+    pub async fn ping(&self) -> Result<(), Error> {
+        let answer = self.http.send(request("", None), None).await?;
+        answer.map_err(|complaint| self.http.explain(complaint))?;
+        Ok(())
+    }
+
+    /// The stream ends when the token expires, and at any event that JSON cannot hold.
+    pub async fn listen(
+        &self,
+        sink: &mut Sink,
+        deliver: impl Fn(&mut Sink, String, Value),
+    ) -> Result<(), Error> {
+        let opened = self.authorized(request("events", None)).await?;
+        let mut stream = opened.map_err(|complaint| self.http.explain(complaint))?;
+        let (mut lines, mut begun) = (events::Lines::default(), false);
+        while let Ok(Some(chunk)) = stream.chunk().await {
+            // salt-api sends its first line once it is on the bus.
+            if !std::mem::replace(&mut begun, true) {
+                sink.connected();
+            }
+            for event in lines.feed(&chunk) {
+                match event {
+                    Ok((tag, data)) => deliver(sink, tag, data),
+                    Err(reason) => sink.skipped(reason),
+                }
+            }
+        }
+        match begun {
+            true => Ok(()),
+            false => Err(Error::unreachable(format!(
+                "{self} ends its event stream at once. Check that its master is running, and see salt-api's log"
+            ))),
+        }
+    }
+
+    pub async fn publish(&self, publish: &Publish) -> Result<Verdict, Failure> {
+        if !publish.call.args.iter().all(json::holds) {
+            return Err(Failure::NotSent(Error::config(
+                "salt-api takes JSON, which cannot hold an argument with bytes, an infinite number or a key that is not text. Quote it",
+            )));
+        }
+        let body = Value::list([Value::map([
+            ("client", "local_async".into()),
+            ("jid", publish.jid.as_str().into()),
+            ("tgt", publish.target.value()),
+            ("tgt_type", publish.target.kind.name().into()),
+            ("fun", publish.call.fun.as_str().into()),
+            ("arg", Value::List(publish.call.args.clone())),
+            ("delimiter", publish.target.delimiter.as_str().into()),
+            ("metadata", publish.purpose.metadata()),
+        ])]);
+        let request = Request {
+            deadline: wire::publish_deadline(publish, None),
+            ..request("", Some(&body))
+        };
+        match self.authorized(request).await? {
+            Ok(response) => match self.http.result(response, request).await? {
+                Value::Map(nothing) if nothing.is_empty() => Ok(Verdict::NoMatch),
+                reply => wire::verdict(&reply),
+            },
+            Err(complaint) if is_forbidden(&complaint) => Ok(Verdict::Forbidden),
+            Err(complaint) => Err(self.http.explain(complaint)),
+        }
+    }
+
+    pub async fn query(&self, query: Query<'_>, user: &str) -> Result<Value, Error> {
+        let mut call = vec![
+            ("client", query.client().into()),
+            ("fun", query.fun().into()),
+        ];
+        if query.client() == "runner" {
+            call.extend(query.arguments());
+            call.push(("full_return", true.into()));
+        }
+        let body = Value::list([Value::map(call)]);
+        let mut request = Request {
+            deadline: query::DEADLINE,
+            ..request("", Some(&body))
+        };
+        loop {
+            match self.authorized(request).await? {
+                Ok(response) => {
+                    let mut event = self.http.result(response, request).await?;
+                    return query.answer(event.remove("data").unwrap_or_default());
+                }
+                // One value that JSON cannot hold spoils a whole answer; YAML holds more.
+                Err(complaint)
+                    if complaint.text.contains("serialize") && request.format == Format::Json =>
+                {
+                    request.format = Format::Yaml;
+                }
+                Err(complaint) if is_forbidden(&complaint) => return Err(query.not_granted(user)),
+                Err(complaint) => return Err(self.http.explain(complaint).into()),
+            }
+        }
+    }
+
+    /// Nothing is done for a request with an expired token, so it is safe to send again.
+    async fn authorized(
+        &self,
+        request: Request<'_>,
+    ) -> Result<Result<Response, Complaint>, Failure> {
+        let mut renewed = false;
+        loop {
+            let token = self.token.current(self.log_in()).await?;
+            match self.http.send(request, Some(&token)).await? {
+                Err(complaint)
+                    if complaint.status == StatusCode::UNAUTHORIZED
+                        && !is_forbidden(&complaint)
+                        && !renewed =>
+                {
+                    self.token.expire(&token).await;
+                    renewed = true;
+                }
+                answer => return Ok(answer),
+            }
+        }
+    }
+
+    async fn log_in(&self) -> Result<Value, Error> {
+        let body = Value::map(self.token.credentials());
+        let request = request("login", Some(&body));
+        match self.http.send(request, None).await? {
+            Ok(response) => Ok(self.http.result(response, request).await?),
+            Err(complaint) if complaint.status == StatusCode::UNAUTHORIZED => {
+                Err(self.token.refusal())
+            }
+            Err(complaint) => Err(self.http.explain(complaint).into()),
+        }
+    }
+}
+
+impl std::fmt::Display for Api {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "salt-api at {}", self.http.url)
+    }
+}
+
+fn request<'a>(path: &'static str, body: Option<&'a Value>) -> Request<'a> {
+    Request {
+        path,
+        body,
+        format: Format::Json,
+        deadline: DEADLINE,
+    }
+}
+
+/// salt-api answers 401 for a bad token and for a missing grant alike; only the words differ.
+fn is_forbidden(complaint: &Complaint) -> bool {
+    let of_a_grant = ["Authorization error", "occurred for user"];
+    complaint.status == StatusCode::UNAUTHORIZED
+        && of_a_grant
+            .iter()
+            .any(|words| complaint.text.contains(words))
+}

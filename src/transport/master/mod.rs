@@ -1,0 +1,254 @@
+//! One master, whichever way it is reached.
+
+mod fleet;
+mod jobs;
+mod survey;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use tokio::sync::{Mutex, OnceCell};
+
+use super::access::Access;
+use super::api::Api;
+use super::bus::Sink;
+use super::local::Local;
+use super::query::Query;
+use super::syndics::Syndics;
+use super::wire::{self, Verdict};
+use super::{Bus, Error, ErrorKind, Options, Route, lock};
+use crate::engine::jid::Jid;
+use crate::engine::master::{Keys, MasterInfo};
+use crate::engine::publish::{
+    Accepted, Call, FIND_JOB, Publish, PublishError, Purpose, WireTarget,
+};
+use crate::engine::value::Value;
+use crate::engine::{MinionId, text};
+
+#[derive(Clone, Debug)]
+pub struct Master(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    link: Link,
+    access: Access,
+    info: MasterInfo,
+    warnings: Vec<String>,
+    fetch_pillar: bool,
+    syndics: Syndics,
+    /// Set once the job cache has been searched for the minions behind syndics.
+    searched: OnceCell<()>,
+    /// The keys as a probe last showed them, for a user who may not list them.
+    probed: Mutex<Option<(Instant, Keys)>>,
+    /// Under an ACL, the fleet as last listed, to name the minions that a refusal was for.
+    listed: std::sync::Mutex<Vec<MinionId>>,
+}
+
+#[derive(Debug)]
+enum Link {
+    Local(Box<Local>),
+    Api(Box<Api>),
+}
+
+impl Master {
+    /// Needs no running master on the local route, unless there is a login.
+    pub async fn open(options: Options) -> Result<Self, Error> {
+        let (link, access, info) = match options.route {
+            Route::Local(route) => {
+                let (local, access, info) = Local::open(route).await?;
+                (Link::Local(Box::new(local)), access, info)
+            }
+            Route::Api(route) => {
+                let (api, access, info) = Api::open(route).await?;
+                (Link::Api(Box::new(api)), access, info)
+            }
+        };
+        let mut inner = Inner {
+            info: MasterInfo {
+                name: options.name.unwrap_or(info.name),
+                user: access.user.clone(),
+                restricted: access.is_restricted(),
+                read_only: options.read_only,
+                ..info
+            },
+            link,
+            access,
+            warnings: Vec::new(),
+            fetch_pillar: options.fetch_pillar,
+            syndics: Syndics::default(),
+            searched: OnceCell::new(),
+            probed: Mutex::default(),
+            listed: std::sync::Mutex::default(),
+        };
+        if options.release.is_some() {
+            inner.info.release = options.release;
+            inner.info.release_source = "as given".into();
+        }
+        inner.survey().await;
+        Ok(Self(Arc::new(inner)))
+    }
+
+    pub fn info(&self) -> &MasterInfo {
+        &self.0.info
+    }
+
+    /// What the operator should know although the master can be used, such as a skipped include.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
+    /// A sentence on each nodegroup that one of the master's files defines in vain.
+    pub fn overridden_nodegroups(&self) -> Vec<String> {
+        self.0
+            .local()
+            .map_or(Vec::new(), |local| local.settings.overridden_nodegroups())
+    }
+
+    /// Sends the job at most once.
+    pub async fn publish(&self, publish: &Publish) -> Result<Accepted, PublishError> {
+        let Inner {
+            link, access, info, ..
+        } = &*self.0;
+        if info.read_only {
+            return Err(PublishError::NotPermitted(
+                "saltscope is read-only here, so it publishes no job. Leave out --read-only, or use a profile that is not read-only".into(),
+            ));
+        }
+        access.claim(&publish.jid);
+        let verdict = match link {
+            Link::Local(local) => local.publish(publish, &access.user).await,
+            Link::Api(api) => api.publish(publish).await,
+        };
+        match verdict.map_err(|failure| failure.of_publish(&publish.jid))? {
+            Verdict::Accepted(accepted) => Ok(accepted),
+            Verdict::NoMatch => Err(PublishError::NoMatch),
+            Verdict::Forbidden => {
+                let refusal = match access.grants.as_ref().filter(|_| info.restricted) {
+                    Some(grants) => grants.explain(publish, &lock(&self.0.listed), info),
+                    None => format!(
+                        "the master forbids {} to run {}, so nothing ran. See its `publisher_acl_blacklist`",
+                        info.user, publish.call.fun
+                    ),
+                };
+                Err(PublishError::NotPermitted(
+                    text::line(&refusal).into_owned(),
+                ))
+            }
+        }
+    }
+
+    /// Whether the master answers requests. No minion is asked.
+    pub async fn ping(&self) -> Result<(), Error> {
+        match &self.0.link {
+            Link::Local(local) => local.ping().await,
+            Link::Api(api) if self.info().read_only => api.ping().await,
+            // salt-api answers for itself while its master is down, so make it ask the master.
+            Link::Api(_) => match self.check_publishing().await {
+                Err(error) if error.kind() == ErrorKind::Unreachable => Err(error),
+                _ => Ok(()),
+            },
+        }
+    }
+
+    /// Whether the master takes a job from this user, tried with a probe that targets nobody.
+    pub async fn check_publishing(&self) -> Result<(), Error> {
+        self.probe(WireTarget::list([])).await.map(drop)
+    }
+
+    pub fn subscribe(&self) -> Bus {
+        let inner = Arc::clone(&self.0);
+        Bus::start(async move |sink| {
+            let deliver = |sink: &mut Sink, tag, data| inner.deliver(sink, tag, data);
+            match &inner.link {
+                Link::Local(local) => local.listen(&inner.access, sink, deliver).await,
+                Link::Api(api) => api.listen(sink, deliver).await,
+            }
+        })
+    }
+
+    /// Whom the master expects for `target`, by the one function that needs no grant.
+    async fn probe(&self, target: WireTarget) -> Result<Vec<MinionId>, Error> {
+        let jid = Jid::at(Timestamp::now().into());
+        let call = Call::new(FIND_JOB, [jid.as_str().into()]);
+        match self
+            .publish(&Publish {
+                jid,
+                target,
+                call,
+                purpose: Purpose::Probe,
+            })
+            .await
+        {
+            Ok(accepted) => Ok(accepted.minions),
+            Err(PublishError::NoMatch) => Ok(Vec::new()),
+            Err(PublishError::FateUnknown(_)) => Err(Error::unreachable(format!(
+                "{self} takes no jobs. The master may be stopped, starting or overloaded: see its log"
+            ))),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// Where requests go.
+impl std::fmt::Display for Master {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.0.link {
+            Link::Local(local) => local.fmt(formatter),
+            Link::Api(api) => api.fmt(formatter),
+        }
+    }
+}
+
+impl Inner {
+    fn local(&self) -> Option<&Local> {
+        match &self.link {
+            Link::Local(local) => Some(local),
+            Link::Api(_) => None,
+        }
+    }
+
+    /// Whether the master checks this user's runner calls, as it does for a token but not a key.
+    fn has_token(&self) -> bool {
+        self.local().is_none_or(Local::has_token)
+    }
+
+    async fn query(&self, query: Query<'_>) -> Result<Value, Error> {
+        let user = &self.access.user;
+        if let Some(grants) = &self.access.grants {
+            let left_to_master = grants.is_empty() && self.has_token();
+            if !left_to_master && !grants.allow(query.client(), query.fun()) {
+                return Err(query.not_granted(user));
+            }
+        }
+        match &self.link {
+            Link::Local(local) => local.query(query, user).await,
+            Link::Api(api) => api.query(query, user).await,
+        }
+    }
+
+    fn deliver(&self, sink: &mut Sink, tag: String, data: Value) {
+        if !self.access.sees_event(&tag, &data) {
+            return;
+        }
+        if let Some(news) = self
+            .info
+            .syndic_wait
+            .and_then(|_| self.syndics.observe(&tag, &data))
+        {
+            sink.event(news);
+        }
+        sink.event(wire::event(tag, data));
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|fault| {
+        Err(Error::unreachable(format!(
+            "reading was cut short: {fault}"
+        )))
+    })
+}

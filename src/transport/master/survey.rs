@@ -1,0 +1,109 @@
+//! What is learned of a master once, when it is opened.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Inner;
+use crate::engine::master::Release;
+use crate::engine::value::Value;
+use crate::engine::{MinionId, text};
+use crate::transport::query::Query;
+use crate::transport::{ErrorKind, files, settings};
+
+const RESOURCE_BANK: &str = "resource_grains";
+const FIRST_WITH_RESOURCES: Release = Release::new(3008, 0);
+/// Salt's default, which a runner cannot tell from a setting.
+const DEFAULT_GATHER: Duration = Duration::from_secs(10);
+
+impl Inner {
+    pub(super) async fn survey(&mut self) {
+        match self.local() {
+            Some(local) => {
+                let skipped = local.settings.loaded.skipped.iter();
+                self.warnings = skipped
+                    .map(|warning| text::line(warning).into_owned())
+                    .collect();
+            }
+            None => self.ask_for_settings().await,
+        }
+        self.info.resources = self.resources().await;
+    }
+
+    /// One call for each: the only call that gives them all would put the master's whole
+    /// configuration, secrets included, on the bus.
+    async fn ask_for_settings(&mut self) {
+        let setting = async |name| self.query(Query::Setting(name)).await;
+        let release = async {
+            match self.info.release {
+                Some(_) => None,
+                None => Some(self.query(Query::Release).await),
+            }
+        };
+        let (release, nodegroups, order_masters, gather, data_cache) = tokio::join!(
+            release,
+            setting("nodegroups"),
+            setting("order_masters"),
+            setting("gather_job_timeout"),
+            setting("minion_data_cache"),
+        );
+        if order_masters.is_ok_and(|on| on.is_truthy()) {
+            let wait = setting("syndic_wait")
+                .await
+                .ok()
+                .as_ref()
+                .and_then(settings::seconds);
+            self.info.syndic_wait = Some(wait.unwrap_or(settings::DEFAULT_SYNDIC_WAIT));
+        }
+        if let Some(answer) = release {
+            self.info.release = answer
+                .ok()
+                .and_then(|release| release.as_str()?.parse().ok());
+            self.info.release_source = match self.info.release {
+                Some(_) => "from the master's salt.cmd runner".into(),
+                None => "the master's salt.cmd runner did not tell it; give it with --salt-version"
+                    .into(),
+            };
+        }
+        match nodegroups {
+            Ok(groups) => self.info.nodegroups = Some(settings::nodegroups(&groups)),
+            Err(error) if error.kind() == ErrorKind::NotPermitted => {}
+            Err(error) => self
+                .warnings
+                .push(format!("the master's settings are unknown: {error}")),
+        }
+        let gather = gather.ok().as_ref().and_then(settings::seconds);
+        self.info.gather_job_timeout = gather.filter(|wait| *wait != DEFAULT_GATHER);
+        self.info.minion_data_cache_off = data_cache == Ok(Value::Bool(false));
+    }
+
+    /// The bank's keys are `type:id`.
+    async fn resources(&self) -> BTreeMap<MinionId, String> {
+        let keys = match self.local() {
+            Some(local) if local.settings.keeps_files(&["cache"]) => {
+                files::bank(&local.settings.cachedir, RESOURCE_BANK)
+            }
+            _ if self
+                .info
+                .release
+                .is_some_and(|release| release >= FIRST_WITH_RESOURCES) =>
+            {
+                self.bank(RESOURCE_BANK).await
+            }
+            _ => Vec::new(),
+        };
+        let resources = keys.iter().filter_map(|key| key.split_once(':'));
+        resources
+            .map(|(kind, id)| (id.into(), kind.into()))
+            .collect()
+    }
+
+    /// The keys of one bank of the master's cache, or none if they cannot be had.
+    pub(super) async fn bank(&self, name: &'static str) -> Vec<String> {
+        let answer = self.query(Query::Bank(name)).await.unwrap_or_default();
+        let keys = answer.as_list().unwrap_or_default();
+        keys.iter()
+            .filter_map(Value::as_str)
+            .map(Into::into)
+            .collect()
+    }
+}

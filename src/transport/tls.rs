@@ -1,0 +1,118 @@
+//! TLS that trusts the certificates in given files, and no others.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme};
+
+use super::Error;
+
+/// A server passes if one of the certificates signed its own, or is its own. Salt's servers often
+/// have a self-signed certificate, which the usual check refuses even as its own authority.
+#[derive(Debug)]
+struct Trusted {
+    certificates: Vec<CertificateDer<'static>>,
+    signed: Arc<WebPkiServerVerifier>,
+}
+
+/// Must come before any use of TLS that names no provider.
+pub fn install_provider() {
+    // It fails only when one is installed already.
+    let _ = provider().install_default();
+}
+
+#[expect(deprecated, reason = "the other provider is far heavier to build")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+pub fn trusting(file: &Path) -> Result<ClientConfig, Error> {
+    Ok(builder(certificates(file)?, file)?.with_no_client_auth())
+}
+
+/// For the master's own request port, which asks its clients for a certificate too.
+pub fn as_the_master(certificate: &Path, key: &Path) -> Result<ClientConfig, Error> {
+    let chain = certificates(certificate)?;
+    let private = PrivateKeyDer::from_pem_file(key).map_err(|fault| unusable(key, &fault))?;
+    let config = builder(chain.clone(), certificate)?.with_client_auth_cert(chain, private);
+    config.map_err(|fault| unusable(key, &fault))
+}
+
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
+    all.map_err(|fault| unusable(file, &fault))
+}
+
+fn builder(
+    certificates: Vec<CertificateDer<'static>>,
+    file: &Path,
+) -> Result<ConfigBuilder<ClientConfig, rustls::client::WantsClientCert>, Error> {
+    let provider = Arc::new(provider());
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates.iter().cloned());
+    let signed =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+    let signed = signed.map_err(|_| unusable(file, &"it holds no certificate"))?;
+    let verifier = Arc::new(Trusted {
+        certificates,
+        signed,
+    });
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    Ok(builder
+        .map_err(|fault| unusable(file, &fault))?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier))
+}
+
+fn unusable(file: &Path, fault: &dyn std::fmt::Display) -> Error {
+    Error::config(format!(
+        "cannot use {} for TLS: {fault}. It must be a PEM file that you may read",
+        file.display()
+    ))
+}
+
+impl ServerCertVerifier for Trusted {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        match self.certificates.iter().any(|trusted| trusted == own) {
+            true => Ok(ServerCertVerified::assertion()),
+            false => self.signed.verify_server_cert(own, chain, name, ocsp, now),
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.signed
+            .verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.signed
+            .verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.signed.supported_verify_schemes()
+    }
+}
