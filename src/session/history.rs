@@ -1,1 +1,112 @@
-//! Reads past jobs.
+//! Reading the list of jobs from the master, newest first and only as far as it is wanted.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Caller, now};
+use crate::engine::MinionId;
+use crate::engine::history::{Filter, Folding, Summary, Tally};
+use crate::engine::jid::Jid;
+use crate::engine::job::Job;
+use crate::engine::publish::{Call, PublishError};
+use crate::transport::{Error, JobList, Master};
+
+/// A search that finds little reports this often, and can be dropped between reports.
+const SLICE: Duration = Duration::from_millis(50);
+
+pub struct Search {
+    list: Arc<JobList>,
+    filter: Filter,
+    searched: usize,
+    folding: Folding,
+    found: VecDeque<Summary>,
+    damaged: Vec<String>,
+}
+
+impl Search {
+    pub fn new(list: Arc<JobList>, filter: Filter) -> Self {
+        Self {
+            damaged: list.damaged().to_vec(),
+            list,
+            filter,
+            searched: 0,
+            folding: Folding::default(),
+            found: VecDeque::new(),
+        }
+    }
+
+    /// How many of the list's jobs have been looked at.
+    pub fn searched(&self) -> usize {
+        self.searched
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.found.is_empty() && self.searched == self.list.jids().len()
+    }
+
+    /// The entries that were skipped since the last call, each with its file and the fault.
+    pub fn take_damaged(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.damaged)
+    }
+
+    /// Up to `most` more lines, whatever their outcome. It blocks for a moment, and may find none.
+    pub fn more(&mut self, most: usize) -> Vec<Summary> {
+        let start = Instant::now();
+        let jids = self.list.jids();
+        while self.found.len() < most && self.searched < jids.len() && start.elapsed() < SLICE {
+            match self.list.load(&jids[self.searched]) {
+                Ok(Some(load)) => {
+                    let summary = Summary::of(&load);
+                    let taken = self.filter.takes(&summary, load.minions.iter());
+                    self.found.extend(self.folding.push(summary, taken));
+                }
+                Ok(None) => {}
+                Err(fault) => self.damaged.push(fault),
+            }
+            self.searched += 1;
+        }
+        if self.searched == jids.len() {
+            self.found
+                .extend(std::mem::take(&mut self.folding).finish());
+        }
+        self.found.drain(..most.min(self.found.len())).collect()
+    }
+}
+
+/// A line's outcome by the job cache, which means reading each of its returns.
+pub async fn tally(master: &Master, line: &Summary, filter: &Filter) -> Result<Tally, Error> {
+    let mut tally = Tally::default();
+    for jid in line.parts() {
+        if let Some(cached) = master.job(jid).await? {
+            tally.add(&Job::from_cache(cached, now()), filter);
+        }
+    }
+    Ok(tally)
+}
+
+#[derive(Default)]
+pub struct Running {
+    /// Who is running each job.
+    pub jobs: BTreeMap<Jid, BTreeSet<MinionId>>,
+    pub silent: BTreeSet<MinionId>,
+}
+
+/// Only the minions know what is running. This is no probe, so the operator must have asked for it.
+pub async fn running(caller: &Caller, minions: Vec<MinionId>) -> Result<Running, PublishError> {
+    let answers = caller
+        .ask(minions, Call::new("saltutil.running", []))
+        .await?;
+    let mut running = Running {
+        silent: answers.silent,
+        ..Running::default()
+    };
+    for (id, answer) in answers.returns {
+        let jobs = answer.value.as_list().unwrap_or_default().iter();
+        let jids = jobs.filter_map(|job| job.text("jid")?.parse().ok());
+        for jid in jids.filter(|jid| Some(jid) != answers.jid.as_ref()) {
+            running.jobs.entry(jid).or_default().insert(id.clone());
+        }
+    }
+    Ok(running)
+}

@@ -67,7 +67,11 @@ impl Default for Catalog {
 impl Catalog {
     /// The calls whose returns [`Catalog::from_answers`] takes, in its order.
     pub fn questions() -> [Call; 3] {
-        ["sys.argspec", "sys.doc", "cp.list_states"].map(|fun| Call::new(fun, []))
+        [
+            Call::new("sys.argspec", ["*".into()]),
+            Call::new("sys.doc", []),
+            Call::new("cp.list_states", []),
+        ]
     }
 
     /// `None` where the minion listed no function.
