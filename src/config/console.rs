@@ -1,1 +1,74 @@
-//! The console's settings.
+//! The console's own settings, and the files beside them that hold keys and themes.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::engine::text;
+
+/// The `[console]` table of the settings file.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub theme: String,
+    pub ascii: bool,
+    pub mouse: bool,
+    /// The grains shown beside each minion, until others are chosen.
+    pub columns: Vec<String>,
+    /// A run on more minions than this needs their count typed, unless its function only reads.
+    pub confirm_above: usize,
+    /// Functions that only read, as globs. `None` leaves the built-in list.
+    pub read_only_functions: Option<Vec<String>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            theme: "terminal".into(),
+            ascii: false,
+            mouse: false,
+            columns: vec!["os".into(), "osrelease".into()],
+            confirm_above: 10,
+            read_only_functions: None,
+        }
+    }
+}
+
+/// A TOML file's text, kept so that a mistake found after parsing still has a line.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{file}, line {line}: {message}")]
+pub struct Mistake {
+    file: String,
+    line: usize,
+    message: String,
+}
+
+impl Source {
+    pub fn new(name: &str, text: &str) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.mistake(error.span().unwrap_or_default(), error.message()))
+    }
+
+    pub fn mistake(&self, span: Range<usize>, message: &str) -> Mistake {
+        let before = self.text.bytes().take(span.start);
+        Mistake {
+            file: self.name.clone(),
+            line: before.filter(|byte| *byte == b'\n').count() + 1,
+            message: text::line(message).into_owned(),
+        }
+    }
+}

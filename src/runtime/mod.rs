@@ -1,1 +1,212 @@
-//! The console's event loop.
+//! The console's one event loop: it feeds the [`App`] messages, performs its effects, and draws.
+
+mod endings;
+mod events;
+mod grains;
+mod host;
+mod job;
+mod jobs;
+mod rollout;
+mod setup;
+mod terminal;
+
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossterm::event::{Event, EventStream};
+use futures_util::StreamExt;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::time::{Instant, sleep_until};
+
+use self::endings::{Ending, Endings};
+pub use self::host::{Host, Sender};
+pub use self::setup::app;
+use self::terminal::Terminal;
+use crate::session::{Notice, Session, now};
+use crate::ui::{App, Effect, Msg, ScreenEffect};
+
+/// The least time between frames that the world asks for. A key's frame does not wait.
+const FRAME: Duration = Duration::from_millis(16);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Quit,
+    /// By a signal, or because the terminal went away.
+    Interrupted,
+}
+
+/// Runs the console until it ends. `opening` is delivered first.
+pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Result<End> {
+    // Declared before the terminal, so that a panic is reported after that is restored.
+    let mut endings = Endings::watch()?;
+    let terminal = Terminal::open(app.settings().mouse)?;
+    let (sender, inbox) = mpsc::unbounded_channel();
+    let mut console = Console {
+        session,
+        app,
+        terminal,
+        runners: Runners::default(),
+        sender,
+        inbox,
+        drawn: Instant::now(),
+        draw_at: Some(Instant::now()),
+        quitting: false,
+    };
+    for msg in opening {
+        console.deliver(msg)?;
+    }
+    console.run(&mut endings).await
+}
+
+struct Console<'a> {
+    session: &'a mut Session,
+    app: App,
+    terminal: Terminal,
+    runners: Runners,
+    sender: UnboundedSender<Msg>,
+    inbox: UnboundedReceiver<Msg>,
+    drawn: Instant,
+    /// `None` while the screen is up to date and nothing on it changes with time.
+    draw_at: Option<Instant>,
+    quitting: bool,
+}
+
+#[derive(Default)]
+struct Runners {
+    job: job::Runner,
+    grains: grains::Runner,
+    jobs: jobs::Runner,
+    rollout: rollout::Runner,
+    events: events::Runner,
+}
+
+impl Console<'_> {
+    async fn run(&mut self, endings: &mut Endings) -> io::Result<End> {
+        let mut input = EventStream::new();
+        while !self.quitting {
+            let draw_at = self.draw_at.filter(|_| !self.terminal.is_busy());
+            tokio::select! {
+                biased;
+                ending = endings.next() => return match ending {
+                    Ending::Signal => Ok(End::Interrupted),
+                    Ending::Panic => Err(io::Error::other("a fault in saltscope closed the console; please report it")),
+                },
+                event = input.next() => match event {
+                    Some(Ok(event)) => self.input(event)?,
+                    Some(Err(_)) | None => return Ok(End::Interrupted),
+                },
+                written = self.terminal.written() => if written.is_err() {
+                    return Ok(End::Interrupted);
+                },
+                () = until(draw_at) => self.draw()?,
+                Some(msg) = self.inbox.recv() => self.deliver(msg)?,
+                notice = self.session.next() => self.notice(&notice),
+            }
+        }
+        Ok(End::Quit)
+    }
+
+    fn input(&mut self, event: Event) -> io::Result<()> {
+        self.draw_by(Instant::now());
+        self.deliver(Msg::Input(event))
+    }
+
+    fn deliver(&mut self, msg: Msg) -> io::Result<()> {
+        self.draw_by(self.drawn + FRAME);
+        let effects = self.app.update(msg, self.session.world(), now());
+        effects.into_iter().try_for_each(|effect| self.perform(effect))
+    }
+
+    fn notice(&mut self, notice: &Notice) {
+        self.draw_by(self.drawn + FRAME);
+        let host = &mut Host { session: self.session, inbox: &self.sender };
+        let Runners { job, grains, jobs, rollout, events } = &mut self.runners;
+        job.notice(notice, host);
+        grains.notice(notice, host);
+        jobs.notice(notice, host);
+        rollout.notice(notice, host);
+        events.notice(notice, host);
+    }
+
+    fn draw_by(&mut self, deadline: Instant) {
+        self.draw_at = Some(self.draw_at.map_or(deadline, |earlier| earlier.min(deadline)));
+    }
+
+    fn draw(&mut self) -> io::Result<()> {
+        let now = now();
+        for effect in self.app.observe(self.session.world(), now) {
+            self.perform(effect)?;
+        }
+        let world = self.session.world();
+        self.terminal.draw(|frame| self.app.draw(frame, world, now))?;
+        self.drawn = Instant::now();
+        self.draw_at = self.app.stale_in(world, now).map(|span| self.drawn + span);
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) -> io::Result<()> {
+        let host = &mut Host { session: self.session, inbox: &self.sender };
+        match effect {
+            Effect::Screen(effect) => self.runners.perform(effect, host),
+            Effect::Copy { what, text } => {
+                self.terminal.copy(&text)?;
+                host.send(Msg::Notice(format!("Sent {what} to the terminal's clipboard.")));
+            }
+            Effect::Save { path, bytes } => host.spawn_blocking(move || save(path, bytes)),
+            Effect::Repaint => self.terminal.repaint()?,
+            Effect::Suspend => self.suspend()?,
+            Effect::Quit => self.quitting = true,
+        }
+        Ok(())
+    }
+
+    /// The bus is closed first: the master would otherwise keep every event for us.
+    fn suspend(&mut self) -> io::Result<()> {
+        self.session.suspend();
+        self.terminal.leave();
+        // To the whole process group, as the terminal itself would.
+        kill(Pid::from_raw(0), Signal::SIGTSTP)?;
+        self.session.resume();
+        self.terminal.enter()
+    }
+}
+
+impl Runners {
+    fn perform(&mut self, effect: ScreenEffect, host: &mut Host) {
+        match effect {
+            ScreenEffect::Job(effect) => self.job.perform(*effect, host),
+            ScreenEffect::Grains(effect) => self.grains.perform(*effect, host),
+            ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),
+            ScreenEffect::Rollout(effect) => self.rollout.perform(*effect, host),
+            ScreenEffect::Events(effect) => self.events.perform(*effect, host),
+            _ => {}
+        }
+    }
+}
+
+/// Ready at once for a deadline that has passed, where a timer would round up to its next tick.
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) if deadline <= Instant::now() => {}
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Returns may hold secrets, so the file is private; and it is new, so that nothing is lost.
+fn save(path: String, bytes: Arc<Vec<u8>>) -> Msg {
+    let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
+    let full = in_home.map_or_else(|| path.clone().into(), |(rest, home)| home.join(rest));
+    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&full);
+    match file.and_then(|mut file| file.write_all(&bytes)) {
+        Ok(()) => Msg::Notice(format!("Saved {}.", std::path::absolute(&full).unwrap_or(full).display())),
+        Err(error) => {
+            let why = format!("Cannot save {path}: {error}. Choose another name.");
+            Msg::NotSaved { path, bytes, why }
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! The console's state: which screen is shown, what lies over it, and where input goes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crossterm::event::{Event, KeyCode, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::{Position, Rect};
+
+use super::global::{self, Action};
+use super::key::Key;
+use super::keymap::{Entry, GLOBAL, Keymap, Risk};
+use super::overlay::{Outcome, Overlay};
+use super::screen::{AnyScreen, Request};
+use super::screens::{Place, Screens};
+use super::widgets::{Field, Motion};
+use super::{Cx, Effect, Msg, Theme, View, help};
+use crate::config::console::Settings;
+use crate::engine::time::Moment;
+use crate::engine::world::World;
+
+const NOTICE_LASTS: Duration = Duration::from_secs(4);
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct App {
+    pub(super) look: Look,
+    pub(super) screens: Screens,
+    pub(super) place: Place,
+    /// The screens that Esc goes back through.
+    pub(super) trail: Vec<Place>,
+    pub(super) overlays: Vec<Overlay>,
+    pub(super) filters: HashMap<Place, Field>,
+    pub(super) filtering: bool,
+    pub(super) toast: Option<Toast>,
+    /// Where the header's tabs were last drawn, for the mouse.
+    pub(super) tabs: Vec<(Rect, Place)>,
+    effects: Vec<Effect>,
+}
+
+pub(super) struct Look {
+    theme: Theme,
+    settings: Settings,
+    keymap: Keymap,
+}
+
+pub(super) enum Toast {
+    Notice { text: String, until: Moment },
+    Warning(String),
+}
+
+/// The world at one moment.
+type Present<'a> = (&'a World, Moment);
+
+impl Look {
+    pub fn view<'a>(&'a self, (world, now): Present<'a>) -> View<'a> {
+        let Self { theme, settings, keymap } = self;
+        View { world, theme, settings, keymap, now }
+    }
+}
+
+impl App {
+    pub fn new(settings: Settings, theme: Theme, keymap: Keymap) -> Self {
+        Self {
+            look: Look { theme, settings, keymap },
+            screens: Screens::default(),
+            place: Place::Target,
+            trail: Vec::new(),
+            overlays: Vec::new(),
+            filters: HashMap::new(),
+            filtering: false,
+            toast: None,
+            tabs: Vec::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Every action, with its default keys.
+    pub fn keymap() -> Keymap {
+        let screens = Screens::default();
+        let mut entries = Entry::all_of(GLOBAL, global::BINDINGS);
+        entries.extend(Place::ALL.iter().flat_map(|place| screens.get(*place).entries()));
+        Keymap::new(entries)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.look.settings
+    }
+
+    pub fn update(&mut self, msg: Msg, world: &World, now: Moment) -> Vec<Effect> {
+        self.handle(msg, (world, now));
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Lets the screen catch up with the world. Call it before [`App::draw`].
+    pub fn observe(&mut self, world: &World, now: Moment) -> Vec<Effect> {
+        self.toast.take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
+        self.with_screen((world, now), |screen, cx| screen.observe(cx));
+        std::mem::take(&mut self.effects)
+    }
+
+    /// How soon the passing of time alone changes the screen.
+    pub fn stale_in(&self, world: &World, now: Moment) -> Option<Duration> {
+        let tick = self.screen().ticks(&self.look.view((world, now))).then_some(TICK);
+        match self.toast {
+            Some(Toast::Notice { until, .. }) => tick.or(Some(until.since(now))),
+            _ => tick,
+        }
+    }
+
+    pub(super) fn screen(&self) -> &dyn AnyScreen {
+        self.screens.get(self.place)
+    }
+
+    /// Whether the action would do something now.
+    pub(super) fn offers(&self, entry: &Entry, view: &View) -> bool {
+        if entry.scope != GLOBAL {
+            let withheld = entry.risk == Risk::Publishes && view.world.master.read_only;
+            return !withheld && self.screen().can(entry.index, view);
+        }
+        match global::BINDINGS[entry.index].action {
+            Action::Filter => self.screen().filter_hint().is_some(),
+            Action::Show(place) => place != self.place,
+            _ => true,
+        }
+    }
+
+    /// The actions of this screen, then those of all screens.
+    pub(super) fn actions(&self) -> impl Iterator<Item = &Entry> {
+        let keymap = &self.look.keymap;
+        keymap.of(self.screen().name()).chain(keymap.of(GLOBAL))
+    }
+
+    fn handle(&mut self, msg: Msg, present: Present) {
+        match msg {
+            Msg::Input(event) => self.input(event, present),
+            Msg::Screen(msg) => self.with_screens(present, |screens, cx| screens.deliver(msg, cx)),
+            Msg::Open(msg) => {
+                self.go(msg.place());
+                self.handle(Msg::Screen(msg), present);
+            }
+            Msg::Notice(text) => self.toast = Some(Toast::Notice { text, until: present.1 + NOTICE_LASTS }),
+            Msg::Warn(text) => self.toast = Some(Toast::Warning(text)),
+            Msg::Act(scope, index) => self.act(scope, index, present),
+            Msg::Perform(effect) => self.effects.push(effect),
+            Msg::NotSaved { path, bytes, why } => {
+                self.overlays.push(Overlay::save(&path, bytes));
+                self.toast = Some(Toast::Warning(why));
+            }
+        }
+    }
+
+    fn with_screen<T>(&mut self, present: Present, work: impl FnOnce(&mut dyn AnyScreen, &mut Cx) -> T) -> T {
+        let place = self.place;
+        self.with_screens(present, |screens, cx| work(screens.get_mut(place), cx))
+    }
+
+    fn with_screens<T>(&mut self, present: Present, work: impl FnOnce(&mut Screens, &mut Cx) -> T) -> T {
+        let mut cx = Cx::new(self.look.view(present));
+        let result = work(&mut self.screens, &mut cx);
+        for request in cx.requests {
+            match request {
+                Request::Effect(effect) => self.effects.push(effect),
+                Request::Send(msg) => self.handle(msg, present),
+                Request::Overlay(overlay) => self.overlays.push(overlay),
+                Request::Leave => self.leave(),
+                Request::ClearFilter => drop(self.clear_filter(present)),
+            }
+        }
+        result
+    }
+
+    fn go(&mut self, place: Place) {
+        if place == self.place {
+            return;
+        }
+        self.trail.push(self.place);
+        if let Some(at) = self.trail.iter().position(|earlier| *earlier == place) {
+            self.trail.truncate(at);
+        }
+        // Going back from a job must not land on its review, one key from running it again.
+        if place.is_tab() {
+            self.trail.retain(|earlier| !matches!(earlier, Place::Call | Place::Review));
+        }
+        self.place = place;
+        self.filtering = false;
+    }
+
+    fn leave(&mut self) {
+        self.place = self.trail.pop().unwrap_or(Place::Target);
+        self.filtering = false;
+    }
+
+    fn input(&mut self, event: Event, present: Present) {
+        match event {
+            Event::Key(event) if event.kind != KeyEventKind::Release => {
+                self.toast = None;
+                self.key(event.into(), present);
+            }
+            Event::Paste(text) => self.edit(present, |field| field.paste(&text)),
+            Event::Mouse(event) => self.mouse(event, present),
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: Key, present: Present) {
+        let bound = self.actions().find(|entry| entry.keys.contains(&key));
+        let bound = bound.map(|entry| (entry.scope, entry.index));
+        let global = bound.filter(|(scope, _)| *scope == GLOBAL);
+        let global = global.map(|(_, index)| global::BINDINGS[index].action);
+        let typing = self.field().is_some();
+        let modal = self.filtering || !self.overlays.is_empty();
+        match (bound, global) {
+            _ if typing && key.is_typing() => self.edit(present, |field| field.key(key)),
+            (_, Some(Action::Step(motion))) => self.step(motion, present),
+            (_, Some(action @ (Action::Quit | Action::Suspend | Action::Repaint))) if !key.is_plain() => {
+                self.act_globally(action, present);
+            }
+            _ if modal && key.is_plain() => self.modal_key(key, present),
+            (Some((scope, index)), _) if !modal => self.act(scope, index, present),
+            _ => self.edit(present, |field| field.key(key)),
+        }
+    }
+
+    fn modal_key(&mut self, key: Key, present: Present) {
+        match self.overlays.pop().map(|overlay| overlay.key(key)) {
+            Some(Outcome::Stays(overlay)) => self.overlays.push(overlay),
+            Some(Outcome::Answers(msg)) => self.handle(msg, present),
+            Some(Outcome::Closes) => {}
+            None if key.code == KeyCode::Esc => drop(self.clear_filter(present)),
+            None => self.filtering = key.code != KeyCode::Enter,
+        }
+    }
+
+    pub(super) fn field(&mut self) -> Option<&mut Field> {
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.field(),
+            None if self.filtering => Some(self.filters.entry(self.place).or_default()),
+            None => self.screens.get_mut(self.place).field(),
+        }
+    }
+
+    /// Applies `change`, which says whether it changed the text, to the field that has the keys.
+    fn edit(&mut self, present: Present, change: impl FnOnce(&mut Field) -> bool) {
+        let Some(text) = self.field().and_then(|field| change(field).then(|| field.text().to_owned())) else {
+            return;
+        };
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.edited(),
+            None if self.filtering => self.with_screen(present, |screen, cx| screen.filter(&text, cx)),
+            None => self.with_screen(present, |screen, cx| screen.edited(cx)),
+        }
+    }
+
+    fn clear_filter(&mut self, present: Present) -> bool {
+        self.filtering = false;
+        let cleared = self.filters.remove(&self.place).is_some_and(|field| !field.text().is_empty());
+        if cleared {
+            self.with_screen(present, |screen, cx| screen.filter("", cx));
+        }
+        cleared
+    }
+
+    fn step(&mut self, motion: Motion, present: Present) {
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.step(motion),
+            None => self.with_screen(present, |screen, cx| screen.step(motion, cx)),
+        }
+    }
+
+    fn mouse(&mut self, event: MouseEvent, present: Present) {
+        let at = Position::new(event.column, event.row);
+        let tab = self.tabs.iter().find(|(area, _)| area.contains(at) && self.overlays.is_empty());
+        match (event.kind, tab) {
+            (MouseEventKind::Down(MouseButton::Left), Some((_, place))) => self.go(*place),
+            (MouseEventKind::Down(MouseButton::Left), None) => self.step(Motion::Click(at), present),
+            (MouseEventKind::ScrollUp, _) => self.step(Motion::Up, present),
+            (MouseEventKind::ScrollDown, _) => self.step(Motion::Down, present),
+            _ => {}
+        }
+    }
+
+    fn act(&mut self, scope: &'static str, index: usize, present: Present) {
+        let Some(entry) = self.actions().find(|entry| (entry.scope, entry.index) == (scope, index)) else {
+            return;
+        };
+        if entry.risk == Risk::Publishes && present.0.master.read_only {
+            let text = format!("Read-only mode publishes nothing, so it cannot {}.", entry.help);
+            self.toast = Some(Toast::Warning(text));
+        } else if self.offers(entry, &self.look.view(present)) {
+            match scope {
+                GLOBAL => self.act_globally(global::BINDINGS[index].action, present),
+                _ => self.with_screen(present, |screen, cx| screen.act(index, cx)),
+            }
+        }
+    }
+
+    fn act_globally(&mut self, action: Action, present: Present) {
+        match action {
+            Action::Step(motion) => self.step(motion, present),
+            Action::Filter => self.filtering = true,
+            Action::Back => {
+                if !self.clear_filter(present) && !self.with_screen(present, |screen, cx| screen.back(cx)) {
+                    self.leave();
+                }
+            }
+            Action::Show(place) => self.go(place),
+            Action::Help => self.overlays.push(help::keys(self, &self.look.view(present))),
+            Action::Palette => self.overlays.push(help::palette(self, &self.look.view(present))),
+            Action::Repaint => self.effects.push(Effect::Repaint),
+            Action::Suspend => self.effects.push(Effect::Suspend),
+            Action::Quit => self.quit(),
+        }
+    }
+
+    /// Asks first if something is under way. A second Ctrl-C is an answer too.
+    fn quit(&mut self) {
+        let asked = self.overlays.last().is_some_and(Overlay::asks_to_quit);
+        let at_stake = Place::ALL.iter().find_map(|place| self.screens.get(*place).before_quit());
+        match at_stake {
+            Some(text) if !asked => self.overlays.push(Overlay::confirm("Quit?", &text, Msg::Perform(Effect::Quit))),
+            _ => self.effects.push(Effect::Quit),
+        }
+    }
+}

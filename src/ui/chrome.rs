@@ -1,0 +1,179 @@
+//! What surrounds every screen: header, banner, filter, notices and footer.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::app::Toast;
+use super::keymap::{Entry, GLOBAL};
+use super::screens::Place;
+use super::{App, View, glyph, widgets};
+use crate::engine::master::Link;
+use crate::engine::text;
+use crate::engine::time::Moment;
+use crate::engine::world::World;
+
+const MOST_BANNER_ROWS: usize = 3;
+const FILTER_HINTS: [(&str, &str); 2] = [("enter", "keep"), ("esc", "clear")];
+
+impl App {
+    pub fn draw(&mut self, frame: &mut Frame, world: &World, now: Moment) {
+        let typing = self.field().is_some();
+        let view = self.look.view((world, now));
+        let area = frame.area();
+        frame.buffer_mut().set_style(area, view.theme.text);
+
+        let banner = banner(&view, area.width);
+        let filter = self.filters.get(&self.place).filter(|field| !field.text().is_empty());
+        let roomy = u16::from(area.height >= 6);
+        let [top, banner_area, body, filter_area, bottom] = Layout::vertical([
+            Constraint::Length(roomy),
+            Constraint::Length(roomy * banner.len() as u16),
+            Constraint::Fill(1),
+            Constraint::Length(u16::from(self.filtering || filter.is_some())),
+            Constraint::Length(roomy),
+        ])
+        .areas(area);
+
+        self.tabs = self.header(frame, top, &view);
+        frame.buffer_mut().set_style(banner_area, view.theme.banner);
+        frame.render_widget(Paragraph::new(banner), widgets::padded(banner_area));
+        self.screen().draw(frame, body, &view);
+        self.filter_bar(frame, filter_area, &view);
+        if let Some(overlay) = self.overlays.last() {
+            frame.buffer_mut().set_style(body, Modifier::DIM);
+            overlay.draw(frame, body, view.theme);
+        }
+        if let Some(toast) = &self.toast {
+            toast.draw(frame, body, &view);
+        }
+        self.footer(frame, widgets::padded(bottom), &view, typing);
+
+        glyph::disarm(frame.buffer_mut());
+        if view.settings.ascii {
+            glyph::to_ascii(frame.buffer_mut());
+        }
+    }
+
+    /// Returns where each tab stands. As room runs out the tabs lose their keys, then the header
+    /// its details, then the tabs go.
+    fn header(&self, frame: &mut Frame, area: Rect, view: &View) -> Vec<(Rect, Place)> {
+        let mut places = self.trail.iter().chain([&self.place]);
+        let current = places.rfind(|place| place.is_tab()).copied();
+        let tabs = |with_keys: bool| {
+            Place::TABS.map(|(place, title, action)| {
+                let style = match current == Some(place) {
+                    true => view.theme.key.underlined(),
+                    false => Style::new(),
+                };
+                let key = view.keymap.named(action).and_then(|entry| entry.keys.first());
+                let key = key.filter(|_| with_keys).map_or(String::new(), |key| key.short() + " ");
+                let spans = vec![" ".into(), Span::styled(key, view.theme.muted), Span::styled(title, style), " ".into()];
+                (place, Line::from(spans))
+            })
+        };
+        let width = |tabs: &[(Place, Line)]| tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
+        let fitting = [(true, 2), (false, 2), (false, 1), (false, 0)]
+            .into_iter()
+            .map(|(with_keys, details)| (identity(view, details), tabs(with_keys).to_vec()))
+            .find(|(identity, tabs)| identity.width() + width(tabs) < area.width.into());
+        let (identity, tabs) = fitting.unwrap_or_else(|| (identity(view, 0), Vec::new()));
+        frame.render_widget(identity, area);
+        let mut x = area.right() - width(&tabs) as u16;
+        let placed = tabs.into_iter().map(|(place, tab)| {
+            let spot = Rect { x, width: tab.width() as u16, ..area };
+            x = spot.right();
+            frame.render_widget(tab, spot);
+            (spot, place)
+        });
+        placed.collect()
+    }
+
+    fn filter_bar(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let theme = view.theme;
+        let area = widgets::prompt(frame, area, "filter", theme.accent);
+        let hint = Span::styled(self.screen().filter_hint().unwrap_or_default(), theme.muted);
+        match self.filters.get(&self.place) {
+            Some(field) if self.filtering => field.draw(frame, area, hint),
+            Some(field) => frame.render_widget(Span::raw(text::line(field.text())), area),
+            None => {}
+        }
+    }
+
+    /// Only the keys that work now, cut to fit; the ways to all the others are always there.
+    fn footer(&self, frame: &mut Frame, area: Rect, view: &View, typing: bool) {
+        let modal = self.overlays.last().map(|overlay| overlay.hints());
+        if let Some(hints) = modal.or(self.filtering.then_some(&FILTER_HINTS)) {
+            return frame.render_widget(widgets::hints(hints.iter().copied(), view.theme), area);
+        }
+        let key = |entry: &Entry| Some(entry.keys.iter().find(|key| !(typing && key.is_typing()))?.short());
+        let always = [("global.palette", "actions"), ("global.help", "help")];
+        let always = always.into_iter().filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
+        let right = widgets::hints(always, view.theme);
+
+        let word = |entry: &Entry| match (entry.scope, entry.name, self.place) {
+            (GLOBAL, "back", Place::Target) => Some(if typing { "list" } else { "edit" }),
+            _ => entry.hint,
+        };
+        let offered = self.actions().filter(|entry| entry.hint.is_some() && self.offers(entry, view));
+        let mut shown: Vec<_> = offered.filter_map(|entry| Some((key(entry)?, word(entry)?))).collect();
+        let room = usize::from(area.width).saturating_sub(right.width() + 3);
+        let line = |shown: &[(String, &'static str)]| widgets::hints(shown.iter().cloned(), view.theme);
+        // The last is the way back, which outranks all but the first.
+        while line(&shown).width() > room {
+            shown.remove(shown.len().saturating_sub(2).max(1).min(shown.len() - 1));
+        }
+        frame.render_widget(line(&shown), area);
+        frame.render_widget(right.right_aligned(), area);
+    }
+}
+
+/// Which master this is and how it stands; `details` adds the user, then the release.
+fn identity(view: &View, details: usize) -> Line<'static> {
+    let (theme, master) = (view.theme, &view.world.master);
+    let (mark, word, style) = match view.world.link {
+        Link::Up => (glyph::UP, "connected", theme.ok),
+        Link::Connecting => (glyph::PENDING, "connecting", theme.muted),
+        Link::Stalled => (glyph::WARNING, "not answering", theme.warning),
+        Link::Down(_) => (glyph::UNREACHABLE, "master down", theme.failed),
+    };
+    let name = widgets::cut(&master.name, 24);
+    let mut line = Line::from(vec![Span::styled(" saltscope ", theme.brand), Span::styled(format!(" {name}"), theme.title)]);
+    let release = master.release.map_or("release unknown".into(), |release| release.to_string());
+    for detail in [widgets::cut(&master.user, 16), release].into_iter().take(details).rev() {
+        line.push_span(Span::styled(format!("  {detail}"), theme.muted));
+    }
+    line.push_span(Span::styled(format!("  {mark} {word}"), style));
+    if master.read_only {
+        line.push_span(Span::styled("  read-only", theme.warning));
+    }
+    line
+}
+
+fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
+    let text = match &view.world.link {
+        Link::Down(why) => format!("The master is down; previews still work. {why}"),
+        Link::Stalled => "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile.".into(),
+        Link::Connecting | Link::Up => return Vec::new(),
+    };
+    let mut lines = widgets::wrap(&text, width.saturating_sub(2), Style::new());
+    lines.truncate(MOST_BANNER_ROWS);
+    lines
+}
+
+impl Toast {
+    /// Over the foot of the body, so that nothing moves when it comes and goes.
+    fn draw(&self, frame: &mut Frame, body: Rect, view: &View) {
+        let (mark, text, style) = match self {
+            Self::Notice { text, .. } => (glyph::OK, text, view.theme.accent),
+            Self::Warning(text) => (glyph::WARNING, text, view.theme.warning),
+        };
+        let lines = widgets::bullet(mark, text, body.width.saturating_sub(2), style);
+        let height = lines.len().min(body.height.into()) as u16;
+        let area = Rect { y: body.bottom() - height, height, ..body };
+        widgets::clear(frame, area, view.theme);
+        frame.render_widget(Paragraph::new(lines), widgets::padded(area));
+    }
+}

@@ -1,0 +1,42 @@
+//! The actions that work on every screen.
+
+use super::keymap::Binding;
+use super::screens::Place;
+use super::widgets::Motion;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Step(Motion),
+    Filter,
+    Back,
+    Show(Place),
+    Help,
+    Palette,
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+#[rustfmt::skip]
+pub const BINDINGS: &[Binding<Action>] = &[
+    Binding::new("up", &["up", "k"], Action::Step(Motion::Up), "move up"),
+    Binding::new("down", &["down", "j"], Action::Step(Motion::Down), "move down"),
+    Binding::new("left", &["left", "h"], Action::Step(Motion::Left), "move left, or fold"),
+    Binding::new("right", &["right", "l"], Action::Step(Motion::Right), "move right, or unfold"),
+    Binding::new("page_up", &["pgup"], Action::Step(Motion::PageUp), "move up a page"),
+    Binding::new("page_down", &["pgdn"], Action::Step(Motion::PageDown), "move down a page"),
+    Binding::new("top", &["home", "g"], Action::Step(Motion::Top), "go to the first row"),
+    Binding::new("bottom", &["end", "G"], Action::Step(Motion::Bottom), "go to the last row"),
+    Binding::new("filter", &["/"], Action::Filter, "filter or search").hint("filter"),
+    Binding::new("back", &["esc"], Action::Back, "go back").hint("back"),
+    Binding::new("target", &["F2", "1"], Action::Show(Place::Target), "show the Target screen"),
+    Binding::new("job", &["F3", "2"], Action::Show(Place::Job), "show the Job screen"),
+    Binding::new("jobs", &["F4", "3"], Action::Show(Place::Jobs), "show the Jobs screen"),
+    Binding::new("rollout", &["F5", "4"], Action::Show(Place::Rollout), "show the Rollout screen"),
+    Binding::new("events", &["F6", "5"], Action::Show(Place::Events), "show the Events screen"),
+    Binding::new("palette", &[":", "ctrl-o"], Action::Palette, "find an action by name"),
+    Binding::new("help", &["F1", "?"], Action::Help, "show the keys"),
+    Binding::new("repaint", &["ctrl-l"], Action::Repaint, "paint the screen again"),
+    Binding::new("suspend", &["ctrl-z"], Action::Suspend, "suspend to the shell"),
+    Binding::new("quit", &["ctrl-c", "q"], Action::Quit, "quit"),
+];

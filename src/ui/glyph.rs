@@ -1,0 +1,98 @@
+//! The marks that states wear, their ASCII twins, and the last sweep of every frame.
+
+use ratatui::buffer::Buffer;
+
+use ratatui::style::Style;
+
+use super::Theme;
+use crate::engine::job::Status;
+use crate::engine::reach::Reach;
+use crate::engine::text;
+
+pub const UP: &str = "●";
+pub const NOT_ASKED: &str = "○";
+pub const OK: &str = "✓";
+pub const FAILED: &str = "✗";
+pub const UNREACHABLE: &str = "✖";
+pub const UNKNOWN: &str = "?";
+pub const WARNING: &str = "▲";
+pub const CHANGED: &str = "◆";
+pub const RUNNING: &str = "◐";
+pub const PENDING: &str = "○";
+pub const NO_MATCH: &str = "·";
+pub const SKIPPED: &str = "−";
+pub const STOPPED: &str = "■";
+pub const PROMPT: &str = "❯";
+pub const CURSOR: &str = "▌";
+pub const FOLDED: &str = "▸";
+pub const UNFOLDED: &str = "▾";
+pub const ELLIPSIS: &str = "…";
+
+impl Theme {
+    /// The mark and style of an outcome. Show its word too.
+    pub fn status(&self, status: Status) -> (&'static str, Style) {
+        match status {
+            Status::Pending => (PENDING, self.muted),
+            Status::Running => (RUNNING, self.running),
+            Status::Ok => (OK, self.ok),
+            Status::Failed => (FAILED, self.failed),
+            Status::Unreachable => (UNREACHABLE, self.warning),
+            Status::Lost | Status::NoKey => (WARNING, self.warning),
+            Status::NotMatching => (NO_MATCH, self.muted),
+            Status::Unknown => (UNKNOWN, self.unknown),
+            Status::Skipped => (SKIPPED, self.muted),
+            Status::Stopped => (STOPPED, self.warning),
+        }
+    }
+
+    pub fn reach(&self, reach: Reach) -> (&'static str, &'static str, Style) {
+        match reach {
+            Reach::Up => (UP, "up", self.ok),
+            Reach::NotAsked => (NOT_ASKED, "not asked", self.muted),
+            Reach::Unreachable => (UNREACHABLE, "unreachable", self.warning),
+        }
+    }
+}
+
+/// Replaces whatever a terminal would act on. Views escape untrusted text with [`text::line`] so
+/// that it stays readable; this is for the one that forgets.
+pub fn disarm(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        if cell.symbol().contains(text::is_active) {
+            cell.set_char(char::REPLACEMENT_CHARACTER);
+        }
+    }
+}
+
+pub fn to_ascii(buffer: &mut Buffer) {
+    for cell in &mut buffer.content {
+        if !cell.symbol().is_ascii() {
+            cell.set_char(cell.symbol().chars().next().map_or(' ', twin));
+        }
+    }
+}
+
+fn twin(glyph: char) -> char {
+    match glyph {
+        '●' | '•' => '*',
+        '○' | '□' => 'o',
+        '✓' => '+',
+        '✗' | '×' => 'x',
+        '✖' => 'X',
+        '▲' => '!',
+        '◆' | '…' => '~',
+        '◐' | '▒' => '%',
+        '·' | '░' => '.',
+        '─' | '−' | '–' => '-',
+        '━' | '═' => '=',
+        '│' | '▏' => '|',
+        '■' | '█' | '┃' | '▓' => '#',
+        '❯' | '›' | '▌' | '▸' | '▶' | '→' => '>',
+        '←' => '<',
+        '↑' => '^',
+        '▾' | '↓' => 'v',
+        '\u{2500}'..='\u{257f}' => '+',
+        '\u{2580}'..='\u{259f}' => '#',
+        _ => '?',
+    }
+}

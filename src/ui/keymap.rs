@@ -1,0 +1,170 @@
+//! The one table of actions, from which dispatch, footer, help and palette all come.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::key::Key;
+use crate::config::console::{Mistake, Source};
+
+/// The scope of the actions that work on every screen.
+pub const GLOBAL: &str = "global";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Risk {
+    Reads,
+    /// Leads to a job on minions, so read-only mode withholds it.
+    Publishes,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Binding<A> {
+    /// What `keys.toml` calls it.
+    pub name: &'static str,
+    /// May be empty: the palette offers every action.
+    pub keys: &'static [&'static str],
+    pub action: A,
+    pub help: &'static str,
+    /// Its word in the footer. The footer is cut to fit, so put the most useful first.
+    pub hint: Option<&'static str>,
+    pub risk: Risk,
+}
+
+impl<A: Copy> Binding<A> {
+    pub const fn new(name: &'static str, keys: &'static [&'static str], action: A, help: &'static str) -> Self {
+        Self { name, keys, action, help, hint: None, risk: Risk::Reads }
+    }
+
+    pub const fn hint(mut self, word: &'static str) -> Self {
+        self.hint = Some(word);
+        self
+    }
+
+    pub const fn publishes(mut self) -> Self {
+        self.risk = Risk::Publishes;
+        self
+    }
+}
+
+/// A binding with the keys that are in force.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub scope: &'static str,
+    /// Its place in the scope's table.
+    pub index: usize,
+    pub name: &'static str,
+    pub keys: Vec<Key>,
+    pub help: &'static str,
+    pub hint: Option<&'static str>,
+    pub risk: Risk,
+}
+
+impl Entry {
+    pub fn all_of<A>(scope: &'static str, table: &[Binding<A>]) -> Vec<Self> {
+        let entry = |(index, binding): (usize, &Binding<A>)| Self {
+            scope,
+            index,
+            name: binding.name,
+            keys: binding.keys.iter().filter_map(|key| key.parse().ok()).collect(),
+            help: binding.help,
+            hint: binding.hint,
+            risk: binding.risk,
+        };
+        debug_assert!(
+            table.iter().flat_map(|binding| binding.keys).all(|key| key.parse::<Key>().is_ok()),
+            "a key of {scope} is misspelt"
+        );
+        table.iter().enumerate().map(entry).collect()
+    }
+
+    pub fn listed_keys(&self) -> String {
+        let keys: Vec<_> = self.keys.iter().map(Key::to_string).collect();
+        keys.join(" ")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Keymap(Vec<Entry>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a key in quotes, or a list of them")]
+enum Keys {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Keymap {
+    pub fn new(entries: Vec<Entry>) -> Self {
+        Self(entries)
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.0
+    }
+
+    pub fn of(&self, scope: &'static str) -> impl Iterator<Item = &Entry> {
+        self.0.iter().filter(move |entry| entry.scope == scope)
+    }
+
+    /// The entry called `scope.name`.
+    pub fn named(&self, path: &str) -> Option<&Entry> {
+        let path = path.split_once('.')?;
+        self.0.iter().find(|entry| (entry.scope, entry.name) == path)
+    }
+
+    /// Applies `keys.toml`: a table for each scope, from an action's name to its keys.
+    pub fn rebound(mut self, source: &Source) -> Result<Self, Mistake> {
+        let scopes: BTreeMap<String, BTreeMap<String, Spanned<Keys>>> = source.parse()?;
+        let mut changed = Vec::new();
+        for (scope, actions) in scopes {
+            for (name, keys) in actions {
+                let span = keys.span();
+                let mistake = |message: String| source.mistake(span.clone(), &message);
+                let at = self.position(&scope.to_lowercase(), &name.to_lowercase()).map_err(mistake)?;
+                let keys = match keys.into_inner() {
+                    Keys::One(key) => vec![key],
+                    Keys::Many(keys) => keys,
+                };
+                let keys = keys.iter().map(|key| key.parse()).collect::<Result<_, _>>();
+                self.0[at].keys = keys.map_err(mistake)?;
+                changed.push((at, span));
+            }
+        }
+        for (at, span) in changed {
+            if let Some(message) = self.clash(&self.0[at]) {
+                return Err(source.mistake(span, &message));
+            }
+        }
+        Ok(self)
+    }
+
+    fn position(&self, scope: &str, name: &str) -> Result<usize, String> {
+        let found = self.0.iter().position(|entry| (entry.scope, entry.name) == (scope, name));
+        found.ok_or_else(|| {
+            let in_scope = self.0.iter().filter(|entry| entry.scope == scope);
+            let names: Vec<_> = in_scope.map(|entry| entry.name).collect();
+            if !names.is_empty() {
+                return format!("[{scope}] has no action `{name}`; it has {}", names.join(", "));
+            }
+            let mut scopes: Vec<_> = self.0.iter().map(|entry| entry.scope).collect();
+            scopes.dedup();
+            format!("there is no screen `{scope}`; use one of {}", scopes.join(", "))
+        })
+    }
+
+    /// Says which other action answers to one of this entry's keys on the same screen.
+    pub fn clash(&self, entry: &Entry) -> Option<String> {
+        let meets = |other: &&Entry| match other.scope == entry.scope {
+            true => other.index != entry.index,
+            false => other.scope == GLOBAL || entry.scope == GLOBAL,
+        };
+        self.0.iter().filter(meets).find_map(|other| {
+            let key = entry.keys.iter().find(|key| other.keys.contains(key))?;
+            Some(format!(
+                "`{key}` is the key of both {}.{} and {}.{}; give one of them another",
+                entry.scope, entry.name, other.scope, other.name
+            ))
+        })
+    }
+}

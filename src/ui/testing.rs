@@ -1,0 +1,119 @@
+//! Drives the console without a terminal or a master, on a fixed clock.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use unicode_width::UnicodeWidthStr;
+
+use super::key::Key;
+use super::{App, Effect, Msg, Theme};
+use crate::config::console::Settings;
+use crate::engine::master::{Link, MasterInfo, Release};
+use crate::engine::time::Moment;
+use crate::engine::world::World;
+
+/// 2026-01-02 03:04:05 UTC.
+pub const NOW: Moment = Moment(1_767_323_045_000_000);
+
+pub struct Harness {
+    pub app: App,
+    pub world: World,
+    pub now: Moment,
+    /// All that the console has asked for, until a test takes them.
+    pub effects: Vec<Effect>,
+}
+
+impl Default for Harness {
+    fn default() -> Self {
+        Self::with(Settings::default())
+    }
+}
+
+impl Harness {
+    pub fn with(settings: Settings) -> Self {
+        let theme = Theme::built_in(&settings.theme).unwrap();
+        let mut world = World::new(MasterInfo {
+            name: "salt01".into(),
+            user: "root".into(),
+            release: Some(Release::new(3007, 16)),
+            nodegroups: Some(Default::default()),
+            ..MasterInfo::default()
+        });
+        world.link = Link::Up;
+        Self { app: App::new(settings, theme, App::keymap()), world, now: NOW, effects: Vec::new() }
+    }
+
+    pub fn send(&mut self, msg: impl Into<Msg>) -> &mut Self {
+        self.effects.extend(self.app.update(msg.into(), &self.world, self.now));
+        self.effects.extend(self.app.observe(&self.world, self.now));
+        self
+    }
+
+    pub fn open(&mut self, msg: impl Into<Msg>) -> &mut Self {
+        self.send(Msg::open(msg))
+    }
+
+    /// Presses keys named as in the table of actions, such as `down down ctrl-p enter`.
+    pub fn press(&mut self, keys: &str) -> &mut Self {
+        for key in keys.split_whitespace() {
+            let Key { code, control, alt } = key.parse().unwrap();
+            let mut modifiers = KeyModifiers::NONE;
+            modifiers.set(KeyModifiers::CONTROL, control);
+            modifiers.set(KeyModifiers::ALT, alt);
+            self.send(Msg::Input(Event::Key(KeyEvent::new(code, modifiers))));
+        }
+        self
+    }
+
+    pub fn type_in(&mut self, text: &str) -> &mut Self {
+        for char in text.chars() {
+            self.send(Msg::Input(Event::Key(KeyCode::Char(char).into())));
+        }
+        self
+    }
+
+    /// The screen as text, for a snapshot.
+    pub fn screen(&mut self, width: u16, height: u16) -> String {
+        self.effects.extend(self.app.observe(&self.world, self.now));
+        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+        let frame = terminal.draw(|frame| self.app.draw(frame, &self.world, self.now)).unwrap();
+        let rows = frame.buffer.content.chunks(width.into()).map(|cells| {
+            let mut row = String::new();
+            let mut covered = 0;
+            for cell in cells {
+                if covered == 0 {
+                    row += cell.symbol();
+                    covered = cell.symbol().width().max(1);
+                }
+                covered -= 1;
+            }
+            row.trim_end().to_owned()
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Asserts that `text` is on an 80x24 screen.
+    #[track_caller]
+    pub fn sees(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen(80, 24);
+        assert!(screen.contains(text), "no `{text}` in\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    pub fn sees_no(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen(80, 24);
+        assert!(!screen.contains(text), "`{text}` in\n{screen}");
+        self
+    }
+
+    /// Draws at every awkward size, any of which would panic a careless view.
+    pub fn survives_any_size(&mut self) -> &mut Self {
+        for width in [1, 2, 3, 5, 9, 17, 33, 49, 50, 60, 300] {
+            for height in [1, 2, 3, 5, 6, 7, 9, 14, 90] {
+                self.screen(width, height);
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,45 @@
+//! The parts that screens are made of. Whatever takes a `&str` makes it inert first.
+
+mod field;
+mod list;
+mod pager;
+mod pane;
+mod prose;
+
+pub use field::Field;
+pub use list::List;
+pub use pager::Pager;
+pub use pane::{clear, empty, padded, pane, popup, prompt, split};
+pub use prose::{bar, bullet, clip, cut, fit, hints, justified, wrap};
+
+use ratatui::layout::Position;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Up,
+    Down,
+    Left,
+    Right,
+    PageUp,
+    PageDown,
+    Top,
+    Bottom,
+    Click(Position),
+}
+
+impl Motion {
+    /// Where this leads from row `at`, among rows up to `last`.
+    fn from(self, at: usize, last: usize, page: u16) -> usize {
+        let page = usize::from(page.max(2) - 1);
+        let to = match self {
+            Self::Up => at.saturating_sub(1),
+            Self::Down => at + 1,
+            Self::PageUp => at.saturating_sub(page),
+            Self::PageDown => at + page,
+            Self::Top => 0,
+            Self::Bottom => last,
+            Self::Left | Self::Right | Self::Click(_) => at,
+        };
+        to.min(last)
+    }
+}

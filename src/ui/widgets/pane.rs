@@ -1,0 +1,94 @@
+//! Dividing the screen: panes, popups and what an empty one says.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Clear, Paragraph};
+
+use super::{cut, wrap};
+use crate::ui::{Theme, glyph};
+
+const NARROWEST_WITH_BORDERS: u16 = 60;
+const SHORTEST_WITH_BORDERS: u16 = 14;
+const NARROWEST_WITH_DETAIL: u16 = 50;
+
+/// Draws a titled pane and returns its inside. On a small terminal it loses its border.
+pub fn pane(frame: &mut Frame, area: Rect, title: &str, focused: bool, theme: &Theme) -> Rect {
+    let screen = frame.area();
+    let block = match screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS {
+        true => Block::bordered(),
+        false => Block::new(),
+    };
+    framed(frame, area, block, title, if focused { theme.focus } else { theme.border }, theme)
+}
+
+/// A pane over whatever was drawn there.
+pub fn popup(frame: &mut Frame, area: Rect, title: &str, theme: &Theme) -> Rect {
+    clear(frame, area, theme);
+    framed(frame, area, Block::bordered(), title, theme.focus, theme)
+}
+
+fn framed(frame: &mut Frame, area: Rect, mut block: Block, title: &str, border: Style, theme: &Theme) -> Rect {
+    if !title.is_empty() {
+        let title = format!(" {} ", cut(title, area.width.saturating_sub(4).into()));
+        block = block.title(Span::styled(title, theme.text.not_dim().patch(theme.title)));
+    }
+    let block = block.border_type(BorderType::Rounded).border_style(border);
+    let inside = block.inner(area);
+    frame.render_widget(block, area);
+    inside
+}
+
+pub fn clear(frame: &mut Frame, area: Rect, theme: &Theme) {
+    frame.render_widget(Clear, area);
+    frame.buffer_mut().set_style(area, theme.text);
+}
+
+/// `area` less a column on each side.
+pub fn padded(area: Rect) -> Rect {
+    area.inner(Margin::new(1, 0))
+}
+
+/// A list, with this share of the width, beside its detail. A narrow terminal has no detail.
+pub fn split(area: Rect, percent: u16) -> (Rect, Option<Rect>) {
+    if area.width < NARROWEST_WITH_DETAIL {
+        return (area, None);
+    }
+    let [list, detail] = Layout::horizontal([Constraint::Percentage(percent), Constraint::Fill(1)]).areas(area);
+    (list, Some(detail))
+}
+
+/// Draws ` label ❯ ` and returns the rest of the row.
+pub fn prompt(frame: &mut Frame, area: Rect, label: &str, style: Style) -> Rect {
+    let gap = if label.is_empty() { "" } else { " " };
+    let label = Span::styled(format!(" {label}{gap}{} ", glyph::PROMPT), style.bold());
+    let [left, rest] = Layout::horizontal([Constraint::Length(label.width() as u16), Constraint::Fill(1)]).areas(area);
+    frame.render_widget(label, left);
+    rest
+}
+
+/// What stands where there is nothing to show: why, and what to do next.
+pub fn empty(frame: &mut Frame, area: Rect, headline: &str, advice: &str, theme: &Theme) {
+    let width = area.width.saturating_sub(4).min(60);
+    let mut lines = wrap(headline, width, theme.title);
+    lines.push(Line::default());
+    lines.extend(wrap(advice, width, theme.muted));
+    let area = area.centered_vertically(Constraint::Length(lines.len() as u16));
+    frame.render_widget(Paragraph::new(lines).centered(), area);
+}
+
+/// Thickens the border at column `x`, if there is one, beside the part of `count` rows in sight.
+pub(super) fn thumb(frame: &mut Frame, x: u16, area: Rect, top: usize, count: usize, theme: &Theme) {
+    let height = usize::from(area.height);
+    if count <= height {
+        return;
+    }
+    let length = (height * height / count).max(1);
+    let start = top * height.saturating_sub(length) / (count - height);
+    for y in (area.top()..area.bottom()).skip(start).take(length) {
+        if let Some(cell) = frame.buffer_mut().cell_mut((x, y)).filter(|cell| cell.symbol() == "│") {
+            cell.set_symbol("┃").set_style(theme.accent.not_dim());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Fitting text to cells.
+
+use std::borrow::Cow;
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use crate::engine::text;
+use crate::ui::{Theme, glyph};
+
+/// No more is wrapped: the rest would be off any screen.
+const MOST_WRAPPED_BYTES: usize = 32 * 1024;
+
+/// One inert line of at most `width` cells. Its cost does not depend on the length of `text`.
+pub fn cut(text: &str, width: usize) -> String {
+    let head = &text[..text.floor_char_boundary((width + 1) * 16)];
+    let inert = text::line(head);
+    if head.len() == text.len() && inert.width() <= width {
+        return inert.into_owned();
+    }
+    match width {
+        0 => String::new(),
+        _ => [start(&inert, width - 1), glyph::ELLIPSIS].concat(),
+    }
+}
+
+/// As [`cut`], and padded to exactly `width` cells.
+pub fn fit(text: &str, width: usize) -> String {
+    let text = cut(text, width);
+    let padding = " ".repeat(width.saturating_sub(text.width()));
+    text + &padding
+}
+
+/// The longest start of `text` that fits in `width` cells.
+fn start(text: &str, width: usize) -> &str {
+    let mut used = 0;
+    let beyond = text.grapheme_indices(true).find(|(_, grapheme)| {
+        used += grapheme.width();
+        used > width
+    });
+    &text[..beyond.map_or(text.len(), |(at, _)| at)]
+}
+
+/// `line` made inert, and cut to `width` cells.
+pub fn clip(mut line: Line, width: u16) -> Line {
+    let mut room = usize::from(width);
+    for span in &mut line.spans {
+        span.content = cut(&span.content, room).into();
+        room = room.saturating_sub(span.width());
+    }
+    line
+}
+
+/// `left` and `right` at either end of `width` cells. The right one takes at most half.
+pub fn justified(left: Span, right: Span, width: u16) -> Line<'static> {
+    let width = usize::from(width);
+    let end = cut(&right.content, (width / 2).max(width.saturating_sub(left.width() + 2)));
+    let start = fit(&left.content, width.saturating_sub(end.width() + 1));
+    Line::from(vec![Span::styled(start, left.style), " ".into(), Span::styled(end, right.style)])
+}
+
+/// Inert lines of at most `width` cells, broken at spaces where there are any.
+pub fn wrap(text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for paragraph in text::lines(&text[..text.floor_char_boundary(MOST_WRAPPED_BYTES)]) {
+        let mut rest = &*paragraph;
+        loop {
+            let head = start(rest, width.max(2).into());
+            let whole_words = head.len() == rest.len() || rest[head.len()..].starts_with(' ');
+            let end = match head.rfind(' ') {
+                Some(space @ 1..) if !whole_words => space,
+                _ => head.len().max(rest.ceil_char_boundary(1)),
+            };
+            lines.push(Line::from(Span::styled(rest[..end].to_owned(), style)));
+            rest = rest[end..].trim_start();
+            if rest.is_empty() {
+                break;
+            }
+        }
+    }
+    lines
+}
+
+/// As [`wrap`], hanging from a mark one cell wide.
+pub fn bullet(mark: &str, text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
+    let mut lines = wrap(text, width.saturating_sub(2), style);
+    for (at, line) in lines.iter_mut().enumerate() {
+        let mark = if at == 0 { mark } else { " " };
+        line.spans.insert(0, Span::styled(format!("{mark} "), style));
+    }
+    lines
+}
+
+/// Keys, each with what it does.
+pub fn hints<'a>(hints: impl IntoIterator<Item = (impl Into<Cow<'a, str>>, &'a str)>, theme: &Theme) -> Line<'a> {
+    let spans = hints.into_iter().flat_map(|(key, word)| {
+        ["  ".into(), Span::styled(key, theme.key), Span::styled(format!(" {word}"), theme.muted)]
+    });
+    spans.skip(1).collect()
+}
+
+/// A bar of `width` cells, in which each of `parts` has its share of `total`, and at least a cell.
+pub fn bar(parts: &[(usize, Style)], total: usize, width: u16, theme: &Theme) -> Line<'static> {
+    let width = usize::from(width);
+    let parts: Vec<_> = parts.iter().filter(|(count, _)| *count > 0).collect();
+    let (mut counted, mut drawn) = (0, 0);
+    let mut line = Line::default();
+    for (at, (count, style)) in parts.iter().enumerate() {
+        counted += count;
+        let reserved = parts.len() - at - 1;
+        let end = (counted * width / total.max(counted)).max(drawn + 1);
+        let end = end.min(width.saturating_sub(reserved)).max(drawn);
+        line.push_span(Span::styled("━".repeat(end - drawn), *style));
+        drawn = end;
+    }
+    line.push_span(Span::styled("─".repeat(width - drawn), theme.border));
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_cut_by_cell() {
+        assert_eq!(fit("日本語の名前", 6), "日本… ");
+        assert_eq!(cut("a\x1b[2Jb", 9), r"a\x1b[2Jb");
+        assert_eq!(cut("abc", 0), "");
+    }
+
+    #[test]
+    fn lines_break_at_spaces_or_else_anywhere() {
+        let lines = wrap("one two three\n\nabcdefghij", 7, Style::new());
+        let lines: Vec<_> = lines.iter().map(Line::to_string).collect();
+        assert_eq!(lines, ["one two", "three", "", "abcdefg", "hij"]);
+    }
+
+    #[test]
+    fn one_failure_among_thousands_still_shows() {
+        let line = bar(&[(9999, Style::new()), (1, Style::new())], 10_000, 10, &Theme::default());
+        assert_eq!(line.spans.iter().map(Span::width).collect::<Vec<_>>(), [9, 1, 0]);
+    }
+}
