@@ -133,7 +133,7 @@ impl App {
 /// Which master this is and how it stands; `details` adds the user, then the release.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.world.master);
-    let (mark, word, style) = match view.world.link {
+    let (mark, word, style) = match view.world.link() {
         Link::Up => (glyph::UP, "connected", theme.ok),
         Link::Connecting => (glyph::PENDING, "connecting", theme.muted),
         Link::Stalled => (glyph::WARNING, "not answering", theme.warning),
@@ -153,7 +153,7 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 }
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
-    let text = match &view.world.link {
+    let text = match view.world.link() {
         Link::Down(why) => format!("The master is down; previews still work. {why}"),
         Link::Stalled => "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile.".into(),
         Link::Connecting | Link::Up => return Vec::new(),

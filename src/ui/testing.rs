@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::key::Key;
 use super::{App, Effect, Msg, Theme};
 use crate::config::console::Settings;
-use crate::engine::master::{Link, MasterInfo, Release};
+use crate::engine::master::{MasterInfo, Release};
 use crate::engine::time::Moment;
 use crate::engine::world::World;
 
@@ -39,7 +39,8 @@ impl Harness {
             nodegroups: Some(Default::default()),
             ..MasterInfo::default()
         });
-        world.link = Link::Up;
+        world.bus_up(NOW);
+        world.master_checked(true, NOW);
         Self { app: App::new(settings, theme, App::keymap()), world, now: NOW, effects: Vec::new() }
     }
 
