@@ -24,14 +24,23 @@ pub enum Ending {
 
 impl Endings {
     pub fn watch() -> io::Result<Self> {
-        let [hangup, terminate, interrupt] = [SignalKind::hangup(), SignalKind::terminate(), SignalKind::interrupt()].map(signal);
+        let [hangup, terminate, interrupt] = [
+            SignalKind::hangup(),
+            SignalKind::terminate(),
+            SignalKind::interrupt(),
+        ]
+        .map(signal);
         let signals = [hangup?, terminate?, interrupt?];
         let (report, panicked) = watch::channel(None);
         let usual_hook = Some(panic::take_hook());
         panic::set_hook(Box::new(move |info| {
             report.send_modify(|first| *first = first.take().or(Some(info.to_string())));
         }));
-        Ok(Self { signals, panicked, usual_hook })
+        Ok(Self {
+            signals,
+            panicked,
+            usual_hook,
+        })
     }
 
     pub async fn next(&mut self) -> Ending {

@@ -118,13 +118,24 @@ impl Console<'_> {
     fn deliver(&mut self, msg: Msg) -> io::Result<()> {
         self.draw_by(self.drawn + FRAME);
         let effects = self.app.update(msg, self.session.world(), now());
-        effects.into_iter().try_for_each(|effect| self.perform(effect))
+        effects
+            .into_iter()
+            .try_for_each(|effect| self.perform(effect))
     }
 
     fn notice(&mut self, notice: &Notice) {
         self.draw_by(self.drawn + FRAME);
-        let host = &mut Host { session: self.session, inbox: &self.sender };
-        let Runners { job, grains, jobs, rollout, events } = &mut self.runners;
+        let host = &mut Host {
+            session: self.session,
+            inbox: &self.sender,
+        };
+        let Runners {
+            job,
+            grains,
+            jobs,
+            rollout,
+            events,
+        } = &mut self.runners;
         job.notice(notice, host);
         grains.notice(notice, host);
         jobs.notice(notice, host);
@@ -133,7 +144,10 @@ impl Console<'_> {
     }
 
     fn draw_by(&mut self, deadline: Instant) {
-        self.draw_at = Some(self.draw_at.map_or(deadline, |earlier| earlier.min(deadline)));
+        self.draw_at = Some(
+            self.draw_at
+                .map_or(deadline, |earlier| earlier.min(deadline)),
+        );
     }
 
     fn draw(&mut self) -> io::Result<()> {
@@ -142,19 +156,25 @@ impl Console<'_> {
             self.perform(effect)?;
         }
         let world = self.session.world();
-        self.terminal.draw(|frame| self.app.draw(frame, world, now))?;
+        self.terminal
+            .draw(|frame| self.app.draw(frame, world, now))?;
         self.drawn = Instant::now();
         self.draw_at = self.app.stale_in(world, now).map(|span| self.drawn + span);
         Ok(())
     }
 
     fn perform(&mut self, effect: Effect) -> io::Result<()> {
-        let host = &mut Host { session: self.session, inbox: &self.sender };
+        let host = &mut Host {
+            session: self.session,
+            inbox: &self.sender,
+        };
         match effect {
             Effect::Screen(effect) => self.runners.perform(effect, host),
             Effect::Copy { what, text } => {
                 self.terminal.copy(&text)?;
-                host.send(Msg::Notice(format!("Sent {what} to the terminal's clipboard.")));
+                host.send(Msg::Notice(format!(
+                    "Sent {what} to the terminal's clipboard."
+                )));
             }
             Effect::Save { path, bytes } => host.spawn_blocking(move || save(path, bytes)),
             Effect::Repaint => self.terminal.repaint()?,
@@ -201,9 +221,16 @@ async fn until(deadline: Option<Instant>) {
 fn save(path: String, bytes: Arc<Vec<u8>>) -> Msg {
     let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
     let full = in_home.map_or_else(|| path.clone().into(), |(rest, home)| home.join(rest));
-    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&full);
+    let file = std::fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&full);
     match file.and_then(|mut file| file.write_all(&bytes)) {
-        Ok(()) => Msg::Notice(format!("Saved {}.", std::path::absolute(&full).unwrap_or(full).display())),
+        Ok(()) => Msg::Notice(format!(
+            "Saved {}.",
+            std::path::absolute(&full).unwrap_or(full).display()
+        )),
         Err(error) => {
             let why = format!("Cannot save {path}: {error}. Choose another name.");
             Msg::NotSaved { path, bytes, why }

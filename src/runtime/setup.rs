@@ -27,7 +27,11 @@ fn theme(name: &str, folder: &Path) -> anyhow::Result<Theme> {
     }
     Theme::built_in(name).ok_or_else(|| {
         let names = BUILT_IN.map(|(name, _)| name).join(", ");
-        anyhow!("there is no theme `{}`; use one of {names}, or write {}", text::line(name), path.display())
+        anyhow!(
+            "there is no theme `{}`; use one of {names}, or write {}",
+            text::line(name),
+            path.display()
+        )
     })
 }
 
@@ -35,6 +39,8 @@ fn read(path: &Path) -> anyhow::Result<Option<Source>> {
     match std::fs::read_to_string(path) {
         Ok(text) => Ok(Some(Source::new(&path.to_string_lossy(), &text))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error).with_context(|| format!("cannot read {} as UTF-8 text", path.display())),
+        Err(error) => {
+            Err(error).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))
+        }
     }
 }

@@ -10,10 +10,15 @@ use std::time::Duration;
 
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::cursor::Show;
-use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
-use crossterm::style::{Attribute, SetAttribute};
-use crossterm::terminal::{self, BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+};
 use crossterm::queue;
+use crossterm::style::{Attribute, SetAttribute};
+use crossterm::terminal::{
+    self, BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen,
+    LeaveAlternateScreen,
+};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use tokio::sync::oneshot;
@@ -41,12 +46,24 @@ impl Terminal {
         // A thread of its own, since a write blocks for as long as an SSH link stalls.
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let (writer, chunks) = mpsc::channel::<Chunk>();
-        let write = move || chunks.into_iter().for_each(|(bytes, done)| done(output.write_all(&bytes)));
-        std::thread::Builder::new().name("terminal".into()).spawn(write)?;
+        let write = move || {
+            chunks
+                .into_iter()
+                .for_each(|(bytes, done)| done(output.write_all(&bytes)))
+        };
+        std::thread::Builder::new()
+            .name("terminal".into())
+            .spawn(write)?;
 
         let outbox = Outbox::default();
         let screen = ratatui::Terminal::new(CrosstermBackend::new(outbox.clone()))?;
-        let mut terminal = Self { screen, outbox, writer, in_flight: None, mouse };
+        let mut terminal = Self {
+            screen,
+            outbox,
+            writer,
+            in_flight: None,
+            mouse,
+        };
         terminal.enter()?;
         Ok(terminal)
     }
@@ -63,7 +80,15 @@ impl Terminal {
     /// Undoes [`Terminal::enter`], as far as a terminal that may be gone allows.
     pub fn leave(&mut self) {
         let reset = SetAttribute(Attribute::Reset);
-        let _ = queue!(self.outbox, EndSynchronizedUpdate, DisableMouseCapture, DisableBracketedPaste, reset, LeaveAlternateScreen, Show);
+        let _ = queue!(
+            self.outbox,
+            EndSynchronizedUpdate,
+            DisableMouseCapture,
+            DisableBracketedPaste,
+            reset,
+            LeaveAlternateScreen,
+            Show
+        );
         let (done, written) = mpsc::channel();
         self.send(move |result| drop(done.send(result)));
         let _ = written.recv_timeout(PATIENCE);

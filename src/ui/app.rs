@@ -52,15 +52,29 @@ type Present<'a> = (&'a World, Moment);
 
 impl Look {
     pub fn view<'a>(&'a self, (world, now): Present<'a>) -> View<'a> {
-        let Self { theme, settings, keymap } = self;
-        View { world, theme, settings, keymap, now }
+        let Self {
+            theme,
+            settings,
+            keymap,
+        } = self;
+        View {
+            world,
+            theme,
+            settings,
+            keymap,
+            now,
+        }
     }
 }
 
 impl App {
     pub fn new(settings: Settings, theme: Theme, keymap: Keymap) -> Self {
         Self {
-            look: Look { theme, settings, keymap },
+            look: Look {
+                theme,
+                settings,
+                keymap,
+            },
             screens: Screens::default(),
             place: Place::Target,
             trail: Vec::new(),
@@ -77,7 +91,11 @@ impl App {
     pub fn keymap() -> Keymap {
         let screens = Screens::default();
         let mut entries = Entry::all_of(GLOBAL, global::BINDINGS);
-        entries.extend(Place::ALL.iter().flat_map(|place| screens.get(*place).entries()));
+        entries.extend(
+            Place::ALL
+                .iter()
+                .flat_map(|place| screens.get(*place).entries()),
+        );
         Keymap::new(entries)
     }
 
@@ -92,14 +110,18 @@ impl App {
 
     /// Lets the screen catch up with the world. Call it before [`App::draw`].
     pub fn observe(&mut self, world: &World, now: Moment) -> Vec<Effect> {
-        self.toast.take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
+        self.toast
+            .take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
         self.with_screen((world, now), |screen, cx| screen.observe(cx));
         std::mem::take(&mut self.effects)
     }
 
     /// How soon the passing of time alone changes the screen.
     pub fn stale_in(&self, world: &World, now: Moment) -> Option<Duration> {
-        let tick = self.screen().ticks(&self.look.view((world, now))).then_some(TICK);
+        let tick = self
+            .screen()
+            .ticks(&self.look.view((world, now)))
+            .then_some(TICK);
         match self.toast {
             Some(Toast::Notice { until, .. }) => tick.or(Some(until.since(now))),
             _ => tick,
@@ -137,7 +159,12 @@ impl App {
                 self.go(msg.place());
                 self.handle(Msg::Screen(msg), present);
             }
-            Msg::Notice(text) => self.toast = Some(Toast::Notice { text, until: present.1 + NOTICE_LASTS }),
+            Msg::Notice(text) => {
+                self.toast = Some(Toast::Notice {
+                    text,
+                    until: present.1 + NOTICE_LASTS,
+                })
+            }
             Msg::Warn(text) => self.toast = Some(Toast::Warning(text)),
             Msg::Act(scope, index) => self.act(scope, index, present),
             Msg::Perform(effect) => self.effects.push(effect),
@@ -148,12 +175,20 @@ impl App {
         }
     }
 
-    fn with_screen<T>(&mut self, present: Present, work: impl FnOnce(&mut dyn AnyScreen, &mut Cx) -> T) -> T {
+    fn with_screen<T>(
+        &mut self,
+        present: Present,
+        work: impl FnOnce(&mut dyn AnyScreen, &mut Cx) -> T,
+    ) -> T {
         let place = self.place;
         self.with_screens(present, |screens, cx| work(screens.get_mut(place), cx))
     }
 
-    fn with_screens<T>(&mut self, present: Present, work: impl FnOnce(&mut Screens, &mut Cx) -> T) -> T {
+    fn with_screens<T>(
+        &mut self,
+        present: Present,
+        work: impl FnOnce(&mut Screens, &mut Cx) -> T,
+    ) -> T {
         let mut cx = Cx::new(self.look.view(present));
         let result = work(&mut self.screens, &mut cx);
         for request in cx.requests {
@@ -178,7 +213,8 @@ impl App {
         }
         // Going back from a job must not land on its review, one key from running it again.
         if place.is_tab() {
-            self.trail.retain(|earlier| !matches!(earlier, Place::Call | Place::Review));
+            self.trail
+                .retain(|earlier| !matches!(earlier, Place::Call | Place::Review));
         }
         self.place = place;
         self.filtering = false;
@@ -211,7 +247,9 @@ impl App {
         match (bound, global) {
             _ if typing && key.is_typing() => self.edit(present, |field| field.key(key)),
             (_, Some(Action::Step(motion))) => self.step(motion, present),
-            (_, Some(action @ (Action::Quit | Action::Suspend | Action::Repaint))) if !key.is_plain() => {
+            (_, Some(action @ (Action::Quit | Action::Suspend | Action::Repaint)))
+                if !key.is_plain() =>
+            {
                 self.act_globally(action, present);
             }
             _ if modal && key.is_plain() => self.modal_key(key, present),
@@ -240,19 +278,27 @@ impl App {
 
     /// Applies `change`, which says whether it changed the text, to the field that has the keys.
     fn edit(&mut self, present: Present, change: impl FnOnce(&mut Field) -> bool) {
-        let Some(text) = self.field().and_then(|field| change(field).then(|| field.text().to_owned())) else {
+        let Some(text) = self
+            .field()
+            .and_then(|field| change(field).then(|| field.text().to_owned()))
+        else {
             return;
         };
         match self.overlays.last_mut() {
             Some(overlay) => overlay.edited(),
-            None if self.filtering => self.with_screen(present, |screen, cx| screen.filter(&text, cx)),
+            None if self.filtering => {
+                self.with_screen(present, |screen, cx| screen.filter(&text, cx))
+            }
             None => self.with_screen(present, |screen, cx| screen.edited(cx)),
         }
     }
 
     fn clear_filter(&mut self, present: Present) -> bool {
         self.filtering = false;
-        let cleared = self.filters.remove(&self.place).is_some_and(|field| !field.text().is_empty());
+        let cleared = self
+            .filters
+            .remove(&self.place)
+            .is_some_and(|field| !field.text().is_empty());
         if cleared {
             self.with_screen(present, |screen, cx| screen.filter("", cx));
         }
@@ -268,10 +314,15 @@ impl App {
 
     fn mouse(&mut self, event: MouseEvent, present: Present) {
         let at = Position::new(event.column, event.row);
-        let tab = self.tabs.iter().find(|(area, _)| area.contains(at) && self.overlays.is_empty());
+        let tab = self
+            .tabs
+            .iter()
+            .find(|(area, _)| area.contains(at) && self.overlays.is_empty());
         match (event.kind, tab) {
             (MouseEventKind::Down(MouseButton::Left), Some((_, place))) => self.go(*place),
-            (MouseEventKind::Down(MouseButton::Left), None) => self.step(Motion::Click(at), present),
+            (MouseEventKind::Down(MouseButton::Left), None) => {
+                self.step(Motion::Click(at), present)
+            }
             (MouseEventKind::ScrollUp, _) => self.step(Motion::Up, present),
             (MouseEventKind::ScrollDown, _) => self.step(Motion::Down, present),
             _ => {}
@@ -279,11 +330,17 @@ impl App {
     }
 
     fn act(&mut self, scope: &'static str, index: usize, present: Present) {
-        let Some(entry) = self.actions().find(|entry| (entry.scope, entry.index) == (scope, index)) else {
+        let Some(entry) = self
+            .actions()
+            .find(|entry| (entry.scope, entry.index) == (scope, index))
+        else {
             return;
         };
         if entry.risk == Risk::Publishes && present.0.master.read_only {
-            let text = format!("Read-only mode publishes nothing, so it cannot {}.", entry.help);
+            let text = format!(
+                "Read-only mode publishes nothing, so it cannot {}.",
+                entry.help
+            );
             self.toast = Some(Toast::Warning(text));
         } else if self.offers(entry, &self.look.view(present)) {
             match scope {
@@ -298,13 +355,19 @@ impl App {
             Action::Step(motion) => self.step(motion, present),
             Action::Filter => self.filtering = true,
             Action::Back => {
-                if !self.clear_filter(present) && !self.with_screen(present, |screen, cx| screen.back(cx)) {
+                if !self.clear_filter(present)
+                    && !self.with_screen(present, |screen, cx| screen.back(cx))
+                {
                     self.leave();
                 }
             }
             Action::Show(place) => self.go(place),
-            Action::Help => self.overlays.push(help::keys(self, &self.look.view(present))),
-            Action::Palette => self.overlays.push(help::palette(self, &self.look.view(present))),
+            Action::Help => self
+                .overlays
+                .push(help::keys(self, &self.look.view(present))),
+            Action::Palette => self
+                .overlays
+                .push(help::palette(self, &self.look.view(present))),
             Action::Repaint => self.effects.push(Effect::Repaint),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Quit => self.quit(),
@@ -314,9 +377,14 @@ impl App {
     /// Asks first if something is under way. A second Ctrl-C is an answer too.
     fn quit(&mut self) {
         let asked = self.overlays.last().is_some_and(Overlay::asks_to_quit);
-        let at_stake = Place::ALL.iter().find_map(|place| self.screens.get(*place).before_quit());
+        let at_stake = Place::ALL
+            .iter()
+            .find_map(|place| self.screens.get(*place).before_quit());
         match at_stake {
-            Some(text) if !asked => self.overlays.push(Overlay::confirm("Quit?", &text, Msg::Perform(Effect::Quit))),
+            Some(text) if !asked => {
+                self.overlays
+                    .push(Overlay::confirm("Quit?", &text, Msg::Perform(Effect::Quit)))
+            }
             _ => self.effects.push(Effect::Quit),
         }
     }

@@ -26,7 +26,10 @@ impl App {
         frame.buffer_mut().set_style(area, view.theme.text);
 
         let banner = banner(&view, area.width);
-        let filter = self.filters.get(&self.place).filter(|field| !field.text().is_empty());
+        let filter = self
+            .filters
+            .get(&self.place)
+            .filter(|field| !field.text().is_empty());
         let roomy = u16::from(area.height >= 6);
         let [top, banner_area, body, filter_area, bottom] = Layout::vertical([
             Constraint::Length(roomy),
@@ -68,9 +71,19 @@ impl App {
                     true => view.theme.key.underlined(),
                     false => Style::new(),
                 };
-                let key = view.keymap.named(action).and_then(|entry| entry.keys.first());
-                let key = key.filter(|_| with_keys).map_or(String::new(), |key| key.short() + " ");
-                let spans = vec![" ".into(), Span::styled(key, view.theme.muted), Span::styled(title, style), " ".into()];
+                let key = view
+                    .keymap
+                    .named(action)
+                    .and_then(|entry| entry.keys.first());
+                let key = key
+                    .filter(|_| with_keys)
+                    .map_or(String::new(), |key| key.short() + " ");
+                let spans = vec![
+                    " ".into(),
+                    Span::styled(key, view.theme.muted),
+                    Span::styled(title, style),
+                    " ".into(),
+                ];
                 (place, Line::from(spans))
             })
         };
@@ -83,7 +96,11 @@ impl App {
         frame.render_widget(identity, area);
         let mut x = area.right() - width(&tabs) as u16;
         let placed = tabs.into_iter().map(|(place, tab)| {
-            let spot = Rect { x, width: tab.width() as u16, ..area };
+            let spot = Rect {
+                x,
+                width: tab.width() as u16,
+                ..area
+            };
             x = spot.right();
             frame.render_widget(tab, spot);
             (spot, place)
@@ -108,19 +125,34 @@ impl App {
         if let Some(hints) = modal.or(self.filtering.then_some(&FILTER_HINTS)) {
             return frame.render_widget(widgets::hints(hints.iter().copied(), view.theme), area);
         }
-        let key = |entry: &Entry| Some(entry.keys.iter().find(|key| !(typing && key.is_typing()))?.short());
+        let key = |entry: &Entry| {
+            Some(
+                entry
+                    .keys
+                    .iter()
+                    .find(|key| !(typing && key.is_typing()))?
+                    .short(),
+            )
+        };
         let always = [("global.palette", "actions"), ("global.help", "help")];
-        let always = always.into_iter().filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
+        let always = always
+            .into_iter()
+            .filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
         let right = widgets::hints(always, view.theme);
 
         let word = |entry: &Entry| match (entry.scope, entry.name, self.place) {
             (GLOBAL, "back", Place::Target) => Some(if typing { "list" } else { "edit" }),
             _ => entry.hint,
         };
-        let offered = self.actions().filter(|entry| entry.hint.is_some() && self.offers(entry, view));
-        let mut shown: Vec<_> = offered.filter_map(|entry| Some((key(entry)?, word(entry)?))).collect();
+        let offered = self
+            .actions()
+            .filter(|entry| entry.hint.is_some() && self.offers(entry, view));
+        let mut shown: Vec<_> = offered
+            .filter_map(|entry| Some((key(entry)?, word(entry)?)))
+            .collect();
         let room = usize::from(area.width).saturating_sub(right.width() + 3);
-        let line = |shown: &[(String, &'static str)]| widgets::hints(shown.iter().cloned(), view.theme);
+        let line =
+            |shown: &[(String, &'static str)]| widgets::hints(shown.iter().cloned(), view.theme);
         // The last is the way back, which outranks all but the first.
         while line(&shown).width() > room {
             shown.remove(shown.len().saturating_sub(2).max(1).min(shown.len() - 1));
@@ -140,9 +172,18 @@ fn identity(view: &View, details: usize) -> Line<'static> {
         Link::Down(_) => (glyph::UNREACHABLE, "master down", theme.failed),
     };
     let name = widgets::cut(&master.name, 24);
-    let mut line = Line::from(vec![Span::styled(" saltscope ", theme.brand), Span::styled(format!(" {name}"), theme.title)]);
-    let release = master.release.map_or("release unknown".into(), |release| release.to_string());
-    for detail in [widgets::cut(&master.user, 16), release].into_iter().take(details).rev() {
+    let mut line = Line::from(vec![
+        Span::styled(" saltscope ", theme.brand),
+        Span::styled(format!(" {name}"), theme.title),
+    ]);
+    let release = master
+        .release
+        .map_or("release unknown".into(), |release| release.to_string());
+    for detail in [widgets::cut(&master.user, 16), release]
+        .into_iter()
+        .take(details)
+        .rev()
+    {
         line.push_span(Span::styled(format!("  {detail}"), theme.muted));
     }
     line.push_span(Span::styled(format!("  {mark} {word}"), style));
@@ -155,7 +196,10 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
     let text = match view.world.link() {
         Link::Down(why) => format!("The master is down; previews still work. {why}"),
-        Link::Stalled => "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile.".into(),
+        Link::Stalled => {
+            "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile."
+                .into()
+        }
         Link::Connecting | Link::Up => return Vec::new(),
     };
     let mut lines = widgets::wrap(&text, width.saturating_sub(2), Style::new());
@@ -172,7 +216,11 @@ impl Toast {
         };
         let lines = widgets::bullet(mark, text, body.width.saturating_sub(2), style);
         let height = lines.len().min(body.height.into()) as u16;
-        let area = Rect { y: body.bottom() - height, height, ..body };
+        let area = Rect {
+            y: body.bottom() - height,
+            height,
+            ..body
+        };
         widgets::clear(frame, area, view.theme);
         frame.render_widget(Paragraph::new(lines), widgets::padded(area));
     }

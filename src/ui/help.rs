@@ -17,21 +17,30 @@ const EDITING: [(&str, &str); 5] = [
 
 pub fn keys(app: &App, view: &View) -> Overlay {
     let row = |keys: &str, help: &'static str| {
-        Line::from(vec![Span::styled(format!("  {keys:<16}"), view.theme.key), help.into()])
+        Line::from(vec![
+            Span::styled(format!("  {keys:<16}"), view.theme.key),
+            help.into(),
+        ])
     };
     let section = |scope| {
         let allowed = |entry: &&Entry| entry.risk == Risk::Reads || !view.world.master.read_only;
-        view.keymap.of(scope).filter(allowed).map(|entry| match entry.keys.is_empty() {
-            true => row("(palette)", entry.help),
-            false => row(&entry.listed_keys(), entry.help),
-        })
+        view.keymap
+            .of(scope)
+            .filter(allowed)
+            .map(|entry| match entry.keys.is_empty() {
+                true => row("(palette)", entry.help),
+                false => row(&entry.listed_keys(), entry.help),
+            })
     };
     let heading = |text| Line::styled(text, view.theme.title);
     let mut lines = vec![heading("On this screen")];
     lines.extend(section(app.screen().name()));
     lines.extend([Line::default(), heading("Everywhere")]);
     lines.extend(section(GLOBAL));
-    lines.extend([Line::default(), heading("In a text field, where letters are text")]);
+    lines.extend([
+        Line::default(),
+        heading("In a text field, where letters are text"),
+    ]);
     lines.extend(EDITING.map(|(keys, help)| row(keys, help)));
     Overlay::page("Keys", lines)
 }
@@ -39,9 +48,21 @@ pub fn keys(app: &App, view: &View) -> Overlay {
 pub fn palette(app: &App, view: &View) -> Overlay {
     let worth_listing = |entry: &&Entry| {
         entry.scope != GLOBAL
-            || !matches!(global::BINDINGS[entry.index].action, Action::Step(_) | Action::Palette)
+            || !matches!(
+                global::BINDINGS[entry.index].action,
+                Action::Step(_) | Action::Palette
+            )
     };
-    let entries = app.actions().filter(worth_listing).filter(|entry| app.offers(entry, view));
-    let choice = |entry: &Entry| Choice::new(entry.help, entry.listed_keys(), Msg::Act(entry.scope, entry.index));
+    let entries = app
+        .actions()
+        .filter(worth_listing)
+        .filter(|entry| app.offers(entry, view));
+    let choice = |entry: &Entry| {
+        Choice::new(
+            entry.help,
+            entry.listed_keys(),
+            Msg::Act(entry.scope, entry.index),
+        )
+    };
     Overlay::pick("Actions", entries.map(choice).collect())
 }

@@ -39,7 +39,11 @@ impl Key {
     /// Whether a text field keeps this key to itself, whatever it is bound to.
     pub fn is_typing(self) -> bool {
         use KeyCode::{Backspace, Char, Delete, End, Home, Left, Right};
-        self.is_plain() && matches!(self.code, Char(_) | Backspace | Delete | Left | Right | Home | End)
+        self.is_plain()
+            && matches!(
+                self.code,
+                Char(_) | Backspace | Delete | Left | Right | Home | End
+            )
     }
 
     /// The form for the footer, where `ctrl-p` is `^p`.
@@ -66,7 +70,9 @@ impl FromStr for Key {
         let (alt, rest) = strip_modifier(rest, "alt");
         let lower = rest.to_lowercase().replace("shift+", "shift-");
         let named = NAMES.iter().find(|(name, _)| *name == lower);
-        let function = lower.strip_prefix('f').and_then(|number| number.parse().ok());
+        let function = lower
+            .strip_prefix('f')
+            .and_then(|number| number.parse().ok());
         let code = match (named, function, rest.parse::<char>()) {
             (Some((_, code)), ..) => *code,
             (_, Some(number @ 1..=12), _) => KeyCode::F(number),

@@ -32,8 +32,20 @@ pub struct Binding<A> {
 }
 
 impl<A: Copy> Binding<A> {
-    pub const fn new(name: &'static str, keys: &'static [&'static str], action: A, help: &'static str) -> Self {
-        Self { name, keys, action, help, hint: None, risk: Risk::Reads }
+    pub const fn new(
+        name: &'static str,
+        keys: &'static [&'static str],
+        action: A,
+        help: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            keys,
+            action,
+            help,
+            hint: None,
+            risk: Risk::Reads,
+        }
     }
 
     pub const fn hint(mut self, word: &'static str) -> Self {
@@ -66,13 +78,20 @@ impl Entry {
             scope,
             index,
             name: binding.name,
-            keys: binding.keys.iter().filter_map(|key| key.parse().ok()).collect(),
+            keys: binding
+                .keys
+                .iter()
+                .filter_map(|key| key.parse().ok())
+                .collect(),
             help: binding.help,
             hint: binding.hint,
             risk: binding.risk,
         };
         debug_assert!(
-            table.iter().flat_map(|binding| binding.keys).all(|key| key.parse::<Key>().is_ok()),
+            table
+                .iter()
+                .flat_map(|binding| binding.keys)
+                .all(|key| key.parse::<Key>().is_ok()),
             "a key of {scope} is misspelt"
         );
         table.iter().enumerate().map(entry).collect()
@@ -110,7 +129,9 @@ impl Keymap {
     /// The entry called `scope.name`.
     pub fn named(&self, path: &str) -> Option<&Entry> {
         let path = path.split_once('.')?;
-        self.0.iter().find(|entry| (entry.scope, entry.name) == path)
+        self.0
+            .iter()
+            .find(|entry| (entry.scope, entry.name) == path)
     }
 
     /// Applies `keys.toml`: a table for each scope, from an action's name to its keys.
@@ -121,7 +142,9 @@ impl Keymap {
             for (name, keys) in actions {
                 let span = keys.span();
                 let mistake = |message: String| source.mistake(span.clone(), &message);
-                let at = self.position(&scope.to_lowercase(), &name.to_lowercase()).map_err(mistake)?;
+                let at = self
+                    .position(&scope.to_lowercase(), &name.to_lowercase())
+                    .map_err(mistake)?;
                 let keys = match keys.into_inner() {
                     Keys::One(key) => vec![key],
                     Keys::Many(keys) => keys,
@@ -140,16 +163,25 @@ impl Keymap {
     }
 
     fn position(&self, scope: &str, name: &str) -> Result<usize, String> {
-        let found = self.0.iter().position(|entry| (entry.scope, entry.name) == (scope, name));
+        let found = self
+            .0
+            .iter()
+            .position(|entry| (entry.scope, entry.name) == (scope, name));
         found.ok_or_else(|| {
             let in_scope = self.0.iter().filter(|entry| entry.scope == scope);
             let names: Vec<_> = in_scope.map(|entry| entry.name).collect();
             if !names.is_empty() {
-                return format!("[{scope}] has no action `{name}`; it has {}", names.join(", "));
+                return format!(
+                    "[{scope}] has no action `{name}`; it has {}",
+                    names.join(", ")
+                );
             }
             let mut scopes: Vec<_> = self.0.iter().map(|entry| entry.scope).collect();
             scopes.dedup();
-            format!("there is no screen `{scope}`; use one of {}", scopes.join(", "))
+            format!(
+                "there is no screen `{scope}`; use one of {}",
+                scopes.join(", ")
+            )
         })
     }
 

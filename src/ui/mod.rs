@@ -41,14 +41,24 @@ pub enum Msg {
     Act(&'static str, usize),
     Perform(Effect),
     /// The file could not be written, so ask again and lose nothing.
-    NotSaved { path: String, bytes: Arc<Vec<u8>>, why: String },
+    NotSaved {
+        path: String,
+        bytes: Arc<Vec<u8>>,
+        why: String,
+    },
 }
 
 pub enum Effect {
     /// Each screen's own `Effect` converts to this.
     Screen(ScreenEffect),
-    Copy { what: String, text: String },
-    Save { path: String, bytes: Arc<Vec<u8>> },
+    Copy {
+        what: String,
+        text: String,
+    },
+    Save {
+        path: String,
+        bytes: Arc<Vec<u8>>,
+    },
     Repaint,
     Suspend,
     Quit,

@@ -26,8 +26,16 @@ pub struct Overlay {
 enum Kind {
     Prompt(Field, Box<dyn FnOnce(String) -> Msg>),
     Confirm(String, Msg),
-    Count { typed: Field, count: usize, yes: Msg },
-    Pick { query: Field, choices: Vec<Choice>, shown: List<usize> },
+    Count {
+        typed: Field,
+        count: usize,
+        yes: Msg,
+    },
+    Pick {
+        query: Field,
+        choices: Vec<Choice>,
+        shown: List<usize>,
+    },
     Page(Vec<Line<'static>>, Pager),
 }
 
@@ -46,21 +54,34 @@ pub enum Outcome {
 impl Choice {
     /// `label` is searched; `detail` stands dimmed on its right.
     pub fn new(label: impl Into<String>, detail: impl Into<String>, msg: impl Into<Msg>) -> Self {
-        Self { label: label.into(), detail: detail.into(), msg: msg.into() }
+        Self {
+            label: label.into(),
+            detail: detail.into(),
+            msg: msg.into(),
+        }
     }
 }
 
 impl Overlay {
     fn new(title: &str, kind: Kind) -> Self {
-        Self { title: title.into(), kind }
+        Self {
+            title: title.into(),
+            kind,
+        }
     }
 
-    pub fn prompt(title: &str, initial: &str, answer: impl FnOnce(String) -> Msg + 'static) -> Self {
+    pub fn prompt(
+        title: &str,
+        initial: &str,
+        answer: impl FnOnce(String) -> Msg + 'static,
+    ) -> Self {
         Self::new(title, Kind::Prompt(Field::new(initial), Box::new(answer)))
     }
 
     pub fn save(path: &str, bytes: Arc<Vec<u8>>) -> Self {
-        Self::prompt("Save as", path, |path| Msg::Perform(Effect::Save { path, bytes }))
+        Self::prompt("Save as", path, |path| {
+            Msg::Perform(Effect::Save { path, bytes })
+        })
     }
 
     pub fn confirm(title: &str, text: &str, yes: Msg) -> Self {
@@ -69,11 +90,25 @@ impl Overlay {
 
     pub fn count(fun: &str, count: usize, yes: Msg) -> Self {
         let title = format!("Run {fun} on {}?", text::counted(count, "minion"));
-        Self::new(&title, Kind::Count { typed: Field::default(), count, yes })
+        Self::new(
+            &title,
+            Kind::Count {
+                typed: Field::default(),
+                count,
+                yes,
+            },
+        )
     }
 
     pub fn pick(title: &str, choices: Vec<Choice>) -> Self {
-        let mut picker = Self::new(title, Kind::Pick { query: Field::default(), choices, shown: List::default() });
+        let mut picker = Self::new(
+            title,
+            Kind::Pick {
+                query: Field::default(),
+                choices,
+                shown: List::default(),
+            },
+        );
         picker.edited();
         picker
     }
@@ -88,14 +123,26 @@ impl Overlay {
 
     pub fn field(&mut self) -> Option<&mut Field> {
         match &mut self.kind {
-            Kind::Prompt(field, _) | Kind::Count { typed: field, .. } | Kind::Pick { query: field, .. } => Some(field),
+            Kind::Prompt(field, _)
+            | Kind::Count { typed: field, .. }
+            | Kind::Pick { query: field, .. } => Some(field),
             Kind::Confirm(..) | Kind::Page(..) => None,
         }
     }
 
     pub fn edited(&mut self) {
-        if let Kind::Pick { query, choices, shown } = &mut self.kind {
-            let ranked = fuzzy::rank(query.text(), choices.iter().enumerate(), |(_, choice)| &choice.label, MOST_CHOICES);
+        if let Kind::Pick {
+            query,
+            choices,
+            shown,
+        } = &mut self.kind
+        {
+            let ranked = fuzzy::rank(
+                query.text(),
+                choices.iter().enumerate(),
+                |(_, choice)| &choice.label,
+                MOST_CHOICES,
+            );
             shown.reset(ranked.into_iter().map(|(at, _)| at).collect());
         }
     }
@@ -115,9 +162,18 @@ impl Overlay {
             | (Kind::Confirm(..), Char('n' | 'N'))
             | (Kind::Page(..), Enter | Char('q' | '?') | F(1)) => Outcome::Closes,
             (Kind::Confirm(_, yes), Char('y' | 'Y')) => Outcome::Answers(yes),
-            (Kind::Count { typed, count, yes }, Enter) if typed.text().trim().replace(',', "") == count.to_string() => Outcome::Answers(yes),
+            (Kind::Count { typed, count, yes }, Enter)
+                if typed.text().trim().replace(',', "") == count.to_string() =>
+            {
+                Outcome::Answers(yes)
+            }
             (Kind::Prompt(field, answer), Enter) => Outcome::Answers(answer(field.text().into())),
-            (Kind::Pick { mut choices, shown, .. }, Enter | Tab) if !shown.is_empty() => {
+            (
+                Kind::Pick {
+                    mut choices, shown, ..
+                },
+                Enter | Tab,
+            ) if !shown.is_empty() => {
                 Outcome::Answers(choices.swap_remove(shown.rows()[shown.position()]).msg)
             }
             (kind, _) => Outcome::Stays(Self { kind, ..self }),
@@ -147,21 +203,44 @@ impl Overlay {
                 field.draw(frame, widgets::padded(inside), "");
             }
             Kind::Confirm(text, _) => {
-                let mut lines = widgets::wrap(text, WIDTH.min(area.width).saturating_sub(4), theme.text);
-                lines.extend([Line::default(), widgets::hints(self.hints().iter().copied(), theme)]);
+                let mut lines =
+                    widgets::wrap(text, WIDTH.min(area.width).saturating_sub(4), theme.text);
+                lines.extend([
+                    Line::default(),
+                    widgets::hints(self.hints().iter().copied(), theme),
+                ]);
                 let inside = open(WIDTH, lines.len());
                 frame.render_widget(Paragraph::new(lines), widgets::padded(inside));
             }
             Kind::Count { typed, count, .. } => {
                 let inside = open(WIDTH, 3);
-                let [top, bottom] = Layout::vertical([Constraint::Length(1); 2]).spacing(1).areas(inside);
-                frame.render_widget(Line::styled(" This is a wide run, and it may change things.", theme.warning), top);
-                let bottom = widgets::prompt(frame, bottom, &format!("type {count} to confirm"), theme.accent);
+                let [top, bottom] = Layout::vertical([Constraint::Length(1); 2])
+                    .spacing(1)
+                    .areas(inside);
+                frame.render_widget(
+                    Line::styled(
+                        " This is a wide run, and it may change things.",
+                        theme.warning,
+                    ),
+                    top,
+                );
+                let bottom = widgets::prompt(
+                    frame,
+                    bottom,
+                    &format!("type {count} to confirm"),
+                    theme.accent,
+                );
                 typed.draw(frame, bottom, "");
             }
-            Kind::Pick { query, choices, shown } => {
+            Kind::Pick {
+                query,
+                choices,
+                shown,
+            } => {
                 let inside = open(WIDTH, choices.len().clamp(1, PICKER_ROWS) + 2);
-                let [top, rest] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).spacing(1).areas(inside);
+                let [top, rest] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)])
+                    .spacing(1)
+                    .areas(inside);
                 let top = widgets::prompt(frame, top, "", theme.accent);
                 query.draw(frame, top, Span::styled("type to narrow", theme.muted));
                 if shown.is_empty() {
@@ -174,8 +253,13 @@ impl Overlay {
             }
             Kind::Page(lines, pager) => {
                 let widest = lines.iter().map(Line::width).max().unwrap_or(0) + 5;
-                let inside = open(widest.clamp(WIDTH.into(), PAGE_WIDTH.into()) as u16, lines.len());
-                pager.draw(frame, widgets::padded(inside), theme, lines.len(), |at| lines[at].clone());
+                let inside = open(
+                    widest.clamp(WIDTH.into(), PAGE_WIDTH.into()) as u16,
+                    lines.len(),
+                );
+                pager.draw(frame, widgets::padded(inside), theme, lines.len(), |at| {
+                    lines[at].clone()
+                });
             }
         }
     }

@@ -80,7 +80,9 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn only_reads(&self, call: &Call) -> bool {
-        let listed = |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(&call.fun));
+        let listed = |pattern: &String| {
+            glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(&call.fun))
+        };
         match &self.settings.read_only_functions {
             Some(patterns) => patterns.iter().any(listed),
             None => functions::only_reads(call),
@@ -94,7 +96,8 @@ impl View<'_> {
     /// The key in force for an action such as `target.ping`, for text that says what to press.
     pub fn key(&self, path: &str) -> String {
         let keys = self.keymap.named(path).map_or(&[][..], |entry| &entry.keys);
-        keys.first().map_or_else(|| format!("`{path}` in the palette"), ToString::to_string)
+        keys.first()
+            .map_or_else(|| format!("`{path}` in the palette"), ToString::to_string)
     }
 }
 
@@ -122,7 +125,10 @@ impl<'a> std::ops::Deref for Cx<'a> {
 
 impl<'a> Cx<'a> {
     pub(super) fn new(view: View<'a>) -> Self {
-        Self { view, requests: Vec::new() }
+        Self {
+            view,
+            requests: Vec::new(),
+        }
     }
 
     pub fn effect(&mut self, effect: impl Into<Effect>) {
@@ -159,39 +165,55 @@ impl<'a> Cx<'a> {
 
     /// Copies `text`, and says so: `what` is a phrase such as "12 ids".
     pub fn copy(&mut self, what: &str, text: String) {
-        self.effect(Effect::Copy { what: what.into(), text });
+        self.effect(Effect::Copy {
+            what: what.into(),
+            text,
+        });
     }
 
     /// Asks where to save, proposing `name`. The file is private, and never replaces another.
     pub fn save(&mut self, name: &str, bytes: Vec<u8>) {
-        self.requests.push(Request::Overlay(Overlay::save(name, bytes.into())));
+        self.requests
+            .push(Request::Overlay(Overlay::save(name, bytes.into())));
     }
 
-    pub fn prompt<M: Into<Msg>>(&mut self, title: &str, initial: &str, answer: impl FnOnce(String) -> M + 'static) {
+    pub fn prompt<M: Into<Msg>>(
+        &mut self,
+        title: &str,
+        initial: &str,
+        answer: impl FnOnce(String) -> M + 'static,
+    ) {
         let overlay = Overlay::prompt(title, initial, |text| answer(text).into());
         self.requests.push(Request::Overlay(overlay));
     }
 
     /// Sends `yes` if the operator presses y.
     pub fn confirm(&mut self, title: &str, text: &str, yes: impl Into<Msg>) {
-        self.requests.push(Request::Overlay(Overlay::confirm(title, text, yes.into())));
+        self.requests
+            .push(Request::Overlay(Overlay::confirm(title, text, yes.into())));
     }
 
     /// Sends `yes` once the operator has typed `count`, or at once for a run that is narrow or
     /// known only to read.
     pub fn confirm_run(&mut self, call: &Call, count: usize, yes: impl Into<Msg>) {
         match self.needs_count(call, count) {
-            true => self.requests.push(Request::Overlay(Overlay::count(&call.fun, count, yes.into()))),
+            true => self.requests.push(Request::Overlay(Overlay::count(
+                &call.fun,
+                count,
+                yes.into(),
+            ))),
             false => self.send(yes),
         }
     }
 
     pub fn pick(&mut self, title: &str, choices: Vec<Choice>) {
-        self.requests.push(Request::Overlay(Overlay::pick(title, choices)));
+        self.requests
+            .push(Request::Overlay(Overlay::pick(title, choices)));
     }
 
     pub fn page(&mut self, title: &str, lines: Vec<Line<'static>>) {
-        self.requests.push(Request::Overlay(Overlay::page(title, lines)));
+        self.requests
+            .push(Request::Overlay(Overlay::page(title, lines)));
     }
 
     /// A passing word above the footer.
@@ -224,18 +246,46 @@ pub(super) trait AnyScreen {
 }
 
 impl<S: Screen> AnyScreen for S {
-    fn name(&self) -> &'static str { S::NAME }
-    fn entries(&self) -> Vec<Entry> { Entry::all_of(S::NAME, S::BINDINGS) }
-    fn filter_hint(&self) -> Option<&'static str> { S::FILTER }
-    fn act(&mut self, index: usize, cx: &mut Cx) { S::act(self, S::BINDINGS[index].action, cx); }
-    fn can(&self, index: usize, view: &View) -> bool { S::can(self, S::BINDINGS[index].action, view) }
-    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) { S::draw(self, frame, area, view); }
-    fn step(&mut self, motion: Motion, cx: &mut Cx) { S::step(self, motion, cx); }
-    fn back(&mut self, cx: &mut Cx) -> bool { S::back(self, cx) }
-    fn filter(&mut self, text: &str, cx: &mut Cx) { S::filter(self, text, cx); }
-    fn observe(&mut self, cx: &mut Cx) { S::observe(self, cx); }
-    fn ticks(&self, view: &View) -> bool { S::ticks(self, view) }
-    fn field(&mut self) -> Option<&mut Field> { S::field(self) }
-    fn edited(&mut self, cx: &mut Cx) { S::edited(self, cx); }
-    fn before_quit(&self) -> Option<String> { S::before_quit(self) }
+    fn name(&self) -> &'static str {
+        S::NAME
+    }
+    fn entries(&self) -> Vec<Entry> {
+        Entry::all_of(S::NAME, S::BINDINGS)
+    }
+    fn filter_hint(&self) -> Option<&'static str> {
+        S::FILTER
+    }
+    fn act(&mut self, index: usize, cx: &mut Cx) {
+        S::act(self, S::BINDINGS[index].action, cx);
+    }
+    fn can(&self, index: usize, view: &View) -> bool {
+        S::can(self, S::BINDINGS[index].action, view)
+    }
+    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
+        S::draw(self, frame, area, view);
+    }
+    fn step(&mut self, motion: Motion, cx: &mut Cx) {
+        S::step(self, motion, cx);
+    }
+    fn back(&mut self, cx: &mut Cx) -> bool {
+        S::back(self, cx)
+    }
+    fn filter(&mut self, text: &str, cx: &mut Cx) {
+        S::filter(self, text, cx);
+    }
+    fn observe(&mut self, cx: &mut Cx) {
+        S::observe(self, cx);
+    }
+    fn ticks(&self, view: &View) -> bool {
+        S::ticks(self, view)
+    }
+    fn field(&mut self) -> Option<&mut Field> {
+        S::field(self)
+    }
+    fn edited(&mut self, cx: &mut Cx) {
+        S::edited(self, cx);
+    }
+    fn before_quit(&self) -> Option<String> {
+        S::before_quit(self)
+    }
 }

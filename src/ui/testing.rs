@@ -41,11 +41,17 @@ impl Harness {
         });
         world.bus_up(NOW);
         world.master_checked(true, NOW);
-        Self { app: App::new(settings, theme, App::keymap()), world, now: NOW, effects: Vec::new() }
+        Self {
+            app: App::new(settings, theme, App::keymap()),
+            world,
+            now: NOW,
+            effects: Vec::new(),
+        }
     }
 
     pub fn send(&mut self, msg: impl Into<Msg>) -> &mut Self {
-        self.effects.extend(self.app.update(msg.into(), &self.world, self.now));
+        self.effects
+            .extend(self.app.update(msg.into(), &self.world, self.now));
         self.effects.extend(self.app.observe(&self.world, self.now));
         self
     }
@@ -77,7 +83,9 @@ impl Harness {
     pub fn screen(&mut self, width: u16, height: u16) -> String {
         self.effects.extend(self.app.observe(&self.world, self.now));
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        let frame = terminal.draw(|frame| self.app.draw(frame, &self.world, self.now)).unwrap();
+        let frame = terminal
+            .draw(|frame| self.app.draw(frame, &self.world, self.now))
+            .unwrap();
         let rows = frame.buffer.content.chunks(width.into()).map(|cells| {
             let mut row = String::new();
             let mut covered = 0;

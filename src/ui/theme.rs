@@ -79,7 +79,9 @@ struct File {
 
 impl Theme {
     pub fn built_in(name: &str) -> Option<Self> {
-        let (name, text) = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        let (name, text) = BUILT_IN
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))?;
         let source = Source::new(name, text);
         Self::default().restyled(source.parse().ok()?, &source).ok()
     }
@@ -87,7 +89,10 @@ impl Theme {
     /// A user's theme, which restyles the built-in one that it extends.
     pub fn parse(source: &Source) -> Result<Self, Mistake> {
         let file: File = source.parse()?;
-        let base = file.extends.clone().unwrap_or(Spanned::new(0..0, BUILT_IN[0].0.into()));
+        let base = file
+            .extends
+            .clone()
+            .unwrap_or(Spanned::new(0..0, BUILT_IN[0].0.into()));
         let theme = Self::built_in(base.get_ref()).ok_or_else(|| {
             let names = BUILT_IN.map(|(name, _)| name).join(", ");
             source.mistake(base.span(), &format!("`extends` takes one of {names}"))
@@ -100,7 +105,9 @@ impl Theme {
             let mistake = |message: String| source.mistake(words.span(), &message);
             let slot = self.slot(&meaning.to_lowercase()).ok_or_else(|| {
                 let known = Self::MEANINGS.join(", ");
-                mistake(format!("no style is called `{meaning}`; use one of {known}"))
+                mistake(format!(
+                    "no style is called `{meaning}`; use one of {known}"
+                ))
             })?;
             *slot = style(words.get_ref()).map_err(mistake)?;
         }
@@ -122,7 +129,9 @@ fn style(text: &str) -> Result<Style, String> {
             "reverse" => style.add_modifier(Modifier::REVERSED),
             "on" => style.bg(colour(words.next().ok_or("`on` needs a colour after it")?)?),
             _ if style.fg.is_some() => {
-                return Err(format!("`{word}` follows a colour; write `bright-red`, or `red on black`"));
+                return Err(format!(
+                    "`{word}` follows a colour; write `bright-red`, or `red on black`"
+                ));
             }
             _ => style.fg(colour(word)?),
         };
@@ -132,7 +141,9 @@ fn style(text: &str) -> Result<Style, String> {
 
 fn colour(word: &str) -> Result<Color, String> {
     word.parse().map_err(|_| {
-        format!("`{word}` is not a colour; use a name such as red or bright-red, 0 to 255, or #rrggbb")
+        format!(
+            "`{word}` is not a colour; use a name such as red or bright-red, 0 to 255, or #rrggbb"
+        )
     })
 }
 
@@ -164,18 +175,37 @@ mod tests {
 
     #[test]
     fn a_theme_saved_on_windows_restyles_its_base() {
-        let theme = parse("\u{feff}extends = 'Dark'\r\n\r\n[styles]\r\nBrand = ' Bold White on RED '\r\n");
+        let theme =
+            parse("\u{feff}extends = 'Dark'\r\n\r\n[styles]\r\nBrand = ' Bold White on RED '\r\n");
         let brand = Style::new().bold().white().on_red();
-        assert_eq!(theme, Ok(Theme { brand, ..Theme::built_in("dark").unwrap() }));
+        assert_eq!(
+            theme,
+            Ok(Theme {
+                brand,
+                ..Theme::built_in("dark").unwrap()
+            })
+        );
     }
 
     #[test]
     fn a_mistake_has_its_line() {
         for (text, start) in [
-            ("[styles]\n\nok = 'gren'", "mine.toml, line 3: `gren` is not a colour"),
-            ("[styles]\nokay = 'red'", "mine.toml, line 2: no style is called `okay`"),
-            ("[styles]\nok = 'red blue'", "mine.toml, line 2: `blue` follows a colour"),
-            ("\nextends = 'nord'", "mine.toml, line 2: `extends` takes one of"),
+            (
+                "[styles]\n\nok = 'gren'",
+                "mine.toml, line 3: `gren` is not a colour",
+            ),
+            (
+                "[styles]\nokay = 'red'",
+                "mine.toml, line 2: no style is called `okay`",
+            ),
+            (
+                "[styles]\nok = 'red blue'",
+                "mine.toml, line 2: `blue` follows a colour",
+            ),
+            (
+                "\nextends = 'nord'",
+                "mine.toml, line 2: `extends` takes one of",
+            ),
             ("\n[style]", "mine.toml, line 2: unknown field `style`"),
         ] {
             let message = parse(text).unwrap_err();

@@ -60,7 +60,11 @@ impl Console {
         let pty = native_pty_system().openpty(size(120, 40)).unwrap();
         let child = pty.slave.spawn_command(command).unwrap();
         let parser = vt100::Parser::new(40, 120, 0);
-        let seen = Arc::new(Mutex::new(Seen { parser, bytes: Vec::new(), closed: false }));
+        let seen = Arc::new(Mutex::new(Seen {
+            parser,
+            bytes: Vec::new(),
+            closed: false,
+        }));
         let (mut output, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
@@ -72,7 +76,12 @@ impl Console {
             shared.lock().unwrap().closed = true;
         });
         let keyboard = pty.master.take_writer().unwrap();
-        Self { child, master: pty.master, keyboard, seen }
+        Self {
+            child,
+            master: pty.master,
+            keyboard,
+            seen,
+        }
     }
 
     pub fn send(&mut self, keys: &str) -> &mut Self {
@@ -91,7 +100,10 @@ impl Console {
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
         // The emulator cannot wrap on a screen of one row.
-        self.seen().parser.screen_mut().set_size(rows.max(2), columns.max(2));
+        self.seen()
+            .parser
+            .screen_mut()
+            .set_size(rows.max(2), columns.max(2));
         self.master.resize(size(columns, rows)).unwrap();
         self
     }
@@ -161,7 +173,10 @@ impl Console {
 
     /// Whether the terminal is as a shell expects it.
     pub fn is_restored(&self) -> bool {
-        let cooked = self.master.get_termios().is_some_and(|modes| format!("{:?}", modes.local_flags).contains("ICANON"));
+        let cooked = self
+            .master
+            .get_termios()
+            .is_some_and(|modes| format!("{:?}", modes.local_flags).contains("ICANON"));
         let seen = self.seen();
         let screen = seen.parser.screen();
         cooked
@@ -186,5 +201,9 @@ impl Drop for Console {
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
-    PtySize { rows, cols, ..PtySize::default() }
+    PtySize {
+        rows,
+        cols,
+        ..PtySize::default()
+    }
 }

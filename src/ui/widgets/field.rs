@@ -24,7 +24,10 @@ pub struct Field {
 
 impl Field {
     pub fn new(text: &str) -> Self {
-        Self { input: text.into(), scroll: Cell::new(0) }
+        Self {
+            input: text.into(),
+            scroll: Cell::new(0),
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -34,17 +37,23 @@ impl Field {
     /// The cursor, as a byte offset.
     pub fn cursor(&self) -> usize {
         let text = self.text();
-        text.char_indices().nth(self.input.cursor()).map_or(text.len(), |(at, _)| at)
+        text.char_indices()
+            .nth(self.input.cursor())
+            .map_or(text.len(), |(at, _)| at)
     }
 
     /// Replaces a range of bytes, and puts the cursor after what is new.
     pub fn replace(&mut self, range: Range<usize>, new: &str) {
-        let (Some(before), Some(after)) = (self.text().get(..range.start), self.text().get(range.end..)) else {
+        let (Some(before), Some(after)) =
+            (self.text().get(..range.start), self.text().get(range.end..))
+        else {
             return;
         };
         let cursor = before.chars().count() + new.chars().count();
         let text = [before, new, after].concat();
-        self.input = std::mem::take(&mut self.input).with_value(text).with_cursor(cursor);
+        self.input = std::mem::take(&mut self.input)
+            .with_value(text)
+            .with_cursor(cursor);
     }
 
     /// One edit. Line breaks become spaces, so a paste never submits.
@@ -76,7 +85,9 @@ impl Field {
             (true, _, Char('y')) => Yank,
             _ => return false,
         };
-        self.input.handle(request).is_some_and(|changed| changed.value)
+        self.input
+            .handle(request)
+            .is_some_and(|changed| changed.value)
     }
 
     /// Draws the text and the cursor; `placeholder` stands in for no text.
@@ -91,8 +102,12 @@ impl Field {
     /// The part in sight, each character in the style for its byte offset.
     pub fn styled(&self, width: u16, style: impl Fn(usize) -> Style) -> Line<'_> {
         let start = self.scroll_to_cursor(width);
-        let graphemes = self.text()[start..].grapheme_indices(true).take(width.into());
-        graphemes.map(|(at, grapheme)| Span::styled(text::line(grapheme), style(start + at))).collect()
+        let graphemes = self.text()[start..]
+            .grapheme_indices(true)
+            .take(width.into());
+        graphemes
+            .map(|(at, grapheme)| Span::styled(text::line(grapheme), style(start + at)))
+            .collect()
     }
 
     pub fn place_cursor(&self, frame: &mut Frame, area: Rect) {
@@ -115,15 +130,19 @@ impl Field {
         let text = self.text();
         let earliest = |end: usize| {
             let mut used = 1;
-            let fitting = text[..end].grapheme_indices(true).rev().take_while(|(_, grapheme)| {
-                used += cells(grapheme);
-                used <= width.into()
-            });
+            let fitting = text[..end]
+                .grapheme_indices(true)
+                .rev()
+                .take_while(|(_, grapheme)| {
+                    used += cells(grapheme);
+                    used <= width.into()
+                });
             fitting.last().map_or(end, |(at, _)| at)
         };
         let cursor = self.cursor();
         let wanted = self.scroll.get().min(earliest(text.len()));
-        self.scroll.set(text.floor_char_boundary(wanted.clamp(earliest(cursor), cursor)));
+        self.scroll
+            .set(text.floor_char_boundary(wanted.clamp(earliest(cursor), cursor)));
         self.scroll.get()
     }
 }

@@ -19,7 +19,12 @@ pub struct List<K> {
 
 impl<K> Default for List<K> {
     fn default() -> Self {
-        Self { rows: Vec::new(), at: 0, top: Cell::new(0), area: Cell::default() }
+        Self {
+            rows: Vec::new(),
+            at: 0,
+            top: Cell::new(0),
+            area: Cell::default(),
+        }
     }
 }
 
@@ -29,7 +34,9 @@ impl<K> List<K> {
     where
         K: PartialEq,
     {
-        let held = self.selected().and_then(|key| rows.iter().position(|row| row == key));
+        let held = self
+            .selected()
+            .and_then(|key| rows.iter().position(|row| row == key));
         self.rows = rows;
         self.select(held.unwrap_or(self.at));
     }
@@ -69,7 +76,13 @@ impl<K> List<K> {
     }
 
     /// `line` is given a row and the width that it may fill. The first column is the cursor's.
-    pub fn draw<'a>(&'a self, frame: &mut Frame, area: Rect, theme: &Theme, line: impl FnMut(&'a K, u16) -> Line<'a>) {
+    pub fn draw<'a>(
+        &'a self,
+        frame: &mut Frame,
+        area: Rect,
+        theme: &Theme,
+        line: impl FnMut(&'a K, u16) -> Line<'a>,
+    ) {
         self.draw_idle(frame, area, theme, line);
         let row = area.rows().nth(self.at.saturating_sub(self.top.get()));
         if let Some(row) = row.filter(|_| !self.is_empty()) {
@@ -79,7 +92,13 @@ impl<K> List<K> {
     }
 
     /// As [`List::draw`], without the cursor.
-    pub fn draw_idle<'a>(&'a self, frame: &mut Frame, area: Rect, theme: &Theme, mut line: impl FnMut(&'a K, u16) -> Line<'a>) {
+    pub fn draw_idle<'a>(
+        &'a self,
+        frame: &mut Frame,
+        area: Rect,
+        theme: &Theme,
+        mut line: impl FnMut(&'a K, u16) -> Line<'a>,
+    ) {
         self.area.set(area);
         if area.is_empty() {
             return;

@@ -40,12 +40,21 @@ impl Pager {
     }
 
     /// `area` is the [`pane::padded`] inside of a pane, on whose border the position is shown.
-    pub fn draw<'a>(&self, frame: &mut Frame, area: Rect, theme: &Theme, count: usize, line: impl FnMut(usize) -> Line<'a>) {
+    pub fn draw<'a>(
+        &self,
+        frame: &mut Frame,
+        area: Rect,
+        theme: &Theme,
+        count: usize,
+        line: impl FnMut(usize) -> Line<'a>,
+    ) {
         let last = count.saturating_sub(area.height.into());
         let top = self.top.min(last);
         let lines: Vec<_> = (top..count).take(area.height.into()).map(line).collect();
         let widest = lines.iter().map(Line::width).max().unwrap_or(0);
-        let widest = widest.saturating_sub(area.width.into()).min(i16::MAX as usize) as u16;
+        let widest = widest
+            .saturating_sub(area.width.into())
+            .min(i16::MAX as usize) as u16;
         self.extent.set((last, widest, area.height));
         frame.render_widget(Paragraph::new(lines).scroll((0, self.left)), area);
         pane::thumb(frame, area.right() + 1, area, top, count, theme);

@@ -16,11 +16,19 @@ const NARROWEST_WITH_DETAIL: u16 = 50;
 /// Draws a titled pane and returns its inside. On a small terminal it loses its border.
 pub fn pane(frame: &mut Frame, area: Rect, title: &str, focused: bool, theme: &Theme) -> Rect {
     let screen = frame.area();
-    let block = match screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS {
-        true => Block::bordered(),
-        false => Block::new(),
-    };
-    framed(frame, area, block, title, if focused { theme.focus } else { theme.border }, theme)
+    let block =
+        match screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS {
+            true => Block::bordered(),
+            false => Block::new(),
+        };
+    framed(
+        frame,
+        area,
+        block,
+        title,
+        if focused { theme.focus } else { theme.border },
+        theme,
+    )
 }
 
 /// A pane over whatever was drawn there.
@@ -29,7 +37,14 @@ pub fn popup(frame: &mut Frame, area: Rect, title: &str, theme: &Theme) -> Rect 
     framed(frame, area, Block::bordered(), title, theme.focus, theme)
 }
 
-fn framed(frame: &mut Frame, area: Rect, mut block: Block, title: &str, border: Style, theme: &Theme) -> Rect {
+fn framed(
+    frame: &mut Frame,
+    area: Rect,
+    mut block: Block,
+    title: &str,
+    border: Style,
+    theme: &Theme,
+) -> Rect {
     if !title.is_empty() {
         let title = format!(" {} ", cut(title, area.width.saturating_sub(4).into()));
         block = block.title(Span::styled(title, theme.text.not_dim().patch(theme.title)));
@@ -55,7 +70,8 @@ pub fn split(area: Rect, percent: u16) -> (Rect, Option<Rect>) {
     if area.width < NARROWEST_WITH_DETAIL {
         return (area, None);
     }
-    let [list, detail] = Layout::horizontal([Constraint::Percentage(percent), Constraint::Fill(1)]).areas(area);
+    let [list, detail] =
+        Layout::horizontal([Constraint::Percentage(percent), Constraint::Fill(1)]).areas(area);
     (list, Some(detail))
 }
 
@@ -63,7 +79,11 @@ pub fn split(area: Rect, percent: u16) -> (Rect, Option<Rect>) {
 pub fn prompt(frame: &mut Frame, area: Rect, label: &str, style: Style) -> Rect {
     let gap = if label.is_empty() { "" } else { " " };
     let label = Span::styled(format!(" {label}{gap}{} ", glyph::PROMPT), style.bold());
-    let [left, rest] = Layout::horizontal([Constraint::Length(label.width() as u16), Constraint::Fill(1)]).areas(area);
+    let [left, rest] = Layout::horizontal([
+        Constraint::Length(label.width() as u16),
+        Constraint::Fill(1),
+    ])
+    .areas(area);
     frame.render_widget(label, left);
     rest
 }
@@ -79,7 +99,14 @@ pub fn empty(frame: &mut Frame, area: Rect, headline: &str, advice: &str, theme:
 }
 
 /// Thickens the border at column `x`, if there is one, beside the part of `count` rows in sight.
-pub(super) fn thumb(frame: &mut Frame, x: u16, area: Rect, top: usize, count: usize, theme: &Theme) {
+pub(super) fn thumb(
+    frame: &mut Frame,
+    x: u16,
+    area: Rect,
+    top: usize,
+    count: usize,
+    theme: &Theme,
+) {
     let height = usize::from(area.height);
     if count <= height {
         return;
@@ -87,7 +114,11 @@ pub(super) fn thumb(frame: &mut Frame, x: u16, area: Rect, top: usize, count: us
     let length = (height * height / count).max(1);
     let start = top * height.saturating_sub(length) / (count - height);
     for y in (area.top()..area.bottom()).skip(start).take(length) {
-        if let Some(cell) = frame.buffer_mut().cell_mut((x, y)).filter(|cell| cell.symbol() == "│") {
+        if let Some(cell) = frame
+            .buffer_mut()
+            .cell_mut((x, y))
+            .filter(|cell| cell.symbol() == "│")
+        {
             cell.set_symbol("┃").set_style(theme.accent.not_dim());
         }
     }

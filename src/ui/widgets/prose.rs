@@ -56,9 +56,16 @@ pub fn clip(mut line: Line, width: u16) -> Line {
 /// `left` and `right` at either end of `width` cells. The right one takes at most half.
 pub fn justified(left: Span, right: Span, width: u16) -> Line<'static> {
     let width = usize::from(width);
-    let end = cut(&right.content, (width / 2).max(width.saturating_sub(left.width() + 2)));
+    let end = cut(
+        &right.content,
+        (width / 2).max(width.saturating_sub(left.width() + 2)),
+    );
     let start = fit(&left.content, width.saturating_sub(end.width() + 1));
-    Line::from(vec![Span::styled(start, left.style), " ".into(), Span::styled(end, right.style)])
+    Line::from(vec![
+        Span::styled(start, left.style),
+        " ".into(),
+        Span::styled(end, right.style),
+    ])
 }
 
 /// Inert lines of at most `width` cells, broken at spaces where there are any.
@@ -88,15 +95,23 @@ pub fn bullet(mark: &str, text: &str, width: u16, style: Style) -> Vec<Line<'sta
     let mut lines = wrap(text, width.saturating_sub(2), style);
     for (at, line) in lines.iter_mut().enumerate() {
         let mark = if at == 0 { mark } else { " " };
-        line.spans.insert(0, Span::styled(format!("{mark} "), style));
+        line.spans
+            .insert(0, Span::styled(format!("{mark} "), style));
     }
     lines
 }
 
 /// Keys, each with what it does.
-pub fn hints<'a>(hints: impl IntoIterator<Item = (impl Into<Cow<'a, str>>, &'a str)>, theme: &Theme) -> Line<'a> {
+pub fn hints<'a>(
+    hints: impl IntoIterator<Item = (impl Into<Cow<'a, str>>, &'a str)>,
+    theme: &Theme,
+) -> Line<'a> {
     let spans = hints.into_iter().flat_map(|(key, word)| {
-        ["  ".into(), Span::styled(key, theme.key), Span::styled(format!(" {word}"), theme.muted)]
+        [
+            "  ".into(),
+            Span::styled(key, theme.key),
+            Span::styled(format!(" {word}"), theme.muted),
+        ]
     });
     spans.skip(1).collect()
 }
@@ -139,7 +154,15 @@ mod tests {
 
     #[test]
     fn one_failure_among_thousands_still_shows() {
-        let line = bar(&[(9999, Style::new()), (1, Style::new())], 10_000, 10, &Theme::default());
-        assert_eq!(line.spans.iter().map(Span::width).collect::<Vec<_>>(), [9, 1, 0]);
+        let line = bar(
+            &[(9999, Style::new()), (1, Style::new())],
+            10_000,
+            10,
+            &Theme::default(),
+        );
+        assert_eq!(
+            line.spans.iter().map(Span::width).collect::<Vec<_>>(),
+            [9, 1, 0]
+        );
     }
 }

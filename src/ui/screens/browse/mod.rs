@@ -3,7 +3,6 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-
 use crate::ui::{Binding, Cx, Screen, View, widgets};
 
 #[derive(Default)]
@@ -12,9 +11,7 @@ pub struct BrowseScreen {}
 #[derive(Clone, Copy)]
 pub enum Action {}
 
-pub enum Msg {
-
-}
+pub enum Msg {}
 
 pub enum Effect {}
 

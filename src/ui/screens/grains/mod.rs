@@ -13,10 +13,10 @@ pub struct GrainsScreen {}
 pub enum Action {}
 
 pub enum Msg {
-Open(MinionId),
-/// Check the cache of these minions against their live grains.
-Check(Vec<MinionId>),
-Compare(MinionId, MinionId),
+    Open(MinionId),
+    /// Check the cache of these minions against their live grains.
+    Check(Vec<MinionId>),
+    Compare(MinionId, MinionId),
 }
 
 pub enum Effect {}

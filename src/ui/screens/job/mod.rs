@@ -13,7 +13,7 @@ pub struct JobScreen {}
 pub enum Action {}
 
 pub enum Msg {
-Open(Jid),
+    Open(Jid),
 }
 
 pub enum Effect {}

@@ -13,7 +13,7 @@ pub struct JobsScreen {}
 pub enum Action {}
 
 pub enum Msg {
-OfMinion(MinionId),
+    OfMinion(MinionId),
 }
 
 pub enum Effect {}

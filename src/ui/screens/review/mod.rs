@@ -13,7 +13,7 @@ pub struct ReviewScreen {}
 pub enum Action {}
 
 pub enum Msg {
-Open(Draft),
+    Open(Draft),
 }
 
 pub enum Effect {}

@@ -3,10 +3,11 @@
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use std::sync::Arc;
 use crate::engine::publish::Call;
+use crate::engine::roster::Mode;
 use crate::engine::target::Preview;
 use crate::ui::{Binding, Cx, Screen, View, widgets};
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct RolloutScreen {}
@@ -15,7 +16,12 @@ pub struct RolloutScreen {}
 pub enum Action {}
 
 pub enum Msg {
-Plan { preview: Arc<Preview>, call: Call, line: String },
+    Plan {
+        preview: Arc<Preview>,
+        call: Call,
+        line: String,
+        mode: Mode,
+    },
 }
 
 pub enum Effect {}

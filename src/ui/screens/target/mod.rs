@@ -13,7 +13,7 @@ pub struct TargetScreen {}
 pub enum Action {}
 
 pub enum Msg {
-Set(Target),
+    Set(Target),
 }
 
 pub enum Effect {}
