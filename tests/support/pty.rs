@@ -59,7 +59,7 @@ impl Console {
     pub fn spawn(command: CommandBuilder) -> Self {
         let pty = native_pty_system().openpty(size(120, 40)).unwrap();
         let child = pty.slave.spawn_command(command).unwrap();
-        let parser = vt100::Parser::new(40, 120, 0);
+        let parser = vt100::Parser::new(cells(40), cells(120), 0);
         let seen = Arc::new(Mutex::new(Seen {
             parser,
             bytes: Vec::new(),
@@ -99,11 +99,10 @@ impl Console {
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
-        // The emulator cannot wrap on a screen of one row.
         self.seen()
             .parser
             .screen_mut()
-            .set_size(rows.max(2), columns.max(2));
+            .set_size(cells(rows), cells(columns));
         self.master.resize(size(columns, rows)).unwrap();
         self
     }
@@ -198,6 +197,11 @@ impl Drop for Console {
             let _ = self.child.wait();
         }
     }
+}
+
+/// The emulator cannot wrap on a screen of one cell.
+fn cells(count: u16) -> std::num::NonZeroU16 {
+    count.max(2).try_into().unwrap()
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
