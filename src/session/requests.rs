@@ -3,10 +3,10 @@
 use tokio::sync::oneshot;
 
 use super::caller::Question;
-use super::{Session, now};
+use super::{Session, now, rollout};
 use crate::engine::event::CachedJob;
 use crate::engine::jid::Jid;
-use crate::engine::job::Record;
+use crate::engine::job::{Job, Record};
 use crate::engine::master::Keys;
 use crate::engine::publish::{Accepted, PublishError};
 use crate::engine::time::Moment;
@@ -20,6 +20,7 @@ pub(super) enum Done {
         record: Option<Record>,
         asked: Moment,
     },
+    LedgerRead(Box<Job>),
     MasterChecked(bool),
     Asked(Question),
     KeysWanted(oneshot::Sender<std::sync::Arc<Keys>>),
@@ -35,6 +36,9 @@ impl Session {
                     Done::Published(publish.jid, answer)
                 }),
                 Request::ReadJob(jid) => self.spawn(async move {
+                    if let Some(ledger) = rollout::recall(&store, &master, &jid).await {
+                        return Done::LedgerRead(Box::new(ledger));
+                    }
                     let asked = now();
                     let cached =
                         Box::new(master.job(&jid).await.map_err(|error| error.to_string()));
@@ -70,6 +74,7 @@ impl Session {
                 record,
                 asked,
             } => self.world.job_read(&jid, *cached, record, asked),
+            Done::LedgerRead(ledger) => self.world.ledger_read(*ledger),
             Done::MasterChecked(answered) => self.world.master_checked(answered, now()),
             Done::Asked(Question {
                 minions,

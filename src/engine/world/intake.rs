@@ -65,9 +65,12 @@ impl World {
     /// Events were lost. What they said is read from the master's files, and asked again.
     pub fn gap(&mut self, now: Moment) {
         self.events.push_gap("events were lost here", now);
-        self.report("Some events were lost; open jobs are filled in from the job cache.".into());
-        self.drop_questions();
-        self.catch_up();
+        // After an outage the catching up waits until the master answers again.
+        if self.hearing.is_up() {
+            self.report("some events were lost; open jobs are filled in from the job cache".into());
+            self.drop_questions();
+            self.catch_up();
+        }
     }
 
     /// One event could not be read.

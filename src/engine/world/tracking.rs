@@ -142,6 +142,15 @@ impl World {
         }
     }
 
+    /// Takes a rollout as its journal tells it, unless it is being driven here.
+    pub fn ledger_read(&mut self, ledger: Job) {
+        self.to_follow.remove(ledger.jid());
+        self.notice.jobs.insert(ledger.jid().clone());
+        if self.jobs.get(ledger.jid()).is_none_or(Job::is_settled) {
+            self.keep(ledger);
+        }
+    }
+
     /// Sends `call` to `minions`, and delivers their answers once all are in or `wait` is over.
     pub fn ask(
         &mut self,
