@@ -25,7 +25,8 @@ pub struct Context {
 
 impl Context {
     pub(super) fn new(options: Options, connection: connection::Flags) -> anyhow::Result<Self> {
-        let settings = Settings::read(connection.profile.as_deref()).map_err(|error| Exit::Config.because(error))?;
+        let settings = Settings::read(connection.profile.as_deref())
+            .map_err(|error| Exit::Config.because(error))?;
         let start = || {
             anyhow::Ok((
                 Simulator::start(sim::demo_fleet()?)?,
