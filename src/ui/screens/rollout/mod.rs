@@ -1,19 +1,43 @@
-//! A rollout: its plan, then its progress.
+//! The Rollout screen: planning one, steering ours, and watching other people's.
+
+mod form;
+mod map;
+#[cfg(test)]
+mod tests;
+mod view;
+mod watch;
+
+use std::sync::Arc;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
 use crate::engine::publish::Call;
+use crate::engine::rollout::foreign::Batch;
+use crate::engine::rollout::plan::Roll;
+use crate::engine::rollout::{Mark, Member, Phase, Plan, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::target::Preview;
-use crate::ui::{Binding, Cx, Screen, View, widgets};
-use std::sync::Arc;
+use crate::engine::text;
+use crate::ui::screens::job;
+use crate::ui::widgets::{self, List};
+use crate::ui::{Binding, Cx, Motion, Screen, View};
+use form::{Form, Setting};
+use watch::{Source, Watched};
 
 #[derive(Default)]
-pub struct RolloutScreen {}
-
-#[derive(Clone, Copy)]
-pub enum Action {}
+pub struct RolloutScreen {
+    /// While there is one, it is all that the screen shows.
+    form: Option<Form>,
+    watched: Vec<Watched>,
+    shown: Option<Jid>,
+    minions: List<MinionId>,
+    filter: String,
+    is_listed: bool,
+    is_stale: bool,
+}
 
 pub enum Msg {
     Plan {
@@ -22,22 +46,328 @@ pub enum Msg {
         line: String,
         mode: Mode,
     },
+    /// The answers to [`Effect::Ask`] about this preview, with an id for the rollout.
+    Called(Arc<Preview>, Result<(Jid, Roll), String>),
+    Set(Setting, String),
+    Start,
+    Started(Jid),
+    /// One that this console drives, with what holds it up from outside.
+    Driven(Arc<Rollout>, Option<String>),
+    /// This operator's, from journals that nobody drives.
+    Unfinished(Vec<Arc<Rollout>>),
+    Theirs(Vec<Batch>),
+    Steer(Jid, Vec<Step>),
+    Resume(Jid),
 }
 
-pub enum Effect {}
+pub enum Effect {
+    Ask(Arc<Preview>, Mode),
+    Start(Box<Plan>),
+    Steer(Jid, Vec<Step>),
+    List,
+    Resume(Jid),
+    Tick,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Select,
+    Pause,
+    GoOn,
+    Widen,
+    Narrow,
+    Skip,
+    Retry,
+    RetryAll,
+    Abort,
+    Next,
+}
 
 impl Screen for RolloutScreen {
     type Action = Action;
     type Msg = Msg;
 
-    const NAME: &str = "rollout";
-    const BINDINGS: &[Binding<Action>] = &[];
+    const NAME: &'static str = "rollout";
+    const FILTER: Option<&'static str> = Some("id, or a state such as failed");
+    #[rustfmt::skip]
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("go_on", &["c"], Action::GoOn, "continue after a pause, a halt or an interruption").hint("continue").publishes(),
+        Binding::new("pause", &["p"], Action::Pause, "start no more for now").hint("pause"),
+        Binding::new("select", &["enter"], Action::Select, "change this setting, start, or read the returns").hint("select"),
+        Binding::new("widen", &["+", "="], Action::Widen, "widen the window").hint("wider").publishes(),
+        Binding::new("narrow", &["-"], Action::Narrow, "narrow the window").hint("narrower"),
+        Binding::new("skip", &["s"], Action::Skip, "skip this waiting minion, or free this silent one's slot").hint("skip"),
+        Binding::new("retry", &["r"], Action::Retry, "run the job again on this minion").hint("retry").publishes(),
+        Binding::new("retry_all", &["R"], Action::RetryAll, "run the job again on all that failed").publishes(),
+        Binding::new("abort", &["a"], Action::Abort, "start no more, for good").hint("abort"),
+        Binding::new("next", &["tab"], Action::Next, "show the next rollout").hint("next"),
+    ];
 
-    fn act(&mut self, _action: Action, _cx: &mut Cx) {}
+    fn can(&self, action: Action, _: &View) -> bool {
+        if let Some(form) = &self.form {
+            return action == Action::Select && form.plan().is_some();
+        }
+        let Some(Watched {
+            rollout, source, ..
+        }) = self.current()
+        else {
+            return false;
+        };
+        let has_waiting = rollout.count(Mark::Waiting) > 0;
+        match (action, source) {
+            (Action::Next, _) => self.watched.len() > 1,
+            (Action::Select, _) => true,
+            (Action::GoOn, Source::Journal) => true,
+            (_, Source::Journal | Source::Theirs(_)) => false,
+            _ if rollout.is_aborted() => false,
+            (Action::GoOn, _) => {
+                has_waiting
+                    && matches!(
+                        rollout.phase(),
+                        Phase::Paused | Phase::Halted | Phase::Ended
+                    )
+            }
+            (Action::Pause, _) => matches!(
+                rollout.phase(),
+                Phase::Canary | Phase::Rolling | Phase::Stuck
+            ),
+            (Action::Widen, _) => has_waiting && rollout.window() < rollout.members().len(),
+            (Action::Narrow, _) => has_waiting && rollout.window() > 1,
+            (Action::Skip, _) => self.selected().is_some_and(Member::can_skip),
+            (Action::Retry, _) => self.selected().is_some_and(Member::can_retry),
+            (Action::RetryAll, _) => rollout.count(Mark::Failed) > 0,
+            (Action::Abort, _) => rollout.ended().is_none(),
+        }
+    }
 
-    fn update(&mut self, _msg: Msg, _cx: &mut Cx) {}
+    fn act(&mut self, action: Action, cx: &mut Cx) {
+        if let Some(form) = &self.form {
+            return form.select(cx);
+        }
+        let Some(watched) = self.current() else {
+            return;
+        };
+        let (rollout, id) = (&watched.rollout, watched.id().clone());
+        let steer = |steps| Msg::Steer(id.clone(), steps);
+        let stride = (rollout.window() / 5).max(1);
+        match (action, self.selected()) {
+            (Action::Next, _) => {
+                let mut after = self
+                    .watched
+                    .iter()
+                    .skip_while(|other| *other.id() != id)
+                    .skip(1);
+                self.show(after.next().unwrap_or(&self.watched[0]).id().clone());
+            }
+            (Action::Select, member) => {
+                let wave = member.and_then(|member| member.jid.clone());
+                let is_ours = !matches!(watched.source, Source::Theirs(_));
+                cx.open(job::Msg::Open(wave.filter(|_| !is_ours).unwrap_or(id)));
+            }
+            (Action::GoOn, _) => watched.go_on(cx),
+            (Action::Pause, _) => cx.send(steer(vec![Step::Pause])),
+            (Action::Widen, _) => cx.send(steer(vec![Step::Window {
+                size: rollout.window() + stride,
+            }])),
+            (Action::Narrow, _) => cx.send(steer(vec![Step::Window {
+                size: rollout.window() - stride,
+            }])),
+            (Action::Abort, _) => {
+                let waiting = text::counted(rollout.count(Mark::Waiting), "minion");
+                let question = format!("{waiting} will never start. Those under way go on.");
+                cx.confirm("Abort the rollout?", &question, steer(vec![Step::Abort]));
+            }
+            (Action::Skip, Some(member)) => watched.skip(member, cx),
+            (Action::Retry, Some(member)) => watched.retry([member], cx),
+            (Action::RetryAll, _) => watched.retry(rollout.failures().into_values().flatten(), cx),
+            (Action::Skip | Action::Retry, None) => {}
+        }
+    }
+
+    fn update(&mut self, msg: Msg, cx: &mut Cx) {
+        match msg {
+            Msg::Plan {
+                preview,
+                call,
+                line,
+                mode,
+            } => {
+                cx.effect(Effect::Ask(preview.clone(), mode));
+                self.form = Some(Form::new(preview, call, line));
+            }
+            Msg::Called(preview, answers) => self
+                .form
+                .iter_mut()
+                .for_each(|form| form.called(&preview, &answers)),
+            Msg::Set(setting, typed) => self
+                .form
+                .iter_mut()
+                .for_each(|form| form.set(setting, &typed, cx)),
+            Msg::Start => {
+                if let Some(plan) = self.form.as_ref().and_then(Form::plan) {
+                    cx.effect(Effect::Start(Box::new(plan.clone())));
+                }
+            }
+            Msg::Started(id) => {
+                self.form = None;
+                self.show(id);
+            }
+            Msg::Driven(rollout, hold) => self.driven(rollout, hold, cx),
+            Msg::Unfinished(rollouts) => {
+                self.watched
+                    .retain(|watched| !matches!(watched.source, Source::Journal));
+                let unfinished = rollouts
+                    .into_iter()
+                    .map(|rollout| Watched::new(rollout, Source::Journal));
+                self.add(unfinished);
+            }
+            Msg::Theirs(batches) => {
+                self.watched
+                    .retain(|watched| !matches!(watched.source, Source::Theirs(_)));
+                self.add(
+                    batches
+                        .into_iter()
+                        .map(|batch| Watched::new(batch.rollout.clone(), Source::Theirs(batch))),
+                );
+            }
+            Msg::Steer(id, steps) => cx.effect(Effect::Steer(id, steps)),
+            Msg::Resume(id) => cx.effect(Effect::Resume(id)),
+        }
+    }
+
+    fn observe(&mut self, cx: &mut Cx) {
+        if !std::mem::replace(&mut self.is_listed, true) {
+            cx.effect(Effect::List);
+        }
+        if self.form.is_some() || !std::mem::take(&mut self.is_stale) {
+            return;
+        }
+        let rows = self
+            .current()
+            .map(|watched| watched.rows(&self.filter))
+            .unwrap_or_default();
+        // At the top the cursor stays with what is most pressing, not with a minion that sinks.
+        match self.minions.position() {
+            0 => self.minions.reset(rows),
+            _ => self.minions.set(rows),
+        }
+        let shown = self.current().map(|watched| watched.id().clone());
+        if let Some(watched) = self
+            .watched
+            .iter_mut()
+            .find(|watched| Some(watched.id()) == shown.as_ref())
+        {
+            watched.ask_about_silence(cx);
+        }
+    }
 
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
-        widgets::empty(frame, area, "Rollout", "Nothing to show yet.", view.theme);
+        match (&self.form, self.current()) {
+            (Some(form), _) => form.draw(frame, area, view),
+            (None, Some(watched)) => view::draw(self, watched, frame, area, view),
+            (None, None) => {
+                let advice = format!(
+                    "Choose a target and a function, then press {} in the review to roll it out in batches. \
+                     A salt -b that somebody else starts shows here too.",
+                    view.key("review.rollout")
+                );
+                widgets::empty(frame, area, "No rollout yet", &advice, view.theme);
+            }
+        }
+    }
+
+    fn step(&mut self, motion: Motion, _: &mut Cx) {
+        match &mut self.form {
+            Some(form) => form.step(motion),
+            None => self.minions.step(motion),
+        }
+    }
+
+    fn back(&mut self, _: &mut Cx) -> bool {
+        self.form = None;
+        false
+    }
+
+    fn filter(&mut self, text: &str, _: &mut Cx) {
+        self.filter = text.to_lowercase();
+        self.is_stale = true;
+    }
+
+    fn ticks(&self, _: &View) -> bool {
+        self.form.is_none()
+            && self
+                .current()
+                .is_some_and(|watched| watched.rollout.under_way().next().is_some())
+    }
+
+    fn before_quit(&self) -> Option<String> {
+        let watched = self.watched.iter().find(|watched| watched.is_driven())?;
+        Some(format!(
+            "A rollout is under way. Those running go on, but the {} waiting will not start until you \
+             continue it here, or with: saltscope resume {}",
+            text::number(watched.rollout.count(Mark::Waiting)),
+            watched.id()
+        ))
+    }
+}
+
+impl RolloutScreen {
+    fn current(&self) -> Option<&Watched> {
+        let chosen = self
+            .watched
+            .iter()
+            .find(|watched| Some(watched.id()) == self.shown.as_ref());
+        chosen.or(self.watched.first())
+    }
+
+    fn selected(&self) -> Option<&Member> {
+        self.current()?.rollout.member(self.minions.selected()?)
+    }
+
+    fn show(&mut self, id: Jid) {
+        self.shown = Some(id);
+        self.minions.reset(Vec::new());
+        self.is_stale = true;
+    }
+
+    fn add(&mut self, more: impl IntoIterator<Item = Watched>) {
+        for watched in more {
+            if self.watched.iter().all(|known| known.id() != watched.id()) {
+                self.watched.push(watched);
+            }
+        }
+        self.watched
+            .sort_by(|left, right| right.id().cmp(left.id()));
+        self.is_stale = true;
+    }
+
+    /// Takes in how one of ours stands, and tells of a turn for the worse on whatever screen is shown.
+    fn driven(&mut self, rollout: Arc<Rollout>, hold: Option<String>, cx: &mut Cx) {
+        self.add([Watched::new(rollout.clone(), Source::Ours(None))]);
+        let Some(watched) = self
+            .watched
+            .iter_mut()
+            .find(|watched| *watched.id() == rollout.plan().id)
+        else {
+            return;
+        };
+        let before = std::mem::replace(&mut watched.rollout, rollout.clone());
+        watched.source = Source::Ours(hold);
+        let place = cx.key("global.rollout");
+        let is_new_phase = before.phase() != rollout.phase();
+        if let (Phase::Halted | Phase::Stuck, true, Some(why)) =
+            (rollout.phase(), is_new_phase, rollout.obstacle())
+        {
+            cx.warn(format!("The rollout has halted: {why} ({place})"));
+        } else if rollout.count(Mark::Silent) > before.count(Mark::Silent) {
+            cx.warn(format!(
+                "A minion of the rollout went silent, and keeps its slot ({place})"
+            ));
+        } else if before.ended().is_none() && rollout.ended().is_some() {
+            cx.notice(format!(
+                "The rollout has ended: {}",
+                rollout.counts_in_words()
+            ));
+        }
     }
 }

@@ -1,0 +1,242 @@
+//! Drawing a rollout: how it stands, its map, its minions and its failures.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect, Size};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::RolloutScreen;
+use super::map::{Map, look};
+use super::watch::{Source, Watched};
+use crate::engine::rollout::{Mark, Member, Phase, Rollout};
+use crate::engine::text;
+use crate::engine::time::roughly;
+use crate::ui::widgets::{self, fit, padded, pane};
+use crate::ui::{View, glyph};
+
+pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: Rect, view: &View) {
+    let (rollout, theme) = (&*watched.rollout, view.theme);
+    let head = head(screen, watched, padded(area).width, view);
+    let below = area.height.saturating_sub(head.len() as u16);
+    let map = Map::new(
+        rollout,
+        Size::new(area.width.saturating_sub(4), (below / 2).saturating_sub(2)),
+        theme,
+    );
+    let heights = [
+        Constraint::Length(head.len() as u16),
+        Constraint::Length(map.lines.len() as u16 + 2),
+        Constraint::Fill(1),
+    ];
+    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
+    frame.render_widget(Paragraph::new(head), padded(top));
+
+    let title = match map.minions_per_cell {
+        1 => "map".to_owned(),
+        count => format!("map: each cell is the most pressing of {count}"),
+    };
+    let inside = pane(frame, middle, &title, false, theme);
+    frame.render_widget(Paragraph::new(map.lines), padded(inside));
+
+    let has_troubles = rollout.count(Mark::Failed) > 0 || !rollout.plan().left_out.is_empty();
+    let (list, side) = if has_troubles {
+        widgets::split(bottom, 58)
+    } else {
+        (bottom, None)
+    };
+    let inside = pane(frame, list, "minions, slowest first", true, theme);
+    let id_width = rollout
+        .members()
+        .keys()
+        .map(|id| id.len())
+        .max()
+        .unwrap_or(0);
+    screen.minions.draw(frame, inside, theme, |id, width| {
+        let id_width = id_width.min(usize::from(width) * 2 / 5);
+        rollout
+            .member(id)
+            .map(|member| minion(watched, member, id_width, view))
+            .unwrap_or_default()
+    });
+    if let Some(side) = side {
+        let inside = padded(pane(frame, side, "failures", false, theme));
+        frame.render_widget(Paragraph::new(troubles(rollout, inside, view)), inside);
+    }
+}
+
+fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> Vec<Line<'static>> {
+    let (rollout, theme) = (&*watched.rollout, view.theme);
+    let what = format!("{} on {}", rollout.plan().call.fun, rollout.plan().target);
+    let place = screen
+        .watched
+        .iter()
+        .position(|other| other.id() == watched.id())
+        .unwrap_or(0);
+    let which = match screen.watched.len() {
+        1 => watched.id().to_string(),
+        count => format!("{}  {} of {count}", watched.id(), place + 1),
+    };
+    let mut lines = vec![widgets::justified(
+        Span::styled(what, theme.title),
+        Span::styled(which, theme.muted),
+        width,
+    )];
+    let (mark, style, words) = standing(watched, view);
+    lines.extend(widgets::bullet(mark, &words, width, style));
+
+    let mut progress = format!(
+        "  {} of {}",
+        text::number(rollout.finished()),
+        text::number(rollout.members().len())
+    );
+    if let Some(pace) = rollout.pace(view.now).filter(|_| is_live(watched, view)) {
+        progress = format!("{progress}, {pace}");
+    }
+    let begun = Mark::ALL.into_iter().filter(|mark| *mark != Mark::Waiting);
+    let parts: Vec<_> = begun
+        .map(|mark| (rollout.count(mark), look(mark, theme).1))
+        .collect();
+    let mut bar = widgets::bar(&parts, rollout.members().len(), width * 2 / 5, theme);
+    bar.push_span(progress);
+    lines.push(bar);
+
+    let legend = rollout.counts().map(|(mark, words)| {
+        let (glyph, style) = look(mark, theme);
+        Span::styled(format!("{glyph} {words}   "), style)
+    });
+    lines.push(legend.collect());
+    lines
+}
+
+fn is_live(watched: &Watched, view: &View) -> bool {
+    match &watched.source {
+        Source::Ours(_) => watched.is_driven(),
+        Source::Journal => false,
+        Source::Theirs(batch) => batch.is_live(view.now),
+    }
+}
+
+/// What the rollout is doing or waiting for, and what the operator can do about it.
+fn standing(watched: &Watched, view: &View) -> (&'static str, Style, String) {
+    let (rollout, theme) = (&*watched.rollout, view.theme);
+    let [go_on, skip, retry, widen] =
+        ["go_on", "skip", "retry", "widen"].map(|name| view.key(&format!("rollout.{name}")));
+    let why = rollout.obstacle().unwrap_or_default();
+    let terms = || rollout.plan().terms(rollout.window()).join(", ");
+    match (&watched.source, rollout.phase()) {
+        (Source::Theirs(batch), _) => {
+            let inferred = if batch.is_inferred {
+                " (inferred from its waves)"
+            } else {
+                ""
+            };
+            let (mark, state) = match batch.is_live(view.now) {
+                true => (
+                    glyph::RUNNING,
+                    format!("{} at a time", text::number(rollout.window())),
+                ),
+                false => (glyph::STOPPED, "no longer going on".into()),
+            };
+            (
+                mark,
+                theme.text,
+                format!("A batch by {}{inferred}: {state}", batch.user),
+            )
+        }
+        (Source::Journal, _) => (
+            glyph::WARNING,
+            theme.warning,
+            format!("Unfinished, and shown as it was left. {go_on} resumes it."),
+        ),
+        (Source::Ours(Some(hold)), _) => {
+            (glyph::WARNING, theme.warning, format!("On hold: {hold}"))
+        }
+        (_, Phase::Canary) => (
+            glyph::RUNNING,
+            theme.running,
+            format!("Canary first: {}", terms()),
+        ),
+        (_, Phase::Rolling) => (
+            glyph::RUNNING,
+            theme.running,
+            format!("Rolling: {}", terms()),
+        ),
+        (_, Phase::Draining) => (
+            glyph::RUNNING,
+            theme.running,
+            "Waiting for the last ones".into(),
+        ),
+        (_, Phase::Paused) => (
+            glyph::STOPPED,
+            theme.warning,
+            format!("Paused. Those under way go on; {go_on} continues."),
+        ),
+        (_, Phase::Halted) => (
+            glyph::FAILED,
+            theme.failed,
+            format!("Halted: {why}. {retry} retries a minion; {go_on} continues regardless."),
+        ),
+        (_, Phase::Stuck) => (
+            glyph::UNREACHABLE,
+            theme.warning,
+            format!("Halted: {why}. Wait, free the slot with {skip}, or widen with {widen}."),
+        ),
+        (_, Phase::Aborted) => (glyph::STOPPED, theme.warning, "Aborted".into()),
+        (_, Phase::Ended) if rollout.count(Mark::Ok) == rollout.members().len() => {
+            (glyph::OK, theme.ok, "Ended".into())
+        }
+        (_, Phase::Ended) => (
+            glyph::WARNING,
+            theme.warning,
+            "Ended, but not every minion succeeded".into(),
+        ),
+    }
+}
+
+fn minion(watched: &Watched, member: &Member, id_width: usize, view: &View) -> Line<'static> {
+    let (glyph, style) = look(member.mark(), view.theme);
+    let time = member
+        .time_taken(view.now)
+        .filter(|_| !member.is_under_way() || is_live(watched, view));
+    Line::from(vec![
+        Span::styled(format!("{glyph} "), style),
+        fit(&member.id, id_width).into(),
+        Span::styled(format!(" {:8}", member.mark().word()), style),
+        Span::styled(
+            format!("{:>6}  ", time.map(roughly).unwrap_or_default()),
+            view.theme.muted,
+        ),
+        watched.rollout.doing(member).into(),
+    ])
+}
+
+fn troubles(rollout: &Rollout, area: Rect, view: &View) -> Vec<Line<'static>> {
+    let theme = view.theme;
+    let failures = rollout.failures().into_iter().map(|(note, members)| {
+        (
+            glyph::FAILED,
+            theme.failed,
+            note,
+            members.into_iter().map(|member| &member.id).collect(),
+        )
+    });
+    let left_out = rollout.plan().left_out_by_cause().into_iter();
+    let left_out = left_out.map(|(cause, ids)| (glyph::SKIPPED, theme.warning, cause.brief(), ids));
+    let mut lines = Vec::new();
+    for (mark, style, what, ids) in failures.chain(left_out).take(area.height.into()) {
+        lines.extend(widgets::bullet(
+            mark,
+            &format!("{}: {what}", text::number(ids.len())),
+            area.width,
+            style,
+        ));
+        lines.extend(widgets::bullet(
+            " ",
+            &text::some_of(ids, 4),
+            area.width,
+            theme.muted,
+        ));
+    }
+    lines
+}
