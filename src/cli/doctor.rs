@@ -1,11 +1,268 @@
-//! `saltscope doctor`.
+//! `saltscope doctor`: each thing that the console needs, in order, and then the fleet's health.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossterm::style::Color;
+use serde::Serialize;
+
+use super::output::Format;
 use super::{Context, Exit};
+use crate::engine::fleet::{Fleet, Side};
+use crate::engine::health::{Finding, Survey};
+use crate::engine::master::{Absence, Keys};
+use crate::engine::text::{counted, number, some_of};
+use crate::session::fleet::{Feed, FleetUpdate};
+use crate::transport::{BusMessage, Master};
+
+const BUS_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[group(id = "doctor")]
 pub struct Args {}
 
-pub async fn run(_cx: &Context, _args: Args) -> anyhow::Result<Exit> {
-    Err(Exit::Usage.because("this build has no such command"))
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(skip)]
+    cx: &'a Context,
+    ok: bool,
+    checks: Vec<Check>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    /// What was found; for anything but `ok`, with the fix.
+    detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    /// The console works, with less.
+    Warning,
+    Failed,
+    Skipped,
+}
+
+pub async fn run(cx: &Context, _args: Args) -> anyhow::Result<Exit> {
+    if !matches!(cx.options.out, Format::Text | Format::Json) {
+        return Err(cx.options.out.unsupported("doctor", "text or json"));
+    }
+    let mut report = Report {
+        cx,
+        ok: true,
+        checks: Vec::new(),
+        findings: Vec::new(),
+    };
+    match Master::open(cx.route()?).await {
+        Ok(master) => examine(&master, &mut report).await,
+        Err(error) => report.add("master", (Status::Failed, error.to_string())),
+    }
+    if cx.options.out == Format::Json {
+        cx.out.json(&report)?;
+    }
+    Ok(if report.ok { Exit::Ok } else { Exit::Failed })
+}
+
+async fn examine(master: &Master, report: &mut Report<'_>) {
+    let info = master.info();
+    let limits = if info.restricted {
+        ", limited by an ACL"
+    } else {
+        ""
+    };
+    report.add(
+        "master",
+        (Status::Ok, format!("{master}, as {}{limits}", info.user)),
+    );
+    for warning in master.warnings() {
+        report.add("configuration", (Status::Warning, warning.clone()));
+    }
+    report.add(
+        "release",
+        match info.release {
+            Some(release) => (Status::Ok, format!("{release}, {}", info.release_source)),
+            None => (Status::Warning, format!("unknown: {}", info.release_source)),
+        },
+    );
+    report.add(
+        "nodegroups",
+        match &info.nodegroups {
+            Some(groups) => (Status::Ok, counted(groups.len(), "nodegroup")),
+            None => (
+                Status::Warning,
+                "out of reach. They need salt-api's runner client, and a grant of config.get"
+                    .into(),
+            ),
+        },
+    );
+
+    let loaded = load(master).await;
+    match &loaded.error {
+        Some(error) => report.add("keys", (Status::Failed, error.to_string())),
+        None => {
+            report.add("keys", (Status::Ok, describe_keys(master, &loaded.keys)));
+            report.add("grains", check_data(&loaded.fleet, Side::Grains));
+            report.add("pillar", check_data(&loaded.fleet, Side::Pillar));
+        }
+    }
+    let requests = required(master.ping().await.map(|()| "answered"));
+    let answers = requests.0 == Status::Ok;
+    report.add("requests", requests);
+    report.add("events", check_events(master).await);
+    report.add(
+        "publishing",
+        match (info.read_only, answers) {
+            (true, _) => (Status::Skipped, "read-only".into()),
+            (_, false) => (Status::Skipped, "the master answers no request".into()),
+            _ => required(master.check_publishing().await.map(|()| "permitted")),
+        },
+    );
+    report.add(
+        "job cache",
+        check_jobs(master)
+            .await
+            .unwrap_or_else(|why| (Status::Warning, why)),
+    );
+
+    if loaded.error.is_none() {
+        let survey = Survey {
+            master: info,
+            keys: &loaded.keys,
+            fleet: &loaded.fleet,
+            cached: &master.cached_ids().await,
+            overridden: &master.overridden_nodegroups(),
+        };
+        report.conclude(survey.findings());
+    }
+}
+
+async fn load(master: &Master) -> FleetUpdate {
+    let mut feed = Feed::start(master.clone());
+    loop {
+        let update = feed.next().await;
+        if update.error.is_some() || update.fleet.loading() == 0 {
+            return update;
+        }
+    }
+}
+
+fn required(outcome: Result<&str, impl ToString>) -> (Status, String) {
+    match outcome {
+        Ok(detail) => (Status::Ok, detail.into()),
+        Err(error) => (Status::Failed, error.to_string()),
+    }
+}
+
+fn describe_keys(master: &Master, keys: &Keys) -> String {
+    let mut parts = vec![format!(
+        "{} accepted",
+        number(keys.accepted.len() - keys.behind_syndic.len())
+    )];
+    if master.info().syndic_wait.is_some() {
+        parts.push(format!(
+            "{} seen behind syndics",
+            counted(keys.behind_syndic.len(), "minion")
+        ));
+    }
+    if !master.info().resources.is_empty() {
+        parts.push(counted(master.info().resources.len(), "resource"));
+    }
+    parts.join(", ")
+}
+
+fn check_data(fleet: &Arc<Fleet>, side: Side) -> (Status, String) {
+    let known = format!(
+        "known for {} of {}",
+        number(fleet.known(side).len()),
+        counted(fleet.len(), "minion")
+    );
+    let out_of_reach = fleet
+        .minions()
+        .find_map(|minion| match fleet.absence(minion, side) {
+            Some(Absence::OutOfReach(reason)) => Some((fleet.id(minion), reason)),
+            _ => None,
+        });
+    match out_of_reach {
+        None => (Status::Ok, known),
+        Some((id, reason)) => (
+            Status::Warning,
+            format!("{known}; the rest are asked before a run. For {id}: {reason}"),
+        ),
+    }
+}
+
+async fn check_events(master: &Master) -> (Status, String) {
+    required(
+        match tokio::time::timeout(BUS_DEADLINE, master.subscribe().recv()).await {
+            Ok(BusMessage::Down(error)) => Err(error.to_string()),
+            Ok(_) => Ok("connected"),
+            Err(_) => Err(format!(
+                "{master} does not open its event stream. See its log, and any proxy's buffering"
+            )),
+        },
+    )
+}
+
+async fn check_jobs(master: &Master) -> Result<(Status, String), String> {
+    let jobs = master.jobs().await.map_err(|error| error.to_string())?;
+    if let Some(newest) = jobs.jids().first() {
+        master
+            .job(newest)
+            .await
+            .map_err(|error| error.to_string())?;
+    }
+    match jobs.damaged() {
+        [] => Ok((Status::Ok, counted(jobs.jids().len(), "job"))),
+        damaged => Err(format!(
+            "{}. They are skipped, and expire like any job",
+            some_of(damaged, 3)
+        )),
+    }
+}
+
+impl Report<'_> {
+    fn add(&mut self, name: &'static str, (status, detail): (Status, String)) {
+        self.ok &= status != Status::Failed;
+        self.print(status, &format!("{name:<14} {detail}"));
+        self.checks.push(Check {
+            name,
+            status,
+            detail,
+        });
+    }
+
+    fn conclude(&mut self, findings: Vec<Finding>) {
+        if findings.is_empty() {
+            self.print(
+                Status::Ok,
+                &format!("{:<14} nothing amiss in what can be seen", "fleet"),
+            );
+        }
+        for Finding { message, fix, .. } in &findings {
+            self.print(Status::Warning, &format!("{:<14} {message}", "fleet"));
+            if self.cx.options.out == Format::Text {
+                self.cx.out.line(format!("{:<23} fix: {fix}", ""));
+            }
+        }
+        self.findings = findings;
+    }
+
+    fn print(&self, status: Status, line: &str) {
+        let (word, colour) = match status {
+            Status::Ok => ("ok", Color::DarkGreen),
+            Status::Warning => ("warning", Color::DarkYellow),
+            Status::Failed => ("failed", Color::DarkRed),
+            Status::Skipped => ("skipped", Color::DarkGrey),
+        };
+        if self.cx.options.out == Format::Text {
+            self.cx
+                .out
+                .coloured("", &format!("{word:<9}"), colour, line);
+        }
+    }
 }

@@ -4,27 +4,36 @@ mod events;
 mod http;
 mod json;
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::{Response, StatusCode};
+use tokio::time::{Instant, sleep_until};
 
 use super::access::{Access, Grants, Token};
 use super::bus::Sink;
 use super::error::Failure;
 use super::query::{self, Query};
 use super::wire::{self, Verdict};
-use super::{ApiRoute, Error};
+use super::{ApiRoute, Error, lock};
+use crate::engine::jid::Jid;
 use crate::engine::master::MasterInfo;
 use crate::engine::publish::Publish;
 use crate::engine::value::Value;
 use http::{Complaint, Format, Http, Request};
 
 const DEADLINE: Duration = Duration::from_secs(20);
+/// The answer about a job that JSON cannot hold crosses the bus, and so ends the event stream, after
+/// which the job is wanted again. This keeps that from spinning.
+const SPOILED_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Api {
     http: Http,
     token: Token,
+    /// The jobs that JSON could not hold, and when each was last fetched.
+    spoiled: Mutex<HashMap<Jid, Instant>>,
 }
 
 impl Api {
@@ -32,6 +41,7 @@ impl Api {
         let api = Self {
             http: Http::new(&route)?,
             token: Token::new(route.login),
+            spoiled: Mutex::default(),
         };
         let granted = api.log_in().await?;
         api.token.hold(&granted).await?;
@@ -129,7 +139,18 @@ impl Api {
             deadline: query::DEADLINE,
             ..request("", Some(&body))
         };
+        let jid = match query {
+            Query::Job(jid) => Some(jid),
+            _ => None,
+        };
+        if let Some(last) = jid.and_then(|jid| lock(&self.spoiled).get(jid).copied()) {
+            sleep_until(last + SPOILED_PAUSE).await;
+            request.format = Format::Yaml;
+        }
         loop {
+            if let (Some(jid), Format::Yaml) = (jid, request.format) {
+                lock(&self.spoiled).insert(jid.clone(), Instant::now());
+            }
             match self.authorized(request).await? {
                 Ok(response) => {
                     let mut event = self.http.result(response, request).await?;

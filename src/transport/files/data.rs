@@ -61,8 +61,7 @@ impl MinionData {
 
     pub(in crate::transport) fn in_files(cachedir: &Path) -> Self {
         let bank = |name| Bank::open(cachedir.join(name));
-        // An upgraded master holds both layouts, and writes only the newer.
-        Self::new(match cachedir.join("grains").is_dir() {
+        Self::new(match is_split(cachedir) {
             true => Source::Split {
                 grains: bank("grains"),
                 pillar: bank("pillar"),
@@ -70,6 +69,13 @@ impl MinionData {
             },
             false => Source::Combined(bank("minions")),
         })
+    }
+
+    pub(in crate::transport) fn ids_in(cachedir: &Path) -> Vec<String> {
+        match is_split(cachedir) {
+            true => super::bank(cachedir, "grains"),
+            false => super::names(&cachedir.join("minions")).unwrap_or_default(),
+        }
     }
 
     pub(in crate::transport) fn fetched(
@@ -159,13 +165,19 @@ impl Bank {
     }
 }
 
+/// An upgraded master holds both layouts, and writes only the newer.
+fn is_split(cachedir: &Path) -> bool {
+    cachedir.join("grains").is_dir()
+}
+
 fn absence(bank: &Path, file: &Path, fault: &io::Error) -> Absence {
     match fault.kind() {
         ErrorKind::NotFound => Absence::Uncached,
         // Naming the folder gives the whole fleet one reason.
-        ErrorKind::PermissionDenied => {
-            Absence::OutOfReach(format!("you may not read the cache in {}", bank.display()))
-        }
+        ErrorKind::PermissionDenied => Absence::OutOfReach(format!(
+            "you may not read the cache in {}; that takes sudo",
+            bank.display()
+        )),
         _ => Absence::Corrupt(format!("{}: {}", file.display(), plain(fault))),
     }
 }

@@ -1,6 +1,7 @@
 //! The fleet's keys and data: from the master's files where they are at hand, or else by asking.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
@@ -42,22 +43,40 @@ impl Master {
 
     pub async fn minion_data(&self, mut ids: Vec<MinionId>) -> MinionData {
         let behind_syndic = self.0.syndics.known();
-        let in_files = self.0.local().filter(|local| {
-            let settings = &local.settings;
-            settings.keeps_files(&["cache", "pillar.cache_driver"])
-                && !(local.has_token() && files::is_closed(&settings.pki_dir))
-        });
-        let data = match in_files {
+        let data = match self.data_folder() {
             _ if self.info().minion_data_cache_off => MinionData::out_of_reach(
                 "the master keeps no minion data (minion_data_cache is off)",
             ),
-            Some(local) => MinionData::in_files(&local.settings.cachedir),
+            Some(cachedir) => MinionData::in_files(cachedir),
             None => {
                 ids.retain(|id| !behind_syndic.contains_key(id));
                 MinionData::fetched(self.fetch_data(&ids).await, Absence::Uncached)
             }
         };
         data.except(behind_syndic)
+    }
+
+    /// Every id that the master holds data for, with a key or not, as far as it may be listed.
+    pub async fn cached_ids(&self) -> Vec<MinionId> {
+        let ids = match self.data_folder() {
+            Some(cachedir) => MinionData::ids_in(cachedir),
+            None => match self.0.bank("grains").await {
+                ids if ids.is_empty() => self.0.bank("minions").await,
+                ids => ids,
+            },
+        };
+        ids.into_iter().map(Into::into).collect()
+    }
+
+    /// `None` where the data is to be asked for. Files closed to a user may be open to their token.
+    fn data_folder(&self) -> Option<&Path> {
+        let local = self.0.local()?;
+        let closed = local.has_token() && files::is_closed(&local.settings.pki_dir);
+        let in_files = local
+            .settings
+            .keeps_files(&["cache", "pillar.cache_driver"])
+            && !closed;
+        in_files.then_some(&local.settings.cachedir)
     }
 
     async fn list_keys(&self) -> Result<Keys, Error> {

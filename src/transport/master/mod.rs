@@ -98,8 +98,8 @@ impl Master {
         &self.0.warnings
     }
 
-    /// A sentence on each nodegroup that one of the master's files defines in vain.
-    pub fn overridden_nodegroups(&self) -> Vec<String> {
+    /// Each nodegroup that one of the master's files defines in vain, and why.
+    pub fn overridden_nodegroups(&self) -> Vec<(String, String)> {
         self.0
             .local()
             .map_or(Vec::new(), |local| local.settings.overridden_nodegroups())

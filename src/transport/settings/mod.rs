@@ -95,21 +95,19 @@ impl Settings {
         self.get("nodegroups").map(nodegroups).unwrap_or_default()
     }
 
-    /// A sentence on each definition of a nodegroup that another file's replaces or adds to.
-    pub fn overridden_nodegroups(&self) -> Vec<String> {
+    /// Each definition of a nodegroup that another file's replaces or adds to, and how.
+    pub fn overridden_nodegroups(&self) -> Vec<(String, String)> {
         let (kept, defined) = (self.nodegroups(), &self.loaded.defined_groups);
         let last: HashMap<_, _> = defined.iter().map(|(name, file)| (name, file)).collect();
-        let fate = |(name, file): &(String, PathBuf)| match last.get(name) {
-            _ if !kept.contains_key(name) => Some(format!(
-                "{name} in {} is lost, because a later file's `nodegroups` replaces that file's whole setting",
-                file.display()
-            )),
-            Some(&later) if later != file => Some(format!(
-                "{name} in {} is defined again in {}",
-                file.display(),
-                later.display()
-            )),
-            _ => None,
+        let fate = |(name, file): &(String, PathBuf)| {
+            let fate = match last.get(name) {
+                _ if !kept.contains_key(name) => {
+                    "is lost, since a later file replaces all its nodegroups".into()
+                }
+                Some(&later) if later != file => format!("is defined again in {}", later.display()),
+                _ => return None,
+            };
+            Some((name.clone(), format!("in {} {fate}", file.display())))
         };
         defined.iter().filter_map(fate).collect()
     }
