@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 
 use crate::engine::text;
 
+pub const WITHOUT_COLOUR: &str = "mono";
+
 /// The `[console]` table of the settings file.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

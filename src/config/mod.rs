@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 use crate::engine::text;
 use connection::Profile;
+use console::Source;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -24,6 +25,7 @@ pub struct Settings {
     /// The login behind `sudo`, or else the user.
     pub person: String,
     pub profile: Option<Profile>,
+    pub console: console::Settings,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,6 +34,7 @@ struct File {
     /// The profile to use when `--profile` names none.
     profile: Option<String>,
     profiles: BTreeMap<String, Profile>,
+    console: console::Settings,
 }
 
 impl Settings {
@@ -45,7 +48,7 @@ impl Settings {
             read => {
                 let text =
                     read.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-                toml::from_str(&text)?
+                Source::new(&path.to_string_lossy(), &text).parse()?
             }
         };
         let names = text::some_of(file.profiles.keys(), 10);
@@ -63,6 +66,14 @@ impl Settings {
                     ),
                 })
         });
+        let profile = profile.transpose()?;
+        let mut console = file.console;
+        console.ascii |= !locale_is_utf8();
+        if env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+            console.theme = console::WITHOUT_COLOUR.into();
+        } else if let Some(theme) = profile.as_ref().and_then(|profile| profile.theme.clone()) {
+            console.theme = theme;
+        }
         Ok(Self {
             config_dir,
             state_dir: home
@@ -70,9 +81,23 @@ impl Settings {
                 .unwrap_or_else(|| home.data_dir())
                 .join("saltscope"),
             person: person(),
-            profile: profile.transpose()?,
+            profile,
+            console,
         })
     }
+}
+
+/// Only a locale that names another character set says no: sudo and containers leave it unset, or
+/// C, on terminals that do show UTF-8.
+fn locale_is_utf8() -> bool {
+    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .into_iter()
+        .find_map(set)
+        .unwrap_or_default();
+    locale
+        .split_once('.')
+        .is_none_or(|(_, charset)| charset.to_lowercase().starts_with("utf"))
 }
 
 fn person() -> String {

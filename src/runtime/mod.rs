@@ -3,11 +3,14 @@
 mod endings;
 mod events;
 mod grains;
+mod history;
 mod host;
 mod job;
 mod jobs;
+mod launch;
 mod rollout;
 mod setup;
+mod target;
 mod terminal;
 
 use std::io::{self, Write};
@@ -45,11 +48,16 @@ pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Resu
     let mut endings = Endings::watch()?;
     let terminal = Terminal::open(app.settings().mouse)?;
     let (sender, inbox) = mpsc::unbounded_channel();
+    session.world_mut().watches_all = true;
+    let runners = Runners::start(&Host {
+        session,
+        inbox: &sender,
+    })?;
     let mut console = Console {
         session,
         app,
         terminal,
-        runners: Runners::default(),
+        runners,
         sender,
         inbox,
         drawn: Instant::now(),
@@ -75,8 +83,8 @@ struct Console<'a> {
     quitting: bool,
 }
 
-#[derive(Default)]
 struct Runners {
+    target: target::Runner,
     job: job::Runner,
     grains: grains::Runner,
     jobs: jobs::Runner,
@@ -130,12 +138,18 @@ impl Console<'_> {
             inbox: &self.sender,
         };
         let Runners {
+            target,
             job,
             grains,
             jobs,
             rollout,
             events,
         } = &mut self.runners;
+        notice
+            .problems
+            .iter()
+            .for_each(|problem| host.send(Msg::Problem(problem.clone())));
+        target.notice(host);
         job.notice(notice, host);
         grains.notice(notice, host);
         jobs.notice(notice, host);
@@ -196,8 +210,23 @@ impl Console<'_> {
 }
 
 impl Runners {
+    fn start(host: &Host) -> io::Result<Self> {
+        launch::start(host);
+        Ok(Self {
+            target: target::Runner::start(host)?,
+            job: Default::default(),
+            grains: Default::default(),
+            jobs: Default::default(),
+            rollout: Default::default(),
+            events: Default::default(),
+        })
+    }
+
     fn perform(&mut self, effect: ScreenEffect, host: &mut Host) {
         match effect {
+            ScreenEffect::Target(effect) => self.target.perform(*effect, host),
+            ScreenEffect::Call(effect) => launch::call(*effect, host),
+            ScreenEffect::Review(effect) => launch::review(*effect, host),
             ScreenEffect::Job(effect) => self.job.perform(*effect, host),
             ScreenEffect::Grains(effect) => self.grains.perform(*effect, host),
             ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),

@@ -19,6 +19,7 @@ use crate::engine::time::Moment;
 use crate::engine::world::World;
 
 const NOTICE_LASTS: Duration = Duration::from_secs(4);
+const MOST_PROBLEMS: usize = 200;
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct App {
@@ -33,6 +34,9 @@ pub struct App {
     pub(super) toast: Option<Toast>,
     /// Where the header's tabs were last drawn, for the mouse.
     pub(super) tabs: Vec<(Rect, Place)>,
+    /// Newest first.
+    pub(super) problems: Vec<String>,
+    pub(super) unread: usize,
     effects: Vec<Effect>,
 }
 
@@ -63,6 +67,7 @@ impl Look {
             settings,
             keymap,
             now,
+            has_keys: true,
         }
     }
 }
@@ -83,6 +88,8 @@ impl App {
             filtering: false,
             toast: None,
             tabs: Vec::new(),
+            problems: Vec::new(),
+            unread: 0,
             effects: Vec::new(),
         }
     }
@@ -141,6 +148,7 @@ impl App {
         match global::BINDINGS[entry.index].action {
             Action::Filter => self.screen().filter_hint().is_some(),
             Action::Show(place) => place != self.place,
+            Action::Problems => !self.problems.is_empty(),
             _ => true,
         }
     }
@@ -166,6 +174,13 @@ impl App {
                 })
             }
             Msg::Warn(text) => self.toast = Some(Toast::Warning(text)),
+            Msg::Problem(text) => {
+                self.problems.retain(|earlier| *earlier != text);
+                self.problems.insert(0, text.clone());
+                self.problems.truncate(MOST_PROBLEMS);
+                self.unread += 1;
+                self.toast = Some(Toast::Warning(text));
+            }
             Msg::Act(scope, index) => self.act(scope, index, present),
             Msg::Perform(effect) => self.effects.push(effect),
             Msg::NotSaved { path, bytes, why } => {
@@ -196,6 +211,11 @@ impl App {
                 Request::Effect(effect) => self.effects.push(effect),
                 Request::Send(msg) => self.handle(msg, present),
                 Request::Overlay(overlay) => self.overlays.push(overlay),
+                Request::Glance(msg) => {
+                    let trail = [&self.trail[..], &[self.place]].concat();
+                    self.handle(msg, present);
+                    self.trail = trail;
+                }
                 Request::Leave => self.leave(),
                 Request::ClearFilter => drop(self.clear_filter(present)),
             }
@@ -368,6 +388,11 @@ impl App {
             Action::Palette => self
                 .overlays
                 .push(help::palette(self, &self.look.view(present))),
+            Action::Problems => {
+                self.unread = 0;
+                self.overlays
+                    .push(help::problems(&self.problems, &self.look.theme));
+            }
             Action::Repaint => self.effects.push(Effect::Repaint),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Quit => self.quit(),

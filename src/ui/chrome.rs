@@ -43,7 +43,8 @@ impl App {
         self.tabs = self.header(frame, top, &view);
         frame.buffer_mut().set_style(banner_area, view.theme.banner);
         frame.render_widget(Paragraph::new(banner), widgets::padded(banner_area));
-        self.screen().draw(frame, body, &view);
+        let has_keys = self.overlays.is_empty() && !self.filtering;
+        self.screen().draw(frame, body, &View { has_keys, ..view });
         self.filter_bar(frame, filter_area, &view);
         if let Some(overlay) = self.overlays.last() {
             frame.buffer_mut().set_style(body, Modifier::DIM);
@@ -134,10 +135,11 @@ impl App {
                     .short(),
             )
         };
-        let always = [("global.palette", "actions"), ("global.help", "help")];
-        let always = always
+        let unread = (self.unread > 0).then_some(("global.problems", "problems"));
+        let always = unread
             .into_iter()
-            .filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
+            .chain([("global.palette", "actions"), ("global.help", "help")]);
+        let always = always.filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
         let right = widgets::hints(always, view.theme);
 
         let word = |entry: &Entry| match (entry.scope, entry.name, self.place) {

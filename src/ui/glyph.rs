@@ -22,6 +22,7 @@ pub const PENDING: &str = "○";
 pub const NO_MATCH: &str = "·";
 pub const SKIPPED: &str = "−";
 pub const STOPPED: &str = "■";
+pub const MARKED: &str = "◉";
 pub const PROMPT: &str = "❯";
 pub const CURSOR: &str = "▌";
 pub const FOLDED: &str = "▸";
@@ -77,6 +78,7 @@ fn twin(glyph: char) -> char {
         '●' | '•' => '*',
         '○' | '□' => 'o',
         '✓' => '+',
+        '◉' => '@',
         '✗' | '×' => 'x',
         '✖' => 'X',
         '▲' => '!',
@@ -84,6 +86,7 @@ fn twin(glyph: char) -> char {
         '◐' | '▒' => '%',
         '·' | '░' => '.',
         '─' | '−' | '–' => '-',
+        '≠' => '#',
         '━' | '═' => '=',
         '│' | '▏' => '|',
         '■' | '█' | '┃' | '▓' => '#',

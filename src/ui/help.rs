@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use super::global::{self, Action};
 use super::keymap::{Entry, GLOBAL, Risk};
 use super::overlay::Overlay;
-use super::{App, Choice, Msg, View};
+use super::{App, Choice, Msg, Theme, View, glyph, widgets};
 
 const EDITING: [(&str, &str); 5] = [
     ("ctrl-a ctrl-e", "go to the start, the end"),
@@ -43,6 +43,13 @@ pub fn keys(app: &App, view: &View) -> Overlay {
     ]);
     lines.extend(EDITING.map(|(keys, help)| row(keys, help)));
     Overlay::page("Keys", lines)
+}
+
+pub fn problems(problems: &[String], theme: &Theme) -> Overlay {
+    let lines = problems
+        .iter()
+        .flat_map(|text| widgets::bullet(glyph::WARNING, text, widgets::PAGE_WIDTH, theme.warning));
+    Overlay::page("Problems, newest first", lines.collect())
 }
 
 pub fn palette(app: &App, view: &View) -> Overlay {

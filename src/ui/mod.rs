@@ -37,6 +37,8 @@ pub enum Msg {
     Open(ScreenMsg),
     Notice(String),
     Warn(String),
+    /// As [`Msg::Warn`], for what no key brought about: it is kept, since it may pass unread.
+    Problem(String),
     /// Performs the action at this place in a scope's table.
     Act(&'static str, usize),
     Perform(Effect),

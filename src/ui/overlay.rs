@@ -14,7 +14,7 @@ use super::{Effect, Msg, Theme};
 use crate::engine::{fuzzy, text};
 
 const WIDTH: u16 = 72;
-const PAGE_WIDTH: u16 = 100;
+const WIDEST_PAGE: u16 = 100;
 const PICKER_ROWS: usize = 14;
 const MOST_CHOICES: usize = 1000;
 
@@ -254,7 +254,7 @@ impl Overlay {
             Kind::Page(lines, pager) => {
                 let widest = lines.iter().map(Line::width).max().unwrap_or(0) + 5;
                 let inside = open(
-                    widest.clamp(WIDTH.into(), PAGE_WIDTH.into()) as u16,
+                    widest.clamp(WIDTH.into(), WIDEST_PAGE.into()) as u16,
                     lines.len(),
                 );
                 pager.draw(frame, widgets::padded(inside), theme, lines.len(), |at| {

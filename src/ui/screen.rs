@@ -76,6 +76,8 @@ pub struct View<'a> {
     pub settings: &'a Settings,
     pub keymap: &'a Keymap,
     pub now: Moment,
+    /// False while an overlay or the filter takes the keys, and so the cursor.
+    pub has_keys: bool,
 }
 
 impl View<'_> {
@@ -111,6 +113,7 @@ pub(super) enum Request {
     Effect(Effect),
     Send(Msg),
     Overlay(Overlay),
+    Glance(Msg),
     Leave,
     ClearFilter,
 }
@@ -143,6 +146,11 @@ impl<'a> Cx<'a> {
     /// Shows the screen that a message is for, and delivers it.
     pub fn open(&mut self, msg: impl Into<Msg>) {
         self.send(Msg::open(msg));
+    }
+
+    /// As [`Cx::open`], and Esc comes back here even from a review.
+    pub fn glance(&mut self, msg: impl Into<Msg>) {
+        self.requests.push(Request::Glance(Msg::open(msg)));
     }
 
     /// Goes back to the screen before the one shown.

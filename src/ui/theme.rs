@@ -6,9 +6,8 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::console::{Mistake, Source};
+use crate::config::console::{Mistake, Source, WITHOUT_COLOUR};
 
-pub const WITHOUT_COLOUR: &str = "mono";
 pub const BUILT_IN: [(&str, &str); 5] = [
     ("terminal", include_str!("../../themes/terminal.toml")),
     ("dark", include_str!("../../themes/dark.toml")),

@@ -75,6 +75,15 @@ impl<K> List<K> {
         });
     }
 
+    /// The rows that a list of this height shows, to size its columns by.
+    pub fn in_sight(&self, height: u16) -> &[K] {
+        let height = usize::from(height.max(1));
+        let top = self.top.get().min(self.rows.len().saturating_sub(height));
+        let top = top.clamp((self.at + 1).saturating_sub(height), self.at);
+        self.top.set(top);
+        &self.rows[top..self.rows.len().min(top + height)]
+    }
+
     /// `line` is given a row and the width that it may fill. The first column is the cursor's.
     pub fn draw<'a>(
         &'a self,
@@ -103,13 +112,20 @@ impl<K> List<K> {
         if area.is_empty() {
             return;
         }
-        let height = usize::from(area.height);
-        let top = self.top.get().min(self.rows.len().saturating_sub(height));
-        let top = top.clamp((self.at + 1).saturating_sub(height), self.at);
-        self.top.set(top);
-        for (key, row) in self.rows[top..].iter().zip(pane::padded(area).rows()) {
+        for (key, row) in self
+            .in_sight(area.height)
+            .iter()
+            .zip(pane::padded(area).rows())
+        {
             frame.render_widget(clip(line(key, row.width), row.width), row);
         }
-        pane::thumb(frame, area.right(), area, top, self.rows.len(), theme);
+        pane::thumb(
+            frame,
+            area.right(),
+            area,
+            self.top.get(),
+            self.rows.len(),
+            theme,
+        );
     }
 }

@@ -14,6 +14,9 @@ pub use prose::{bar, bullet, clip, cut, fit, hints, justified, wrap};
 
 use ratatui::layout::Position;
 
+/// The width to wrap a page's text to, so that it fits an 80-column terminal.
+pub const PAGE_WIDTH: u16 = 74;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {
     Up,

@@ -1,45 +1,290 @@
-//! What is about to run, and where.
+//! The last look before a job goes out: who runs it, who is left out, and how each argument reads.
+
+mod view;
+
+use std::sync::Arc;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use crate::engine::target::Target;
-use crate::ui::{Binding, Cx, Screen, View, widgets};
-
-#[derive(Default)]
-pub struct ReviewScreen {}
-
-#[derive(Clone, Copy)]
-pub enum Action {}
-
-pub enum Msg {
-    Open(Draft),
-}
-
-pub enum Effect {}
-
-impl Screen for ReviewScreen {
-    type Action = Action;
-    type Msg = Msg;
-
-    const NAME: &str = "review";
-    const BINDINGS: &[Binding<Action>] = &[];
-
-    fn act(&mut self, _action: Action, _cx: &mut Cx) {}
-
-    fn update(&mut self, _msg: Msg, _cx: &mut Cx) {}
-
-    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
-        widgets::empty(frame, area, "Review", "Nothing to show yet.", view.theme);
-    }
-}
+pub use self::view::arguments;
+use super::target::query::Query;
+use super::{call, job, rollout, target};
+use crate::engine::args::{self, Parsed};
+use crate::engine::functions;
+use crate::engine::jid::Jid;
+use crate::engine::master::Link;
+use crate::engine::publish::{Call, WireTarget};
+use crate::engine::roster::{Mode, Roster};
+use crate::engine::target::{Preview, Target};
+use crate::engine::world::{Lookup, World};
+use crate::ui::widgets::{List, Motion, Pager};
+use crate::ui::{Binding, Cx, Screen, View};
 
 /// A job to review.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Draft {
     pub target: Target,
     /// The function and its arguments, as they would be typed for `salt`.
     pub line: String,
     /// What the operator should know first, beyond what the review finds itself.
     pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct ReviewScreen {
+    draft: Draft,
+    parsed: Option<Parsed>,
+    mode: Mode,
+    /// Answers about an earlier draft or mode are dropped.
+    generation: u64,
+    stage: Stage,
+    preview: Option<Arc<Preview>>,
+    /// Places in the roster: those left out, then those that run it.
+    rows: List<usize>,
+    notes: Pager,
+    reads_notes: bool,
+}
+
+#[derive(Default)]
+enum Stage {
+    /// For the fleet, and the jobs that the target speaks of.
+    Loading,
+    Matching,
+    Asking(usize),
+    Ready(Roster),
+    Failed(String),
+    /// Nothing is under review: what was has been published.
+    #[default]
+    Spent,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Publish,
+    Rehearse,
+    RollOut,
+    AskAll,
+    Broadcast,
+    Retry,
+    Edit,
+    Copy,
+}
+
+pub enum Msg {
+    Open(Draft),
+    Matched(u64, Arc<Preview>),
+    Drawn(u64, Result<Roster, String>),
+    Confirmed(u64),
+    /// The `test=True` run has gone out.
+    Rehearsing(Jid),
+}
+
+pub enum Effect {
+    Match(u64, Query),
+    Ask(u64, Arc<Preview>, Mode),
+    Publish(Roster, Call),
+    Rehearse(Roster, Call),
+}
+
+impl Screen for ReviewScreen {
+    type Action = Action;
+    type Msg = Msg;
+
+    const NAME: &str = "review";
+    #[rustfmt::skip]
+    const BINDINGS: &[Binding<Action>] = &[
+        Binding::new("publish", &["enter"], Action::Publish, "publish the job").hint("publish").publishes(),
+        Binding::new("test", &["t"], Action::Rehearse, "run it with test=True first").hint("test first").publishes(),
+        Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").publishes(),
+        Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").publishes(),
+        Binding::new("ask_all", &["a"], Action::AskAll, "ask every minion whether it matches, or trust the cache again").hint("ask all").publishes(),
+        Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").publishes(),
+        Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit"),
+        Binding::new("copy_command", &["Y"], Action::Copy, "copy the equal salt command"),
+    ];
+
+    fn act(&mut self, action: Action, cx: &mut Cx) {
+        let toggled = |mode| if self.mode == mode { Mode::Bound } else { mode };
+        match action {
+            Action::AskAll => self.restart(toggled(Mode::AskAll), cx),
+            Action::Broadcast => self.restart(toggled(Mode::Broadcast), cx),
+            Action::Retry => self.restart(self.mode, cx),
+            Action::Edit => cx.open(call::Msg::Edit(
+                self.draft.target.clone(),
+                self.draft.line.clone(),
+            )),
+            Action::Copy => {
+                if let (Some(preview), Ok(words)) = (&self.preview, args::split(&self.draft.line)) {
+                    cx.copy("the salt command", preview.salt_command(&words));
+                }
+            }
+            Action::Publish | Action::Rehearse if *cx.world.link() != Link::Up => {
+                cx.warn("Nothing was sent: the master is not answering. The review stays, for when it is back.");
+            }
+            Action::Publish => {
+                if let (Some(roster), Some(Parsed { call, .. })) = (self.roster(), &self.parsed) {
+                    cx.confirm_run(call, roster.run.len(), Msg::Confirmed(self.generation));
+                }
+            }
+            Action::Rehearse => {
+                if let (Some(roster), Some(call)) = (self.to_send(cx.world), self.rehearsal()) {
+                    cx.effect(Effect::Rehearse(roster, call));
+                }
+            }
+            Action::RollOut => {
+                if let (Some(preview), Some(Parsed { call, .. })) =
+                    (self.preview.clone(), self.parsed.clone())
+                {
+                    cx.effect(call::Effect::Remember(self.draft.line.clone()));
+                    cx.open(rollout::Msg::Plan {
+                        preview,
+                        call,
+                        line: self.draft.line.clone(),
+                        mode: self.mode,
+                    });
+                }
+            }
+        }
+    }
+
+    fn can(&self, action: Action, _: &View) -> bool {
+        let runs = self.roster().is_some_and(|roster| !roster.run.is_empty());
+        let valid = self.preview.as_ref().filter(|preview| preview.is_valid());
+        match action {
+            Action::Publish => runs || self.roster().is_some() && self.mode == Mode::Broadcast,
+            Action::Rehearse => runs && self.rehearsal().is_some(),
+            Action::RollOut => runs && self.mode != Mode::Broadcast,
+            Action::AskAll => valid.is_some_and(|preview| preview.relies_on_cache()),
+            Action::Broadcast | Action::Copy => valid.is_some(),
+            Action::Retry => matches!(self.stage, Stage::Failed(_)) && self.parsed.is_some(),
+            Action::Edit => true,
+        }
+    }
+
+    fn update(&mut self, msg: Msg, cx: &mut Cx) {
+        match msg {
+            Msg::Open(draft) => {
+                let parsed = call::parse(&draft.line);
+                *self = Self {
+                    draft,
+                    generation: self.generation + 1,
+                    parsed: parsed.clone().ok(),
+                    ..Self::default()
+                };
+                match parsed {
+                    Ok(_) => self.restart(Mode::Bound, cx),
+                    Err(why) => self.stage = Stage::Failed(why),
+                }
+            }
+            Msg::Matched(generation, preview) if generation == self.generation => {
+                self.ask(preview, cx)
+            }
+            Msg::Drawn(generation, roster) if generation == self.generation => {
+                let count = roster
+                    .as_ref()
+                    .map_or(0, |roster| roster.run.len() + roster.left_out.len());
+                self.rows.reset((0..count).collect());
+                self.stage = roster.map_or_else(Stage::Failed, Stage::Ready);
+            }
+            Msg::Confirmed(generation) if generation == self.generation => self.publish(cx),
+            Msg::Rehearsing(jid) => {
+                cx.glance(job::Msg::Open(jid));
+                cx.notice(
+                    "This is the test=True run. Esc goes back to the review of the real one.",
+                );
+            }
+            Msg::Matched(..) | Msg::Drawn(..) | Msg::Confirmed(_) => {}
+        }
+    }
+
+    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
+        self.render(frame, area, view);
+    }
+
+    fn step(&mut self, motion: Motion, _: &mut Cx) {
+        match motion {
+            Motion::Left | Motion::Right => self.reads_notes = motion == Motion::Left,
+            _ if self.reads_notes => self.notes.step(motion),
+            _ => self.rows.step(motion),
+        }
+    }
+
+    fn observe(&mut self, cx: &mut Cx) {
+        if matches!(self.stage, Stage::Loading)
+            && cx.world.is_loaded()
+            && !self.awaits_a_job(cx.world)
+        {
+            self.stage = Stage::Matching;
+            cx.effect(Effect::Match(
+                self.generation,
+                Query::new(self.draft.target.clone(), cx.world),
+            ));
+        }
+    }
+}
+
+impl ReviewScreen {
+    fn restart(&mut self, mode: Mode, cx: &mut Cx) {
+        (self.mode, self.stage) = (mode, Stage::Loading);
+        self.generation += 1;
+        cx.effect(target::Effect::OpenJobs(self.draft.target.clone()));
+        self.observe(cx);
+    }
+
+    fn awaits_a_job(&self, world: &World) -> bool {
+        let names = self.draft.target.needs(&world.saved).jobs;
+        let mut jids = names.iter().filter_map(|name| world.job_named(name).ok());
+        jids.any(|jid| {
+            world.jobs.get(&jid).is_none()
+                && matches!(world.jobs.lookup(&jid), None | Some(Lookup::Loading))
+        })
+    }
+
+    fn ask(&mut self, preview: Arc<Preview>, cx: &mut Cx) {
+        self.stage = match preview.is_valid() {
+            true => {
+                cx.effect(Effect::Ask(self.generation, preview.clone(), self.mode));
+                Stage::Asking(Roster::to_ask(&preview, self.mode).len())
+            }
+            false => Stage::Failed("The target is not valid. Go back and mend it.".into()),
+        };
+        self.preview = Some(preview);
+    }
+
+    fn publish(&mut self, cx: &mut Cx) {
+        if let (Some(roster), Some(Parsed { call, .. })) =
+            (self.to_send(cx.world), self.parsed.take())
+        {
+            self.stage = Stage::Spent;
+            cx.effect(Effect::Publish(roster, call));
+            cx.effect(call::Effect::Remember(self.draft.line.clone()));
+            // With the line gone, an Enter key that is held down cannot run the job again.
+            cx.send(call::Msg::Line(String::new()));
+        }
+    }
+
+    fn roster(&self) -> Option<&Roster> {
+        match &self.stage {
+            Stage::Ready(roster) => Some(roster),
+            _ => None,
+        }
+    }
+
+    /// A target on ids alone goes out as typed only while it selects the keys that were reviewed.
+    fn to_send(&self, world: &World) -> Option<Roster> {
+        let mut roster = self.roster()?.clone();
+        let same_keys = self.preview.as_ref()?.fleet().ids() == world.fleet.ids();
+        if !same_keys && roster.question.is_none() && roster.mode != Mode::Broadcast {
+            roster.target = WireTarget::list(&roster.run);
+        }
+        Some(roster)
+    }
+
+    /// The same state run with `test=True`, if it is one and lacks that.
+    fn rehearsal(&self) -> Option<Call> {
+        let call = &self.parsed.as_ref()?.call;
+        let rehearsal = call.clone().with_keyword("test", true.into());
+        (functions::only_reads(&rehearsal) && !functions::only_reads(call)).then_some(rehearsal)
+    }
 }

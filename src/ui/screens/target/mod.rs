@@ -1,35 +1,308 @@
-//! The target, and whom it matches.
+//! The target as it is typed, and whom it matches.
+
+mod actions;
+mod detail;
+mod notes;
+pub mod query;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::cell::Cell;
+use std::sync::Arc;
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use crate::engine::target::Target;
-use crate::ui::{Binding, Cx, Screen, View, widgets};
+pub use self::actions::Action;
+use self::detail::Detail;
+use self::query::{Answer, Arrangement, Query, Request};
+use self::rows::{Group, Rows};
+pub use self::view::counts;
+use super::call;
+use crate::engine::fleet::Fleet;
+use crate::engine::publish::TargetKind;
+use crate::engine::target::{Needs, Preview, Target};
+use crate::engine::world::World;
+use crate::ui::widgets::{self, Field, Motion};
+use crate::ui::{Binding, Cx, Screen, View};
 
 #[derive(Default)]
-pub struct TargetScreen {}
+pub struct TargetScreen {
+    field: Field,
+    target: Target,
+    needs: Needs,
+    focus: Focus,
+    /// The generation of the newest request, and of the newest answer.
+    wanted: u64,
+    answered: u64,
+    /// What the newest request was matched against.
+    basis: Option<Basis>,
+    /// The newest preview, valid or not.
+    latest: Arc<Preview>,
+    rows: Rows,
+    detail: Detail,
+    sort: Option<String>,
+    filter: String,
+    /// `None` until the operator chooses other columns than the settings'.
+    columns: Option<Vec<String>>,
+    history: Vec<Target>,
+    suggestions: Vec<Suggestion>,
+    /// The most rows that the notes have taken. Keeping them spares the list a jump on each key.
+    notes_height: Cell<u16>,
+}
 
-#[derive(Clone, Copy)]
-pub enum Action {}
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Focus {
+    #[default]
+    Field,
+    List,
+    Detail,
+}
+
+pub struct Suggestion {
+    pub target: String,
+    pub about: String,
+}
+
+/// The parts of the world that a preview depends on.
+struct Basis {
+    fleet: Arc<Fleet>,
+    reach: Option<u64>,
+    jobs: Vec<String>,
+}
 
 pub enum Msg {
     Set(Target),
+    Answered(Answer),
+    History(Vec<Target>),
+    Suggest(Vec<Suggestion>),
+    Sort(Option<String>),
+    Column(String),
+    Group(Group),
+    Kind(TargetKind),
+    /// The saved targets have changed.
+    Saved,
+    /// The target as a nodegroup, in YAML.
+    Exported(String),
 }
 
-pub enum Effect {}
+pub enum Effect {
+    Preview(Request),
+    /// Read the jobs that the target speaks of.
+    OpenJobs(Target),
+    Ping,
+    /// The one ping at start, once the keys are known and the master is up.
+    PingWhenReady,
+    Remember(Target),
+    Save(String, Target),
+    Forget(String),
+}
 
 impl Screen for TargetScreen {
     type Action = Action;
     type Msg = Msg;
 
     const NAME: &str = "target";
-    const BINDINGS: &[Binding<Action>] = &[];
+    const BINDINGS: &[Binding<Action>] = actions::BINDINGS;
+    const FILTER: Option<&str> =
+        Some("words in an id or a column; this narrows the list, not the target");
 
-    fn act(&mut self, _action: Action, _cx: &mut Cx) {}
+    fn act(&mut self, action: Action, cx: &mut Cx) {
+        self.perform(action, cx);
+    }
 
-    fn update(&mut self, _msg: Msg, _cx: &mut Cx) {}
+    fn can(&self, action: Action, view: &View) -> bool {
+        self.allows(action, view)
+    }
+
+    fn update(&mut self, msg: Msg, cx: &mut Cx) {
+        match msg {
+            Msg::Set(target) => self.set(target, cx),
+            Msg::Answered(answer) => self.take(answer, cx),
+            Msg::History(history) => self.history = history,
+            Msg::Suggest(suggestions) => self.suggestions = suggestions,
+            Msg::Group(group) => self.rows.toggle(group),
+            Msg::Kind(kind) => self.set(
+                Target {
+                    kind,
+                    ..self.target.clone()
+                },
+                cx,
+            ),
+            Msg::Sort(sort) => {
+                self.sort = sort;
+                self.ask(cx);
+            }
+            Msg::Column(path) => {
+                let mut columns = self.columns(cx).to_vec();
+                if columns.extract_if(.., |column| *column == path).count() == 0 {
+                    columns.push(path);
+                }
+                self.columns = Some(columns);
+                self.ask(cx);
+            }
+            Msg::Saved => self.retarget(cx),
+            Msg::Exported(yaml) => {
+                let advice = "Add this to the master's configuration, beside any other nodegroups:";
+                let text = format!("{advice}\n\n{yaml}");
+                cx.page(
+                    "Nodegroup",
+                    widgets::wrap(&text, widgets::PAGE_WIDTH, Default::default()),
+                );
+                cx.copy("the nodegroup", yaml);
+            }
+        }
+    }
 
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
-        widgets::empty(frame, area, "Target", "Nothing to show yet.", view.theme);
+        self.render(frame, area, view);
+    }
+
+    fn step(&mut self, motion: Motion, _: &mut Cx) {
+        match (self.focus, motion) {
+            (Focus::List, Motion::Right) => self.focus = Focus::Detail,
+            (Focus::Detail, Motion::Left) => self.focus = Focus::List,
+            (Focus::Detail, Motion::Click(_)) | (Focus::Field | Focus::List, _) => {
+                self.rows.step(motion)
+            }
+            (Focus::Detail, _) => self.detail.pager.step(motion),
+        }
+    }
+
+    fn back(&mut self, _: &mut Cx) -> bool {
+        self.focus = match self.focus {
+            Focus::Field | Focus::Detail => Focus::List,
+            Focus::List => Focus::Field,
+        };
+        true
+    }
+
+    fn filter(&mut self, text: &str, cx: &mut Cx) {
+        self.filter = text.into();
+        self.ask(cx);
+    }
+
+    fn observe(&mut self, cx: &mut Cx) {
+        // A request under way is left to finish, or a fleet that is loading would starve them all.
+        if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.world)) {
+            self.ask(cx);
+        }
+        self.rows.follow(&cx.world.reach);
+        self.detail.follow(&self.rows);
+    }
+
+    fn field(&mut self) -> Option<&mut Field> {
+        (self.focus == Focus::Field).then_some(&mut self.field)
+    }
+
+    fn edited(&mut self, cx: &mut Cx) {
+        match self.field.text() {
+            "" => self.target = Target::default(),
+            text => self.target.text = text.into(),
+        }
+        self.rows.let_go();
+        self.retarget(cx);
+    }
+}
+
+impl TargetScreen {
+    fn set(&mut self, target: Target, cx: &mut Cx) {
+        (self.field, self.target, self.focus) = (Field::new(&target.text), target, Focus::Field);
+        self.notes_height.take();
+        self.rows.let_go();
+        self.retarget(cx);
+    }
+
+    fn retarget(&mut self, cx: &mut Cx) {
+        self.needs = self.target.needs(&cx.world.saved);
+        self.ask(cx);
+    }
+
+    fn ask(&mut self, cx: &mut Cx) {
+        if !self.needs.jobs.is_empty() {
+            cx.effect(Effect::OpenJobs(self.target.clone()));
+        }
+        self.wanted += 1;
+        self.basis = Some(Basis::of(&self.needs, cx.world));
+        let arrangement = Arrangement {
+            sort: self.sort.clone(),
+            filter: self.filter.clone(),
+            columns: self.columns(cx).to_vec(),
+        };
+        let query = Query::new(self.listed_target(), cx.world);
+        cx.effect(Effect::Preview(Request {
+            generation: self.wanted,
+            query,
+            arrangement,
+        }));
+    }
+
+    fn take(&mut self, answer: Answer, cx: &mut Cx) {
+        if answer.generation < self.answered {
+            return;
+        }
+        self.answered = answer.generation;
+        self.latest = answer.preview.clone();
+        cx.send(call::Msg::Previewed(self.latest.clone()));
+        if self.latest.is_valid() {
+            self.rows.show(answer, &cx.world.reach);
+        }
+    }
+
+    /// With nothing typed the whole fleet is listed, though it cannot be run on.
+    fn listed_target(&self) -> Target {
+        match self.is_blank() {
+            true => Target::compound("*"),
+            false => self.target.clone(),
+        }
+    }
+
+    fn is_blank(&self) -> bool {
+        self.target.text.trim().is_empty()
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.answered == self.wanted
+    }
+
+    /// The preview of what is in the field now, once it has come.
+    fn current(&self) -> Option<&Preview> {
+        Some(&*self.latest).filter(|latest| *latest.target() == self.target && !self.is_blank())
+    }
+
+    /// Whether the list is that of what is in the field, and so may be acted on.
+    fn list_is_current(&self) -> bool {
+        *self.rows.preview.target() == self.listed_target() && self.latest.is_valid()
+    }
+
+    fn columns<'a>(&'a self, view: &View<'a>) -> &'a [String] {
+        self.columns.as_ref().unwrap_or(&view.settings.columns)
+    }
+}
+
+impl Basis {
+    fn of(needs: &Needs, world: &World) -> Self {
+        let state = |name: &String| match world.job_named(name) {
+            Ok(jid) => format!(
+                "{jid} {:?} {:?}",
+                world.jobs.get(&jid).map(|job| job.revision()),
+                world.jobs.lookup(&jid)
+            ),
+            Err(why) => why,
+        };
+        Self {
+            fleet: world.fleet.clone(),
+            reach: needs.reach.then(|| world.reach.version()),
+            jobs: needs.jobs.iter().map(state).collect(),
+        }
+    }
+}
+
+impl PartialEq for Basis {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.fleet, &other.fleet)
+            && (self.reach, &self.jobs) == (other.reach, &other.jobs)
     }
 }

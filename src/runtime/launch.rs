@@ -1,0 +1,59 @@
+//! Performs the effects of the function field and of the review.
+
+use super::{Host, history};
+use crate::engine::target;
+use crate::session::functions;
+use crate::ui;
+use crate::ui::screens::call::history::without_secrets;
+use crate::ui::screens::{call, job, review};
+
+const HISTORY: &str = "jobs-typed";
+
+pub fn start(host: &Host) {
+    history::read(HISTORY, host, call::Msg::History);
+    let store = host.session.store().clone();
+    host.spawn_blocking(move || call::Msg::Catalog(functions::remembered(&store).into()));
+}
+
+pub fn call(effect: call::Effect, host: &Host) {
+    match effect {
+        call::Effect::Remember(line) => {
+            history::add(HISTORY, without_secrets(&line), host, call::Msg::History)
+        }
+        call::Effect::Fetch(id) => {
+            let (caller, store) = (host.session.caller(), host.session.store().clone());
+            host.spawn(async move {
+                let fetched = functions::fetch(&caller, &store, &id).await;
+                call::Msg::Fetched(fetched.map_err(|error| error.to_string()))
+            });
+        }
+    }
+}
+
+pub fn review(effect: review::Effect, host: &mut Host) {
+    match effect {
+        review::Effect::Match(generation, query) => {
+            host.spawn_blocking(move || {
+                review::Msg::Matched(
+                    generation,
+                    target::preview(&query.target, &query.scope()).into(),
+                )
+            });
+        }
+        review::Effect::Ask(generation, preview, mode) => {
+            let caller = host.session.caller();
+            host.spawn(async move {
+                let roster = caller.roster(&preview, mode).await;
+                review::Msg::Drawn(generation, roster.map_err(|error| error.to_string()))
+            });
+        }
+        review::Effect::Publish(roster, call) => {
+            let jid = host.session.run(roster, call);
+            host.send(ui::Msg::open(job::Msg::Open(jid)));
+        }
+        review::Effect::Rehearse(roster, call) => {
+            let jid = host.session.run(roster, call);
+            host.send(review::Msg::Rehearsing(jid));
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Drawing the review.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::{ReviewScreen, Stage};
+use crate::engine::MinionId;
+use crate::engine::args::Parsed;
+use crate::engine::job::{Row, Status};
+use crate::engine::reach::Reach;
+use crate::engine::redact::{self, MASK};
+use crate::engine::roster::{Mode, Roster};
+use crate::engine::text::{self, counted, number};
+use crate::ui::{Theme, View, glyph, widgets};
+
+impl ReviewScreen {
+    pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let theme = view.theme;
+        let spare = |least| Constraint::Length(u16::from(area.height >= least));
+        let [_, top, _, panes] =
+            Layout::vertical([spare(20), spare(1), spare(12), Constraint::Fill(1)]).areas(area);
+        let top = widgets::prompt(frame, top, "review", theme.accent);
+        frame.render_widget(widgets::clip(self.headline(view), top.width), top);
+
+        let (notes, list) = widgets::split(panes, 55);
+        let inside = widgets::padded(widgets::pane(frame, notes, "job", self.reads_notes, theme));
+        let lines = self.notes(inside.width, view);
+        self.notes
+            .draw(frame, inside, theme, lines.len(), |at| lines[at].clone());
+        if let Some(list) = list {
+            let inside = widgets::pane(frame, list, "minions", !self.reads_notes, theme);
+            self.draw_minions(frame, inside, view);
+        }
+    }
+
+    fn headline(&self, view: &View) -> Line<'static> {
+        let theme = view.theme;
+        let waiting = |text: String| {
+            Line::from(Span::styled(
+                format!("{} {text}", glyph::RUNNING),
+                theme.running,
+            ))
+        };
+        let roster = match &self.stage {
+            Stage::Loading | Stage::Matching => return waiting("matching the whole fleet".into()),
+            Stage::Asking(count) => {
+                return waiting(format!("asking {} first", counted(*count, "minion")));
+            }
+            Stage::Failed(_) => {
+                return Span::styled("This job cannot be sent", theme.failed).into();
+            }
+            Stage::Spent => return Span::styled("Published", theme.muted).into(),
+            Stage::Ready(roster) => roster,
+        };
+        let fun = self
+            .parsed
+            .as_ref()
+            .map_or("", |parsed| &parsed.call.fun)
+            .to_owned();
+        let mut line = Line::from(match roster.run.len() {
+            0 => vec![Span::styled(
+                "No minion matches, so there is nothing to run",
+                theme.warning,
+            )],
+            count => vec![
+                "Run ".into(),
+                Span::styled(fun, theme.title),
+                " on ".into(),
+                Span::styled(counted(count, "minion"), theme.title),
+            ],
+        });
+        if !roster.left_out.is_empty() {
+            line.push_span(Span::styled(
+                format!("   {} left out", number(roster.left_out.len())),
+                theme.unknown,
+            ));
+        }
+        line
+    }
+
+    /// What could change the operator's mind comes before what merely describes.
+    fn notes(&self, width: u16, view: &View) -> Vec<Line<'static>> {
+        let theme = view.theme;
+        let mut job = labelled(
+            "target",
+            &widgets::cut(&self.draft.target.text, usize::from(width) * 2),
+            width,
+            theme,
+        );
+        if let Some(parsed) = &self.parsed {
+            job.extend(labelled("function", &parsed.call.fun, width, theme));
+            job.extend(arguments(parsed, width, theme));
+        }
+        let failure = match &self.stage {
+            Stage::Failed(why) => widgets::bullet(glyph::FAILED, why, width, theme.failed),
+            _ => Vec::new(),
+        };
+        let bullets = |mark, texts: Vec<String>, style| {
+            texts
+                .iter()
+                .flat_map(|text| widgets::bullet(mark, text, width, style))
+                .collect()
+        };
+        let mut sections = vec![
+            job,
+            failure,
+            bullets(glyph::WARNING, self.warnings(view), theme.warning),
+            bullets("·", self.remarks(view), theme.muted),
+        ];
+        sections.retain(|lines| !lines.is_empty());
+        sections.join(&Line::default())
+    }
+
+    fn warnings(&self, view: &View) -> Vec<String> {
+        let mut warnings = self.draft.warnings.clone();
+        let diagnostics = self.preview.iter().flat_map(|preview| &preview.diagnostics);
+        warnings.extend(diagnostics.map(|diagnostic| diagnostic.message.clone()));
+        let Some(roster) = self.roster() else {
+            return warnings;
+        };
+        let unreachable: Vec<_> = roster
+            .run
+            .iter()
+            .filter(|id| view.world.reach.of(id) == Reach::Unreachable)
+            .collect();
+        if !unreachable.is_empty() {
+            let ids = text::some_of(&unreachable, 3);
+            warnings.push(format!(
+                "{} unreachable: {ids}. A frozen minion may run the job when it wakes.",
+                number(unreachable.len())
+            ));
+        }
+        if self.mode == Mode::Broadcast {
+            warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
+        }
+        warnings
+    }
+
+    fn remarks(&self, view: &View) -> Vec<String> {
+        let (Some(roster), Some(preview), Some(parsed)) =
+            (self.roster(), &self.preview, &self.parsed)
+        else {
+            return Vec::new();
+        };
+        let mut remarks = preview.caveats.clone();
+        for job in preview
+            .jobs()
+            .into_iter()
+            .filter(|job| Some(&job.jid) == view.world.last_job.as_ref())
+        {
+            remarks.push(format!("last is job {} ({}).", job.jid, job.fun));
+        }
+        if self.mode == Mode::AskAll {
+            remarks.push("Every minion was asked, and those listed said that they match.".into());
+        } else if preview.relies_on_cache() {
+            let key = view.key("review.ask_all");
+            remarks.push(format!("This relies on the master's cache, which can leave out a minion that matches today. Press {key} to ask every minion."));
+        }
+        if view.only_reads(&parsed.call) {
+            remarks.push("This function only reads.".into());
+        } else if view.needs_count(&parsed.call, roster.run.len()) {
+            remarks.push(
+                "A wide run that may change things: you will be asked to type the count.".into(),
+            );
+        }
+        remarks
+    }
+
+    fn draw_minions(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let theme = view.theme;
+        let roster = match &self.stage {
+            Stage::Ready(roster) if !self.rows.is_empty() => roster,
+            Stage::Ready(_) => {
+                return widgets::empty(
+                    frame,
+                    area,
+                    "Nobody",
+                    "Go back with Esc and widen the target.",
+                    theme,
+                );
+            }
+            Stage::Asking(1..) => {
+                let advice =
+                    "Those that say they match join the job. Those that stay silent are left out.";
+                return widgets::empty(frame, area, "Asking the minions", advice, theme);
+            }
+            _ => return,
+        };
+        let most = usize::from(area.width).saturating_sub(18).max(8);
+        let ids = self
+            .rows
+            .in_sight(area.height)
+            .iter()
+            .map(|at| widgets::cut(entry(roster, *at).0, most).width());
+        let id_width = ids.max().unwrap_or(0);
+        self.rows.draw(frame, area, theme, |at, _| {
+            let (id, left_out) = entry(roster, *at);
+            let (mark, word, style) = match left_out {
+                Some(row) => (
+                    theme.status(row.status).0,
+                    "left out",
+                    theme.status(Status::Unknown).1,
+                ),
+                None => theme.reach(view.world.reach.of(id)),
+            };
+            let note = match left_out.and_then(|row| row.cause) {
+                Some(cause) => cause.brief(),
+                None if roster.confirmed.contains(id) => "says it matches",
+                None => "",
+            };
+            let note = if note.is_empty() {
+                String::new()
+            } else {
+                format!("  {note}")
+            };
+            let id = format!(" {}  ", widgets::fit(id, id_width));
+            Line::from(vec![
+                Span::styled(mark, style),
+                id.into(),
+                Span::styled(word, style),
+                Span::styled(note, theme.muted),
+            ])
+        });
+    }
+}
+
+/// Those left out are few and easy to overlook, so they come first.
+fn entry(roster: &Roster, at: usize) -> (&MinionId, Option<&Row>) {
+    match roster.left_out.get(at) {
+        Some(row) => (&row.id, Some(row)),
+        None => (&roster.run[at - roster.left_out.len()], None),
+    }
+}
+
+/// Each argument as the minion will get it, with its type and any surprise in that.
+pub fn arguments(parsed: &Parsed, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for argument in &parsed.arguments {
+        let value = match argument.name.as_deref().is_some_and(redact::is_secret_name) {
+            true => MASK.into(),
+            false => argument.value.python_repr(),
+        };
+        let name = argument
+            .name
+            .as_ref()
+            .map_or(String::new(), |name| format!("{name}="));
+        lines.extend(labelled(
+            argument.type_name(),
+            &format!("{name}{value}"),
+            width,
+            theme,
+        ));
+        if let Some(surprise) = &argument.surprise {
+            lines.extend(widgets::bullet(
+                glyph::WARNING,
+                &surprise.to_string(),
+                width,
+                theme.warning,
+            ));
+        }
+    }
+    lines
+}
+
+fn labelled(label: &str, text: &str, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    const LABEL_WIDTH: u16 = 10;
+    let mut lines = widgets::wrap(text, width.saturating_sub(LABEL_WIDTH), Style::new());
+    for (at, line) in lines.iter_mut().enumerate() {
+        let label = widgets::fit(if at == 0 { label } else { "" }, LABEL_WIDTH.into());
+        line.spans.insert(0, Span::styled(label, theme.muted));
+    }
+    lines
+}

@@ -1,0 +1,233 @@
+//! Beside the list: why this minion matches or not, and its cached data.
+
+use std::sync::Arc;
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::rows::Rows;
+use crate::engine::MinionId;
+use crate::engine::fleet::{Fleet, MinionIdx};
+use crate::engine::master::Absence;
+use crate::engine::reach::Reach;
+use crate::engine::redact::MASK;
+use crate::engine::returns::outline::{Outline, Tone};
+use crate::engine::target::{Explanation, Preview, Verdict};
+use crate::engine::time::roughly;
+use crate::engine::value::Value;
+use crate::ui::widgets::{self, Pager};
+use crate::ui::{Theme, View, glyph};
+
+#[derive(Default)]
+pub struct Detail {
+    pub pager: Pager,
+    shows_pillar: bool,
+    subject: Option<Subject>,
+}
+
+struct Subject {
+    id: MinionId,
+    preview: Arc<Preview>,
+    why: Explanation,
+    data: Arc<Outline>,
+}
+
+impl Detail {
+    /// Returns whether pillar values are now shown.
+    pub fn toggle_pillar(&mut self) -> bool {
+        self.subject = None;
+        self.shows_pillar = !self.shows_pillar;
+        self.shows_pillar
+    }
+
+    pub fn shows_pillar(&self) -> bool {
+        self.shows_pillar
+    }
+
+    pub fn follow(&mut self, rows: &Rows) {
+        let Some(&minion) = rows.list.selected() else {
+            self.subject = None;
+            return;
+        };
+        let (preview, id) = (&rows.preview, rows.fleet().id(minion));
+        let same = self.subject.as_ref().filter(|subject| subject.id == *id);
+        match same {
+            Some(subject) if Arc::ptr_eq(&subject.preview, preview) => return,
+            Some(_) => {}
+            None => self.pager.scroll_to(0),
+        }
+        let data = same.filter(|subject| Arc::ptr_eq(subject.preview.fleet(), preview.fleet()));
+        let data = data.map_or_else(
+            || self.data(preview.fleet(), minion).into(),
+            |subject| subject.data.clone(),
+        );
+        let why = if self.shows_pillar {
+            preview.why_unmasked(minion)
+        } else {
+            preview.why(minion)
+        };
+        self.subject = Some(Subject {
+            id: id.clone(),
+            preview: preview.clone(),
+            why,
+            data,
+        });
+    }
+
+    fn data(&self, fleet: &Fleet, minion: MinionIdx) -> Outline {
+        let pillar = fleet.pillar(minion).map(|pillar| {
+            if self.shows_pillar {
+                pillar
+            } else {
+                keys_only(&pillar)
+            }
+        });
+        let mut outline = Outline::default();
+        for (name, data) in [("grains", fleet.grains(minion)), ("pillar", pillar)] {
+            outline.push("", "", Tone::Plain);
+            outline.section(name, Tone::Plain, |outline| match data {
+                Ok(Value::Map(mut entries)) => {
+                    entries.sort_by_cached_key(|(key, _)| key.python_str().to_lowercase());
+                    outline.contents(&Value::Map(entries));
+                }
+                Ok(other) => outline.contents(&other),
+                Err(absence) => outline.push("", absence_text(&absence), Tone::Muted),
+            });
+        }
+        outline
+    }
+
+    /// With `explains` off there is no target to explain.
+    pub fn draw(&self, frame: &mut Frame, area: Rect, view: &View, explains: bool) {
+        let Some(Subject { id, why, data, .. }) = &self.subject else {
+            return;
+        };
+        let mut head = vec![reach_line(id, view)];
+        if explains {
+            head.extend(explanation(why, area.width, view.theme));
+        }
+        self.pager
+            .draw(frame, area, view.theme, head.len() + data.len(), |at| {
+                let line = head
+                    .get(at)
+                    .cloned()
+                    .unwrap_or_else(|| data_line(data, at - head.len(), view.theme));
+                widgets::clip(line, area.width)
+            });
+    }
+}
+
+pub fn heard(id: &str, view: &View) -> String {
+    match view.world.reach.last_heard(id) {
+        Some(time) => format!("heard {} ago", roughly(view.now.since(time))),
+        None => "never heard".into(),
+    }
+}
+
+/// An idle screen is not redrawn, so a minion that is up gets no age that would go stale.
+fn reach_line(id: &str, view: &View) -> Line<'static> {
+    let reach = view.world.reach.of(id);
+    let (mark, word, style) = view.theme.reach(reach);
+    let mut line = Line::from(Span::styled(format!("{mark} {word}"), style));
+    if reach == Reach::Unreachable
+        || reach == Reach::NotAsked && view.world.reach.last_heard(id).is_some()
+    {
+        line.push_span(Span::styled(
+            format!(", {}", heard(id, view)),
+            view.theme.muted,
+        ));
+    }
+    line
+}
+
+fn explanation(why: &Explanation, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    let marked = |verdict| match verdict {
+        Verdict::Match => (glyph::OK, "matches", theme.ok),
+        Verdict::NoMatch => (glyph::FAILED, "does not match", theme.failed),
+        Verdict::Unknown => (glyph::UNKNOWN, "unknown", theme.unknown),
+    };
+    let indented = |text: &str, style| {
+        let lines = widgets::wrap(text, width.saturating_sub(4), style).into_iter();
+        lines.map(|line| Line::from([vec!["    ".into()], line.spans].concat()))
+    };
+    let (mark, word, style) = marked(why.verdict);
+    let mut lines = vec![Line::from(Span::styled(
+        format!("{mark} {word}"),
+        style.bold(),
+    ))];
+    let widest = why
+        .terms
+        .iter()
+        .map(|term| term.text.chars().count())
+        .max()
+        .unwrap_or(0);
+    let side_by_side = why
+        .terms
+        .iter()
+        .all(|term| widest + term.detail.chars().count() + 6 <= width.into());
+    for term in &why.terms {
+        let (mark, _, style) = marked(term.verdict);
+        let mut line = Line::from(vec![Span::styled(format!("  {mark} "), style)]);
+        if side_by_side {
+            line.extend([
+                widgets::fit(&term.text, widest + 2).into(),
+                Span::styled(term.detail.clone(), theme.muted),
+            ]);
+            lines.push(line);
+        } else {
+            line.push_span(widgets::cut(&term.text, width.into()));
+            lines.push(line);
+            lines.extend(indented(&term.detail, theme.muted));
+        }
+        lines.extend(
+            term.hint
+                .iter()
+                .flat_map(|hint| indented(hint, theme.warning)),
+        );
+    }
+    lines.extend(
+        why.forecast
+            .iter()
+            .flat_map(|text| widgets::bullet("≠", text, width, theme.muted)),
+    );
+    lines
+}
+
+fn data_line<'a>(data: &'a Outline, at: usize, theme: &Theme) -> Line<'a> {
+    let Some(row) = data.row(at) else {
+        return Line::default();
+    };
+    let style = match row.tone {
+        _ if row.depth == 0 => theme.title,
+        Tone::Literal => theme.literal,
+        Tone::Muted => theme.muted,
+        _ => Default::default(),
+    };
+    Line::from(vec![
+        "  ".repeat(row.depth).into(),
+        Span::styled(row.label, theme.name),
+        Span::styled(row.text, style),
+    ])
+}
+
+fn keys_only(value: &Value) -> Value {
+    match value {
+        Value::Map(entries) => Value::Map(
+            entries
+                .iter()
+                .map(|(key, value)| (key.clone(), keys_only(value)))
+                .collect(),
+        ),
+        _ => MASK.into(),
+    }
+}
+
+fn absence_text(absence: &Absence) -> &str {
+    match absence {
+        Absence::NotLoadedYet => "still loading",
+        Absence::Uncached => "not in the master's cache",
+        Absence::RenderFailed => "failed to render",
+        Absence::Corrupt(why) | Absence::OutOfReach(why) => why,
+    }
+}

@@ -1,0 +1,169 @@
+//! The list of minions: a preview and reach, sorted into groups.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::query::Answer;
+use crate::engine::MinionId;
+use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
+use crate::engine::reach::{Reach, Reaches};
+use crate::engine::target::{Preview, Verdict};
+use crate::ui::widgets::{List, Motion};
+
+/// In the order of the list: what needs a look comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    Unreachable,
+    Unknown,
+    Matching,
+    NoMatch,
+}
+
+impl Group {
+    pub const ALL: [Self; 4] = [
+        Self::Unreachable,
+        Self::Unknown,
+        Self::Matching,
+        Self::NoMatch,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unreachable => "unreachable",
+            Self::Unknown => "unknown",
+            Self::Matching => "matching",
+            Self::NoMatch => "no match",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Rows {
+    /// The last valid preview.
+    pub preview: Arc<Preview>,
+    pub list: List<MinionIdx>,
+    pub hidden: BTreeSet<Group>,
+    pub marked: BTreeSet<MinionId>,
+    order: Arc<[MinionIdx]>,
+    unreachable: MinionSet,
+    /// The version of reach that `unreachable` is of.
+    reach: Option<u64>,
+    /// The minion that the operator moved to. Until then the cursor stays on the first row.
+    held: Option<MinionId>,
+}
+
+impl Rows {
+    pub fn fleet(&self) -> &Arc<Fleet> {
+        self.preview.fleet()
+    }
+
+    pub fn show(&mut self, answer: Answer, reach: &Reaches) {
+        if !Arc::ptr_eq(self.fleet(), answer.preview.fleet()) {
+            self.reach = None;
+        }
+        (self.preview, self.order) = (answer.preview, answer.order);
+        self.read(reach);
+        self.regroup();
+    }
+
+    pub fn follow(&mut self, reach: &Reaches) {
+        if self.read(reach) {
+            self.regroup();
+        }
+    }
+
+    /// Returns whether the unreachable are others than before.
+    fn read(&mut self, reach: &Reaches) -> bool {
+        if self.reach.replace(reach.version()) == Some(reach.version()) {
+            return false;
+        }
+        let unreachable = self.fleet().set_of(reach.with(Reach::Unreachable));
+        std::mem::replace(&mut self.unreachable, unreachable) != self.unreachable
+    }
+
+    fn regroup(&mut self) {
+        let mut groups = Group::ALL.map(|_| Vec::new());
+        for minion in self.order.iter() {
+            groups[self.group_of(*minion) as usize].push(*minion);
+        }
+        for group in &self.hidden {
+            groups[*group as usize].clear();
+        }
+        let rows = groups.concat();
+        let held = self.held.as_ref().and_then(|id| self.fleet().find(id));
+        let position = held.and_then(|held| rows.iter().position(|minion| *minion == held));
+        self.list.reset(rows);
+        self.list.select(position.unwrap_or(0));
+    }
+
+    pub fn group_of(&self, minion: MinionIdx) -> Group {
+        match self.preview.verdict(minion) {
+            Verdict::Match if self.unreachable.contains(minion) => Group::Unreachable,
+            Verdict::Match => Group::Matching,
+            Verdict::Unknown => Group::Unknown,
+            Verdict::NoMatch => Group::NoMatch,
+        }
+    }
+
+    pub fn unreachable_among(&self, minions: &MinionSet) -> usize {
+        (minions & &self.unreachable).len()
+    }
+
+    pub fn toggle(&mut self, group: Group) {
+        if !self.hidden.remove(&group) {
+            self.hidden.insert(group);
+        }
+        self.regroup();
+    }
+
+    pub fn step(&mut self, motion: Motion) {
+        self.list.step(motion);
+        self.held = self.current().cloned();
+    }
+
+    /// Forgets the cursor and the marks, which were about another target.
+    pub fn let_go(&mut self) {
+        self.held = None;
+        self.marked.clear();
+    }
+
+    pub fn current(&self) -> Option<&MinionId> {
+        self.list.selected().map(|minion| self.fleet().id(*minion))
+    }
+
+    pub fn mark(&mut self) {
+        if let Some(id) = self.current().cloned().filter(|id| !self.marked.remove(id)) {
+            self.marked.insert(id);
+        }
+        self.step(Motion::Down);
+    }
+
+    /// The marked minions, or else those listed in the cursor's group.
+    pub fn marked_or_group(&self) -> Vec<MinionId> {
+        if !self.marked.is_empty() {
+            return self.marked.iter().cloned().collect();
+        }
+        let group = self.list.selected().map(|minion| self.group_of(*minion));
+        let members = self
+            .list
+            .rows()
+            .iter()
+            .filter(|minion| Some(self.group_of(**minion)) == group);
+        members
+            .map(|minion| self.fleet().id(*minion).clone())
+            .collect()
+    }
+
+    /// The marked minions, or else all of `otherwise`.
+    pub fn marked_or(&self, otherwise: &MinionSet) -> Vec<MinionId> {
+        match self.marked.is_empty() {
+            true => self.preview.ids(otherwise),
+            false => self.marked.iter().cloned().collect(),
+        }
+    }
+
+    /// Those that the target does not rule out.
+    pub fn candidates(&self) -> MinionSet {
+        !&self.preview.not_matching
+    }
+}
