@@ -1,1 +1,3 @@
-//! Tests of returns.
+//! Returns, arguments and grains.
+
+mod arguments;

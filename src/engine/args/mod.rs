@@ -1,5 +1,6 @@
 //! A job's arguments, read as the `salt` command reads them.
 
+pub mod spell;
 mod surprise;
 
 use std::fmt;
@@ -94,12 +95,12 @@ pub fn value(text: &str) -> Value {
         return Value::Nil;
     }
     let has_hash = text.contains('#');
-    match yaml::load(text) {
-        Ok(Value::Str(_) | Value::Nil) if has_hash => text.into(),
-        Ok(Value::Map(_)) if !has_hash && !text.starts_with('{') => text.into(),
-        Ok(Value::List(_)) if !has_hash && !text.starts_with('[') => text.into(),
-        Ok(value) => value,
-        Err(_) => text.into(),
+    match yaml::load_line(text) {
+        Some(Value::Str(_) | Value::Nil) if has_hash => text.into(),
+        Some(Value::Map(_)) if !has_hash && !text.starts_with('{') => text.into(),
+        Some(Value::List(_)) if !has_hash && !text.starts_with('[') => text.into(),
+        Some(value) => value,
+        None => text.into(),
     }
 }
 

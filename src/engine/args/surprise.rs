@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Argument, keyword, type_name, value};
+use super::{Argument, keyword, spell, type_name};
 use crate::engine::redact::is_secret_name;
 use crate::engine::text;
 use crate::engine::value::Value;
@@ -122,7 +122,7 @@ fn retyped(argument: &Argument) -> Option<Surprise> {
                     format!("in pillar, {effect}; quote it to keep the text"),
                     None,
                 ),
-                false => (effect, Some(shell_word(&mended))),
+                false => (effect, Some(spell::shell_word(&mended))),
             }
         }
         _ => (change(typed, value)?, Some(spelled(typed))),
@@ -164,19 +164,8 @@ fn change(typed: &str, value: &Value) -> Option<String> {
     }
 }
 
-/// The shell word that Salt reads as exactly `text`.
 fn spelled(text: &str) -> String {
-    if value(text).as_str() == Some(text) {
-        return shell_word(text);
-    }
-    shell_word(&format!("'{}'", text.replace('\'', "''")))
-}
-
-fn shell_word(text: &str) -> String {
-    match text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) {
-        true => format!("\"{text}\""),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
+    spell::word(&text.into())
 }
 
 fn abridged(text: &str) -> String {

@@ -1,6 +1,9 @@
 //! Reading and comparing returns.
 
+pub mod diff;
+pub mod fold;
 pub mod outline;
+pub mod same;
 pub mod state;
 
 use outline::Outline;

@@ -179,11 +179,14 @@ impl Outline {
     pub fn field(&mut self, key: &str, value: &Value) {
         match inline(value) {
             Some((text, tone)) => self.push(&format!("{key}: "), &text, tone),
-            None => {
-                self.push(&format!("{key}:"), "", Tone::Plain);
-                self.nest(|outline| outline.contents(value));
-            }
+            None => self.under(key, |outline| outline.contents(value)),
         }
+    }
+
+    /// Adds `key:`, and under it whatever `fill` adds.
+    pub fn under(&mut self, key: &str, fill: impl FnOnce(&mut Self)) {
+        self.push(&format!("{key}:"), "", Tone::Plain);
+        self.nest(fill);
     }
 
     pub fn contents(&mut self, value: &Value) {

@@ -89,7 +89,7 @@ pub fn errors(value: &Value) -> Option<&[Value]> {
 }
 
 impl<'a> State<'a> {
-    fn read((tag, fields): &'a (Value, Value)) -> Option<Self> {
+    pub(super) fn read((tag, fields): &'a (Value, Value)) -> Option<Self> {
         let tag = tag.as_str().filter(|tag| tag.contains(TAG_SEPARATOR))?;
         let comment = fields.text("comment").unwrap_or_default();
         let outcome = match fields.get("result")? {

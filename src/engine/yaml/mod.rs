@@ -1,5 +1,6 @@
 //! YAML as Salt's loader reads it. No other module touches the parser crate.
 
+mod dialect;
 mod scalar;
 
 use std::collections::{HashMap, HashSet};
@@ -70,6 +71,11 @@ impl Error {
 /// The one document in `text`; nil if there is none.
 pub fn load(text: &str) -> Result<Value, Error> {
     Loader::new(text)?.document()
+}
+
+/// One line without tabs, such as an argument. `None` where Salt's loader raises.
+pub fn load_line(line: &str) -> Option<Value> {
+    load(&dialect::spaced(line)?).ok()
 }
 
 /// Where the unquoted scalars of `text` stand, in bytes. Empty if it does not parse.

@@ -1,0 +1,169 @@
+//! A job's minions, grouped by what they returned or why they did not.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
+use super::same::Fingerprint;
+use super::state::{Outcome, StateRun};
+use crate::engine::job::{Cause, Job, Row, Status};
+
+/// How many values one [`Folds::catch_up`] looks at: a few milliseconds' worth.
+const WORK_PER_TURN: usize = 200_000;
+/// What a row costs apart from its return, counted in values.
+const WORK_PER_ROW: usize = 20;
+
+/// Kept up to date row by row, so its cost follows the arrivals and not the size of the job.
+#[derive(Default)]
+pub struct Folds {
+    revision: usize,
+    /// A group keeps its place here, even once it is empty.
+    groups: IndexMap<Likeness, Group>,
+    group_of: Vec<Option<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Likeness {
+    status: Status,
+    cause: Option<Cause>,
+    returned: Option<Fingerprint>,
+}
+
+pub struct Group {
+    pub status: Status,
+    pub has_return: bool,
+    /// Positions of the job's rows.
+    pub members: BTreeSet<usize>,
+    failures: Vec<Failure>,
+}
+
+struct Failure {
+    tag: String,
+    title: String,
+    message: String,
+    is_root: bool,
+}
+
+/// One state that failed, across the fleet.
+pub struct FailedState<'a> {
+    pub tag: &'a str,
+    pub title: &'a str,
+    /// False where it failed only through a requisite.
+    pub is_root: bool,
+    pub minions: usize,
+    /// Each message, the commonest first, with the groups that gave it.
+    pub messages: Vec<(&'a str, Vec<&'a Group>)>,
+}
+
+impl Folds {
+    /// Takes in some of the rows that changed. Returns whether that was all of them.
+    pub fn catch_up(&mut self, job: &Job) -> bool {
+        self.group_of.resize(job.rows().len(), None);
+        let mut work = 0;
+        for (position, row) in job.changed_since(self.revision) {
+            if work > WORK_PER_TURN {
+                return false;
+            }
+            self.place(position, row, &mut work);
+            self.revision += 1;
+            work += WORK_PER_ROW;
+        }
+        true
+    }
+
+    /// How many of the job's changes have been taken in.
+    pub fn revision(&self) -> usize {
+        self.revision
+    }
+
+    pub fn group(&self, index: usize) -> Option<&Group> {
+        let (_, group) = self.groups.get_index(index)?;
+        (!group.members.is_empty()).then_some(group)
+    }
+
+    pub fn group_of(&self, position: usize) -> Option<usize> {
+        *self.group_of.get(position)?
+    }
+
+    /// The index of each group: those with a return first, and among them the largest.
+    pub fn order(&self) -> Vec<usize> {
+        let indexes = 0..self.groups.len();
+        let mut order: Vec<_> = indexes.filter(|index| self.group(*index).is_some()).collect();
+        order.sort_by_cached_key(|index| {
+            let group = &self.groups[*index];
+            (!group.has_return, Reverse(group.members.len()))
+        });
+        order
+    }
+
+    pub fn distinct_returns(&self) -> usize {
+        self.occupied().filter(|group| group.has_return).count()
+    }
+
+    pub fn has_failed_states(&self) -> bool {
+        self.occupied().any(|group| !group.failures.is_empty())
+    }
+
+    /// Root failures first, and among them the most widespread.
+    pub fn failed_states(&self) -> Vec<FailedState<'_>> {
+        let mut found: IndexMap<_, (&str, IndexMap<&str, Vec<&Group>>)> = IndexMap::new();
+        for group in self.occupied() {
+            for failure in &group.failures {
+                let state = found.entry((failure.tag.as_str(), failure.is_root));
+                let (_, messages) = state.or_insert_with(|| (&failure.title, IndexMap::new()));
+                messages.entry(&failure.message).or_default().push(group);
+            }
+        }
+        let mut states = Vec::new();
+        for ((tag, is_root), (title, messages)) in found {
+            let mut messages = Vec::from_iter(messages);
+            messages.sort_by_cached_key(|(_, groups)| Reverse(size(groups)));
+            let minions = messages.iter().map(|(_, groups)| size(groups)).sum();
+            states.push(FailedState { tag, title, is_root, minions, messages });
+        }
+        states.sort_by_key(|state| (!state.is_root, Reverse(state.minions)));
+        states
+    }
+
+    fn occupied(&self) -> impl Iterator<Item = &Group> {
+        self.groups.values().filter(|group| !group.members.is_empty())
+    }
+
+    fn place(&mut self, position: usize, row: &Row, work: &mut usize) {
+        let value = row.ret.as_ref().map(|ret| &*ret.value);
+        let entry = self.groups.entry(Likeness {
+            status: row.status,
+            cause: row.cause,
+            returned: value.map(|value| Fingerprint::counting(value, work)),
+        });
+        let index = entry.index();
+        let group = entry.or_insert_with(|| Group {
+            status: row.status,
+            has_return: value.is_some(),
+            members: BTreeSet::new(),
+            failures: value.and_then(StateRun::read).map(failures).unwrap_or_default(),
+        });
+        group.members.insert(position);
+        if let Some(earlier) = self.group_of[position].replace(index).filter(|old| *old != index) {
+            self.groups[earlier].members.remove(&position);
+        }
+    }
+}
+
+/// How many minions these groups hold.
+pub fn size(groups: &[&Group]) -> usize {
+    groups.iter().map(|group| group.members.len()).sum()
+}
+
+fn failures(run: StateRun) -> Vec<Failure> {
+    let failed = run.with(Outcome::Failed).chain(run.with(Outcome::RequisiteFailed));
+    failed
+        .map(|state| Failure {
+            tag: state.tag.to_owned(),
+            title: state.title(),
+            message: state.comment(),
+            is_root: state.outcome == Outcome::Failed,
+        })
+        .collect()
+}
