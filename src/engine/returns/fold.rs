@@ -126,6 +126,11 @@ impl Folds {
         states
     }
 
+    pub fn failed_state(&self, tag: &str, is_root: bool) -> Option<FailedState<'_>> {
+        let mut states = self.failed_states().into_iter();
+        states.find(|state| (state.tag, state.is_root) == (tag, is_root))
+    }
+
     fn occupied(&self) -> impl Iterator<Item = &Group> {
         self.groups.values().filter(|group| !group.members.is_empty())
     }

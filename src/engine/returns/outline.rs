@@ -2,23 +2,27 @@
 
 use std::ops::Range;
 
+use regex::Regex;
+
 use super::state::{self, StateRun};
 use crate::engine::text;
 use crate::engine::value::Value;
 
 /// A longer line is stored in pieces, so that drawing one row is always cheap.
-const PIECE: usize = 1000;
+const PIECE: usize = 320;
 const INDENT: &str = "  ";
 
 /// What a row's text means, for its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Plain,
+    Heading,
     /// A number, a boolean or null, as against text that looks like one.
     Literal,
     Muted,
     Good,
     Changed,
+    Warning,
     Failed,
     Added,
     Removed,
@@ -90,7 +94,7 @@ impl Outline {
             .entries
             .get(at + 1)
             .map_or(self.text.len(), |next| next.start);
-        let (label, text) = self.text[entry.start..end].split_at(entry.label_length.into());
+        let (label, text) = self.text[entry.start..end].trim_end_matches('\n').split_at(entry.label_length.into());
         Some(Row {
             depth: entry.depth.into(),
             label,
@@ -100,6 +104,20 @@ impl Outline {
             parent: entry.parent.map(|parent| parent as usize),
             starts_folded: entry.starts_folded,
         })
+    }
+
+    /// The whole line that this row is a piece of, with all that lies under it.
+    pub fn extent(&self, at: usize) -> Range<usize> {
+        let continues = |at: &usize| self.entries.get(*at).is_some_and(|entry| entry.continues);
+        let first = (0..=at).rev().find(|at| !continues(at)).unwrap_or(0);
+        let last = (at + 1..).take_while(continues).last().unwrap_or(at);
+        first..self.entries.get(last).map_or(first, |entry| entry.end as usize)
+    }
+
+    /// The first row from `start` on in which a match begins.
+    pub fn find(&self, pattern: &Regex, start: usize) -> Option<usize> {
+        let found = pattern.find_at(&self.text, self.entries.get(start)?.start)?;
+        self.entries.partition_point(|entry| entry.start <= found.start()).checked_sub(1)
     }
 
     /// These rows as whole lines, indented from the first.
@@ -124,7 +142,7 @@ impl Outline {
         let mut label_length = text::line(label).len();
         let mut rest = &*line;
         for continues in (0..).map(|piece| piece > 0) {
-            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
+            let (piece, after) = rest.split_at(piece_length(rest));
             self.entries.push(Entry {
                 start: self.text.len(),
                 end: self.entries.len() as u32 + 1,
@@ -141,6 +159,7 @@ impl Outline {
                 break;
             }
         }
+        self.text.push('\n');
     }
 
     /// Adds a heading, and under it whatever `fill` adds.
@@ -222,6 +241,12 @@ impl Outline {
         self.open.pop();
         self.entries[parent].end = self.entries.len() as u32;
     }
+}
+
+fn piece_length(text: &str) -> usize {
+    let most = text.floor_char_boundary(PIECE);
+    let last_space = text[..most].rfind(' ').filter(|at| most < text.len() && *at > PIECE / 2);
+    last_space.map_or(most, |at| at + 1)
 }
 
 /// The text of a value that fits on one line.
