@@ -1,11 +1,177 @@
 //! `saltscope grains`.
 
+use serde_json::json;
+
+use super::output::{self, Format};
+use super::run::Patience;
+use super::target::TargetArgs;
 use super::{Context, Exit};
+use crate::engine::args::spell::shell_word;
+use crate::engine::grains::audit::{self, Audit, Difference};
+use crate::engine::grains::{Inspection, Trap};
+use crate::engine::publish::Call;
+use crate::engine::returns::diff;
+use crate::engine::returns::outline::Outline;
+use crate::engine::text::{self, counted, some_of};
+use crate::engine::{MinionId, fuzzy};
+use crate::session::Session;
+use crate::session::grains::{Error, Inspector};
+
+const WIDEST_NAME: usize = 24;
 
 #[derive(clap::Args)]
 #[group(id = "grains")]
-pub struct Args {}
+pub struct Args {
+    /// A minion's id; with --check, a target
+    #[arg(value_name = "ID")]
+    minion: String,
 
-pub async fn run(_cx: &Context, _args: Args) -> anyhow::Result<Exit> {
-    Err(Exit::Usage.because("this build has no such command"))
+    /// Only this grain, in full
+    key: Option<String>,
+
+    /// Show how another minion's live grains differ from this one's
+    #[arg(long, value_name = "ID", conflicts_with_all = ["key", "check"])]
+    compare: Option<String>,
+
+    /// Check the master's cache against the live grains of all that match the target
+    #[arg(long, conflicts_with = "key")]
+    check: bool,
+
+    /// With --check, run saltutil.refresh_grains where they differ
+    #[arg(long, requires = "check")]
+    refresh: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    patience: Patience,
+}
+
+pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+    if !matches!(cx.options.out, Format::Text | Format::Json) {
+        return Err(cx.options.out.unsupported("grains", "text or json"));
+    }
+    let mut session = cx.session().await?;
+    args.patience.apply(&mut session);
+    session.connected().await?;
+    let inspector = Inspector::new(&session);
+    if args.check {
+        return check(cx, &mut session, &inspector, &args).await;
+    }
+    let id = accepted(&session, &args.minion).await?;
+    if let Some(other) = &args.compare {
+        let other = accepted(&session, other).await?;
+        let [ours, theirs] = session.during(inspector.live_pair(&id, &other)).await.map_err(failure)?;
+        if cx.options.out == Format::Json {
+            let [ours, theirs] = Difference::sides(&ours, &theirs);
+            cx.out.json(&json!({"differing": {&*id: ours, &*other: theirs}}))?;
+        } else {
+            print(cx, &diff::between([&id, &other], &ours, &theirs));
+        }
+        return Ok(Exit::Ok);
+    }
+
+    let mut inspection = session.during(inspector.inspect(id)).await.map_err(failure)?;
+    args.key.iter().for_each(|key| inspection.narrow(key));
+    match cx.options.out {
+        Format::Json => cx.out.json(&inspection)?,
+        _ => describe(cx, &inspection, args.key.is_some()),
+    }
+    match args.key.filter(|_| inspection.grains.is_empty()) {
+        Some(key) => Err(Exit::NoMatch.because(format!("{} has no grain `{key}`; leave the key out to list them", inspection.id))),
+        None => Ok(Exit::Ok),
+    }
+}
+
+async fn accepted(session: &Session, name: &str) -> anyhow::Result<MinionId> {
+    let keys = session.master().keys().await?;
+    keys.accepted.get(name).cloned().ok_or_else(|| {
+        let advice = match fuzzy::rank(name, &keys.accepted, |id| id, 3) {
+            near if near.is_empty() => "name one minion, or add --check for a target".to_owned(),
+            near => format!("did you mean {}?", some_of(near, 3)),
+        };
+        Exit::NoMatch.because(format!("no accepted key is called `{name}`; {advice}"))
+    })
+}
+
+fn failure(error: Error) -> anyhow::Error {
+    match error {
+        Error::Publish(error) => error.into(),
+        Error::Silent(_) | Error::Garbled(..) => Exit::Failed.because(error),
+    }
+}
+
+fn describe(cx: &Context, inspection: &Inspection, in_full: bool) {
+    let width = inspection.grains.keys().map(String::len).max().unwrap_or(0).min(WIDEST_NAME);
+    for (name, grain) in inspection.in_order() {
+        if in_full {
+            print(cx, &grain.outline());
+            continue;
+        }
+        let hidden = some_of(grain.shadowed.iter().map(|hidden| hidden.source.name()), 4);
+        let hides = if hidden.is_empty() { hidden } else { format!("  (hides {hidden})") };
+        cx.out.line(format!("{name:width$}  {:7}  {}{hides}", grain.source_word(), grain.gist()));
+    }
+    if !in_full {
+        let (count, stale) = (counted(inspection.grains.len(), "grain"), text::number(inspection.stale()));
+        cx.out.line("");
+        cx.out.line(format!("{count}, {stale} stale in the master's cache; a source with ? is inferred"));
+    }
+    for Trap { message, target, .. } in &inspection.traps {
+        cx.out.line(format!("trap: {message}"));
+        target.iter().for_each(|target| cx.out.line(format!("      -C {}", shell_word(target))));
+    }
+    inspection.gaps.iter().for_each(output::warn);
+}
+
+async fn check(cx: &Context, session: &mut Session, inspector: &Inspector, args: &Args) -> anyhow::Result<Exit> {
+    let preview = cx.preview(session, &args.target.target(&args.minion)?).await?;
+    super::target::report(&preview);
+    if !preview.is_valid() {
+        return Ok(Exit::Usage);
+    }
+    let ids: Vec<_> = preview.ids(&preview.matching).into_iter().map(|id| id.clone()).collect();
+    let unknown = preview.unknown.count_ones(..);
+    if unknown > 0 {
+        output::warn(format!("left out {} whose match is unknown; name them with -L", counted(unknown, "minion")));
+    }
+    if ids.is_empty() {
+        return Err(Exit::NoMatch.because("no minion matches this target"));
+    }
+    let audit = session.during(inspector.audit(ids)).await.map_err(failure)?;
+    let mut refreshed = Vec::new();
+    if args.refresh {
+        let caller = session.caller();
+        let answers = session.during(caller.ask(audit.to_refresh(), Call::new(audit::REFRESH, []))).await?;
+        refreshed.extend(answers.returns.into_values().filter(|ret| ret.retcode == 0).map(|ret| ret.id));
+    }
+    match cx.options.out {
+        Format::Json => {
+            let mut report = serde_json::to_value(&audit)?;
+            report["refreshed"] = json!(refreshed);
+            cx.out.json(&report)?;
+        }
+        _ => describe_audit(cx, &audit, args.refresh.then_some(&refreshed)),
+    }
+    let is_well = audit.unchecked.is_empty() && audit.to_refresh().len() == refreshed.len();
+    Ok(if is_well { Exit::Ok } else { Exit::Failed })
+}
+
+fn describe_audit(cx: &Context, audit: &Audit, refreshed: Option<&Vec<MinionId>>) {
+    for (id, difference) in &audit.stale {
+        cx.out.line(format!("{id}  stale: {}", some_of(difference.names(), 8)));
+    }
+    audit.uncached.iter().for_each(|id| cx.out.line(format!("{id}  not cached")));
+    audit.unchecked.iter().for_each(|(id, why)| cx.out.line(format!("{id}  not checked: {why}")));
+    cx.out.line(audit.summary());
+    match (refreshed, audit.to_refresh().len()) {
+        (_, 0) => {}
+        (Some(refreshed), due) => cx.out.line(format!("{} of {} took the refresh", refreshed.len(), counted(due, "minion"))),
+        (None, _) => cx.out.line("--refresh mends those that differ"),
+    }
+}
+
+fn print(cx: &Context, outline: &Outline) {
+    outline.lines(0..outline.len()).into_iter().for_each(|line| cx.out.line(line));
 }

@@ -8,6 +8,7 @@ use super::{entries, lookup, same};
 use crate::engine::MinionId;
 use crate::engine::master::Absence;
 use crate::engine::returns::headline;
+use crate::engine::text::number;
 use crate::engine::value::Value;
 
 /// Reloads the grains from disk and sends them to the master.
@@ -61,18 +62,25 @@ impl Audit {
             (self.unchecked.len(), "not checked"),
         ];
         let shown = counts.iter().enumerate().filter(|(at, (count, _))| *at == 0 || *count > 0);
-        let parts = shown.map(|(_, (count, words))| format!("{} {words}", crate::engine::text::number(*count)));
+        let parts = shown.map(|(_, (count, words))| format!("{} {words}", number(*count)));
         parts.collect::<Vec<_>>().join(", ")
     }
 }
 
 impl Difference {
     fn between(live: &Value, cached: &Value) -> Option<Self> {
-        let only = |one: &Value, other: &Value| {
-            let differing = entries(one).filter(|(name, value)| !same(Some(value), lookup(other, name)));
+        (!same(Some(live), Some(cached))).then(|| {
+            let [live, cached] = Self::sides(live, cached);
+            Self { live, cached }
+        })
+    }
+
+    /// Of two sets of grains, those in which each differs from the other.
+    pub fn sides(one: &Value, other: &Value) -> [Value; 2] {
+        [(one, other), (other, one)].map(|(own, other)| {
+            let differing = entries(own).filter(|(name, value)| !same(Some(value), lookup(other, name)));
             Value::Map(differing.map(|(name, value)| (name.into(), value.clone())).collect())
-        };
-        (!same(Some(live), Some(cached))).then(|| Self { live: only(live, cached), cached: only(cached, live) })
+        })
     }
 
     pub fn names(&self) -> BTreeSet<String> {

@@ -5,6 +5,7 @@
 
 pub mod audit;
 mod builtin;
+mod explain;
 pub mod reads;
 mod traps;
 

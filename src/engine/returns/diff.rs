@@ -14,9 +14,11 @@ const CONTEXT: usize = 2;
 /// Aligning costs the square of the length at worst. Longer stretches are shown as replaced.
 const LONGEST_ALIGNED: usize = 20_000;
 
-/// Rows marked `-` are only in `old`, and rows marked `+` only in `new`.
-pub fn between(old: &Value, new: &Value) -> Outline {
+/// Rows marked `-` are only in `old`, and rows marked `+` only in `new`. The first two name them.
+pub fn between([old_name, new_name]: [&str; 2], old: &Value, new: &Value) -> Outline {
     let mut outline = Outline::default();
+    outline.push("", &format!("--- {old_name}"), Tone::Removed);
+    outline.push("", &format!("+++ {new_name}"), Tone::Added);
     match same(old, new) {
         true => outline.push("", "no difference", Tone::Muted),
         false => compare(&mut outline, None, old, new),
@@ -141,8 +143,8 @@ mod tests {
     use crate::engine::yaml::load;
 
     fn check(old: &str, new: &str, expected: &[&str]) {
-        let outline = between(&load(old).unwrap(), &load(new).unwrap());
-        assert_eq!(outline.lines(0..outline.len()), expected);
+        let outline = between(["a", "b"], &load(old).unwrap(), &load(new).unwrap());
+        assert_eq!(outline.lines(2..outline.len()), expected);
     }
 
     #[test]

@@ -232,7 +232,7 @@ impl Outline {
     }
 
     /// Whatever `fill` adds goes under the last row.
-    fn nest(&mut self, fill: impl FnOnce(&mut Self)) {
+    pub fn nest(&mut self, fill: impl FnOnce(&mut Self)) {
         let Some(parent) = self.entries.len().checked_sub(1) else {
             return fill(self);
         };
