@@ -1,3 +1,4 @@
 //! Returns, arguments and grains.
 
 mod arguments;
+mod grains;
