@@ -131,8 +131,8 @@ async fn check(cx: &Context, session: &mut Session, inspector: &Inspector, args:
     if !preview.is_valid() {
         return Ok(Exit::Usage);
     }
-    let ids: Vec<_> = preview.ids(&preview.matching).into_iter().map(|id| id.clone()).collect();
-    let unknown = preview.unknown.count_ones(..);
+    let ids = preview.ids(&preview.matching);
+    let unknown = preview.unknown.len();
     if unknown > 0 {
         output::warn(format!("left out {} whose match is unknown; name them with -L", counted(unknown, "minion")));
     }

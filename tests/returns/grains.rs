@@ -11,6 +11,8 @@ const SECRET: &str = "hunter2-stays-on-the-minion";
 
 const MODULE: &str = r#"
 API_TOKEN = "hunter2-stays-on-the-minion"
+if API_TOKEN == "hunter2-stays-on-the-minion":
+    pass
 
 
 def derive(grains):

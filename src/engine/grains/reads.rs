@@ -20,7 +20,8 @@ const GRAINS_BLOCK: &str = concat!(
 
 /// Names that Python code looks up in the grains, and names that it uses as keys.
 const GRAIN_NAMES: &str = concat!(
-    r#"["'][\w.-]+["'](?:\]\s*=(?!=)|:)|dict\(\s*\w+=|["'][\w.-]+["'] (?:not )?in _*grains"#,
+    r#"[{,]\s*(?:#.*\s*)*\K["'][\w.-]+["']\s*:|["'][\w.-]+["']\]\s*=(?!=)|dict\(\s*\w+="#,
+    r#"|["'][\w.-]+["'] (?:not )?in _*grains"#,
     r#"|grains_*(?:\.get\(\s*|\[)["'][\w.-]+["'](?!\]\s*=[^=])"#,
 );
 
