@@ -98,7 +98,7 @@ fn sources_traps_and_stale_copies() {
     );
 
     let differing = ["grains", "web1", "--compare", "web2", "-t", "60"];
-    let differing = lab.saltscope(&differing).run().expect(0).stdout;
+    let differing = lab.saltscope(&differing).run().expect(0).stdout.clone();
     assert!(differing.contains("- env: prod\n+ env: staging\n") && !differing.contains("kernel"), "{differing}");
 
     let mended = check(&lab, &["--refresh"]).expect(0).json();
@@ -122,10 +122,10 @@ fn sources_traps_and_stale_copies() {
     let jobs = lab.dir().join("master/cache/jobs");
     assert!(holds(&jobs, "site: ams") && !holds(&jobs, SECRET));
 
-    let typo = lab.saltscope(&["grains", "wb1"]).run().expect(2);
-    assert!(typo.stderr.contains("did you mean web1?"), "{}", typo.stderr);
+    let typo = lab.saltscope(&["grains", "wb1"]).run();
+    assert!(typo.expect(2).stderr.contains("did you mean web1?"), "{}", typo.stderr);
     lab.saltscope(&["--read-only", "grains", "web1"]).run().expect(77);
     lab.stop("web2");
-    let silent = lab.saltscope(&["grains", "web2", "-t", "1"]).run().expect(1);
-    assert!(silent.stderr.contains("web2 did not answer"), "{}", silent.stderr);
+    let silent = lab.saltscope(&["grains", "web2", "-t", "1"]).run();
+    assert!(silent.expect(1).stderr.contains("web2 did not answer"), "{}", silent.stderr);
 }
