@@ -62,24 +62,34 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let id = accepted(&session, &args.minion).await?;
     if let Some(other) = &args.compare {
         let other = accepted(&session, other).await?;
-        let [ours, theirs] = session.during(inspector.live_pair(&id, &other)).await.map_err(failure)?;
+        let [ours, theirs] = session
+            .during(inspector.live_pair(&id, &other))
+            .await
+            .map_err(failure)?;
         if cx.options.out == Format::Json {
             let [ours, theirs] = Difference::sides(&ours, &theirs);
-            cx.out.json(&json!({"differing": {&*id: ours, &*other: theirs}}))?;
+            cx.out
+                .json(&json!({"differing": {&*id: ours, &*other: theirs}}))?;
         } else {
             print(cx, &diff::between([&id, &other], &ours, &theirs));
         }
         return Ok(Exit::Ok);
     }
 
-    let mut inspection = session.during(inspector.inspect(id)).await.map_err(failure)?;
+    let mut inspection = session
+        .during(inspector.inspect(id))
+        .await
+        .map_err(failure)?;
     args.key.iter().for_each(|key| inspection.narrow(key));
     match cx.options.out {
         Format::Json => cx.out.json(&inspection)?,
         _ => describe(cx, &inspection, args.key.is_some()),
     }
     match args.key.filter(|_| inspection.grains.is_empty()) {
-        Some(key) => Err(Exit::NoMatch.because(format!("{} has no grain `{key}`; leave the key out to list them", inspection.id))),
+        Some(key) => Err(Exit::NoMatch.because(format!(
+            "{} has no grain `{key}`; leave the key out to list them",
+            inspection.id
+        ))),
         None => Ok(Exit::Ok),
     }
 }
@@ -103,30 +113,61 @@ fn failure(error: Error) -> anyhow::Error {
 }
 
 fn describe(cx: &Context, inspection: &Inspection, in_full: bool) {
-    let width = inspection.grains.keys().map(String::len).max().unwrap_or(0).min(WIDEST_NAME);
+    let width = inspection
+        .grains
+        .keys()
+        .map(String::len)
+        .max()
+        .unwrap_or(0)
+        .min(WIDEST_NAME);
     for (name, grain) in inspection.in_order() {
         if in_full {
             print(cx, &grain.outline());
             continue;
         }
         let hidden = some_of(grain.shadowed.iter().map(|hidden| hidden.source.name()), 4);
-        let hides = if hidden.is_empty() { hidden } else { format!("  (hides {hidden})") };
-        cx.out.line(format!("{name:width$}  {:7}  {}{hides}", grain.source_word(), grain.gist()));
+        let hides = if hidden.is_empty() {
+            hidden
+        } else {
+            format!("  (hides {hidden})")
+        };
+        cx.out.line(format!(
+            "{name:width$}  {:7}  {}{hides}",
+            grain.source_word(),
+            grain.gist()
+        ));
     }
     if !in_full {
-        let (count, stale) = (counted(inspection.grains.len(), "grain"), text::number(inspection.stale()));
+        let (count, stale) = (
+            counted(inspection.grains.len(), "grain"),
+            text::number(inspection.stale()),
+        );
         cx.out.line("");
-        cx.out.line(format!("{count}, {stale} stale in the master's cache; a source with ? is inferred"));
+        cx.out.line(format!(
+            "{count}, {stale} stale in the master's cache; a source with ? is inferred"
+        ));
     }
-    for Trap { message, target, .. } in &inspection.traps {
+    for Trap {
+        message, target, ..
+    } in &inspection.traps
+    {
         cx.out.line(format!("trap: {message}"));
-        target.iter().for_each(|target| cx.out.line(format!("      -C {}", shell_word(target))));
+        target
+            .iter()
+            .for_each(|target| cx.out.line(format!("      -C {}", shell_word(target))));
     }
     inspection.gaps.iter().for_each(output::warn);
 }
 
-async fn check(cx: &Context, session: &mut Session, inspector: &Inspector, args: &Args) -> anyhow::Result<Exit> {
-    let preview = cx.preview(session, &args.target.target(&args.minion)?).await?;
+async fn check(
+    cx: &Context,
+    session: &mut Session,
+    inspector: &Inspector,
+    args: &Args,
+) -> anyhow::Result<Exit> {
+    let preview = cx
+        .preview(session, &args.target.target(&args.minion)?)
+        .await?;
     super::target::report(&preview);
     if !preview.is_valid() {
         return Ok(Exit::Usage);
@@ -134,17 +175,31 @@ async fn check(cx: &Context, session: &mut Session, inspector: &Inspector, args:
     let ids = preview.ids(&preview.matching);
     let unknown = preview.unknown.len();
     if unknown > 0 {
-        output::warn(format!("left out {} whose match is unknown; name them with -L", counted(unknown, "minion")));
+        output::warn(format!(
+            "left out {} whose match is unknown; name them with -L",
+            counted(unknown, "minion")
+        ));
     }
     if ids.is_empty() {
         return Err(Exit::NoMatch.because("no minion matches this target"));
     }
-    let audit = session.during(inspector.audit(ids)).await.map_err(failure)?;
+    let audit = session
+        .during(inspector.audit(ids))
+        .await
+        .map_err(failure)?;
     let mut refreshed = Vec::new();
     if args.refresh {
         let caller = session.caller();
-        let answers = session.during(caller.ask(audit.to_refresh(), Call::new(audit::REFRESH, []))).await?;
-        refreshed.extend(answers.returns.into_values().filter(|ret| ret.retcode == 0).map(|ret| ret.id));
+        let answers = session
+            .during(caller.ask(audit.to_refresh(), Call::new(audit::REFRESH, [])))
+            .await?;
+        refreshed.extend(
+            answers
+                .returns
+                .into_values()
+                .filter(|ret| ret.retcode == 0)
+                .map(|ret| ret.id),
+        );
     }
     match cx.options.out {
         Format::Json => {
@@ -160,18 +215,32 @@ async fn check(cx: &Context, session: &mut Session, inspector: &Inspector, args:
 
 fn describe_audit(cx: &Context, audit: &Audit, refreshed: Option<&Vec<MinionId>>) {
     for (id, difference) in &audit.stale {
-        cx.out.line(format!("{id}  stale: {}", some_of(difference.names(), 8)));
+        cx.out
+            .line(format!("{id}  stale: {}", some_of(difference.names(), 8)));
     }
-    audit.uncached.iter().for_each(|id| cx.out.line(format!("{id}  not cached")));
-    audit.unchecked.iter().for_each(|(id, why)| cx.out.line(format!("{id}  not checked: {why}")));
+    audit
+        .uncached
+        .iter()
+        .for_each(|id| cx.out.line(format!("{id}  not cached")));
+    audit
+        .unchecked
+        .iter()
+        .for_each(|(id, why)| cx.out.line(format!("{id}  not checked: {why}")));
     cx.out.line(audit.summary());
     match (refreshed, audit.to_refresh().len()) {
         (_, 0) => {}
-        (Some(refreshed), due) => cx.out.line(format!("{} of {} took the refresh", refreshed.len(), counted(due, "minion"))),
+        (Some(refreshed), due) => cx.out.line(format!(
+            "{} of {} took the refresh",
+            refreshed.len(),
+            counted(due, "minion")
+        )),
         (None, _) => cx.out.line("--refresh mends those that differ"),
     }
 }
 
 fn print(cx: &Context, outline: &Outline) {
-    outline.lines(0..outline.len()).into_iter().for_each(|line| cx.out.line(line));
+    outline
+        .lines(0..outline.len())
+        .into_iter()
+        .for_each(|line| cx.out.line(line));
 }

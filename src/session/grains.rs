@@ -23,7 +23,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub enum Error {
     #[error(transparent)]
     Publish(#[from] PublishError),
-    #[error("{0} did not answer, so its live grains are unknown; check the host and its salt-minion")]
+    #[error(
+        "{0} did not answer, so its live grains are unknown; check the host and its salt-minion"
+    )]
     Silent(MinionId),
     #[error("{0} did not return its grains whole: {1}")]
     Garbled(MinionId, String),
@@ -37,14 +39,27 @@ pub struct Inspector {
 
 impl Inspector {
     pub fn new(session: &Session) -> Self {
-        Self { caller: session.caller(), master: session.master().clone() }
+        Self {
+            caller: session.caller(),
+            master: session.master().clone(),
+        }
     }
 
     pub async fn inspect(&self, id: MinionId) -> Result<Inspection, Error> {
         let live = self.live(&id).await?;
         let cache = self.cache(vec![id.clone()]).await;
-        let disk = Reader { caller: self.caller.clone().waiting(PATIENCE), id: &id }.disk().await;
-        Ok(Inspection::new(id.clone(), &live, &cached(&cache, &id), &disk))
+        let disk = Reader {
+            caller: self.caller.clone().waiting(PATIENCE),
+            id: &id,
+        }
+        .disk()
+        .await;
+        Ok(Inspection::new(
+            id.clone(),
+            &live,
+            &cached(&cache, &id),
+            &disk,
+        ))
     }
 
     pub async fn live_pair(&self, one: &MinionId, other: &MinionId) -> Result<[Value; 2], Error> {
@@ -60,15 +75,26 @@ impl Inspector {
             for (id, ret) in &answers.returns {
                 audit.record(id.clone(), &ret.value, cached(&cache, id));
             }
-            audit.unchecked.extend(answers.silent.into_iter().map(|id| (id, "it did not answer".into())));
+            audit.unchecked.extend(
+                answers
+                    .silent
+                    .into_iter()
+                    .map(|id| (id, "it did not answer".into())),
+            );
             audit
         };
-        Ok(tokio::task::spawn_blocking(compare).await.unwrap_or_default())
+        Ok(tokio::task::spawn_blocking(compare)
+            .await
+            .unwrap_or_default())
     }
 
     async fn live(&self, id: &MinionId) -> Result<Value, Error> {
         let mut answers = self.caller.ask([id.clone()], reads::live()).await?;
-        let value = answers.returns.remove(id).ok_or_else(|| Error::Silent(id.clone()))?.value;
+        let value = answers
+            .returns
+            .remove(id)
+            .ok_or_else(|| Error::Silent(id.clone()))?
+            .value;
         match value.as_map().is_some() && !value.is_trimmed() {
             true => Ok(Value::clone(&value)),
             false => Err(Error::Garbled(id.clone(), headline(&value))),
@@ -107,13 +133,21 @@ impl Reader<'_> {
             async { reads::modules(self.ask(reads::modules_in(&reads::path(modules)?)).await) },
         )
         .await;
-        Disk { config, file, modules }
+        Disk {
+            config,
+            file,
+            modules,
+        }
     }
 
     async fn config(&self, places: &Places, include: &Value) -> Result<[Vec<Block>; 3], String> {
         let level = async |globs: Vec<String>| {
             let answers = join_all(globs.iter().map(|glob| self.ask(reads::blocks_in(glob)))).await;
-            answers.into_iter().map(reads::blocks).collect::<Result<Vec<_>, _>>().map(|blocks| blocks.concat())
+            answers
+                .into_iter()
+                .map(reads::blocks)
+                .collect::<Result<Vec<_>, _>>()
+                .map(|blocks| blocks.concat())
         };
         let [main, folder, included] = places.config(include);
         let (main, folder, included) = join3(level(main), level(folder), level(included)).await;
@@ -130,7 +164,10 @@ impl Reader<'_> {
     async fn ask(&self, call: Call) -> Answer {
         let fun = call.fun.clone();
         let answers = self.caller.ask([self.id.clone()], call).await;
-        let ret = answers.map_err(|error| error.to_string())?.returns.remove(self.id);
+        let ret = answers
+            .map_err(|error| error.to_string())?
+            .returns
+            .remove(self.id);
         let ret = ret.ok_or_else(|| format!("{fun} got no answer"))?;
         // A grep that finds nothing has a retcode too, but an exception comes back as text.
         match ret.retcode != 0 && ret.value.as_str().is_some() {

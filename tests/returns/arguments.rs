@@ -73,20 +73,28 @@ fn word(rng: &mut Rng) -> String {
 
 fn sent_by_salt(cases: &[Case]) -> Vec<Value> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let lines = cases.iter().map(|case| serde_json::to_string(case).unwrap() + "\n");
+    let lines = cases
+        .iter()
+        .map(|case| serde_json::to_string(case).unwrap() + "\n");
     std::fs::write(&file, lines.collect::<String>()).unwrap();
     let output = Command::new(python())
         .arg(in_checkout("tests/returns/oracle.py"))
         .arg(file.path())
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let unhex = |line: &str| -> Vec<u8> {
         let byte = |at| u8::from_str_radix(&line[at..at + 2], 16).unwrap();
         (0..line.len()).step_by(2).map(byte).collect()
     };
     let lines = str::from_utf8(&output.stdout).unwrap().lines();
-    let sent: Vec<_> = lines.map(|line| Value::from_msgpack(&unhex(line)).unwrap()).collect();
+    let sent: Vec<_> = lines
+        .map(|line| Value::from_msgpack(&unhex(line)).unwrap())
+        .collect();
     assert_eq!(sent.len(), cases.len());
     sent
 }
@@ -96,7 +104,10 @@ fn arguments_are_sent_as_salt_sends_them() {
     let rng = &mut Rng::with_seed(6);
     let case = |rng: &mut Rng| {
         let words = (0..rng.usize(1..3)).map(|_| word(rng)).collect();
-        (words, (0..rng.usize(..2)).map(|_| pick(rng, NAMES)).collect())
+        (
+            words,
+            (0..rng.usize(..2)).map(|_| pick(rng, NAMES)).collect(),
+        )
     };
     let cases: Vec<Case> = (0..CASES).map(|_| case(rng)).collect();
     let mut differences = Vec::new();
@@ -119,7 +130,10 @@ fn the_offered_spelling_keeps_the_text() {
     let rng = &mut Rng::with_seed(7);
     let (mut cases, mut meant) = (Vec::new(), Vec::new());
     for word in (0..CASES / 4).map(|_| word(rng)) {
-        let argument = args::parse("a.b", &[word], &[]).unwrap().arguments.remove(0);
+        let argument = args::parse("a.b", &[word], &[])
+            .unwrap()
+            .arguments
+            .remove(0);
         let Some(spelling) = argument.surprise.and_then(|surprise| surprise.spelling) else {
             continue;
         };

@@ -27,16 +27,24 @@ fn inspect(lab: &Lab, key: &[&str]) -> Value {
 
 fn hidden(grain: &Value) -> Value {
     let shadowed = grain["shadowed"].as_array().unwrap().iter();
-    shadowed.map(|other| json!([other["source"], other["value"]])).collect()
+    shadowed
+        .map(|other| json!([other["source"], other["value"]]))
+        .collect()
 }
 
 fn trap<'a>(report: &'a Value, kind: &str) -> &'a Value {
-    let found = report["traps"].as_array().unwrap().iter().find(|trap| trap["kind"] == kind);
+    let found = report["traps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|trap| trap["kind"] == kind);
     found.unwrap_or_else(|| panic!("no {kind} in {}", report["traps"]))
 }
 
 fn run(lab: &Lab, words: &[&str]) {
-    lab.saltscope(&[&["run", "-t", "60", "web1"], words].concat()).run().expect(0);
+    lab.saltscope(&[&["run", "-t", "60", "web1"], words].concat())
+        .run()
+        .expect(0);
 }
 
 fn holds(path: &Path, text: &str) -> bool {
@@ -47,16 +55,28 @@ fn holds(path: &Path, text: &str) -> bool {
 }
 
 fn check(lab: &Lab, flags: &[&str]) -> crate::support::Output {
-    lab.saltscope(&[&["grains", "--check", "web*", "-t", "60", "--out", "json"], flags].concat()).run()
+    lab.saltscope(
+        &[
+            &["grains", "--check", "web*", "-t", "60", "--out", "json"],
+            flags,
+        ]
+        .concat(),
+    )
+    .run()
 }
 
 fn wait_until_cached(lab: &Lab, text: &str) {
-    wait_until(text, || holds(&lab.grains_file("web1"), text) && check(lab, &[]).code == 0);
+    wait_until(text, || {
+        holds(&lab.grains_file("web1"), text) && check(lab, &[]).code == 0
+    });
 }
 
 #[test]
 fn sources_traps_and_stale_copies() {
-    let lab = Lab::builder().minions(&["web1", "web2"]).minion_option(&format!("db.password: {SECRET}")).start();
+    let lab = Lab::builder()
+        .minions(&["web1", "web2"])
+        .minion_option(&format!("db.password: {SECRET}"))
+        .start();
 
     // Four sources, and a module that derives from a static grain.
     let file = "role: [public_service]\r\nos: File\r\ntier: file\r\n";
@@ -69,26 +89,57 @@ fn sources_traps_and_stale_copies() {
     let report = inspect(&lab, &[]);
     let grains = &report["grains"];
     assert_eq!(report["gaps"], json!([]));
-    let told = |name: &str| json!([grains[name]["value"], grains[name]["source"], grains[name]["inferred"], hidden(&grains[name])]);
-    assert_eq!(told("os"), json!(["Rocky", "config", false, [["file", "File"], ["core", null]]]));
-    assert_eq!(told("tier"), json!(["file", "file", false, [["module", null]]]));
-    assert_eq!(told("shell"), json!(["module", "module", true, [["core", null]]]));
+    let told = |name: &str| {
+        json!([
+            grains[name]["value"],
+            grains[name]["source"],
+            grains[name]["inferred"],
+            hidden(&grains[name])
+        ])
+    };
+    assert_eq!(
+        told("os"),
+        json!(["Rocky", "config", false, [["file", "File"], ["core", null]]])
+    );
+    assert_eq!(
+        told("tier"),
+        json!(["file", "file", false, [["module", null]]])
+    );
+    assert_eq!(
+        told("shell"),
+        json!(["module", "module", true, [["core", null]]])
+    );
     assert_eq!(told("kernel"), json!(["Linux", "core", true, []]));
     assert_eq!(told("meta_role"), json!([[], "module", true, []]));
     for (name, grain) in grains.as_object().unwrap() {
-        assert!(grain["stale"] == false && grain["source"] != "unknown", "{name}: {grain}");
+        assert!(
+            grain["stale"] == false && grain["source"] != "unknown",
+            "{name}: {grain}"
+        );
     }
     let derived = trap(&report, "derived_from_static");
     assert_eq!(derived["grains"], json!(["meta_role"]));
-    let offered = ["match", "-C", derived["target"].as_str().unwrap(), "--out", "ids"];
+    let offered = [
+        "match",
+        "-C",
+        derived["target"].as_str().unwrap(),
+        "--out",
+        "ids",
+    ];
     assert_eq!(lab.saltscope(&offered).run().expect(0).stdout, "web1\n");
 
     // On disk only; then everywhere; then ahead of the master.
     assert_eq!(trap(&report, "not_loaded")["grains"], json!(["rack"]));
-    assert_eq!(json!([grains["rack"]["on_disk"], grains["rack"]["value"]]), json!(["r1", null]));
+    assert_eq!(
+        json!([grains["rack"]["on_disk"], grains["rack"]["value"]]),
+        json!(["r1", null])
+    );
     run(&lab, &["saltutil.refresh_grains"]);
     wait_until_cached(&lab, "rack");
-    run(&lab, &["grains.setval", "rack", "r2", "refresh_pillar=False"]);
+    run(
+        &lab,
+        &["grains.setval", "rack", "r2", "refresh_pillar=False"],
+    );
     wait_until("the new rack", || check(&lab, &[]).code == 1);
     let path = lab.dir().join("web1/conf/grains");
     assert_eq!(
@@ -99,33 +150,66 @@ fn sources_traps_and_stale_copies() {
 
     let differing = ["grains", "web1", "--compare", "web2", "-t", "60"];
     let differing = lab.saltscope(&differing).run().expect(0).stdout.clone();
-    assert!(differing.contains("- env: prod\n+ env: staging\n") && !differing.contains("kernel"), "{differing}");
+    assert!(
+        differing.contains("- env: prod\n+ env: staging\n") && !differing.contains("kernel"),
+        "{differing}"
+    );
 
     let mended = check(&lab, &["--refresh"]).expect(0).json();
-    assert_eq!(mended["stale"], json!({"web1": {"live": {"rack": "r2"}, "cached": {"rack": "r1"}}}));
-    assert_eq!(json!([mended["in_step"], mended["refreshed"]]), json!([["web2"], ["web1"]]));
+    assert_eq!(
+        mended["stale"],
+        json!({"web1": {"live": {"rack": "r2"}, "cached": {"rack": "r1"}}})
+    );
+    assert_eq!(
+        json!([mended["in_step"], mended["refreshed"]]),
+        json!([["web2"], ["web1"]])
+    );
     wait_until("the refresh", || check(&lab, &[]).code == 0);
 
     // A duplicate key drops the file, and a block in minion.d replaces the main file's.
     lab.write("web1/conf/grains", "rack: r1\nrole: a\nrack: r2\n");
     let block = "grains:\n  site: ams\n\n# a note\n  env: test\n";
-    lab.write("web1/conf/minion.d/site.conf", &format!("a.pass: {SECRET}\n{block}#b.pass: {SECRET}\nc:\n  d: {SECRET}\n"));
+    lab.write(
+        "web1/conf/minion.d/site.conf",
+        &format!("a.pass: {SECRET}\n{block}#b.pass: {SECRET}\nc:\n  d: {SECRET}\n"),
+    );
     run(&lab, &["saltutil.refresh_grains"]);
     wait_until_cached(&lab, "ams");
     let report = inspect(&lab, &[]);
     let grains = &report["grains"];
-    assert!(trap(&report, "duplicate_key")["message"].as_str().unwrap().contains("line 3: the key `rack`"));
-    assert_eq!(trap(&report, "replaced_block")["grains"], json!(["os", "roles"]));
-    assert_eq!(json!([grains["rack"], grains["roles"], grains["env"]["value"]]), json!([null, null, "test"]));
+    assert!(
+        trap(&report, "duplicate_key")["message"]
+            .as_str()
+            .unwrap()
+            .contains("line 3: the key `rack`")
+    );
+    assert_eq!(
+        trap(&report, "replaced_block")["grains"],
+        json!(["os", "roles"])
+    );
+    assert_eq!(
+        json!([grains["rack"], grains["roles"], grains["env"]["value"]]),
+        json!([null, null, "test"])
+    );
     assert_eq!(hidden(&grains["env"]), json!([["config", "prod"]]));
 
     let jobs = lab.dir().join("master/cache/jobs");
     assert!(holds(&jobs, "site: ams") && !holds(&jobs, SECRET));
 
     let typo = lab.saltscope(&["grains", "wb1"]).run();
-    assert!(typo.expect(2).stderr.contains("did you mean web1?"), "{}", typo.stderr);
-    lab.saltscope(&["--read-only", "grains", "web1"]).run().expect(77);
+    assert!(
+        typo.expect(2).stderr.contains("did you mean web1?"),
+        "{}",
+        typo.stderr
+    );
+    lab.saltscope(&["--read-only", "grains", "web1"])
+        .run()
+        .expect(77);
     lab.stop("web2");
     let silent = lab.saltscope(&["grains", "web2", "-t", "1"]).run();
-    assert!(silent.expect(1).stderr.contains("web2 did not answer"), "{}", silent.stderr);
+    assert!(
+        silent.expect(1).stderr.contains("web2 did not answer"),
+        "{}",
+        silent.stderr
+    );
 }

@@ -7,10 +7,18 @@ use crate::engine::value::Value;
 /// The line that gives exactly this call, if any does. Bytes, for one, cannot be typed.
 pub fn line(call: &Call) -> Option<String> {
     let positional = call.positional().map(word);
-    let keywords = call.keywords().map(|(name, value)| format!("{name}={}", word(value)));
-    let words: Vec<_> = [call.fun.clone()].into_iter().chain(positional).chain(keywords).collect();
+    let keywords = call
+        .keywords()
+        .map(|(name, value)| format!("{name}={}", word(value)));
+    let words: Vec<_> = [call.fun.clone()]
+        .into_iter()
+        .chain(positional)
+        .chain(keywords)
+        .collect();
     let line = words.join(" ");
-    let again = parse(&call.fun, split(&line).ok()?.get(1..)?, &[]).ok()?.call;
+    let again = parse(&call.fun, split(&line).ok()?.get(1..)?, &[])
+        .ok()?
+        .call;
     (again.positional().eq(call.positional()) && again.keywords().eq(call.keywords()))
         .then_some(line)
 }
@@ -19,7 +27,9 @@ pub fn line(call: &Call) -> Option<String> {
 pub fn word(wanted: &Value) -> String {
     shell_word(&match wanted {
         Value::Nil => "None".into(),
-        Value::Str(text) if value(text) == *wanted && !text.contains(char::is_control) => text.clone(),
+        Value::Str(text) if value(text) == *wanted && !text.contains(char::is_control) => {
+            text.clone()
+        }
         // Salt leaves the quotes on anything that holds a `#`, so that needs an escape.
         Value::Str(text) if !text.contains(|char: char| char == '#' || char.is_control()) => {
             format!("'{}'", text.replace('\'', "''"))
@@ -32,7 +42,9 @@ pub fn shell_word(text: &str) -> String {
     let is_bare = |char: char| char.is_alphanumeric() || "_-+.,/:@%".contains(char);
     match text {
         _ if !text.is_empty() && text.chars().all(is_bare) => text.to_owned(),
-        _ if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) => format!("\"{text}\""),
+        _ if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!']) => {
+            format!("\"{text}\"")
+        }
         _ => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }
@@ -40,10 +52,17 @@ pub fn shell_word(text: &str) -> String {
 fn flow(value: &Value) -> String {
     match value {
         Value::Nil => "null".into(),
-        Value::Str(text) => serde_json::Value::from(text.as_str()).to_string().replace('#', r"\x23"),
-        Value::List(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Str(text) => serde_json::Value::from(text.as_str())
+            .to_string()
+            .replace('#', r"\x23"),
+        Value::List(items) => format!(
+            "[{}]",
+            items.iter().map(flow).collect::<Vec<_>>().join(", ")
+        ),
         Value::Map(entries) => {
-            let entries = entries.iter().map(|(key, value)| format!("{}: {}", flow(key), flow(value)));
+            let entries = entries
+                .iter()
+                .map(|(key, value)| format!("{}: {}", flow(key), flow(value)));
             format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
         }
         _ => value.python_repr(),
@@ -56,8 +75,16 @@ mod tests {
 
     #[test]
     fn a_call_is_typed_so_that_it_comes_out_the_same() {
-        let call = Call::new("cmd.run", ["echo 'a' # b".into(), "1.10".into(), 7.into(), "a\nb".into()])
-            .with_keyword("env", Value::map([("A", "no".into()), ("B", Value::Nil)]));
+        let call = Call::new(
+            "cmd.run",
+            [
+                "echo 'a' # b".into(),
+                "1.10".into(),
+                7.into(),
+                "a\nb".into(),
+            ],
+        )
+        .with_keyword("env", Value::map([("A", "no".into()), ("B", Value::Nil)]));
         assert_eq!(
             line(&call).unwrap(),
             r#"cmd.run "echo 'a' # b" "'1.10'" 7 '"a\nb"' env='{"A": "no", "B": null}'"#

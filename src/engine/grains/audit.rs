@@ -34,7 +34,8 @@ impl Audit {
     pub fn record(&mut self, id: MinionId, live: &Value, cached: Result<Value, Absence>) {
         match cached {
             _ if live.as_map().is_none() || live.is_trimmed() => {
-                self.unchecked.insert(id, format!("its answer was not whole: {}", headline(live)));
+                self.unchecked
+                    .insert(id, format!("its answer was not whole: {}", headline(live)));
             }
             Ok(cached) => match Difference::between(live, &cached) {
                 Some(difference) => drop(self.stale.insert(id, difference)),
@@ -42,7 +43,8 @@ impl Audit {
             },
             Err(Absence::OutOfReach(why)) => drop(self.unchecked.insert(id, why)),
             Err(Absence::NotLoadedYet) => {
-                self.unchecked.insert(id, "the master's copy has not been read yet".into());
+                self.unchecked
+                    .insert(id, "the master's copy has not been read yet".into());
             }
             Err(_) => drop(self.uncached.insert(id)),
         }
@@ -61,7 +63,10 @@ impl Audit {
             (self.uncached.len(), "not cached"),
             (self.unchecked.len(), "not checked"),
         ];
-        let shown = counts.iter().enumerate().filter(|(at, (count, _))| *at == 0 || *count > 0);
+        let shown = counts
+            .iter()
+            .enumerate()
+            .filter(|(at, (count, _))| *at == 0 || *count > 0);
         let parts = shown.map(|(_, (count, words))| format!("{} {words}", number(*count)));
         parts.collect::<Vec<_>>().join(", ")
     }
@@ -78,12 +83,20 @@ impl Difference {
     /// Of two sets of grains, those in which each differs from the other.
     pub fn sides(one: &Value, other: &Value) -> [Value; 2] {
         [(one, other), (other, one)].map(|(own, other)| {
-            let differing = entries(own).filter(|(name, value)| !same(Some(value), lookup(other, name)));
-            Value::Map(differing.map(|(name, value)| (name.into(), value.clone())).collect())
+            let differing =
+                entries(own).filter(|(name, value)| !same(Some(value), lookup(other, name)));
+            Value::Map(
+                differing
+                    .map(|(name, value)| (name.into(), value.clone()))
+                    .collect(),
+            )
         })
     }
 
     pub fn names(&self) -> BTreeSet<String> {
-        entries(&self.live).chain(entries(&self.cached)).map(|(name, _)| name).collect()
+        entries(&self.live)
+            .chain(entries(&self.cached))
+            .map(|(name, _)| name)
+            .collect()
     }
 }

@@ -14,7 +14,10 @@ impl Inspection {
     }
 
     pub fn is_troubled(&self, name: &str) -> bool {
-        let is_stale = self.grains.get(name).is_some_and(|grain| grain.stale == Some(true));
+        let is_stale = self
+            .grains
+            .get(name)
+            .is_some_and(|grain| grain.stale == Some(true));
         is_stale || self.traps.iter().any(|trap| trap.names(name))
     }
 }
@@ -24,8 +27,16 @@ impl Grain {
     pub fn gist(&self) -> String {
         let shown = |value: &Option<Value>| value.as_ref().map_or("(none)".into(), headline);
         match (self.stale, &self.on_disk) {
-            (Some(true), _) => format!("stale: {}, cached {}", shown(&self.value), shown(&self.cached)),
-            (_, Some(_)) => format!("not loaded: {}, on disk {}", shown(&self.value), shown(&self.on_disk)),
+            (Some(true), _) => format!(
+                "stale: {}, cached {}",
+                shown(&self.value),
+                shown(&self.cached)
+            ),
+            (_, Some(_)) => format!(
+                "not loaded: {}, on disk {}",
+                shown(&self.value),
+                shown(&self.on_disk)
+            ),
             _ => shown(&self.value),
         }
     }
@@ -49,15 +60,28 @@ impl Grain {
         let described = |source: Source, path: &Option<String>, inferred| {
             source.describe(path.as_deref()) + if inferred { " (inferred)" } else { "" }
         };
-        outline.push("source: ", &described(self.source, &self.path, self.inferred), Tone::Plain);
+        outline.push(
+            "source: ",
+            &described(self.source, &self.path, self.inferred),
+            Tone::Plain,
+        );
         if self.source == Source::Unknown && self.value.is_some() {
             let why = "No file that was read names it. It may have been removed since the grains were \
                        loaded, or a module may compute its name.";
             outline.push("", why, Tone::Muted);
         }
         for hidden in &self.shadowed {
-            outline.push("hides: ", &described(hidden.source, &hidden.path, hidden.inferred), Tone::Plain);
-            outline.nest(|outline| hidden.value.iter().for_each(|value| outline.contents(value)));
+            outline.push(
+                "hides: ",
+                &described(hidden.source, &hidden.path, hidden.inferred),
+                Tone::Plain,
+            );
+            outline.nest(|outline| {
+                hidden
+                    .value
+                    .iter()
+                    .for_each(|value| outline.contents(value))
+            });
         }
         outline
     }

@@ -94,8 +94,16 @@ impl Source {
 impl Inspection {
     pub fn new(id: MinionId, live: &Value, cached: &Result<Value, Absence>, disk: &Disk) -> Self {
         let configured = configured(disk);
-        let file = disk.file.iter().flatten().filter_map(|block| block.grains.as_ref().ok());
-        let maps = [live].into_iter().chain(cached).chain(file).chain([&configured]);
+        let file = disk
+            .file
+            .iter()
+            .flatten()
+            .filter_map(|block| block.grains.as_ref().ok());
+        let maps = [live]
+            .into_iter()
+            .chain(cached)
+            .chain(file)
+            .chain([&configured]);
         let names = maps.flat_map(entries).map(|(name, _)| name);
         let mut grains = BTreeMap::new();
         for name in names {
@@ -105,7 +113,12 @@ impl Inspection {
             });
         }
         let traps = traps::find(&grains, disk);
-        Self { id, grains, traps, gaps: gaps(cached, disk) }
+        Self {
+            id,
+            grains,
+            traps,
+            gaps: gaps(cached, disk),
+        }
     }
 
     /// Only the grain that `key` names, or lies within (`roles:postgres`), and the traps that may
@@ -120,7 +133,10 @@ impl Inspection {
     }
 
     pub fn stale(&self) -> usize {
-        self.grains.values().filter(|grain| grain.stale == Some(true)).count()
+        self.grains
+            .values()
+            .filter(|grain| grain.stale == Some(true))
+            .count()
     }
 }
 
@@ -136,15 +152,26 @@ impl Grain {
         let on_disk = definitions.first().and_then(|first| first.value.clone());
         let on_disk = on_disk.filter(|written| !same(Some(written), value));
         // After an edit that is not loaded yet, the value in memory may be a lower source's.
-        let giver = definitions.iter().position(|other| other.value.is_some() && same(other.value.as_ref(), value));
-        let is_static = definitions.first().is_some_and(|first| first.value.is_some());
+        let giver = definitions
+            .iter()
+            .position(|other| other.value.is_some() && same(other.value.as_ref(), value));
+        let is_static = definitions
+            .first()
+            .is_some_and(|first| first.value.is_some());
         let all_read = disk.config.is_ok() && disk.file.is_ok();
         let winner = match giver {
             Some(at) => definitions.drain(..=at).next_back(),
-            None if is_static || (value.is_some() && !definitions.is_empty()) => Some(definitions.remove(0)),
+            None if is_static || (value.is_some() && !definitions.is_empty()) => {
+                Some(definitions.remove(0))
+            }
             None => None,
         };
-        let winner = winner.unwrap_or(Definition { source: Source::Unknown, value: None, inferred: false, path: None });
+        let winner = winner.unwrap_or(Definition {
+            source: Source::Unknown,
+            value: None,
+            inferred: false,
+            path: None,
+        });
         if value.is_none() {
             definitions.retain(|other| other.value.is_some());
         }
@@ -168,7 +195,11 @@ impl Grain {
 
     /// The source in a word, with a mark if it is inferred.
     pub fn source_word(&self) -> String {
-        format!("{}{}", self.source.name(), if self.inferred { "?" } else { "" })
+        format!(
+            "{}{}",
+            self.source.name(),
+            if self.inferred { "?" } else { "" }
+        )
     }
 }
 
@@ -176,24 +207,59 @@ impl Grain {
 fn definitions(name: &str, disk: &Disk, configured: &Value) -> Vec<Definition> {
     let written = |source, block: &Block| {
         let value = lookup(block.grains.as_ref().ok()?, name)?.clone();
-        Some(Definition { source, value: Some(value), inferred: false, path: Some(block.path.clone()) })
+        Some(Definition {
+            source,
+            value: Some(value),
+            inferred: false,
+            path: Some(block.path.clone()),
+        })
     };
-    let guessed = |source, path| Definition { source, value: None, inferred: true, path };
+    let guessed = |source, path| Definition {
+        source,
+        value: None,
+        inferred: true,
+        path,
+    };
     let (in_force, replaced) = blocks(disk);
-    let mut found: Vec<_> = in_force.iter().rev().filter_map(|block| written(Source::Config, block)).collect();
+    let mut found: Vec<_> = in_force
+        .iter()
+        .rev()
+        .filter_map(|block| written(Source::Config, block))
+        .collect();
     if let Some(last) = found.first_mut() {
         last.value = lookup(configured, name).cloned();
     }
     // Lists and maps are merged across the files of one level, so only plain values hide others.
-    if found.first().is_some_and(|last| matches!(last.value, Some(Value::List(_) | Value::Map(_)))) {
+    if found
+        .first()
+        .is_some_and(|last| matches!(last.value, Some(Value::List(_) | Value::Map(_))))
+    {
         found.truncate(1);
     }
     if !found.is_empty() {
-        found.extend(replaced.iter().rev().filter_map(|block| written(Source::Config, block)));
+        found.extend(
+            replaced
+                .iter()
+                .rev()
+                .filter_map(|block| written(Source::Config, block)),
+        );
     }
-    found.extend(disk.file.iter().flatten().filter_map(|block| written(Source::File, block)));
-    let modules = disk.modules.iter().flatten().filter(|module| module.sets.contains(name));
-    found.extend(modules.rev().map(|module| guessed(Source::Module, Some(module.path.clone()))));
+    found.extend(
+        disk.file
+            .iter()
+            .flatten()
+            .filter_map(|block| written(Source::File, block)),
+    );
+    let modules = disk
+        .modules
+        .iter()
+        .flatten()
+        .filter(|module| module.sets.contains(name));
+    found.extend(
+        modules
+            .rev()
+            .map(|module| guessed(Source::Module, Some(module.path.clone()))),
+    );
     found.extend(builtin::is_core(name).then(|| guessed(Source::Core, None)));
     found
 }
@@ -201,14 +267,23 @@ fn definitions(name: &str, disk: &Disk, configured: &Value) -> Vec<Definition> {
 /// The configuration's blocks that count, and those that they replace.
 fn blocks(disk: &Disk) -> (Vec<&Block>, Vec<&Block>) {
     let levels = disk.config.iter().flatten();
-    let readable = levels.map(|level| level.iter().filter(|block| block.grains.is_ok()).collect::<Vec<_>>());
+    let readable = levels.map(|level| {
+        level
+            .iter()
+            .filter(|block| block.grains.is_ok())
+            .collect::<Vec<_>>()
+    });
     let mut levels: Vec<_> = readable.filter(|level| !level.is_empty()).collect();
     (levels.pop().unwrap_or_default(), levels.concat())
 }
 
 fn configured(disk: &Disk) -> Value {
     let mut merged = Value::Map(Vec::new());
-    for grains in blocks(disk).0.iter().filter_map(|block| block.grains.as_ref().ok()) {
+    for grains in blocks(disk)
+        .0
+        .iter()
+        .filter_map(|block| block.grains.as_ref().ok())
+    {
         merge(&mut merged, grains);
     }
     merged
@@ -226,7 +301,11 @@ fn merge(into: &mut Value, from: &Value) {
             }
         }
         (Value::List(into), Value::List(from)) => {
-            let new: Vec<_> = from.iter().filter(|item| !into.contains(item)).cloned().collect();
+            let new: Vec<_> = from
+                .iter()
+                .filter(|item| !into.contains(item))
+                .cloned()
+                .collect();
             into.extend(new);
         }
         (into, from) => *into = from.clone(),
@@ -235,16 +314,21 @@ fn merge(into: &mut Value, from: &Value) {
 
 fn gaps(cached: &Result<Value, Absence>, disk: &Disk) -> Vec<String> {
     let cache = cached.as_ref().err().map(|absence| match absence {
-        Absence::Corrupt(why) | Absence::OutOfReach(why) => format!("The master's copy could not be read: {why}"),
+        Absence::Corrupt(why) | Absence::OutOfReach(why) => {
+            format!("The master's copy could not be read: {why}")
+        }
         Absence::NotLoadedYet => "The master's copy has not been read yet.".into(),
-        _ => "The master has no cached grains for it; saltutil.refresh_pillar fills the cache.".into(),
+        _ => "The master has no cached grains for it; saltutil.refresh_pillar fills the cache."
+            .into(),
     });
     let unread = [
         ("The configuration's grains", disk.config.as_ref().err()),
         ("The grains file", disk.file.as_ref().err()),
         ("The _grains modules", disk.modules.as_ref().err()),
     ];
-    let unread = unread.into_iter().filter_map(|(what, why)| Some(format!("{what} could not be read: {}", why?)));
+    let unread = unread
+        .into_iter()
+        .filter_map(|(what, why)| Some(format!("{what} could not be read: {}", why?)));
     cache.into_iter().chain(unread).collect()
 }
 
@@ -255,7 +339,10 @@ fn entries(grains: &Value) -> impl Iterator<Item = (String, &Value)> {
 
 /// Unlike [`Value::get`], finds a grain whose name YAML read as a number.
 fn lookup<'a>(grains: &'a Value, name: &str) -> Option<&'a Value> {
-    let entry = grains.as_map()?.iter().find(|(key, _)| key.python_str() == name);
+    let entry = grains
+        .as_map()?
+        .iter()
+        .find(|(key, _)| key.python_str() == name);
     entry.map(|(_, value)| value)
 }
 

@@ -102,7 +102,10 @@ pub fn path(answer: Answer) -> Result<String, String> {
 impl Places {
     pub fn new(conf_file: String) -> Self {
         let end = conf_file.rfind(['/', '\\']).map_or(0, |at| at + 1);
-        Self { folder: conf_file[..end].to_owned(), main: conf_file }
+        Self {
+            folder: conf_file[..end].to_owned(),
+            main: conf_file,
+        }
     }
 
     pub fn grains_file(&self) -> String {
@@ -112,12 +115,19 @@ impl Places {
     /// The globs for each part of [`Disk::config`], given the `include` setting.
     pub fn config(&self, include: &Value) -> [Vec<String>; 3] {
         let patterns = include.as_list().unwrap_or(std::slice::from_ref(include));
-        let patterns = patterns.iter().filter_map(Value::as_str).filter(|glob| !glob.is_empty());
+        let patterns = patterns
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|glob| !glob.is_empty());
         let included = patterns.map(|glob| match glob.starts_with(['/', '~']) {
             true => glob.to_owned(),
             false => format!("{}{glob}", self.folder),
         });
-        [vec![self.main.clone()], vec![format!("{}minion.d/*.conf", self.folder)], included.collect()]
+        [
+            vec![self.main.clone()],
+            vec![format!("{}minion.d/*.conf", self.folder)],
+            included.collect(),
+        ]
     }
 }
 
@@ -132,7 +142,10 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
         let is_json = text.starts_with("\"grains\"") && text.ends_with("}\n");
         let loaded = yaml::load(&if is_json { format!("{{{text}}}") } else { text });
         let grains = loaded.map(|mut block| block.remove("grains").unwrap_or_default());
-        Block { path: hits[0].0.to_owned(), grains }
+        Block {
+            path: hits[0].0.to_owned(),
+            grains,
+        }
     });
     Ok(blocks.collect())
 }
@@ -141,7 +154,10 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
 pub fn file(path: String, answer: Answer) -> Result<Block, String> {
     match answer? {
         Value::Str(text) if text == "VALUE_TRIMMED" => Err("Salt trimmed it for its size".into()),
-        Value::Str(text) => Ok(Block { path, grains: yaml::load(&text) }),
+        Value::Str(text) => Ok(Block {
+            path,
+            grains: yaml::load(&text),
+        }),
         other => Err(headline(&other)),
     }
 }
@@ -151,10 +167,20 @@ pub fn modules(answer: Answer) -> Result<Vec<Module>, String> {
     let value = answer?;
     let hits = hits(&value)?;
     let modules = hits.chunk_by(|a, b| a.0 == b.0).map(|hits| {
-        let mut module = Module { path: hits[0].0.to_owned(), ..Module::default() };
+        let mut module = Module {
+            path: hits[0].0.to_owned(),
+            ..Module::default()
+        };
         for (_, code) in hits {
-            let name = code.split(['"', '\'']).nth(1).or_else(|| code.strip_prefix("dict("));
-            let name = name.unwrap_or_default().trim_end_matches('=').trim().to_owned();
+            let name = code
+                .split(['"', '\''])
+                .nth(1)
+                .or_else(|| code.strip_prefix("dict("));
+            let name = name
+                .unwrap_or_default()
+                .trim_end_matches('=')
+                .trim()
+                .to_owned();
             match code.ends_with([':', '=']) {
                 true => module.sets.insert(name),
                 false => module.reads.insert(name),

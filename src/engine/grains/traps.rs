@@ -32,16 +32,35 @@ impl Trap {
     }
 
     fn new(kind: &'static str, grains: Vec<String>, message: &str) -> Self {
-        Self { kind, grains, message: text::line(message).into_owned(), target: None }
+        Self {
+            kind,
+            grains,
+            message: text::line(message).into_owned(),
+            target: None,
+        }
     }
 }
 
 pub fn find(grains: &BTreeMap<String, Grain>, disk: &Disk) -> Vec<Trap> {
-    let files = disk.config.iter().flatten().flatten().chain(disk.file.iter().flatten());
+    let files = disk
+        .config
+        .iter()
+        .flatten()
+        .flatten()
+        .chain(disk.file.iter().flatten());
     let mut traps: Vec<_> = files.filter_map(dropped).collect();
     traps.extend(replaced(disk));
-    traps.extend(grains.iter().filter_map(|(name, grain)| not_loaded(name, grain)));
-    traps.extend(disk.modules.iter().flatten().filter_map(|module| derived(module, grains)));
+    traps.extend(
+        grains
+            .iter()
+            .filter_map(|(name, grain)| not_loaded(name, grain)),
+    );
+    traps.extend(
+        disk.modules
+            .iter()
+            .flatten()
+            .filter_map(|module| derived(module, grains)),
+    );
     traps
 }
 
@@ -49,7 +68,9 @@ fn dropped(Block { path, grains }: &Block) -> Option<Trap> {
     let (kind, fault) = match grains {
         Ok(Value::Map(_) | Value::Nil) => return None,
         Ok(_) => ("unreadable_file", "no map of names to values".to_owned()),
-        Err(error) if error.is_duplicate_key() => ("duplicate_key", format!("a duplicate key ({error})")),
+        Err(error) if error.is_duplicate_key() => {
+            ("duplicate_key", format!("a duplicate key ({error})"))
+        }
         Err(error) => ("unreadable_file", format!("broken YAML ({error})")),
     };
     let message = format!(
@@ -61,10 +82,23 @@ fn dropped(Block { path, grains }: &Block) -> Option<Trap> {
 
 fn replaced(disk: &Disk) -> Option<Trap> {
     let (in_force, replaced) = blocks(disk);
-    let sets = |block: &&Block, name: &str| block.grains.as_ref().is_ok_and(|grains| lookup(grains, name).is_some());
-    let names = replaced.iter().filter_map(|block| block.grains.as_ref().ok()).flat_map(entries);
-    let lost: Vec<_> = names.map(|(name, _)| name).filter(|name| !in_force.iter().any(|block| sets(block, name))).collect();
-    let loser = replaced.iter().find(|block| lost.iter().any(|name| sets(block, name)))?;
+    let sets = |block: &&Block, name: &str| {
+        block
+            .grains
+            .as_ref()
+            .is_ok_and(|grains| lookup(grains, name).is_some())
+    };
+    let names = replaced
+        .iter()
+        .filter_map(|block| block.grains.as_ref().ok())
+        .flat_map(entries);
+    let lost: Vec<_> = names
+        .map(|(name, _)| name)
+        .filter(|name| !in_force.iter().any(|block| sets(block, name)))
+        .collect();
+    let loser = replaced
+        .iter()
+        .find(|block| lost.iter().any(|name| sets(block, name)))?;
     let message = format!(
         "The grains block in {} replaces the one in {} whole, which loses {}. Keep them in one block.",
         in_force.first()?.path,
@@ -76,10 +110,14 @@ fn replaced(disk: &Disk) -> Option<Trap> {
 
 fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
     let on_disk = grain.on_disk.as_ref()?;
-    let in_memory = grain.value.as_ref().map_or("no such grain".into(), headline);
+    let in_memory = grain
+        .value
+        .as_ref()
+        .map_or("no such grain".into(), headline);
     // `grains_deep_merge` adds a lower source's keys, which looks like keys deleted on disk.
     let is_part = |value: &Value| {
-        on_disk.as_map().is_some() && entries(on_disk).all(|(key, part)| same(Some(part), lookup(value, &key)))
+        on_disk.as_map().is_some()
+            && entries(on_disk).all(|(key, part)| same(Some(part), lookup(value, &key)))
     };
     let doubt = match grain.value.as_ref().is_some_and(is_part) {
         true => ", unless grains_deep_merge explains it",
@@ -96,17 +134,31 @@ fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
 fn derived(module: &Module, grains: &BTreeMap<String, Grain>) -> Option<Trap> {
     let is_static = |grain: &Grain| {
         matches!(grain.source, Source::Config | Source::File)
-            && grain.shadowed.iter().all(|hidden| hidden.source != Source::Core)
+            && grain
+                .shadowed
+                .iter()
+                .all(|hidden| hidden.source != Source::Core)
     };
-    let inputs = module.reads.iter().filter_map(|name| grains.get_key_value(name));
+    let inputs = module
+        .reads
+        .iter()
+        .filter_map(|name| grains.get_key_value(name));
     let inputs: Vec<_> = inputs.filter(|(_, grain)| is_static(grain)).collect();
     let (input, grain) = inputs.first()?;
 
     let value = |name: &String| grains.get(name).and_then(|grain| grain.value.as_ref());
-    let outputs: Vec<_> = module.sets.iter().filter(|name| !module.reads.contains(*name)).collect();
+    let outputs: Vec<_> = module
+        .sets
+        .iter()
+        .filter(|name| !module.reads.contains(*name))
+        .collect();
     let is_empty = |value: &Value| !value.is_truthy() && value.as_f64().is_none();
     let empty: Vec<_> = match outputs.iter().any(|name| value(name).is_some()) {
-        true => outputs.into_iter().filter(|name| value(name).is_some_and(is_empty)).cloned().collect(),
+        true => outputs
+            .into_iter()
+            .filter(|name| value(name).is_some_and(is_empty))
+            .cloned()
+            .collect(),
         false => outputs.into_iter().cloned().collect(),
     };
     if empty.is_empty() {
@@ -118,8 +170,15 @@ fn derived(module: &Module, grains: &BTreeMap<String, Grain>) -> Option<Trap> {
         some_of(&empty, 3),
         module.path,
     );
-    let target = grain.value.as_ref().or(grain.on_disk.as_ref()).and_then(|value| target(input, value));
-    Some(Trap { target, ..Trap::new("derived_from_static", empty, &message) })
+    let target = grain
+        .value
+        .as_ref()
+        .or(grain.on_disk.as_ref())
+        .and_then(|value| target(input, value));
+    Some(Trap {
+        target,
+        ..Trap::new("derived_from_static", empty, &message)
+    })
 }
 
 /// The minions that share any of this grain's values.
@@ -137,7 +196,11 @@ fn target(name: &str, value: &Value) -> Option<String> {
         };
         value.python_str().chars().map(escaped).collect()
     };
-    let plain = values.into_iter().filter(|value| !matches!(value, Value::List(_) | Value::Map(_)));
-    let terms: Vec<_> = plain.map(|value| format!("G@{name}:{}", literal(value))).collect();
+    let plain = values
+        .into_iter()
+        .filter(|value| !matches!(value, Value::List(_) | Value::Map(_)));
+    let terms: Vec<_> = plain
+        .map(|value| format!("G@{name}:{}", literal(value)))
+        .collect();
     (!terms.is_empty()).then(|| terms.join(" or "))
 }

@@ -44,7 +44,11 @@ fn compare(outline: &mut Outline, key: Option<&str>, old: &Value, new: &Value) {
             inside(outline, &|outline| texts(outline, a, b));
         }
         // Quotes and escapes show what would otherwise look alike, such as `1` and `'1'`.
-        _ if old.python_str().split_whitespace().eq(new.python_str().split_whitespace()) => {
+        _ if old
+            .python_str()
+            .split_whitespace()
+            .eq(new.python_str().split_whitespace()) =>
+        {
             marked(outline, Tone::Removed, key, &old.python_repr().into());
             marked(outline, Tone::Added, key, &new.python_repr().into());
         }
@@ -57,7 +61,9 @@ fn compare(outline: &mut Outline, key: Option<&str>, old: &Value, new: &Value) {
 
 fn maps(outline: &mut Outline, old: &Value, new: &Value) {
     let keyed = |(key, value)| (Fingerprint::of(key), value);
-    let others: HashMap<_, _> = lasting(new).map(|(key, value)| keyed((key, value))).collect();
+    let others: HashMap<_, _> = lasting(new)
+        .map(|(key, value)| keyed((key, value)))
+        .collect();
     let label = |entry: &(Value, Value)| match State::read(entry) {
         Some(state) => state.title(),
         None => entry.0.python_str().into_owned(),
@@ -79,12 +85,17 @@ fn maps(outline: &mut Outline, old: &Value, new: &Value) {
 
 fn lists(outline: &mut Outline, old: &[Value], new: &[Value]) {
     let prints = |items: &[Value]| items.iter().map(Fingerprint::of).collect::<Vec<_>>();
-    for (tag, removed, added) in align(&prints(old), &prints(new)).iter().map(DiffOp::as_tag_tuple) {
+    for (tag, removed, added) in align(&prints(old), &prints(new))
+        .iter()
+        .map(DiffOp::as_tag_tuple)
+    {
         if tag == DiffTag::Equal {
             continue;
         }
         if removed.len() == added.len() {
-            let pairs = removed.zip(added).filter(|(a, b)| !same(&old[*a], &new[*b]));
+            let pairs = removed
+                .zip(added)
+                .filter(|(a, b)| !same(&old[*a], &new[*b]));
             pairs.for_each(|(a, b)| compare(outline, Some(&format!("[{a}]")), &old[a], &new[b]));
             continue;
         }
@@ -97,7 +108,11 @@ fn texts(outline: &mut Outline, old: &str, new: &str) {
     let (old, new): (Vec<_>, Vec<_>) = (text::lines(old).collect(), text::lines(new).collect());
     for hunk in similar::group_diff_ops(align(&old, &new), CONTEXT) {
         let first = hunk.first().map_or(0, |op| op.old_range().start);
-        outline.push("", &format!("line {}", text::number(first + 1)), Tone::Muted);
+        outline.push(
+            "",
+            &format!("line {}", text::number(first + 1)),
+            Tone::Muted,
+        );
         for (tag, removed, added) in hunk.iter().map(DiffOp::as_tag_tuple) {
             let mut show = |lines: &[_], sign: &str, tone| {
                 for line in lines {
@@ -120,7 +135,12 @@ fn align<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     let shared = start + ends.take_while(|(a, b)| a == b).count();
     let (old_len, new_len) = (old.len() - shared, new.len() - shared);
     match old_len.max(new_len) > LONGEST_ALIGNED {
-        true => vec![DiffOp::Replace { old_index: start, old_len, new_index: start, new_len }],
+        true => vec![DiffOp::Replace {
+            old_index: start,
+            old_len,
+            new_index: start,
+            new_len,
+        }],
         false => similar::capture_diff_slices(Algorithm::Myers, old, new),
     }
 }
@@ -153,8 +173,16 @@ mod tests {
             "{a: 1, pkg: {x: '1.0', y: 2}, l: [a, b, c], gone: 1}",
             "{pkg: {y: 2, x: '1.1'}, a: '1', l: [a, c], new: [1]}",
             &[
-                "- a: 1", "+ a: '1'", "pkg:", "  - x: 1.0", "  + x: 1.1", "l:", "  - [1]: b",
-                "- gone: 1", "+ new:", "+   - 1",
+                "- a: 1",
+                "+ a: '1'",
+                "pkg:",
+                "  - x: 1.0",
+                "  + x: 1.1",
+                "l:",
+                "  - [1]: b",
+                "- gone: 1",
+                "+ new:",
+                "+   - 1",
             ],
         );
         check("{a: 1, b: 2}", "{b: 2, a: 1}", &["no difference"]);
@@ -175,7 +203,11 @@ mod tests {
         check(
             "pkg_|-web_|-nginx_|-installed: {result: true, changes: {}, duration: 1}",
             "pkg_|-web_|-nginx_|-installed: {result: false, changes: {}, duration: 2}",
-            &["web (pkg.installed nginx):", "  - result: True", "  + result: False"],
+            &[
+                "web (pkg.installed nginx):",
+                "  - result: True",
+                "  + result: False",
+            ],
         );
     }
 }

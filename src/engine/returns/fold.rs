@@ -89,7 +89,9 @@ impl Folds {
     /// The index of each group: those with a return first, and among them the largest.
     pub fn order(&self) -> Vec<usize> {
         let indexes = 0..self.groups.len();
-        let mut order: Vec<_> = indexes.filter(|index| self.group(*index).is_some()).collect();
+        let mut order: Vec<_> = indexes
+            .filter(|index| self.group(*index).is_some())
+            .collect();
         order.sort_by_cached_key(|index| {
             let group = &self.groups[*index];
             (!group.has_return, Reverse(group.members.len()))
@@ -120,7 +122,13 @@ impl Folds {
             let mut messages = Vec::from_iter(messages);
             messages.sort_by_cached_key(|(_, groups)| Reverse(size(groups)));
             let minions = messages.iter().map(|(_, groups)| size(groups)).sum();
-            states.push(FailedState { tag, title, is_root, minions, messages });
+            states.push(FailedState {
+                tag,
+                title,
+                is_root,
+                minions,
+                messages,
+            });
         }
         states.sort_by_key(|state| (!state.is_root, Reverse(state.minions)));
         states
@@ -132,7 +140,9 @@ impl Folds {
     }
 
     fn occupied(&self) -> impl Iterator<Item = &Group> {
-        self.groups.values().filter(|group| !group.members.is_empty())
+        self.groups
+            .values()
+            .filter(|group| !group.members.is_empty())
     }
 
     fn place(&mut self, position: usize, row: &Row, work: &mut usize) {
@@ -147,10 +157,16 @@ impl Folds {
             status: row.status,
             has_return: value.is_some(),
             members: BTreeSet::new(),
-            failures: value.and_then(StateRun::read).map(failures).unwrap_or_default(),
+            failures: value
+                .and_then(StateRun::read)
+                .map(failures)
+                .unwrap_or_default(),
         });
         group.members.insert(position);
-        if let Some(earlier) = self.group_of[position].replace(index).filter(|old| *old != index) {
+        if let Some(earlier) = self.group_of[position]
+            .replace(index)
+            .filter(|old| *old != index)
+        {
             self.groups[earlier].members.remove(&position);
         }
     }
@@ -162,7 +178,9 @@ pub fn size(groups: &[&Group]) -> usize {
 }
 
 fn failures(run: StateRun) -> Vec<Failure> {
-    let failed = run.with(Outcome::Failed).chain(run.with(Outcome::RequisiteFailed));
+    let failed = run
+        .with(Outcome::Failed)
+        .chain(run.with(Outcome::RequisiteFailed));
     failed
         .map(|state| Failure {
             tag: state.tag.to_owned(),

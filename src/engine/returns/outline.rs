@@ -94,7 +94,9 @@ impl Outline {
             .entries
             .get(at + 1)
             .map_or(self.text.len(), |next| next.start);
-        let (label, text) = self.text[entry.start..end].trim_end_matches('\n').split_at(entry.label_length.into());
+        let (label, text) = self.text[entry.start..end]
+            .trim_end_matches('\n')
+            .split_at(entry.label_length.into());
         Some(Row {
             depth: entry.depth.into(),
             label,
@@ -111,13 +113,19 @@ impl Outline {
         let continues = |at: &usize| self.entries.get(*at).is_some_and(|entry| entry.continues);
         let first = (0..=at).rev().find(|at| !continues(at)).unwrap_or(0);
         let last = (at + 1..).take_while(continues).last().unwrap_or(at);
-        first..self.entries.get(last).map_or(first, |entry| entry.end as usize)
+        first
+            ..self
+                .entries
+                .get(last)
+                .map_or(first, |entry| entry.end as usize)
     }
 
     /// The first row from `start` on in which a match begins.
     pub fn find(&self, pattern: &Regex, start: usize) -> Option<usize> {
         let found = pattern.find_at(&self.text, self.entries.get(start)?.start)?;
-        self.entries.partition_point(|entry| entry.start <= found.start()).checked_sub(1)
+        self.entries
+            .partition_point(|entry| entry.start <= found.start())
+            .checked_sub(1)
     }
 
     /// These rows as whole lines, indented from the first.
@@ -245,7 +253,9 @@ impl Outline {
 
 fn piece_length(text: &str) -> usize {
     let most = text.floor_char_boundary(PIECE);
-    let last_space = text[..most].rfind(' ').filter(|at| most < text.len() && *at > PIECE / 2);
+    let last_space = text[..most]
+        .rfind(' ')
+        .filter(|at| most < text.len() && *at > PIECE / 2);
     last_space.map_or(most, |at| at + 1)
 }
 

@@ -5,12 +5,14 @@ mod list;
 mod pager;
 mod pane;
 mod prose;
+mod reader;
 
 pub use field::Field;
 pub use list::List;
 pub use pager::Pager;
 pub use pane::{clear, empty, padded, pane, popup, prompt, split};
 pub use prose::{bar, bullet, clip, cut, fit, hints, justified, wrap};
+pub use reader::Reader;
 
 use ratatui::layout::Position;
 

@@ -1,0 +1,103 @@
+//! Drawing the grains screen.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::{Findings, Question, Sheet};
+use crate::engine::returns::outline::Tone;
+use crate::engine::text::counted;
+use crate::ui::widgets::{self, bullet, clip, fit};
+use crate::ui::{Theme, View, glyph};
+
+pub const PAGE_TEXT_WIDTH: u16 = 70;
+
+pub fn draw(sheet: &Sheet, reading: bool, frame: &mut Frame, area: Rect, view: &View) {
+    let theme = view.theme;
+    let title = match &sheet.question {
+        Question::Inspect(id) => format!("Grains of {id}"),
+        Question::Check(ids) => format!("Cached grains of {}", counted(ids.len(), "minion")),
+        Question::Compare(one, other) => format!("Grains of {one} and {other}"),
+    };
+    let found = match &sheet.findings {
+        Some(Ok(found)) => found,
+        Some(Err(why)) if !sheet.is_asking => {
+            return widgets::empty(frame, area, &title, why, theme);
+        }
+        _ => return widgets::empty(frame, area, &title, "Asking for the live grains…", theme),
+    };
+    let width = area.width.saturating_sub(2);
+    let summary = if sheet.is_asking {
+        "reading again…"
+    } else {
+        &sheet.summary
+    };
+    let heading = [
+        Span::styled(title, theme.title),
+        Span::styled(format!("  {summary}"), theme.muted),
+    ];
+    let mut header = vec![clip(Line::from_iter(heading), width)];
+    header.extend(warnings(found, width, theme));
+    let most = usize::from(area.height / 3).max(2);
+    if header.len() > most {
+        header.truncate(most - 1);
+        header.push(Line::styled(
+            format!("  {} shows all traps", view.key("grains.traps")),
+            theme.muted,
+        ));
+    }
+    let [top, body] =
+        Layout::vertical([Constraint::Length(header.len() as u16), Constraint::Fill(1)])
+            .areas(area);
+    frame.render_widget(Paragraph::new(header), widgets::padded(top));
+
+    let (list, detail) = match widgets::split(body, 55) {
+        (whole, None) if reading => (None, Some(whole)),
+        (list, detail) => (Some(list), detail),
+    };
+    if let Some(area) = list {
+        let what = if matches!(found, Findings::Audit(_)) {
+            "minions"
+        } else {
+            "grains"
+        };
+        let inside = widgets::pane(frame, area, what, !reading, theme);
+        draw_list(sheet, frame, inside, theme);
+    }
+    if let Some(area) = detail {
+        let inside = widgets::pane(frame, area, sheet.name(), reading, theme);
+        sheet.reader.draw(frame, inside, theme, reading);
+    }
+}
+
+pub fn warnings(found: &Findings, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    let warnings = found.warnings().into_iter();
+    warnings
+        .flat_map(|warning| bullet(glyph::WARNING, warning, width, theme.warning))
+        .collect()
+}
+
+fn draw_list(sheet: &Sheet, frame: &mut Frame, area: Rect, theme: &Theme) {
+    let entries = sheet.list.rows().iter();
+    let (names, words) = entries.fold((0, 0), |(names, words), entry| {
+        (entry.name.len().max(names), entry.word.len().max(words))
+    });
+    sheet.list.draw(frame, area, theme, |entry, width| {
+        let style = theme.tone(entry.tone);
+        let mark = if entry.tone == Tone::Warning {
+            glyph::WARNING
+        } else {
+            " "
+        };
+        Line::from(vec![
+            Span::styled(format!("{mark} "), style),
+            Span::styled(
+                fit(&entry.name, names.min(usize::from(width) * 2 / 7)),
+                theme.name,
+            ),
+            Span::styled(format!(" {:words$} ", entry.word), style),
+            entry.text.as_str().into(),
+        ])
+    });
+}

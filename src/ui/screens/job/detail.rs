@@ -1,0 +1,221 @@
+//! The pane on the right: a return, a diff, a failed state, or why a minion is silent.
+
+use std::sync::Arc;
+
+use super::listing::{Item, Listing, StateItem};
+use super::{Effect, Msg};
+use crate::engine::event::Return;
+use crate::engine::job::{Job, Row, Status};
+use crate::engine::returns::diff;
+use crate::engine::returns::fold::size;
+use crate::engine::returns::outline::{Outline, Tone};
+use crate::engine::text::{counted, some_of};
+use crate::engine::value::Value;
+use crate::ui::widgets::Reader;
+
+/// A value up to about this size is laid out between two keys.
+const LIGHT_BYTES: usize = 256 << 10;
+const MOST_MESSAGES: usize = 200;
+const MOST_NAMES: usize = 12;
+
+#[derive(Default)]
+pub struct Detail {
+    pub reader: Reader,
+    /// The position of the minion that returns are compared with.
+    pub base: Option<usize>,
+    shown: Shown,
+    /// What is being laid out aside. One at a time, so holding a key down queues no work.
+    pending: Option<Returned>,
+}
+
+#[derive(Default)]
+enum Shown {
+    #[default]
+    Words,
+    State(StateItem),
+    Returned(Returned),
+}
+
+#[derive(Clone)]
+struct Returned {
+    ret: Return,
+    base: Option<Return>,
+}
+
+impl Detail {
+    /// An empty one for another job, which still knows of work under way.
+    pub fn successor(&mut self) -> Self {
+        Self {
+            pending: self.pending.take(),
+            ..Self::default()
+        }
+    }
+
+    /// Follows the selection. Returns the work to do aside, if the value is too large for now.
+    pub fn show(&mut self, listing: &Listing, job: &Job) -> Option<Effect> {
+        match (listing.selected(), listing.selected_row(job)) {
+            (Some(Item::State(state)), _) => {
+                if !matches!(&self.shown, Shown::State(shown) if shown == state && shown.minions == state.minions)
+                {
+                    self.reader = Reader::new(failed_state(state, listing, job));
+                    self.shown = Shown::State(state.clone());
+                }
+            }
+            (_, Some(Row { ret: Some(ret), .. })) => {
+                let base = self.base.and_then(|base| job.row_at(base)?.ret.as_ref());
+                let base = base.filter(|base| base.id != ret.id).cloned();
+                return self.show_return(Returned {
+                    ret: ret.clone(),
+                    base,
+                });
+            }
+            (Some(Item::Minion(_)), Some(row)) => self.say(silence(row, job, true)),
+            (_, Some(row)) => self.say(silence(row, job, false)),
+            _ => self.say(Outline::default()),
+        }
+        None
+    }
+
+    /// Takes the work done aside. If the selection has moved on, the next look replaces it.
+    pub fn laid_out(&mut self, outline: Outline) {
+        if let Some(returned) = self.pending.take() {
+            (self.reader, self.shown) = (Reader::new(outline), Shown::Returned(returned));
+        }
+    }
+
+    pub fn is_diff(&self) -> bool {
+        matches!(self.shown, Shown::Returned(Returned { base: Some(_), .. }))
+    }
+
+    fn show_return(&mut self, wanted: Returned) -> Option<Effect> {
+        if matches!(&self.shown, Shown::Returned(shown) if shown.is(&wanted)) {
+            return None;
+        }
+        if wanted.is_light() {
+            (self.reader, self.shown) = (Reader::new(wanted.outline()), Shown::Returned(wanted));
+            return None;
+        }
+        let mut words = Outline::default();
+        words.push("", "laying out a large return…", Tone::Muted);
+        self.say(words);
+        if self.pending.is_some() {
+            return None;
+        }
+        self.pending = Some(wanted.clone());
+        Some(Effect::aside(move || Msg::LaidOut(wanted.outline())))
+    }
+
+    fn say(&mut self, words: Outline) {
+        if !matches!(self.shown, Shown::Words) || **self.reader.outline() != words {
+            (self.reader, self.shown) = (Reader::new(words), Shown::Words);
+        }
+    }
+}
+
+impl Returned {
+    fn is(&self, other: &Self) -> bool {
+        let address = |base: &Option<Return>| base.as_ref().map(|base| Arc::as_ptr(&base.value));
+        Arc::ptr_eq(&self.ret.value, &other.ret.value)
+            && address(&self.base) == address(&other.base)
+    }
+
+    fn is_light(&self) -> bool {
+        let mut values = self.base.iter().chain([&self.ret]);
+        values
+            .try_fold(LIGHT_BYTES, |room, ret| room_after(&ret.value, room))
+            .is_some()
+    }
+
+    fn outline(&self) -> Outline {
+        match &self.base {
+            Some(base) => diff::between([&base.id, &self.ret.id], &base.value, &self.ret.value),
+            None => Outline::of(&self.ret.value),
+        }
+    }
+}
+
+/// Unlike [`Value::weight`], stops counting once the room is used up.
+fn room_after(value: &Value, room: usize) -> Option<usize> {
+    let room = room.checked_sub(size_of::<Value>())?;
+    match value {
+        Value::List(items) => items
+            .iter()
+            .try_fold(room, |room, item| room_after(item, room)),
+        Value::Map(entries) => entries.iter().try_fold(room, |room, (key, value)| {
+            room_after(value, room_after(key, room)?)
+        }),
+        _ => room.checked_sub(value.weight()),
+    }
+}
+
+/// For a group, only what its minions have in common.
+fn silence(row: &Row, job: &Job, is_alone: bool) -> Outline {
+    let mut outline = Outline::default();
+    let Some(cause) = row.cause else {
+        let words = match row.status {
+            _ if row.has_returned() => "It returned, but the value is no longer at hand.",
+            Status::Running => "It is running the job.",
+            _ if row.silent => "It has not returned, and a probe is still unanswered.",
+            _ => "No sign of it yet.",
+        };
+        outline.push("", words, Tone::Muted);
+        return outline;
+    };
+    let tone = if row.status.is_failure() {
+        Tone::Warning
+    } else {
+        Tone::Plain
+    };
+    let explanation = row.explanation().filter(|_| is_alone);
+    outline.paragraph(explanation.as_deref().unwrap_or(cause.text()), tone);
+    outline.push("ran the job: ", row.ran.name(), Tone::Plain);
+    outline.section("remedy", Tone::Heading, |outline| {
+        outline.paragraph(cause.remedy(), Tone::Plain)
+    });
+    let evidence = job.evidence(row);
+    if is_alone && !evidence.is_empty() {
+        outline.section("evidence", Tone::Heading, |outline| {
+            evidence
+                .iter()
+                .for_each(|line| outline.push("- ", line, Tone::Plain));
+        });
+    }
+    outline
+}
+
+fn failed_state(item: &StateItem, listing: &Listing, job: &Job) -> Outline {
+    let mut outline = Outline::default();
+    let Some(state) = listing.folds.failed_state(&item.tag, item.is_root) else {
+        return outline;
+    };
+    let how = if state.is_root {
+        "failed"
+    } else {
+        "failed through a requisite"
+    };
+    let messages = match state.messages.len() {
+        1 => "this message".to_owned(),
+        count => format!("these {}", counted(count, "message")),
+    };
+    let sentence = format!(
+        "{} {how} on {}, with {messages}",
+        state.title,
+        counted(state.minions, "minion")
+    );
+    outline.push("", &sentence, Tone::Heading);
+    for (message, groups) in state.messages.iter().take(MOST_MESSAGES) {
+        outline.section(&counted(size(groups), "minion"), Tone::Failed, |outline| {
+            outline.paragraph(message, Tone::Plain);
+            let members = groups.iter().flat_map(|group| &group.members);
+            let ids = members
+                .filter_map(|position| job.row_at(*position))
+                .map(|row| &row.id);
+            outline.push("", &some_of(ids, MOST_NAMES), Tone::Muted);
+        });
+    }
+    if state.messages.len() > MOST_MESSAGES {
+        let rest = counted(state.messages.len() - MOST_MESSAGES, "rarer message");
+        outline.push("", &format!("and {rest}"), Tone::Muted);
+    }
+    outline
+}

@@ -1,0 +1,260 @@
+//! The rows on the left: minions, groups of equal returns, or states that failed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::engine::job::{Cause, Job, Row, Status};
+use crate::engine::returns::fold::Folds;
+use crate::engine::returns::headline;
+use crate::ui::Motion;
+use crate::ui::widgets::List;
+
+/// What needs the operator comes first.
+const URGENCY: [Status; Status::ALL.len()] = [
+    Status::Failed,
+    Status::Unreachable,
+    Status::Lost,
+    Status::NoKey,
+    Status::Stopped,
+    Status::Running,
+    Status::Ok,
+    Status::Pending,
+    Status::Skipped,
+    Status::Unknown,
+    Status::NotMatching,
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lens {
+    #[default]
+    Minions,
+    Groups,
+    States,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Item {
+    /// A position among the job's rows.
+    Minion(usize),
+    Group(usize),
+    State(StateItem),
+}
+
+#[derive(Clone, Debug)]
+pub struct StateItem {
+    pub tag: String,
+    pub title: String,
+    pub is_root: bool,
+    pub minions: usize,
+}
+
+/// The counts grow as returns arrive, and the selection must stay.
+impl PartialEq for StateItem {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.tag, self.is_root) == (&other.tag, other.is_root)
+    }
+}
+
+impl Eq for StateItem {}
+
+#[derive(Default)]
+pub struct Listing {
+    pub folds: Folds,
+    pub list: List<Item>,
+    pub lens: Lens,
+    /// In lower case.
+    pub filter: String,
+    pub marks: BTreeSet<usize>,
+    pub longest_id: usize,
+    pub distinct_returns: usize,
+    /// The group whose minions alone are listed, and the list that it was opened from.
+    within: Option<(Item, Lens)>,
+    by_id: Vec<usize>,
+    /// Until the operator moves, the cursor stays on the most urgent row.
+    moved: bool,
+}
+
+impl Listing {
+    pub fn selected(&self) -> Option<&Item> {
+        self.list.selected()
+    }
+
+    pub fn step(&mut self, motion: Motion) {
+        self.hold();
+        self.list.step(motion);
+    }
+
+    /// From now on the cursor stays with its row.
+    pub fn hold(&mut self) {
+        self.moved = true;
+    }
+
+    pub fn next_lens(&mut self) {
+        self.lens = match self.lens {
+            Lens::Minions => Lens::Groups,
+            Lens::Groups if self.folds.has_failed_states() => Lens::States,
+            Lens::Groups | Lens::States => Lens::Minions,
+        };
+        (self.within, self.moved) = (None, false);
+    }
+
+    pub fn is_within(&self) -> bool {
+        self.within.is_some()
+    }
+
+    pub fn narrow(&mut self) {
+        self.within = self.selected().cloned().map(|item| (item, self.lens));
+        (self.lens, self.moved) = (Lens::Minions, false);
+    }
+
+    pub fn widen(&mut self) {
+        if let Some((item, lens)) = self.within.take() {
+            (self.lens, self.moved) = (lens, true);
+            self.list.reset(vec![item]);
+        }
+    }
+
+    pub fn toggle_mark(&mut self) {
+        let members = self
+            .selected()
+            .map(|item| self.members(item))
+            .unwrap_or_default();
+        match members.is_subset(&self.marks) {
+            true => self.marks.retain(|position| !members.contains(position)),
+            false => self.marks.extend(members),
+        }
+        self.step(Motion::Down);
+    }
+
+    /// The marked minions, or else those of the selected row.
+    pub fn chosen(&self) -> BTreeSet<usize> {
+        match self.selected() {
+            Some(item) if self.marks.is_empty() => self.members(item),
+            _ => self.marks.clone(),
+        }
+    }
+
+    pub fn members(&self, item: &Item) -> BTreeSet<usize> {
+        match item {
+            Item::Minion(position) => [*position].into(),
+            Item::Group(index) => self
+                .folds
+                .group(*index)
+                .map(|group| group.members.clone())
+                .unwrap_or_default(),
+            Item::State(wanted) => {
+                let state = self.folds.failed_state(&wanted.tag, wanted.is_root);
+                let groups = state
+                    .into_iter()
+                    .flat_map(|state| state.messages)
+                    .flat_map(|(_, groups)| groups);
+                groups.flat_map(|group| &group.members).copied().collect()
+            }
+        }
+    }
+
+    /// The minion of this row, or one that stands for its group.
+    pub fn sample<'a>(&self, item: &Item, job: &'a Job) -> Option<&'a Row> {
+        job.row_at(match item {
+            Item::Minion(position) => *position,
+            Item::Group(index) => *self.folds.group(*index)?.members.first()?,
+            Item::State(_) => return None,
+        })
+    }
+
+    pub fn selected_row<'a>(&self, job: &'a Job) -> Option<&'a Row> {
+        self.sample(self.selected()?, job)
+    }
+
+    pub fn rebuild(&mut self, job: &Job) {
+        if self.by_id.len() != job.rows().len() {
+            self.by_id.extend(self.by_id.len()..job.rows().len());
+            self.by_id
+                .sort_by_key(|position| job.row_at(*position).map(|row| &row.id));
+            self.longest_id = job.rows().map(|row| row.id.len()).max().unwrap_or(0);
+        }
+        self.distinct_returns = self.folds.distinct_returns();
+        let items = match self.lens {
+            Lens::Minions => self.minions(job),
+            Lens::Groups => {
+                let order = self.folds.order().into_iter();
+                order
+                    .filter(|index| self.group_passes(*index, job))
+                    .map(Item::Group)
+                    .collect()
+            }
+            Lens::States => self.states(),
+        };
+        match self.moved {
+            true => self.list.set(items),
+            false => self.list.reset(items),
+        }
+    }
+
+    fn minions(&self, job: &Job) -> Vec<Item> {
+        let within = self.within.as_ref().map(|(item, _)| self.members(item));
+        let mut verdicts = HashMap::new();
+        let mut by_status: [Vec<Item>; URGENCY.len()] = Default::default();
+        for &position in &self.by_id {
+            let is_in = within
+                .as_ref()
+                .is_none_or(|members| members.contains(&position));
+            let Some(row) = job.row_at(position).filter(|_| is_in) else {
+                continue;
+            };
+            let mut group_passes = |index| {
+                *verdicts
+                    .entry(index)
+                    .or_insert_with(|| self.group_passes(index, job))
+            };
+            if self.passes(&row.id) || self.folds.group_of(position).is_some_and(&mut group_passes)
+            {
+                by_status[row.status as usize].push(Item::Minion(position));
+            }
+        }
+        URGENCY
+            .iter()
+            .flat_map(|status| std::mem::take(&mut by_status[*status as usize]))
+            .collect()
+    }
+
+    fn states(&self) -> Vec<Item> {
+        let states = self
+            .folds
+            .failed_states()
+            .into_iter()
+            .filter(|state| self.passes(state.title));
+        let items = states.map(|state| StateItem {
+            tag: state.tag.to_owned(),
+            title: state.title.to_owned(),
+            is_root: state.is_root,
+            minions: state.minions,
+        });
+        items.map(Item::State).collect()
+    }
+
+    fn group_passes(&self, index: usize, job: &Job) -> bool {
+        let sample = || self.sample(&Item::Group(index), job);
+        self.filter.is_empty()
+            || sample()
+                .is_some_and(|row| self.passes(&row.status.to_string()) || self.passes(&gist(row)))
+    }
+
+    fn passes(&self, text: &str) -> bool {
+        self.filter.is_empty() || text.to_lowercase().contains(&self.filter)
+    }
+}
+
+/// What a row says after its status.
+pub fn gist(row: &Row) -> String {
+    match (&row.ret, row.progress) {
+        (Some(ret), _) => headline(&ret.value),
+        (None, Some((done, all))) if row.status.is_open() => format!("{done} of {all} states"),
+        _ if row.silent => "no answer yet".into(),
+        _ if row.cause == Some(Cause::StillRunning) => String::new(),
+        _ => {
+            let brief = row.cause.map(Cause::brief).unwrap_or_default();
+            let after_status = brief.strip_prefix(row.status.name()).unwrap_or(brief);
+            after_status.trim_start_matches([':', ',', ' ']).into()
+        }
+    }
+}

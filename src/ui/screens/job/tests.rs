@@ -1,0 +1,200 @@
+use std::sync::Arc;
+
+use super::{Effect, Msg};
+use crate::engine::event::{Event, Load};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Cause, Job, Row};
+use crate::engine::publish::Call;
+use crate::engine::value::Value;
+use crate::engine::yaml::load;
+use crate::ui::testing::{Harness, NOW};
+use crate::ui::{self, ScreenEffect};
+
+fn jid() -> Jid {
+    Jid::at(NOW)
+}
+
+fn opened(call: Call, rows: impl IntoIterator<Item = Row>) -> Harness {
+    let load = Load {
+        jid: jid(),
+        target: None,
+        call,
+        user: "root".into(),
+        minions: Vec::new(),
+        missing: Vec::new(),
+        purpose: None,
+    };
+    let mut job = Job::published(load, NOW);
+    job.typed_target = Some("web*".into());
+    rows.into_iter().for_each(|row| job.put(row));
+    let mut console = Harness::default();
+    console.world.keep(job);
+    console.open(Msg::Open(jid()));
+    console
+}
+
+fn pending(count: usize) -> impl Iterator<Item = Row> {
+    (1..=count).map(|number| Row::pending(format!("web{number:02}").into()))
+}
+
+fn arrives(console: &mut Harness, number: usize, value: Value, retcode: i64) {
+    let id = format!("web{number:02}");
+    let fields = [
+        ("id", id.as_str().into()),
+        ("jid", jid().as_str().into()),
+        ("retcode", retcode.into()),
+        ("return", value),
+    ];
+    let event = Event::new(format!("salt/job/{}/ret/{id}", jid()), Value::map(fields));
+    console.world.hear(Arc::new(event), NOW);
+}
+
+/// Does the work that was put aside, and returns the effects that are left.
+fn settle(console: &mut Harness) -> Vec<ui::Effect> {
+    let mut rest = Vec::new();
+    console.send(Msg::Continue);
+    while let Some(effect) = console.effects.pop() {
+        match effect {
+            ui::Effect::Screen(ScreenEffect::Job(effect)) => {
+                if let Effect::Aside(work) = *effect {
+                    console.send(work());
+                }
+            }
+            other => rest.push(other),
+        }
+    }
+    rest
+}
+
+fn copied(console: &mut Harness, keys: &str) -> String {
+    let mut texts = settle(console.press(keys))
+        .into_iter()
+        .filter_map(|effect| match effect {
+            ui::Effect::Copy { text, .. } => Some(text),
+            _ => None,
+        });
+    texts.next().unwrap()
+}
+
+/// Web 1 to 9 succeed, 10 to 12 fail in two ways, and two more are silent.
+fn highstate() -> Harness {
+    let silent = [("web13", Cause::Silent), ("web14", Cause::StaleCache)];
+    let rows = pending(12).chain(silent.map(|(id, cause)| Row::because(id.into(), cause)));
+    let mut console = opened(Call::new("state.apply", ["nginx".into()]), rows);
+    for number in 1..=12 {
+        let (ok, why, then) = match number {
+            ..10 => (true, "Running", "Passed"),
+            10 | 11 => (
+                false,
+                "Port 80 is taken",
+                "One or more requisite failed: nginx.service",
+            ),
+            _ => (
+                false,
+                "No such unit",
+                "One or more requisite failed: nginx.service",
+            ),
+        };
+        let run = format!(
+            r#"
+pkg_|-package_|-nginx_|-installed: {{result: true, changes: {{}}, comment: Present, duration: {number}00, __run_num__: 0}}
+file_|-conf_|-/etc/nginx.conf_|-managed: {{result: true, changes: {{diff: "@@ -1 +1 @@\n-workers 2\n+workers 4"}}, comment: Updated, __run_num__: 1}}
+service_|-service_|-nginx_|-running: {{result: {ok}, changes: {{}}, comment: {why}, __run_num__: 2}}
+cmd_|-smoke_|-smoke_|-run: {{result: {ok}, changes: {{}}, comment: "{then}", __run_num__: 3}}"#
+        );
+        arrives(
+            &mut console,
+            number,
+            load(&run).unwrap(),
+            if ok { 0 } else { 2 },
+        );
+    }
+    settle(&mut console);
+    console
+}
+
+#[test]
+fn each_view_at_two_sizes() {
+    let mut console = highstate();
+    insta::assert_snapshot!("minions", console.screen(80, 24));
+    insta::assert_snapshot!("minions_wide", console.screen(140, 30));
+    insta::assert_snapshot!("silent", console.press("down down down").screen(80, 24));
+    insta::assert_snapshot!("diff_of_groups", console.press("tab d").screen(80, 24));
+    insta::assert_snapshot!("failed_states", console.press("esc tab").screen(80, 24));
+    for keys in ["tab", "tab", "enter f", "esc i"] {
+        console.press(keys).survives_any_size();
+    }
+}
+
+#[test]
+fn there_may_be_no_job() {
+    let mut console = Harness::default();
+    console.press("F3").sees("No job yet");
+    console.world.follow(&jid());
+    console.open(Msg::Open(jid())).sees("from the job cache");
+    console.world.job_read(&jid(), Ok(None), None, NOW);
+    console.sees("the master has no job").survives_any_size();
+}
+
+#[test]
+fn arrivals_change_their_rows_and_leave_the_selection() {
+    let mut console = opened(Call::new("cmd.run", []), pending(3));
+    console.press("down").sees("3 pending");
+    arrives(&mut console, 3, "no \x1b[2J".into(), 1);
+    arrives(&mut console, 1, "yes".into(), 0);
+    console
+        .sees("web03  failed")
+        .sees(r"no \x1b[2J")
+        .sees("1 pending");
+    assert_eq!(copied(&mut console, "Y"), "web02");
+}
+
+#[test]
+fn a_group_a_state_or_the_marked_are_chosen_alike() {
+    let mut console = highstate();
+    assert_eq!(copied(&mut console, "tab down Y"), "web10,web11");
+    console
+        .press("o")
+        .sees("2 minions of the group")
+        .press("esc");
+    assert_eq!(copied(&mut console, "tab Y"), "web10,web11,web12");
+    assert_eq!(
+        copied(&mut console, "tab space down space Y"),
+        "web10,web12"
+    );
+    console.press("t").sees("L@web10,web12");
+    console
+        .press("F3 g T")
+        .sees(&format!("job@{}:failed", jid()));
+}
+
+#[test]
+fn the_filter_takes_ids_statuses_and_text() {
+    let mut console = highstate();
+    console
+        .type_in("/Service Failed")
+        .sees("3 minions")
+        .press("esc");
+    console.type_in("/unreach").sees("1 minion ").press("esc");
+    console.type_in("/web0").sees("9 minions");
+}
+
+#[test]
+fn a_large_return_is_laid_out_aside_and_then_searched() {
+    let mut console = opened(Call::new("pkg.list_pkgs", []), pending(1));
+    let entry = |number: i64| (format!("package{number}").into(), Value::list([number]));
+    arrives(
+        &mut console,
+        1,
+        Value::Map((0..20_000).map(entry).collect()),
+        0,
+    );
+    console.sees("laying out");
+    settle(&mut console);
+    console
+        .press("enter")
+        .type_in("/package19999")
+        .press("enter")
+        .sees("▾ package19999");
+    assert_eq!(copied(&mut console, "y"), "package19999:\n  - 19999");
+}

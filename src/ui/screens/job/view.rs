@@ -1,0 +1,388 @@
+//! Drawing the job screen.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::JobScreen;
+use super::listing::{Item, Lens, gist};
+use crate::engine::job::{Delivery, Job, Row, Status};
+use crate::engine::redact::{MASK, is_secret_name, masked};
+use crate::engine::returns::headline;
+use crate::engine::text::{counted, number, some_of};
+use crate::engine::time::roughly;
+use crate::engine::triage::Triage;
+use crate::ui::widgets::{self, bullet, clip, fit};
+use crate::ui::{Theme, View, glyph};
+
+const BAR_WIDTH: u16 = 24;
+/// A narrower list cannot spare the room to line up what follows the status.
+const NARROWEST_ALIGNED: u16 = 56;
+const PAGE_TEXT_WIDTH: u16 = 70;
+const MOST_NAMES: usize = 30;
+
+pub fn draw(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
+    let Some(job) = screen.job(view) else {
+        return draw_nothing(screen, frame, area, view);
+    };
+    let width = area.width.saturating_sub(2);
+    let mut header = vec![
+        title(job, width, view),
+        counts(screen, job, width, view.theme),
+    ];
+    header.extend(notes(
+        screen,
+        job,
+        width,
+        usize::from(area.height / 5),
+        view,
+    ));
+    let [top, body] =
+        Layout::vertical([Constraint::Length(header.len() as u16), Constraint::Fill(1)])
+            .areas(area);
+    frame.render_widget(Paragraph::new(header), widgets::padded(top));
+
+    match widgets::split(body, 50) {
+        (_, detail) if screen.reading && (screen.zoomed || detail.is_none()) => {
+            draw_detail(screen, job, frame, body, view)
+        }
+        (list, detail) => {
+            draw_list(screen, job, frame, list, view);
+            if let Some(detail) = detail {
+                draw_detail(screen, job, frame, detail, view);
+            }
+        }
+    }
+}
+
+/// Every cause with its minions and its remedy, then the findings.
+pub fn triage_page(triage: &Triage, theme: &Theme) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for group in &triage.causes {
+        let (mark, style) = theme.status(group.cause.status());
+        let heading = format!("{} {}", number(group.minions.len()), group.cause.brief());
+        lines.extend(bullet(mark, &heading, PAGE_TEXT_WIDTH, style.bold()));
+        lines.extend(bullet(
+            " ",
+            &some_of(&group.minions, MOST_NAMES),
+            PAGE_TEXT_WIDTH,
+            theme.muted,
+        ));
+        let ran = format!("Ran the job: {}.", group.cause.ran().name());
+        lines.extend(bullet(
+            " ",
+            &format!("{} {ran}", group.cause.text()),
+            PAGE_TEXT_WIDTH,
+            Style::new(),
+        ));
+        lines.extend(bullet(
+            "→",
+            group.cause.remedy(),
+            PAGE_TEXT_WIDTH,
+            Style::new(),
+        ));
+        lines.push(Line::default());
+    }
+    for finding in triage.findings() {
+        lines.extend(bullet(
+            glyph::WARNING,
+            &finding,
+            PAGE_TEXT_WIDTH,
+            theme.warning,
+        ));
+    }
+    lines
+}
+
+fn draw_nothing(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
+    let Some(jid) = &screen.jid else {
+        let (target, jobs) = (view.key("global.target"), view.key("global.jobs"));
+        let advice =
+            format!("Run one from the Target screen ({target}), or open one from Jobs ({jobs}).");
+        return widgets::empty(frame, area, "No job yet", &advice, view.theme);
+    };
+    let state = view
+        .world
+        .jobs
+        .lookup(jid)
+        .map(|lookup| lookup.describe(jid));
+    widgets::empty(
+        frame,
+        area,
+        &format!("Job {jid}"),
+        &state.unwrap_or_default(),
+        view.theme,
+    );
+}
+
+fn title(job: &Job, width: u16, view: &View) -> Line<'static> {
+    let call = &job.load.call;
+    let positional = call.positional().map(|value| headline(&masked(value)));
+    let keywords = call
+        .keywords()
+        .map(|(name, value)| match is_secret_name(name) {
+            true => format!("{name}={MASK}"),
+            false => format!("{name}={}", headline(&masked(value))),
+        });
+    let arguments: String = positional
+        .chain(keywords)
+        .take(20)
+        .map(|word| format!(" {word}"))
+        .collect();
+    let age = roughly(view.now.since(job.started));
+    let origin = match width < 100 {
+        true => job.jid().to_string(),
+        false => format!("{}  by {}, {age} ago", job.jid(), job.load.user),
+    };
+    let left = Line::from(vec![
+        Span::styled(call.fun.clone(), view.theme.title),
+        widgets::cut(&arguments, usize::from(width / 3)).into(),
+        Span::styled(" on ", view.theme.muted),
+        job.target_text().into(),
+    ]);
+    beside(left, Span::styled(origin, view.theme.muted).into(), width)
+}
+
+fn counts(screen: &JobScreen, job: &Job, width: u16, theme: &Theme) -> Line<'static> {
+    let mut line = Line::default();
+    let mut parts = Vec::new();
+    let (open, closed): (Vec<_>, Vec<_>) = job.counts().partition(|(status, _)| status.is_open());
+    for &(status, count) in closed.iter().chain(open.iter().rev()) {
+        let (mark, style) = theme.status(status);
+        line.push_span(Span::styled(
+            format!("{mark} {} {status}  ", number(count)),
+            style,
+        ));
+        parts.extend((status != Status::Pending).then_some((count, style)));
+    }
+    if screen.listing.distinct_returns > 1 {
+        let distinct = counted(screen.listing.distinct_returns, "different return");
+        line.push_span(Span::styled(distinct, theme.muted));
+    }
+    let state = match job.delivery() {
+        Delivery::Sending => " sending",
+        Delivery::Refused(_) => " not sent",
+        _ if open.is_empty() => " done",
+        _ => "",
+    };
+    let room = usize::from(width).saturating_sub(line.width() + state.len() + 1);
+    if room == 0 {
+        return clip(line, width);
+    }
+    let mut progress = widgets::bar(&parts, job.rows().len(), BAR_WIDTH.min(room as u16), theme);
+    progress.push_span(Span::styled(state, theme.muted));
+    beside(line, progress, width)
+}
+
+/// `right` at the end of the row, and as much of `left` as fits before it.
+fn beside(left: Line<'static>, right: Line<'static>, width: u16) -> Line<'static> {
+    let room = width.saturating_sub(right.width() as u16);
+    if room < width / 3 && left.width() > room.into() {
+        return clip(left, width);
+    }
+    let mut line = clip(left, room.saturating_sub(1));
+    line.push_span(" ".repeat(usize::from(room).saturating_sub(line.width())));
+    line.spans.extend(right.spans);
+    line
+}
+
+fn notes(
+    screen: &JobScreen,
+    job: &Job,
+    width: u16,
+    most: usize,
+    view: &View,
+) -> Vec<Line<'static>> {
+    let theme = view.theme;
+    let mut lines = match job.delivery() {
+        Delivery::Refused(why) => bullet(
+            glyph::FAILED,
+            &format!("Nothing ran: {why}"),
+            width,
+            theme.failed,
+        ),
+        Delivery::Unconfirmed(why) => bullet(glyph::WARNING, why, width, theme.warning),
+        Delivery::Sending | Delivery::Accepted => Vec::new(),
+    };
+    let most = most.max(lines.len());
+    let is_news = screen
+        .triage
+        .causes
+        .iter()
+        .any(|group| group.cause.status() != Status::Running);
+    for note in screen
+        .triage
+        .headline()
+        .filter(|_| is_news)
+        .into_iter()
+        .chain(screen.triage.findings())
+    {
+        lines.extend(bullet(glyph::WARNING, &note, width, theme.warning));
+    }
+    if lines.len() > most {
+        lines.truncate(most.saturating_sub(1));
+        lines.push(Line::styled(
+            format!("  {} shows all findings", view.key("job.triage")),
+            theme.muted,
+        ));
+    }
+    lines
+}
+
+fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view: &View) {
+    let (listing, theme) = (&screen.listing, view.theme);
+    let count = listing.list.rows().len();
+    let mut title = match listing.lens {
+        Lens::Minions if listing.is_within() => {
+            format!("{} of the group", counted(count, "minion"))
+        }
+        Lens::Minions => counted(count, "minion"),
+        Lens::Groups => counted(count, "group"),
+        Lens::States => counted(count, "failed state"),
+    };
+    if !listing.marks.is_empty() {
+        title += &format!(", {} marked", number(listing.marks.len()));
+    }
+    let inside = widgets::pane(frame, area, &title, !screen.reading, theme);
+    if count == 0 && !listing.filter.is_empty() {
+        return widgets::empty(frame, inside, "Nothing passes the filter", "", theme);
+    }
+    let status_width = job
+        .counts()
+        .map(|(status, _)| status.name().len())
+        .max()
+        .unwrap_or(0);
+    let count_width = number(job.rows().len()).len();
+    listing.list.draw(frame, inside, theme, |item, width| {
+        let row = listing.sample(item, job);
+        let (label, first) = match (item, row) {
+            (Item::Minion(position), Some(row)) => {
+                let id_width = listing
+                    .longest_id
+                    .min(usize::from(width).saturating_sub(status_width + 4).max(4));
+                (fit(&row.id, id_width), Some(position))
+            }
+            (Item::Group(index), _) => {
+                let members = listing.folds.group(*index).map(|group| &group.members);
+                let is_commonest =
+                    listing.list.rows().first() == Some(item) && listing.filter.is_empty();
+                let size = members.map_or(0, |members| members.len());
+                let words = if is_commonest && size > 1 {
+                    "the same "
+                } else {
+                    "like this"
+                };
+                (
+                    format!("{:>count_width$} {words}", number(size)),
+                    members.and_then(|members| members.first()),
+                )
+            }
+            (Item::State(state), _) => {
+                let (mark, style) = theme.status(if state.is_root {
+                    Status::Failed
+                } else {
+                    Status::Skipped
+                });
+                let count = Span::styled(
+                    format!("{mark} {:>count_width$} ", number(state.minions)),
+                    style,
+                );
+                return Line::from(vec![count, state.title.as_str().into()]);
+            }
+            _ => (String::new(), None),
+        };
+        let is_marked = first.is_some_and(|first| listing.marks.contains(first));
+        let status_width = if width < NARROWEST_ALIGNED {
+            0
+        } else {
+            status_width
+        };
+        row.map(|row| line(row, label, is_marked, status_width, theme))
+            .unwrap_or_default()
+    });
+}
+
+fn line(
+    row: &Row,
+    label: String,
+    is_marked: bool,
+    status_width: usize,
+    theme: &Theme,
+) -> Line<'static> {
+    let (mark, style) = match row.status {
+        Status::Ok if row.changed == Some(true) => (glyph::CHANGED, theme.changed),
+        status => theme.status(status),
+    };
+    let label = match is_marked {
+        true => Span::styled(format!("*{label} "), theme.accent.bold()),
+        false => format!(" {label} ").into(),
+    };
+    let flag = if row.flags.is_empty() {
+        String::new()
+    } else {
+        format!("{} ", glyph::WARNING)
+    };
+    Line::from(vec![
+        Span::styled(mark, style),
+        label,
+        Span::styled(format!(" {:status_width$}  ", row.status), style),
+        Span::styled(flag, theme.warning),
+        Span::styled(
+            gist(row),
+            if row.ret.is_some() {
+                Style::new()
+            } else {
+                theme.muted
+            },
+        ),
+    ])
+}
+
+fn draw_detail(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view: &View) {
+    let (listing, theme) = (&screen.listing, view.theme);
+    let row = listing.selected_row(job);
+    let width = area.width.saturating_sub(4);
+    let mut preface = Vec::new();
+    let mut title = match (listing.selected(), row) {
+        (Some(Item::State(state)), _) => state.title.clone(),
+        (Some(Item::Group(index)), _) => {
+            let members = listing
+                .folds
+                .group(*index)
+                .into_iter()
+                .flat_map(|group| &group.members);
+            some_of(
+                members
+                    .filter_map(|position| job.row_at(*position))
+                    .map(|row| &row.id),
+                2,
+            )
+        }
+        (_, Some(row)) => {
+            let flags = row.flags.iter().map(ToString::to_string);
+            preface
+                .extend(flags.flat_map(|flag| bullet(glyph::WARNING, &flag, width, theme.warning)));
+            row.id.to_string()
+        }
+        _ => String::new(),
+    };
+    if let Some(ret) = row
+        .and_then(|row| row.ret.as_ref())
+        .filter(|ret| ret.retcode != 0)
+    {
+        title += &format!(", retcode {}", ret.retcode);
+    }
+    let inside = widgets::pane(frame, area, &title, screen.reading, theme);
+    let [top, rest] = Layout::vertical([
+        Constraint::Length(preface.len() as u16),
+        Constraint::Fill(1),
+    ])
+    .areas(inside);
+    frame.render_widget(Paragraph::new(preface), top);
+    screen
+        .detail
+        .reader
+        .draw(frame, rest, theme, screen.reading);
+}
