@@ -60,6 +60,7 @@ pub struct Column<'a> {
     pub key: Node<'a>,
     column: &'a table::Column,
     owners: &'a [Option<MinionIdx>],
+    is_intact: bool,
 }
 
 impl Fleet {
@@ -310,7 +311,9 @@ impl Fleet {
     pub fn columns(&self, side: Side) -> impl Iterator<Item = Column<'_>> {
         self.parts.iter().flat_map(move |part| {
             let columns = part.batch.tables[side as usize].columns();
-            columns.map(|(key, column)| Column {
+            let is_intact = !part.owners.contains(&None);
+            columns.map(move |(key, column)| Column {
+is_intact,
                 key,
                 column,
                 owners: &part.owners,
@@ -348,6 +351,23 @@ impl<'a> Column<'a> {
     /// Each distinct value once.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Node<'a>> + use<'a> {
         self.column.values.iter()
+    }
+
+    /// How many minions, of `among` if given, have the key.
+    pub fn count(&self, among: Option<&MinionSet>) -> usize {
+        match among {
+            None if self.is_intact => self.column.cells.len(),
+            _ => self.counts(among).into_iter().sum(),
+        }
+    }
+
+    /// How many have each of [`Self::values`].
+    pub fn counts(&self, among: Option<&MinionSet>) -> Vec<usize> {
+        let mut counts = vec![0; self.values().len()];
+        for (minion, code) in self.cells() {
+            counts[code] += usize::from(among.is_none_or(|among| among.contains(minion)));
+        }
+        counts
     }
 
     /// Each minion that has the key, with its value's position in [`Self::values`].

@@ -64,6 +64,8 @@ pub struct MinionFacts {
 pub struct Needs {
     pub jobs: Vec<String>,
     pub reach: bool,
+    /// Whether to wait for the cached data, and not only for the keys.
+    pub data: bool,
 }
 
 impl Target {
@@ -72,6 +74,8 @@ impl Target {
         let jobs: BTreeSet<_> = program.terms.iter().filter_map(job_named).collect();
         Needs {
             jobs: jobs.into_iter().map(str::to_owned).collect(),
+            // Nodegroups are not expanded here, so each is a problem, and may hold anything.
+            data: !program.problems.is_empty() || program.terms.iter().any(Term::reads_data),
             reach: program.has(|engine| engine == Engine::Is),
         }
     }

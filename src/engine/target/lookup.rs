@@ -115,6 +115,17 @@ impl<'a> Lookup<'a> {
         })
     }
 
+    /// The keys that the pattern matches in maps along the path, each with the pattern's offset.
+    pub fn matching_keys<'data>(&self, data: Node<'data>) -> Vec<(usize, &'data str)> {
+        let maps = self.trail(data).flat_map(|(at, node)| {
+            let members = node.children().filter(move |_| node.shape() == Shape::List);
+            members.chain([node]).map(move |map| (at, map))
+        });
+        let keys = maps.flat_map(|(at, map)| map.entries().map(move |(key, _)| (at, key)));
+        let matching = keys.filter(|&(at, key)| self.compare_text(key, at) == Ok(true));
+        matching.filter_map(|(at, key)| Some((at, key.as_str()?))).collect()
+    }
+
     fn search<'s>(
         &'s self,
         data: Node,

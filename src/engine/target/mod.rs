@@ -6,6 +6,10 @@
 //! says what to publish (`wire`).
 
 mod address;
+pub mod browse;
+mod catalog;
+mod complete;
+mod differences;
 mod evaluate;
 mod explain;
 mod export;
@@ -29,7 +33,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::explain::{Difference, Explanation, TermReason};
+pub use self::complete::{Completion, Completions, complete};
+pub use self::differences::Difference;
+pub use self::explain::{Explanation, TermReason};
 pub use self::facts::{Facts, JobFacts, MinionFacts, Needs};
 pub use self::lint::{Diagnostic, Severity};
 pub use self::list::{EmptyList, read_list};
@@ -72,6 +78,14 @@ pub enum Verdict {
     Match,
     NoMatch,
     Unknown,
+}
+
+/// Whether pillar values may be shown. Its keys always are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pillar {
+    #[default]
+    Masked,
+    Shown,
 }
 
 impl Target {

@@ -42,6 +42,7 @@ pub struct Preview {
     pub(super) forecast: Forecast,
     pub(super) release: Option<Release>,
     pub(super) route: Route,
+    pub(super) cache_is_off: bool,
 }
 
 /// Whom one term selects by itself. A nodegroup or a saved target counts as one term.
@@ -64,6 +65,13 @@ pub struct Previewer {
 }
 
 impl Previewer {
+    /// How many minions match, if the target can be expanded.
+    pub(super) fn count(&mut self, target: &Target, scope: &Scope) -> Option<usize> {
+        let program = Program::new(target, scope.master.nodegroups.as_ref(), &scope.facts.saved);
+        let evaluation = Evaluator::new(scope, &mut self.cache, &|| false).evaluate(&program)?;
+        (program.problems.is_empty() && program.tree.is_ok()).then(|| evaluation.truth.yes.len())
+    }
+
     /// `None` if `cancel` said so before the end.
     pub fn preview(&mut self, target: &Target, scope: &Scope, cancel: Cancel) -> Option<Preview> {
         let Scope {
@@ -93,6 +101,7 @@ impl Previewer {
             forecast: evaluator.forecast(&program)?,
             release: master.release,
             route: Route::to(master),
+cache_is_off: master.minion_data_cache_off,
             caveats: caveats(master),
             program,
             ..Preview::default()
@@ -105,6 +114,7 @@ impl Previewer {
             preview.forecast.truth = nobody.clone();
             preview.settle(&nobody);
         }
+        preview.caveats.extend(preview.release_caveat());
         (!cancel()).then_some(preview)
     }
 }

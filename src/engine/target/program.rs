@@ -223,6 +223,16 @@ pub fn parse(words: &[Word]) -> Result<Tree, SyntaxError> {
     Tree::parse(&words.iter().map(|word| word.token).collect::<Vec<_>>())
 }
 
+/// Whether `wanted` stands among `words` outside all parentheses.
+pub fn has_loose(words: &[Word], wanted: Operator) -> bool {
+    let mut depth = 0;
+    words.iter().any(|word| {
+        depth += i32::from(word.token == Token::Operator(Operator::Open));
+        depth -= i32::from(word.token == Token::Operator(Operator::Close));
+        depth == 0 && word.token == Token::Operator(wanted)
+    })
+}
+
 struct Builder<'a> {
     nodegroups: Option<&'a Nodegroups>,
     saved: &'a BTreeMap<String, Target>,

@@ -1,8 +1,8 @@
 //! One test that a minion passes or fails.
 
-use super::TargetKind;
+use super::{Target, TargetKind};
 use super::address::Address;
-use super::pattern::{GLOB_SYNTAX, escape_glob};
+use super::pattern::{GLOB_SYNTAX, Regex, Validity, escape_glob};
 use super::words::{self, Operator};
 use crate::engine::fleet::Side;
 
@@ -166,6 +166,20 @@ impl Term {
         }
     }
 
+    /// The whole target, of the type that `salt` has for it, that is this one term.
+    pub fn as_target(&self) -> Option<Target> {
+        let text = self.pattern.replace(ID_SEPARATOR, ",");
+        let engine = if self.engine == Engine::List { Engine::Ids } else { self.engine };
+        let same = |kind: &TargetKind| {
+            let term = Self::of_kind(*kind, "", &self.delimiter);
+            term.engine == engine && term.delimiter == self.delimiter
+        };
+        match TargetKind::ALL.into_iter().find(same) {
+            Some(kind) => Some(Target { kind, text, delimiter: self.delimiter.clone() }),
+            None => self.word().map(Target::compound),
+        }
+    }
+
     pub fn cut_at(self, delimiter: &str) -> Self {
         let delimiter = delimiter.to_owned();
         Self { delimiter, ..self }
@@ -217,6 +231,26 @@ impl Term {
             Engine::Ids => format!("L@{}", self.pattern.replace(ID_SEPARATOR, ",")),
             _ => self.word().unwrap_or_else(|| self.pattern.clone()),
         }
+    }
+
+    /// Whether cached grains or pillar bear on it, if only through a minion's release.
+    pub fn reads_data(&self) -> bool {
+        match self.engine {
+            Engine::Regex => Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always),
+            Engine::Resource | Engine::Manager => true,
+            engine => engine.side().is_some(),
+        }
+    }
+
+    /// The path, as its steps, and the pattern after the last delimiter.
+    pub fn last_cut(&self) -> (Vec<&str>, &str) {
+        let mut steps: Vec<_> = self.pattern.split(&self.delimiter).collect();
+        let pattern = steps.pop().unwrap_or_default();
+        (steps, pattern)
+    }
+
+    pub fn with_pattern(&self, pattern: impl Into<String>) -> Self {
+        Self::new(self.engine, pattern).cut_at(&self.delimiter)
     }
 
     /// False for a term on data that is false whatever the data.

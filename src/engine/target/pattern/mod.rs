@@ -70,7 +70,10 @@ pub fn escape_regex(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for char in text.chars() {
         if super::words::is_space(char) || crate::engine::text::is_active(char) {
-            out.push_str(&format!("\\u{:04x}", u32::from(char)));
+            out.push_str(&match u32::from(char) {
+                code @ ..=0xff => format!("\\x{code:02x}"),
+                code => format!("\\u{code:04x}"),
+            });
             continue;
         }
         if r"\.^$*+?{}[]|()".contains(char) {

@@ -1,0 +1,152 @@
+//! What a fleet holds under a path, and the terms that select exactly that.
+
+use std::borrow::Cow;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::pattern::{escape_glob, escape_regex};
+use super::term::{COLON, Compare, Engine, Term};
+use super::words::is_space;
+use crate::engine::fleet::packed::{Node, Shape};
+use crate::engine::fleet::{Fleet, MinionSet, Side};
+use crate::engine::text::is_active;
+
+/// A key or a value, with how many minions have it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// As the minion gave it, so not inert.
+    pub text: String,
+    pub count: usize,
+    /// Whether it is a map's key, with more below it.
+    pub is_key: bool,
+}
+
+pub struct Catalog<'a> {
+    pub fleet: &'a Fleet,
+    pub side: Side,
+    /// `None` for the whole fleet, which is quicker.
+    pub among: Option<&'a MinionSet>,
+}
+
+impl Catalog<'_> {
+    /// The first `limit` distinct entries under `path` that are `wanted`, most common first.
+    /// Values that differ only in case count as one, as they do in a match.
+    pub fn under(&self, path: &[&str], wanted: impl Fn(&str) -> bool, limit: usize) -> Vec<Entry> {
+        self.tally(path, wanted, limit, |_| false)
+    }
+
+    /// Stops once it has `limit` entries, so their counts may fall short.
+    pub fn sample(&self, path: &[&str], limit: usize) -> Vec<Entry> {
+        self.tally(path, |_| true, limit, |found| found == limit)
+    }
+
+    fn tally(&self, path: &[&str], wanted: impl Fn(&str) -> bool, limit: usize, is_enough: impl Fn(usize) -> bool) -> Vec<Entry> {
+        let mut tally = Tally { limit, ..Tally::default() };
+        for column in self.fleet.columns(self.side) {
+            if is_enough(tally.entries.len()) {
+                break;
+            }
+            match path.split_first() {
+                None => {
+                    if let Some(key) = column.key.as_str().filter(|key| wanted(key)) {
+                        tally.add(key, true, column.count(self.among));
+                    }
+                }
+                Some((top, rest)) if column.key.is_text(top) => {
+                    for (value, count) in column.values().zip(column.counts(self.among)) {
+                        if let Some(node) = rest.iter().try_fold(value, enter) {
+                            tally.add_contents(node, count, &wanted);
+                        }
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+        let mut entries: Vec<_> = tally.entries.into_values().map(|(entry, _)| entry).collect();
+        entries.sort_by(|one, other| (other.count, &one.text).cmp(&(one.count, &other.text)));
+        entries
+    }
+}
+
+fn enter<'a>(node: Node<'a>, step: &&str) -> Option<Node<'a>> {
+    match node.shape() {
+        Shape::List => node.children().find_map(|member| member.get(step)),
+        _ => node.get(step),
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    /// Each with the last value that counted towards it, so that a repeated member counts once.
+    entries: IndexMap<String, (Entry, usize), RandomState>,
+    value: usize,
+    limit: usize,
+    name: String,
+}
+
+impl Tally {
+    fn add_contents(&mut self, node: Node, count: usize, wanted: &impl Fn(&str) -> bool) {
+        self.value += 1;
+        let mut add = |text: Cow<str>, is_key| {
+            if wanted(&text) {
+                self.add_once(&text, is_key, count);
+            }
+        };
+        let mut add_member = |member: Node| match member.shape() {
+            Shape::Map => (member.entries().filter_map(|(key, _)| key.as_str())).for_each(|key| add(key.into(), true)),
+            _ => add(member.python_str(), false),
+        };
+        match node.shape() {
+            Shape::List => node.children().for_each(add_member),
+            _ => add_member(node),
+        }
+    }
+
+    fn add(&mut self, text: &str, is_key: bool, count: usize) {
+        self.value += 1;
+        self.add_once(text, is_key, count);
+    }
+
+    fn add_once(&mut self, text: &str, is_key: bool, count: usize) {
+        text.clone_into(&mut self.name);
+        if !is_key {
+            self.name.make_ascii_lowercase();
+        }
+        let has_room = self.entries.len() < self.limit;
+        match self.entries.get_mut(&self.name) {
+            Some((entry, last)) if *last != self.value => {
+                (entry.count, *last) = (entry.count + count, self.value);
+            }
+            None if has_room && count > 0 => {
+                let entry = Entry { text: text.to_owned(), count, is_key };
+                self.entries.insert(self.name.clone(), (entry, self.value));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether `text` can stand in a typed word as it is.
+pub fn is_typable(text: &str) -> bool {
+    !text.contains(|char| is_space(char) || is_active(char))
+}
+
+/// A delimiter that none of the steps holds. `None` for a path that no typed word can follow.
+pub fn delimiter_for(path: &[&str]) -> Option<&'static str> {
+    let is_free = |delimiter: &&str| !path.iter().any(|step| step.contains(delimiter));
+    let is_reachable = path.iter().all(|step| is_typable(step) && *step != "*");
+    [COLON, "|", "/", ",", "=", "~"].into_iter().find(is_free).filter(|_| is_reachable)
+}
+
+/// A term of one word that selects the minions with this value at `path`, and no other value.
+pub fn term_for(side: Side, path: &[&str], value: &str, compare: Compare) -> Option<Term> {
+    let delimiter = delimiter_for(path)?;
+    // A word cannot hold a space, and a glob has nothing that stands for a space alone.
+    let (compare, pattern) = match compare == Compare::Regex || !is_typable(value) {
+        true => (Compare::Regex, escape_regex(value) + "$"),
+        false => (Compare::Glob, escape_glob(value)),
+    };
+    let text = [path.join(delimiter), pattern].join(delimiter);
+    Some(Term::new(Engine::Data(side, compare), text).cut_at(delimiter))
+}

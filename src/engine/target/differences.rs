@@ -1,0 +1,127 @@
+//! Whom `salt` would wrongly wait for or miss, and why.
+
+use super::forecast::Refusal;
+use super::term::{Engine, Term};
+use super::tree::Truth;
+use super::Preview;
+use crate::engine::fleet::{Filing, MinionSet};
+use crate::engine::text::{counted, some_of};
+
+const MAX_NAMED: usize = 3;
+
+/// Minions on whom `salt` and the preview disagree for one reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// Whether `salt` would wait for them, rather than miss them.
+    pub waits: bool,
+    pub minions: MinionSet,
+    pub reason: String,
+    /// One inert sentence with some of their names, and the reason.
+    pub summary: String,
+}
+
+impl Preview {
+    /// None while the fleet is still loading.
+    pub fn differences(&self) -> Vec<Difference> {
+        if !self.is_valid() || (self.fleet.loading() > 0 && self.relies_on_cache()) {
+            return Vec::new();
+        }
+        let waited_for = &self.master_expects - &self.matching;
+        let missed = &!&self.not_matching - &self.forecast.truth.maybe;
+        let mut differences = Vec::new();
+        for (waits, mut left) in [(true, waited_for), (false, missed)] {
+            if left.is_empty() {
+                continue;
+            }
+            for (affected, reason) in self.reasons() {
+                let minions = &left & &affected;
+                left = &left - &minions;
+                if !minions.is_empty() {
+                    differences.push(self.difference(waits, minions, reason));
+                }
+            }
+        }
+        differences
+    }
+
+    pub(super) fn release_caveat(&self) -> Option<String> {
+        let doubtful = self.master_may_expect().len();
+        let is_cause = self.release.is_none() && self.relies_on_cache() && self.fleet.loading() == 0;
+        (is_cause && doubtful > 0).then(|| {
+            let count = counted(doubtful, "minion");
+            format!("the master's release is not known, nor whether salt would wait for {count}; give it with --salt-version")
+        })
+    }
+
+    fn difference(&self, waits: bool, minions: MinionSet, reason: &str) -> Difference {
+        let names = some_of(minions.iter().map(|minion| self.fleet.id(minion)), MAX_NAMED);
+        let verb = if waits { "would wait for" } else { "would not wait for" };
+        let summary = format!("salt {verb} {names}: {reason}");
+        Difference { waits, minions, reason: reason.to_owned(), summary }
+    }
+
+    /// Each reason with whom it can apply to. The first that applies is given.
+    fn reasons(&self) -> Vec<(MinionSet, &'static str)> {
+        if let Some(refusal) = self.forecast.refusal {
+            return vec![(self.fleet.everyone(), refusal.reason())];
+        }
+        if self.cache_is_off {
+            return vec![(self.fleet.everyone(), "the master keeps no minion data, so it expects everyone")];
+        }
+        let mut reasons: Vec<(MinionSet, &str)> = Vec::new();
+        for (number, term) in self.program.terms.iter().enumerate() {
+            let differing = differing(&self.outcomes[number].hits.truth, &self.forecast.terms[number]);
+            for (affected, reason) in self.reasons_of(term) {
+                let affected = &affected & &differing;
+                match reasons.iter_mut().find(|(_, known)| *known == reason) {
+                    Some((all, _)) => *all = &*all | &affected,
+                    None => reasons.push((affected, reason)),
+                }
+            }
+        }
+        if self.program.is_for_resources() {
+            reasons.push((self.fleet.everyone(), "minions stand aside for a target of only T@ and M@ terms"));
+        }
+        reasons
+    }
+
+    fn reasons_of(&self, term: &Term) -> Vec<(MinionSet, &'static str)> {
+        let all = |reason| vec![(self.fleet.everyone(), reason)];
+        let Some(side) = term.engine.side() else {
+            return match term.engine {
+                Engine::Glob => all("this master splits a glob at its commas, and minions do not"),
+                Engine::List => all("the master splits a list at commas, but a minion looks for its whole id in the text"),
+                Engine::Regex => all("the master's Python and the minion's do not take the same regexes"),
+                Engine::Manager | Engine::Resource => all("the master and the minion read T@ and M@ differently"),
+                _ => Vec::new(),
+            };
+        };
+        let (known, blank) = (self.fleet.known(side), self.fleet.filed(side, Filing::Blank));
+        let on_data = match self.program.ignored_delimiter() {
+            Some(_) => "the master cuts at the chosen delimiter, and minions at colons",
+            None => "the master and the minion run releases that compare this value differently",
+        };
+        vec![
+            (known & blank, "the master files its pillar under a pillarenv, and does not look there"),
+            (known.clone(), on_data),
+            (self.fleet.filed(side, Filing::Data) - known, "the master matches on a pillar that failed to render"),
+            (&!known - self.fleet.filed(side, Filing::Data), "with no cached data the master guesses, while the minion decides for itself"),
+        ]
+    }
+}
+
+fn differing(one: &Truth, other: &Truth) -> MinionSet {
+    &(&one.maybe | &other.maybe) - &(&one.yes & &other.yes)
+}
+
+impl Refusal {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::DamagedCache => "a damaged cache file makes the master give up, so salt would send nothing",
+            Self::JunkAddress => "an address grain holds something else, on which the master gives up, so salt would send nothing",
+            Self::InvalidTerm => "the master's Python does not take this regex, so salt would send nothing",
+            Self::UnusableName => "this master gives up on a list with an empty or unusable name, so salt would send nothing",
+            Self::CacheOff => "without minion_data_cache this master expects nobody for a compound, so salt would send nothing",
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Mistakes in `E@`, `P@` and `J@`.
+
+use super::{Finding, Linter, Mend, Subject, error, warning};
+use crate::engine::fleet::MinionIdx;
+use crate::engine::target::pattern::{Regex, Validity};
+use crate::engine::target::term::{Compare, Engine, Term};
+use crate::engine::text::counted;
+
+/// How many matching ids are tried against the anchored regex.
+const MAX_TRIED: usize = 2000;
+/// With more distinct values than this, a second scan would hold up the keyboard.
+const MAX_RESCANNED: usize = 20_000;
+
+/// What lower-casing does away with, and the form that survives it.
+const LOST_IN_LOWER_CASE: [(&str, &str); 6] = [
+    (r"\D", r"[^\d]"),
+    (r"\S", r"[^\s]"),
+    (r"\W", r"[^\w]"),
+    (r"\B", r"(?!\b)"),
+    (r"\A", "^"),
+    (r"\Z", "$"),
+];
+
+pub(super) fn invalid(subject: Subject) -> Option<Finding> {
+    let fault = subject.hits.invalid.filter(|_| subject.hits.truth.yes.is_empty())?;
+    if let Some(Finding { message, mend, .. }) = lower_cased(subject) {
+        return error(message, mend);
+    }
+    let (start, regex) = cut(subject.term);
+    let dotted = with_dots(regex);
+    match Regex::new(&dotted) {
+        Ok(_) if dotted != regex => error(
+            "this is a glob, given as a regex: there `*` repeats what is before it, and any text is `.*`",
+            subject.respelt(format!("{start}{dotted}")),
+        ),
+        _ => error(format!("Python cannot read this regex: {fault}"), None),
+    }
+}
+
+impl Linter<'_, '_> {
+    pub(super) fn regex(&mut self, subject: Subject) -> Option<Finding> {
+        if !matches!(subject.term.engine, Engine::Regex | Engine::Data(_, Compare::Regex)) {
+            return None;
+        }
+        if let Some(finding) = lower_cased(subject) {
+            return Some(finding);
+        }
+        let (start, regex) = cut(subject.term);
+        let respelt = |regex: &str| subject.term.with_pattern(format!("{start}{regex}"));
+        let dotted = with_dots(regex);
+        if dotted != regex && (regex.starts_with('*') || (regex.ends_with('*') && !dotted.ends_with(&regex[regex.floor_char_boundary(regex.len().saturating_sub(2))..]))) {
+            let message = "in a regex `*` repeats the one character before it, even no times; any text is `.*`";
+            return warning(message, Mend::Term(respelt(&dotted)));
+        }
+        match Regex::new(regex).ok()?.validity {
+            Validity::Always => {}
+            Validity::From311 => return warning("`++` and `(?>` need Python 3.11: where Salt runs on an older one, this matches nothing", None),
+            Validity::Before311 => return warning("from Python 3.11 a flag such as `(?i)` must come first, or this matches nothing", None),
+        }
+        let branches = branches(regex);
+        if let Some((last, others)) = branches.split_last()
+            && last.ends_with('$')
+            && others.iter().any(|branch| !branch.ends_with(['$', '*']))
+        {
+            let whole = anchored(&regex[..regex.len() - 1]);
+            return warning("`$` ends only the last choice, so the others match anything that starts with them", Mend::Term(respelt(&whole)));
+        }
+        let whole = respelt(&anchored(regex));
+        let longer = self.longer(subject, &whole).filter(|_| whole != *subject.term)?;
+        let noun = if start.is_empty() { "id" } else { "value" };
+        warning(format!("a regex is anchored only at the start, so this also matches a longer {noun} on {longer}"), Mend::Term(whole))
+    }
+
+    /// Who matches only because the regex is open at the end, provided that others match it whole.
+    fn longer(&mut self, subject: Subject, whole: &Term) -> Option<String> {
+        let (fleet, matching) = (&self.preview.fleet, &subject.hits.truth.yes);
+        let (exact, longer): (Vec<_>, Vec<MinionIdx>) = match subject.term.engine.side() {
+            _ if matching.is_empty() || *whole == *subject.term => return None,
+            None => {
+                let regex = Regex::new(&whole.pattern).ok()?;
+                matching.iter().take(MAX_TRIED).partition(|&it| regex.matches(fleet.id(it)) == Ok(true))
+            }
+            Some(side) => {
+                let key = *subject.term.last_cut().0.first()?;
+                let columns = fleet.columns(side).filter(|column| key == "*" || column.key.is_text(key));
+                if columns.map(|column| column.values().len()).sum::<usize>() > MAX_RESCANNED {
+                    return None;
+                }
+                let exact = self.probe(whole);
+                let longer = matching - &exact;
+                (exact.iter().take(1).collect(), longer.iter().collect())
+            }
+        };
+        let first = fleet.id(*longer.first().filter(|_| !exact.is_empty())?);
+        Some(match longer.len() {
+            1 => first.to_string(),
+            count if count < MAX_TRIED / 2 => format!("{first} and {}", counted(count - 1, "other minion")),
+            _ => format!("{first} and many others"),
+        })
+    }
+}
+
+fn lower_cased(subject: Subject) -> Option<Finding> {
+    if !matches!(subject.term.engine, Engine::Data(_, Compare::Regex)) {
+        return None;
+    }
+    let (mut rest, mut mended) = (subject.term.pattern.as_str(), String::new());
+    let (mut first, mut in_class, mut can_mend) = (None, false, true);
+    while let Some(char) = rest.chars().next() {
+        let lost = LOST_IN_LOWER_CASE.iter().find(|(lost, _)| rest.starts_with(lost));
+        let (taken, put) = match (lost, rest.strip_prefix("(?P")) {
+            (Some(&(lost, kept)), _) => (lost, kept),
+            (_, Some(after)) if !in_class => {
+                can_mend &= after.starts_with('<');
+                (&rest[..rest.find('>').map_or("(?P".len(), |end| end + 1)], "(")
+            }
+            _ => {
+                let length = rest.chars().take(if char == '\\' { 2 } else { 1 }).map(char::len_utf8).sum();
+                (&rest[..length], &rest[..length])
+            }
+        };
+        if taken != put {
+            first.get_or_insert(taken);
+            can_mend &= !in_class;
+        }
+        in_class = (in_class || char == '[') && char != ']';
+        mended.push_str(put);
+        rest = &rest[taken.len()..];
+    }
+    let message = format!("Salt lower-cases this regex first, so `{}` becomes `{}`", first?, first?.to_lowercase());
+    warning(message, can_mend.then(|| subject.respelt(mended)))
+}
+
+/// The path with its last delimiter, and the regex. A delimiter inside the regex is no cut.
+fn cut(term: &Term) -> (&str, &str) {
+    if term.engine == Engine::Regex {
+        return ("", &term.pattern);
+    }
+    let plain = term.pattern.find(['(', '[', '\\', '^']).unwrap_or(term.pattern.len());
+    let at = term.pattern[..plain].rfind(&term.delimiter);
+    term.pattern.split_at(at.map_or(0, |at| at + term.delimiter.len()))
+}
+
+/// With `.*` for each `*` that follows a plain character, or nothing.
+pub(super) fn with_dots(regex: &str) -> String {
+    let mut out = String::new();
+    for char in regex.chars() {
+        let mut before = out.chars().rev();
+        let is_bare = match (before.next(), before.next()) {
+            (_, Some('\\')) => false,
+            (last, _) => last.is_none_or(|last| last.is_alphanumeric() || "-_(|^".contains(last)),
+        };
+        out.extend((char == '*' && is_bare).then_some('.'));
+        out.push(char);
+    }
+    out
+}
+
+/// The regex made to match to the end, unless it already says where it ends.
+pub(super) fn anchored(regex: &str) -> String {
+    match branches(regex).len() {
+        _ if regex.is_empty() || [".*", ".+", "$", r"\Z"].iter().any(|end| regex.ends_with(end)) => regex.to_owned(),
+        1 => format!("{regex}$"),
+        _ => format!("({regex})$"),
+    }
+}
+
+/// The choices of the outermost `|`.
+fn branches(regex: &str) -> Vec<&str> {
+    let (mut depth, mut in_class, mut escaped) = (0, false, false);
+    let is_bar = |char| {
+        let is_plain = std::mem::take(&mut escaped);
+        match char {
+            _ if is_plain => {}
+            '\\' => escaped = true,
+            '[' | ']' => in_class = char == '[',
+            '(' if !in_class => depth += 1,
+            ')' if !in_class => depth -= 1,
+            _ => return char == '|' && depth == 0 && !in_class,
+        }
+        false
+    };
+    regex.split(is_bar).collect()
+}
