@@ -53,6 +53,14 @@ impl Preview {
         format!("nodegroups:\n  {}: {}\n", quoted(name), quoted(&words))
     }
 
+    /// [`Self::expanded`], with our own terms as the ids that they select.
+    pub fn in_salts_terms(&self) -> String {
+        match self.is_valid() && self.program.has(|engine| engine.is_ours()) {
+            true => self.as_compound(),
+            false => self.expanded.clone(),
+        }
+    }
+
     fn for_salt(&self) -> Target {
         match needs_us(&self.program) || self.target.kind == TargetKind::PillarExact {
             true => Target::compound(self.as_compound()),

@@ -110,7 +110,7 @@ impl Default for Target {
 
 impl Verdict {
     /// A minion in `yes` may be in `unknown` too.
-    fn of(minion: MinionIdx, yes: &MinionSet, unknown: &MinionSet) -> Self {
+    pub fn of(minion: MinionIdx, yes: &MinionSet, unknown: &MinionSet) -> Self {
         match (yes.contains(minion), unknown.contains(minion)) {
             (true, _) => Self::Match,
             (false, true) => Self::Unknown,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::evaluate::{Evaluator, Outcome, TermCache};
 use super::forecast::Forecast;
 use super::lint::{self, Diagnostic, Severity};
-use super::program::{self, Program};
+use super::program::{self, Origin, Program};
 use super::scan::Cancel;
 use super::tree::{Tree, Truth};
 use super::wire::Route;
@@ -227,6 +227,11 @@ impl Preview {
         jobs.sort_by_key(|job| &job.jid);
         jobs.dedup_by_key(|job| &job.jid);
         jobs
+    }
+
+    /// Whether a nodegroup or a saved target was written out in [`Self::expanded`].
+    pub fn is_expanded(&self) -> bool {
+        self.program.words.iter().any(|word| word.origin != Origin::Typed)
     }
 
     /// The expansion with the parentheses that Salt implies, where that adds any.

@@ -342,7 +342,7 @@ impl<'a> Builder<'a> {
         for word in expansion.words {
             match nodegroup::reference(&word) {
                 Some(_) => {
-                    drop(problem.get_or_insert(Problem::HiddenNodegroup { name: name.clone() }))
+                    _ = problem.get_or_insert(Problem::HiddenNodegroup { name: name.clone() })
                 }
                 None => self.add_word(&word, Term::salt, span, origin),
             }
