@@ -57,8 +57,13 @@ pub struct Args {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    let is_word = !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
-    is_word.then(|| text.to_owned()).ok_or("use only letters, digits, `-`, `_` and `.`")
+    let is_word = !text.is_empty()
+        && text
+            .chars()
+            .all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    is_word
+        .then(|| text.to_owned())
+        .ok_or("use only letters, digits, `-`, `_` and `.`")
 }
 
 /// The preview, corrected by what minions said.
@@ -73,7 +78,10 @@ struct Findings<'a> {
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let format = cx.options.out;
-    if !matches!(format, Format::Text | Format::Json | Format::Jsonl | Format::Ids) {
+    if !matches!(
+        format,
+        Format::Text | Format::Json | Format::Jsonl | Format::Ids
+    ) {
         return Err(format.unsupported("match", "text, json, jsonl or ids"));
     }
     let target = args.kind.target(&args.target)?;
@@ -85,17 +93,25 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let mut findings = Findings::cached(&preview);
     if !preview.is_valid() {
         if format == Format::Json {
-            cx.out.json(&findings.document(&session.world().master, None))?;
+            cx.out
+                .json(&findings.document(&session.world().master, None))?;
         }
         return Ok(Exit::Usage);
     }
-    let why = args.why.as_deref().map(|id| explain(&preview, id, args.show_pillar)).transpose()?;
+    let why = args
+        .why
+        .as_deref()
+        .map(|id| explain(&preview, id, args.show_pillar))
+        .transpose()?;
     if let Some(name) = &args.save {
         session.save_target(name, Some(target))?;
         output::say(format!("saved; use it as -C saved@{name}"));
     }
     if let Some(name) = &args.as_nodegroup {
-        preview.as_nodegroup(name).lines().for_each(|line| cx.out.line(line));
+        preview
+            .as_nodegroup(name)
+            .lines()
+            .for_each(|line| cx.out.line(line));
         return Ok(Exit::Ok);
     }
     if args.ask || args.ping {
@@ -105,7 +121,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let master = &session.world().master;
     match (format, why) {
         (Format::Json, why) => cx.out.json(&findings.document(master, why))?,
-        (Format::Ids, _) => preview.ids(&findings.matching).iter().for_each(|id| cx.out.line(id)),
+        (Format::Ids, _) => preview
+            .ids(&findings.matching)
+            .iter()
+            .for_each(|id| cx.out.line(id)),
         (Format::Jsonl, Some(why)) => cx.out.json_line(&why)?,
         (Format::Jsonl, None) => {
             for minion in preview.fleet().minions() {
@@ -129,11 +148,20 @@ struct Why<'a> {
 
 fn explain<'a>(preview: &Preview, id: &'a str, show_pillar: bool) -> anyhow::Result<Why<'a>> {
     let Some(minion) = preview.fleet().find(id) else {
-        let fault = format!("{id} has no accepted key, so no target reaches it; `salt-key` lists the keys");
+        let fault =
+            format!("{id} has no accepted key, so no target reaches it; `salt-key` lists the keys");
         return Err(Exit::NoMatch.because(fault));
     };
-    let explanation = if show_pillar { preview.why_unmasked(minion) } else { preview.why(minion) };
-    Ok(Why { id, explanation, minion })
+    let explanation = if show_pillar {
+        preview.why_unmasked(minion)
+    } else {
+        preview.why(minion)
+    };
+    Ok(Why {
+        id,
+        explanation,
+        minion,
+    })
 }
 
 #[derive(Serialize)]
@@ -196,7 +224,8 @@ impl<'a> Findings<'a> {
         let (preview, fleet) = (self.preview, self.preview.fleet());
         let question = preview.question().filter(|_| ask);
         let is_probed = |&minion: &MinionIdx| {
-            preview.verdict(minion) != Verdict::NoMatch || (question.is_some() && preview.askable(minion))
+            preview.verdict(minion) != Verdict::NoMatch
+                || (question.is_some() && preview.askable(minion))
         };
         let probed: Vec<_> = fleet.minions().filter(is_probed).collect();
         let ids = probed.iter().map(|&minion| fleet.id(minion).clone());
@@ -207,7 +236,9 @@ impl<'a> Findings<'a> {
             None => session.during(caller.ping(ids)).await,
         };
         let answers = match answers {
-            Err(PublishError::NotPermitted(why)) => return Ok(output::warn(format!("no minion was asked: {why}"))),
+            Err(PublishError::NotPermitted(why)) => {
+                return Ok(output::warn(format!("no minion was asked: {why}")));
+            }
             Err(PublishError::FateUnknown(why)) => return Err(Exit::Unreachable.because(why)),
             answers => answers?,
         };
@@ -216,7 +247,11 @@ impl<'a> Findings<'a> {
                 self.unreachable.insert(minion);
                 continue;
             };
-            if let Some(matches) = answer.value.as_bool().filter(|_| question.is_some() && preview.askable(minion)) {
+            if let Some(matches) = answer
+                .value
+                .as_bool()
+                .filter(|_| question.is_some() && preview.askable(minion))
+            {
                 self.answered.insert(minion);
                 self.unknown.remove(minion);
                 match matches {
@@ -242,7 +277,11 @@ impl<'a> Findings<'a> {
         if self.matching.is_empty() {
             return Exit::NoMatch;
         }
-        if (&self.matching & &self.unreachable).is_empty() { Exit::Ok } else { Exit::Failed }
+        if (&self.matching & &self.unreachable).is_empty() {
+            Exit::Ok
+        } else {
+            Exit::Failed
+        }
     }
 
     fn row(&self, minion: MinionIdx) -> Row<'a> {
@@ -250,7 +289,9 @@ impl<'a> Findings<'a> {
         let reason = match (verdict, self.preview.verdict(minion)) {
             (Verdict::Unknown, _) => Some(self.preview.unknown_because(minion)),
             (_, Verdict::Unknown) => Some("by its own answer".into()),
-            (said, cached) => (said != cached).then(|| "by its own answer; the master's cache is stale".into()),
+            (said, cached) => {
+                (said != cached).then(|| "by its own answer; the master's cache is stale".into())
+            }
         };
         Row {
             id: self.preview.fleet().id(minion),
@@ -263,18 +304,24 @@ impl<'a> Findings<'a> {
     fn document(&self, master: &'a MasterInfo, why: Option<Why<'a>>) -> Document<'a> {
         let preview = self.preview;
         let characters = |end: usize| preview.target().text[..end].chars().count();
-        let diagnostics = preview.diagnostics.iter().map(|diagnostic| DiagnosticRecord {
-            severity: diagnostic.severity,
-            message: &diagnostic.message,
-            span: [diagnostic.span.start, diagnostic.span.end].map(characters),
-            fix: diagnostic.fix.as_ref().map(|fix| fix.text.as_str()),
-            fix_type: diagnostic.fix.as_ref().map(|fix| fix.kind),
-        });
-        let differences = preview.differences().into_iter().map(|difference| DifferenceRecord {
-            salt_waits: difference.waits,
-            minions: preview.ids(&difference.minions),
-            reason: difference.reason,
-        });
+        let diagnostics = preview
+            .diagnostics
+            .iter()
+            .map(|diagnostic| DiagnosticRecord {
+                severity: diagnostic.severity,
+                message: &diagnostic.message,
+                span: [diagnostic.span.start, diagnostic.span.end].map(characters),
+                fix: diagnostic.fix.as_ref().map(|fix| fix.text.as_str()),
+                fix_type: diagnostic.fix.as_ref().map(|fix| fix.kind),
+            });
+        let differences = preview
+            .differences()
+            .into_iter()
+            .map(|difference| DifferenceRecord {
+                salt_waits: difference.waits,
+                minions: preview.ids(&difference.minions),
+                reason: difference.reason,
+            });
         Document {
             matching: preview.ids(&self.matching),
             not_matching: preview.ids(&!&self.candidates()),
@@ -296,7 +343,11 @@ impl<'a> Findings<'a> {
     fn print(&self, out: &Out, master: &MasterInfo) {
         let preview = self.preview;
         let refused = &preview.matching - &self.matching;
-        let shown = self.matching.iter().chain(self.unknown.iter()).chain(refused.iter());
+        let shown = self
+            .matching
+            .iter()
+            .chain(self.unknown.iter())
+            .chain(refused.iter());
         let rows: Vec<_> = shown.map(|minion| self.row(minion)).collect();
         let width = |row: &Row| text::line(row.id).width();
         let column = rows.iter().map(width).max().unwrap_or(0).min(MAX_ID_COLUMN);
@@ -304,18 +355,33 @@ impl<'a> Findings<'a> {
             let (word, colour) = wording(row.verdict);
             let reach = if row.unreachable { ", unreachable" } else { "" };
             let colour = if row.unreachable { Color::Red } else { colour };
-            let id = format!("{}{}  ", row.id, " ".repeat(column.saturating_sub(width(row))));
+            let id = format!(
+                "{}{}  ",
+                row.id,
+                " ".repeat(column.saturating_sub(width(row)))
+            );
             let reason = row.reason.as_ref().map(|reason| format!("  {reason}"));
-            out.coloured(&id, &format!("{word}{reach}"), colour, &reason.unwrap_or_default());
+            out.coloured(
+                &id,
+                &format!("{word}{reach}"),
+                colour,
+                &reason.unwrap_or_default(),
+            );
         }
         if !rows.is_empty() {
             out.line("");
         }
         let counted = |set: &MinionSet, word| match (set & &self.unreachable).len() {
             0 => format!("{} {word}", number(set.len())),
-            down => format!("{} {word} ({} unreachable)", number(set.len()), number(down)),
+            down => format!(
+                "{} {word} ({} unreachable)",
+                number(set.len()),
+                number(down)
+            ),
         };
-        let release = master.release.map_or("unknown".into(), |release| release.to_string());
+        let release = master
+            .release
+            .map_or("unknown".into(), |release| release.to_string());
         out.line(format!(
             "{}, {}, {}; the master's Salt is {release}",
             counted(&self.matching, "match"),
@@ -323,8 +389,14 @@ impl<'a> Findings<'a> {
             counted(&!&self.candidates(), "no match"),
         ));
         self.print_reading(out);
-        preview.differences().iter().for_each(|difference| out.line(&difference.summary));
-        let askable = self.unknown.iter().filter(|&it| preview.askable(it) && !self.unreachable.contains(it));
+        preview
+            .differences()
+            .iter()
+            .for_each(|difference| out.line(&difference.summary));
+        let askable = self
+            .unknown
+            .iter()
+            .filter(|&it| preview.askable(it) && !self.unreachable.contains(it));
         let names = some_of(askable.map(|minion| preview.fleet().id(minion)), 3);
         if self.answered.is_empty() && !names.is_empty() {
             out.line(format!("--ask puts the question to {names}"));
@@ -334,8 +406,12 @@ impl<'a> Findings<'a> {
     /// How Salt reads the target, where that is not plain from it.
     fn print_reading(&self, out: &Out) {
         let preview = self.preview;
-        let is_expanded = preview.is_expanded().then(|| ("expanded", preview.expanded.clone()));
-        let readings = is_expanded.into_iter().chain(preview.grouping().map(|text| ("grouped", text)));
+        let is_expanded = preview
+            .is_expanded()
+            .then(|| ("expanded", preview.expanded.clone()));
+        let readings = is_expanded
+            .into_iter()
+            .chain(preview.grouping().map(|text| ("grouped", text)));
         for (label, text) in readings.filter(|(_, text)| text.len() <= MAX_ECHOED) {
             out.line(format!("{label}: {text}"));
         }
@@ -345,10 +421,20 @@ impl<'a> Findings<'a> {
         let row = self.row(why.minion);
         let (word, colour) = wording(row.verdict);
         let reach = row.unreachable.then(|| "unreachable".into());
-        let notes: Vec<_> = row.reason.into_iter().chain(reach).map(|note| format!(", {note}")).collect();
+        let notes: Vec<_> = row
+            .reason
+            .into_iter()
+            .chain(reach)
+            .map(|note| format!(", {note}"))
+            .collect();
         out.coloured(&format!("{}: ", why.id), word, colour, &notes.concat());
         let terms = &why.explanation.terms;
-        let column = terms.iter().map(|term| term.text.width()).max().unwrap_or(0).min(MAX_ID_COLUMN);
+        let column = terms
+            .iter()
+            .map(|term| term.text.width())
+            .max()
+            .unwrap_or(0)
+            .min(MAX_ID_COLUMN);
         for term in terms {
             let mark = match term.verdict {
                 Verdict::Match => "yes",
@@ -356,11 +442,21 @@ impl<'a> Findings<'a> {
                 Verdict::Unknown => "?  ",
             };
             let gap = " ".repeat(column.saturating_sub(term.text.width()));
-            out.coloured("  ", mark, wording(term.verdict).1, &format!("  {}{gap}  {}", term.text, term.detail));
-            term.hint.iter().for_each(|hint| out.line(format!("       {hint}")));
+            out.coloured(
+                "  ",
+                mark,
+                wording(term.verdict).1,
+                &format!("  {}{gap}  {}", term.text, term.detail),
+            );
+            term.hint
+                .iter()
+                .for_each(|hint| out.line(format!("       {hint}")));
         }
         self.print_reading(out);
-        why.explanation.forecast.iter().for_each(|forecast| out.line(forecast));
+        why.explanation
+            .forecast
+            .iter()
+            .for_each(|forecast| out.line(forecast));
     }
 }
 

@@ -313,7 +313,7 @@ impl Fleet {
             let columns = part.batch.tables[side as usize].columns();
             let is_intact = !part.owners.contains(&None);
             columns.map(move |(key, column)| Column {
-is_intact,
+                is_intact,
                 key,
                 column,
                 owners: &part.owners,

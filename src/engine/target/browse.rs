@@ -12,7 +12,12 @@ use crate::engine::fleet::{Fleet, MinionSet, Side};
 /// names, and an entry that is a key leads one step further.
 pub fn entries(fleet: &Fleet, among: &MinionSet, path: &[&str]) -> Vec<Entry> {
     let among = (among.len() < fleet.len()).then_some(among);
-    Catalog { fleet, side: Side::Grains, among }.under(path, |_| true, usize::MAX)
+    Catalog {
+        fleet,
+        side: Side::Grains,
+        among,
+    }
+    .under(path, |_| true, usize::MAX)
 }
 
 impl Preview {
@@ -34,7 +39,9 @@ impl Preview {
         };
         Target::compound(match text.as_str() {
             "" | "*" => operand.to_owned(),
-            _ if has_loose(&self.program.words, Operator::Or) => format!("( {text} ) and {operand}"),
+            _ if has_loose(&self.program.words, Operator::Or) => {
+                format!("( {text} ) and {operand}")
+            }
             _ => format!("{text} and {operand}"),
         })
     }

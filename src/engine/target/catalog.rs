@@ -41,8 +41,17 @@ impl Catalog<'_> {
         self.tally(path, |_| true, limit, |found| found == limit)
     }
 
-    fn tally(&self, path: &[&str], wanted: impl Fn(&str) -> bool, limit: usize, is_enough: impl Fn(usize) -> bool) -> Vec<Entry> {
-        let mut tally = Tally { limit, ..Tally::default() };
+    fn tally(
+        &self,
+        path: &[&str],
+        wanted: impl Fn(&str) -> bool,
+        limit: usize,
+        is_enough: impl Fn(usize) -> bool,
+    ) -> Vec<Entry> {
+        let mut tally = Tally {
+            limit,
+            ..Tally::default()
+        };
         for column in self.fleet.columns(self.side) {
             if is_enough(tally.entries.len()) {
                 break;
@@ -63,7 +72,11 @@ impl Catalog<'_> {
                 Some(_) => {}
             }
         }
-        let mut entries: Vec<_> = tally.entries.into_values().map(|(entry, _)| entry).collect();
+        let mut entries: Vec<_> = tally
+            .entries
+            .into_values()
+            .map(|(entry, _)| entry)
+            .collect();
         entries.sort_by(|one, other| (other.count, &one.text).cmp(&(one.count, &other.text)));
         entries
     }
@@ -94,7 +107,8 @@ impl Tally {
             }
         };
         let mut add_member = |member: Node| match member.shape() {
-            Shape::Map => (member.entries().filter_map(|(key, _)| key.as_str())).for_each(|key| add(key.into(), true)),
+            Shape::Map => (member.entries().filter_map(|(key, _)| key.as_str()))
+                .for_each(|key| add(key.into(), true)),
             _ => add(member.python_str(), false),
         };
         match node.shape() {
@@ -119,7 +133,11 @@ impl Tally {
                 (entry.count, *last) = (entry.count + count, self.value);
             }
             None if has_room && count > 0 => {
-                let entry = Entry { text: text.to_owned(), count, is_key };
+                let entry = Entry {
+                    text: text.to_owned(),
+                    count,
+                    is_key,
+                };
                 self.entries.insert(self.name.clone(), (entry, self.value));
             }
             _ => {}
@@ -136,7 +154,10 @@ pub fn is_typable(text: &str) -> bool {
 pub fn delimiter_for(path: &[&str]) -> Option<&'static str> {
     let is_free = |delimiter: &&str| !path.iter().any(|step| step.contains(delimiter));
     let is_reachable = path.iter().all(|step| is_typable(step) && *step != "*");
-    [COLON, "|", "/", ",", "=", "~"].into_iter().find(is_free).filter(|_| is_reachable)
+    [COLON, "|", "/", ",", "=", "~"]
+        .into_iter()
+        .find(is_free)
+        .filter(|_| is_reachable)
 }
 
 /// A term of one word that selects the minions with this value at `path`, and no other value.

@@ -45,11 +45,18 @@ pub fn complete(target: &Target, cursor: usize, scope: &Scope, pillar: Pillar) -
         return Completions::default();
     };
     let previous = words::split(&target.text[..span.start]).last();
-    let follows_term = previous.is_some_and(|(_, word)| matches!(Operator::read(word), None | Some(Operator::Close)));
-    let completer = Completer { scope, pillar, previewer: RefCell::default() };
+    let follows_term = previous
+        .is_some_and(|(_, word)| matches!(Operator::read(word), None | Some(Operator::Close)));
+    let completer = Completer {
+        scope,
+        pillar,
+        previewer: RefCell::default(),
+    };
     let mut items = match (read(typed), follows_term) {
         (Some(term), _) => completer.term(&term),
-        (None, true) => choices(typed, ["and", "or", "and not"], |word| whole(word, word, None)),
+        (None, true) => choices(typed, ["and", "or", "and not"], |word| {
+            whole(word, word, None)
+        }),
         (None, false) => completer.bare(typed),
     };
     items.truncate(MAX_SHOWN);
@@ -81,37 +88,70 @@ impl Completer<'_> {
         let ids = self.ids(typed).into_iter().filter_map(|id| {
             let glob = Term::new(Engine::Glob, escape_glob(id)).word()?;
             let is_plain = is_typable(id) && !id.contains(',') && !Term::typed(id).engine.is_ours();
-            Some(whole(if is_plain { glob } else { exact_regex(id) }, id, Some(1)))
+            Some(whole(
+                if is_plain { glob } else { exact_regex(id) },
+                id,
+                Some(1),
+            ))
         });
         let mut items: Vec<_> = prefixes.chain(ids).collect();
         if !typed.is_empty() {
             items.truncate(MAX_SHOWN / 2);
             let grain = Term::new(Engine::Data(Side::Grains, Compare::Glob), typed);
-            let others = self.term(&Term::new(Engine::Nodegroup, typed)).into_iter().chain(self.term(&grain));
-            items.extend(others.map(|item| Completion { label: text::line(&item.text).into(), ..item }));
-            items.sort_by_key(|item| !item.text.trim_start_matches(['G', 'N', '@']).starts_with(typed));
+            let others = self
+                .term(&Term::new(Engine::Nodegroup, typed))
+                .into_iter()
+                .chain(self.term(&grain));
+            items.extend(others.map(|item| Completion {
+                label: text::line(&item.text).into(),
+                ..item
+            }));
+            items.sort_by_key(|item| {
+                !item
+                    .text
+                    .trim_start_matches(['G', 'N', '@'])
+                    .starts_with(typed)
+            });
         }
         items
     }
 
     fn term(&self, term: &Term) -> Vec<Completion> {
-        let Scope { fleet, master, facts } = self.scope;
+        let Scope {
+            fleet,
+            master,
+            facts,
+        } = self.scope;
         let typed = term.pattern.as_str();
         match term.engine {
             Engine::Data(side, compare) => self.data(term, side, compare),
-            Engine::Regex => self.ids(typed).iter().map(|id| whole(exact_regex(id), id, Some(1))).collect(),
+            Engine::Regex => self
+                .ids(typed)
+                .iter()
+                .map(|id| whole(exact_regex(id), id, Some(1)))
+                .collect(),
             Engine::List => {
                 let (before, last) = typed.split_at(typed.rfind(',').map_or(0, |at| at + 1));
-                let is_new = |id: &&str| is_typable(id) && !id.contains(',') && !before.split(',').any(|it| it == *id);
+                let is_new = |id: &&str| {
+                    is_typable(id) && !id.contains(',') && !before.split(',').any(|it| it == *id)
+                };
                 let ids = self.ids(last).into_iter().filter(is_new);
-                ids.map(|id| whole(format!("L@{before}{id}"), id, Some(1))).collect()
+                ids.map(|id| whole(format!("L@{before}{id}"), id, Some(1)))
+                    .collect()
             }
             Engine::Address => {
-                let catalog = Catalog { fleet, side: Side::Grains, among: None };
+                let catalog = Catalog {
+                    fleet,
+                    side: Side::Grains,
+                    among: None,
+                };
                 let grain = if typed.contains(':') { "ipv6" } else { "ipv4" };
                 let found = search(&catalog, &[grain], typed).into_iter();
-                let addresses = found.filter(|entry| entry.text.parse::<std::net::IpAddr>().is_ok());
-                addresses.map(|it| whole(format!("S@{}", it.text), &it.text, Some(it.count))).collect()
+                let addresses =
+                    found.filter(|entry| entry.text.parse::<std::net::IpAddr>().is_ok());
+                addresses
+                    .map(|it| whole(format!("S@{}", it.text), &it.text, Some(it.count)))
+                    .collect()
             }
             Engine::Nodegroup => {
                 let names = master.nodegroups.iter().flat_map(|groups| groups.keys());
@@ -126,10 +166,17 @@ impl Completer<'_> {
 
     fn ids(&self, typed: &str) -> Vec<&str> {
         let ids = self.scope.fleet.ids();
-        let from_prefix = ids[ids.partition_point(|id| **id < *typed)..].iter().map(AsRef::as_ref);
-        let mut found: Vec<&str> = from_prefix.take_while(|id: &&str| id.starts_with(typed)).take(MAX_SHOWN).collect();
+        let from_prefix = ids[ids.partition_point(|id| **id < *typed)..]
+            .iter()
+            .map(AsRef::as_ref);
+        let mut found: Vec<&str> = from_prefix
+            .take_while(|id: &&str| id.starts_with(typed))
+            .take(MAX_SHOWN)
+            .collect();
         if found.len() < MAX_SHOWN {
-            let others = ids.iter().filter(|id| !id.starts_with(typed) && is_scattered_in(typed, id));
+            let others = ids
+                .iter()
+                .filter(|id| !id.starts_with(typed) && is_scattered_in(typed, id));
             let others = others.take(MAX_RANKED).map(|id| &**id);
             found.extend(fuzzy::rank(typed, others, |id| id, MAX_SHOWN));
         }
@@ -137,7 +184,11 @@ impl Completer<'_> {
     }
 
     fn data(&self, term: &Term, side: Side, compare: Compare) -> Vec<Completion> {
-        let catalog = Catalog { fleet: self.scope.fleet, side, among: None };
+        let catalog = Catalog {
+            fleet: self.scope.fleet,
+            side,
+            among: None,
+        };
         let shows_values = side == Side::Grains || self.pillar == Pillar::Shown;
         let (path, entries) = search_cuts(&catalog, term);
         let items = entries.into_iter().filter_map(|entry| {
@@ -147,7 +198,10 @@ impl Completer<'_> {
             }
             let path = [&path[..], &[entry.text.as_str()]].concat();
             let delimiter = delimiter_for(&path)?;
-            let word = term.with_pattern(path.join(delimiter) + delimiter).cut_at(delimiter).word()?;
+            let word = term
+                .with_pattern(path.join(delimiter) + delimiter)
+                .cut_at(delimiter)
+                .word()?;
             Some(partial(word, &entry.text, Some(entry.count)))
         });
         items.collect()
@@ -156,10 +210,17 @@ impl Completer<'_> {
     fn job(&self, term: &Term) -> Vec<Completion> {
         let (facts, prefix) = (self.scope.facts, term.engine.prefix().unwrap_or_default());
         let Some((name, typed)) = term.pattern.split_once(COLON) else {
-            let recent = facts.recent.iter().map(|(jid, fun)| (jid.as_str(), format!("{jid}  {fun}")));
-            let jobs = [(LAST, format!("{LAST}  your latest job"))].into_iter().chain(recent);
+            let recent = facts
+                .recent
+                .iter()
+                .map(|(jid, fun)| (jid.as_str(), format!("{jid}  {fun}")));
+            let jobs = [(LAST, format!("{LAST}  your latest job"))]
+                .into_iter()
+                .chain(recent);
             let jobs = fuzzy::rank(&term.pattern, jobs, |(_, label)| label, MAX_SHOWN).into_iter();
-            return jobs.map(|(name, label)| partial(format!("{prefix}@{name}:"), &label, None)).collect();
+            return jobs
+                .map(|(name, label)| partial(format!("{prefix}@{name}:"), &label, None))
+                .collect();
         };
         if term.engine == Engine::Job {
             return self.counted(&format!("job@{name}:"), typed, STATUSES);
@@ -167,21 +228,53 @@ impl Completer<'_> {
         let returns = facts.job_of(term).into_iter().flat_map(|job| &job.minions);
         let returns = Fleet::new(returns.filter_map(|(id, facts)| {
             let grains = Ok(return_as_data(term, facts.value.as_deref()?));
-            Some((id.clone(), CacheEntry::Split { grains, pillar: Err(Absence::Uncached), pillarenv: None }))
+            Some((
+                id.clone(),
+                CacheEntry::Split {
+                    grains,
+                    pillar: Err(Absence::Uncached),
+                    pillarenv: None,
+                },
+            ))
         }));
-        let (path, entries) = search_cuts(&Catalog { fleet: &returns, side: Side::Grains, among: None }, term);
+        let (path, entries) = search_cuts(
+            &Catalog {
+                fleet: &returns,
+                side: Side::Grains,
+                among: None,
+            },
+            term,
+        );
         let start = format!("ret@{}:", path.join(COLON));
         // `ret@` has no regex form, so a value with a space cannot be spelt exactly.
-        let items = entries.iter().filter(|entry| is_typable(&entry.text)).map(|entry| match entry.is_key {
-            true => partial(format!("{start}{}:", entry.text), &entry.text, Some(entry.count)),
-            false => whole(format!("{start}{}", escape_glob(&entry.text)), &entry.text, Some(entry.count)),
-        });
+        let items = entries
+            .iter()
+            .filter(|entry| is_typable(&entry.text))
+            .map(|entry| match entry.is_key {
+                true => partial(
+                    format!("{start}{}:", entry.text),
+                    &entry.text,
+                    Some(entry.count),
+                ),
+                false => whole(
+                    format!("{start}{}", escape_glob(&entry.text)),
+                    &entry.text,
+                    Some(entry.count),
+                ),
+            });
         items.collect()
     }
 
-    fn counted<'n>(&self, start: &str, typed: &str, names: impl IntoIterator<Item = &'n str>) -> Vec<Completion> {
+    fn counted<'n>(
+        &self,
+        start: &str,
+        typed: &str,
+        names: impl IntoIterator<Item = &'n str>,
+    ) -> Vec<Completion> {
         let names = names.into_iter().filter(|name| is_typable(name));
-        let mut items = choices(typed, names, |name| whole(format!("{start}{name}"), name, None));
+        let mut items = choices(typed, names, |name| {
+            whole(format!("{start}{name}"), name, None)
+        });
         for item in items.iter_mut().take(MAX_COUNTED) {
             let target = Target::compound(&item.text);
             item.count = self.previewer.borrow_mut().count(&target, self.scope);
@@ -204,7 +297,10 @@ fn search_cuts<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<Entr
 }
 
 fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<Entry> {
-    let starts = |text: &str| text.get(..typed.len()).is_some_and(|it| it.eq_ignore_ascii_case(typed));
+    let starts = |text: &str| {
+        text.get(..typed.len())
+            .is_some_and(|it| it.eq_ignore_ascii_case(typed))
+    };
     let mut entries = catalog.under(path, |text| is_scattered_in(typed, text), MAX_RANKED);
     if entries.len() == MAX_RANKED && !typed.is_empty() {
         entries.retain(|entry| !starts(&entry.text));
@@ -216,23 +312,38 @@ fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<Entry> {
 /// A cheap test that the fuzzy matcher might accept `text`.
 fn is_scattered_in(typed: &str, text: &str) -> bool {
     let mut rest = text.bytes();
-    typed.bytes().filter(u8::is_ascii).all(|wanted| rest.any(|byte| byte.eq_ignore_ascii_case(&wanted)))
+    typed
+        .bytes()
+        .filter(u8::is_ascii)
+        .all(|wanted| rest.any(|byte| byte.eq_ignore_ascii_case(&wanted)))
 }
 
 fn exact_regex(id: &str) -> String {
     format!(r"E@{}\Z", escape_regex(id))
 }
 
-fn choices<'n>(typed: &str, names: impl IntoIterator<Item = &'n str>, item: impl Fn(&str) -> Completion) -> Vec<Completion> {
+fn choices<'n>(
+    typed: &str,
+    names: impl IntoIterator<Item = &'n str>,
+    item: impl Fn(&str) -> Completion,
+) -> Vec<Completion> {
     let ranked = fuzzy::rank(typed, names, |name| name, MAX_SHOWN);
     ranked.into_iter().map(item).collect()
 }
 
 fn whole(text: impl Into<String>, label: &str, count: Option<usize>) -> Completion {
     let label = text::line(label).into();
-    Completion { text: text.into(), label, count, is_final: true }
+    Completion {
+        text: text.into(),
+        label,
+        count,
+        is_final: true,
+    }
 }
 
 fn partial(text: String, label: &str, count: Option<usize>) -> Completion {
-    Completion { is_final: false, ..whole(text, label, count) }
+    Completion {
+        is_final: false,
+        ..whole(text, label, count)
+    }
 }

@@ -1,9 +1,9 @@
 //! Whom `salt` would wrongly wait for or miss, and why.
 
+use super::Preview;
 use super::forecast::Refusal;
 use super::term::{Engine, Term};
 use super::tree::Truth;
-use super::Preview;
 use crate::engine::fleet::{Filing, MinionSet};
 use crate::engine::text::{counted, some_of};
 
@@ -46,7 +46,8 @@ impl Preview {
 
     pub(super) fn release_caveat(&self) -> Option<String> {
         let doubtful = self.master_may_expect().len();
-        let is_cause = self.release.is_none() && self.relies_on_cache() && self.fleet.loading() == 0;
+        let is_cause =
+            self.release.is_none() && self.relies_on_cache() && self.fleet.loading() == 0;
         (is_cause && doubtful > 0).then(|| {
             let count = counted(doubtful, "minion");
             format!("the master's release is not known, nor whether salt would wait for {count}; give it with --salt-version")
@@ -54,10 +55,22 @@ impl Preview {
     }
 
     fn difference(&self, waits: bool, minions: MinionSet, reason: &str) -> Difference {
-        let names = some_of(minions.iter().map(|minion| self.fleet.id(minion)), MAX_NAMED);
-        let verb = if waits { "would wait for" } else { "would not wait for" };
+        let names = some_of(
+            minions.iter().map(|minion| self.fleet.id(minion)),
+            MAX_NAMED,
+        );
+        let verb = if waits {
+            "would wait for"
+        } else {
+            "would not wait for"
+        };
         let summary = format!("salt {verb} {names}: {reason}");
-        Difference { waits, minions, reason: reason.to_owned(), summary }
+        Difference {
+            waits,
+            minions,
+            reason: reason.to_owned(),
+            summary,
+        }
     }
 
     /// Each reason with whom it can apply to. The first that applies is given.
@@ -66,11 +79,17 @@ impl Preview {
             return vec![(self.fleet.everyone(), refusal.reason())];
         }
         if self.cache_is_off {
-            return vec![(self.fleet.everyone(), "the master keeps no minion data, so it expects everyone")];
+            return vec![(
+                self.fleet.everyone(),
+                "the master keeps no minion data, so it expects everyone",
+            )];
         }
         let mut reasons: Vec<(MinionSet, &str)> = Vec::new();
         for (number, term) in self.program.terms.iter().enumerate() {
-            let differing = differing(&self.outcomes[number].hits.truth, &self.forecast.terms[number]);
+            let differing = differing(
+                &self.outcomes[number].hits.truth,
+                &self.forecast.terms[number],
+            );
             for (affected, reason) in self.reasons_of(term) {
                 let affected = &affected & &differing;
                 match reasons.iter_mut().find(|(_, known)| *known == reason) {
@@ -80,7 +99,10 @@ impl Preview {
             }
         }
         if self.program.is_for_resources() {
-            reasons.push((self.fleet.everyone(), "minions stand aside for a target of only T@ and M@ terms"));
+            reasons.push((
+                self.fleet.everyone(),
+                "minions stand aside for a target of only T@ and M@ terms",
+            ));
         }
         reasons
     }
@@ -90,22 +112,40 @@ impl Preview {
         let Some(side) = term.engine.side() else {
             return match term.engine {
                 Engine::Glob => all("this master splits a glob at its commas, and minions do not"),
-                Engine::List => all("the master splits a list at commas, but a minion looks for its whole id in the text"),
-                Engine::Regex => all("the master's Python and the minion's do not take the same regexes"),
-                Engine::Manager | Engine::Resource => all("the master and the minion read T@ and M@ differently"),
+                Engine::List => all(
+                    "the master splits a list at commas, but a minion looks for its whole id in the text",
+                ),
+                Engine::Regex => {
+                    all("the master's Python and the minion's do not take the same regexes")
+                }
+                Engine::Manager | Engine::Resource => {
+                    all("the master and the minion read T@ and M@ differently")
+                }
                 _ => Vec::new(),
             };
         };
-        let (known, blank) = (self.fleet.known(side), self.fleet.filed(side, Filing::Blank));
+        let (known, blank) = (
+            self.fleet.known(side),
+            self.fleet.filed(side, Filing::Blank),
+        );
         let on_data = match self.program.ignored_delimiter() {
             Some(_) => "the master cuts at the chosen delimiter, and minions at colons",
             None => "the master and the minion run releases that compare this value differently",
         };
         vec![
-            (known & blank, "the master files its pillar under a pillarenv, and does not look there"),
+            (
+                known & blank,
+                "the master files its pillar under a pillarenv, and does not look there",
+            ),
             (known.clone(), on_data),
-            (self.fleet.filed(side, Filing::Data) - known, "the master matches on a pillar that failed to render"),
-            (&!known - self.fleet.filed(side, Filing::Data), "with no cached data the master guesses, while the minion decides for itself"),
+            (
+                self.fleet.filed(side, Filing::Data) - known,
+                "the master matches on a pillar that failed to render",
+            ),
+            (
+                &!known - self.fleet.filed(side, Filing::Data),
+                "with no cached data the master guesses, while the minion decides for itself",
+            ),
         ]
     }
 }
@@ -117,11 +157,21 @@ fn differing(one: &Truth, other: &Truth) -> MinionSet {
 impl Refusal {
     fn reason(self) -> &'static str {
         match self {
-            Self::DamagedCache => "a damaged cache file makes the master give up, so salt would send nothing",
-            Self::JunkAddress => "an address grain holds something else, on which the master gives up, so salt would send nothing",
-            Self::InvalidTerm => "the master's Python does not take this regex, so salt would send nothing",
-            Self::UnusableName => "this master gives up on a list with an empty or unusable name, so salt would send nothing",
-            Self::CacheOff => "without minion_data_cache this master expects nobody for a compound, so salt would send nothing",
+            Self::DamagedCache => {
+                "a damaged cache file makes the master give up, so salt would send nothing"
+            }
+            Self::JunkAddress => {
+                "an address grain holds something else, on which the master gives up, so salt would send nothing"
+            }
+            Self::InvalidTerm => {
+                "the master's Python does not take this regex, so salt would send nothing"
+            }
+            Self::UnusableName => {
+                "this master gives up on a list with an empty or unusable name, so salt would send nothing"
+            }
+            Self::CacheOff => {
+                "without minion_data_cache this master expects nobody for a compound, so salt would send nothing"
+            }
         }
     }
 }

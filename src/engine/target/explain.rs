@@ -49,19 +49,31 @@ impl Preview {
 
     /// A few words on why the verdict is unknown.
     pub fn unknown_because(&self, minion: MinionIdx) -> String {
-        let explainer = Explainer { preview: self, minion, pillar: Pillar::Masked };
+        let explainer = Explainer {
+            preview: self,
+            minion,
+            pillar: Pillar::Masked,
+        };
         let reason = (0..self.outcomes.len()).find_map(|number| explainer.gap(number));
         text::line(&reason.unwrap_or_else(|| explainer.release_gap())).into()
     }
 
     fn explain(&self, minion: MinionIdx, pillar: Pillar) -> Explanation {
-        let explainer = Explainer { preview: self, minion, pillar };
+        let explainer = Explainer {
+            preview: self,
+            minion,
+            pillar,
+        };
         let negations = self.program.negations();
         let terms = self.program.term_words().map(|(number, word)| {
             let (truth, negated) = (&self.outcomes[number].hits.truth, negations[number]);
             let (detail, hint) = explainer.term(number);
             TermReason {
-                text: format!("{}{}", if negated { "not " } else { "" }, quoted(&word.text)),
+                text: format!(
+                    "{}{}",
+                    if negated { "not " } else { "" },
+                    quoted(&word.text)
+                ),
                 verdict: match (truth.verdict(minion), negated) {
                     (Verdict::Match, true) => Verdict::NoMatch,
                     (Verdict::NoMatch, true) => Verdict::Match,
@@ -71,12 +83,19 @@ impl Preview {
                 hint: hint.map(|hint| text::line(&hint).into()),
             }
         });
-        let difference = self.differences().into_iter().find(|it| it.minions.contains(minion));
+        let difference = self
+            .differences()
+            .into_iter()
+            .find(|it| it.minions.contains(minion));
         Explanation {
             verdict: self.verdict(minion),
             terms: terms.collect(),
             forecast: difference.map(|it| {
-                format!("salt would {}wait for it: {}", if it.waits { "" } else { "not " }, it.reason)
+                format!(
+                    "salt would {}wait for it: {}",
+                    if it.waits { "" } else { "not " },
+                    it.reason
+                )
             }),
         }
     }
@@ -99,7 +118,10 @@ struct Explainer<'a> {
 impl Explainer<'_> {
     /// The detail and the hint.
     fn term(&self, number: usize) -> (String, Option<String>) {
-        let (term, hits) = (&self.preview.program.terms[number], &self.preview.outcomes[number].hits);
+        let (term, hits) = (
+            &self.preview.program.terms[number],
+            &self.preview.outcomes[number].hits,
+        );
         if let Some(gap) = self.gap(number) {
             return (gap, None);
         }
@@ -109,35 +131,59 @@ impl Explainer<'_> {
             Engine::Address if hits.raises.yes.contains(self.minion) => {
                 "its address grain holds something else, so Salt drops the whole target".into()
             }
-            _ if hits.raises.yes.contains(self.minion) => "it cannot evaluate this, and drops the whole target".into(),
+            _ if hits.raises.yes.contains(self.minion) => {
+                "it cannot evaluate this, and drops the whole target".into()
+            }
             Engine::Data(side, compare) => {
                 let data = fleet.packed(self.minion, side).unwrap_or_default();
                 return self.data(number, Node::new(&data), Some(side), compare);
             }
             Engine::Address => {
-                let grain = if term.pattern.contains(':') { "ipv6" } else { "ipv4" };
+                let grain = if term.pattern.contains(':') {
+                    "ipv6"
+                } else {
+                    "ipv4"
+                };
                 match fleet.grain(self.minion, grain) {
                     Some(value) => format!("{grain} is {}", quoted(&value.python_str())),
                     None => format!("no grain {grain}"),
                 }
             }
             Engine::List | Engine::Ids => if matches { "listed" } else { "not listed" }.into(),
-            Engine::Is => format!("it is {}", REACHES[usize::from(matches != (term.pattern == REACHES[0]))]),
+            Engine::Is => format!(
+                "it is {}",
+                REACHES[usize::from(matches != (term.pattern == REACHES[0]))]
+            ),
             Engine::Job | Engine::Return => return self.job(number),
             Engine::Resource => "saltscope cannot see which resources it manages".into(),
-            _ => return (format!("the id is {id}"), near_id(term, id).filter(|_| !matches)),
+            _ => {
+                return (
+                    format!("the id is {id}"),
+                    near_id(term, id).filter(|_| !matches),
+                );
+            }
         };
         (detail, None)
     }
 
     /// Why the term is unknown for this minion, if it is.
     fn gap(&self, number: usize) -> Option<String> {
-        let (term, hits) = (&self.preview.program.terms[number], &self.preview.outcomes[number].hits);
-        if ![&hits.truth, &hits.raises].iter().any(|it| it.verdict(self.minion) == Verdict::Unknown) {
+        let (term, hits) = (
+            &self.preview.program.terms[number],
+            &self.preview.outcomes[number].hits,
+        );
+        if ![&hits.truth, &hits.raises]
+            .iter()
+            .any(|it| it.verdict(self.minion) == Verdict::Unknown)
+        {
             return None;
         }
         let fleet = &self.preview.fleet;
-        if let Some((side, absence)) = term.engine.side().and_then(|side| Some((side, fleet.absence(self.minion, side)?))) {
+        if let Some((side, absence)) = term
+            .engine
+            .side()
+            .and_then(|side| Some((side, fleet.absence(self.minion, side)?)))
+        {
             return Some(match absence {
                 Absence::NotLoadedYet => "its data is still being read".into(),
                 Absence::Uncached if side == Side::Grains => "no cached grains".into(),
@@ -147,25 +193,40 @@ impl Explainer<'_> {
             });
         }
         let job = self.preview.jobs[number].as_ref();
-        Some(match (term.engine, job.map(|job| job.minions.get(fleet.id(self.minion)))) {
-            (Engine::Is, _) => "not pinged yet".into(),
-            (Engine::Job | Engine::Return, None) => "the job is not known".into(),
-            (_, Some(None)) => "it was not part of that job".into(),
-            (_, Some(Some(facts))) if facts.status != "ok" => format!("no value: it is {} in that job", facts.status),
-            (_, Some(Some(facts))) if facts.value.is_none() => "its return was trimmed or not kept".into(),
-            _ => hits.doubt.map_or_else(|| self.release_gap(), str::to_owned),
-        })
+        Some(
+            match (
+                term.engine,
+                job.map(|job| job.minions.get(fleet.id(self.minion))),
+            ) {
+                (Engine::Is, _) => "not pinged yet".into(),
+                (Engine::Job | Engine::Return, None) => "the job is not known".into(),
+                (_, Some(None)) => "it was not part of that job".into(),
+                (_, Some(Some(facts))) if facts.status != "ok" => {
+                    format!("no value: it is {} in that job", facts.status)
+                }
+                (_, Some(Some(facts))) if facts.value.is_none() => {
+                    "its return was trimmed or not kept".into()
+                }
+                _ => hits.doubt.map_or_else(|| self.release_gap(), str::to_owned),
+            },
+        )
     }
 
     fn release_gap(&self) -> String {
         match self.release() {
             Some(release) => format!("it is not known how Salt {release} reads this"),
-            None => "it depends on its Salt release, which is not known; give --salt-version".into(),
+            None => {
+                "it depends on its Salt release, which is not known; give --salt-version".into()
+            }
         }
     }
 
     fn release(&self) -> Option<crate::engine::master::Release> {
-        self.preview.fleet.build(self.minion).salt.or(self.preview.release)
+        self.preview
+            .fleet
+            .build(self.minion)
+            .salt
+            .or(self.preview.release)
     }
 
     fn job(&self, number: usize) -> (String, Option<String>) {
@@ -173,26 +234,53 @@ impl Explainer<'_> {
         let job = self.preview.jobs[number].as_ref();
         let facts = job.and_then(|job| job.minions.get(self.preview.fleet.id(self.minion)));
         match (facts, facts.and_then(|facts| facts.value.as_ref())) {
-            (_, Some(value)) if term.engine == Engine::Return => {
-                self.data(number, Node::new(&return_as_data(term, value)), None, Compare::Glob)
-            }
+            (_, Some(value)) if term.engine == Engine::Return => self.data(
+                number,
+                Node::new(&return_as_data(term, value)),
+                None,
+                Compare::Glob,
+            ),
             (Some(facts), _) if facts.changed => (format!("{}, with changes", facts.status), None),
             _ => (facts.map_or("", |facts| facts.status).into(), None),
         }
     }
 
     /// With no `side`, the data is a return.
-    fn data(&self, number: usize, data: Node, side: Option<Side>, compare: Compare) -> (String, Option<String>) {
+    fn data(
+        &self,
+        number: usize,
+        data: Node,
+        side: Option<Side>,
+        compare: Compare,
+    ) -> (String, Option<String>) {
         let term = &self.preview.program.terms[number];
         let assumptions = Assumptions::default();
         let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, &assumptions);
-        let matches = self.preview.outcomes[number].hits.truth.yes.contains(self.minion);
-        let noun = if side == Some(Side::Pillar) { "pillar key" } else { "grain" };
-        let first = term.pattern.split(&term.delimiter).next().unwrap_or_default();
+        let matches = self.preview.outcomes[number]
+            .hits
+            .truth
+            .yes
+            .contains(self.minion);
+        let noun = if side == Some(Side::Pillar) {
+            "pillar key"
+        } else {
+            "grain"
+        };
+        let first = term
+            .pattern
+            .split(&term.delimiter)
+            .next()
+            .unwrap_or_default();
         let Some((at, value)) = lookup.trail(data).last() else {
             return match first {
-                "*" => (format!("{} {noun} matches", if matches { "some" } else { "no" }), None),
-                _ => (format!("no {noun} {}", quoted(first)), near_key(data, first)),
+                "*" => (
+                    format!("{} {noun} matches", if matches { "some" } else { "no" }),
+                    None,
+                ),
+                _ => (
+                    format!("no {noun} {}", quoted(first)),
+                    near_key(data, first),
+                ),
             };
         };
         let path = &term.pattern[..at - term.delimiter.len()];
@@ -221,18 +309,32 @@ impl Explainer<'_> {
                 .or_else(|| near_key(value, next))
                 .or_else(|| near_value(term, at, value).filter(|_| is_shown))
         };
-        (format!("{} is {shown}", quoted(path)), (!matches).then(hint).flatten())
+        (
+            format!("{} is {shown}", quoted(path)),
+            (!matches).then(hint).flatten(),
+        )
     }
 
     fn literal_keys(&self, number: usize, lookup: &Lookup, data: Node) -> Option<String> {
-        let Preview { fleet, release, program, outcomes, .. } = self.preview;
+        let Preview {
+            fleet,
+            release,
+            program,
+            outcomes,
+            ..
+        } = self.preview;
         let follows = |rule| followers(fleet, *release, rule);
-        (outcomes[number].found.deciding(self.minion, &follows)).filter(|&it| it == Rule::KeyPatterns)?;
+        (outcomes[number].found.deciding(self.minion, &follows))
+            .filter(|&it| it == Rule::KeyPatterns)?;
         let term = &program.terms[number];
         let (at, key) = lookup.matching_keys(data).into_iter().next()?;
         let (path, release) = (&term.pattern[..at - term.delimiter.len()], self.release()?);
-        let exact = term.with_pattern(format!("{}{key}", &term.pattern[..at])).label();
-        Some(format!("`{path}` is a dictionary here, and Salt {release} compares its keys literally: `{exact}` matches"))
+        let exact = term
+            .with_pattern(format!("{}{key}", &term.pattern[..at]))
+            .label();
+        Some(format!(
+            "`{path}` is a dictionary here, and Salt {release} compares its keys literally: `{exact}` matches"
+        ))
     }
 }
 
@@ -255,15 +357,31 @@ fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
     members.into_iter().find_map(|member| {
         let (text, pattern) = (member.python_str().to_lowercase(), pattern.to_lowercase());
         if member.shape() == Shape::Other && member.to_value() == as_yaml {
-            return Some(format!("values are compared as Python's text: `{}` matches", respelt(&text)));
+            return Some(format!(
+                "values are compared as Python's text: `{}` matches",
+                respelt(&text)
+            ));
         }
         let found = text.find(&pattern).filter(|_| !pattern.is_empty())?;
         Some(match (is_regex, found) {
-            (true, _) => format!("a regex is anchored at the start: `{}` matches", respelt(&format!(".*{pattern}"))),
-            (false, 0) => format!("a glob must cover the whole value: `{}` matches", respelt(&format!("{pattern}*"))),
-            (false, _) => format!("a glob must cover the whole value: `{}` matches", respelt(&format!("*{pattern}*"))),
+            (true, _) => format!(
+                "a regex is anchored at the start: `{}` matches",
+                respelt(&format!(".*{pattern}"))
+            ),
+            (false, 0) => format!(
+                "a glob must cover the whole value: `{}` matches",
+                respelt(&format!("{pattern}*"))
+            ),
+            (false, _) => format!(
+                "a glob must cover the whole value: `{}` matches",
+                respelt(&format!("*{pattern}*"))
+            ),
         })
-        .filter(|_| pattern.chars().all(|char| char.is_alphanumeric() || "-_.".contains(char)))
+        .filter(|_| {
+            pattern
+                .chars()
+                .all(|char| char.is_alphanumeric() || "-_.".contains(char))
+        })
     })
 }
 
@@ -272,7 +390,9 @@ fn near_id(term: &Term, id: &str) -> Option<String> {
     let is_regex = |pattern: &str| Regex::new(pattern).is_ok_and(|it| it.matches(id) == Ok(true));
     let is_glob = |pattern: &str, id: &str| Glob::new(pattern).matches(id) == Ok(true);
     Some(match term.engine {
-        Engine::Glob if is_glob(&pattern.to_lowercase(), &id.to_lowercase()) => "ids are case-sensitive".into(),
+        Engine::Glob if is_glob(&pattern.to_lowercase(), &id.to_lowercase()) => {
+            "ids are case-sensitive".into()
+        }
         Engine::Glob if is_glob(&format!("{pattern}.*"), id) => {
             format!("a glob must cover the whole id: `{pattern}.*` matches")
         }

@@ -123,7 +123,9 @@ impl<'a> Lookup<'a> {
         });
         let keys = maps.flat_map(|(at, map)| map.entries().map(move |(key, _)| (at, key)));
         let matching = keys.filter(|&(at, key)| self.compare_text(key, at) == Ok(true));
-        matching.filter_map(|(at, key)| Some((at, key.as_str()?))).collect()
+        matching
+            .filter_map(|(at, key)| Some((at, key.as_str()?)))
+            .collect()
     }
 
     fn search<'s>(

@@ -101,7 +101,7 @@ impl Previewer {
             forecast: evaluator.forecast(&program)?,
             release: master.release,
             route: Route::to(master),
-cache_is_off: master.minion_data_cache_off,
+            cache_is_off: master.minion_data_cache_off,
             caveats: caveats(master),
             program,
             ..Preview::default()
@@ -231,7 +231,10 @@ impl Preview {
 
     /// Whether a nodegroup or a saved target was written out in [`Self::expanded`].
     pub fn is_expanded(&self) -> bool {
-        self.program.words.iter().any(|word| word.origin != Origin::Typed)
+        self.program
+            .words
+            .iter()
+            .any(|word| word.origin != Origin::Typed)
     }
 
     /// The expansion with the parentheses that Salt implies, where that adds any.

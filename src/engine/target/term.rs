@@ -1,9 +1,9 @@
 //! One test that a minion passes or fails.
 
-use super::{Target, TargetKind};
 use super::address::Address;
 use super::pattern::{GLOB_SYNTAX, Regex, Validity, escape_glob};
 use super::words::{self, Operator};
+use super::{Target, TargetKind};
 use crate::engine::fleet::Side;
 
 pub const COLON: &str = ":";
@@ -169,13 +169,21 @@ impl Term {
     /// The whole target, of the type that `salt` has for it, that is this one term.
     pub fn as_target(&self) -> Option<Target> {
         let text = self.pattern.replace(ID_SEPARATOR, ",");
-        let engine = if self.engine == Engine::List { Engine::Ids } else { self.engine };
+        let engine = if self.engine == Engine::List {
+            Engine::Ids
+        } else {
+            self.engine
+        };
         let same = |kind: &TargetKind| {
             let term = Self::of_kind(*kind, "", &self.delimiter);
             term.engine == engine && term.delimiter == self.delimiter
         };
         match TargetKind::ALL.into_iter().find(same) {
-            Some(kind) => Some(Target { kind, text, delimiter: self.delimiter.clone() }),
+            Some(kind) => Some(Target {
+                kind,
+                text,
+                delimiter: self.delimiter.clone(),
+            }),
             None => self.word().map(Target::compound),
         }
     }
@@ -236,7 +244,9 @@ impl Term {
     /// Whether cached grains or pillar bear on it, if only through a minion's release.
     pub fn reads_data(&self) -> bool {
         match self.engine {
-            Engine::Regex => Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always),
+            Engine::Regex => {
+                Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always)
+            }
             Engine::Resource | Engine::Manager => true,
             engine => engine.side().is_some(),
         }

@@ -3,7 +3,9 @@
 use std::net::Ipv4Addr;
 
 use super::ids::{class_mistake, foreign_syntax};
-use super::{Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, error, nearest, warning};
+use super::{
+    Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, error, nearest, warning,
+};
 use crate::engine::args;
 use crate::engine::fleet::packed::Node;
 use crate::engine::fleet::{Rule, Side};
@@ -24,12 +26,23 @@ const MAX_KEYS: usize = 8;
 
 pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
     let (pattern, delimiter) = (&term.pattern, &term.delimiter);
-    let any = if matches!(term.engine, Engine::Data(_, Compare::Regex)) { ".*" } else { "*" };
+    let any = if matches!(term.engine, Engine::Data(_, Compare::Regex)) {
+        ".*"
+    } else {
+        "*"
+    };
     let mended = match pattern.split_once('=') {
-        Some((key, value)) => format!("{}{delimiter}{}", key.trim(), value.trim_start_matches('=').trim()),
+        Some((key, value)) => format!(
+            "{}{delimiter}{}",
+            key.trim(),
+            value.trim_start_matches('=').trim()
+        ),
         None => format!("{pattern}{delimiter}{any}"),
     };
-    let message = format!("`{}` needs `{delimiter}` and a value; without them Salt takes it as false", quoted(&term.label()));
+    let message = format!(
+        "`{}` needs `{delimiter}` and a value; without them Salt takes it as false",
+        quoted(&term.label())
+    );
     error(message, Mend::Term(term.with_pattern(mended)))
 }
 
@@ -38,11 +51,15 @@ pub(super) fn invalid_address(term: &Term) -> Option<Finding> {
     let text = quoted(&term.pattern);
     match Address::read(&term.pattern).err()? {
         Fault::HostBits(network) => error(
-            format!("`{text}` has host bits set, so Salt takes it as false; its network is {network}"),
+            format!(
+                "`{text}` has host bits set, so Salt takes it as false; its network is {network}"
+            ),
             mend(network.to_string()),
         ),
         Fault::Malformed => error(
-            format!("`{text}` is neither an address nor a network such as 192.0.2.0/24, so Salt takes it as false"),
+            format!(
+                "`{text}` is neither an address nor a network such as 192.0.2.0/24, so Salt takes it as false"
+            ),
             meant_address(&term.pattern).map(mend),
         ),
     }
@@ -51,9 +68,16 @@ pub(super) fn invalid_address(term: &Term) -> Option<Finding> {
 /// Reads `192.0.2.*`, `192.0.2` and `192.0.002.7`.
 fn meant_address(text: &str) -> Option<String> {
     let (address, length) = text.split_once('/').unzip();
-    let given = address.unwrap_or(text).trim_end_matches(['*', '.']).split('.');
-    let mut octets = given.map(|octet| octet.parse().ok()).collect::<Option<Vec<u8>>>()?;
-    let length = length.map(str::to_owned).or((octets.len() < 4).then(|| (8 * octets.len()).to_string()));
+    let given = address
+        .unwrap_or(text)
+        .trim_end_matches(['*', '.'])
+        .split('.');
+    let mut octets = given
+        .map(|octet| octet.parse().ok())
+        .collect::<Option<Vec<u8>>>()?;
+    let length = length
+        .map(str::to_owned)
+        .or((octets.len() < 4).then(|| (8 * octets.len()).to_string()));
     octets.resize(octets.len().max(4), 0);
     let address = Ipv4Addr::from(<[u8; 4]>::try_from(octets).ok()?);
     let meant = length.map_or(address.to_string(), |length| format!("{address}/{length}"));
@@ -62,9 +86,13 @@ fn meant_address(text: &str) -> Option<String> {
 
 impl Linter<'_, '_> {
     pub(super) fn data(&mut self, subject: Subject) -> Option<Finding> {
-        let Engine::Data(side, compare) = subject.term.engine else { return None };
+        let Engine::Data(side, compare) = subject.term.engine else {
+            return None;
+        };
         let class = || class_mistake(subject).filter(|_| compare == Compare::Glob);
-        let found = class().or_else(|| self.literal_keys(subject, side, compare)).or_else(|| self.yaml_word(subject));
+        let found = class()
+            .or_else(|| self.literal_keys(subject, side, compare))
+            .or_else(|| self.yaml_word(subject));
         if found.is_some() || !subject.selects_nobody {
             return found;
         }
@@ -72,12 +100,18 @@ impl Linter<'_, '_> {
             return Some(finding);
         }
         let (path, _) = subject.term.last_cut();
-        let catalog = Catalog { fleet: &self.preview.fleet, side, among: None };
+        let catalog = Catalog {
+            fleet: &self.preview.fleet,
+            side,
+            among: None,
+        };
         // Go down the path for as long as it leads to keys. The rest is the pattern.
         let mut at = 0;
         for depth in 0..=path.len() {
             let entries = catalog.sample(&path[..depth], MAX_CANDIDATES);
-            let step = path.get(depth).filter(|_| depth == 0 || entries.iter().all(|entry| entry.is_key));
+            let step = path
+                .get(depth)
+                .filter(|_| depth == 0 || entries.iter().all(|entry| entry.is_key));
             match step {
                 Some(&"*") => return None,
                 Some(step) if entries.iter().any(|entry| entry.text == *step) => {}
@@ -94,30 +128,47 @@ impl Linter<'_, '_> {
     fn literal_keys(&mut self, subject: Subject, side: Side, compare: Compare) -> Option<Finding> {
         let (preview, term) = (self.preview, subject.term);
         let fleet = &preview.fleet;
-        let if_newer = preview.outcomes[subject.number].found.resolve(&|rule| match rule {
-            Rule::KeyPatterns => Truth::certain(fleet.everyone()),
-            _ => followers(fleet, preview.release, rule),
-        });
+        let if_newer = preview.outcomes[subject.number]
+            .found
+            .resolve(&|rule| match rule {
+                Rule::KeyPatterns => Truth::certain(fleet.everyone()),
+                _ => followers(fleet, preview.release, rule),
+            });
         let missed = &(&if_newer.truth.yes - &subject.hits.truth.yes) & fleet.known(side);
-        let names = Some(some_of(missed.iter().map(|it| fleet.id(it)), 3)).filter(|it| !it.is_empty())?;
+        let names =
+            Some(some_of(missed.iter().map(|it| fleet.id(it)), 3)).filter(|it| !it.is_empty())?;
         let assumptions = Assumptions::default();
         let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, &assumptions);
-        let mut terms: Vec<_> = (!subject.hits.truth.yes.is_empty()).then(|| term.clone()).into_iter().collect();
+        let mut terms: Vec<_> = (!subject.hits.truth.yes.is_empty())
+            .then(|| term.clone())
+            .into_iter()
+            .collect();
         let mut left = missed.clone();
         while let Some(minion) = { left.iter().next() }.filter(|_| terms.len() <= MAX_KEYS) {
             let data = fleet.packed(minion, side).ok()?;
-            let Some(&(at, key)) = lookup.matching_keys(Node::new(&data)).first() else { break };
+            let Some(&(at, key)) = lookup.matching_keys(Node::new(&data)).first() else {
+                break;
+            };
             let exact = term.with_pattern(format!("{}{key}", &term.pattern[..at]));
             // A key is the minion's own text, and must not bring a pattern into the target.
             if escape_regex(key) != key.replace('.', r"\.") {
                 break;
             }
-            let exact = Term { engine: Engine::Data(side, Compare::Glob), ..exact };
+            let exact = Term {
+                engine: Engine::Data(side, Compare::Glob),
+                ..exact
+            };
             left = &left - &self.probe(&exact);
             terms.push(exact);
         }
-        let verb = if missed.is_subset(&subject.hits.truth.maybe) { "may miss" } else { "misses" };
-        let message = format!("this {verb} {names}: the value is a dictionary there, and older Salt releases compare its keys literally");
+        let verb = if missed.is_subset(&subject.hits.truth.maybe) {
+            "may miss"
+        } else {
+            "misses"
+        };
+        let message = format!(
+            "this {verb} {names}: the value is a dictionary there, and older Salt releases compare its keys literally"
+        );
         warning(message, left.is_empty().then_some(Mend::AnyOf(terms)))
     }
 
@@ -137,56 +188,121 @@ impl Linter<'_, '_> {
         let start = &subject.term.pattern[..subject.term.pattern.len() - typed.len()];
         let respelt = subject.term.with_pattern(format!("{start}{text}"));
         let is_better = !self.probe(&respelt).is_subset(&subject.hits.truth.yes);
-        let message = format!("values are compared as Python's text, in which `{typed}` from a YAML file is `{text}`");
+        let message = format!(
+            "values are compared as Python's text, in which `{typed}` from a YAML file is `{text}`"
+        );
         is_better.then(|| warning(message, Mend::Term(respelt)))?
     }
 
-    fn no_such_key(&mut self, subject: Subject, at: usize, step: &str, entries: &[Entry]) -> Option<Finding> {
-        let (term, keys) = (subject.term, || entries.iter().map(|entry| entry.text.as_str()));
+    fn no_such_key(
+        &mut self,
+        subject: Subject,
+        at: usize,
+        step: &str,
+        entries: &[Entry],
+    ) -> Option<Finding> {
+        let (term, keys) = (subject.term, || {
+            entries.iter().map(|entry| entry.text.as_str())
+        });
         if let (0, Engine::Data(side, compare)) = (at, term.engine) {
-            let (other, noun) = if side == Side::Grains { (Side::Pillar, "pillar") } else { (Side::Grains, "the grains") };
-            if self.preview.fleet.columns(other).any(|column| column.key.is_text(step)) {
-                let moved = Term { engine: Engine::Data(other, compare), ..term.clone() };
-                return subject.because(format!("`{}` is in {noun}", quoted(step)), Mend::Term(moved));
+            let (other, noun) = if side == Side::Grains {
+                (Side::Pillar, "pillar")
+            } else {
+                (Side::Grains, "the grains")
+            };
+            if self
+                .preview
+                .fleet
+                .columns(other)
+                .any(|column| column.key.is_text(step))
+            {
+                let moved = Term {
+                    engine: Engine::Data(other, compare),
+                    ..term.clone()
+                };
+                return subject.because(
+                    format!("`{}` is in {noun}", quoted(step)),
+                    Mend::Term(moved),
+                );
             }
         }
         let (rule, meant) = match step.contains(GLOB_SYNTAX) {
             true => {
                 let glob = Glob::new(step);
                 let fitting = keys().filter(|key| glob.matches(key) == Ok(true));
-                (", and a key cannot be a pattern", fitting.min_by_key(|key| key.len()))
+                (
+                    ", and a key cannot be a pattern",
+                    fitting.min_by_key(|key| key.len()),
+                )
             }
             false => ("", nearest(step, keys())),
         };
-        let mended = |meant| subject.respelt(format!("{}{meant}{}", &term.pattern[..at], &term.pattern[at + step.len()..]));
-        let advice = did_you_mean(meant).map(|advice| format!("; {advice}")).unwrap_or_default();
-        subject.because(format!("none has the key `{}`{rule}{advice}", quoted(step)), meant.map(mended))
+        let mended = |meant| {
+            subject.respelt(format!(
+                "{}{meant}{}",
+                &term.pattern[..at],
+                &term.pattern[at + step.len()..]
+            ))
+        };
+        let advice = did_you_mean(meant)
+            .map(|advice| format!("; {advice}"))
+            .unwrap_or_default();
+        subject.because(
+            format!("none has the key `{}`{rule}{advice}", quoted(step)),
+            meant.map(mended),
+        )
     }
 
-    fn no_such_value(&mut self, subject: Subject, path: &[&str], at: usize, mut entries: Vec<Entry>) -> Option<Finding> {
-        let (term, Engine::Data(side, compare)) = (subject.term, subject.term.engine) else { return None };
+    fn no_such_value(
+        &mut self,
+        subject: Subject,
+        path: &[&str],
+        at: usize,
+        mut entries: Vec<Entry>,
+    ) -> Option<Finding> {
+        let (term, Engine::Data(side, compare)) = (subject.term, subject.term.engine) else {
+            return None;
+        };
         let (start, typed) = term.pattern.split_at(at);
         let respelt = |pattern: &str| term.with_pattern(format!("{start}{pattern}"));
         let bare = typed.trim().trim_matches(['"', '\'']);
         if bare != typed {
-            return subject.because("spaces and quotes count as part of the value", Mend::Term(respelt(bare)));
+            return subject.because(
+                "spaces and quotes count as part of the value",
+                Mend::Term(respelt(bare)),
+            );
         }
         if typed.contains('/') && side == Side::Grains && Address::read(typed).is_ok() {
-            return subject.because("a network takes -S or `S@`", Mend::Term(Term::new(Engine::Address, typed)));
+            return subject.because(
+                "a network takes -S or `S@`",
+                Mend::Term(Term::new(Engine::Address, typed)),
+            );
         }
         // A suggestion would give a pillar value away.
         entries.retain(|entry| entry.is_key || side == Side::Grains);
         if let Some(numbers) = numbers_where(typed, &entries) {
-            let regex = Term { engine: Engine::Data(side, Compare::Regex), ..respelt(&format!("({})$", numbers.join("|"))) };
-            return subject.because("values are compared as text, not as numbers", (!numbers.is_empty()).then_some(Mend::Term(regex)));
+            let regex = Term {
+                engine: Engine::Data(side, Compare::Regex),
+                ..respelt(&format!("({})$", numbers.join("|")))
+            };
+            return subject.because(
+                "values are compared as text, not as numbers",
+                (!numbers.is_empty()).then_some(Mend::Term(regex)),
+            );
         }
         if compare == Compare::Glob {
             if let Some((cause, mend)) = foreign_syntax(term, at) {
                 return subject.because(cause, mend);
             }
             if typed.contains(',') {
-                let values = typed.split(',').map(str::trim).filter(|value| !value.is_empty());
-                return subject.because("a comma is a plain character in a glob", Mend::AnyOf(values.map(respelt).collect()));
+                let values = typed
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|value| !value.is_empty());
+                return subject.because(
+                    "a comma is a plain character in a glob",
+                    Mend::AnyOf(values.map(respelt).collect()),
+                );
             }
         }
         let values = || entries.iter().map(|entry| entry.text.as_str());
@@ -195,19 +311,38 @@ impl Linter<'_, '_> {
             let common: Vec<_> = values().take(4).map(quoted).collect();
             (!common.is_empty()).then(|| format!("the values include {}", common.join(", ")))
         })?;
-        subject.because(advice, meant.and_then(|meant| term_for(side, path, meant, compare)).map(Mend::Term))
+        subject.because(
+            advice,
+            meant
+                .and_then(|meant| term_for(side, path, meant, compare))
+                .map(Mend::Term),
+        )
     }
 }
 
 /// For a comparison such as `>4`, the values that satisfy it, as regexes.
 fn numbers_where(typed: &str, entries: &[Entry]) -> Option<Vec<String>> {
     let number = typed.trim_start_matches(['<', '>', '=']);
-    let (sign, bound) = (&typed[..typed.len() - number.len()], number.parse::<f64>().ok()?);
+    let (sign, bound) = (
+        &typed[..typed.len() - number.len()],
+        number.parse::<f64>().ok()?,
+    );
     let holds = |value: f64| {
-        (sign.contains('<') && value < bound) || (sign.contains('>') && value > bound) || (sign.contains('=') && value == bound)
+        (sign.contains('<') && value < bound)
+            || (sign.contains('>') && value > bound)
+            || (sign.contains('=') && value == bound)
     };
-    let numbers = entries.iter().filter_map(|entry| Some((entry.text.parse().ok()?, &entry.text)));
-    let mut numbers: Vec<(f64, _)> = numbers.filter(|&(value, _)| holds(value) && entries.len() < MAX_CANDIDATES).collect();
+    let numbers = entries
+        .iter()
+        .filter_map(|entry| Some((entry.text.parse().ok()?, &entry.text)));
+    let mut numbers: Vec<(f64, _)> = numbers
+        .filter(|&(value, _)| holds(value) && entries.len() < MAX_CANDIDATES)
+        .collect();
     numbers.sort_by(|one, other| one.0.total_cmp(&other.0));
-    (!sign.is_empty()).then(|| numbers.into_iter().map(|(_, text)| escape_regex(text)).collect())
+    (!sign.is_empty()).then(|| {
+        numbers
+            .into_iter()
+            .map(|(_, text)| escape_regex(text))
+            .collect()
+    })
 }

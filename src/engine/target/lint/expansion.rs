@@ -20,7 +20,13 @@ impl Linter<'_, '_> {
             }
         }
         for words in program.typed_words() {
-            if let [word @ Word { origin: Origin::Nodegroup, .. }] = words {
+            if let [
+                word @ Word {
+                    origin: Origin::Nodegroup,
+                    ..
+                },
+            ] = words
+            {
                 self.misread_group(word);
             }
         }
@@ -28,61 +34,112 @@ impl Linter<'_, '_> {
 
     fn problem(&self, span: &Span, problem: &Problem) -> (String, Option<Target>) {
         let message = match problem {
-            Problem::TooLong => format!("the target is over {} MiB long; split it", MAX_LENGTH >> 20),
-            Problem::TooManyWords | Problem::Nodegroup { fault: Fault::TooLarge, .. } => format!(
+            Problem::TooLong => {
+                format!("the target is over {} MiB long; split it", MAX_LENGTH >> 20)
+            }
+            Problem::TooManyWords
+            | Problem::Nodegroup {
+                fault: Fault::TooLarge,
+                ..
+            } => format!(
                 "the target expands to over {} words, or nests its groups too deeply; put ids in one `L@` list",
                 number(MAX_WORDS)
             ),
             Problem::PatternTooLong => {
-                format!("a pattern is over {} KiB long; put ids in a list, with -L or `L@`", MAX_PATTERN >> 10)
+                format!(
+                    "a pattern is over {} KiB long; put ids in a list, with -L or `L@`",
+                    MAX_PATTERN >> 10
+                )
             }
-            Problem::EmptyDelimiter => "the delimiter is empty; leave out --delimiter to cut at colons".into(),
+            Problem::EmptyDelimiter => {
+                "the delimiter is empty; leave out --delimiter to cut at colons".into()
+            }
             Problem::NodegroupsUnreadable => {
-                "the master's nodegroups cannot be read from here; write the group's terms out".into()
+                "the master's nodegroups cannot be read from here; write the group's terms out"
+                    .into()
             }
-            Problem::CyclicSaved(name) => format!("the saved target `{name}` refers to itself; save it anew"),
+            Problem::CyclicSaved(name) => {
+                format!("the saved target `{name}` refers to itself; save it anew")
+            }
             Problem::UnknownSaved(name) => {
                 let names = self.evaluator.facts.saved.keys();
-                return self.unknown("saved target", name, names.map(String::as_str).collect(), span);
+                return self.unknown(
+                    "saved target",
+                    name,
+                    names.map(String::as_str).collect(),
+                    span,
+                );
             }
-            Problem::Nodegroup { name, fault: Fault::Unknown(culprit) } if culprit == name => {
-                let names = self.evaluator.master.nodegroups.iter().flat_map(|groups| groups.keys());
+            Problem::Nodegroup {
+                name,
+                fault: Fault::Unknown(culprit),
+            } if culprit == name => {
+                let names = self
+                    .evaluator
+                    .master
+                    .nodegroups
+                    .iter()
+                    .flat_map(|groups| groups.keys());
                 return self.unknown("nodegroup", name, names.map(String::as_str).collect(), span);
             }
             Problem::Nodegroup { name, fault } => {
                 let fault = match fault {
-                    Fault::Unknown(culprit) => format!("refers to `{culprit}`, which does not exist"),
+                    Fault::Unknown(culprit) => {
+                        format!("refers to `{culprit}`, which does not exist")
+                    }
                     Fault::Cyclic(culprit) => format!("leads back to `{culprit}` in a circle"),
-                    Fault::NotText(culprit) => format!("cannot be sent: `{culprit}` lists a number that needs quotes"),
-                    Fault::Malformed(culprit) => format!("cannot be sent: `{culprit}` is neither text nor a list"),
+                    Fault::NotText(culprit) => {
+                        format!("cannot be sent: `{culprit}` lists a number that needs quotes")
+                    }
+                    Fault::Malformed(culprit) => {
+                        format!("cannot be sent: `{culprit}` is neither text nor a list")
+                    }
                     Fault::TooLarge => "is too large".into(),
                 };
-                let message = format!("the nodegroup `{name}` {fault}; mend it in the master's configuration");
+                let message = format!(
+                    "the nodegroup `{name}` {fault}; mend it in the master's configuration"
+                );
                 return (message, self.written_out(span));
             }
             Problem::HiddenNodegroup { name } => {
                 let message = format!(
                     "the nodegroup `{name}` has `N@` inside a list item of several words, which would reach minions unexpanded; give each word an item of its own"
                 );
-                let fix = self.items(name).map(|items| format!("( {} )", items.join(" ")));
-                return (message, fix.map(|words| replaced(&self.preview.target, span, &words)));
+                let fix = self
+                    .items(name)
+                    .map(|items| format!("( {} )", items.join(" ")));
+                return (
+                    message,
+                    fix.map(|words| replaced(&self.preview.target, span, &words)),
+                );
             }
         };
         (message, None)
     }
 
-    fn unknown(&self, noun: &str, name: &str, names: Vec<&str>, span: &Span) -> (String, Option<Target>) {
+    fn unknown(
+        &self,
+        noun: &str,
+        name: &str,
+        names: Vec<&str>,
+        span: &Span,
+    ) -> (String, Option<Target>) {
         let target = &self.preview.target;
         let meant = nearest(name.trim_start_matches("N@"), names.iter().copied());
         let advice = did_you_mean(meant).unwrap_or_else(|| match names.is_empty() {
             true => "none is defined".into(),
             false => format!("there are {}", some_of(&names, 5)),
         });
-        let fix = meant.filter(|_| target.text[span.clone()].ends_with(name)).map(|meant| Target {
-            text: replaced(target, &(span.end - name.len()..span.end), meant).text,
-            ..target.clone()
-        });
-        (format!("there is no {noun} `{}`; {advice}", quoted(name)), fix)
+        let fix = meant
+            .filter(|_| target.text[span.clone()].ends_with(name))
+            .map(|meant| Target {
+                text: replaced(target, &(span.end - name.len()..span.end), meant).text,
+                ..target.clone()
+            });
+        (
+            format!("there is no {noun} `{}`; {advice}", quoted(name)),
+            fix,
+        )
     }
 
     /// A fault of grammar within one group's own words.
@@ -94,19 +151,34 @@ impl Linter<'_, '_> {
         };
         let group = quoted(&self.preview.target.text[word.span.clone()]);
         let message = format!("the definition of `{group}` {fault}, so Salt matches nobody");
-        self.report(Severity::Error, word.span.clone(), message, self.written_out(&word.span));
+        self.report(
+            Severity::Error,
+            word.span.clone(),
+            message,
+            self.written_out(&word.span),
+        );
     }
 
     /// The target with what is left of a group in its place, made to parse.
     fn written_out(&self, span: &Span) -> Option<Target> {
         use Operator::{And, Close, Not, Open, Or};
-        let words = self.preview.program.words.iter().filter(|word| word.span == *span);
+        let words = self
+            .preview
+            .program
+            .words
+            .iter()
+            .filter(|word| word.span == *span);
         let mut kept: Vec<&str> = vec![Open.text()];
         let mut depth = 1;
         let tokens = words.map(|word| (word.token, word.text.as_str()));
         let closings = std::iter::repeat((Token::Operator(Close), Close.text()));
         for (token, text) in tokens.chain(closings) {
-            let wants_term = |kept: &[&str]| matches!(Operator::read(kept.last().unwrap_or(&"")), Some(And | Or | Not | Open));
+            let wants_term = |kept: &[&str]| {
+                matches!(
+                    Operator::read(kept.last().unwrap_or(&"")),
+                    Some(And | Or | Not | Open)
+                )
+            };
             match token {
                 Token::Operator(And | Or) if wants_term(&kept) => continue,
                 Token::Operator(Close) => {
@@ -122,7 +194,9 @@ impl Linter<'_, '_> {
                     }
                     continue;
                 }
-                Token::Term(_) | Token::Operator(Open) if !wants_term(&kept) => kept.push(Or.text()),
+                Token::Term(_) | Token::Operator(Open) if !wants_term(&kept) => {
+                    kept.push(Or.text())
+                }
                 _ => {}
             }
             depth += usize::from(token == Token::Operator(Open));
@@ -135,8 +209,15 @@ impl Linter<'_, '_> {
     fn misread_group(&mut self, word: &Word) {
         let target = &self.preview.target;
         let typed = &target.text[word.span.clone()];
-        let name = if target.kind == TargetKind::Nodegroup { typed } else { &typed["N@".len()..] };
-        let Some(items) = self.items(name).filter(|items| nodegroup::as_one_term(items).is_some()) else {
+        let name = if target.kind == TargetKind::Nodegroup {
+            typed
+        } else {
+            &typed["N@".len()..]
+        };
+        let Some(items) = self
+            .items(name)
+            .filter(|items| nodegroup::as_one_term(items).is_some())
+        else {
             return;
         };
         let is_regex = word.text.starts_with("E@");
@@ -151,9 +232,15 @@ impl Linter<'_, '_> {
             }
             _ => return,
         };
-        let fix = (!items.is_empty()).then(|| replaced(target, &word.span, &format!("( {} )", items.join(" or "))));
+        let fix = (!items.is_empty())
+            .then(|| replaced(target, &word.span, &format!("( {} )", items.join(" or "))));
         self.settled.push(word.span.clone());
-        self.report(Severity::Warning, word.span.clone(), format!("the nodegroup `{name}` {fault}"), fix);
+        self.report(
+            Severity::Warning,
+            word.span.clone(),
+            format!("the nodegroup `{name}` {fault}"),
+            fix,
+        );
     }
 
     fn items(&self, name: &str) -> Option<Vec<String>> {

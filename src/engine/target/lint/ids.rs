@@ -21,15 +21,26 @@ impl Linter<'_, '_> {
         if !subject.selects_nobody {
             return None;
         }
-        if let Some(finding) = self.wrong_type(subject).or_else(|| self.missing_prefix(subject)) {
+        if let Some(finding) = self
+            .wrong_type(subject)
+            .or_else(|| self.missing_prefix(subject))
+        {
             return Some(finding);
         }
         if let Some((cause, mend)) = foreign_syntax(subject.term, 0) {
             return subject.because(cause, mend);
         }
         if pattern.contains(',') {
-            let names = || pattern.split(',').map(str::trim).filter(|name| !name.is_empty());
-            return subject.because("a comma is a plain character in a glob", names_or_globs(names().collect()));
+            let names = || {
+                pattern
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty())
+            };
+            return subject.because(
+                "a comma is a plain character in a glob",
+                names_or_globs(names().collect()),
+            );
         }
         let fleet = &self.preview.fleet;
         let with_domain = subject.term.with_pattern(format!("{pattern}.*"));
@@ -49,11 +60,16 @@ impl Linter<'_, '_> {
     /// A compound given as another type of target.
     pub(super) fn wrong_type(&self, subject: Subject) -> Option<Finding> {
         let text = &self.preview.target.text;
-        let is_compound = |(_, word)| Operator::read(word).is_some() || Term::typed(word).engine != Engine::Glob;
-        if self.preview.program.kind == TargetKind::Compound || !words::split(text).any(is_compound) {
+        let is_compound =
+            |(_, word)| Operator::read(word).is_some() || Term::typed(word).engine != Engine::Glob;
+        if self.preview.program.kind == TargetKind::Compound || !words::split(text).any(is_compound)
+        {
             return None;
         }
-        subject.because("prefixes and operators belong to a compound target, with -C", Mend::Words(text.clone()))
+        subject.because(
+            "prefixes and operators belong to a compound target, with -C",
+            Mend::Words(text.clone()),
+        )
     }
 
     fn missing_prefix(&self, subject: Subject) -> Option<Finding> {
@@ -61,72 +77,133 @@ impl Linter<'_, '_> {
         let data = |side| Engine::Data(side, Compare::Glob);
         let as_term = |engine| Mend::Term(Term::new(engine, pattern));
         if let Some(rest) = pattern.strip_prefix('!').filter(|rest| !rest.is_empty()) {
-            return subject.because("`!` is a plain character; Salt's word is `not`", Mend::Words(format!("not {rest}")));
+            return subject.because(
+                "`!` is a plain character; Salt's word is `not`",
+                Mend::Words(format!("not {rest}")),
+            );
         }
         if let Some((prefix, rest)) = pattern.split_once('@') {
             let mut spellings = [prefix.to_uppercase(), prefix.to_lowercase()].into_iter();
             return match spellings.find(|prefix| Engine::prefixed(prefix).is_some()) {
                 Some(_) if rest.is_empty() => subject.because("nothing follows the prefix", None),
-                Some(right) => subject.because(format!("the prefix is `{right}@`, so this is a glob"), Mend::Words(format!("{right}@{rest}"))),
+                Some(right) => subject.because(
+                    format!("the prefix is `{right}@`, so this is a glob"),
+                    Mend::Words(format!("{right}@{rest}")),
+                ),
                 None if prefix.len() > 1 && !rest.contains(COLON) => None,
                 None => {
-                    let engine = if rest.contains(COLON) { data(Side::Grains) } else { Engine::Glob };
-                    subject.because(format!("Salt has no prefix `{prefix}@`, so this is a glob"), Mend::Term(Term::new(engine, rest)))
+                    let engine = if rest.contains(COLON) {
+                        data(Side::Grains)
+                    } else {
+                        Engine::Glob
+                    };
+                    subject.because(
+                        format!("Salt has no prefix `{prefix}@`, so this is a glob"),
+                        Mend::Term(Term::new(engine, rest)),
+                    )
                 }
             };
         }
-        if self.evaluator.master.nodegroups.as_ref().is_some_and(|groups| groups.contains_key(pattern)) {
-            return subject.because("it is the name of a nodegroup, which takes -N or `N@`", as_term(Engine::Nodegroup));
+        if self
+            .evaluator
+            .master
+            .nodegroups
+            .as_ref()
+            .is_some_and(|groups| groups.contains_key(pattern))
+        {
+            return subject.because(
+                "it is the name of a nodegroup, which takes -N or `N@`",
+                as_term(Engine::Nodegroup),
+            );
         }
         if Address::read(pattern).is_ok() {
             return subject.because("an address takes -S or `S@`", as_term(Engine::Address));
         }
         let (key, value) = pattern.split_once([':', '='])?;
-        let has_key = |side| self.preview.fleet.columns(side).any(|column| column.key.is_text(key));
+        let has_key = |side| {
+            self.preview
+                .fleet
+                .columns(side)
+                .any(|column| column.key.is_text(key))
+        };
         let (side, cause) = match !has_key(Side::Grains) && has_key(Side::Pillar) {
             true => (Side::Pillar, "it is read as an id; pillar takes -I or `I@`"),
-            false => (Side::Grains, "it is read as an id; a grain takes -G or `G@`"),
+            false => (
+                Side::Grains,
+                "it is read as an id; a grain takes -G or `G@`",
+            ),
         };
-        subject.because(cause, Mend::Term(Term::new(data(side), format!("{key}:{value}"))))
+        subject.because(
+            cause,
+            Mend::Term(Term::new(data(side), format!("{key}:{value}"))),
+        )
     }
 
     pub(super) fn list(&mut self, subject: Subject) -> Option<Finding> {
         let (fleet, target) = (&self.preview.fleet, &self.preview.target);
         let list = |names: &[&str]| Mend::Term(Term::new(Engine::List, names.join(",")));
         let is_split = subject.term.engine == Engine::Ids && target.kind == TargetKind::List;
-        let has_spaces = || target.text.contains(',') && target.text.split(',').any(|it| it.trim().contains(' '));
+        let has_spaces = || {
+            target.text.contains(',') && target.text.split(',').any(|it| it.trim().contains(' '))
+        };
         if is_split && has_spaces() {
-            let names: Vec<_> = target.text.split([',', ' ']).filter(|name| !name.is_empty()).collect();
-            return warning("in a list with commas, Salt drops spaces and so runs names together", list(&names));
+            let names: Vec<_> = target
+                .text
+                .split([',', ' '])
+                .filter(|name| !name.is_empty())
+                .collect();
+            return warning(
+                "in a list with commas, Salt drops spaces and so runs names together",
+                list(&names),
+            );
         }
         let has_empty = subject.term.names().any(str::is_empty);
         let named = || subject.term.names().filter(|name| !name.is_empty());
         if has_empty {
-            return warning("the list has an empty name, on which Salt 3008 may send nothing", list(&named().collect::<Vec<_>>()));
+            return warning(
+                "the list has an empty name, on which Salt 3008 may send nothing",
+                list(&named().collect::<Vec<_>>()),
+            );
         }
-        if subject.hits.truth.yes.len() == named().count() && !subject.selects_nobody || fleet.is_empty() {
+        if subject.hits.truth.yes.len() == named().count() && !subject.selects_nobody
+            || fleet.is_empty()
+        {
             return None;
         }
         let missing: Vec<_> = named().filter(|name| fleet.find(name).is_none()).collect();
         if missing.is_empty() {
-            return subject.selects_nobody.then(|| warning("the list names no minion", None))?;
+            return subject
+                .selects_nobody
+                .then(|| warning("the list names no minion", None))?;
         }
         if missing.iter().any(|name| name.contains(GLOB_SYNTAX)) {
-            return warning("a list takes exact ids, not globs", names_or_globs(named().collect()));
+            return warning(
+                "a list takes exact ids, not globs",
+                names_or_globs(named().collect()),
+            );
         }
         let respelt = missing.iter().take(MAX_RESPELT).filter_map(|&name| {
-            let is_new = |id: &&str| !id.contains([',', ' ']) && fleet.find(id).is_some_and(|it| !subject.hits.truth.yes.contains(it));
+            let is_new = |id: &&str| {
+                !id.contains([',', ' '])
+                    && fleet
+                        .find(id)
+                        .is_some_and(|it| !subject.hits.truth.yes.contains(it))
+            };
             Some((name, nearest(name, neighbours(fleet, name).filter(is_new))?))
         });
         let respelt: Vec<_> = respelt.collect();
-        let advice = did_you_mean(respelt.first().map(|it| it.1)).unwrap_or("check the name, or accept its key".into());
+        let advice = did_you_mean(respelt.first().map(|it| it.1))
+            .unwrap_or("check the name, or accept its key".into());
         let names = named().filter_map(|name| match respelt.iter().find(|it| it.0 == name) {
             Some(&(_, meant)) => Some(meant),
             None => fleet.find(name).map(|_| name),
         });
         let names: Vec<_> = names.collect();
         let mend = (!names.is_empty()).then(|| list(&names));
-        warning(format!("no accepted key for {}; {advice}", some_of(&missing, 5)), mend)
+        warning(
+            format!("no accepted key for {}; {advice}", some_of(&missing, 5)),
+            mend,
+        )
     }
 }
 
@@ -136,7 +213,10 @@ pub(super) fn resource(term: &Term) -> Option<Finding> {
             "on Salt 3008 `M@` is a glob to the master and an exact id to minions, which stand aside unless the target has another kind of term",
             Mend::Term(Term::new(Engine::Glob, &term.pattern)),
         ),
-        _ => warning("`T@` selects resources on Salt 3008, which the preview does not list; --broadcast reaches them", None),
+        _ => warning(
+            "`T@` selects resources on Salt 3008, which the preview does not list; --broadcast reaches them",
+            None,
+        ),
     }
 }
 
@@ -151,37 +231,74 @@ pub(super) fn class_mistake(subject: Subject) -> Option<Finding> {
     }
     let is_list = class.len() > 2 && class.contains(',') && subject.term.engine == Engine::Glob;
     let mended = format!("{before}[{}]{after}", class.replace(',', ""));
-    is_list.then(|| warning("`[...]` needs no commas, and a Salt 3008 master splits the glob at them", subject.respelt(mended)))?
+    is_list.then(|| {
+        warning(
+            "`[...]` needs no commas, and a Salt 3008 master splits the glob at them",
+            subject.respelt(mended),
+        )
+    })?
 }
 
 /// Shell or regex syntax in the glob that starts at `at` in the term's pattern.
 pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Mend)> {
     let (start, glob) = term.pattern.split_at(at);
     let respelt = |glob: &str| term.with_pattern(format!("{start}{glob}"));
-    let braces = glob.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
-    if let Some((before, (choices, after))) = braces.filter(|(_, (choices, _))| choices.contains(',')) {
-        let mend = match choices.split(',').all(|it| it.len() == 1 && it.chars().all(char::is_alphanumeric)) {
-            true => Mend::Term(respelt(&format!("{before}[{}]{after}", choices.replace(',', "")))),
-            false => Mend::AnyOf(choices.split(',').map(|it| respelt(&format!("{before}{it}{after}"))).collect()),
+    let braces = glob
+        .split_once('{')
+        .and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+    if let Some((before, (choices, after))) =
+        braces.filter(|(_, (choices, _))| choices.contains(','))
+    {
+        let mend = match choices
+            .split(',')
+            .all(|it| it.len() == 1 && it.chars().all(char::is_alphanumeric))
+        {
+            true => Mend::Term(respelt(&format!(
+                "{before}[{}]{after}",
+                choices.replace(',', "")
+            ))),
+            false => Mend::AnyOf(
+                choices
+                    .split(',')
+                    .map(|it| respelt(&format!("{before}{it}{after}")))
+                    .collect(),
+            ),
         };
         return Some(("a glob has no braces", mend));
     }
-    if glob.contains(['|', '\\']) || glob.starts_with('^') || glob.ends_with('$') || glob.contains("]+") {
+    if glob.contains(['|', '\\'])
+        || glob.starts_with('^')
+        || glob.ends_with('$')
+        || glob.contains("]+")
+    {
         let engine = match term.engine {
             Engine::Data(side, _) => Engine::Data(side, Compare::Regex),
             _ => Engine::Regex,
         };
         let regex = super::regexes::anchored(&super::regexes::with_dots(glob));
-        return Some(("this is a regex, given as a glob", Mend::Term(Term { engine, ..respelt(&regex) })));
+        return Some((
+            "this is a regex, given as a glob",
+            Mend::Term(Term {
+                engine,
+                ..respelt(&regex)
+            }),
+        ));
     }
-    glob.contains(".*").then(|| ("in a glob `.` is a plain dot, and `*` is any text", Mend::Term(respelt(&glob.replace(".*", "*")))))
+    glob.contains(".*").then(|| {
+        (
+            "in a glob `.` is a plain dot, and `*` is any text",
+            Mend::Term(respelt(&glob.replace(".*", "*"))),
+        )
+    })
 }
 
 fn names_or_globs(names: Vec<&str>) -> Mend {
     let glob = |name: &&str| Term::new(Engine::Glob, *name);
     match &names[..] {
         [only] => Mend::Term(glob(only)),
-        _ if names.iter().any(|name| name.contains(GLOB_SYNTAX)) => Mend::AnyOf(names.iter().map(glob).collect()),
+        _ if names.iter().any(|name| name.contains(GLOB_SYNTAX)) => {
+            Mend::AnyOf(names.iter().map(glob).collect())
+        }
         _ => Mend::Term(Term::new(Engine::List, names.join(","))),
     }
 }
@@ -189,7 +306,9 @@ fn names_or_globs(names: Vec<&str>) -> Mend {
 /// All the ids of a small fleet, or those that sort near `typed` in a large one.
 fn neighbours<'a>(fleet: &'a Fleet, typed: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let ids = fleet.ids();
-    let first = ids.partition_point(|id| **id < *typed).saturating_sub(MAX_CANDIDATES / 2);
+    let first = ids
+        .partition_point(|id| **id < *typed)
+        .saturating_sub(MAX_CANDIDATES / 2);
     let first = first.min(ids.len().saturating_sub(MAX_CANDIDATES));
     ids[first..].iter().take(MAX_CANDIDATES).map(|id| &**id)
 }

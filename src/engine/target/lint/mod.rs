@@ -45,7 +45,12 @@ pub enum Severity {
 }
 
 pub fn check(preview: &Preview, evaluator: &mut Evaluator) -> Vec<Diagnostic> {
-    let mut linter = Linter { preview, evaluator, diagnostics: Vec::new(), settled: Vec::new() };
+    let mut linter = Linter {
+        preview,
+        evaluator,
+        diagnostics: Vec::new(),
+        settled: Vec::new(),
+    };
     linter.expansion();
     linter.ignored_delimiter();
     linter.tight_parentheses();
@@ -94,16 +99,28 @@ enum Mend {
 }
 
 fn warning(message: impl Into<String>, mend: impl Into<Option<Mend>>) -> Option<Finding> {
-    Some(Finding { severity: Severity::Warning, message: message.into(), mend: mend.into() })
+    Some(Finding {
+        severity: Severity::Warning,
+        message: message.into(),
+        mend: mend.into(),
+    })
 }
 
 fn error(message: impl Into<String>, mend: impl Into<Option<Mend>>) -> Option<Finding> {
-    warning(message, mend).map(|finding| Finding { severity: Severity::Error, ..finding })
+    warning(message, mend).map(|finding| Finding {
+        severity: Severity::Error,
+        ..finding
+    })
 }
 
 impl Linter<'_, '_> {
     fn terms(&mut self) {
-        let Preview { program, outcomes, fleet, .. } = self.preview;
+        let Preview {
+            program,
+            outcomes,
+            fleet,
+            ..
+        } = self.preview;
         let negations = program.negations();
         for (number, word) in program.term_words() {
             let (term, hits) = (&program.terms[number], &outcomes[number].hits);
@@ -111,16 +128,30 @@ impl Linter<'_, '_> {
                 Some(side) => fleet.loading() == 0 && !fleet.known(side).is_empty(),
                 None => !fleet.is_empty(),
             };
-            let known = term.engine.side().map_or_else(|| fleet.everyone(), |side| fleet.known(side).clone());
+            let known = term
+                .engine
+                .side()
+                .map_or_else(|| fleet.everyone(), |side| fleet.known(side).clone());
             let selects_nobody = can_tell && (&hits.truth.maybe & &known).is_empty();
-            let subject = Subject { term, hits, number, negated: negations[number], selects_nobody };
+            let subject = Subject {
+                term,
+                hits,
+                number,
+                negated: negations[number],
+                selects_nobody,
+            };
             let is_settled = self.settled.contains(&word.span);
             let finding = match self.invalid(subject) {
                 None if is_settled || self.diagnostics.len() >= MAX_DIAGNOSTICS => continue,
                 Some(_) if is_settled && self.has_error() => continue,
                 finding => finding.or_else(|| self.doubtful(subject)),
             };
-            if let Some(Finding { severity, message, mend }) = finding {
+            if let Some(Finding {
+                severity,
+                message,
+                mend,
+            }) = finding
+            {
                 let fix = mend.and_then(|mend| self.mended(number, mend));
                 self.report(severity, word.span.clone(), message, fix);
             }
@@ -129,7 +160,10 @@ impl Linter<'_, '_> {
 
     fn invalid(&mut self, subject: Subject) -> Option<Finding> {
         match subject.term.engine {
-            Engine::Range => error("`R@` needs Salt's range library, without which it spoils the whole target; list the minions instead", None),
+            Engine::Range => error(
+                "`R@` needs Salt's range library, without which it spoils the whole target; list the minions instead",
+                None,
+            ),
             Engine::Is | Engine::Job | Engine::Return => self.invalid_of_ours(subject),
             Engine::Address => data::invalid_address(subject.term),
             Engine::Data(..) if !subject.term.can_match() => data::no_delimiter(subject.term),
@@ -139,9 +173,13 @@ impl Linter<'_, '_> {
 
     fn doubtful(&mut self, subject: Subject) -> Option<Finding> {
         if let Some(doubt) = subject.hits.doubt {
-            return warning(format!("{doubt}, so those minions count as unknown; simplify it"), None);
+            return warning(
+                format!("{doubt}, so those minions count as unknown; simplify it"),
+                None,
+            );
         }
-        let follows = |rule| super::evaluate::followers(&self.preview.fleet, self.preview.release, rule);
+        let follows =
+            |rule| super::evaluate::followers(&self.preview.fleet, self.preview.release, rule);
         let has_3008 = || !follows(Rule::ResourceTerms).maybe.is_empty();
         let found = match subject.term.engine {
             Engine::Resource | Engine::Manager if has_3008() => ids::resource(subject.term),
@@ -152,16 +190,26 @@ impl Linter<'_, '_> {
             Engine::Data(..) => self.regex(subject).or_else(|| self.data(subject)),
             _ => None,
         };
-        found.or_else(|| subject.selects_nobody.then(|| warning(subject.nobody(), None)).flatten())
+        found.or_else(|| {
+            subject
+                .selects_nobody
+                .then(|| warning(subject.nobody(), None))
+                .flatten()
+        })
     }
 
     /// Whom another term would select.
     fn probe(&mut self, term: &Term) -> MinionSet {
-        self.evaluator.outcome(term).map(|outcome| outcome.hits.truth.yes).unwrap_or_default()
+        self.evaluator
+            .outcome(term)
+            .map(|outcome| outcome.hits.truth.yes)
+            .unwrap_or_default()
     }
 
     fn mended(&self, number: usize, mend: Mend) -> Option<Target> {
-        let Preview { program, target, .. } = self.preview;
+        let Preview {
+            program, target, ..
+        } = self.preview;
         let (_, word) = program.term_words().nth(number)?;
         let is_compound = program.kind == TargetKind::Compound;
         let typed = |term: &Term| term.word().filter(|word| is_typable(word));
@@ -170,24 +218,47 @@ impl Linter<'_, '_> {
             Mend::Term(term) => typed(&term)?,
             Mend::Words(words) => words,
             Mend::AnyOf(terms) => {
-                let words = terms.iter().map(typed).collect::<Option<Vec<_>>>()?.join(" or ");
-                if program.words.len() == 1 || terms.len() == 1 { words } else { format!("( {words} )") }
+                let words = terms
+                    .iter()
+                    .map(typed)
+                    .collect::<Option<Vec<_>>>()?
+                    .join(" or ");
+                if program.words.len() == 1 || terms.len() == 1 {
+                    words
+                } else {
+                    format!("( {words} )")
+                }
             }
         };
         // A term inside a nodegroup can only be mended with the group written out.
         let siblings = program.words.iter().filter(|other| other.span == word.span);
-        let siblings = siblings.map(|other| if other.token == word.token { &words } else { &other.text });
+        let siblings = siblings.map(|other| {
+            if other.token == word.token {
+                &words
+            } else {
+                &other.text
+            }
+        });
         let text = siblings.map(String::as_str).collect::<Vec<_>>().join(" ");
         let is_whole = word.origin != Origin::Saved || !program.has(|engine| engine == Engine::Ids);
         is_whole.then(|| replaced(target, &word.span, &text))
     }
 
     fn has_error(&self) -> bool {
-        self.diagnostics.iter().any(|it| it.severity == Severity::Error)
+        self.diagnostics
+            .iter()
+            .any(|it| it.severity == Severity::Error)
     }
 
-    fn report(&mut self, severity: Severity, span: Span, message: impl AsRef<str>, fix: Option<Target>) {
-        self.settled.extend((severity == Severity::Error).then(|| span.clone()));
+    fn report(
+        &mut self,
+        severity: Severity,
+        span: Span,
+        message: impl AsRef<str>,
+        fix: Option<Target>,
+    ) {
+        self.settled
+            .extend((severity == Severity::Error).then(|| span.clone()));
         self.diagnostics.push(Diagnostic {
             severity,
             message: text::line(message.as_ref()).into(),
@@ -203,8 +274,16 @@ impl Subject<'_> {
     }
 
     fn nobody(&self) -> String {
-        let among = if self.term.engine.side().is_some() { " that has cached data" } else { "" };
-        let consequence = if self.negated { ", so `not` excludes nobody" } else { "" };
+        let among = if self.term.engine.side().is_some() {
+            " that has cached data"
+        } else {
+            ""
+        };
+        let consequence = if self.negated {
+            ", so `not` excludes nobody"
+        } else {
+            ""
+        };
         format!("`{}` matches no minion{among}{consequence}", self.label())
     }
 
@@ -231,13 +310,23 @@ fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<
     let typed = Some(typed.to_lowercase()).filter(|it| (1..=LONGEST).contains(&it.len()))?;
     let allowed = typed.len().div_ceil(3).min(3);
     let scored = names.into_iter().take(MAX_CANDIDATES).filter_map(|name| {
-        let lower = name.get(..name.len().min(LONGEST + allowed))?.to_lowercase();
+        let lower = name
+            .get(..name.len().min(LONGEST + allowed))?
+            .to_lowercase();
         let is_close = lower.len().abs_diff(typed.len()) <= allowed;
-        let distance = is_close.then(|| strsim::osa_distance(&typed, &lower)).filter(|&it| it <= allowed);
+        let distance = is_close
+            .then(|| strsim::osa_distance(&typed, &lower))
+            .filter(|&it| it <= allowed);
         let is_longer = lower.starts_with(&typed);
-        Some((distance.or(is_longer.then_some(allowed + 1))?, !is_longer, name))
+        Some((
+            distance.or(is_longer.then_some(allowed + 1))?,
+            !is_longer,
+            name,
+        ))
     });
-    scored.min_by_key(|&(distance, is_other, _)| (distance, is_other)).map(|(.., name)| name)
+    scored
+        .min_by_key(|&(distance, is_other, _)| (distance, is_other))
+        .map(|(.., name)| name)
 }
 
 fn did_you_mean(name: Option<&str>) -> Option<String> {

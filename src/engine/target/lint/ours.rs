@@ -8,23 +8,46 @@ impl Linter<'_, '_> {
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
         if term.engine == Engine::Is {
-            let meant = if term.pattern == "down" { Some(REACHES[1]) } else { nearest(&term.pattern, REACHES) };
+            let meant = if term.pattern == "down" {
+                Some(REACHES[1])
+            } else {
+                nearest(&term.pattern, REACHES)
+            };
             let is_valid = REACHES.contains(&term.pattern.as_str());
-            return error("`is@` takes `up` or `unreachable`", meant.map(|it| subject.respelt(it))).filter(|_| !is_valid);
+            return error(
+                "`is@` takes `up` or `unreachable`",
+                meant.map(|it| subject.respelt(it)),
+            )
+            .filter(|_| !is_valid);
         }
         let Some(job) = job_named(term) else {
-            let rest = term.pattern.split_once(COLON).map_or(term.pattern.as_str(), |(_, rest)| rest);
+            let rest = term
+                .pattern
+                .split_once(COLON)
+                .map_or(term.pattern.as_str(), |(_, rest)| rest);
             let mend = (!rest.is_empty()).then(|| subject.respelt(format!("{LAST}:{rest}")));
-            return error("a job comes first, as its jid or as `last`; `saltscope jobs` lists them", mend);
+            return error(
+                "a job comes first, as its jid or as `last`; `saltscope jobs` lists them",
+                mend,
+            );
         };
-        match (term.engine, term.pattern.split_once(COLON).map(|(_, rest)| rest)) {
+        match (
+            term.engine,
+            term.pattern.split_once(COLON).map(|(_, rest)| rest),
+        ) {
             (Engine::Return, None) => {
-                return error("`ret@` takes a job and a pattern, as in `ret@last:true`", subject.respelt(format!("{job}:*")));
+                return error(
+                    "`ret@` takes a job and a pattern, as in `ret@last:true`",
+                    subject.respelt(format!("{job}:*")),
+                );
             }
             (Engine::Job, status) if !status.is_some_and(|it| STATUSES.contains(&it)) => {
                 let meant = nearest(status.unwrap_or("ok"), STATUSES);
                 let message = format!("`job@` takes a job and one of {}", STATUSES.join(", "));
-                return error(message, meant.map(|status| subject.respelt(format!("{job}:{status}"))));
+                return error(
+                    message,
+                    meant.map(|status| subject.respelt(format!("{job}:{status}"))),
+                );
             }
             _ => {}
         }
@@ -41,8 +64,14 @@ pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
     let knows_nobody = truth.yes.is_empty() && (!&truth.maybe).is_empty();
     match subject.term.engine {
         _ if !truth.yes.is_empty() => None,
-        Engine::Is if knows_nobody => warning("no minion has been pinged, so `is@` knows nothing yet", None),
-        Engine::Return if knows_nobody => warning("no minion returned `ok` in that job, so it has no values", None),
+        Engine::Is if knows_nobody => warning(
+            "no minion has been pinged, so `is@` knows nothing yet",
+            None,
+        ),
+        Engine::Return if knows_nobody => warning(
+            "no minion returned `ok` in that job, so it has no values",
+            None,
+        ),
         // That nobody is unreachable, or failed, is good news rather than a mistake.
         Engine::Is | Engine::Job if subject.negated => None,
         _ => warning(subject.nobody(), None),

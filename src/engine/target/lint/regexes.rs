@@ -22,7 +22,10 @@ const LOST_IN_LOWER_CASE: [(&str, &str); 6] = [
 ];
 
 pub(super) fn invalid(subject: Subject) -> Option<Finding> {
-    let fault = subject.hits.invalid.filter(|_| subject.hits.truth.yes.is_empty())?;
+    let fault = subject
+        .hits
+        .invalid
+        .filter(|_| subject.hits.truth.yes.is_empty())?;
     if let Some(Finding { message, mend, .. }) = lower_cased(subject) {
         return error(message, mend);
     }
@@ -39,7 +42,10 @@ pub(super) fn invalid(subject: Subject) -> Option<Finding> {
 
 impl Linter<'_, '_> {
     pub(super) fn regex(&mut self, subject: Subject) -> Option<Finding> {
-        if !matches!(subject.term.engine, Engine::Regex | Engine::Data(_, Compare::Regex)) {
+        if !matches!(
+            subject.term.engine,
+            Engine::Regex | Engine::Data(_, Compare::Regex)
+        ) {
             return None;
         }
         if let Some(finding) = lower_cased(subject) {
@@ -48,14 +54,30 @@ impl Linter<'_, '_> {
         let (start, regex) = cut(subject.term);
         let respelt = |regex: &str| subject.term.with_pattern(format!("{start}{regex}"));
         let dotted = with_dots(regex);
-        if dotted != regex && (regex.starts_with('*') || (regex.ends_with('*') && !dotted.ends_with(&regex[regex.floor_char_boundary(regex.len().saturating_sub(2))..]))) {
+        if dotted != regex
+            && (regex.starts_with('*')
+                || (regex.ends_with('*')
+                    && !dotted.ends_with(
+                        &regex[regex.floor_char_boundary(regex.len().saturating_sub(2))..],
+                    )))
+        {
             let message = "in a regex `*` repeats the one character before it, even no times; any text is `.*`";
             return warning(message, Mend::Term(respelt(&dotted)));
         }
         match Regex::new(regex).ok()?.validity {
             Validity::Always => {}
-            Validity::From311 => return warning("`++` and `(?>` need Python 3.11: where Salt runs on an older one, this matches nothing", None),
-            Validity::Before311 => return warning("from Python 3.11 a flag such as `(?i)` must come first, or this matches nothing", None),
+            Validity::From311 => {
+                return warning(
+                    "`++` and `(?>` need Python 3.11: where Salt runs on an older one, this matches nothing",
+                    None,
+                );
+            }
+            Validity::Before311 => {
+                return warning(
+                    "from Python 3.11 a flag such as `(?i)` must come first, or this matches nothing",
+                    None,
+                );
+            }
         }
         let branches = branches(regex);
         if let Some((last, others)) = branches.split_last()
@@ -63,12 +85,22 @@ impl Linter<'_, '_> {
             && others.iter().any(|branch| !branch.ends_with(['$', '*']))
         {
             let whole = anchored(&regex[..regex.len() - 1]);
-            return warning("`$` ends only the last choice, so the others match anything that starts with them", Mend::Term(respelt(&whole)));
+            return warning(
+                "`$` ends only the last choice, so the others match anything that starts with them",
+                Mend::Term(respelt(&whole)),
+            );
         }
         let whole = respelt(&anchored(regex));
-        let longer = self.longer(subject, &whole).filter(|_| whole != *subject.term)?;
+        let longer = self
+            .longer(subject, &whole)
+            .filter(|_| whole != *subject.term)?;
         let noun = if start.is_empty() { "id" } else { "value" };
-        warning(format!("a regex is anchored only at the start, so this also matches a longer {noun} on {longer}"), Mend::Term(whole))
+        warning(
+            format!(
+                "a regex is anchored only at the start, so this also matches a longer {noun} on {longer}"
+            ),
+            Mend::Term(whole),
+        )
     }
 
     /// Who matches only because the regex is open at the end, provided that others match it whole.
@@ -78,11 +110,16 @@ impl Linter<'_, '_> {
             _ if matching.is_empty() || *whole == *subject.term => return None,
             None => {
                 let regex = Regex::new(&whole.pattern).ok()?;
-                matching.iter().take(MAX_TRIED).partition(|&it| regex.matches(fleet.id(it)) == Ok(true))
+                matching
+                    .iter()
+                    .take(MAX_TRIED)
+                    .partition(|&it| regex.matches(fleet.id(it)) == Ok(true))
             }
             Some(side) => {
                 let key = *subject.term.last_cut().0.first()?;
-                let columns = fleet.columns(side).filter(|column| key == "*" || column.key.is_text(key));
+                let columns = fleet
+                    .columns(side)
+                    .filter(|column| key == "*" || column.key.is_text(key));
                 if columns.map(|column| column.values().len()).sum::<usize>() > MAX_RESCANNED {
                     return None;
                 }
@@ -94,7 +131,9 @@ impl Linter<'_, '_> {
         let first = fleet.id(*longer.first().filter(|_| !exact.is_empty())?);
         Some(match longer.len() {
             1 => first.to_string(),
-            count if count < MAX_TRIED / 2 => format!("{first} and {}", counted(count - 1, "other minion")),
+            count if count < MAX_TRIED / 2 => {
+                format!("{first} and {}", counted(count - 1, "other minion"))
+            }
             _ => format!("{first} and many others"),
         })
     }
@@ -107,15 +146,24 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
     let (mut rest, mut mended) = (subject.term.pattern.as_str(), String::new());
     let (mut first, mut in_class, mut can_mend) = (None, false, true);
     while let Some(char) = rest.chars().next() {
-        let lost = LOST_IN_LOWER_CASE.iter().find(|(lost, _)| rest.starts_with(lost));
+        let lost = LOST_IN_LOWER_CASE
+            .iter()
+            .find(|(lost, _)| rest.starts_with(lost));
         let (taken, put) = match (lost, rest.strip_prefix("(?P")) {
             (Some(&(lost, kept)), _) => (lost, kept),
             (_, Some(after)) if !in_class => {
                 can_mend &= after.starts_with('<');
-                (&rest[..rest.find('>').map_or("(?P".len(), |end| end + 1)], "(")
+                (
+                    &rest[..rest.find('>').map_or("(?P".len(), |end| end + 1)],
+                    "(",
+                )
             }
             _ => {
-                let length = rest.chars().take(if char == '\\' { 2 } else { 1 }).map(char::len_utf8).sum();
+                let length = rest
+                    .chars()
+                    .take(if char == '\\' { 2 } else { 1 })
+                    .map(char::len_utf8)
+                    .sum();
                 (&rest[..length], &rest[..length])
             }
         };
@@ -127,7 +175,11 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
         mended.push_str(put);
         rest = &rest[taken.len()..];
     }
-    let message = format!("Salt lower-cases this regex first, so `{}` becomes `{}`", first?, first?.to_lowercase());
+    let message = format!(
+        "Salt lower-cases this regex first, so `{}` becomes `{}`",
+        first?,
+        first?.to_lowercase()
+    );
     warning(message, can_mend.then(|| subject.respelt(mended)))
 }
 
@@ -136,9 +188,13 @@ fn cut(term: &Term) -> (&str, &str) {
     if term.engine == Engine::Regex {
         return ("", &term.pattern);
     }
-    let plain = term.pattern.find(['(', '[', '\\', '^']).unwrap_or(term.pattern.len());
+    let plain = term
+        .pattern
+        .find(['(', '[', '\\', '^'])
+        .unwrap_or(term.pattern.len());
     let at = term.pattern[..plain].rfind(&term.delimiter);
-    term.pattern.split_at(at.map_or(0, |at| at + term.delimiter.len()))
+    term.pattern
+        .split_at(at.map_or(0, |at| at + term.delimiter.len()))
 }
 
 /// With `.*` for each `*` that follows a plain character, or nothing.
@@ -159,7 +215,13 @@ pub(super) fn with_dots(regex: &str) -> String {
 /// The regex made to match to the end, unless it already says where it ends.
 pub(super) fn anchored(regex: &str) -> String {
     match branches(regex).len() {
-        _ if regex.is_empty() || [".*", ".+", "$", r"\Z"].iter().any(|end| regex.ends_with(end)) => regex.to_owned(),
+        _ if regex.is_empty()
+            || [".*", ".+", "$", r"\Z"]
+                .iter()
+                .any(|end| regex.ends_with(end)) =>
+        {
+            regex.to_owned()
+        }
         1 => format!("{regex}$"),
         _ => format!("({regex})$"),
     }

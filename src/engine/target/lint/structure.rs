@@ -10,7 +10,9 @@ use crate::engine::target::{Target, TargetKind};
 
 impl Linter<'_, '_> {
     pub(super) fn structure(&mut self) {
-        let Ok(tree) = &self.preview.program.tree else { return };
+        let Ok(tree) = &self.preview.program.tree else {
+            return;
+        };
         let known = self.diagnostics.len();
         self.torn_groups();
         if self.diagnostics.len() == known {
@@ -18,7 +20,12 @@ impl Linter<'_, '_> {
         }
         if *tree == Tree::Or(Vec::new()) {
             let whole = 0..self.preview.target.text.len();
-            self.report(Severity::Warning, whole, "the parentheses hold nothing, and match no minion", None);
+            self.report(
+                Severity::Warning,
+                whole,
+                "the parentheses hold nothing, and match no minion",
+                None,
+            );
         }
         let is_loaded = self.preview.fleet.loading() == 0 || !self.preview.relies_on_cache();
         if self.diagnostics.is_empty() && is_loaded && !self.preview.fleet.is_empty() {
@@ -29,19 +36,30 @@ impl Linter<'_, '_> {
     /// `--delimiter` where minions take no notice of it.
     pub(super) fn ignored_delimiter(&mut self) {
         let (program, target) = (&self.preview.program, &self.preview.target);
-        let is_ignored = program.ignored_delimiter().is_some() || program.kind == TargetKind::Compound;
+        let is_ignored =
+            program.ignored_delimiter().is_some() || program.kind == TargetKind::Compound;
         if !is_ignored || target.delimiter == COLON || target.delimiter.is_empty() {
             return;
         }
-        let mut fix = Some(Target { delimiter: COLON.into(), ..target.clone() });
+        let mut fix = Some(Target {
+            delimiter: COLON.into(),
+            ..target.clone()
+        });
         let mut severity = Severity::Warning;
         for (number, word) in program.term_words().collect::<Vec<_>>().into_iter().rev() {
             let term = &program.terms[number];
             let is_meant = matches!(term.engine, Engine::Data(..)) && term.delimiter == COLON;
-            if is_meant && word.origin == Origin::Typed && term.pattern.contains(&target.delimiter) {
+            if is_meant && word.origin == Origin::Typed && term.pattern.contains(&target.delimiter)
+            {
                 let right = term.clone().cut_at(&target.delimiter).word();
-                fix = fix.zip(right).map(|(fix, right)| replaced(&fix, &word.span, &right));
-                severity = severity.min(if term.can_match() { Severity::Warning } else { Severity::Error });
+                fix = fix
+                    .zip(right)
+                    .map(|(fix, right)| replaced(&fix, &word.span, &right));
+                severity = severity.min(if term.can_match() {
+                    Severity::Warning
+                } else {
+                    Severity::Error
+                });
                 self.settled.push(word.span.clone());
             }
         }
@@ -53,13 +71,22 @@ impl Linter<'_, '_> {
     fn torn_groups(&mut self) {
         let (program, target) = (&self.preview.program, &self.preview.target);
         let runs: Vec<_> = program.typed_words().collect();
-        for (at, words) in runs.iter().enumerate().filter(|(_, words)| words[0].origin == Origin::Nodegroup) {
+        for (at, words) in runs
+            .iter()
+            .enumerate()
+            .filter(|(_, words)| words[0].origin == Origin::Nodegroup)
+        {
             let is = |at: Option<usize>, operators: &[Operator]| {
                 let neighbour = at.and_then(|at| runs.get(at));
-                neighbour.is_some_and(|it| operators.iter().any(|&op| it[0].token == Token::Operator(op) && it.len() == 1))
+                neighbour.is_some_and(|it| {
+                    operators
+                        .iter()
+                        .any(|&op| it[0].token == Token::Operator(op) && it.len() == 1)
+                })
             };
             let (before, after) = (at.checked_sub(1), Some(at + 1));
-            let is_torn = (has_loose(words, Or) && (is(before, &[And, Not]) || is(after, &[And, Not])))
+            let is_torn = (has_loose(words, Or)
+                && (is(before, &[And, Not]) || is(after, &[And, Not])))
                 || (is(before, &[Not]) && (has_loose(words, And) || has_loose(words, Not)));
             if is_torn {
                 let span = &words[0].span;
@@ -68,7 +95,12 @@ impl Linter<'_, '_> {
                     "Salt pastes `{}` in without parentheses, so the operator beside it applies to only one of its terms",
                     quoted(group)
                 );
-                self.report(Severity::Warning, span.clone(), message, Some(replaced(target, span, &format!("( {group} )"))));
+                self.report(
+                    Severity::Warning,
+                    span.clone(),
+                    message,
+                    Some(replaced(target, span, &format!("( {group} )"))),
+                );
             }
         }
     }
@@ -77,18 +109,30 @@ impl Linter<'_, '_> {
         let (program, target) = (&self.preview.program, &self.preview.target);
         let words = &program.words;
         let is_typed = |at: Option<usize>| {
-            at.and_then(|at| words.get(at)).is_some_and(|it| it.origin == Origin::Typed && it.token == Token::Operator(Or))
+            at.and_then(|at| words.get(at))
+                .is_some_and(|it| it.origin == Origin::Typed && it.token == Token::Operator(Or))
         };
         let groups = program.implied_groups().into_iter();
-        let spans: Vec<_> = (groups.filter(|group| is_typed(group.start.checked_sub(1)) || is_typed(Some(group.end))))
-            .filter(|group| words[group.start].span != words[group.end - 1].span)
-            .map(|group| words[group.start].span.start..words[group.end - 1].span.end)
+        let spans: Vec<_> = (groups
+            .filter(|group| is_typed(group.start.checked_sub(1)) || is_typed(Some(group.end))))
+        .filter(|group| words[group.start].span != words[group.end - 1].span)
+        .map(|group| words[group.start].span.start..words[group.end - 1].span.end)
+        .collect();
+        let Some(first) = spans.iter().min_by_key(|span| span.start) else {
+            return;
+        };
+        let mut marks: Vec<_> = spans
+            .iter()
+            .flat_map(|span| [(span.start, "( "), (span.end, " )")])
             .collect();
-        let Some(first) = spans.iter().min_by_key(|span| span.start) else { return };
-        let mut marks: Vec<_> = spans.iter().flat_map(|span| [(span.start, "( "), (span.end, " )")]).collect();
         marks.sort_unstable();
-        let fix = marks.iter().rev().fold(target.clone(), |fix, &(at, mark)| replaced(&fix, &(at..at), mark));
-        let message = format!("`and` binds before `or`, so this means `{}`", quoted(&fix.text));
+        let fix = marks.iter().rev().fold(target.clone(), |fix, &(at, mark)| {
+            replaced(&fix, &(at..at), mark)
+        });
+        let message = format!(
+            "`and` binds before `or`, so this means `{}`",
+            quoted(&fix.text)
+        );
         self.report(Severity::Warning, first.clone(), message, Some(fix));
     }
 
@@ -104,27 +148,40 @@ impl Linter<'_, '_> {
         }
         let preview = self.preview;
         let truth = |number: usize| preview.outcomes[number].hits.truth.clone();
-        let is_empty = |tree: &Tree| tree.evaluate(&truth, &preview.fleet.nobody()).yes.is_empty();
+        let is_empty = |tree: &Tree| {
+            tree.evaluate(&truth, &preview.fleet.nobody())
+                .yes
+                .is_empty()
+        };
         if matches!(tree, Tree::Or(_)) || parts.iter().any(is_empty) || !is_empty(tree) {
             return false;
         }
         let mut numbers = Vec::new();
         tree.each_term(false, &mut |number, _| numbers.push(number));
-        let span_of = |number: Option<&usize>| Some(&preview.program.term_words().nth(*number?)?.1.span);
+        let span_of =
+            |number: Option<&usize>| Some(&preview.program.term_words().nth(*number?)?.1.span);
         let (Some(first), Some(last)) = (span_of(numbers.first()), span_of(numbers.last())) else {
             return false;
         };
         let span = first.start..last.end;
         let text = &preview.target.text[span.clone()];
-        let is_flat = parts.iter().all(|part| matches!(part, Tree::Term(_))) && !text.contains(['(', ')']);
+        let is_flat =
+            parts.iter().all(|part| matches!(part, Tree::Term(_))) && !text.contains(['(', ')']);
         let key = |&number: &usize| preview.program.terms[number].last_cut().0;
         let is_one_key = numbers.iter().all(|number| key(number) == key(&numbers[0]));
         let (message, fix) = match tree {
-            Tree::Not(_) => ("this holds for every minion that is known, so `not` leaves nobody", None),
+            Tree::Not(_) => (
+                "this holds for every minion that is known, so `not` leaves nobody",
+                None,
+            ),
             _ => {
                 let any = format!("( {} )", text.replace(" and ", " or "));
-                let fix = (is_flat && is_one_key && first != last).then(|| replaced(&preview.target, &span, &any));
-                ("each of these terms holds for some minion, but no minion is known to satisfy them all", fix)
+                let fix = (is_flat && is_one_key && first != last)
+                    .then(|| replaced(&preview.target, &span, &any));
+                (
+                    "each of these terms holds for some minion, but no minion is known to satisfy them all",
+                    fix,
+                )
             }
         };
         self.report(Severity::Warning, span, message, fix);
