@@ -11,7 +11,7 @@ use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Row, RowJson, Status};
 use crate::engine::text::{self, counted};
 use crate::engine::triage::{self, CauseGroup, Triage};
-use crate::engine::{MinionId, returns};
+use crate::engine::{MinionId, report, returns};
 
 /// A return of one line up to this long stands beside its minion.
 const SHORT_RETURN: usize = 100;
@@ -81,7 +81,8 @@ impl<'a> Printer<'a> {
                     .filter_map(|row| Some((&row.id, &row.ret.as_ref()?.value)));
                 self.out.json(&returns.collect::<BTreeMap<_, _>>())?;
             }
-            Format::Csv | Format::Markdown => anyhow::bail!("not yet"),
+            Format::Csv => self.report(job, fleet, report::Format::Csv),
+            Format::Markdown => self.report(job, fleet, report::Format::Markdown),
         }
         if matches!(self.format, Format::Ids | Format::Returns) {
             triage
@@ -104,8 +105,17 @@ impl<'a> Printer<'a> {
             .findings()
             .iter()
             .for_each(|finding| self.out.line(format!("note: {finding}")));
-        self.out
-            .line(format!("{} (job {})", triage::tally(job), job.jid()));
+        let name = job
+            .published_jid()
+            .map_or("nothing was sent".into(), |jid| format!("job {jid}"));
+        self.out.line(format!("{} ({name})", triage::tally(job)));
+    }
+
+    fn report(&self, job: &Job, fleet: &Fleet, format: report::Format) {
+        let report = report::render(job, fleet, format);
+        String::from_utf8_lossy(&report)
+            .lines()
+            .for_each(|line| self.out.line(line));
     }
 
     fn row(&mut self, job: &Job, row: &Row) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use super::time::Moment;
 
 const WINDOW: Duration = Duration::from_millis(500);
 /// At this many a window the master is busy, however many are still to come.
-const FLOOD: usize = 100;
+const FLOOD: usize = 50;
 /// What will be in within this many windows is not worth a probe.
 const WORTH_WAITING: usize = 20;
 /// Fewer than this in a window are a trickle.

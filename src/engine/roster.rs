@@ -1,14 +1,15 @@
 //! Who runs a job: the preview, completed by the minions' own answers, as a target that binds.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::MinionId;
-use super::fleet::MinionIdx;
+use super::fleet::{Fleet, MinionIdx};
 use super::gather::Answers;
 use super::jid::Jid;
 use super::job::{Audience, Cause, Ran, Row};
 use super::master::{Absence, Keys};
-use super::publish::{Call, WireTarget};
+use super::publish::{Call, TargetKind, WireTarget};
 use super::target::{Preview, Verdict};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub struct Roster {
     pub question: Option<Call>,
     pub typed: String,
     pub mode: Mode,
+    /// Set where `target` is a bare pattern on ids, which binds only while these are the keys.
+    pub holds_for: Option<Arc<Fleet>>,
     /// The probe that asked them, if one did.
     pub asked: Option<Jid>,
 }
@@ -56,6 +59,7 @@ impl Roster {
             confirmed: BTreeSet::new(),
             question: None,
             mode: Mode::Listed,
+            holds_for: None,
             asked: None,
         }
     }
@@ -131,6 +135,8 @@ impl Roster {
             Mode::Bound if !run.is_empty() => preview.bind(&cached, &confirmed)?,
             _ => WireTarget::list(&run),
         };
+        let is_pattern =
+            mode == Mode::Bound && question.is_none() && target.kind != TargetKind::List;
         let confirmed = confirmed.into_iter().collect();
         Some(Self {
             run,
@@ -138,6 +144,7 @@ impl Roster {
             confirmed,
             target,
             question,
+            holds_for: is_pattern.then(|| fleet.clone()),
             typed: preview.target().text.clone(),
             mode,
             asked: asked.ok().and_then(|answers| answers.jid.clone()),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::MinionId;
 use super::fleet::Fleet;
-use super::job::{Cause, Flag, Job, Row, Status};
+use super::job::{Cause, Flag, Job, Ran, Row, Status};
 use super::text::{self, number};
 use super::value::Value;
 
@@ -88,10 +88,7 @@ impl Triage {
 
     /// All the causes in one line, if any minion did not return.
     pub fn headline(&self) -> Option<String> {
-        let groups = self
-            .causes
-            .iter()
-            .map(|group| format!("{} {}", number(group.minions.len()), group.cause.brief()));
+        let groups = self.causes.iter().map(CauseGroup::phrase);
         (!self.causes.is_empty()).then(|| groups.collect::<Vec<_>>().join("; "))
     }
 
@@ -104,6 +101,16 @@ impl Triage {
         flags
             .chain(self.shared.iter().map(SharedTrait::sentence))
             .collect()
+    }
+}
+
+impl CauseGroup {
+    fn phrase(&self) -> String {
+        let (count, brief) = (number(self.minions.len()), self.cause.brief());
+        match (self.cause.status(), self.cause.ran()) {
+            (Status::NotMatching, Ran::No) => format!("{count} never matched: {brief}"),
+            (status, _) => format!("{count} {status}: {brief}"),
+        }
     }
 }
 

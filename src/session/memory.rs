@@ -70,7 +70,7 @@ impl Session {
             .world
             .jobs
             .get(jid)
-            .filter(|job| !matches!(job.delivery(), Delivery::Refused(_)));
+            .filter(|job| job.published_jid().is_some());
         let saved = job.map_or(Ok(()), |job| self.store.save_outcome(jid, &job.record()));
         self.or_report(saved);
     }

@@ -8,7 +8,7 @@ use crate::engine::event::CachedJob;
 use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Record};
 use crate::engine::master::Keys;
-use crate::engine::publish::{Accepted, PublishError};
+use crate::engine::publish::{Accepted, PublishError, WireTarget};
 use crate::engine::time::Moment;
 use crate::engine::world::Request;
 
@@ -32,6 +32,21 @@ impl Session {
             let (master, store) = (self.master.clone(), self.store.clone());
             match request {
                 Request::Publish(publish) => self.spawn(async move {
+                    let answer = master.publish(&publish).await;
+                    Done::Published(publish.jid, answer)
+                }),
+                Request::PublishPattern {
+                    mut publish,
+                    fleet,
+                    list,
+                } => self.spawn(async move {
+                    if !master
+                        .keys()
+                        .await
+                        .is_ok_and(|keys| keys.accepted.iter().eq(fleet.ids()))
+                    {
+                        publish.target = WireTarget::list(&list);
+                    }
                     let answer = master.publish(&publish).await;
                     Done::Published(publish.jid, answer)
                 }),

@@ -64,7 +64,7 @@ impl Cause {
         self.meaning().ran
     }
 
-    /// A few words that follow a minion's id or a count of minions.
+    /// A few words that follow the status.
     pub fn brief(self) -> &'static str {
         self.meaning().brief
     }
@@ -85,13 +85,13 @@ impl Cause {
     #[rustfmt::skip]
     fn meaning(self) -> Meaning {
         let (status, ran, brief, text, remedy) = match self {
-            Self::StillRunning => (Status::Running, Ran::Yes, "still running",
+            Self::StillRunning => (Status::Running, Ran::Yes, "seen at work on it",
                 "The job is still running on it.",
                 "Wait, or stop it with saltutil.term_job."),
             Self::Queued => (Status::Running, Ran::Unknown, "queued behind other jobs",
                 "The job waits in the minion's own queue.",
                 "Wait; saltutil.running shows what is ahead of it."),
-            Self::MasterDown => (Status::Pending, Ran::Unknown, "out of sight: the master is not answering",
+            Self::MasterDown => (Status::Pending, Ran::Unknown, "the master is not answering",
                 "The master stopped answering, so nothing is known of this minion. The job may run all the same.",
                 "Do not send it again. Once the master is back, triage this job."),
             Self::NotAsked => (Status::Pending, Ran::Unknown, "no return, and could not be asked why",
@@ -104,48 +104,48 @@ impl Cause {
                 "The job is over, and the rollout waits for its health check to pass.",
                 "Wait; if the rollout was interrupted, saltscope resume goes on with it."),
 
-            Self::Uncached => (Status::NotMatching, Ran::No, "never matched: the master had no data cached",
+            Self::Uncached => (Status::NotMatching, Ran::No, "the master had no data cached",
                 "It never matched. The master had no cached grains or pillar to tell from, and the minion says no.",
                 "Run saltutil.refresh_pillar on it, which fills the master's cache."),
-            Self::StaleCache => (Status::NotMatching, Ran::No, "never matched: the master's cached data is stale",
+            Self::StaleCache => (Status::NotMatching, Ran::No, "the master's cached data is stale",
                 "It never matched. The master's cached grains or pillar are stale: they say yes, and the minion says no.",
                 "Run saltutil.refresh_grains or saltutil.refresh_pillar on it."),
-            Self::UnexpandedNodegroup => (Status::NotMatching, Ran::No, "never matched: the target went out with N@ unexpanded",
+            Self::UnexpandedNodegroup => (Status::NotMatching, Ran::No, "the target went out with N@ unexpanded",
                 "It never matched. The target went out with a nodegroup (N@) unexpanded, and minions do not know the master's groups.",
                 "Expand the nodegroup and send the job again, as saltscope run does."),
-            Self::CommaInGlob => (Status::NotMatching, Ran::No, "never matched: a glob with a comma is not a list",
+            Self::CommaInGlob => (Status::NotMatching, Ran::No, "a glob with a comma is not a list",
                 "It never matched. The master split the glob at its commas, and minions do not.",
                 "Send the names as a list, with -L."),
-            Self::WrongForecast => (Status::NotMatching, Ran::No, "never matched, though the master expected it",
+            Self::WrongForecast => (Status::NotMatching, Ran::No, "the master expected it all the same",
                 "It never matched, and its cached data agrees now. Why the master expected it is unknown: the cache may have been refreshed since.",
                 "saltscope match --why shows how this target reads for it today."),
-            Self::SaysNo => (Status::NotMatching, Ran::No, "never matched, by its own answer",
+            Self::SaysNo => (Status::NotMatching, Ran::No, "by its own answer",
                 "It never matched: the cached data could not tell, and the minion says no.",
                 "saltscope match --why shows why the cached data could not tell."),
-            Self::NoLongerMatches => (Status::NotMatching, Ran::Unknown, "no match today; unknown at the time",
+            Self::NoLongerMatches => (Status::NotMatching, Ran::Unknown, "by today's data; unknown at the time",
                 "It does not match today, but the job is too old for that to prove that it did not match then.",
                 "The minion's log, searched for this jid, would settle it."),
 
-            Self::NoSuchMinion => (Status::NoKey, Ran::No, "no accepted key",
+            Self::NoSuchMinion => (Status::NoKey, Ran::No, "no such minion",
                 "The master has no accepted key of this name.",
                 "Correct the name, or accept the minion's key with salt-key."),
             Self::KeyNotAccepted => (Status::NoKey, Ran::No, "key pending or rejected",
                 "Its key is pending or rejected, not accepted.",
                 "Check the fingerprint with salt-key -f, then accept the key."),
-            Self::KeyDenied => (Status::Unreachable, Ran::No, "denied: it signs in with a new key",
+            Self::KeyDenied => (Status::Unreachable, Ran::No, "denied for signing in with a new key",
                 "It answers nothing, and the master denied another key under its id: it was probably rebuilt.",
                 "Check the fingerprint with salt-key -f, delete the old key and accept the new one."),
 
-            Self::DownBefore => (Status::Unreachable, Ran::Unknown, "unreachable since before the job",
+            Self::DownBefore => (Status::Unreachable, Ran::Unknown, "silent since before the job",
                 "It was already silent before the job, and answers nothing now. It probably did not run it, but a frozen minion still may.",
                 "Start its salt-minion and triage again before you run the job a second time."),
-            Self::Silent => (Status::Unreachable, Ran::Unknown, "unreachable: down, frozen or cut off",
+            Self::Silent => (Status::Unreachable, Ran::Unknown, "down, frozen or cut off",
                 "It answers nothing: it is down, frozen or cut off, and these look alike. It may still run the job.",
                 "Do not resend blindly. Check the host and its salt-minion; triage again once it is back."),
             Self::SilentMidJob => (Status::Unreachable, Ran::Unknown, "went silent while running the job",
                 "It was seen running the job, and then stopped answering. It may have done part of it, and may yet finish.",
                 "Do not resend blindly. Check the host and its salt-minion; triage again once it is back."),
-            Self::UnreachableAtStart => (Status::Unreachable, Ran::No, "unreachable, so the job was not sent",
+            Self::UnreachableAtStart => (Status::Unreachable, Ran::No, "silent beforehand, so not sent the job",
                 "It answered nothing when asked beforehand, so the job was not sent to it.",
                 "Bring it back, then run the job on it."),
 
@@ -168,13 +168,13 @@ impl Cause {
                 "It returned, but its entry in the job cache cannot be read.",
                 "Check the master's disk. Do not run the job again just for its output."),
 
-            Self::NoDataNoAnswer => (Status::Unknown, Ran::No, "left out: no data to match on, and no answer",
+            Self::NoDataNoAnswer => (Status::Unknown, Ran::No, "left out, with no data and no answer",
                 "There is no data to tell whether it matches, and it gave no answer when asked, so it was left out.",
                 "Bring it back and run saltutil.refresh_pillar on it, which fills the master's cache."),
-            Self::CannotAsk => (Status::Unknown, Ran::No, "left out: its match is unknown, and it could not be asked",
+            Self::CannotAsk => (Status::Unknown, Ran::No, "left out, as it could not be asked",
                 "Whether it matches is unknown, and it could not be asked, so it was left out.",
                 "saltscope match --why shows what is missing. Name it in a list to include it."),
-            Self::Stopped => (Status::Stopped, Ran::Unknown, "stopped by a signal",
+            Self::Stopped => (Status::Stopped, Ran::Unknown, "by a signal",
                 "The job was stopped on it, and a stopped job sends no return. It may have done part of it.",
                 "Inspect the host before you run the job again."),
             Self::Skipped => (Status::Skipped, Ran::No, "never started",

@@ -28,6 +28,7 @@ pub struct Evidence {
     /// When the first probe, and the earliest that was answered, were sent.
     pub(super) first_probe: Option<Moment>,
     pub(super) first_answered_probe: Option<Moment>,
+    pub(super) given_up: bool,
     pub(super) reopened: u8,
     /// The return came from the job cache, and the bus has not shown it.
     pub(super) backfilled: bool,

@@ -34,7 +34,8 @@ pub struct RowJson<'a> {
 
 #[derive(Serialize)]
 struct JobJson<'a> {
-    jid: &'a Jid,
+    /// Null if nothing was published.
+    jid: Option<&'a Jid>,
     fun: &'a str,
     target: String,
     user: &'a str,
@@ -76,7 +77,7 @@ impl Job {
 impl Serialize for Job {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let json = JobJson {
-            jid: self.jid(),
+            jid: self.published_jid(),
             fun: &self.load.call.fun,
             target: self.target_text(),
             user: &self.load.user,

@@ -162,6 +162,11 @@ impl Job {
         &self.load.jid
     }
 
+    /// `None` for a job that never went out.
+    pub fn published_jid(&self) -> Option<&Jid> {
+        Some(self.jid()).filter(|_| !matches!(self.delivery, Delivery::Refused(_)))
+    }
+
     pub fn delivery(&self) -> &Delivery {
         &self.delivery
     }

@@ -206,6 +206,7 @@ impl Row {
 
     pub(super) fn conclude(&mut self, cause: Cause) {
         (self.status, self.ran, self.cause) = (cause.status(), cause.ran(), Some(cause));
+        self.evidence.given_up |= matches!(self.status, Status::Unreachable | Status::Lost);
         self.silent = false;
     }
 
@@ -216,10 +217,10 @@ impl Row {
     }
 
     pub(super) fn take_return(&mut self, ret: Return) {
-        match self.status {
-            Status::Unreachable | Status::Lost | Status::NotMatching => self.flag(Flag::Late),
-            Status::Unknown | Status::NoKey | Status::Skipped => self.flag(Flag::Unexpected),
-            _ => {}
+        if self.ran == Ran::No && self.status != Status::Pending {
+            self.flag(Flag::Unexpected);
+        } else if self.evidence.given_up {
+            self.flag(Flag::Late);
         }
         if ret.value.is_trimmed() {
             self.flag(Flag::Trimmed);

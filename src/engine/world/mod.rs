@@ -6,6 +6,8 @@ mod events;
 mod facts;
 mod intake;
 mod jobs;
+#[cfg(test)]
+mod tests;
 mod tracking;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -68,6 +70,12 @@ pub struct World {
 pub enum Request {
     /// Answer with [`World::published`].
     Publish(Publish),
+    /// The same, but first read the keys: if they are no longer the fleet's, send to the list.
+    PublishPattern {
+        publish: Publish,
+        fleet: Arc<Fleet>,
+        list: Vec<MinionId>,
+    },
     /// Answer with [`World::job_read`].
     ReadJob(Jid),
     /// Answer with [`World::master_checked`].

@@ -68,12 +68,20 @@ impl World {
         } else if roster.run.is_empty() && roster.audience() == Audience::Reviewed {
             job.answered(Err(PublishError::NoMatch));
         } else {
-            self.requests.push(Request::Publish(Publish {
-                jid: jid.clone(),
+            let publish = Publish {
+                jid,
                 target: roster.target,
                 call,
                 purpose,
-            }));
+            };
+            self.requests.push(match roster.holds_for {
+                Some(fleet) => Request::PublishPattern {
+                    publish,
+                    fleet,
+                    list: roster.run,
+                },
+                None => Request::Publish(publish),
+            });
         }
         self.keep(job);
     }

@@ -1,0 +1,194 @@
+//! The rules of silence, on a clock that the test moves.
+
+use super::*;
+use crate::engine::job::{Cause, Status};
+use crate::engine::publish::{Accepted, Call, FIND_JOB, Purpose};
+use crate::engine::reach::Reach;
+use crate::engine::roster::Roster;
+use crate::engine::value::Value;
+
+const START: Moment = Moment(1_800_000_000_000_000);
+
+/// One job on a master that answers at once. Minions answer `find_job` as `finds` says.
+struct Stage {
+    world: World,
+    now: Moment,
+    jid: Jid,
+    master_answers: bool,
+    finds: BTreeMap<&'static str, Value>,
+    probes: usize,
+}
+
+impl Stage {
+    fn new(master: MasterInfo, minions: impl IntoIterator<Item = String>) -> Self {
+        let mut world = World::new(master);
+        world.bus_up(START);
+        let jid = world.new_jid(START);
+        let roster = Roster::of(minions.into_iter().map(Into::into).collect());
+        let call = Call::new("cmd.run", []);
+        world.launch(
+            Launch {
+                jid: jid.clone(),
+                call,
+                purpose: Purpose::Job,
+                roster,
+            },
+            START,
+        );
+        Self {
+            world,
+            now: START,
+            jid,
+            master_answers: true,
+            finds: BTreeMap::new(),
+            probes: 0,
+        }
+    }
+
+    fn of_one() -> Self {
+        Self::new(MasterInfo::default(), ["a".into()])
+    }
+
+    fn until(&mut self, seconds: f64) -> Status {
+        while self.now < START + Duration::from_secs_f64(seconds) {
+            self.now = self.now + TICK;
+            self.world.tick(self.now);
+            self.world
+                .take_requests()
+                .into_iter()
+                .for_each(|request| self.perform(request));
+        }
+        self.row().status
+    }
+
+    fn perform(&mut self, request: Request) {
+        match request {
+            Request::CheckMaster => self.world.master_checked(self.master_answers, self.now),
+            Request::ReadJob(jid) => self.world.job_read(&jid, Ok(None), None, self.now),
+            Request::Publish(publish) if !self.master_answers => {
+                self.world.published(
+                    &publish.jid,
+                    Err(PublishError::FateUnknown(String::new())),
+                    self.now,
+                );
+            }
+            Request::Publish(publish) => {
+                self.world
+                    .published(&publish.jid, Ok(Accepted::default()), self.now);
+                if publish.call.fun == FIND_JOB {
+                    self.probes += 1;
+                    self.finds
+                        .clone()
+                        .into_iter()
+                        .for_each(|(id, value)| self.returns(&publish.jid, id, value));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn returns(&mut self, jid: &Jid, id: &str, value: Value) {
+        let data = Value::map([("id", id.into()), ("return", value)]);
+        self.world.hear(
+            Arc::new(Event::new(format!("salt/job/{jid}/ret/{id}"), data)),
+            self.now,
+        );
+    }
+
+    fn row(&self) -> &crate::engine::job::Row {
+        self.world.jobs.get(&self.jid).unwrap().row("a").unwrap()
+    }
+}
+
+fn at_work() -> Value {
+    Value::map([("jid", "any".into())])
+}
+
+#[test]
+fn a_dead_minion_is_flagged_within_two_seconds_and_unreachable_after_five() {
+    let mut stage = Stage::of_one();
+    assert_eq!(stage.until(2.0), Status::Pending);
+    assert!(stage.row().silent);
+    assert_eq!(stage.until(5.0), Status::Pending);
+    assert_eq!(stage.until(5.4), Status::Unreachable);
+    assert_eq!(stage.world.reach.of("a"), Reach::Unreachable);
+}
+
+#[test]
+fn a_configured_gather_job_timeout_is_honoured() {
+    let master = MasterInfo {
+        gather_job_timeout: Some(Duration::from_secs(20)),
+        ..MasterInfo::default()
+    };
+    let mut stage = Stage::new(master, ["a".into()]);
+    assert_eq!(stage.until(20.0), Status::Pending);
+    assert_eq!(stage.until(22.0), Status::Unreachable);
+}
+
+#[test]
+fn a_working_minion_is_running_however_long_it_takes() {
+    let mut stage = Stage::of_one();
+    stage.finds.insert("a", at_work());
+    assert_eq!(stage.until(600.0), Status::Running);
+    assert!(stage.probes <= 600 / 5 + 2, "{} probes", stage.probes);
+    stage.finds.clear();
+    stage.until(612.0);
+    assert_eq!(stage.row().cause, Some(Cause::SilentMidJob));
+}
+
+#[test]
+fn nobody_is_unreachable_while_returns_keep_coming() {
+    for per_second in [1, 200] {
+        let others = (0..30 * per_second).map(|number| format!("m{number}"));
+        let mut stage = Stage::new(MasterInfo::default(), others.clone().chain(["a".into()]));
+        for (number, id) in others.enumerate() {
+            assert_eq!(
+                stage.until(number as f64 / f64::from(per_second)),
+                Status::Pending
+            );
+            stage.returns(&stage.jid.clone(), &id, true.into());
+        }
+        assert!(
+            per_second == 1 || stage.probes == 0,
+            "a flood needs no probe"
+        );
+        assert_eq!(stage.until(37.0), Status::Unreachable);
+    }
+}
+
+#[test]
+fn a_silent_master_blames_no_minion_until_it_has_had_time_to_reconnect() {
+    let mut stage = Stage::of_one();
+    stage.until(4.0);
+    stage.master_answers = false;
+    stage.until(100.0);
+    assert_eq!(stage.row().cause, Some(Cause::MasterDown));
+    stage.master_answers = true;
+    assert_eq!(stage.until(129.0), Status::Pending);
+    assert_eq!(stage.until(133.0), Status::Unreachable);
+}
+
+#[test]
+fn one_empty_find_job_proves_nothing() {
+    let mut stage = Stage::of_one();
+    stage.finds.insert("a", Value::map([]));
+    stage.until(1.0);
+    stage.finds.insert("a", at_work());
+    assert_eq!(stage.until(20.0), Status::Running);
+    stage.finds.insert("a", Value::map([]));
+    assert_eq!(stage.until(25.0), Status::Running);
+    assert_eq!(stage.until(35.0), Status::Lost);
+}
+
+#[test]
+fn old_jobs_and_events_make_room_but_an_awaited_job_stays() {
+    let mut stage = Stage::of_one();
+    stage.world.watches_all = true;
+    for _ in 0..12_000 {
+        stage.now = stage.now + TICK * 10;
+        stage.returns(&Jid::at(stage.now), "b", true.into());
+    }
+    assert_eq!(stage.world.jobs.iter().count(), 2_000);
+    assert_eq!(stage.world.events.kept().len(), 10_000);
+    assert_eq!(stage.row().status, Status::Pending);
+}
