@@ -5,6 +5,8 @@
 mod console;
 mod faults;
 mod jobs;
+mod layers;
+mod manual;
 mod returns;
 mod rollouts;
 mod routes;

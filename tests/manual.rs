@@ -1,0 +1,142 @@
+//! The manual is true: its commands work, its links lead somewhere, and its tables match the code.
+
+use std::fs;
+use std::path::PathBuf;
+
+use saltscope::engine::job::Cause;
+
+use crate::support::{Home, in_checkout};
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(in_checkout("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let paths = docs.chain(["README.md", "demo/README.md"].map(in_checkout));
+    let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    pages
+        .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
+        .collect()
+}
+
+/// The words after `saltscope` in each line of a code block that runs it, and the line itself.
+fn commands(text: &str) -> Vec<(Vec<String>, String)> {
+    let blocks = text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.replace("\\\n", " "));
+    let lines: Vec<_> = blocks
+        .flat_map(|block| block.lines().map(String::from).collect::<Vec<_>>())
+        .collect();
+    let parse = |line: String| {
+        let command = line
+            .trim_start_matches("$ ")
+            .trim_start_matches("sudo ")
+            .strip_prefix("saltscope ")?;
+        // A remark follows a wide gap.
+        let command = format!(" {command}");
+        let command = command
+            .split("   ")
+            .next()?
+            .split(" | ")
+            .next()?
+            .split(" > ")
+            .next()?;
+        Some((
+            shlex::split(command).unwrap_or_else(|| panic!("badly quoted: {line}")),
+            line.clone(),
+        ))
+    };
+    lines.into_iter().filter_map(parse).collect()
+}
+
+#[test]
+fn demo_commands_exit_as_said_and_the_rest_parse() {
+    let home = Home::new();
+    let all: Vec<_> = pages()
+        .iter()
+        .flat_map(|(_, text)| commands(text))
+        .collect();
+    assert!(all.len() > 15, "{all:?}");
+    let start = |(words, line): (Vec<String>, String)| {
+        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+        let is_plain = ["match", "run", "jobs", "grains", "doctor"]
+            .iter()
+            .any(|name| words.contains(name));
+        let mut code = line.split_once("# exit ").map_or(0, |(_, rest)| {
+            rest.split(|char: char| !char.is_ascii_digit())
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap()
+        });
+        if !(words.contains(&"--demo") && is_plain) {
+            // Flags are checked in order, so an unknown one is refused before help is reached.
+            words.insert(
+                words
+                    .iter()
+                    .position(|word| *word == "--")
+                    .unwrap_or(words.len()),
+                "--help",
+            );
+            code = 0;
+        }
+        (home.saltscope(&words).spawn(), code, line)
+    };
+    for (child, code, line) in all.into_iter().map(start).collect::<Vec<_>>() {
+        let output = child.finish();
+        assert_eq!(output.code, code, "{line}\n{}", output.stderr);
+    }
+}
+
+#[test]
+fn links_lead_somewhere() {
+    for (path, text) in pages() {
+        let prose: String = text.split('`').step_by(2).collect();
+        let targets = prose
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split([')', '#']).next().unwrap());
+        for target in targets.filter(|target| !target.contains("://")) {
+            assert!(
+                path.with_file_name(target).exists(),
+                "{} links to {target}",
+                path.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn the_table_of_causes_is_the_codes() {
+    let page = fs::read_to_string(in_checkout("docs/triage.md")).unwrap();
+    let table = page
+        .split("## Causes")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .skip(4)
+        .take_while(|line| !line.is_empty());
+    let mut listed = Vec::new();
+    for row in table {
+        let cells: Vec<_> = row
+            .split('|')
+            .map(|cell| cell.trim().trim_matches('`'))
+            .collect();
+        let cause: Cause = serde_json::from_value(cells[1].into()).unwrap();
+        assert_eq!(
+            [cause.status().name(), cause.ran().name()],
+            cells[2..4],
+            "{row}"
+        );
+        listed.push(cells[1].to_owned());
+    }
+    // serde's refusal names every code there is.
+    let refusal = serde_json::from_value::<Cause>("".into())
+        .unwrap_err()
+        .to_string();
+    let mut known: Vec<_> = refusal.split('`').skip(3).step_by(2).collect();
+    known.sort_unstable();
+    listed.sort_unstable();
+    assert_eq!(listed, known);
+}
