@@ -155,7 +155,8 @@ async fn list(
     running: Option<&Running>,
     limit: usize,
 ) -> anyhow::Result<Listing> {
-    let mut search = Search::new(Arc::new(master.jobs().await?), filter.clone());
+    let jobs = Arc::new(master.jobs().await?);
+    let mut search = Search::new(jobs.clone(), filter.clone());
     let mut listing = Listing::default();
     while listing.jobs.len() < limit && !search.is_over() {
         let Some(job) = search.more(1).pop() else {
@@ -168,7 +169,8 @@ async fn list(
         if runners == Some(0) {
             continue;
         }
-        let mut summary = history::tally(master, &job, filter).await?;
+        let tally = history::tally(master, &jobs, &job, filter).await;
+        let mut summary = tally.map_err(|fault| listing.damaged.push(fault)).unwrap_or_default();
         summary.seen_running(runners.unwrap_or(0));
         if filter.takes_outcome(&summary) {
             let listed = Listed { job, summary };
@@ -177,7 +179,7 @@ async fn list(
         }
     }
     listing.truncated = !search.is_over();
-    listing.damaged = search.take_damaged();
+    listing.damaged.extend(search.take_damaged());
     Ok(listing)
 }
 

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Caller, now};
+use super::Caller;
 use crate::engine::MinionId;
 use crate::engine::history::{Filter, Folding, Summary, Tally};
 use crate::engine::jid::Jid;
-use crate::engine::job::Job;
 use crate::engine::publish::{Call, PublishError};
-use crate::transport::{Error, JobList, Master};
+use crate::transport::{JobList, Master, Outline};
 
 /// A search that finds little reports this often, and can be dropped between reports.
 const SLICE: Duration = Duration::from_millis(50);
@@ -75,11 +74,19 @@ impl Search {
 }
 
 /// A line's outcome by the job cache, which means reading each of its returns.
-pub async fn tally(master: &Master, line: &Summary, filter: &Filter) -> Result<Tally, Error> {
+pub async fn tally(master: &Master, list: &Arc<JobList>, line: &Summary, filter: &Filter) -> Result<Tally, String> {
     let mut tally = Tally::default();
     for jid in line.parts() {
-        if let Some(cached) = master.job(jid).await? {
-            tally.add(&Job::from_cache(cached, now()), filter);
+        let (list, wanted) = (list.clone(), jid.clone());
+        let outline = tokio::task::spawn_blocking(move || list.outline(&wanted)).await;
+        let Some(Outline { load, retcodes }) = outline.map_err(|error| error.to_string())?? else {
+            continue;
+        };
+        if let Some(retcodes) = retcodes {
+            tally.add_cached(&load, &retcodes, filter);
+        } else if let Some(job) = master.job(jid).await.map_err(|error| error.to_string())? {
+            let retcodes: Vec<_> = job.returns.into_iter().map(|it| (it.id, it.retcode)).collect();
+            tally.add_cached(&job.load, &retcodes, filter);
         }
     }
     Ok(tally)

@@ -25,6 +25,7 @@ use crate::engine::value::Value;
 
 /// The one release that puts a length before each frame.
 const LENGTH_PREFIXED: Release = Release::new(3006, 29);
+const HOUR: u64 = 3_600_000_000;
 
 pub struct Master {
     pub release: Release,
@@ -106,8 +107,11 @@ impl Master {
             scheduled: 0,
         };
         for cue in fleet.script {
-            let start = now.since(master.now);
-            let wait = start.saturating_sub(seconds(-cue.at)) + seconds(cue.at);
+            // The past counts back from the hour, so that the next process has the same jids.
+            let wait = match cue.at < 0.0 {
+                true => Duration::from_micros(now.0 - now.0 % HOUR).saturating_sub(seconds(-cue.at)),
+                false => Duration::from_micros(now.0) + seconds(cue.at),
+            };
             master.schedule(wait, Step::Cue(cue));
         }
         master.advance(now)?;

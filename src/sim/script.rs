@@ -8,7 +8,7 @@ use crate::engine::value::Value;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Cue {
-    /// Seconds from the start. What is in the past leaves only its trace in the job cache.
+    /// Seconds after the start or, if negative, before its hour. The past fills the job cache.
     pub at: f64,
     /// Seconds between repeats.
     pub every: Option<f64>,

@@ -5,7 +5,7 @@ mod filter;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use super::jid::Jid;
 use super::job::{Job, Status};
 use super::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
 use super::value::Value;
-use super::{redact, text};
+use super::{MinionId, redact, text};
 
 /// A target or an argument can be megabytes long, and the list holds thousands of them.
 const LONGEST_TEXT: usize = 300;
@@ -122,6 +122,19 @@ impl Tally {
         }
         let named = job.rows().filter(|row| filter.takes_minion(&row.id));
         named.for_each(|row| add((row.status, 1)));
+    }
+
+    /// As [`Tally::add`], for a job of which only the forecast and the retcodes are at hand.
+    pub fn add_cached(&mut self, load: &Load, retcodes: &[(MinionId, i64)], filter: &Filter) {
+        let expected = load.minions.iter().map(|id| (id, Status::Pending));
+        let returned = retcodes.iter().map(|(id, retcode)| match retcode {
+            0 => (id, Status::Ok),
+            _ => (id, Status::Failed),
+        });
+        let statuses: HashMap<_, _> = expected.chain(returned).collect();
+        for (_, status) in statuses.into_iter().filter(|(id, _)| filter.takes_minion(id)) {
+            *self.0.entry(status).or_default() += 1;
+        }
     }
 
     pub fn counts(&self) -> impl Iterator<Item = (Status, usize)> {
