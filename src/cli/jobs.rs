@@ -170,7 +170,9 @@ async fn list(
             continue;
         }
         let tally = history::tally(master, &jobs, &job, filter).await;
-        let mut summary = tally.map_err(|fault| listing.damaged.push(fault)).unwrap_or_default();
+        let mut summary = tally
+            .map_err(|fault| listing.damaged.push(fault))
+            .unwrap_or_default();
         summary.seen_running(runners.unwrap_or(0));
         if filter.takes_outcome(&summary) {
             let listed = Listed { job, summary };

@@ -74,7 +74,12 @@ impl Search {
 }
 
 /// A line's outcome by the job cache, which means reading each of its returns.
-pub async fn tally(master: &Master, list: &Arc<JobList>, line: &Summary, filter: &Filter) -> Result<Tally, String> {
+pub async fn tally(
+    master: &Master,
+    list: &Arc<JobList>,
+    line: &Summary,
+    filter: &Filter,
+) -> Result<Tally, String> {
     let mut tally = Tally::default();
     for jid in line.parts() {
         let (list, wanted) = (list.clone(), jid.clone());
@@ -85,7 +90,11 @@ pub async fn tally(master: &Master, list: &Arc<JobList>, line: &Summary, filter:
         if let Some(retcodes) = retcodes {
             tally.add_cached(&load, &retcodes, filter);
         } else if let Some(job) = master.job(jid).await.map_err(|error| error.to_string())? {
-            let retcodes: Vec<_> = job.returns.into_iter().map(|it| (it.id, it.retcode)).collect();
+            let retcodes: Vec<_> = job
+                .returns
+                .into_iter()
+                .map(|it| (it.id, it.retcode))
+                .collect();
             tally.add_cached(&job.load, &retcodes, filter);
         }
     }

@@ -132,7 +132,10 @@ impl Tally {
             _ => (id, Status::Failed),
         });
         let statuses: HashMap<_, _> = expected.chain(returned).collect();
-        for (_, status) in statuses.into_iter().filter(|(id, _)| filter.takes_minion(id)) {
+        for (_, status) in statuses
+            .into_iter()
+            .filter(|(id, _)| filter.takes_minion(id))
+        {
             *self.0.entry(status).or_default() += 1;
         }
     }

@@ -1,0 +1,74 @@
+//! An event in words and in full, with its secrets masked.
+
+use crate::engine::event::{AuthVerdict, Event, EventKind};
+use crate::engine::returns::outline::{Outline, Tone};
+use crate::engine::value::Value;
+use crate::engine::{redact, text};
+
+/// The tag of the log's own mark for missing events.
+pub const GAP: &str = "(gap)";
+
+/// A few words to go beside the tag. They come from no argument and no return.
+pub fn gist(event: &Event) -> (String, Tone) {
+    let fun = event.data.text("fun").unwrap_or_default();
+    match &event.kind {
+        EventKind::Published(load) => {
+            let minions = text::counted(load.minions.len(), "minion");
+            (format!("{} to {minions}", load.call.fun), Tone::Plain)
+        }
+        EventKind::Returned(ret) if ret.retcode == 0 => (format!("ok {fun}"), Tone::Good),
+        EventKind::Returned(_) => (format!("failed {fun}"), Tone::Failed),
+        EventKind::Progress { done, total, .. } => (format!("{done} of {total}"), Tone::Muted),
+        EventKind::Auth { id, verdict } => match verdict {
+            AuthVerdict::Accepted => (format!("{id} signed in"), Tone::Plain),
+            AuthVerdict::Denied => (format!("{id} denied"), Tone::Failed),
+            AuthVerdict::NotAccepted => (format!("{id} not accepted"), Tone::Changed),
+        },
+        EventKind::KeyChanged(id) => (id.to_string(), Tone::Changed),
+        _ if event.tag == GAP => {
+            let why = event.data.text("saltscope").unwrap_or_default();
+            (why.to_owned(), Tone::Failed)
+        }
+        _ => (fun.to_owned(), Tone::Muted),
+    }
+}
+
+pub fn outline(event: &Event) -> Outline {
+    let mut outline = Outline::default();
+    outline.field("tag", &event.tag.as_str().into());
+    outline.contents(&masked(event));
+    outline
+}
+
+pub fn json(event: &Event) -> String {
+    let whole = Value::map([("tag", event.tag.as_str().into()), ("data", masked(event))]);
+    serde_json::to_string_pretty(&whole).unwrap_or_default()
+}
+
+fn masked(event: &Event) -> Value {
+    let mut data = event.data.clone();
+    let returned = match &event.kind {
+        EventKind::Returned(ret) => Some((*ret.value).clone()),
+        _ => data.remove("return"),
+    };
+    // A pillar's secrets go by any name.
+    let gives_pillar = |fun: &str| fun.starts_with("pillar.") || fun.contains(".pillar");
+    let funs = data.get("fun").into_iter().chain(
+        data.get("fun")
+            .and_then(Value::as_list)
+            .into_iter()
+            .flatten(),
+    );
+    let is_pillar = funs
+        .filter_map(Value::as_str)
+        .any(|fun| gives_pillar(fun.trim_start_matches("runner.")));
+    if let (Value::Map(entries), Some(value)) = (&mut data, returned) {
+        let value = if is_pillar {
+            redact::MASK.into()
+        } else {
+            value
+        };
+        entries.push(("return".into(), value));
+    }
+    redact::masked(&data)
+}

@@ -1,0 +1,152 @@
+//! The lines of the list: jobs heard on the bus, laid over those read from the job cache.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::engine::history::{Filter, Folding, Summary, Tally};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Job, Status};
+use crate::engine::world::Jobs;
+
+#[derive(Default)]
+pub struct Listing {
+    pub filter: Filter,
+    cached: BTreeMap<Jid, Summary>,
+    counts: HashMap<Jid, Count>,
+    heard: BTreeMap<Jid, (Summary, Tally)>,
+    /// Changes whenever the jobs in memory do.
+    fingerprint: Option<(usize, usize, Option<Jid>)>,
+    is_changed: bool,
+}
+
+#[derive(Default)]
+struct Count {
+    tally: Option<Result<Tally, String>>,
+    /// How many of the job's returns had been heard when it was last asked for.
+    asked_at: Option<usize>,
+}
+
+pub struct Entry<'a> {
+    pub summary: &'a Summary,
+    /// `None` until the returns are counted.
+    pub tally: Option<Result<&'a Tally, &'a str>>,
+}
+
+impl Listing {
+    pub fn new(filter: Filter) -> Self {
+        Self {
+            filter,
+            is_changed: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn cached(&self) -> impl DoubleEndedIterator<Item = &Jid> + ExactSizeIterator {
+        self.cached.keys()
+    }
+
+    pub fn add(&mut self, lines: Vec<Summary>) {
+        self.is_changed |= !lines.is_empty();
+        self.cached
+            .extend(lines.into_iter().map(|line| (line.jid.clone(), line)));
+    }
+
+    pub fn hear(&mut self, jobs: &Jobs) {
+        let newest = jobs.iter().next_back().map(|job| job.jid().clone());
+        let revisions = jobs.iter().map(Job::revision).sum();
+        let fingerprint = Some((jobs.iter().count(), revisions, newest));
+        if self.fingerprint == fingerprint {
+            return;
+        }
+        (self.fingerprint, self.is_changed) = (fingerprint, true);
+
+        let (mut folding, mut lines) = (Folding::default(), Vec::new());
+        for job in jobs.iter().rev() {
+            let summary = Summary::of_job(job);
+            // A rollout of ours has a job of its own, which accounts for all its waves.
+            if summary
+                .rollout
+                .as_ref()
+                .is_none_or(|id| jobs.get(id).is_none())
+            {
+                let taken = self.filter.takes(&summary, job.rows().map(|row| &row.id));
+                lines.extend(folding.push(summary, taken));
+            }
+        }
+        let counted = lines.into_iter().chain(folding.finish()).map(|line| {
+            let mut tally = Tally::default();
+            let parts = line.parts().iter().filter_map(|jid| jobs.get(jid));
+            parts.for_each(|job| tally.add(job, &self.filter));
+            (line.jid.clone(), (line, tally))
+        });
+        self.heard = counted.collect();
+    }
+
+    /// The lines to show, newest first, if they may differ from last time.
+    pub fn take_rows(&mut self) -> Option<Vec<Jid>> {
+        if !std::mem::take(&mut self.is_changed) {
+            return None;
+        }
+        let unheard = self
+            .cached
+            .keys()
+            .filter(|jid| !self.heard.contains_key(jid));
+        let passes = |jid: &&Jid| match self.entry(jid).and_then(|entry| entry.tally) {
+            Some(Ok(tally)) => self.filter.takes_outcome(tally),
+            _ => self.filter.status.is_none(),
+        };
+        let mut rows: Vec<_> = unheard
+            .chain(self.heard.keys())
+            .filter(passes)
+            .cloned()
+            .collect();
+        rows.sort_by(|a, b| b.cmp(a));
+        Some(rows)
+    }
+
+    pub fn entry(&self, jid: &Jid) -> Option<Entry<'_>> {
+        if let Some((summary, tally)) = self.wholly_heard(jid) {
+            return Some(Entry {
+                summary,
+                tally: Some(Ok(tally)),
+            });
+        }
+        let tally = self.counts.get(jid).and_then(|count| count.tally.as_ref());
+        Some(Entry {
+            summary: self.cached.get(jid)?,
+            tally: tally.map(|tally| tally.as_ref().map_err(String::as_str)),
+        })
+    }
+
+    /// Of a job that began before the console did, the bus has brought only a part.
+    fn wholly_heard(&self, jid: &Jid) -> Option<&(Summary, Tally)> {
+        let expected = self.cached.get(jid).map_or(0, |line| line.expected);
+        self.heard
+            .get(jid)
+            .filter(|(line, _)| line.expected >= expected)
+    }
+
+    /// The line, if its returns are yet to be counted or have grown since. It is then taken as asked for.
+    pub fn claim(&mut self, jid: &Jid) -> Option<Summary> {
+        let line = self
+            .cached
+            .get(jid)
+            .filter(|_| self.wholly_heard(jid).is_none())?;
+        let heard = Some(self.heard.get(jid).map_or(0, |(_, tally)| tally.returned()));
+        let count = self.counts.entry(jid.clone()).or_default();
+        (std::mem::replace(&mut count.asked_at, heard) != heard).then(|| line.clone())
+    }
+
+    pub fn counted(&mut self, jid: Jid, tally: Result<Tally, String>) {
+        self.is_changed |= self.filter.status.is_some();
+        self.counts.entry(jid).or_default().tally = Some(tally);
+    }
+
+    /// Has those counted again whose count could have changed.
+    pub fn doubt(&mut self) {
+        for count in self.counts.values_mut() {
+            if !matches!(&count.tally, Some(Ok(tally)) if tally.count(Status::Pending) == 0) {
+                count.asked_at = None;
+            }
+        }
+    }
+}

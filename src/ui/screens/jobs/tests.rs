@@ -1,0 +1,173 @@
+use std::sync::Arc;
+
+use super::{Effect, Msg, PAGE, Progress};
+use crate::engine::event::{Event, Load};
+use crate::engine::history::{Filter, Summary, Tally};
+use crate::engine::jid::Jid;
+use crate::engine::job::{Job, Row, Status};
+use crate::engine::time::Moment;
+use crate::engine::value::Value;
+use crate::ui;
+use crate::ui::screens::ScreenEffect;
+use crate::ui::testing::{Harness, NOW};
+
+fn minutes_ago(minutes: u64) -> Jid {
+    Jid::at(Moment(NOW.0 - minutes * 60_000_000))
+}
+
+fn data(fun: &str) -> Value {
+    Value::map([
+        ("fun", fun.into()),
+        ("arg", Value::list(["nginx"])),
+        ("tgt", "web*".into()),
+        ("user", "sudo_deploy".into()),
+        ("minions", Value::list(["web1", "web2", "web3"])),
+    ])
+}
+
+fn line(minutes: u64, fun: &str) -> Summary {
+    Summary::of(&Load::read(minutes_ago(minutes), &data(fun)))
+}
+
+fn tally(statuses: [Status; 3]) -> Tally {
+    let rows = statuses.into_iter().enumerate().map(|(id, status)| Row {
+        status,
+        ..Row::pending(id.to_string().into())
+    });
+    let job = Job::ledger(Load::read(minutes_ago(0), &data("")), rows, NOW);
+    let mut tally = Tally::default();
+    tally.add(&job, &Filter::default());
+    tally
+}
+
+fn console() -> Harness {
+    let mut console = Harness::default();
+    console.world.watches_all = true;
+    console.press("f4");
+    console
+}
+
+fn effects(console: &mut Harness) -> Vec<Effect> {
+    let ours = |effect| match effect {
+        ui::Effect::Screen(ScreenEffect::Jobs(effect)) => Some(*effect),
+        _ => None,
+    };
+    console.effects.drain(..).filter_map(ours).collect()
+}
+
+fn find(console: &mut Harness, search: u64, lines: Vec<Summary>, total: usize) {
+    let progress = Progress {
+        searched: lines.len(),
+        total: Some(total),
+        is_over: lines.len() == total,
+        is_remote: false,
+    };
+    let damaged = Vec::new();
+    console.send(Msg::Found {
+        search,
+        lines,
+        damaged,
+        progress,
+    });
+}
+
+fn hear_return(console: &mut Harness, jid: &Jid, id: &str) {
+    let ret = Value::map([("id", id.into()), ("return", true.into())]);
+    let event = Event::new(format!("salt/job/{jid}/ret/{id}"), ret);
+    console.world.hear(Arc::new(event), NOW);
+}
+
+fn full() -> Harness {
+    let mut console = console();
+    let lines = [
+        (5, "state.apply"),
+        (90, "pkg.version"),
+        (3000, "service.restart"),
+    ];
+    find(
+        &mut console,
+        1,
+        lines.map(|(ago, fun)| line(ago, fun)).into(),
+        3,
+    );
+    let mixed = tally([Status::Ok, Status::Failed, Status::Pending]);
+    console.send(Msg::Counted(1, minutes_ago(5), Ok(mixed)));
+    console.send(Msg::Counted(1, minutes_ago(90), Ok(tally([Status::Ok; 3]))));
+    console
+}
+
+#[test]
+fn it_looks_right() {
+    insta::assert_snapshot!("loading", console().screen(80, 24));
+    let failed = Msg::Failed(
+        1,
+        "cannot read /var/cache/salt/master/jobs; use sudo".into(),
+    );
+    insta::assert_snapshot!("failed", console().send(failed).screen(80, 24));
+    let mut empty = console();
+    find(&mut empty, 1, Vec::new(), 0);
+    insta::assert_snapshot!("empty", empty.screen(80, 24));
+    insta::assert_snapshot!("full", full().screen(80, 24));
+    insta::assert_snapshot!("wide", full().screen(170, 20));
+    full().survives_any_size();
+}
+
+#[test]
+fn a_new_job_comes_first_and_leaves_the_selection_where_it_is() {
+    let (mut console, jid) = (full(), minutes_ago(0));
+    let event = Event::new(format!("salt/job/{jid}/new"), data("cmd.run"));
+    console.world.hear(Arc::new(event), NOW);
+    hear_return(&mut console, &jid, "web1");
+    console.sees("4 jobs").sees("2 no return, 1 ok");
+    console.sees(minutes_ago(5).as_str());
+    console.press("up").sees(jid.as_str());
+}
+
+#[test]
+fn a_job_that_began_earlier_is_counted_again_from_the_cache() {
+    let mut console = full();
+    console.send(Msg::Counted(1, minutes_ago(3000), Ok(Tally::default())));
+    effects(&mut console);
+    hear_return(&mut console, &minutes_ago(5), "web3");
+    console.sees("1 failed, 1 no return, 1 ok");
+    let again = Effect::Count(1, vec![line(5, "state.apply")], Filter::default());
+    assert_eq!(effects(&mut console), [again]);
+}
+
+#[test]
+fn a_long_list_is_read_and_counted_only_near_the_selection() {
+    let mut console = console();
+    effects(&mut console);
+    let page = (1..=PAGE as u64).map(|ago| line(ago, "test.ping"));
+    find(&mut console, 1, page.collect(), 50_000);
+    console.sees("200 jobs among the newest 200 of 50,000");
+    assert!(
+        matches!(&effects(&mut console)[..], [Effect::Count(1, lines, _)] if lines.len() < 100)
+    );
+    assert_eq!(effects(console.press("end")), [Effect::Want(2 * PAGE)]);
+}
+
+#[test]
+fn a_filter_on_outcome_waits_for_counts_and_ignores_earlier_searches() {
+    let mut console = full();
+    console.press("/");
+    console.send(ui::Msg::Input(crossterm::event::Event::Paste(
+        "status:failed".into(),
+    )));
+    find(&mut console, 1, vec![line(1, "stale.answer")], 1);
+    find(
+        &mut console,
+        2,
+        vec![line(5, "state.apply"), line(9, "cmd.run")],
+        2,
+    );
+    console.sees_no("state.apply");
+    console.send(Msg::Counted(
+        2,
+        minutes_ago(5),
+        Ok(tally([Status::Failed; 3])),
+    ));
+    console.send(Msg::Counted(2, minutes_ago(9), Ok(tally([Status::Ok; 3]))));
+    console.sees("1 job ").sees("state.apply");
+    console.type_in("x").sees("`failedx` is no status");
+}
