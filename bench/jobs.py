@@ -40,8 +40,9 @@ def run(bench: Bench) -> None:
         bench.row(f"Jobs screen on {jobs:,} jobs",
                   f"drawn in {shown * 1e3:.0f} ms, newest page in {console.drawn - began:.2f} s, "
                   f"slowest key meanwhile {max(keys) * 1e3:.0f} ms", target="keyboard not blocked")
-        console.wait_for(f"{returns:,} ok")
-        opened = console.send(ENTER).wait_until(lambda screen: "time (UTC)" not in screen and f"{returns:,} ok" in screen)
+        all_ok = f"{returns:,} ok"
+        console.wait_for(all_ok)
+        opened = console.send(ENTER).wait_until(lambda screen: "time (UTC)" not in screen and all_ok in screen)
 
     triage = bench.median([bench.binary, *master, "triage", jid, "--out", "returns"])
     assert len(json.loads(triage.output)) == returns, triage

@@ -56,7 +56,7 @@ def one_down(bench: Bench, lab: Path) -> None:
     subprocess.run([ROOT / "lab/lab", "stop", lab, "web2"], check=True)
     with Terminal(bench, [*master, "--no-ping", "web*"]) as console:
         console.wait_for("2 match")
-        console.send(f"{ENTER}test.ping{ENTER}").wait_for("publish")
+        console.send(f"{ENTER}test.ping{ENTER}").wait_for("Run test.ping on")
         silent = console.send(ENTER).wait_until(lambda screen: bool(re.search("web2.*silent", screen)))
         final = console.wait_for("1 unreachable")
     salt = bench.time([bench.salt("salt"), *master, "web*", "test.ping"], SALT_LIMIT)
