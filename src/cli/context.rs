@@ -88,7 +88,7 @@ impl Context {
     pub async fn preview(&self, session: &mut Session, target: &Target) -> anyhow::Result<Preview> {
         let needs = target.needs(&session.world().saved);
         if needs.reach && !self.options.no_ping {
-            session.loaded().await?;
+            session.listed().await?;
             session.pinged().await?;
         }
         let preview = session.preview(target).await?;

@@ -167,8 +167,9 @@ fn parse_call(args: &Args) -> anyhow::Result<Call> {
 
 /// Minions behind a syndic become known only by answering, so a ping comes first where it matters.
 fn may_hide_behind_syndic(world: &World, preview: &Preview, mode: Mode) -> bool {
-    let is_in_doubt =
-        mode == Mode::AskAll || preview.matching.is_empty() || !preview.missing().is_empty();
+    let is_in_doubt = mode == Mode::AskAll
+        || world.keys.behind_syndic.is_empty()
+        || !preview.missing().is_empty();
     world.master.syndic_wait.is_some()
         && mode != Mode::Broadcast
         && preview.is_valid()

@@ -45,10 +45,16 @@ impl Session {
         self.bus_error.clone().map_or(Ok(()), Err)
     }
 
+    /// Waits for the keys.
+    pub async fn listed(&mut self) -> Result<(), transport::Error> {
+        self.until(|world| world.listing.is_some()).await;
+        self.fleet_error.clone().map_or(Ok(()), Err)
+    }
+
     /// Waits for the keys and all the cached data.
     pub async fn loaded(&mut self) -> Result<(), transport::Error> {
         self.until(World::is_loaded).await;
-        self.fleet_error.clone().map_or(Ok(()), Err)
+        self.listed().await
     }
 
     /// Pings the fleet and waits for the outcome. A refusal is reported, and leaves it not asked.
@@ -63,7 +69,10 @@ impl Session {
     /// to know anything, call [`Session::pinged`] first.
     pub async fn preview(&mut self, target: &Target) -> Result<Preview, transport::Error> {
         let jids = self.world.open_jobs_of(target);
-        self.loaded().await?;
+        match target.needs(&self.world.saved).data {
+            true => self.loaded().await?,
+            false => self.listed().await?,
+        }
         self.until(|world| {
             jids.iter()
                 .all(|jid| world.jobs.lookup(jid) != Some(&Lookup::Loading))

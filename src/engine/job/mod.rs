@@ -5,6 +5,7 @@
 
 mod cause;
 mod evidence;
+mod intake;
 mod json;
 mod mismatch;
 mod record;
@@ -23,16 +24,11 @@ pub use row::{Flag, Ran, Row, Status};
 pub use watch::{Need, Probe, Surroundings};
 
 use super::MinionId;
-use super::event::{AuthVerdict, CachedJob, Event, EventKind, Load, Return};
+use super::event::{CachedJob, Load};
 use super::jid::Jid;
-use super::publish::{Accepted, Call, PublishError, TargetBody, TargetKind, WireTarget};
+use super::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
 use super::time::Moment;
-use super::value::Value;
 use watch::Watch;
-
-/// A minion that keeps coming and going is asked about one job this many more times.
-const MAX_REOPENINGS: u8 = 3;
-const MAX_RETURN_BYTES: usize = 2 << 30;
 
 #[derive(Debug)]
 pub struct Job {
@@ -303,238 +299,6 @@ impl Job {
     pub fn put(&mut self, row: Row) {
         let position = self.position(&row.id);
         self.update(position, |old| *old = row);
-    }
-
-    /// Takes the master's answer to our publish.
-    pub fn answered(&mut self, answer: Result<Accepted, PublishError>) {
-        match answer {
-            Ok(accepted) => {
-                self.delivery = Delivery::Accepted;
-                if self.audience == Audience::Broadcast {
-                    let saw_nobody = self.rows().all(|row| row.status == Status::Unknown);
-                    let unseen = |id: &&MinionId| {
-                        self.row(id)
-                            .map_or(saw_nobody, |row| row.cause == Some(Cause::CannotAsk))
-                    };
-                    let unseen: Vec<_> = accepted.minions.iter().filter(unseen).cloned().collect();
-                    unseen.into_iter().for_each(|id| self.put(Row::pending(id)));
-                }
-            }
-            Err(PublishError::FateUnknown(_)) if self.forecast_seen() => {
-                self.delivery = Delivery::Accepted
-            }
-            Err(PublishError::FateUnknown(why)) => {
-                self.delivery = Delivery::Unconfirmed(why);
-                self.master_lost();
-            }
-            Err(refusal) => {
-                let note = format!("The publish failed: {refusal}");
-                self.update_awaited(|row| {
-                    *row = Row::because(row.id.clone(), Cause::Skipped).noting(&note)
-                });
-                self.delivery = Delivery::Refused(refusal);
-            }
-        }
-    }
-
-    /// Takes an event that carries this job's jid.
-    pub fn hear(&mut self, event: &Event, now: Moment) {
-        self.confirm();
-        match &event.kind {
-            EventKind::Published(load) if self.audience == Audience::Forecast => {
-                self.add_forecast(&load.minions, &load.missing);
-            }
-            EventKind::Forecast { minions, .. } if self.audience.is_open() => {
-                self.add_forecast(minions, &[]);
-            }
-            EventKind::Started { id, .. } => self.seen_running(id, Cause::StillRunning, now),
-            EventKind::Progress {
-                id, done, total, ..
-            } => {
-                self.seen_running(id, Cause::StillRunning, now);
-                self.update_minion(id, |row| row.progress = Some((*done, *total)));
-            }
-            EventKind::Returned(ret) if self.row(&ret.id).is_some_and(|row| row.ret.is_some()) => {
-                self.second_return(ret);
-            }
-            EventKind::Returned(ret) => {
-                self.take_return(ret.clone());
-                self.count_arrival(now);
-            }
-            _ => {}
-        }
-    }
-
-    /// Takes an event about one of this job's minions that does not carry its jid.
-    pub fn overhear(&mut self, id: &str, kind: &EventKind, now: Moment) {
-        let mut reopened = false;
-        self.update_minion(id, |row| {
-            match kind {
-                _ if row.has_returned() => return,
-                EventKind::Auth {
-                    verdict: AuthVerdict::Denied,
-                    ..
-                } => return row.evidence.key_denied = true,
-                EventKind::MinionStarted(_) => row.evidence.restarted = Some(now),
-                EventKind::Returned(_) => {}
-                _ => return,
-            }
-            let may_have_run = row.status == Status::Unreachable && row.ran == Ran::Unknown;
-            if may_have_run && row.evidence.reopened < MAX_REOPENINGS {
-                row.reopen();
-                row.evidence.forget_silence();
-                row.evidence.reopened += 1;
-                reopened = true;
-            }
-        });
-        if reopened {
-            self.probe_soon();
-        }
-    }
-
-    /// Takes a minion's answer to anybody's `find_job`, `term_job` or `kill_job` about this job.
-    pub fn hear_about(&mut self, fun: &str, answer: &Return, now: Moment) {
-        match (fun, &*answer.value) {
-            ("saltutil.find_job", job) if job.get("jid").is_some() => {
-                let queued = job.get("queued").is_some_and(Value::is_truthy);
-                self.seen_running(
-                    &answer.id,
-                    if queued {
-                        Cause::Queued
-                    } else {
-                        Cause::StillRunning
-                    },
-                    now,
-                );
-            }
-            (
-                "saltutil.term_job" | "saltutil.kill_job" | "saltutil.signal_job",
-                Value::Str(said),
-            ) if said.starts_with("Signal 9 ") || said.starts_with("Signal 15 ") => {
-                self.update_minion(&answer.id, |row| {
-                    if !row.has_returned() {
-                        row.conclude(Cause::Stopped);
-                    }
-                });
-            }
-            _ => {}
-        }
-    }
-
-    /// Fills in what the job cache holds and the bus did not bring.
-    pub fn backfill(&mut self, cached: CachedJob) {
-        self.confirm();
-        if self.audience == Audience::Forecast {
-            // Only the cached load has the target's delimiter.
-            self.load.target = cached.load.target.or(self.load.target.take());
-            self.add_forecast(&cached.load.minions, &cached.load.missing);
-        }
-        for ret in cached.returns {
-            if self.row(&ret.id).is_none_or(|row| row.ret.is_none()) {
-                let position = self.take_return(ret);
-                self.rows[position].evidence.backfilled = true;
-            }
-        }
-        for (id, fault) in cached.damaged {
-            if !self.row(&id).is_some_and(Row::has_returned) {
-                self.put(Row::because(id, Cause::ReturnDamaged).noting(fault));
-            }
-        }
-    }
-
-    /// Nobody is to blame for a silence while the master is out of reach.
-    pub fn master_lost(&mut self) {
-        self.update_awaited(|row| {
-            if row.status == Status::Pending {
-                row.conclude(Cause::MasterDown);
-            }
-        });
-    }
-
-    /// The bus is heard again after a gap.
-    pub fn master_back(&mut self) {
-        if matches!(self.delivery, Delivery::Unconfirmed(_)) {
-            return;
-        }
-        self.update_awaited(|row| {
-            if row.cause == Some(Cause::MasterDown) {
-                row.reopen();
-            }
-            row.silent = false;
-            row.evidence.forget_silence();
-        });
-        self.probe_soon();
-    }
-
-    fn confirm(&mut self) {
-        if let Some(watch) = &mut self.watch {
-            watch.announced = true;
-        }
-        if matches!(self.delivery, Delivery::Unconfirmed(_)) {
-            self.delivery = Delivery::Accepted;
-            self.master_back();
-        }
-    }
-
-    fn forecast_seen(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.announced)
-    }
-
-    fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {
-        self.forecast_known = true;
-        for id in minions {
-            let position = self.position(id);
-            self.update(position, |row| {
-                row.flags.retain(|flag| *flag != Flag::Unexpected);
-                if row.status == Status::NoKey {
-                    row.reopen();
-                }
-            });
-        }
-        for id in missing {
-            if self.row(id).is_none() {
-                self.put(Row::because(id.clone(), Cause::NoSuchMinion));
-            }
-        }
-    }
-
-    fn take_return(&mut self, ret: Return) -> usize {
-        let unexpected = self.forecast_known && self.row(&ret.id).is_none();
-        let position = self.position(&ret.id);
-        let is_full = self.weight > MAX_RETURN_BYTES;
-        self.load.purpose = self.load.purpose.take().or_else(|| ret.purpose.clone());
-        self.update(position, |row| {
-            row.take_return(ret);
-            if is_full {
-                row.ret = None;
-                row.note = Some(
-                    "This job's returns passed 2 GiB, so this one is only in the job cache.".into(),
-                );
-            }
-            if unexpected {
-                row.flag(Flag::Unexpected);
-            }
-        });
-        position
-    }
-
-    /// The first return wins. One that was read from the job cache may still be on the bus.
-    fn second_return(&mut self, ret: &Return) {
-        self.update_minion(&ret.id, |row| {
-            if !std::mem::take(&mut row.evidence.backfilled) {
-                row.flag(Flag::Duplicate);
-            }
-        });
-    }
-
-    fn seen_running(&mut self, id: &str, cause: Cause, now: Moment) {
-        self.update_minion(id, |row| {
-            if !row.has_returned() && row.status != Status::Stopped {
-                row.evidence.running(now);
-                row.reopen();
-                row.conclude(cause);
-            }
-        });
     }
 
     /// The minion's position, after adding a pending row if it had none.

@@ -11,12 +11,14 @@ use crate::engine::fleet::Fleet;
 use crate::engine::flow::Flow;
 use crate::engine::hearing::Hearing;
 use crate::engine::master::{Keys, MasterInfo};
-use crate::engine::publish::{Call, FIND_JOB, PublishError};
+use crate::engine::publish::{Call, FIND_JOB, PublishError, Purpose};
 use crate::engine::reach::Reaches;
 use crate::engine::time::Moment;
 
 /// Early enough to see a short job running, late enough that a ping needs no probe.
 const FIRST_PROBE: Duration = Duration::from_millis(800);
+/// A wave's minions have just answered, and a probe for each short job doubles the master's work.
+const FIRST_PROBE_OF_WAVE: Duration = Duration::from_millis(2500);
 const SHORTEST_ROUND: Duration = Duration::from_secs(2);
 const LONGEST_ROUND: Duration = Duration::from_secs(15);
 /// Each probed minion costs the master work, so many of them make the rounds longer.
@@ -133,10 +135,10 @@ impl Job {
         };
         if watch.since.is_none() {
             watch.since = Some(now);
-            watch.next_round = if now.since(self.started) > OLD_JOB {
-                now
-            } else {
-                now + FIRST_PROBE
+            watch.next_round = match self.load.purpose {
+                _ if now.since(self.started) > OLD_JOB => now,
+                Some(Purpose::Rollout(_)) => now + FIRST_PROBE_OF_WAVE,
+                _ => now + FIRST_PROBE,
             };
         }
         let waited = now.since(watch.since.unwrap_or(now));

@@ -2,6 +2,7 @@
 //!
 //! Each input may leave [`Request`]s for the session to perform, and a [`Notice`] of what changed.
 
+mod asking;
 mod events;
 mod facts;
 mod intake;

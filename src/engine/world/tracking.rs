@@ -1,23 +1,17 @@
-//! Sending jobs and questions, and following them to their end.
+//! Sending jobs, and following them to their end.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Lookup, Request, World, is_live};
 use crate::engine::event::{CachedJob, Load};
-use crate::engine::gather::{Answers, Gather};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Audience, Job, Need, Record, Row, Surroundings};
 use crate::engine::master::Link;
-use crate::engine::publish::{
-    Accepted, Call, FIND_JOB, PING, Publish, PublishError, Purpose, TargetBody, TargetKind,
-    WireTarget,
-};
+use crate::engine::publish::{Accepted, Call, Publish, PublishError, Purpose, WireTarget};
 use crate::engine::reach::Reach;
 use crate::engine::roster::Roster;
+use crate::engine::target;
 use crate::engine::time::Moment;
-use crate::engine::{MinionId, target};
 
 /// A job of ours, ready to go.
 #[derive(Clone, Debug)]
@@ -159,63 +153,6 @@ impl World {
         }
     }
 
-    /// Sends `call` to `minions`, and delivers their answers once all are in or `wait` is over.
-    pub fn ask(
-        &mut self,
-        minions: BTreeSet<MinionId>,
-        call: Call,
-        wait: Option<Duration>,
-        now: Moment,
-    ) -> Jid {
-        let jid = self.new_jid(now);
-        let is_probe = call.is_probe();
-        let has_syndics = self.master.syndic_wait.is_some();
-        // A long list is slow for the master to check, and a probe may go to anybody.
-        let is_everybody = minions.len() > 1 && minions == self.keys.accepted;
-        let target = match is_probe && is_everybody && !has_syndics {
-            true => everybody(),
-            false => WireTarget::list(&minions),
-        };
-        self.gather(
-            Publish {
-                jid: jid.clone(),
-                target,
-                purpose: purpose_of(&call),
-                call,
-            },
-            minions,
-            wait,
-            now,
-        );
-        jid
-    }
-
-    /// The probe that any live minion answers. Under an ACL only `find_job` needs no grant.
-    pub fn roll_call(&self) -> Call {
-        match self.master.restricted {
-            true => Call::new(FIND_JOB, [Jid::at(Moment::default()).as_str().into()]),
-            false => Call::new(PING, []),
-        }
-    }
-
-    /// Asks the whole fleet whether it is there; the answers show in [`World::reach`].
-    pub fn ping(&mut self, now: Moment) {
-        let jid = self.new_jid(now);
-        self.pings.insert(jid.clone());
-        self.notice.reach = true;
-        let publish = Publish {
-            jid: jid.clone(),
-            target: everybody(),
-            call: self.roll_call(),
-            purpose: Purpose::Probe,
-        };
-        self.gather(publish, self.keys.accepted.clone(), None, now);
-        // Minions behind a syndic become known by answering this.
-        if let Some(ping) = self.gathers.get_mut(&jid) {
-            ping.open_until = now + self.master.syndic_wait.unwrap_or_default();
-        }
-    }
-
     /// Takes the master's answer to a [`Request::Publish`].
     pub fn published(&mut self, jid: &Jid, answer: Result<Accepted, PublishError>, now: Moment) {
         if matches!(
@@ -262,52 +199,6 @@ impl World {
                     }
                 }
             }
-        }
-    }
-
-    pub(super) fn tick_gathers(&mut self, now: Moment) {
-        let complete = self
-            .gathers
-            .iter()
-            .filter(|(_, gather)| gather.is_complete(now));
-        for jid in complete.map(|(jid, _)| jid.clone()).collect::<Vec<_>>() {
-            self.end_gather(&jid, None);
-        }
-        let excused = self.hearing.excused_until();
-        let overdue = self
-            .gathers
-            .iter()
-            .filter_map(|(jid, gather)| Some((jid.clone(), gather.overdue(excused, now)?)));
-        for (jid, due) in overdue.collect::<Vec<_>>() {
-            match self.hearing.answered_since(due) {
-                true => self.end_gather(&jid, None),
-                false => self.hearing.check_soon(now),
-            }
-        }
-    }
-
-    pub(super) fn end_gather(&mut self, jid: &Jid, failure: Option<PublishError>) {
-        let Some(gather) = self.gathers.remove(jid) else {
-            return;
-        };
-        if gather.is_probe && failure.is_none() {
-            gather
-                .answers
-                .silent
-                .iter()
-                .for_each(|id| self.reach.silent(id, gather.sent));
-            self.notice.reach |= !gather.answers.silent.is_empty();
-        }
-        let outcome: Result<Answers, _> = failure.map_or(Ok(gather.answers), Err);
-        if !self.pings.remove(jid) {
-            return self.requests.push(Request::Deliver(jid.clone(), outcome));
-        }
-        self.notice.reach = true;
-        if let Some(error) = outcome
-            .err()
-            .filter(|error| *error != PublishError::NoMatch)
-        {
-            self.report(format!("The minions were not pinged: {error}"));
         }
     }
 
@@ -388,46 +279,11 @@ impl World {
         });
     }
 
-    fn gather(
-        &mut self,
-        publish: Publish,
-        minions: BTreeSet<MinionId>,
-        wait: Option<Duration>,
-        now: Moment,
-    ) {
-        let patience = self
-            .timeout
-            .max(self.master.gather_job_timeout.unwrap_or_default());
-        let wait =
-            wait.unwrap_or_default().max(patience) + self.master.syndic_wait.unwrap_or_default();
-        let jid = publish.jid.clone();
-        self.gathers.insert(
-            jid.clone(),
-            Gather::new(jid.clone(), minions, publish.call.is_probe(), wait, now),
-        );
-        match self.hearing.is_up() {
-            true => self.requests.push(Request::Publish(publish)),
-            false => self.end_gather(&jid, Some(self.cannot_send())),
-        }
-    }
-
     /// Nothing is published while its returns could not be heard.
-    fn cannot_send(&self) -> PublishError {
+    pub(super) fn cannot_send(&self) -> PublishError {
         PublishError::NotSent(match self.link() {
             Link::Down(why) => why.clone(),
             _ => "the master is not answering; check that salt-master runs, then try again".into(),
         })
-    }
-}
-
-fn everybody() -> WireTarget {
-    WireTarget::new(TargetKind::Glob, TargetBody::Text("*".into()))
-}
-
-fn purpose_of(call: &Call) -> Purpose {
-    if call.is_probe() {
-        Purpose::Probe
-    } else {
-        Purpose::Job
     }
 }
