@@ -59,13 +59,13 @@ class Bench:
         return folder / "conf"
 
     @contextlib.contextmanager
-    def lab(self, minions: str = "web1,web2,db1,mac1") -> Iterator[Path]:
+    def lab(self, minions: str = "web1,web2,db1,mac1", *options: str) -> Iterator[Path]:
         """A running master with three workers; its configuration is in master/conf."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / "L"
         script = ROOT / "lab/lab"
         try:
             subprocess.run([script, "up", folder, "--salt", self.release, "--port", str(free_ports()),
-                            "--minions", minions, "--set", "worker_threads: 3"],
+                            "--minions", minions, *(f"--set={line}" for line in ("worker_threads: 3", *options))],
                            check=True, stdout=subprocess.DEVNULL)
             yield folder
         finally:
