@@ -30,6 +30,7 @@ pub use self::host::{Host, Sender};
 pub use self::setup::app;
 use self::terminal::Terminal;
 use crate::session::{Notice, Session, now};
+use crate::ui::screens::browse;
 use crate::ui::{App, Effect, Msg, ScreenEffect};
 
 /// The least time between frames that the world asks for. A key's frame does not wait.
@@ -225,15 +226,18 @@ impl Runners {
     fn perform(&mut self, effect: ScreenEffect, host: &mut Host) {
         match effect {
             ScreenEffect::Target(effect) => self.target.perform(*effect, host),
-            ScreenEffect::Call(effect) => launch::call(*effect, host),
+            ScreenEffect::Browse(effect) => {
+    let browse::Effect::Count(count) = *effect;
+    host.spawn_blocking(|| count.answer());
+}
+ScreenEffect::Call(effect) => launch::call(*effect, host),
             ScreenEffect::Review(effect) => launch::review(*effect, host),
             ScreenEffect::Job(effect) => self.job.perform(*effect, host),
             ScreenEffect::Grains(effect) => self.grains.perform(*effect, host),
             ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),
             ScreenEffect::Rollout(effect) => self.rollout.perform(*effect, host),
             ScreenEffect::Events(effect) => self.events.perform(*effect, host),
-            _ => {}
-        }
+}
     }
 }
 

@@ -15,6 +15,8 @@ mod screen;
 pub mod screens;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 pub mod theme;
 pub mod widgets;
 

@@ -6,7 +6,6 @@ use ratatui::text::{Line, Span};
 
 use super::CallScreen;
 use crate::engine::functions::Function;
-use crate::engine::reach::Reach;
 use crate::ui::screens::{review, target};
 use crate::ui::{View, widgets};
 
@@ -27,30 +26,7 @@ impl CallScreen {
         ])
         .areas(area);
 
-        let top = widgets::prompt(frame, top, "target", theme.muted);
-        frame.render_widget(
-            Span::raw(widgets::cut(&self.target.text, top.width.into())),
-            top,
-        );
-        if *self.preview.target() == self.target {
-            let unreachable = self
-                .preview
-                .fleet()
-                .set_of(view.world.reach.with(Reach::Unreachable));
-            let line = target::counts(
-                &self.preview,
-                (&unreachable & &self.preview.matching).len(),
-                theme,
-            );
-            frame.render_widget(
-                line,
-                Rect {
-                    x: top.x,
-                    width: top.width,
-                    ..counts
-                },
-            );
-        }
+target::summary(frame, top.union(counts), &self.target, &self.preview, view);
         let field = widgets::prompt(frame, field, "function", theme.accent);
         self.field
             .draw(frame, field, Span::styled(PLACEHOLDER, theme.muted));

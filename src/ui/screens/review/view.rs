@@ -1,5 +1,7 @@
 //! Drawing the review.
 
+use std::collections::BTreeMap;
+
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -9,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{ReviewScreen, Stage};
 use crate::engine::MinionId;
 use crate::engine::args::Parsed;
-use crate::engine::job::{Row, Status};
+use crate::engine::job::{Cause, Row, Status};
 use crate::engine::reach::Reach;
 use crate::engine::redact::{self, MASK};
 use crate::engine::roster::{Mode, Roster};
@@ -133,7 +135,14 @@ impl ReviewScreen {
                 number(unreachable.len())
             ));
         }
-        if self.mode == Mode::Broadcast {
+        let mut causes = BTreeMap::<_, Vec<_>>::new();
+for row in &roster.left_out {
+    causes.entry(row.cause.map_or("", Cause::brief)).or_default().push(&row.id);
+}
+for (cause, ids) in causes {
+    warnings.push(format!("Left out, {}: {}.", text::some_of(ids, 3), cause.trim_start_matches("left out: ")));
+}
+if self.mode == Mode::Broadcast {
             warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
         }
         warnings

@@ -1,18 +1,19 @@
 //! What the keys of the Target screen do.
 
-use super::query::Query;
+use std::collections::BTreeSet;
+
+use super::query::{self, Query};
 use super::rows::Group;
 use super::{Effect, Focus, Msg, TargetScreen};
 use crate::engine::publish::TargetKind;
 use crate::engine::target::{self, Severity, Target};
 use crate::engine::{MinionId, text};
-use crate::ui::screens::{call, grains, jobs};
+use crate::ui::screens::{browse, call, grains, jobs};
 use crate::ui::{self, Binding, Choice, Cx, View};
 
 #[derive(Clone, Copy)]
 pub enum Action {
-    Run,
-    Fix,
+    Run, Complete, Browse, Columns, Fix,
     Ping,
     Recall,
     Mark,
@@ -38,7 +39,9 @@ pub enum Action {
 pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("run", &["enter"], Action::Run, "run a function on the target, or on the marked minions").hint("run").publishes(),
     Binding::new("fix", &["ctrl-t"], Action::Fix, "apply the suggested fix").hint("fix"),
+    Binding::new("complete", &["tab"], Action::Complete, "complete an id, nodegroup, grain or value").hint("complete"),
     Binding::new("ping", &["ctrl-p"], Action::Ping, "ping every minion").hint("ping").publishes(),
+    Binding::new("browse", &["ctrl-g"], Action::Browse, "browse the grains of the match by value").hint("browse"),
     Binding::new("recall", &["ctrl-r"], Action::Recall, "recall an earlier or saved target").hint("recall"),
     Binding::new("mark", &["space"], Action::Mark, "mark or unmark this minion").hint("mark"),
     Binding::new("retarget", &["t"], Action::Retarget, "target the marked minions, or this group"),
@@ -48,6 +51,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("check_grains", &["D"], Action::CheckGrains, "check the cached grains of the match against live ones").publishes(),
     Binding::new("compare", &["="], Action::Compare, "compare the grains of two marked minions"),
     Binding::new("jobs", &["J"], Action::Jobs, "list this minion's jobs"),
+    Binding::new("columns", &["c"], Action::Columns, "choose the columns"),
     Binding::new("sort", &["s"], Action::Sort, "sort by id or by a column"),
     Binding::new("groups", &["v"], Action::Groups, "show or hide a group of rows"),
     Binding::new("pillar", &["p"], Action::Pillar, "show or mask pillar values"),
@@ -63,8 +67,11 @@ impl TargetScreen {
     pub(super) fn allows(&self, action: Action, view: &View) -> bool {
         let has_minion = self.rows.current().is_some();
         match action {
-            Action::Run => !self.is_blank() || !self.rows.marked.is_empty(),
-            Action::Fix => self.fix().is_some(),
+            Action::Run => !self.is_blank() || self.menu.is_some() || !self.rows.marked.is_empty(),
+            Action::Complete => self.target.kind == TargetKind::Compound && self.focus == Focus::Field,
+Action::Browse => self.latest.is_valid(),
+Action::Columns => has_minion,
+Action::Fix => self.fix().is_some(),
             Action::Ping => !view.world.is_pinging(),
             Action::Recall => {
                 self.history.len() + self.suggestions.len() + view.world.saved.len() > 0
@@ -88,7 +95,11 @@ impl TargetScreen {
     pub(super) fn perform(&mut self, action: Action, cx: &mut Cx) {
         let current = self.rows.current().cloned();
         match action {
-            Action::Run => self.run(cx),
+            Action::Run if self.menu.as_ref().is_some_and(|menu| menu.choice(&self.field).is_some()) => self.complete(cx),
+Action::Run => self.run(cx),
+Action::Complete => self.complete(cx),
+Action::Browse => cx.open(browse::Msg::Open),
+Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
             Action::Fix => self
                 .fix()
                 .cloned()
@@ -202,6 +213,8 @@ impl TargetScreen {
     }
 
     fn run(&mut self, cx: &mut Cx) {
+ self.menu = None;
+ if self.is_blank() && self.rows.marked.is_empty() { return; }
         if let Some(refusal) = self.refusal(cx) {
             return cx.warn(refusal);
         }
@@ -231,7 +244,20 @@ impl TargetScreen {
         });
     }
 
-    fn recallable(&self, view: &View) -> Vec<Choice> {
+    /// The columns on show, then the other grains of the minion under the cursor.
+fn column_choices(&self, view: &View) -> Vec<Choice> {
+    let shown = self.columns(view);
+    let mut choices: Vec<_> = shown.iter().map(|path| Choice::new(path, "shown", Msg::Column(path.clone()))).collect();
+    let Some(&minion) = self.rows.list.selected() else { return choices };
+    let grains = self.rows.fleet().grains(minion).unwrap_or_default();
+    let names = grains.as_map().unwrap_or_default().iter().filter_map(|(name, _)| name.as_str());
+    let others: BTreeSet<_> = names.filter(|name| !shown.iter().any(|path| path == name)).collect();
+    let choice = |name: &str| Choice::new(name, query::cell(self.rows.fleet(), minion, name), Msg::Column(name.into()));
+    choices.extend(others.into_iter().map(choice));
+    choices
+}
+
+fn recallable(&self, view: &View) -> Vec<Choice> {
         let choice = |target: &Target, detail: &str| {
             Choice::new(&target.text, detail, Msg::Set(target.clone()))
         };

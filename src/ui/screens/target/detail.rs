@@ -13,7 +13,7 @@ use crate::engine::master::Absence;
 use crate::engine::reach::Reach;
 use crate::engine::redact::MASK;
 use crate::engine::returns::outline::{Outline, Tone};
-use crate::engine::target::{Explanation, Preview, Verdict};
+use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
 use crate::engine::time::roughly;
 use crate::engine::value::Value;
 use crate::ui::widgets::{self, Pager};
@@ -41,9 +41,7 @@ impl Detail {
         self.shows_pillar
     }
 
-    pub fn shows_pillar(&self) -> bool {
-        self.shows_pillar
-    }
+    pub fn pillar(&self) -> Pillar { if self.shows_pillar { Pillar::Shown } else { Pillar::Masked } }
 
     pub fn follow(&mut self, rows: &Rows) {
         let Some(&minion) = rows.list.selected() else {

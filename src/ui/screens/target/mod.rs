@@ -2,6 +2,7 @@
 
 mod actions;
 mod detail;
+mod menu;
 mod notes;
 pub mod query;
 mod rows;
@@ -19,11 +20,12 @@ pub use self::actions::Action;
 use self::detail::Detail;
 use self::query::{Answer, Arrangement, Query, Request};
 use self::rows::{Group, Rows};
-pub use self::view::counts;
-use super::call;
+pub use self::view::summary;
+use self::menu::{Menu, Spot};
+use super::{browse, call};
 use crate::engine::fleet::Fleet;
 use crate::engine::publish::TargetKind;
-use crate::engine::target::{Needs, Preview, Target};
+use crate::engine::target::{Completions, Needs, Pillar, Preview, Target};
 use crate::engine::world::World;
 use crate::ui::widgets::{self, Field, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
@@ -43,6 +45,7 @@ pub struct TargetScreen {
     latest: Arc<Preview>,
     rows: Rows,
     detail: Detail,
+menu: Option<Menu>,
     sort: Option<String>,
     filter: String,
     /// `None` until the operator chooses other columns than the settings'.
@@ -76,6 +79,7 @@ struct Basis {
 pub enum Msg {
     Set(Target),
     Answered(Answer),
+Completed(Spot, Completions),
     History(Vec<Target>),
     Suggest(Vec<Suggestion>),
     Sort(Option<String>),
@@ -90,6 +94,8 @@ pub enum Msg {
 
 pub enum Effect {
     Preview(Request),
+/// Complete the word at this byte offset.
+Complete(Query, usize, Pillar),
     /// Read the jobs that the target speaks of.
     OpenJobs(Target),
     Ping,
@@ -121,7 +127,12 @@ impl Screen for TargetScreen {
         match msg {
             Msg::Set(target) => self.set(target, cx),
             Msg::Answered(answer) => self.take(answer, cx),
-            Msg::History(history) => self.history = history,
+            Msg::Completed(spot, completions) => {
+    if self.menu.as_mut().is_some_and(|menu| menu.take(spot, completions)) {
+        self.complete(cx);
+    }
+}
+Msg::History(history) => self.history = history,
             Msg::Suggest(suggestions) => self.suggestions = suggestions,
             Msg::Group(group) => self.rows.toggle(group),
             Msg::Kind(kind) => self.set(
@@ -139,7 +150,8 @@ impl Screen for TargetScreen {
                 let mut columns = self.columns(cx).to_vec();
                 if columns.extract_if(.., |column| *column == path).count() == 0 {
                     columns.push(path);
-                }
+}
+cx.notice(format!("Columns: {}.", [&["id".into()], &columns[..]].concat().join(", ")));
                 self.columns = Some(columns);
                 self.ask(cx);
             }
@@ -161,7 +173,8 @@ impl Screen for TargetScreen {
     }
 
     fn step(&mut self, motion: Motion, _: &mut Cx) {
-        match (self.focus, motion) {
+        if let Some(menu) = &mut self.menu { return menu.items.step(motion); }
+match (self.focus, motion) {
             (Focus::List, Motion::Right) => self.focus = Focus::Detail,
             (Focus::Detail, Motion::Left) => self.focus = Focus::List,
             (Focus::Detail, Motion::Click(_)) | (Focus::Field | Focus::List, _) => {
@@ -172,7 +185,8 @@ impl Screen for TargetScreen {
     }
 
     fn back(&mut self, _: &mut Cx) -> bool {
-        self.focus = match self.focus {
+        if self.menu.take().is_some() { return true; }
+self.focus = match self.focus {
             Focus::Field | Focus::Detail => Focus::List,
             Focus::List => Focus::Field,
         };
@@ -189,7 +203,10 @@ impl Screen for TargetScreen {
         if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.world)) {
             self.ask(cx);
         }
-        self.rows.follow(&cx.world.reach);
+        if let Some((_, cursor)) = self.menu.as_mut().and_then(|menu| menu.question(&self.field)) {
+    cx.effect(Effect::Complete(Query::new(self.target.clone(), cx.world), cursor, self.detail.pillar()));
+}
+self.rows.follow(&cx.world.reach);
         self.detail.follow(&self.rows);
     }
 
@@ -198,7 +215,9 @@ impl Screen for TargetScreen {
     }
 
     fn edited(&mut self, cx: &mut Cx) {
-        match self.field.text() {
+        let before = &self.field.text()[..self.field.cursor()];
+self.menu.take_if(|_| before.is_empty() || before.ends_with(' '));
+match self.field.text() {
             "" => self.target = Target::default(),
             text => self.target.text = text.into(),
         }
@@ -211,11 +230,24 @@ impl TargetScreen {
     fn set(&mut self, target: Target, cx: &mut Cx) {
         (self.field, self.target, self.focus) = (Field::new(&target.text), target, Focus::Field);
         self.notes_height.take();
+self.menu = None;
         self.rows.let_go();
         self.retarget(cx);
     }
 
-    fn retarget(&mut self, cx: &mut Cx) {
+    /// Opens the menu, or takes its choice. It stays open for the rest of a word that is not whole.
+fn complete(&mut self, cx: &mut Cx) {
+    self.focus = Focus::Field;
+    let Some(menu) = &self.menu else {
+        return self.menu = Some(Menu::default());
+    };
+    if let Some(is_whole) = menu.accept(&mut self.field) {
+        self.menu.take_if(|_| is_whole);
+        self.edited(cx);
+    }
+}
+
+fn retarget(&mut self, cx: &mut Cx) {
         self.needs = self.target.needs(&cx.world.saved);
         self.ask(cx);
     }
@@ -247,7 +279,8 @@ impl TargetScreen {
         self.latest = answer.preview.clone();
         cx.send(call::Msg::Previewed(self.latest.clone()));
         if self.latest.is_valid() {
-            self.rows.show(answer, &cx.world.reach);
+            cx.send(browse::Msg::Previewed(self.latest.clone()));
+self.rows.show(answer, &cx.world.reach);
         }
     }
 

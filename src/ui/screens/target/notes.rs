@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::TargetScreen;
+use super::{Focus, TargetScreen};
 use crate::engine::publish::TargetKind;
 use crate::engine::target::{Diagnostic, Preview, Severity};
 use crate::engine::text;
@@ -40,13 +40,22 @@ impl TargetScreen {
         }
     }
 
-    fn notes_on(&self, preview: &Preview, view: &View, width: u16) -> Vec<Line<'static>> {
+    /// Whether the only fault lies in the last word, which is no cause for alarm while typing it.
+pub(super) fn is_half_typed(&self) -> bool {
+    let text = self.latest.target().text.trim_end();
+    let last_word = text.rfind(' ').map_or(0, |space| space + 1);
+    let mut errors = self.latest.diagnostics.iter().filter(|it| it.severity == Severity::Error);
+    self.focus == Focus::Field && errors.all(|error| error.span.start >= last_word)
+}
+
+fn notes_on(&self, preview: &Preview, view: &View, width: u16) -> Vec<Line<'static>> {
         let theme = view.theme;
         let mut lines = Vec::new();
         let mut offered = false;
         for diagnostic in &preview.diagnostics {
             let (mark, style) = match diagnostic.severity {
-                Severity::Error => (glyph::FAILED, theme.failed),
+                Severity::Error if self.is_half_typed() => (glyph::ELLIPSIS, theme.muted),
+Severity::Error => (glyph::FAILED, theme.failed),
                 Severity::Warning => (glyph::WARNING, theme.warning),
             };
             lines.extend(widgets::bullet(mark, &diagnostic.message, width, style));

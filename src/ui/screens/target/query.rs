@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Msg;
 use crate::engine::fleet::{Fleet, MinionIdx};
 use crate::engine::master::MasterInfo;
-use crate::engine::target::{Facts, Preview, Previewer, Scope, Target};
+use crate::engine::target::{self, Facts, Pillar, Preview, Previewer, Scope, Target};
 use crate::engine::world::World;
 
 /// A target with all that it is matched against, to take to another thread.
@@ -63,7 +63,12 @@ impl Query {
         }
     }
 
-    /// The same query over no minions, which tells at once whether the target is valid.
+    pub fn complete(self, cursor: usize, pillar: Pillar) -> Msg {
+    let completions = target::complete(&self.target, cursor, &self.scope(), pillar);
+    Msg::Completed((self.target.text, cursor), completions)
+}
+
+/// The same query over no minions, which tells at once whether the target is valid.
     pub fn without_fleet(self) -> Self {
         Self {
             fleet: Arc::default(),

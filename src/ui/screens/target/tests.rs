@@ -1,1 +1,254 @@
+//! From a typed target to a published job, with the runtime's part played in line.
 
+use std::sync::Arc;
+
+use crossterm::event::Event;
+
+use super::query::Matcher;
+use crate::config::console::Settings;
+use crate::engine::fleet::Fleet;
+use crate::engine::gather::Answers;
+use crate::engine::master::{Absence, CacheEntry, Keys};
+use crate::engine::roster::Roster;
+use crate::engine::value::Value;
+use crate::engine::{MinionId, target};
+use crate::ui::screens::{browse, review};
+use crate::ui::testing::{Harness, NOW};
+use crate::ui::{Effect, Msg, ScreenEffect};
+
+const HOSTILE: &str = "x\x1b[2J\u{202e}日本, or *";
+
+fn console() -> Harness {
+    console_of(Settings::default(), &["web1", "web2", "db1", "new1"])
+}
+
+/// web2 is unreachable and new1 uncached.
+fn console_of(settings: Settings, ids: &[&str]) -> Harness {
+    let mut console = Harness::with(settings);
+    set_fleet(&mut console, ids);
+    console.world.reach.heard(&"web1".into(), NOW);
+    console.world.reach.silent(&"web2".into(), NOW);
+    console.send(super::Msg::Set(Default::default())).settle();
+    console
+}
+
+fn set_fleet(console: &mut Harness, ids: &[&str]) {
+    let entry = |id: &str| {
+        let os = if id.starts_with("web") { "Rocky" } else { "Debian" };
+        let cached = |value: Value| (id != "new1").then(|| value.to_msgpack()).ok_or(Absence::Uncached);
+        let grains = Value::map([("os", os.into()), ("id", id.into()), ("cloud", Value::map([("zone", "a".into())]))]);
+        CacheEntry::Split { grains: cached(grains), pillar: cached(Value::map([("db", "hunter2".into())])), pillarenv: None }
+    };
+    let fleet = Fleet::new(ids.iter().map(|id| (MinionId::from(*id), entry(id))));
+    let keys = Keys { accepted: fleet.ids().iter().cloned().collect(), ..Keys::default() };
+    console.world.set_fleet(Arc::new(fleet), Arc::new(keys), Ok(()));
+}
+
+impl Harness {
+    /// Answers every effect that only computes. No minion answers a question.
+    fn settle(&mut self) -> &mut Self {
+        self.screen(80, 24);
+        for effect in std::mem::take(&mut self.effects) {
+            match answer(effect, &self.world.keys) {
+                Ok(msg) => drop(self.send(msg).settle()),
+                Err(effect) => self.effects.push(effect),
+            }
+        }
+        self
+    }
+
+    fn enter(&mut self, text: &str) -> &mut Self {
+        self.type_in(text).settle()
+    }
+
+    fn review(&mut self, target: &str, line: &str) -> &mut Self {
+        self.enter(target).press("enter").enter(line).press("enter").settle()
+    }
+
+    /// The target and function of each job sent, marked if it is a rehearsal.
+    fn published(&self) -> Vec<String> {
+        let job = |effect: &Effect| match effect {
+            Effect::Screen(ScreenEffect::Review(effect)) => match &**effect {
+                review::Effect::Publish(roster, call) | review::Effect::Rehearse(roster, call) => {
+                    let test = call.keyword("test").map_or("", |_| " test");
+                    Some(format!("{} {}{test}", roster.target, call.fun))
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        self.effects.iter().filter_map(job).collect()
+    }
+}
+
+fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
+    Ok(match effect {
+        Effect::Screen(ScreenEffect::Target(effect)) => match *effect {
+            super::Effect::Preview(request) => Matcher::default().answer(request, &|| false).unwrap().into(),
+            super::Effect::Complete(query, cursor, pillar) => query.complete(cursor, pillar).into(),
+            other => return Err(other.into()),
+        },
+        Effect::Screen(ScreenEffect::Browse(effect)) => {
+            let browse::Effect::Count(count) = *effect;
+            count.answer().into()
+        }
+        Effect::Screen(ScreenEffect::Review(effect)) => match *effect {
+            review::Effect::Match(generation, query) => review::Msg::Matched(generation, target::preview(&query.target, &query.scope()).into()).into(),
+            review::Effect::Ask(generation, preview, mode) => {
+                let roster = Roster::draw(&preview, mode, Ok(&Answers::default()), keys);
+                review::Msg::Drawn(generation, Ok(roster.unwrap())).into()
+            }
+            other => return Err(other.into()),
+        },
+        other => return Err(other),
+    })
+}
+
+#[test]
+fn the_screens_from_target_to_review() {
+    let mut loading = Harness::default();
+    insta::assert_snapshot!("loading", loading.screen(80, 24));
+    let mut console = console();
+    insta::assert_snapshot!("empty", console.screen(80, 24));
+    console.enter("G@os:Rocky and not db1").survives_any_size();
+    insta::assert_snapshot!("target", console.screen(80, 24));
+    insta::assert_snapshot!("target_wide", console.screen(140, 20));
+    console.press("ctrl-g").settle().survives_any_size();
+    insta::assert_snapshot!("browse", console.screen(80, 24));
+    console.press("esc enter").enter("cmd.run 16:34 ").survives_any_size();
+    insta::assert_snapshot!("function", console.screen(80, 24));
+    console.press("enter").settle().survives_any_size();
+    insta::assert_snapshot!("review", console.screen(80, 24));
+}
+
+#[test]
+fn a_master_that_is_down_still_previews_and_takes_no_job() {
+    let mut console = console();
+    console.world.bus_down("Start salt-master.".into(), NOW);
+    console.enter("web*").sees("2 match (1 unreachable)").sees("Start salt-master.").survives_any_size();
+    console.review("", "test.ping").press("enter").sees("Nothing was sent");
+    assert!(console.published().is_empty());
+}
+
+#[test]
+fn a_half_typed_target_keeps_the_last_list_and_cannot_be_run() {
+    let mut console = console();
+    console.enter("web*").enter(" and").sees("2 match").sees("web2");
+    console.press("enter").sees("not valid yet").sees_no("function");
+    console.press("ctrl-u").type_in("web* or").press("enter").sees("not valid yet");
+}
+
+#[test]
+fn keys_that_outrun_the_preview_land_in_the_next_field() {
+    let mut console = console();
+    console.enter("*").press("ctrl-u").type_in("db1").press("enter").type_in("test.ping").press("enter enter");
+    assert!(console.published().is_empty(), "an Enter before the review is drawn is ignored");
+    assert_eq!(console.settle().press("enter").published(), ["db1 test.ping"]);
+}
+
+#[test]
+fn a_held_enter_key_publishes_once() {
+    let mut console = console();
+    console.review("web1", "test.ping").press("enter enter enter F2");
+    (0..6).for_each(|_| drop(console.press("enter").settle()));
+    assert_eq!(console.published().len(), 1);
+}
+
+#[test]
+fn a_key_accepted_during_the_review_does_not_run_the_job() {
+    let mut console = console();
+    console.review("web*", "test.ping");
+    set_fleet(&mut console, &["web1", "web2", "web3"]);
+    assert_eq!(console.press("enter").published(), ["web1,web2 test.ping"]);
+}
+
+#[test]
+fn a_wide_run_that_may_change_things_needs_its_count() {
+    let wide = || console_of(Settings { confirm_above: 1, ..Settings::default() }, &["web1", "web2"]);
+    assert_eq!(wide().review("web*", "test.ping").press("enter").published().len(), 1);
+
+    let mut console = wide();
+    console.review("web*", "state.apply nginx").press("t");
+    console.press("enter enter 3 enter").sees("type 2 to confirm").survives_any_size();
+    assert_eq!(console.published(), ["web* state.apply test"]);
+    assert_eq!(console.press("ctrl-u 2 enter").published()[1], "web* state.apply");
+}
+
+#[test]
+fn a_paste_never_submits() {
+    let mut console = console();
+    console.send(Msg::Input(Event::Paste("web1\r\nor\ndb1\r".into()))).settle();
+    console.sees("web1 or db1").sees("2 match").sees_no("function");
+}
+
+#[test]
+fn read_only_mode_offers_nothing_that_publishes() {
+    let mut console = console();
+    console.world.master.read_only = true;
+    console.enter("web*").sees_no("ping").press("enter").sees("Read-only").sees_no("function ❯");
+}
+
+#[test]
+fn one_key_applies_a_fix() {
+    console().enter("(web1 or db1)").press("ctrl-t").settle().sees("❯ ( web1 or db1 )").sees("2 match");
+}
+
+#[test]
+fn completion_goes_from_a_path_to_a_value() {
+    let mut console = console();
+    console.enter("G@clou").press("tab").settle().sees("G@cloud:").sees("zone").survives_any_size();
+    console.press("enter").settle().press("enter").settle().sees("G@cloud:zone:a").sees("3 match");
+}
+
+#[test]
+fn pillar_values_are_masked_until_asked_for() {
+    let mut console = console();
+    console.enter("I@db:").press("tab").settle().sees_no("hunter2");
+    console.press("esc ctrl-u").enter("web1 and I@db:h*").sees("1 match");
+    assert!(!console.screen(120, 50).contains("hunter2"));
+    assert!(console.press("esc p").screen(120, 50).contains("hunter2"));
+}
+
+#[test]
+fn the_browser_adds_and_excludes_a_value() {
+    let mut console = console();
+    console.press("ctrl-g").settle().press("right -").settle().sees("❯ not G@os:Rocky").sees("1 match");
+    console.press("enter").settle().sees("not G@os:Rocky and G@os:Debian").sees("╭ minions");
+}
+
+#[test]
+fn the_list_filters_hides_marks_and_copies() {
+    let mut console = console();
+    console.enter("web*").press("esc v").type_in("no m").press("enter").sees_no("db1");
+    console.press("/").enter("b1").sees_no("web2").press("enter space y enter").sees("L@web1");
+    assert!(console.effects.iter().any(|it| matches!(it, Effect::Copy { text, .. } if text == "web1\n")));
+}
+
+#[test]
+fn a_marked_minion_that_the_target_rules_out_is_not_run() {
+    console().enter("web*").press("esc G space enter").sees("rules out").sees_no("function ❯");
+}
+
+#[test]
+fn the_cursor_stays_with_its_minion_as_rows_move() {
+    let mut console = console();
+    console.enter("web*").press("down").sees("╭ web1");
+    console.world.reach.heard(&"web2".into(), NOW);
+    console.sees("╭ web1");
+    set_fleet(&mut console, &["web0", "web1", "web2"]);
+    console.settle().sees("3 match").sees("╭ web1");
+}
+
+#[test]
+fn a_hostile_id_stays_text_and_selects_only_itself() {
+    let mut console = console_of(Settings::default(), &[HOSTILE, "web1"]);
+    console.sees(r"x\x1b[2J\u202e").press("esc G space t").settle().sees("1 match").survives_any_size();
+    assert!(!console.screen(200, 50).contains(['\x1b', '\u{202e}']));
+}
+
+#[test]
+fn the_ascii_fallback_draws_nothing_else() {
+    let mut console = console_of(Settings { ascii: true, ..Settings::default() }, &["web1", "web2", "db1"]);
+    let screen = console.enter("web* or db1").screen(80, 24);
+    assert!(screen.is_ascii() && !screen.contains('?'), "{screen}");
+}

@@ -12,7 +12,7 @@ use super::{Focus, TargetScreen, detail, query};
 use crate::engine::fleet::MinionIdx;
 use crate::engine::publish::TargetKind;
 use crate::engine::reach::Reach;
-use crate::engine::target::{self, Preview, Role, Severity, Verdict};
+use crate::engine::target::{self, Preview, Role, Severity, Target, Verdict};
 use crate::engine::text::{self, number};
 use crate::ui::{Theme, View, glyph, widgets};
 
@@ -36,7 +36,7 @@ impl TargetScreen {
             }
         };
         let spare = u16::from(area.height >= 10);
-        let [_, field, ruler, counts, notes_area, panes] = Layout::vertical([
+        let [_, field, mut ruler, mut counts, mut notes_area, panes] = Layout::vertical([
             Constraint::Length(u16::from(area.height >= 20)),
             Constraint::Length(1),
             Constraint::Length(spare),
@@ -46,7 +46,11 @@ impl TargetScreen {
         ])
         .areas(area);
 
-        self.draw_field(frame, field, ruler, view);
+        if self.is_blank() && counts.y + counts.height < panes.y {
+    // Suggestions belong under the field, where there are no terms to count yet.
+    (notes_area.y, counts.y, ruler.height) = (ruler.y, panes.y - 1, 0);
+}
+let field = self.draw_field(frame, field, ruler, view);
         self.draw_counts(frame, widgets::padded(counts), view);
         frame.render_widget(Paragraph::new(notes), widgets::padded(notes_area));
         let (list, detail) = widgets::split(panes, 54);
@@ -66,7 +70,11 @@ impl TargetScreen {
         if self.answered > 0 && !self.latest.is_valid() {
             frame.buffer_mut().set_style(counts, Modifier::DIM);
             frame.buffer_mut().set_style(panes, Modifier::DIM);
-        }
+}
+if let Some(menu) = &self.menu {
+    let below = Rect { y: field.bottom(), height: area.bottom().saturating_sub(field.bottom()), ..field };
+    menu.draw(frame, below, &self.field, view.theme);
+}
     }
 
     /// Whether the list is the whole fleet because nothing has been typed that could narrow it.
@@ -74,7 +82,8 @@ impl TargetScreen {
         self.rows.preview.target().text == "*" && self.target.text.trim() != "*"
     }
 
-    fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) {
+    /// Returns where the text stands.
+fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) -> Rect {
         let theme = view.theme;
         let label = match self.target.kind {
             TargetKind::Compound => "target",
@@ -101,7 +110,8 @@ impl TargetScreen {
                 .find(|diagnostic| diagnostic.span.contains(&at))
                 .map(|it| it.severity)
             {
-                Some(Severity::Error) => theme.failed.underlined(),
+                Some(Severity::Error) if self.is_half_typed() => style.unwrap_or_default(),
+Some(Severity::Error) => theme.failed.underlined(),
                 Some(Severity::Warning) => theme.warning.underlined(),
                 None => style.unwrap_or_default(),
             }
@@ -119,11 +129,9 @@ impl TargetScreen {
                 Rect {
                     x: area.x,
                     width: area.width,
-                    ..ruler
-                },
-                theme,
-            );
-        }
+                    ..ruler }, theme);
+}
+area
     }
 
     /// Under each term, how many it selects by itself.
@@ -333,8 +341,19 @@ impl TargetScreen {
     }
 }
 
+/// The target, over its counts once `preview` is of it: the head of the screens that follow.
+pub fn summary(frame: &mut Frame, area: Rect, target: &Target, preview: &Preview, view: &View) {
+    let area = widgets::prompt(frame, area, "target", view.theme.muted);
+    let mut lines = vec![Line::raw(widgets::cut(&target.text, area.width.into()))];
+    if preview.target() == target {
+        let unreachable = preview.fleet().set_of(view.world.reach.with(Reach::Unreachable));
+        lines.push(counts(preview, (&unreachable & &preview.matching).len(), view.theme));
+    }
+    frame.render_widget(Paragraph::new(lines), area);
+}
+
 /// `213 match (5 unreachable)   2 unknown   785 no match`
-pub fn counts(preview: &Preview, unreachable: usize, theme: &Theme) -> Line<'static> {
+fn counts(preview: &Preview, unreachable: usize, theme: &Theme) -> Line<'static> {
     let style = if preview.matching.is_empty() {
         theme.warning
     } else {

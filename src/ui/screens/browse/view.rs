@@ -1,0 +1,69 @@
+//! Drawing the grains browser.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::{Line, Span};
+
+use super::BrowseScreen;
+use crate::engine::target::browse::Entry;
+use crate::engine::text::{counted, number};
+use crate::ui::screens::target;
+use crate::ui::{View, glyph, widgets};
+
+impl BrowseScreen {
+    pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let theme = view.theme;
+        let spare = |least| Constraint::Length(u16::from(area.height >= least));
+        let [_, top, _, panes] = Layout::vertical([spare(20), Constraint::Length(2), spare(12), Constraint::Fill(1)]).areas(area);
+        target::summary(frame, top, self.preview.target(), &self.preview, view);
+        if self.preview.matching.is_empty() {
+            return widgets::empty(frame, panes, "No minion matches", "Esc goes back, to widen the target.", theme);
+        }
+        match widgets::split(panes, 36) {
+            (names, Some(values)) => {
+                self.draw_names(frame, names, view);
+                self.draw_values(frame, values, view);
+            }
+            (values, None) if self.on_values => self.draw_values(frame, values, view),
+            (names, None) => self.draw_names(frame, names, view),
+        }
+    }
+
+    fn draw_names(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let title = if self.path.is_empty() { "grains".into() } else { self.path.join(":") };
+        let inside = widgets::pane(frame, area, &title, !self.on_values, view.theme);
+        self.names.list.draw(frame, inside, view.theme, |entry, width| {
+            let count = if entry.count < self.preview.matching.len() { number(entry.count) } else { String::new() };
+            widgets::justified(Span::raw(&entry.text), Span::styled(count, view.theme.muted), width)
+        });
+    }
+
+    fn draw_values(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let (theme, list) = (view.theme, &self.values.list);
+        let mut title = self.selected_path().join(":");
+        if self.has_values() {
+            title += &format!(" · {}", counted(self.values.all.len(), "value"));
+        }
+        let inside = widgets::pane(frame, area, &title, self.on_values, theme);
+        if !self.has_values() {
+            return;
+        }
+        let total = self.preview.matching.len();
+        let widest = list.in_sight(inside.height).iter().map(|entry| entry.text.len()).max().unwrap_or(0);
+        let line = |entry: &Entry, width: u16| {
+            let count = format!("{:>1$}  ", number(entry.count), number(total).len() + 2);
+            let text_width = (widest + 2).min((usize::from(width) * 4 / 5).saturating_sub(count.len()));
+            let text = match entry.is_key {
+                true => Span::styled(widgets::fit(&format!("{} {}", entry.text, glyph::FOLDED), text_width), theme.name),
+                false => widgets::fit(&entry.text, text_width).into(),
+            };
+            let room = usize::from(width).saturating_sub(text_width + count.len()).min(40);
+            let bar = "━".repeat((entry.count * room).div_ceil(total.max(entry.count)));
+            Line::from(vec![text, count.into(), Span::styled(bar, theme.accent)])
+        };
+        match self.on_values {
+            true => list.draw(frame, inside, theme, line),
+            false => list.draw_idle(frame, inside, theme, line),
+        }
+    }
+}
