@@ -21,7 +21,20 @@ pub struct Settings {
     /// A run on more minions than this needs their count typed, unless its function only reads.
     pub confirm_above: usize,
     /// Functions that only read, as globs. `None` leaves the built-in list.
-    pub read_only_functions: Option<Vec<String>>,
+    pub read_only_functions: Option<Vec<Glob>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Glob(pub glob::Pattern);
+
+impl TryFrom<String> for Glob {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let pattern = glob::Pattern::new(text.trim()).map(Self);
+        pattern.map_err(|error| format!("`{text}` is not a glob ({}); write one such as pkg.list_*", error.msg))
+    }
 }
 
 impl Default for Settings {

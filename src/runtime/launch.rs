@@ -7,7 +7,7 @@ use crate::ui;
 use crate::ui::screens::call::history::without_secrets;
 use crate::ui::screens::{call, job, review};
 
-const HISTORY: &str = "jobs-typed";
+const HISTORY: &str = "typed-jobs";
 
 pub fn start(host: &Host) {
     history::read(HISTORY, host, call::Msg::History);

@@ -16,7 +16,7 @@ use crate::ui::screens::target::{Effect, Msg};
 
 /// A larger fleet is pinged only on a key.
 const MOST_PINGED_UNASKED: usize = 2_000;
-const HISTORY: &str = "targets";
+const HISTORY: &str = "typed-targets";
 /// A pasted list of ids is not worth a place in the history.
 const LONGEST_REMEMBERED: usize = 4096;
 

@@ -82,11 +82,8 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn only_reads(&self, call: &Call) -> bool {
-        let listed = |pattern: &String| {
-            glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(&call.fun))
-        };
         match &self.settings.read_only_functions {
-            Some(patterns) => patterns.iter().any(listed),
+            Some(patterns) => patterns.iter().any(|glob| glob.0.matches(&call.fun)),
             None => functions::only_reads(call),
         }
     }

@@ -1,1 +1,18 @@
-//! Tests of console.
+//! The real binary in a pseudo-terminal.
+
+mod real;
+mod settings;
+mod terminal;
+mod using;
+
+use crate::support::pty::Console;
+use crate::support::sim::Sim;
+
+/// The console on a simulated master, once it has read the fleet.
+fn open(sim: &Sim, args: &[&str]) -> Console {
+    let flags = sim.flags();
+    let args: Vec<_> = flags.iter().map(String::as_str).chain(args.iter().copied()).collect();
+    let mut console = Console::start(sim.home(), &args);
+    console.wait_for("connected").wait_for("grains");
+    console
+}
