@@ -33,8 +33,10 @@ use crate::session::{Notice, Session, now};
 use crate::ui::screens::browse;
 use crate::ui::{App, Effect, Msg, ScreenEffect};
 
-/// The least time between frames that the world asks for. A key's frame does not wait.
+/// The least time between frames that the world asks for.
 const FRAME: Duration = Duration::from_millis(16);
+/// A message this soon after a key is taken for its answer, and is drawn without waiting.
+const ANSWER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -61,7 +63,8 @@ pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Resu
         runners,
         sender,
         inbox,
-        drawn: Instant::now(),
+        typed: Instant::now(),
+drawn: Instant::now(),
         draw_at: Some(Instant::now()),
         quitting: false,
     };
@@ -78,7 +81,8 @@ struct Console<'a> {
     runners: Runners,
     sender: UnboundedSender<Msg>,
     inbox: UnboundedReceiver<Msg>,
-    drawn: Instant,
+    typed: Instant,
+drawn: Instant,
     /// `None` while the screen is up to date and nothing on it changes with time.
     draw_at: Option<Instant>,
     quitting: bool,
@@ -120,13 +124,14 @@ impl Console<'_> {
     }
 
     fn input(&mut self, event: Event) -> io::Result<()> {
-        self.draw_by(Instant::now());
+        self.typed = Instant::now();
         self.deliver(Msg::Input(event))
     }
 
     fn deliver(&mut self, msg: Msg) -> io::Result<()> {
-        self.draw_by(self.drawn + FRAME);
-        let effects = self.app.update(msg, self.session.world(), now());
+        let is_prompt = self.typed.elapsed() < ANSWER;
+self.draw_by(if is_prompt { self.drawn } else { self.drawn + FRAME });
+let effects = self.app.update(msg, self.session.world(), now());
         effects
             .into_iter()
             .try_for_each(|effect| self.perform(effect))

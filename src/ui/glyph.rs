@@ -23,6 +23,7 @@ pub const NO_MATCH: &str = "·";
 pub const SKIPPED: &str = "−";
 pub const STOPPED: &str = "■";
 pub const MARKED: &str = "◉";
+pub const DIFFERS: &str = "≠";
 pub const PROMPT: &str = "❯";
 pub const CURSOR: &str = "▌";
 pub const FOLDED: &str = "▸";

@@ -25,7 +25,9 @@ impl Pager {
         self.top
     }
 
-    pub fn scroll_to(&mut self, top: usize) {
+    pub fn is_leftmost(&self) -> bool { self.left == 0 }
+
+pub fn scroll_to(&mut self, top: usize) {
         (self.top, self.left) = (top, 0);
     }
 

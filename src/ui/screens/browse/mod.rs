@@ -106,7 +106,7 @@ impl Screen for BrowseScreen {
         match (self.on_values, motion) {
             (false, Motion::Right) => self.focus(true, cx),
             (true, Motion::Right) => self.descend(cx),
-            (_, Motion::Left) => drop(self.back(cx)),
+            (_, Motion::Left) => _ = self.back(cx),
             (false, _) => self.names.list.step(motion),
             (true, _) => self.values.list.step(motion),
         }

@@ -21,7 +21,7 @@ pub fn without_secrets(line: &str) -> String {
                 format!("{name}={MASK}")
             }
             None if named || mentions_secret(word) => MASK.into(),
-            _ => shlex::try_quote(word).map_or(MASK.into(), Into::into),
+            _ => args::spell::shell_word(word),
         });
         named |= mentions_secret(keyword.map_or(word, |(_, value)| value));
     }

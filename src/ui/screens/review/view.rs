@@ -155,24 +155,18 @@ if self.mode == Mode::Broadcast {
             return Vec::new();
         };
         let mut remarks = preview.caveats.clone();
-        for job in preview
-            .jobs()
-            .into_iter()
-            .filter(|job| Some(&job.jid) == view.world.last_job.as_ref())
-        {
-            remarks.push(format!("last is job {} ({}).", job.jid, job.fun));
-        }
+remarks.extend(preview.jobs().iter().map(|job| format!("The target draws on job {} ({}).", job.jid, job.fun)));
         if self.mode == Mode::AskAll {
             remarks.push("Every minion was asked, and those listed said that they match.".into());
         } else if preview.relies_on_cache() {
             let key = view.key("review.ask_all");
-            remarks.push(format!("This relies on the master's cache, which can leave out a minion that matches today. Press {key} to ask every minion."));
+            remarks.push(format!("This relies on the master's cache, which can miss a minion that matches today; {key} asks them all."));
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
         } else if view.needs_count(&parsed.call, roster.run.len()) {
             remarks.push(
-                "A wide run that may change things: you will be asked to type the count.".into(),
+                "Wide, and may change things: you will type the count.".into(),
             );
         }
         remarks

@@ -84,7 +84,7 @@ impl Detail {
         let mut outline = Outline::default();
         for (name, data) in [("grains", fleet.grains(minion)), ("pillar", pillar)] {
             outline.push("", "", Tone::Plain);
-            outline.section(name, Tone::Plain, |outline| match data {
+            outline.section(name, Tone::Heading, |outline| match data {
                 Ok(Value::Map(mut entries)) => {
                     entries.sort_by_cached_key(|(key, _)| key.python_str().to_lowercase());
                     outline.contents(&Value::Map(entries));
@@ -97,7 +97,7 @@ impl Detail {
     }
 
     /// With `explains` off there is no target to explain.
-    pub fn draw(&self, frame: &mut Frame, area: Rect, view: &View, explains: bool) {
+    pub fn draw(&self, frame: &mut Frame, area: Rect, view: &View, explains: bool, focused: bool) {
         let Some(Subject { id, why, data, .. }) = &self.subject else {
             return;
         };
@@ -111,7 +111,8 @@ impl Detail {
                     .get(at)
                     .cloned()
                     .unwrap_or_else(|| data_line(data, at - head.len(), view.theme));
-                widgets::clip(line, area.width)
+                // Sideways scrolling needs the whole line.
+if !focused { widgets::clip(line, area.width) } else { line }
             });
     }
 }
@@ -187,7 +188,7 @@ fn explanation(why: &Explanation, width: u16, theme: &Theme) -> Vec<Line<'static
     lines.extend(
         why.forecast
             .iter()
-            .flat_map(|text| widgets::bullet("≠", text, width, theme.muted)),
+            .flat_map(|text| widgets::bullet(glyph::DIFFERS, text, width, theme.muted)),
     );
     lines
 }
@@ -196,16 +197,10 @@ fn data_line<'a>(data: &'a Outline, at: usize, theme: &Theme) -> Line<'a> {
     let Some(row) = data.row(at) else {
         return Line::default();
     };
-    let style = match row.tone {
-        _ if row.depth == 0 => theme.title,
-        Tone::Literal => theme.literal,
-        Tone::Muted => theme.muted,
-        _ => Default::default(),
-    };
     Line::from(vec![
         "  ".repeat(row.depth).into(),
         Span::styled(row.label, theme.name),
-        Span::styled(row.text, style),
+        Span::styled(row.text, theme.tone(row.tone)),
     ])
 }
 

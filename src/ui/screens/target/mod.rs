@@ -176,7 +176,7 @@ cx.notice(format!("Columns: {}.", [&["id".into()], &columns[..]].concat().join("
         if let Some(menu) = &mut self.menu { return menu.items.step(motion); }
 match (self.focus, motion) {
             (Focus::List, Motion::Right) => self.focus = Focus::Detail,
-            (Focus::Detail, Motion::Left) => self.focus = Focus::List,
+            (Focus::Detail, Motion::Left) if self.detail.pager.is_leftmost() => self.focus = Focus::List,
             (Focus::Detail, Motion::Click(_)) | (Focus::Field | Focus::List, _) => {
                 self.rows.step(motion)
             }

@@ -81,14 +81,9 @@ Severity::Error => (glyph::FAILED, theme.failed),
                 &format!("{name} {}: {} on {minions}", job.jid, job.fun),
             ));
         }
-        let is_expanded = !preview
-            .target()
-            .text
-            .split_whitespace()
-            .eq(preview.expanded.split_whitespace());
         let reading = preview
             .grouping()
-            .or_else(|| is_expanded.then(|| preview.expanded.clone()));
+            .or_else(|| preview.is_expanded().then(|| preview.expanded.clone()));
         if let Some(reading) = reading.filter(|_| !self.is_blank()) {
             lines.extend(aside("=", &widgets::cut(&reading, usize::from(width) * 8)));
         }
@@ -99,21 +94,8 @@ Severity::Error => (glyph::FAILED, theme.failed),
                 .flat_map(|caveat| aside(glyph::UNKNOWN, caveat)),
         );
         if preview.fleet().loading() == 0 {
-            for difference in preview.differences() {
-                let verb = if difference.waits { "wait for" } else { "miss" };
-                let ids = text::some_of(
-                    difference
-                        .minions
-                        .iter()
-                        .map(|minion| preview.fleet().id(minion)),
-                    3,
-                );
-                lines.extend(aside(
-                    "≠",
-                    &format!("salt would {verb} {ids}: {}", difference.reason),
-                ));
-            }
-        }
+lines.extend(preview.differences().iter().flat_map(|difference| aside(glyph::DIFFERS, &difference.summary)));
+}
         lines
     }
 

@@ -50,7 +50,7 @@ impl Harness {
         self.screen(80, 24);
         for effect in std::mem::take(&mut self.effects) {
             match answer(effect, &self.world.keys) {
-                Ok(msg) => drop(self.send(msg).settle()),
+                Ok(msg) => _ = self.send(msg).settle(),
                 Err(effect) => self.effects.push(effect),
             }
         }
@@ -150,7 +150,7 @@ fn keys_that_outrun_the_preview_land_in_the_next_field() {
 fn a_held_enter_key_publishes_once() {
     let mut console = console();
     console.review("web1", "test.ping").press("enter enter enter F2");
-    (0..6).for_each(|_| drop(console.press("enter").settle()));
+    for _ in 0..6 { console.press("enter").settle(); }
     assert_eq!(console.published().len(), 1);
 }
 

@@ -65,7 +65,7 @@ let field = self.draw_field(frame, field, ruler, view);
                 view.theme,
             );
             self.detail
-                .draw(frame, widgets::padded(inside), view, !self.lists_everyone());
+                .draw(frame, widgets::padded(inside), view, !self.lists_everyone(), self.focus == Focus::Detail);
         }
         if self.answered > 0 && !self.latest.is_valid() {
             frame.buffer_mut().set_style(counts, Modifier::DIM);
