@@ -92,7 +92,7 @@ impl App {
         let fitting = [(true, 2), (false, 2), (false, 1), (false, 0)]
             .into_iter()
             .map(|(with_keys, details)| (identity(view, details), tabs(with_keys).to_vec()))
-            .find(|(identity, tabs)| identity.width() + width(tabs) <= area.width.into());
+            .find(|(identity, tabs)| identity.width() + width(tabs) < area.width.into());
         let (identity, tabs) = fitting.unwrap_or_else(|| (identity(view, 0), Vec::new()));
         frame.render_widget(identity, area);
         let mut x = area.right() - width(&tabs) as u16;
@@ -164,7 +164,7 @@ impl App {
     }
 }
 
-/// Which master this is and how it stands; `details` adds the release, then the user.
+/// Which master this is and how it stands; `details` adds the user, then the release.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.world.master);
     let (mark, word, style) = match view.world.link() {
@@ -180,8 +180,8 @@ fn identity(view: &View, details: usize) -> Line<'static> {
     ]);
     let release = master
         .release
-        .map_or("Salt ?".into(), |release| release.to_string());
-    for detail in [release, widgets::cut(&master.user, 16)].into_iter().take(details)
+        .map_or("release unknown".into(), |release| release.to_string());
+    for detail in [widgets::cut(&master.user, 16), release].into_iter().take(details).rev()
     {
         line.push_span(Span::styled(format!("  {detail}"), theme.muted));
     }
@@ -194,7 +194,7 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
     let text = match view.world.link() {
-        Link::Down(why) => format!("The master is down; previews still work. {why}"),
+        Link::Down(why) => format!("No contact with the master; previews still work. {why}"),
         Link::Stalled => {
             "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile."
                 .into()

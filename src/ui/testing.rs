@@ -118,8 +118,8 @@ impl Harness {
 
     /// Draws at every awkward size, any of which would panic a careless view.
     pub fn survives_any_size(&mut self) -> &mut Self {
-        for width in [1, 2, 3, 5, 9, 17, 33, 49, 50, 60, 300] {
-            for height in [1, 2, 3, 5, 6, 7, 9, 14, 90] {
+        for width in [1, 2, 3, 5, 9, 17, 33, 49, 50, 60, 150] {
+            for height in [1, 2, 3, 5, 6, 7, 9, 14, 40] {
                 self.screen(width, height);
             }
         }

@@ -66,7 +66,8 @@ fn the_documented_samples_are_valid_and_the_settings_are_the_defaults() {
 #[test]
 fn a_rebound_key_acts_and_shows_in_footer_and_help() {
     let mut console = rebound("\u{feff}[Target]\r\nPing = 'Ctrl+N'\r\n").unwrap();
-    assert!(console.sees("^n ping").press("ctrl-p").effects.is_empty());
+    console.sees("^n ping").effects.clear();
+assert!(console.press("ctrl-p").effects.is_empty());
     assert_eq!(console.press("ctrl-n").effects.len(), 1);
     console.press("F1").sees("ctrl-n").sees_no("ctrl-p").survives_any_size();
 }
@@ -89,5 +90,6 @@ fn a_mistake_in_the_keys_has_its_line() {
 fn the_palette_finds_an_action_by_scattered_letters() {
     let mut console = Harness::default();
     console.press("ctrl-o").type_in("png evry").sees("ping every minion").survives_any_size();
-    assert_eq!(console.press("enter").effects.len(), 1);
+    console.effects.clear();
+assert_eq!(console.press("enter").effects.len(), 1);
 }

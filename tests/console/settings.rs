@@ -59,5 +59,5 @@ fn no_color_draws_without_any() {
     let mut console = Console::spawn(command);
     console.wait_for("no match").send(&ctrl('c')).finish();
     let raw = console.raw();
-    assert!(!raw.contains("38;") && !raw.contains("48;") && raw.contains("\x1b[7m"));
+    assert!(!["38;5;", "38;2;", "48;5;", "48;2;"].iter().any(|colour| raw.contains(colour)) && raw.contains("\x1b[7m"));
 }

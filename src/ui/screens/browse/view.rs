@@ -32,8 +32,10 @@ impl BrowseScreen {
     fn draw_names(&self, frame: &mut Frame, area: Rect, view: &View) {
         let title = if self.path.is_empty() { "grains".into() } else { self.path.join(":") };
         let inside = widgets::pane(frame, area, &title, !self.on_values, view.theme);
-        self.names.list.draw(frame, inside, view.theme, |entry, width| {
-            let count = if entry.count < self.preview.matching.len() { number(entry.count) } else { String::new() };
+        // Only a grain that some lack needs its count.
+let most = self.names.all.iter().map(|entry| entry.count).max().unwrap_or(0);
+self.names.list.draw(frame, inside, view.theme, |entry, width| {
+            let count = if entry.count < most { number(entry.count) } else { String::new() };
             widgets::justified(Span::raw(&entry.text), Span::styled(count, view.theme.muted), width)
         });
     }

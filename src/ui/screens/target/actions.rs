@@ -49,7 +49,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("copy_command", &["Y"], Action::CopyCommand, "copy the equal salt command"),
     Binding::new("grains", &["d"], Action::Grains, "show this minion's live grains and their sources").hint("grains").publishes(),
     Binding::new("check_grains", &["D"], Action::CheckGrains, "check the cached grains of the match against live ones").publishes(),
-    Binding::new("compare", &["="], Action::Compare, "compare the grains of two marked minions"),
+    Binding::new("compare", &["="], Action::Compare, "compare the grains of two marked minions").publishes(),
     Binding::new("jobs", &["J"], Action::Jobs, "list this minion's jobs"),
     Binding::new("columns", &["c"], Action::Columns, "choose the columns"),
     Binding::new("sort", &["s"], Action::Sort, "sort by id or by a column"),

@@ -195,8 +195,13 @@ area
             ),
             () if world.is_pinging() => format!("{} pinging", glyph::RUNNING),
             () => String::new(),
-        };
-        let status = Line::styled(status, theme.running).right_aligned();
+};
+let rules = world.master.release.map_or("Salt release unknown".into(), |release| format!("Salt {release}"));
+        let status = match status.is_empty() && line.width() + rules.len() < area.width.into() {
+    true => Line::styled(rules, theme.muted),
+    false => Line::styled(status, theme.running),
+};
+let status = status.right_aligned();
         let room = area.width.saturating_sub(status.width() as u16 + 1);
         frame.render_widget(widgets::clip(line, room), area);
         frame.render_widget(
