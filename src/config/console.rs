@@ -33,7 +33,12 @@ impl TryFrom<String> for Glob {
 
     fn try_from(text: String) -> Result<Self, String> {
         let pattern = glob::Pattern::new(text.trim()).map(Self);
-        pattern.map_err(|error| format!("`{text}` is not a glob ({}); write one such as pkg.list_*", error.msg))
+        pattern.map_err(|error| {
+            format!(
+                "`{text}` is not a glob ({}); write one such as pkg.list_*",
+                error.msg
+            )
+        })
     }
 }
 

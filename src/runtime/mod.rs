@@ -64,7 +64,7 @@ pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Resu
         sender,
         inbox,
         typed: Instant::now(),
-drawn: Instant::now(),
+        drawn: Instant::now(),
         draw_at: Some(Instant::now()),
         quitting: false,
     };
@@ -82,7 +82,7 @@ struct Console<'a> {
     sender: UnboundedSender<Msg>,
     inbox: UnboundedReceiver<Msg>,
     typed: Instant,
-drawn: Instant,
+    drawn: Instant,
     /// `None` while the screen is up to date and nothing on it changes with time.
     draw_at: Option<Instant>,
     quitting: bool,
@@ -130,8 +130,12 @@ impl Console<'_> {
 
     fn deliver(&mut self, msg: Msg) -> io::Result<()> {
         let is_prompt = self.typed.elapsed() < ANSWER;
-self.draw_by(if is_prompt { self.drawn } else { self.drawn + FRAME });
-let effects = self.app.update(msg, self.session.world(), now());
+        self.draw_by(if is_prompt {
+            self.drawn
+        } else {
+            self.drawn + FRAME
+        });
+        let effects = self.app.update(msg, self.session.world(), now());
         effects
             .into_iter()
             .try_for_each(|effect| self.perform(effect))
@@ -232,17 +236,17 @@ impl Runners {
         match effect {
             ScreenEffect::Target(effect) => self.target.perform(*effect, host),
             ScreenEffect::Browse(effect) => {
-    let browse::Effect::Count(count) = *effect;
-    host.spawn_blocking(|| count.answer());
-}
-ScreenEffect::Call(effect) => launch::call(*effect, host),
+                let browse::Effect::Count(count) = *effect;
+                host.spawn_blocking(|| count.answer());
+            }
+            ScreenEffect::Call(effect) => launch::call(*effect, host),
             ScreenEffect::Review(effect) => launch::review(*effect, host),
             ScreenEffect::Job(effect) => self.job.perform(*effect, host),
             ScreenEffect::Grains(effect) => self.grains.perform(*effect, host),
             ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),
             ScreenEffect::Rollout(effect) => self.rollout.perform(*effect, host),
             ScreenEffect::Events(effect) => self.events.perform(*effect, host),
-}
+        }
     }
 }
 

@@ -49,8 +49,10 @@ impl Runner {
                 // The thread ends only by a panic, which ends the console.
                 let _ = self.requests.send(request);
             }
-            Effect::Complete(query, cursor, pillar) => host.spawn_blocking(move || query.complete(cursor, pillar)),
-Effect::OpenJobs(target) => drop(host.session.world_mut().open_jobs_of(&target)),
+            Effect::Complete(query, cursor, pillar) => {
+                host.spawn_blocking(move || query.complete(cursor, pillar))
+            }
+            Effect::OpenJobs(target) => drop(host.session.world_mut().open_jobs_of(&target)),
             Effect::Ping => host.session.world_mut().ping(now()),
             Effect::PingWhenReady => self.owes_ping = true,
             Effect::Remember(target)

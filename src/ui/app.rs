@@ -216,7 +216,6 @@ impl App {
                     self.handle(msg, present);
                     self.trail = trail;
                 }
-                Request::Leave => self.leave(),
                 Request::ClearFilter => drop(self.clear_filter(present)),
             }
         }

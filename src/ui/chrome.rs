@@ -171,7 +171,7 @@ fn identity(view: &View, details: usize) -> Line<'static> {
         Link::Up => (glyph::UP, "connected", theme.ok),
         Link::Connecting => (glyph::PENDING, "connecting", theme.muted),
         Link::Stalled => (glyph::WARNING, "not answering", theme.warning),
-        Link::Down(_) => (glyph::UNREACHABLE, "master down", theme.failed),
+        Link::Down(_) => (glyph::UNREACHABLE, "no contact", theme.failed),
     };
     let name = widgets::cut(&master.name, 24);
     let mut line = Line::from(vec![
@@ -181,7 +181,10 @@ fn identity(view: &View, details: usize) -> Line<'static> {
     let release = master
         .release
         .map_or("release unknown".into(), |release| release.to_string());
-    for detail in [widgets::cut(&master.user, 16), release].into_iter().take(details).rev()
+    for detail in [widgets::cut(&master.user, 16), release]
+        .into_iter()
+        .take(details)
+        .rev()
     {
         line.push_span(Span::styled(format!("  {detail}"), theme.muted));
     }

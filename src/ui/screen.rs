@@ -111,7 +111,6 @@ pub(super) enum Request {
     Send(Msg),
     Overlay(Overlay),
     Glance(Msg),
-    Leave,
     ClearFilter,
 }
 
@@ -148,11 +147,6 @@ impl<'a> Cx<'a> {
     /// As [`Cx::open`], and Esc comes back here even from a review.
     pub fn glance(&mut self, msg: impl Into<Msg>) {
         self.requests.push(Request::Glance(Msg::open(msg)));
-    }
-
-    /// Goes back to the screen before the one shown.
-    pub fn leave(&mut self) {
-        self.requests.push(Request::Leave);
     }
 
     /// Empties the filter of the screen that is shown.

@@ -28,22 +28,35 @@ fn a_panic_leaves_the_terminal_sane_and_its_message_readable() {
     }
     let (home, program) = (Home::new(), std::env::current_exe().unwrap());
     let name = std::thread::current().name().unwrap().to_owned();
-    let mut command = Console::command(&home, program.to_str().unwrap(), &["--exact", &name, "--nocapture"]);
+    let mut command = Console::command(
+        &home,
+        program.to_str().unwrap(),
+        &["--exact", &name, "--nocapture"],
+    );
     command.env(AS_CONSOLE, "1");
     let mut console = Console::spawn(command);
     assert_eq!(console.finish(), 0, "{}", console.screen());
     assert!(console.is_restored() && console.raw().contains("\x1b[?1049h"));
-    assert!(console.screen().replace('\n', "").contains("on purpose"), "{}", console.screen());
+    assert!(
+        console.screen().replace('\n', "").contains("on purpose"),
+        "{}",
+        console.screen()
+    );
 }
 
 fn panic_under_a_console() {
     let sim = Sim::start(FOUR);
     std::thread::spawn(|| {
-        wait_until("the terminal is taken", || crossterm::terminal::is_raw_mode_enabled().unwrap());
+        wait_until("the terminal is taken", || {
+            crossterm::terminal::is_raw_mode_enabled().unwrap()
+        });
         panic!("on purpose");
     });
     let outcome = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut session = Session::start(Master::open(sim.options()).await.unwrap(), Store::new(&sim.home().state_dir(), "", ""));
+        let mut session = Session::start(
+            Master::open(sim.options()).await.unwrap(),
+            Store::new(&sim.home().state_dir(), "", ""),
+        );
         let app = saltscope::runtime::app(Default::default(), &sim.home().config_dir()).unwrap();
         saltscope::runtime::run(&mut session, app, Vec::new()).await
     });
@@ -52,17 +65,35 @@ fn panic_under_a_console() {
 
 #[test]
 fn ctrl_z_closes_the_bus_and_fg_fills_the_gap() {
-    let sim = Sim::start(&format!("{FOUR}[[minions]]\nids = ['web1']\nrules = [{{ fun = 'cmd.run', fate = 'hangs', returns = 'meanwhile' }}]"));
-    let mut shell = Console::spawn(Console::command(sim.home(), "bash", &["--norc", "--noediting", "-i"]));
-    shell.send(&format!("{} {} web1\r", env!("CARGO_BIN_EXE_saltscope"), sim.flags().join(" ")));
-    shell.wait_for("1 match").wait_for("connected").send("\rcmd.run x\r").wait_for("Run cmd.run").send(ENTER);
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['web1']\nrules = [{{ fun = 'cmd.run', fate = 'hangs', returns = 'meanwhile' }}]"
+    ));
+    let mut shell = Console::spawn(Console::command(
+        sim.home(),
+        "bash",
+        &["--norc", "--noediting", "-i"],
+    ));
+    shell.send(&format!(
+        "{} {} web1\r",
+        env!("CARGO_BIN_EXE_saltscope"),
+        sim.flags().join(" ")
+    ));
+    shell
+        .wait_for("1 match")
+        .wait_for("connected")
+        .send("\rcmd.run x\r")
+        .wait_for("Run cmd.run")
+        .send(ENTER);
     wait_until("the job runs", || sim.ran("cmd.run").len() == 1);
 
     shell.send(&ctrl('z')).wait_for("Stopped");
     assert!(shell.is_restored());
     wait_until("the bus is closed", || sim.subscribers() == 0);
     sim.act(Act::Finish("web1".into()));
-    shell.send("fg\r").wait_for_row(&["web1", "ok", "meanwhile"]).send(&ctrl('c'));
+    shell
+        .send("fg\r")
+        .wait_for_row(&["web1", "ok", "meanwhile"])
+        .send(&ctrl('c'));
     wait_until("the terminal is given back", || shell.is_restored());
 }
 
@@ -70,7 +101,11 @@ fn ctrl_z_closes_the_bus_and_fg_fills_the_gap() {
 fn a_stalled_terminal_holds_up_neither_the_work_nor_a_signal() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["--no-ping"]);
-    console.resize(1000, 500).wait_until("it is redrawn", |screen| screen.lines().skip(400).any(|row| row.contains("help")));
+    console
+        .resize(1000, 500)
+        .wait_until("it is redrawn", |screen| {
+            screen.lines().skip(400).any(|row| row.contains("help"))
+        });
     console.stalled(|console| {
         // Each repaint is more than the terminal's buffer holds.
         for pings in 1..=4 {
@@ -88,7 +123,11 @@ fn a_stalled_terminal_holds_up_neither_the_work_nor_a_signal() {
 fn every_screen_survives_any_size() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["*"]);
-    console.send("\rtest.ping\r").wait_for("Run test.ping").send(ENTER).wait_for("4 ok");
+    console
+        .send("\rtest.ping\r")
+        .wait_for("Run test.ping")
+        .send(ENTER)
+        .wait_for("4 ok");
     for (columns, rows) in [(1, 1), (2, 40), (120, 1), (20, 5)] {
         console.resize(columns, rows);
         for key in [F2, F4, F5, F6, F3, F1, F1] {
@@ -117,21 +156,40 @@ fn an_idle_console_draws_nothing() {
 fn hostile_text_never_reaches_the_terminal_even_in_a_flood() {
     const HOSTILE: &str = "evil\x1b]0;title\x07\u{9b}2J\u{202e}";
     let grain = r#""evil\u001b]0;title\u0007\u009b2J\u202e""#;
-    let sim = Sim::start(&format!("{FOUR}[[minions]]\nids = ['web1']\ngrains.os = {grain}\nrules = [{{ fun = 'cmd.run', returns = {grain} }}]"));
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['web1']\ngrains.os = {grain}\nrules = [{{ fun = 'cmd.run', returns = {grain} }}]"
+    ));
     let mut console = open(&sim, &["web1"]);
-    console.wait_for(r"evil\x1b]0;title").send("\rcmd.run x\r").wait_for("Run cmd.run").send(ENTER);
+    console
+        .wait_for(r"evil\x1b]0;title")
+        .send("\rcmd.run x\r")
+        .wait_for("Run cmd.run")
+        .send(ENTER);
     console.wait_for_row(&["ok", r"evil\x1b"]).send(F6);
 
     let flooding = std::sync::atomic::AtomicBool::new(true);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let started = std::time::Instant::now();
-            while flooding.load(std::sync::atomic::Ordering::Relaxed) && started.elapsed().as_secs() < 200 {
-                sim.act(Act::Event { tag: HOSTILE.into(), data: Value::map([(HOSTILE, HOSTILE.into())]) });
+            while flooding.load(std::sync::atomic::Ordering::Relaxed)
+                && started.elapsed().as_secs() < 200
+            {
+                sim.act(Act::Event {
+                    tag: HOSTILE.into(),
+                    data: Value::map([(HOSTILE, HOSTILE.into())]),
+                });
             }
         });
-        console.wait_for(r"evil\x1b").send(F2).wait_for("target ❯").send(" or db1").wait_for("2 match");
+        console
+            .wait_for(r"evil\x1b")
+            .send(F2)
+            .wait_for("target ❯")
+            .send(" or db1")
+            .wait_for("2 match");
         flooding.store(false, std::sync::atomic::Ordering::Relaxed);
     });
-    assert!(!console.raw().contains(['\x07', '\u{9b}', '\u{202e}']) && !console.raw().contains("\x1b]0"));
+    assert!(
+        !console.raw().contains(['\x07', '\u{9b}', '\u{202e}'])
+            && !console.raw().contains("\x1b]0")
+    );
 }

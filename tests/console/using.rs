@@ -10,21 +10,44 @@ use crate::support::{Home, wait_until};
 fn the_demo_goes_from_a_suggested_target_to_returns() {
     let home = Home::new();
     let mut console = Console::start(&home, &["--demo"]);
-    console.wait_for("300 minions").wait_for("G@os:Rocky and G@env:prod");
-    console.send("lb0*").wait_for_row(&["lb01", " up "]).wait_for("no match");
-    console.send("\rtest.vers").send(TAB).send(ENTER).wait_for("Run test.version on").send(ENTER);
-    console.wait_for_row(&["lb01", "ok", "300"]).send(&ctrl('c'));
+    console
+        .wait_for("300 minions")
+        .wait_for("G@os:Rocky and G@env:prod");
+    console
+        .send("lb0*")
+        .wait_for_row(&["lb01", " up "])
+        .wait_for("no match");
+    console
+        .send("\rtest.vers")
+        .send(TAB)
+        .send(ENTER)
+        .wait_for("Run test.version on")
+        .send(ENTER);
+    console
+        .wait_for_row(&["lb01", "ok", "300"])
+        .send(&ctrl('c'));
     assert_eq!(console.finish(), 0);
     assert!(console.is_restored());
 }
 
 #[test]
 fn typing_publishes_nothing_beyond_the_one_ping() {
-    for (flags, published) in [(&[][..], &["test.ping"][..]), (&["--no-ping"], &[]), (&["--read-only"], &[])] {
+    for (flags, published) in [
+        (&[][..], &["test.ping"][..]),
+        (&["--no-ping"], &[]),
+        (&["--read-only"], &[]),
+    ] {
         let sim = Sim::start(FOUR);
         let mut console = open(&sim, flags);
         console.send("G@env:prod and not mac1").wait_for("2 match");
-        console.wait_for_row(&["web1", if published.is_empty() { "not asked" } else { " up " }]);
+        console.wait_for_row(&[
+            "web1",
+            if published.is_empty() {
+                "not asked"
+            } else {
+                " up "
+            },
+        ]);
         console.send(&ctrl('c')).finish();
         assert_eq!(sim.published(), published);
     }
@@ -35,9 +58,18 @@ fn the_review_asks_the_unknown_and_on_a_key_everyone() {
     let drift = "[[minions]]\nids = ['web2']\ncache = 'missing'\n[[minions]]\nids = ['db1']\ngrains.os = 'Rocky'\ncached_grains.os = 'Debian'";
     let sim = Sim::start(&format!("{FOUR}{drift}"));
     let mut console = open(&sim, &["G@os:Rocky"]);
-    console.wait_for("1 match").wait_for_row(&["web2", "unknown"]).send("\rcmd.run uptime\r");
-    console.wait_for("Run cmd.run on 2 minions").wait_for_row(&["web2", "says it matches"]);
-    console.send("a").wait_for("Run cmd.run on 3 minions").send(ENTER).wait_for("3 ok");
+    console
+        .wait_for("1 match")
+        .wait_for_row(&["web2", "unknown"])
+        .send("\rcmd.run uptime\r");
+    console
+        .wait_for("Run cmd.run on 2 minions")
+        .wait_for_row(&["web2", "says it matches"]);
+    console
+        .send("a")
+        .wait_for("Run cmd.run on 3 minions")
+        .send(ENTER)
+        .wait_for("3 ok");
     let mut ran = sim.ran("cmd.run");
     ran.sort();
     assert_eq!(ran, ["db1", "web1", "web2"]);
@@ -47,20 +79,33 @@ fn the_review_asks_the_unknown_and_on_a_key_everyone() {
 fn a_state_run_is_rehearsed_and_then_run_from_the_same_review() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["web1"]);
-    console.send("\rstate.apply nginx\r").wait_for("Run state.apply on 1 minion").send("t");
-    console.wait_for("1 ok").send(ESC).wait_for("Run state.apply on 1 minion").send(ENTER).wait_for("1 ok");
+    console
+        .send("\rstate.apply nginx\r")
+        .wait_for("Run state.apply on 1 minion")
+        .send("t");
+    console
+        .wait_for("1 ok")
+        .send(ESC)
+        .wait_for("Run state.apply on 1 minion")
+        .send(ENTER)
+        .wait_for("1 ok");
     assert_eq!(sim.ran("state.apply"), ["web1", "web1"]);
 }
 
 #[test]
 fn the_fleet_and_the_master_are_followed_without_a_restart() {
-    let sim = Sim::start(&format!("{FOUR}[[minions]]\nids = ['web3']\nkey = 'pending'"));
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['web3']\nkey = 'pending'"
+    ));
     let mut console = open(&sim, &["web*"]);
     console.wait_for("2 match");
     sim.act(Act::AcceptKey("web3".into()));
     console.wait_for("3 match");
     sim.act(Act::Master(Mode::Down));
-    console.wait_for("master down").send(" or db1").wait_for("4 match");
+    console
+        .wait_for("No contact with the master")
+        .send(" or db1")
+        .wait_for("4 match");
     assert!(!console.screen().contains("unreachable"));
     sim.act(Act::Master(Mode::Up));
     console.wait_for("● connected");
@@ -70,21 +115,58 @@ fn the_fleet_and_the_master_are_followed_without_a_restart() {
 fn history_and_saved_targets_outlive_the_console_and_secrets_do_not() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["web*"]);
-    console.send(&ctrl('s')).send("front\r").wait_for("Use it as saved@front");
-    console.send("\rtest.arg bob password=hunter2\r").wait_for("Run test.arg").send(ENTER).wait_for("2 ok");
-    console.send(F2).send(&ctrl('u')).send("job@last:ok").wait_for("2 match").wait_for("last is job");
-    let stored = |name| files(&sim.home().state_dir()).into_iter().find(|path| path.ends_with(name));
-    wait_until("both histories are written", || stored("typed-jobs.json").and(stored("typed-targets.json")).is_some());
+    console
+        .send(&ctrl('s'))
+        .send("front\r")
+        .wait_for("Use it as saved@front");
+    console
+        .send("\rtest.arg bob password=hunter2\r")
+        .wait_for("Run test.arg")
+        .send(ENTER)
+        .wait_for("2 ok");
+    console
+        .send(F2)
+        .send(&ctrl('u'))
+        .send("job@last:ok")
+        .wait_for("2 match")
+        .wait_for("last is job");
+    let stored = |name| {
+        files(&sim.home().state_dir())
+            .into_iter()
+            .find(|path| path.ends_with(name))
+    };
+    wait_until("both histories are written", || {
+        stored("typed-jobs.json")
+            .and(stored("typed-targets.json"))
+            .is_some()
+    });
     console.send(&ctrl('c')).finish();
 
     // Both formats are pinned: later releases must read them.
     let text = |name| fs::read_to_string(stored(name).unwrap()).unwrap();
-    assert_eq!(text("typed-jobs.json").trim(), r#"{"version":1,"data":["test.arg bob password=********"]}"#);
-    assert_eq!(text("typed-targets.json").trim(), r#"{"version":1,"data":[{"kind":"compound","text":"web*","delimiter":":"}]}"#);
+    assert_eq!(
+        text("typed-jobs.json").trim(),
+        r#"{"version":1,"data":["test.arg bob password=********"]}"#
+    );
+    assert_eq!(
+        text("typed-targets.json").trim(),
+        r#"{"version":1,"data":[{"kind":"compound","text":"web*","delimiter":":"}]}"#
+    );
 
     let mut console = open(&sim, &[]);
-    console.wait_for("recall").send(&ctrl('r')).wait_for("saved@front").send("front\r").wait_for("2 match");
-    console.send(ENTER).wait_for("function").wait_for("recall").send(&ctrl('r')).send("\r\r").wait_for("left a secret out");
+    console
+        .wait_for("recall")
+        .send(&ctrl('r'))
+        .wait_for("saved@front")
+        .send("front\r")
+        .wait_for("2 match");
+    console
+        .send(ENTER)
+        .wait_for("function")
+        .wait_for("recall")
+        .send(&ctrl('r'))
+        .send("\r\r")
+        .wait_for("left a secret out");
     assert_eq!(sim.ran("test.arg").len(), 2);
 }
 
@@ -92,11 +174,29 @@ fn history_and_saved_targets_outlive_the_console_and_secrets_do_not() {
 fn copying_goes_by_osc_52() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["web1"]);
-    console.wait_for("1 match").send(ESC).send("y").wait_for("clipboard");
-    assert!(console.raw().contains("\x1b]52;c;d2ViMQo="), "web1 and a line break, in Base64");
+    console
+        .wait_for("1 match")
+        .send(ESC)
+        .send("y")
+        .wait_for("clipboard");
+    assert!(
+        console.raw().contains("\x1b]52;c;d2ViMQo="),
+        "web1 and a line break, in Base64"
+    );
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    let paths = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }

@@ -21,13 +21,11 @@ pub struct Pager {
 }
 
 impl Pager {
-    pub fn top(&self) -> usize {
-        self.top
+    pub fn is_leftmost(&self) -> bool {
+        self.left == 0
     }
 
-    pub fn is_leftmost(&self) -> bool { self.left == 0 }
-
-pub fn scroll_to(&mut self, top: usize) {
+    pub fn scroll_to(&mut self, top: usize) {
         (self.top, self.left) = (top, 0);
     }
 

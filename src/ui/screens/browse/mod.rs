@@ -122,17 +122,31 @@ impl Screen for BrowseScreen {
         self.filter = text.into();
         self.relist();
         if !text.is_empty() {
-            let column = if self.on_values { &mut self.values } else { &mut self.names };
+            let column = if self.on_values {
+                &mut self.values
+            } else {
+                &mut self.names
+            };
             column.list.select(0);
         }
     }
 
     fn observe(&mut self, cx: &mut Cx) {
-        let wanted = [(&self.names, self.path.clone()), (&self.values, self.selected_path())];
-        let stale = wanted.into_iter().find(|(column, path)| !column.is_of(&self.preview, path));
-        if let Some((_, path)) = stale.filter(|_| !self.counting && !self.preview.matching.is_empty()) {
+        let wanted = [
+            (&self.names, self.path.clone()),
+            (&self.values, self.selected_path()),
+        ];
+        let stale = wanted
+            .into_iter()
+            .find(|(column, path)| !column.is_of(&self.preview, path));
+        if let Some((_, path)) =
+            stale.filter(|_| !self.counting && !self.preview.matching.is_empty())
+        {
             self.counting = true;
-            cx.effect(Effect::Count(Count { preview: self.preview.clone(), path }));
+            cx.effect(Effect::Count(Count {
+                preview: self.preview.clone(),
+                path,
+            }));
         }
     }
 }
@@ -141,14 +155,23 @@ impl BrowseScreen {
     fn take(&mut self, count: Count, mut entries: Vec<Entry>) {
         self.counting = false;
         let is_names = count.path == self.path && !self.names.is_of(&count.preview, &count.path);
-        let column = if is_names { &mut self.names } else { &mut self.values };
-        let is_new = column.basis.as_ref().is_none_or(|basis| basis.path != count.path);
+        let column = if is_names {
+            &mut self.names
+        } else {
+            &mut self.values
+        };
+        let is_new = column
+            .basis
+            .as_ref()
+            .is_none_or(|basis| basis.path != count.path);
         if is_names {
             entries.retain(|entry| entry.is_key);
             entries.sort_by_cached_key(|entry| entry.text.to_lowercase());
         }
         if is_new {
-            let first = entries.iter().find(|entry| is_names && entry.text == FIRST_SHOWN);
+            let first = entries
+                .iter()
+                .find(|entry| is_names && entry.text == FIRST_SHOWN);
             column.list.reset(first.cloned().into_iter().collect());
         }
         (column.basis, column.all) = (Some(count), entries);
@@ -156,7 +179,11 @@ impl BrowseScreen {
     }
 
     fn relist(&mut self) {
-        let (names, values) = if self.on_values { ("", &*self.filter) } else { (&*self.filter, "") };
+        let (names, values) = if self.on_values {
+            ("", &*self.filter)
+        } else {
+            (&*self.filter, "")
+        };
         self.names.relist(names);
         self.values.relist(values);
     }
@@ -167,7 +194,13 @@ impl BrowseScreen {
     }
 
     fn descend(&mut self, cx: &mut Cx) {
-        if self.has_values() && self.values.list.selected().is_some_and(|entry| entry.is_key) {
+        if self.has_values()
+            && self
+                .values
+                .list
+                .selected()
+                .is_some_and(|entry| entry.is_key)
+        {
             self.path = self.selected_path();
             self.names = std::mem::take(&mut self.values);
             self.names.all.retain(|entry| entry.is_key);
@@ -177,7 +210,9 @@ impl BrowseScreen {
     }
 
     fn narrow(&mut self, action: Action, cx: &mut Cx) {
-        let (Some(value), path) = (self.value(), self.selected_path()) else { return };
+        let (Some(value), path) = (self.value(), self.selected_path()) else {
+            return;
+        };
         let path: Vec<_> = path.iter().map(String::as_str).collect();
         let narrowed = match action {
             Action::Except => self.preview.except(&path, &value.text),
@@ -202,19 +237,27 @@ impl BrowseScreen {
     }
 
     fn value(&self) -> Option<&Entry> {
-        self.values.list.selected().filter(|entry| self.on_values && self.has_values() && !entry.is_key)
+        self.values
+            .list
+            .selected()
+            .filter(|entry| self.on_values && self.has_values() && !entry.is_key)
     }
 }
 
 impl Column {
     fn is_of(&self, preview: &Arc<Preview>, path: &[String]) -> bool {
-        self.basis.as_ref().is_some_and(|basis| Arc::ptr_eq(&basis.preview, preview) && basis.path == path)
+        self.basis
+            .as_ref()
+            .is_some_and(|basis| Arc::ptr_eq(&basis.preview, preview) && basis.path == path)
     }
 
     /// The cursor is held by text, since the counts change with the match.
     fn relist(&mut self, filter: &str) {
         let rows = fuzzy::rank(filter, &self.all, |entry| &entry.text, usize::MAX);
-        let held = self.list.selected().and_then(|held| rows.iter().position(|entry| entry.text == held.text));
+        let held = self
+            .list
+            .selected()
+            .and_then(|held| rows.iter().position(|entry| entry.text == held.text));
         self.list.reset(rows.into_iter().cloned().collect());
         self.list.select(held.unwrap_or(0));
     }

@@ -14,10 +14,22 @@ impl BrowseScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
         let spare = |least| Constraint::Length(u16::from(area.height >= least));
-        let [_, top, _, panes] = Layout::vertical([spare(20), Constraint::Length(2), spare(12), Constraint::Fill(1)]).areas(area);
+        let [_, top, _, panes] = Layout::vertical([
+            spare(20),
+            Constraint::Length(2),
+            spare(12),
+            Constraint::Fill(1),
+        ])
+        .areas(area);
         target::summary(frame, top, self.preview.target(), &self.preview, view);
         if self.preview.matching.is_empty() {
-            return widgets::empty(frame, panes, "No minion matches", "Esc goes back, to widen the target.", theme);
+            return widgets::empty(
+                frame,
+                panes,
+                "No minion matches",
+                "Esc goes back, to widen the target.",
+                theme,
+            );
         }
         match widgets::split(panes, 36) {
             (names, Some(values)) => {
@@ -30,14 +42,34 @@ impl BrowseScreen {
     }
 
     fn draw_names(&self, frame: &mut Frame, area: Rect, view: &View) {
-        let title = if self.path.is_empty() { "grains".into() } else { self.path.join(":") };
+        let title = if self.path.is_empty() {
+            "grains".into()
+        } else {
+            self.path.join(":")
+        };
         let inside = widgets::pane(frame, area, &title, !self.on_values, view.theme);
         // Only a grain that some lack needs its count.
-let most = self.names.all.iter().map(|entry| entry.count).max().unwrap_or(0);
-self.names.list.draw(frame, inside, view.theme, |entry, width| {
-            let count = if entry.count < most { number(entry.count) } else { String::new() };
-            widgets::justified(Span::raw(&entry.text), Span::styled(count, view.theme.muted), width)
-        });
+        let most = self
+            .names
+            .all
+            .iter()
+            .map(|entry| entry.count)
+            .max()
+            .unwrap_or(0);
+        self.names
+            .list
+            .draw(frame, inside, view.theme, |entry, width| {
+                let count = if entry.count < most {
+                    number(entry.count)
+                } else {
+                    String::new()
+                };
+                widgets::justified(
+                    Span::raw(&entry.text),
+                    Span::styled(count, view.theme.muted),
+                    width,
+                )
+            });
     }
 
     fn draw_values(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -51,15 +83,26 @@ self.names.list.draw(frame, inside, view.theme, |entry, width| {
             return;
         }
         let total = self.preview.matching.len();
-        let widest = list.in_sight(inside.height).iter().map(|entry| entry.text.len()).max().unwrap_or(0);
+        let widest = list
+            .in_sight(inside.height)
+            .iter()
+            .map(|entry| entry.text.len())
+            .max()
+            .unwrap_or(0);
         let line = |entry: &Entry, width: u16| {
             let count = format!("{:>1$}  ", number(entry.count), number(total).len() + 2);
-            let text_width = (widest + 2).min((usize::from(width) * 4 / 5).saturating_sub(count.len()));
+            let text_width =
+                (widest + 2).min((usize::from(width) * 4 / 5).saturating_sub(count.len()));
             let text = match entry.is_key {
-                true => Span::styled(widgets::fit(&format!("{} {}", entry.text, glyph::FOLDED), text_width), theme.name),
+                true => Span::styled(
+                    widgets::fit(&format!("{} {}", entry.text, glyph::FOLDED), text_width),
+                    theme.name,
+                ),
                 false => widgets::fit(&entry.text, text_width).into(),
             };
-            let room = usize::from(width).saturating_sub(text_width + count.len()).min(40);
+            let room = usize::from(width)
+                .saturating_sub(text_width + count.len())
+                .min(40);
             let bar = "━".repeat((entry.count * room).div_ceil(total.max(entry.count)));
             Line::from(vec![text, count.into(), Span::styled(bar, theme.accent)])
         };

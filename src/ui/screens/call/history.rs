@@ -79,7 +79,10 @@ mod tests {
                 "grains.setval key=token val=hunter2",
                 "grains.setval key=******** val=********",
             ),
-            ("cmd.run 'PGPASSWORD=hunter2 psql'", "cmd.run PGPASSWORD=********"),
+            (
+                "cmd.run 'PGPASSWORD=hunter2 psql'",
+                "cmd.run PGPASSWORD=********",
+            ),
             (
                 "git.clone /srv https://bob:hunter2@host/r",
                 "git.clone /srv ********",

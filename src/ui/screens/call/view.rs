@@ -26,7 +26,7 @@ impl CallScreen {
         ])
         .areas(area);
 
-target::summary(frame, top.union(counts), &self.target, &self.preview, view);
+        target::summary(frame, top.union(counts), &self.target, &self.preview, view);
         let field = widgets::prompt(frame, field, "function", theme.accent);
         self.field
             .draw(frame, field, Span::styled(PLACEHOLDER, theme.muted));

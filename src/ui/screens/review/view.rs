@@ -136,13 +136,20 @@ impl ReviewScreen {
             ));
         }
         let mut causes = BTreeMap::<_, Vec<_>>::new();
-for row in &roster.left_out {
-    causes.entry(row.cause.map_or("", Cause::brief)).or_default().push(&row.id);
-}
-for (cause, ids) in causes {
-    warnings.push(format!("Left out, {}: {}.", text::some_of(ids, 3), cause.trim_start_matches("left out: ")));
-}
-if self.mode == Mode::Broadcast {
+        for row in &roster.left_out {
+            causes
+                .entry(row.cause.map_or("", Cause::brief))
+                .or_default()
+                .push(&row.id);
+        }
+        for (cause, ids) in causes {
+            warnings.push(format!(
+                "Left out, {}: {}.",
+                text::some_of(ids, 3),
+                cause.trim_start_matches("left out: ")
+            ));
+        }
+        if self.mode == Mode::Broadcast {
             warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
         }
         warnings
@@ -155,7 +162,12 @@ if self.mode == Mode::Broadcast {
             return Vec::new();
         };
         let mut remarks = preview.caveats.clone();
-remarks.extend(preview.jobs().iter().map(|job| format!("The target draws on job {} ({}).", job.jid, job.fun)));
+        remarks.extend(
+            preview
+                .jobs()
+                .iter()
+                .map(|job| format!("The target draws on job {} ({}).", job.jid, job.fun)),
+        );
         if self.mode == Mode::AskAll {
             remarks.push("Every minion was asked, and those listed said that they match.".into());
         } else if preview.relies_on_cache() {
@@ -165,9 +177,7 @@ remarks.extend(preview.jobs().iter().map(|job| format!("The target draws on job 
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
         } else if view.needs_count(&parsed.call, roster.run.len()) {
-            remarks.push(
-                "Wide, and may change things: you will type the count.".into(),
-            );
+            remarks.push("Wide, and may change things: you will type the count.".into());
         }
         remarks
     }

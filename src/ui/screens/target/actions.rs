@@ -13,7 +13,11 @@ use crate::ui::{self, Binding, Choice, Cx, View};
 
 #[derive(Clone, Copy)]
 pub enum Action {
-    Run, Complete, Browse, Columns, Fix,
+    Run,
+    Complete,
+    Browse,
+    Columns,
+    Fix,
     Ping,
     Recall,
     Mark,
@@ -68,10 +72,12 @@ impl TargetScreen {
         let has_minion = self.rows.current().is_some();
         match action {
             Action::Run => !self.is_blank() || self.menu.is_some() || !self.rows.marked.is_empty(),
-            Action::Complete => self.target.kind == TargetKind::Compound && self.focus == Focus::Field,
-Action::Browse => self.latest.is_valid(),
-Action::Columns => has_minion,
-Action::Fix => self.fix().is_some(),
+            Action::Complete => {
+                self.target.kind == TargetKind::Compound && self.focus == Focus::Field
+            }
+            Action::Browse => self.latest.is_valid(),
+            Action::Columns => has_minion,
+            Action::Fix => self.fix().is_some(),
             Action::Ping => !view.world.is_pinging(),
             Action::Recall => {
                 self.history.len() + self.suggestions.len() + view.world.saved.len() > 0
@@ -95,11 +101,18 @@ Action::Fix => self.fix().is_some(),
     pub(super) fn perform(&mut self, action: Action, cx: &mut Cx) {
         let current = self.rows.current().cloned();
         match action {
-            Action::Run if self.menu.as_ref().is_some_and(|menu| menu.choice(&self.field).is_some()) => self.complete(cx),
-Action::Run => self.run(cx),
-Action::Complete => self.complete(cx),
-Action::Browse => cx.open(browse::Msg::Open),
-Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
+            Action::Run
+                if self
+                    .menu
+                    .as_ref()
+                    .is_some_and(|menu| menu.choice(&self.field).is_some()) =>
+            {
+                self.complete(cx)
+            }
+            Action::Run => self.run(cx),
+            Action::Complete => self.complete(cx),
+            Action::Browse => cx.open(browse::Msg::Open),
+            Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
             Action::Fix => self
                 .fix()
                 .cloned()
@@ -213,8 +226,10 @@ Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
     }
 
     fn run(&mut self, cx: &mut Cx) {
- self.menu = None;
- if self.is_blank() && self.rows.marked.is_empty() { return; }
+        self.menu = None;
+        if self.is_blank() && self.rows.marked.is_empty() {
+            return;
+        }
         if let Some(refusal) = self.refusal(cx) {
             return cx.warn(refusal);
         }
@@ -245,19 +260,36 @@ Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
     }
 
     /// The columns on show, then the other grains of the minion under the cursor.
-fn column_choices(&self, view: &View) -> Vec<Choice> {
-    let shown = self.columns(view);
-    let mut choices: Vec<_> = shown.iter().map(|path| Choice::new(path, "shown", Msg::Column(path.clone()))).collect();
-    let Some(&minion) = self.rows.list.selected() else { return choices };
-    let grains = self.rows.fleet().grains(minion).unwrap_or_default();
-    let names = grains.as_map().unwrap_or_default().iter().filter_map(|(name, _)| name.as_str());
-    let others: BTreeSet<_> = names.filter(|name| !shown.iter().any(|path| path == name)).collect();
-    let choice = |name: &str| Choice::new(name, query::cell(self.rows.fleet(), minion, name), Msg::Column(name.into()));
-    choices.extend(others.into_iter().map(choice));
-    choices
-}
+    fn column_choices(&self, view: &View) -> Vec<Choice> {
+        let shown = self.columns(view);
+        let mut choices: Vec<_> = shown
+            .iter()
+            .map(|path| Choice::new(path, "shown", Msg::Column(path.clone())))
+            .collect();
+        let Some(&minion) = self.rows.list.selected() else {
+            return choices;
+        };
+        let grains = self.rows.fleet().grains(minion).unwrap_or_default();
+        let names = grains
+            .as_map()
+            .unwrap_or_default()
+            .iter()
+            .filter_map(|(name, _)| name.as_str());
+        let others: BTreeSet<_> = names
+            .filter(|name| !shown.iter().any(|path| path == name))
+            .collect();
+        let choice = |name: &str| {
+            Choice::new(
+                name,
+                query::cell(self.rows.fleet(), minion, name),
+                Msg::Column(name.into()),
+            )
+        };
+        choices.extend(others.into_iter().map(choice));
+        choices
+    }
 
-fn recallable(&self, view: &View) -> Vec<Choice> {
+    fn recallable(&self, view: &View) -> Vec<Choice> {
         let choice = |target: &Target, detail: &str| {
             Choice::new(&target.text, detail, Msg::Set(target.clone()))
         };

@@ -41,7 +41,13 @@ impl Detail {
         self.shows_pillar
     }
 
-    pub fn pillar(&self) -> Pillar { if self.shows_pillar { Pillar::Shown } else { Pillar::Masked } }
+    pub fn pillar(&self) -> Pillar {
+        if self.shows_pillar {
+            Pillar::Shown
+        } else {
+            Pillar::Masked
+        }
+    }
 
     pub fn follow(&mut self, rows: &Rows) {
         let Some(&minion) = rows.list.selected() else {
@@ -112,7 +118,11 @@ impl Detail {
                     .cloned()
                     .unwrap_or_else(|| data_line(data, at - head.len(), view.theme));
                 // Sideways scrolling needs the whole line.
-if !focused { widgets::clip(line, area.width) } else { line }
+                if !focused {
+                    widgets::clip(line, area.width)
+                } else {
+                    line
+                }
             });
     }
 }

@@ -41,13 +41,18 @@ impl Menu {
     }
 
     fn fits(&self, field: &Field) -> bool {
-        self.answered.as_ref().is_some_and(|(text, cursor)| text == field.text() && *cursor == field.cursor())
+        self.answered
+            .as_ref()
+            .is_some_and(|(text, cursor)| text == field.text() && *cursor == field.cursor())
     }
 
     /// The selected item, if it is for the field as it stands and would change that.
     pub fn choice(&self, field: &Field) -> Option<&Completion> {
         let is_news = |item: &&Completion| field.text().get(self.span.clone()) != Some(&item.text);
-        self.items.selected().filter(|_| self.fits(field)).filter(is_news)
+        self.items
+            .selected()
+            .filter(|_| self.fits(field))
+            .filter(is_news)
     }
 
     /// Puts the choice in the field, and returns whether the word is then whole.
@@ -62,17 +67,34 @@ impl Menu {
         if self.answered.is_none() {
             return;
         }
-        let widest = self.items.rows().iter().map(|item| item.label.width()).max().unwrap_or(0);
-        let (width, height) = ((widest + 14).clamp(30, 64), self.items.rows().len().clamp(1, MOST_ROWS) + 2);
+        let widest = self
+            .items
+            .rows()
+            .iter()
+            .map(|item| item.label.width())
+            .max()
+            .unwrap_or(0);
+        let (width, height) = (
+            (widest + 14).clamp(30, 64),
+            self.items.rows().len().clamp(1, MOST_ROWS) + 2,
+        );
         let x = (below.x + field.column(self.span.start, below.width)).saturating_sub(2);
-        let area = Rect::new(x, below.y, width as u16, height as u16).clamp(Rect { x: 0, width: below.right(), ..below });
+        let area = Rect::new(x, below.y, width as u16, height as u16).clamp(Rect {
+            x: 0,
+            width: below.right(),
+            ..below
+        });
         let inside = widgets::popup(frame, area, "", theme);
         if self.items.is_empty() {
             frame.render_widget(Span::styled(" Nothing fits.", theme.muted), inside);
         }
         self.items.draw(frame, inside, theme, |item, width| {
             let count = item.count.map(number).unwrap_or_default();
-            widgets::justified(Span::raw(&item.label), Span::styled(count, theme.muted), width)
+            widgets::justified(
+                Span::raw(&item.label),
+                Span::styled(count, theme.muted),
+                width,
+            )
         });
     }
 }

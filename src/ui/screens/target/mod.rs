@@ -18,10 +18,10 @@ use ratatui::layout::Rect;
 
 pub use self::actions::Action;
 use self::detail::Detail;
+use self::menu::{Menu, Spot};
 use self::query::{Answer, Arrangement, Query, Request};
 use self::rows::{Group, Rows};
 pub use self::view::summary;
-use self::menu::{Menu, Spot};
 use super::{browse, call};
 use crate::engine::fleet::Fleet;
 use crate::engine::publish::TargetKind;
@@ -45,7 +45,7 @@ pub struct TargetScreen {
     latest: Arc<Preview>,
     rows: Rows,
     detail: Detail,
-menu: Option<Menu>,
+    menu: Option<Menu>,
     sort: Option<String>,
     filter: String,
     /// `None` until the operator chooses other columns than the settings'.
@@ -79,7 +79,7 @@ struct Basis {
 pub enum Msg {
     Set(Target),
     Answered(Answer),
-Completed(Spot, Completions),
+    Completed(Spot, Completions),
     History(Vec<Target>),
     Suggest(Vec<Suggestion>),
     Sort(Option<String>),
@@ -94,8 +94,8 @@ Completed(Spot, Completions),
 
 pub enum Effect {
     Preview(Request),
-/// Complete the word at this byte offset.
-Complete(Query, usize, Pillar),
+    /// Complete the word at this byte offset.
+    Complete(Query, usize, Pillar),
     /// Read the jobs that the target speaks of.
     OpenJobs(Target),
     Ping,
@@ -128,11 +128,15 @@ impl Screen for TargetScreen {
             Msg::Set(target) => self.set(target, cx),
             Msg::Answered(answer) => self.take(answer, cx),
             Msg::Completed(spot, completions) => {
-    if self.menu.as_mut().is_some_and(|menu| menu.take(spot, completions)) {
-        self.complete(cx);
-    }
-}
-Msg::History(history) => self.history = history,
+                if self
+                    .menu
+                    .as_mut()
+                    .is_some_and(|menu| menu.take(spot, completions))
+                {
+                    self.complete(cx);
+                }
+            }
+            Msg::History(history) => self.history = history,
             Msg::Suggest(suggestions) => self.suggestions = suggestions,
             Msg::Group(group) => self.rows.toggle(group),
             Msg::Kind(kind) => self.set(
@@ -150,8 +154,11 @@ Msg::History(history) => self.history = history,
                 let mut columns = self.columns(cx).to_vec();
                 if columns.extract_if(.., |column| *column == path).count() == 0 {
                     columns.push(path);
-}
-cx.notice(format!("Columns: {}.", [&["id".into()], &columns[..]].concat().join(", ")));
+                }
+                cx.notice(format!(
+                    "Columns: {}.",
+                    [&["id".into()], &columns[..]].concat().join(", ")
+                ));
                 self.columns = Some(columns);
                 self.ask(cx);
             }
@@ -173,10 +180,14 @@ cx.notice(format!("Columns: {}.", [&["id".into()], &columns[..]].concat().join("
     }
 
     fn step(&mut self, motion: Motion, _: &mut Cx) {
-        if let Some(menu) = &mut self.menu { return menu.items.step(motion); }
-match (self.focus, motion) {
+        if let Some(menu) = &mut self.menu {
+            return menu.items.step(motion);
+        }
+        match (self.focus, motion) {
             (Focus::List, Motion::Right) => self.focus = Focus::Detail,
-            (Focus::Detail, Motion::Left) if self.detail.pager.is_leftmost() => self.focus = Focus::List,
+            (Focus::Detail, Motion::Left) if self.detail.pager.is_leftmost() => {
+                self.focus = Focus::List
+            }
             (Focus::Detail, Motion::Click(_)) | (Focus::Field | Focus::List, _) => {
                 self.rows.step(motion)
             }
@@ -185,8 +196,10 @@ match (self.focus, motion) {
     }
 
     fn back(&mut self, _: &mut Cx) -> bool {
-        if self.menu.take().is_some() { return true; }
-self.focus = match self.focus {
+        if self.menu.take().is_some() {
+            return true;
+        }
+        self.focus = match self.focus {
             Focus::Field | Focus::Detail => Focus::List,
             Focus::List => Focus::Field,
         };
@@ -203,10 +216,18 @@ self.focus = match self.focus {
         if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.world)) {
             self.ask(cx);
         }
-        if let Some((_, cursor)) = self.menu.as_mut().and_then(|menu| menu.question(&self.field)) {
-    cx.effect(Effect::Complete(Query::new(self.target.clone(), cx.world), cursor, self.detail.pillar()));
-}
-self.rows.follow(&cx.world.reach);
+        if let Some((_, cursor)) = self
+            .menu
+            .as_mut()
+            .and_then(|menu| menu.question(&self.field))
+        {
+            cx.effect(Effect::Complete(
+                Query::new(self.target.clone(), cx.world),
+                cursor,
+                self.detail.pillar(),
+            ));
+        }
+        self.rows.follow(&cx.world.reach);
         self.detail.follow(&self.rows);
     }
 
@@ -216,8 +237,9 @@ self.rows.follow(&cx.world.reach);
 
     fn edited(&mut self, cx: &mut Cx) {
         let before = &self.field.text()[..self.field.cursor()];
-self.menu.take_if(|_| before.is_empty() || before.ends_with(' '));
-match self.field.text() {
+        self.menu
+            .take_if(|_| before.is_empty() || before.ends_with(' '));
+        match self.field.text() {
             "" => self.target = Target::default(),
             text => self.target.text = text.into(),
         }
@@ -230,24 +252,24 @@ impl TargetScreen {
     fn set(&mut self, target: Target, cx: &mut Cx) {
         (self.field, self.target, self.focus) = (Field::new(&target.text), target, Focus::Field);
         self.notes_height.take();
-self.menu = None;
+        self.menu = None;
         self.rows.let_go();
         self.retarget(cx);
     }
 
     /// Opens the menu, or takes its choice. It stays open for the rest of a word that is not whole.
-fn complete(&mut self, cx: &mut Cx) {
-    self.focus = Focus::Field;
-    let Some(menu) = &self.menu else {
-        return self.menu = Some(Menu::default());
-    };
-    if let Some(is_whole) = menu.accept(&mut self.field) {
-        self.menu.take_if(|_| is_whole);
-        self.edited(cx);
+    fn complete(&mut self, cx: &mut Cx) {
+        self.focus = Focus::Field;
+        let Some(menu) = &self.menu else {
+            return self.menu = Some(Menu::default());
+        };
+        if let Some(is_whole) = menu.accept(&mut self.field) {
+            self.menu.take_if(|_| is_whole);
+            self.edited(cx);
+        }
     }
-}
 
-fn retarget(&mut self, cx: &mut Cx) {
+    fn retarget(&mut self, cx: &mut Cx) {
         self.needs = self.target.needs(&cx.world.saved);
         self.ask(cx);
     }
@@ -280,7 +302,7 @@ fn retarget(&mut self, cx: &mut Cx) {
         cx.send(call::Msg::Previewed(self.latest.clone()));
         if self.latest.is_valid() {
             cx.send(browse::Msg::Previewed(self.latest.clone()));
-self.rows.show(answer, &cx.world.reach);
+            self.rows.show(answer, &cx.world.reach);
         }
     }
 

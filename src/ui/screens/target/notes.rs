@@ -41,21 +41,25 @@ impl TargetScreen {
     }
 
     /// Whether the only fault lies in the last word, which is no cause for alarm while typing it.
-pub(super) fn is_half_typed(&self) -> bool {
-    let text = self.latest.target().text.trim_end();
-    let last_word = text.rfind(' ').map_or(0, |space| space + 1);
-    let mut errors = self.latest.diagnostics.iter().filter(|it| it.severity == Severity::Error);
-    self.focus == Focus::Field && errors.all(|error| error.span.start >= last_word)
-}
+    pub(super) fn is_half_typed(&self) -> bool {
+        let text = self.latest.target().text.trim_end();
+        let last_word = text.rfind(' ').map_or(0, |space| space + 1);
+        let mut errors = self
+            .latest
+            .diagnostics
+            .iter()
+            .filter(|it| it.severity == Severity::Error);
+        self.focus == Focus::Field && errors.all(|error| error.span.start >= last_word)
+    }
 
-fn notes_on(&self, preview: &Preview, view: &View, width: u16) -> Vec<Line<'static>> {
+    fn notes_on(&self, preview: &Preview, view: &View, width: u16) -> Vec<Line<'static>> {
         let theme = view.theme;
         let mut lines = Vec::new();
         let mut offered = false;
         for diagnostic in &preview.diagnostics {
             let (mark, style) = match diagnostic.severity {
                 Severity::Error if self.is_half_typed() => (glyph::ELLIPSIS, theme.muted),
-Severity::Error => (glyph::FAILED, theme.failed),
+                Severity::Error => (glyph::FAILED, theme.failed),
                 Severity::Warning => (glyph::WARNING, theme.warning),
             };
             lines.extend(widgets::bullet(mark, &diagnostic.message, width, style));
@@ -94,8 +98,13 @@ Severity::Error => (glyph::FAILED, theme.failed),
                 .flat_map(|caveat| aside(glyph::UNKNOWN, caveat)),
         );
         if preview.fleet().loading() == 0 {
-lines.extend(preview.differences().iter().flat_map(|difference| aside(glyph::DIFFERS, &difference.summary)));
-}
+            lines.extend(
+                preview
+                    .differences()
+                    .iter()
+                    .flat_map(|difference| aside(glyph::DIFFERS, &difference.summary)),
+            );
+        }
         lines
     }
 

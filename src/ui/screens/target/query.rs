@@ -64,11 +64,11 @@ impl Query {
     }
 
     pub fn complete(self, cursor: usize, pillar: Pillar) -> Msg {
-    let completions = target::complete(&self.target, cursor, &self.scope(), pillar);
-    Msg::Completed((self.target.text, cursor), completions)
-}
+        let completions = target::complete(&self.target, cursor, &self.scope(), pillar);
+        Msg::Completed((self.target.text, cursor), completions)
+    }
 
-/// The same query over no minions, which tells at once whether the target is valid.
+    /// The same query over no minions, which tells at once whether the target is valid.
     pub fn without_fleet(self) -> Self {
         Self {
             fleet: Arc::default(),

@@ -34,14 +34,35 @@ fn console_of(settings: Settings, ids: &[&str]) -> Harness {
 
 fn set_fleet(console: &mut Harness, ids: &[&str]) {
     let entry = |id: &str| {
-        let os = if id.starts_with("web") { "Rocky" } else { "Debian" };
-        let cached = |value: Value| (id != "new1").then(|| value.to_msgpack()).ok_or(Absence::Uncached);
-        let grains = Value::map([("os", os.into()), ("id", id.into()), ("cloud", Value::map([("zone", "a".into())]))]);
-        CacheEntry::Split { grains: cached(grains), pillar: cached(Value::map([("db", "hunter2".into())])), pillarenv: None }
+        let os = if id.starts_with("web") {
+            "Rocky"
+        } else {
+            "Debian"
+        };
+        let cached = |value: Value| {
+            (id != "new1")
+                .then(|| value.to_msgpack())
+                .ok_or(Absence::Uncached)
+        };
+        let grains = Value::map([
+            ("os", os.into()),
+            ("id", id.into()),
+            ("cloud", Value::map([("zone", "a".into())])),
+        ]);
+        CacheEntry::Split {
+            grains: cached(grains),
+            pillar: cached(Value::map([("db", "hunter2".into())])),
+            pillarenv: None,
+        }
     };
     let fleet = Fleet::new(ids.iter().map(|id| (MinionId::from(*id), entry(id))));
-    let keys = Keys { accepted: fleet.ids().iter().cloned().collect(), ..Keys::default() };
-    console.world.set_fleet(Arc::new(fleet), Arc::new(keys), Ok(()));
+    let keys = Keys {
+        accepted: fleet.ids().iter().cloned().collect(),
+        ..Keys::default()
+    };
+    console
+        .world
+        .set_fleet(Arc::new(fleet), Arc::new(keys), Ok(()));
 }
 
 impl Harness {
@@ -62,7 +83,11 @@ impl Harness {
     }
 
     fn review(&mut self, target: &str, line: &str) -> &mut Self {
-        self.enter(target).press("enter").enter(line).press("enter").settle()
+        self.enter(target)
+            .press("enter")
+            .enter(line)
+            .press("enter")
+            .settle()
     }
 
     /// The target and function of each job sent, marked if it is a rehearsal.
@@ -84,7 +109,10 @@ impl Harness {
 fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
     Ok(match effect {
         Effect::Screen(ScreenEffect::Target(effect)) => match *effect {
-            super::Effect::Preview(request) => Matcher::default().answer(request, &|| false).unwrap().into(),
+            super::Effect::Preview(request) => Matcher::default()
+                .answer(request, &|| false)
+                .unwrap()
+                .into(),
             super::Effect::Complete(query, cursor, pillar) => query.complete(cursor, pillar).into(),
             other => return Err(other.into()),
         },
@@ -93,7 +121,11 @@ fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
             count.answer().into()
         }
         Effect::Screen(ScreenEffect::Review(effect)) => match *effect {
-            review::Effect::Match(generation, query) => review::Msg::Matched(generation, target::preview(&query.target, &query.scope()).into()).into(),
+            review::Effect::Match(generation, query) => review::Msg::Matched(
+                generation,
+                target::preview(&query.target, &query.scope()).into(),
+            )
+            .into(),
             review::Effect::Ask(generation, preview, mode) => {
                 let roster = Roster::draw(&preview, mode, Ok(&Answers::default()), keys);
                 review::Msg::Drawn(generation, Ok(roster.unwrap())).into()
@@ -115,7 +147,10 @@ fn the_screens_from_target_to_review() {
     insta::assert_snapshot!("target_wide", console.screen(140, 20));
     console.press("ctrl-g").settle().survives_any_size();
     insta::assert_snapshot!("browse", console.screen(80, 24));
-    console.press("esc enter").enter("cmd.run 16:34 ").survives_any_size();
+    console
+        .press("esc enter")
+        .enter("cmd.run 16:34 ")
+        .survives_any_size();
     insta::assert_snapshot!("function", console.screen(80, 24));
     console.press("enter").settle().survives_any_size();
     insta::assert_snapshot!("review", console.screen(80, 24));
@@ -125,32 +160,66 @@ fn the_screens_from_target_to_review() {
 fn a_master_that_is_down_still_previews_and_takes_no_job() {
     let mut console = console();
     console.world.bus_down("Start salt-master.".into(), NOW);
-    console.enter("web*").sees("2 match (1 unreachable)").sees("Start salt-master.").survives_any_size();
-    console.review("", "test.ping").press("enter").sees("Nothing was sent");
+    console
+        .enter("web*")
+        .sees("2 match (1 unreachable)")
+        .sees("Start salt-master.")
+        .survives_any_size();
+    console
+        .review("", "test.ping")
+        .press("enter")
+        .sees("Nothing was sent");
     assert!(console.published().is_empty());
 }
 
 #[test]
 fn a_half_typed_target_keeps_the_last_list_and_cannot_be_run() {
     let mut console = console();
-    console.enter("web*").enter(" and").sees("2 match").sees("web2");
-    console.press("enter").sees("not valid yet").sees_no("function");
-    console.press("ctrl-u").type_in("web* or").press("enter").sees("not valid yet");
+    console
+        .enter("web*")
+        .enter(" and")
+        .sees("2 match")
+        .sees("web2");
+    console
+        .press("enter")
+        .sees("not valid yet")
+        .sees_no("function");
+    console
+        .press("ctrl-u")
+        .type_in("web* or")
+        .press("enter")
+        .sees("not valid yet");
 }
 
 #[test]
 fn keys_that_outrun_the_preview_land_in_the_next_field() {
     let mut console = console();
-    console.enter("*").press("ctrl-u").type_in("db1").press("enter").type_in("test.ping").press("enter enter");
-    assert!(console.published().is_empty(), "an Enter before the review is drawn is ignored");
-    assert_eq!(console.settle().press("enter").published(), ["db1 test.ping"]);
+    console
+        .enter("*")
+        .press("ctrl-u")
+        .type_in("db1")
+        .press("enter")
+        .type_in("test.ping")
+        .press("enter enter");
+    assert!(
+        console.published().is_empty(),
+        "an Enter before the review is drawn is ignored"
+    );
+    assert_eq!(
+        console.settle().press("enter").published(),
+        ["db1 test.ping"]
+    );
 }
 
 #[test]
 fn a_held_enter_key_publishes_once() {
     let mut console = console();
-    console.review("web1", "test.ping").press("enter enter enter F2");
-    for _ in 0..6 { console.press("enter").settle(); }
+    console
+        .review("web1", "test.ping")
+        .press("enter enter enter F2");
+    for _ in 0..6 {
+        console.press("enter").settle();
+    }
     assert_eq!(console.published().len(), 1);
 }
 
@@ -164,47 +233,102 @@ fn a_key_accepted_during_the_review_does_not_run_the_job() {
 
 #[test]
 fn a_wide_run_that_may_change_things_needs_its_count() {
-    let wide = || console_of(Settings { confirm_above: 1, ..Settings::default() }, &["web1", "web2"]);
-    assert_eq!(wide().review("web*", "test.ping").press("enter").published().len(), 1);
+    let wide = || {
+        console_of(
+            Settings {
+                confirm_above: 1,
+                ..Settings::default()
+            },
+            &["web1", "web2"],
+        )
+    };
+    assert_eq!(
+        wide()
+            .review("web*", "test.ping")
+            .press("enter")
+            .published()
+            .len(),
+        1
+    );
 
     let mut console = wide();
     console.review("web*", "state.apply nginx").press("t");
-    console.press("enter enter 3 enter").sees("type 2 to confirm").survives_any_size();
+    console
+        .press("enter enter 3 enter")
+        .sees("type 2 to confirm")
+        .survives_any_size();
     assert_eq!(console.published(), ["web* state.apply test"]);
-    assert_eq!(console.press("ctrl-u 2 enter").published()[1], "web* state.apply");
+    assert_eq!(
+        console.press("ctrl-u 2 enter").published()[1],
+        "web* state.apply"
+    );
 }
 
 #[test]
 fn a_paste_never_submits() {
     let mut console = console();
-    console.send(Msg::Input(Event::Paste("web1\r\nor\ndb1\r".into()))).settle();
-    console.sees("web1 or db1").sees("2 match").sees_no("function");
+    console
+        .send(Msg::Input(Event::Paste("web1\r\nor\ndb1\r".into())))
+        .settle();
+    console
+        .sees("web1 or db1")
+        .sees("2 match")
+        .sees_no("function");
 }
 
 #[test]
 fn read_only_mode_offers_nothing_that_publishes() {
     let mut console = console();
     console.world.master.read_only = true;
-    console.enter("web*").sees_no("ping").press("enter").sees("Read-only").sees_no("function ❯");
+    console
+        .enter("web*")
+        .sees_no("ping")
+        .press("enter")
+        .sees("Read-only")
+        .sees_no("function ❯");
 }
 
 #[test]
 fn one_key_applies_a_fix() {
-    console().enter("(web1 or db1)").press("ctrl-t").settle().sees("❯ ( web1 or db1 )").sees("2 match");
+    console()
+        .enter("(web1 or db1)")
+        .press("ctrl-t")
+        .settle()
+        .sees("❯ ( web1 or db1 )")
+        .sees("2 match");
 }
 
 #[test]
 fn completion_goes_from_a_path_to_a_value() {
     let mut console = console();
-    console.enter("G@clou").press("tab").settle().sees("G@cloud:").sees("zone").survives_any_size();
-    console.press("enter").settle().press("enter").settle().sees("G@cloud:zone:a").sees("3 match");
+    console
+        .enter("G@clou")
+        .press("tab")
+        .settle()
+        .sees("G@cloud:")
+        .sees("zone")
+        .survives_any_size();
+    console
+        .press("enter")
+        .settle()
+        .press("enter")
+        .settle()
+        .sees("G@cloud:zone:a")
+        .sees("3 match");
 }
 
 #[test]
 fn pillar_values_are_masked_until_asked_for() {
     let mut console = console();
-    console.enter("I@db:").press("tab").settle().sees_no("hunter2");
-    console.press("esc ctrl-u").enter("web1 and I@db:h*").sees("1 match");
+    console
+        .enter("I@db:")
+        .press("tab")
+        .settle()
+        .sees_no("hunter2");
+    console
+        .press("esc ctrl-u")
+        .enter("web1 and I@db:h*")
+        .sees("1 match");
     assert!(!console.screen(120, 50).contains("hunter2"));
     assert!(console.press("esc p").screen(120, 50).contains("hunter2"));
 }
@@ -212,21 +336,50 @@ fn pillar_values_are_masked_until_asked_for() {
 #[test]
 fn the_browser_adds_and_excludes_a_value() {
     let mut console = console();
-    console.press("ctrl-g").settle().press("right -").settle().sees("❯ not G@os:Rocky").sees("1 match");
-    console.press("enter").settle().sees("not G@os:Rocky and G@os:Debian").sees("╭ minions");
+    console
+        .press("ctrl-g")
+        .settle()
+        .press("right -")
+        .settle()
+        .sees("❯ not G@os:Rocky")
+        .sees("1 match");
+    console
+        .press("enter")
+        .settle()
+        .sees("not G@os:Rocky and G@os:Debian")
+        .sees("╭ minions");
 }
 
 #[test]
 fn the_list_filters_hides_marks_and_copies() {
     let mut console = console();
-    console.enter("web*").press("esc v").type_in("no m").press("enter").sees_no("db1");
-    console.press("/").enter("b1").sees_no("web2").press("enter space y enter").sees("L@web1");
-    assert!(console.effects.iter().any(|it| matches!(it, Effect::Copy { text, .. } if text == "web1\n")));
+    console
+        .enter("web*")
+        .press("esc v")
+        .type_in("no m")
+        .press("enter")
+        .sees_no("db1");
+    console
+        .press("/")
+        .enter("b1")
+        .sees_no("web2")
+        .press("enter space y enter")
+        .sees("L@web1");
+    assert!(
+        console
+            .effects
+            .iter()
+            .any(|it| matches!(it, Effect::Copy { text, .. } if text == "web1\n"))
+    );
 }
 
 #[test]
 fn a_marked_minion_that_the_target_rules_out_is_not_run() {
-    console().enter("web*").press("esc G space enter").sees("rules out").sees_no("function ❯");
+    console()
+        .enter("web*")
+        .press("esc G space enter")
+        .sees("rules out")
+        .sees_no("function ❯");
 }
 
 #[test]
@@ -242,13 +395,24 @@ fn the_cursor_stays_with_its_minion_as_rows_move() {
 #[test]
 fn a_hostile_id_stays_text_and_selects_only_itself() {
     let mut console = console_of(Settings::default(), &[HOSTILE, "web1"]);
-    console.sees(r"x\x1b[2J\u202e").press("esc G space t").settle().sees("1 match").survives_any_size();
+    console
+        .sees(r"x\x1b[2J\u202e")
+        .press("esc G space t")
+        .settle()
+        .sees("1 match")
+        .survives_any_size();
     assert!(!console.screen(200, 50).contains(['\x1b', '\u{202e}']));
 }
 
 #[test]
 fn the_ascii_fallback_draws_nothing_else() {
-    let mut console = console_of(Settings { ascii: true, ..Settings::default() }, &["web1", "web2", "db1"]);
+    let mut console = console_of(
+        Settings {
+            ascii: true,
+            ..Settings::default()
+        },
+        &["web1", "web2", "db1"],
+    );
     let screen = console.enter("web* or db1").screen(80, 24);
     assert!(screen.is_ascii() && !screen.contains('?'), "{screen}");
 }

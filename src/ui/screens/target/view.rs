@@ -47,10 +47,10 @@ impl TargetScreen {
         .areas(area);
 
         if self.is_blank() && counts.y + counts.height < panes.y {
-    // Suggestions belong under the field, where there are no terms to count yet.
-    (notes_area.y, counts.y, ruler.height) = (ruler.y, panes.y - 1, 0);
-}
-let field = self.draw_field(frame, field, ruler, view);
+            // Suggestions belong under the field, where there are no terms to count yet.
+            (notes_area.y, counts.y, ruler.height) = (ruler.y, panes.y - 1, 0);
+        }
+        let field = self.draw_field(frame, field, ruler, view);
         self.draw_counts(frame, widgets::padded(counts), view);
         frame.render_widget(Paragraph::new(notes), widgets::padded(notes_area));
         let (list, detail) = widgets::split(panes, 54);
@@ -64,17 +64,26 @@ let field = self.draw_field(frame, field, ruler, view);
                 self.focus == Focus::Detail,
                 view.theme,
             );
-            self.detail
-                .draw(frame, widgets::padded(inside), view, !self.lists_everyone(), self.focus == Focus::Detail);
+            self.detail.draw(
+                frame,
+                widgets::padded(inside),
+                view,
+                !self.lists_everyone(),
+                self.focus == Focus::Detail,
+            );
         }
         if self.answered > 0 && !self.latest.is_valid() {
             frame.buffer_mut().set_style(counts, Modifier::DIM);
             frame.buffer_mut().set_style(panes, Modifier::DIM);
-}
-if let Some(menu) = &self.menu {
-    let below = Rect { y: field.bottom(), height: area.bottom().saturating_sub(field.bottom()), ..field };
-    menu.draw(frame, below, &self.field, view.theme);
-}
+        }
+        if let Some(menu) = &self.menu {
+            let below = Rect {
+                y: field.bottom(),
+                height: area.bottom().saturating_sub(field.bottom()),
+                ..field
+            };
+            menu.draw(frame, below, &self.field, view.theme);
+        }
     }
 
     /// Whether the list is the whole fleet because nothing has been typed that could narrow it.
@@ -83,7 +92,7 @@ if let Some(menu) = &self.menu {
     }
 
     /// Returns where the text stands.
-fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) -> Rect {
+    fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) -> Rect {
         let theme = view.theme;
         let label = match self.target.kind {
             TargetKind::Compound => "target",
@@ -111,7 +120,7 @@ fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) ->
                 .map(|it| it.severity)
             {
                 Some(Severity::Error) if self.is_half_typed() => style.unwrap_or_default(),
-Some(Severity::Error) => theme.failed.underlined(),
+                Some(Severity::Error) => theme.failed.underlined(),
                 Some(Severity::Warning) => theme.warning.underlined(),
                 None => style.unwrap_or_default(),
             }
@@ -129,9 +138,12 @@ Some(Severity::Error) => theme.failed.underlined(),
                 Rect {
                     x: area.x,
                     width: area.width,
-                    ..ruler }, theme);
-}
-area
+                    ..ruler
+                },
+                theme,
+            );
+        }
+        area
     }
 
     /// Under each term, how many it selects by itself.
@@ -195,13 +207,18 @@ area
             ),
             () if world.is_pinging() => format!("{} pinging", glyph::RUNNING),
             () => String::new(),
-};
-let rules = world.master.release.map_or("Salt release unknown".into(), |release| format!("Salt {release}"));
+        };
+        let rules = world
+            .master
+            .release
+            .map_or("Salt release unknown".into(), |release| {
+                format!("Salt {release}")
+            });
         let status = match status.is_empty() && line.width() + rules.len() < area.width.into() {
-    true => Line::styled(rules, theme.muted),
-    false => Line::styled(status, theme.running),
-};
-let status = status.right_aligned();
+            true => Line::styled(rules, theme.muted),
+            false => Line::styled(status, theme.running),
+        };
+        let status = status.right_aligned();
         let room = area.width.saturating_sub(status.width() as u16 + 1);
         frame.render_widget(widgets::clip(line, room), area);
         frame.render_widget(
@@ -351,8 +368,14 @@ pub fn summary(frame: &mut Frame, area: Rect, target: &Target, preview: &Preview
     let area = widgets::prompt(frame, area, "target", view.theme.muted);
     let mut lines = vec![Line::raw(widgets::cut(&target.text, area.width.into()))];
     if preview.target() == target {
-        let unreachable = preview.fleet().set_of(view.world.reach.with(Reach::Unreachable));
-        lines.push(counts(preview, (&unreachable & &preview.matching).len(), view.theme));
+        let unreachable = preview
+            .fleet()
+            .set_of(view.world.reach.with(Reach::Unreachable));
+        lines.push(counts(
+            preview,
+            (&unreachable & &preview.matching).len(),
+            view.theme,
+        ));
     }
     frame.render_widget(Paragraph::new(lines), area);
 }
