@@ -75,7 +75,7 @@ impl CallScreen {
                 frame,
                 inside,
                 "",
-                "Nothing to suggest. Any function can be typed in full.",
+                "Nothing to suggest; type on.",
                 view.theme,
             );
         }

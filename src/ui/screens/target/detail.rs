@@ -19,6 +19,18 @@ use crate::engine::value::Value;
 use crate::ui::widgets::{self, Pager};
 use crate::ui::{Theme, View, glyph};
 
+/// The grains that lead, since a real minion has a hundred.
+const FAMILIAR: [&str; 8] = [
+    "os",
+    "osrelease",
+    "env",
+    "role",
+    "roles",
+    "fqdn",
+    "ipv4",
+    "saltversion",
+];
+
 #[derive(Default)]
 pub struct Detail {
     pub pager: Pager,
@@ -92,8 +104,17 @@ impl Detail {
             outline.push("", "", Tone::Plain);
             outline.section(name, Tone::Heading, |outline| match data {
                 Ok(Value::Map(mut entries)) => {
-                    entries.sort_by_cached_key(|(key, _)| key.python_str().to_lowercase());
-                    outline.contents(&Value::Map(entries));
+                    entries.sort_by_cached_key(|(key, _)| {
+                        let name = key.python_str().to_lowercase();
+                        (
+                            FAMILIAR
+                                .iter()
+                                .position(|it| *it == name)
+                                .unwrap_or(usize::MAX),
+                            name,
+                        )
+                    });
+                    outline.contents(&compact(Value::Map(entries)));
                 }
                 Ok(other) => outline.contents(&other),
                 Err(absence) => outline.push("", absence_text(&absence), Tone::Muted),
@@ -212,6 +233,23 @@ fn data_line<'a>(data: &'a Outline, at: usize, theme: &Theme) -> Line<'a> {
         Span::styled(row.label, theme.name),
         Span::styled(row.text, theme.tone(row.tone)),
     ])
+}
+
+/// A list of plain values becomes one line, or `cpu_flags` alone would fill the pane.
+fn compact(value: Value) -> Value {
+    match value {
+        Value::Map(entries) => Value::Map(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key, compact(value)))
+                .collect(),
+        ),
+        Value::List(items) if items.iter().all(|item| item.as_map().is_none()) => {
+            let items: Vec<_> = items.iter().map(Value::python_str).collect();
+            Value::Str(format!("[{}]", items.join(", ")))
+        }
+        other => other,
+    }
 }
 
 fn keys_only(value: &Value) -> Value {
