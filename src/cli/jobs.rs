@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     status: Option<Verdict>,
 
-    /// List probes too, saltscope's and Salt's
+    /// List probes too, saltscope's and Salt's, and runner and wheel calls
     #[arg(long)]
     probes: bool,
 

@@ -2,4 +2,5 @@
 
 mod functions;
 mod listing;
+mod screens;
 mod simulator;

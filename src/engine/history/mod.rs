@@ -91,9 +91,12 @@ impl Summary {
     }
 }
 
-/// saltscope's probes, and those with which `salt` waits for a job.
+/// saltscope's probes, those with which `salt` waits for a job, and calls on the master itself,
+/// which no minion runs and of which saltscope makes many on some routes.
 fn is_probe(load: &Load) -> bool {
-    load.purpose == Some(Purpose::Probe) || load.call.fun == FIND_JOB
+    let fun = &load.call.fun;
+    let is_on_master = fun.starts_with("runner.") || fun.starts_with("wheel.");
+    load.purpose == Some(Purpose::Probe) || fun == FIND_JOB || is_on_master
 }
 
 fn arguments(call: &Call) -> String {
