@@ -34,9 +34,9 @@ def run(bench: Bench) -> None:
 
     with Terminal(bench, [*master, "--read-only"]) as console:
         console.wait_for("saltscope")
-        shown = console.send(F4).wait_for("Reading the job cache")
+        shown = console.send(F4).wait_for("jobs ")
         began = console.sent
-        keys = console.key_times(lambda: jid not in console.screen())
+        keys = console.key_times(lambda: "the newest" not in console.screen())
         bench.row(f"Jobs screen on {jobs:,} jobs",
                   f"drawn in {shown * 1e3:.0f} ms, newest page in {console.drawn - began:.2f} s, "
                   f"slowest key meanwhile {max(keys) * 1e3:.0f} ms", target="keyboard not blocked")

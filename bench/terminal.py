@@ -16,7 +16,7 @@ from pathlib import Path
 from harness import Bench, Command
 
 ROWS, COLUMNS = 40, 120
-PATIENCE = 120
+PATIENCE = 60
 TYPING_GAP = 0.023
 F4, F6, ESC, ENTER, BACKSPACE = "\x1bOS", "\x1b[17~", "\x1b[27u", "\r", "\x7f"
 END_OF_FRAME = "\x1b[?2026l"

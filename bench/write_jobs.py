@@ -37,7 +37,8 @@ for name in ids:
     (folder / "pki/minions" / name).touch()
 (folder / "conf/master").write_text(json.dumps({
     "root_dir": str(folder), "pki_dir": "pki", "cachedir": "cache", "sock_dir": "sock", "log_file": "log",
-    "pidfile": "pid", "interface": "127.0.0.1", "ret_port": 1, "enable_fqdns_grains": False}))
+    "pidfile": "pid", "interface": "127.0.0.1", "ret_port": 1, "enable_fqdns_grains": False,
+    "runner_returns": False}))
 for age in range(jobs, 1, -1):
     write_job(age, "oldest" if age == jobs else "root", ids[age % returns], [ids[age % returns]])
 print(write_job(1, "root", "*", ids))
