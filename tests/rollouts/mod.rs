@@ -1,6 +1,8 @@
 //! Rollouts on a real master.
 
+mod console;
 mod scenario;
+mod simulated;
 mod survival;
 mod usage;
 
