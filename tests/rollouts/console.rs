@@ -26,7 +26,7 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
     let mut console = open(&sim);
     console.send("web*").wait_for("4 match").send(ENTER).wait_for("function").send("test.arg").send(ENTER);
     console.wait_for("b batches").send("b").wait_for("Start on 4 minions").send(ENTER);
-    console.wait_for("Halted: the failure budget of 0 is spent (web2)").wait_for("1: disk full");
+    console.wait_for("Halted: the failure budget of 0 is spent (web2)").wait_for("1 minion: disk full");
     console.send("r").wait_for("Run it again?").send("y").wait_for_row(&["web3", "running"]);
     console.send(&ctrl('c')).wait_for("A rollout is under way").send("y").finish();
 

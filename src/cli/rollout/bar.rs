@@ -7,6 +7,7 @@ use crossterm::cursor::MoveToColumn;
 use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType};
 
+use crate::cli::output::Format;
 use crate::engine::rollout::Rollout;
 use crate::engine::time::Moment;
 use crate::session::now;
@@ -18,14 +19,17 @@ const AFTER_ROWS: Duration = Duration::from_millis(20);
 
 pub struct Bar {
     is_on_terminal: bool,
+    is_among_rows: bool,
     is_shown: bool,
     next_draw: Moment,
 }
 
 impl Bar {
-    pub fn new() -> Self {
+    pub fn new(format: Format) -> Self {
+        let streams = matches!(format, Format::Text | Format::Jsonl | Format::Ids);
         Self {
             is_on_terminal: io::stderr().is_terminal(),
+            is_among_rows: streams && io::stdout().is_terminal(),
             is_shown: false,
             next_draw: now(),
         }
@@ -58,7 +62,12 @@ impl Bar {
         (self.is_shown, self.next_draw) = (true, now() + REDRAW);
     }
 
-    /// Makes way for other output.
+    pub fn make_way_for_rows(&mut self) {
+        if self.is_among_rows {
+            self.clear();
+        }
+    }
+
     pub fn clear(&mut self) {
         if std::mem::take(&mut self.is_shown) {
             replace_line("");

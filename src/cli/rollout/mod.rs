@@ -178,7 +178,7 @@ async fn drive(
     let id = driver.id().clone();
     let mut printer = Printer::new(&cx.out, cx.options.out);
     let mut suspensions = Suspensions::catch()?;
-    let (mut bar, mut banner) = (Bar::new(), Banner::default());
+    let (mut bar, mut banner) = (Bar::new(cx.options.out), Banner::default());
     let (mut next_tick, mut printed) = (now(), 0);
     let end = loop {
         let give_up = session
@@ -197,7 +197,7 @@ async fn drive(
                 driver.advance(&mut session);
                 let ledger = follow::job(session.world(), &id)?;
                 if std::mem::replace(&mut printed, ledger.revision()) != printed {
-                    bar.clear();
+                    bar.make_way_for_rows();
                     printer.rows(ledger)?;
                 }
                 if driver.is_at_rest(session.world()) {
@@ -218,6 +218,7 @@ async fn drive(
     bar.clear();
 
     let why = conclude(&mut session, &mut driver, end);
+    output::warn_all(session.take_problems());
     let ledger = follow::job(session.world(), &id)?;
     printer.finish(ledger, &session.world().fleet)?;
     if bar.is_on_terminal() {

@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::ledger::what_failed;
 use super::{Entry, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::event::{Event, EventKind, Load, Return};
 use crate::engine::jid::Jid;
 use crate::engine::publish::{Call, FIND_JOB, PING, Purpose, TargetKind};
-use crate::engine::returns;
+
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
 
@@ -155,7 +156,7 @@ impl Batches {
         let batch = self.running(&ret.jid, &ret.id)?;
         let sign = match ret.retcode {
             0 => Sign::Over(Outcome::Ok, String::new()),
-            _ => Sign::Over(Outcome::Failed, returns::headline(&ret.value)),
+            _ => Sign::Over(Outcome::Failed, what_failed(&ret.value)),
         };
         batch.apply(batch.rollout.on_sign(&ret.jid, &ret.id, sign, now)?, now);
         Some(batch)

@@ -7,6 +7,7 @@ use crate::engine::event::{CachedJob, Load};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Cause, Delivery, Job, Ran, Row, Status};
 use crate::engine::publish::{PublishError, Purpose, WireTarget};
+use crate::engine::returns::state::{self, StateRun};
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
 use crate::engine::{MinionId, returns};
@@ -27,10 +28,19 @@ impl Sign {
             Status::Stopped => Outcome::Stopped,
         };
         let note = match (&row.ret, row.cause) {
-            (Some(ret), _) => returns::headline(&ret.value),
+            (Some(ret), _) => what_failed(&ret.value),
             (None, cause) => cause.map(Cause::brief).unwrap_or_default().into(),
         };
         Some(Self::Over(outcome, note))
+    }
+}
+
+/// Of a state run, only the first root failure, so that minions which failed alike read alike.
+pub(super) fn what_failed(value: &Value) -> String {
+    let run = StateRun::read(value);
+    match run.as_ref().and_then(|run| run.with(state::Outcome::Failed).next()) {
+        Some(state) => returns::headline(&format!("{} failed: {}", state.id(), state.comment()).into()),
+        None => returns::headline(value),
     }
 }
 

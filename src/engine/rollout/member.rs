@@ -112,6 +112,16 @@ impl Member {
         }
     }
 
+    /// Its mark's word, or a closer one.
+    pub fn word(&self) -> &'static str {
+        match self.stage {
+            Stage::Done(Outcome::Lost) => "lost",
+            Stage::Done(Outcome::Stopped) => "stopped",
+            Stage::Done(Outcome::NoKey) => "no key",
+            _ => self.mark().word(),
+        }
+    }
+
     pub fn is_under_way(&self) -> bool {
         matches!(self.stage, Stage::Running | Stage::Checking)
     }

@@ -76,10 +76,10 @@ impl Rollout {
             .filter_map(|member| member.time_taken(now))
             .sum::<Duration>()
             / count;
-        Some(format!(
-            "{rate}, about {} left",
-            roughly(self.time_left(typical, now))
-        ))
+        Some(match self.time_left(typical, now) {
+            left if left.as_secs() == 0 => rate,
+            left => format!("{rate}, about {} left", roughly(left)),
+        })
     }
 
     fn time_left(&self, typical: Duration, now: Moment) -> Duration {

@@ -38,6 +38,7 @@ pub struct Driver {
     checks: Checks,
     fault: Option<Fault>,
     not_before: Moment,
+    is_journal_behind: bool,
 }
 
 /// What keeps waves from starting, apart from the rollout's own rules and a master that is away.
@@ -92,6 +93,7 @@ impl Driver {
             checks: Checks::default(),
             fault: None,
             not_before: Moment::default(),
+            is_journal_behind: false,
         }
     }
 
@@ -142,12 +144,12 @@ impl Driver {
             }
             self.take(world, step);
         }
-        self.flush();
+        self.flush(world);
     }
 
     /// Shows those still waiting as skipped, and why. With no [`Step::End`], it stays unfinished.
     pub fn leave(&mut self, world: &mut World, why: &str) {
-        self.flush();
+        self.flush(world);
         self.rollout
             .never_started(why)
             .for_each(|row| world.put_row(self.id(), row));
@@ -187,7 +189,7 @@ impl Driver {
             }
         }
         if self.rollout.ended().is_some() {
-            self.flush();
+            self.flush(world);
         }
     }
 
@@ -202,7 +204,7 @@ impl Driver {
             self.check_health(world);
             self.launch_wave(world);
         }
-        self.flush();
+        self.flush(world);
     }
 
     fn launch_wave(&mut self, world: &mut World) {
@@ -380,9 +382,12 @@ impl Driver {
         world.put_row(self.id(), row);
     }
 
-    fn flush(&mut self) {
-        if let Err(error) = self.journal.flush() {
-            self.fault = Some(Fault::Journal(error));
+    /// Only a wave depends on the journal, and its own write will fail too.
+    fn flush(&mut self, world: &mut World) {
+        let error = self.journal.flush().err();
+        let was_behind = std::mem::replace(&mut self.is_journal_behind, error.is_some());
+        if let Some(error) = error.filter(|_| !was_behind) {
+            world.report(error.to_string());
         }
     }
 }

@@ -301,7 +301,7 @@ impl Form {
             )
             .into(),
             Some(setting) => Line::from(vec![
-                Span::styled(fit(words(*setting).0, 18), theme.name),
+                Span::styled(fit(words(*setting).0, 18), theme.muted),
                 self.shown(*setting).into(),
             ]),
         });

@@ -202,7 +202,7 @@ fn minion(watched: &Watched, member: &Member, id_width: usize, view: &View) -> L
     Line::from(vec![
         Span::styled(format!("{glyph} "), style),
         fit(&member.id, id_width).into(),
-        Span::styled(format!(" {:8}", member.mark().word()), style),
+        Span::styled(format!(" {:8}", member.word()), style),
         Span::styled(
             format!("{:>6}  ", time.map(roughly).unwrap_or_default()),
             view.theme.muted,
@@ -227,7 +227,7 @@ fn troubles(rollout: &Rollout, area: Rect, view: &View) -> Vec<Line<'static>> {
     for (mark, style, what, ids) in failures.chain(left_out).take(area.height.into()) {
         lines.extend(widgets::bullet(
             mark,
-            &format!("{}: {what}", text::number(ids.len())),
+            &format!("{}: {what}", text::counted(ids.len(), "minion")),
             area.width,
             style,
         ));

@@ -52,7 +52,7 @@ impl Watched {
         };
         let is_wanted = |member: &&Member| {
             filter.is_empty()
-                || member.mark().word() == filter
+                || [member.mark().word(), member.word()].contains(&filter)
                 || member.id.to_lowercase().contains(filter)
         };
         let mut members: Vec<_> = self.rollout.members().values().filter(is_wanted).collect();
