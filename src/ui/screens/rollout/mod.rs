@@ -358,10 +358,10 @@ impl RolloutScreen {
         if let (Phase::Halted | Phase::Stuck, true, Some(why)) =
             (rollout.phase(), is_new_phase, rollout.obstacle())
         {
-            cx.warn(format!("The rollout has halted: {why} ({place})"));
+            cx.warn(format!("The rollout has halted: {why}. {place} shows it."));
         } else if rollout.count(Mark::Silent) > before.count(Mark::Silent) {
             cx.warn(format!(
-                "A minion of the rollout went silent, and keeps its slot ({place})"
+                "A minion of the rollout went silent, and keeps its slot. {place} shows it."
             ));
         } else if before.ended().is_none() && rollout.ended().is_some() {
             cx.notice(format!(
