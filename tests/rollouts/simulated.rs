@@ -67,3 +67,15 @@ fn of_several_unfinished_rollouts_one_must_be_named() {
     ["web3", "web4"].into_iter().for_each(|id| sim.act(Act::Finish(id.into())));
     resumed.finish().expect(0);
 }
+
+#[test]
+fn a_minion_whose_key_goes_does_not_hold_the_rollout_for_ever() {
+    let sim = fleet("", "rules = [{ fun = \"cmd.run\", fate = \"hangs\" }]");
+    let rollout = sim.saltscope(&["run", "-t", "1", "-b", "1", "web[12]", "cmd.run", "true"]).spawn();
+    wait_until("web1 starts", || sim.ran("cmd.run").len() == 1);
+    std::fs::remove_file(sim.dir().join("pki/minions/web1")).unwrap();
+    sim.act(Act::Stop("web1".into()));
+    let ended = rollout.finish();
+    assert!(ended.stderr.contains("1 minion never started"), "{ended:?}");
+    assert_eq!(sim.ran("cmd.run"), ["web1"]);
+}

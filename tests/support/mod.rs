@@ -1,6 +1,6 @@
 //! What the integration tests share: real and simulated masters, and ways to run the binary.
 
-#![allow(dead_code, unused_imports)]
+
 
 mod binary;
 mod lab;

@@ -56,11 +56,12 @@ impl Swarm {
 
 impl Drop for Swarm {
     fn drop(&mut self) {
-        if let Some(mut process) = self.process.take()
-            && process.is_running()
-        {
+        let Some(mut process) = self.process.take() else { return };
+        if process.is_running() {
             process.signal(Signal::SIGTERM);
             process.finish();
+        } else {
+            eprintln!("the swarm ended early: {:?}", process.finish());
         }
     }
 }

@@ -16,6 +16,8 @@ impl Sign {
     /// What a minion's row in its wave says, if anything yet.
     pub fn of(row: &Row) -> Option<Self> {
         let outcome = match row.status {
+            // With no way to ask, nothing more will be learned: it keeps its slot, but is not waited for.
+            _ if row.cause == Some(Cause::NotAsked) => return Some(Self::Silent(Moment::default())),
             Status::Pending | Status::Skipped | Status::Unknown => return None,
             Status::Running => return Some(Self::Running),
             Status::Unreachable => {
@@ -166,6 +168,7 @@ impl Rollout {
                 return because(Cause::Waiting);
             }
             Stage::Waiting => return because(Cause::Skipped),
+            Stage::Running if seen.cause == Some(Cause::NotAsked) => return seen,
             _ if member.mark() == Mark::Silent && seen.status != Status::Unreachable => {
                 return despite_return(Cause::Silent);
             }

@@ -16,7 +16,7 @@ use super::{Launch, Notice, Session, now};
 use crate::engine::MinionId;
 use crate::engine::event::EventKind;
 use crate::engine::jid::Jid;
-use crate::engine::job::{Delivery, Job, Status};
+use crate::engine::job::{Delivery, Job};
 use crate::engine::publish::{PublishError, Purpose};
 use crate::engine::rollout::{Entry, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::roster::Roster;
@@ -85,6 +85,7 @@ impl Driver {
     fn new(session: &mut Session, rollout: Rollout, journal: Journal, ledger: Job) -> Self {
         session.set_last_job(ledger.jid());
         session.world_mut().keep(ledger);
+        session.world_mut().open(&rollout.plan().id);
         Self {
             rollout: Arc::new(rollout),
             journal,
@@ -257,7 +258,7 @@ impl Driver {
         match delivery.cloned() {
             None | Some(Delivery::Sending | Delivery::Unconfirmed(_)) => return,
             Some(Delivery::Accepted) => self.take(world, Step::Sent { jid }),
-            Some(Delivery::Refused(PublishError::NoMatch)) => {
+            Some(Delivery::Refused(PublishError::NoMatch)) if !self.has_keys(world, &jid) => {
                 let ended = |id| Step::Ended {
                     id,
                     outcome: Outcome::NoKey,
@@ -277,6 +278,10 @@ impl Driver {
             }
         }
         self.inquiry = None;
+    }
+
+    fn has_keys(&self, world: &World, wave: &Jid) -> bool {
+        self.rollout.wave(wave).iter().any(|id| world.keys.accepted.contains(id))
     }
 
     /// Finds out what became of a wave that the master never acknowledged.
@@ -330,7 +335,7 @@ impl Driver {
             .filter_map(|member| Some((member.jid.clone()?, member.id.clone())))
             .filter(|(jid, id)| {
                 let row = world.jobs.get(jid).and_then(|wave| wave.row(id));
-                row.is_some_and(|row| row.status == Status::Unreachable)
+                matches!(row.and_then(Sign::of), Some(Sign::Silent(_)))
             })
             .collect();
         away.iter()
