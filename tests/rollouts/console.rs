@@ -24,28 +24,74 @@ fn open(sim: &Sim) -> Console {
 fn a_rollout_is_planned_halted_retried_left_and_resumed() {
     let sim = Sim::start(FLEET);
     let mut console = open(&sim);
-    console.send("web*").wait_for("4 match").send(ENTER).wait_for("function").send("test.arg").send(ENTER);
-    console.wait_for("b batches").send("b").wait_for("Start on 4 minions").send(ENTER);
-    console.wait_for("Halted: the failure budget of 0 is spent (web2)").wait_for("1 minion: disk full");
-    console.send("r").wait_for("Run it again?").send("y").wait_for_row(&["web3", "running"]);
-    console.send(&ctrl('c')).wait_for("A rollout is under way").send("y").finish();
+    console
+        .send("web*")
+        .wait_for("4 match")
+        .send(ENTER)
+        .wait_for("function")
+        .send("test.arg")
+        .send(ENTER);
+    console
+        .wait_for("b batches")
+        .send("b")
+        .wait_for("Start on 4 minions")
+        .send(ENTER);
+    console
+        .wait_for("Halted: the failure budget of 0 is spent (web2)")
+        .wait_for("1 minion: disk full");
+    console
+        .send("r")
+        .wait_for("Run it again?")
+        .send("y")
+        .wait_for_row(&["web3", "running"]);
+    console
+        .send(&ctrl('c'))
+        .wait_for("A rollout is under way")
+        .send("y")
+        .finish();
 
     let mut console = open(&sim);
-    console.wait_for("connected").send(F5).wait_for("Unfinished").send("c").wait_for("Resume the rollout?").send("y");
+    console
+        .wait_for("connected")
+        .send(F5)
+        .wait_for("Unfinished")
+        .send("c")
+        .wait_for("Resume the rollout?")
+        .send("y");
     console.wait_for("Rolling");
     sim.act(Act::Freeze("web3".into()));
-    console.wait_for("web3 went silent").send("without").send(ENTER).wait_for("3 ok").wait_for("Ended");
-    assert_eq!(sim.ran("test.arg"), ["web1", "web2", "web2", "web3", "web4"]);
+    console
+        .wait_for("web3 went silent")
+        .send("without")
+        .send(ENTER)
+        .wait_for("3 ok")
+        .wait_for("Ended");
+    assert_eq!(
+        sim.ran("test.arg"),
+        ["web1", "web2", "web2", "web3", "web4"]
+    );
 }
 
 #[test]
 fn salts_own_batch_shows_as_one_rollout() {
     let lab = Lab::shared();
     let mut console = Console::start(lab.home(), &["-c", lab.conf().to_str().unwrap()]);
-    console.wait_for("connected").send(F5).wait_for("No rollout yet");
-    Child::spawn(lab.command("salt", &["-b", "1", "-G", "env:prod", "test.version"])).finish().expect(0);
-    console.wait_for("test.version on env:prod").wait_for("3 of 3").wait_for("3 ok");
+    console
+        .wait_for("connected")
+        .send(F5)
+        .wait_for("No rollout yet");
+    Child::spawn(lab.command("salt", &["-b", "1", "-G", "env:prod", "test.version"]))
+        .finish()
+        .expect(0);
+    console
+        .wait_for("test.version on env:prod")
+        .wait_for("3 of 3")
+        .wait_for("3 ok");
     let screen = console.screen();
-    assert_eq!(screen.contains("inferred"), crate::support::release().as_str() < "3008", "{screen}");
+    assert_eq!(
+        screen.contains("inferred"),
+        crate::support::release().as_str() < "3008",
+        "{screen}"
+    );
     assert!(!screen.contains(" 1 of 2"), "{screen}");
 }

@@ -5,27 +5,52 @@ use crate::support::sim::{Act, Sim};
 use crate::support::{Output, wait_until};
 
 fn fleet(config: &str, minions: &str) -> Sim {
-    Sim::start(&format!("{config}\n[[minions]]\nids = [\"web{{1..4}}\"]\n{minions}"))
+    Sim::start(&format!(
+        "{config}\n[[minions]]\nids = [\"web{{1..4}}\"]\n{minions}"
+    ))
 }
 
 fn run(sim: &Sim, line: &str) -> Output {
-    sim.saltscope(&["--out", "json", "run", "-t", "1"]).args(&line.split(' ').collect::<Vec<_>>()).run()
+    sim.saltscope(&["--out", "json", "run", "-t", "1"])
+        .args(&line.split(' ').collect::<Vec<_>>())
+        .run()
 }
 
 #[test]
 fn a_rolling_reboot_takes_one_at_a_time_whether_or_not_the_job_returns() {
-    let sim = fleet("", "[[minions]]\nids = [\"web2\"]\nrules = [{ fun = \"system.reboot\", fate = \"restarts\" }]");
-    let rebooted = run(&sim, "-L web1,web2 -b 1 --check test.ping --failhard system.reboot");
-    assert_eq!(account(rebooted.expect(0)), ["web1 ok yes", "web2 ok unknown"]);
+    let sim = fleet(
+        "",
+        "[[minions]]\nids = [\"web2\"]\nrules = [{ fun = \"system.reboot\", fate = \"restarts\" }]",
+    );
+    let rebooted = run(
+        &sim,
+        "-L web1,web2 -b 1 --check test.ping --failhard system.reboot",
+    );
+    assert_eq!(
+        account(rebooted.expect(0)),
+        ["web1 ok yes", "web2 ok unknown"]
+    );
     assert_eq!(sim.ran("system.reboot"), ["web1", "web2"]);
 }
 
 #[test]
 fn a_publish_without_an_answer_is_sent_again_only_if_it_never_went_out() {
     for fault in [Act::SwallowPublish, Act::SwallowReply] {
-        let rule = "[[minions]]\nids = [\"web1\"]\nrules = [{ fun = \"cmd.run\", fate = \"hangs\" }]";
+        let rule =
+            "[[minions]]\nids = [\"web1\"]\nrules = [{ fun = \"cmd.run\", fate = \"hangs\" }]";
         let sim = fleet("config.publish_timeout = 1", rule);
-        let rollout = sim.saltscope(&["run", "-b", "1", "--batch-wait", "0.3", "*", "cmd.run", "true"]).spawn();
+        let rollout = sim
+            .saltscope(&[
+                "run",
+                "-b",
+                "1",
+                "--batch-wait",
+                "0.3",
+                "*",
+                "cmd.run",
+                "true",
+            ])
+            .spawn();
         wait_until("web1 starts", || sim.ran("cmd.run").len() == 1);
         sim.act(fault);
         sim.act(Act::Finish("web1".into()));
@@ -42,7 +67,15 @@ fn a_lost_job_frees_its_slot_and_a_second_return_does_not() {
         rules = [{ fun = "cmd.run", fate = "lost" }]"#;
     let sim = fleet("", rules);
     let rolled = run(&sim, "-b 1 --max-failures 1 * cmd.run true");
-    assert_eq!(account(rolled.expect(1)), ["web1 ok yes", "web2 lost unknown", "web3 ok yes", "web4 ok yes"]);
+    assert_eq!(
+        account(rolled.expect(1)),
+        [
+            "web1 ok yes",
+            "web2 lost unknown",
+            "web3 ok yes",
+            "web4 ok yes"
+        ]
+    );
     assert_eq!(sim.most_at_once("cmd.run"), 1);
 }
 
@@ -50,28 +83,49 @@ fn a_lost_job_frees_its_slot_and_a_second_return_does_not() {
 fn of_several_unfinished_rollouts_one_must_be_named() {
     let sim = fleet("", "rules = [{ fun = \"cmd.run\", fate = \"hangs\" }]");
     for (started, target) in [(1, "web[12]"), (2, "web[34]")] {
-        let _killed = sim.saltscope(&["run", "-b", "1", target, "cmd.run", "true"]).spawn();
+        let _killed = sim
+            .saltscope(&["run", "-b", "1", target, "cmd.run", "true"])
+            .spawn();
         wait_until("it starts", || sim.ran("cmd.run").len() == started);
     }
     let listed = sim.saltscope(&["resume"]).run();
-    let first = listed.expect(64).stderr.lines().find(|line| line.contains("web[12]")).unwrap();
-    sim.saltscope(&["resume"]).env("SUDO_USER", "ann").run().expect(2);
+    let first = listed
+        .expect(64)
+        .stderr
+        .lines()
+        .find(|line| line.contains("web[12]"))
+        .unwrap();
+    sim.saltscope(&["resume"])
+        .env("SUDO_USER", "ann")
+        .run()
+        .expect(2);
 
     sim.act(Act::Finish("web1".into()));
-    let aborted = sim.saltscope(&["resume", &first[..20], "--abort", "--out", "json"]).run();
-    assert_eq!(account(aborted.expect(1)), ["web1 ok yes", "web2 skipped no"]);
+    let aborted = sim
+        .saltscope(&["resume", &first[..20], "--abort", "--out", "json"])
+        .run();
+    assert_eq!(
+        account(aborted.expect(1)),
+        ["web1 ok yes", "web2 skipped no"]
+    );
 
     let mut resumed = sim.saltscope(&["resume", "-b", "2"]).spawn();
     resumed.wait_for("order: web4");
-    wait_until("web4 starts", || sim.ran("cmd.run") == ["web1", "web3", "web4"]);
-    ["web3", "web4"].into_iter().for_each(|id| sim.act(Act::Finish(id.into())));
+    wait_until("web4 starts", || {
+        sim.ran("cmd.run") == ["web1", "web3", "web4"]
+    });
+    ["web3", "web4"]
+        .into_iter()
+        .for_each(|id| sim.act(Act::Finish(id.into())));
     resumed.finish().expect(0);
 }
 
 #[test]
 fn a_minion_whose_key_goes_does_not_hold_the_rollout_for_ever() {
     let sim = fleet("", "rules = [{ fun = \"cmd.run\", fate = \"hangs\" }]");
-    let rollout = sim.saltscope(&["run", "-t", "1", "-b", "1", "web[12]", "cmd.run", "true"]).spawn();
+    let rollout = sim
+        .saltscope(&["run", "-t", "1", "-b", "1", "web[12]", "cmd.run", "true"])
+        .spawn();
     wait_until("web1 starts", || sim.ran("cmd.run").len() == 1);
     std::fs::remove_file(sim.dir().join("pki/minions/web1")).unwrap();
     sim.act(Act::Stop("web1".into()));

@@ -1,7 +1,5 @@
 //! What the integration tests share: real and simulated masters, and ways to run the binary.
 
-
-
 mod binary;
 mod lab;
 pub mod pty;

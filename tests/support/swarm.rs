@@ -56,7 +56,9 @@ impl Swarm {
 
 impl Drop for Swarm {
     fn drop(&mut self) {
-        let Some(mut process) = self.process.take() else { return };
+        let Some(mut process) = self.process.take() else {
+            return;
+        };
         if process.is_running() {
             process.signal(Signal::SIGTERM);
             process.finish();

@@ -17,7 +17,9 @@ impl Sign {
     pub fn of(row: &Row) -> Option<Self> {
         let outcome = match row.status {
             // With no way to ask, nothing more will be learned: it keeps its slot, but is not waited for.
-            _ if row.cause == Some(Cause::NotAsked) => return Some(Self::Silent(Moment::default())),
+            _ if row.cause == Some(Cause::NotAsked) => {
+                return Some(Self::Silent(Moment::default()));
+            }
             Status::Pending | Status::Skipped | Status::Unknown => return None,
             Status::Running => return Some(Self::Running),
             Status::Unreachable => {
@@ -40,8 +42,13 @@ impl Sign {
 /// Of a state run, only the first root failure, so that minions which failed alike read alike.
 pub(super) fn what_failed(value: &Value) -> String {
     let run = StateRun::read(value);
-    match run.as_ref().and_then(|run| run.with(state::Outcome::Failed).next()) {
-        Some(state) => returns::headline(&format!("{} failed: {}", state.id(), state.comment()).into()),
+    match run
+        .as_ref()
+        .and_then(|run| run.with(state::Outcome::Failed).next())
+    {
+        Some(state) => {
+            returns::headline(&format!("{} failed: {}", state.id(), state.comment()).into())
+        }
         None => returns::headline(value),
     }
 }

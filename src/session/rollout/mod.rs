@@ -281,7 +281,10 @@ impl Driver {
     }
 
     fn has_keys(&self, world: &World, wave: &Jid) -> bool {
-        self.rollout.wave(wave).iter().any(|id| world.keys.accepted.contains(id))
+        self.rollout
+            .wave(wave)
+            .iter()
+            .any(|id| world.keys.accepted.contains(id))
     }
 
     /// Finds out what became of a wave that the master never acknowledged.

@@ -73,7 +73,10 @@ fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
     );
     for (place, id) in done.into_iter().enumerate() {
         let (outcome, note) = match place {
-            3 | 7 => (Outcome::Failed, "nginx-service failed: port 80 is taken".into()),
+            3 | 7 => (
+                Outcome::Failed,
+                "nginx-service failed: port 80 is taken".into(),
+            ),
             _ => (Outcome::Ok, String::new()),
         };
         take(40, Step::Ended { id, outcome, note });
