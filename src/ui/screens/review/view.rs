@@ -138,16 +138,12 @@ impl ReviewScreen {
         let mut causes = BTreeMap::<_, Vec<_>>::new();
         for row in &roster.left_out {
             causes
-                .entry(row.cause.map_or("", Cause::brief))
+                .entry(row.cause.map_or("", reason))
                 .or_default()
                 .push(&row.id);
         }
         for (cause, ids) in causes {
-            warnings.push(format!(
-                "Left out, {}: {}.",
-                text::some_of(ids, 3),
-                cause.trim_start_matches("left out: ")
-            ));
+            warnings.push(format!("Left out: {}, {}.", text::some_of(ids, 3), cause));
         }
         if self.mode == Mode::Broadcast {
             warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
@@ -172,7 +168,7 @@ impl ReviewScreen {
             remarks.push("Every minion was asked, and those listed said that they match.".into());
         } else if preview.relies_on_cache() {
             let key = view.key("review.ask_all");
-            remarks.push(format!("This relies on the master's cache, which can miss a minion that matches today; {key} asks them all."));
+            remarks.push(format!("This relies on the master's cache, which can miss a minion that matches today. Press {key} to ask them all."));
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
@@ -220,7 +216,7 @@ impl ReviewScreen {
                 None => theme.reach(view.world.reach.of(id)),
             };
             let note = match left_out.and_then(|row| row.cause) {
-                Some(cause) => cause.brief(),
+                Some(cause) => reason(cause),
                 None if roster.confirmed.contains(id) => "says it matches",
                 None => "",
             };
@@ -238,6 +234,10 @@ impl ReviewScreen {
             ])
         });
     }
+}
+
+fn reason(cause: Cause) -> &'static str {
+    cause.brief().trim_start_matches("left out, ")
 }
 
 /// Those left out are few and easy to overlook, so they come first.

@@ -52,7 +52,7 @@ pub struct TargetScreen {
     columns: Option<Vec<String>>,
     history: Vec<Target>,
     suggestions: Vec<Suggestion>,
-    /// The most rows that the notes have taken. Keeping them spares the list a jump on each key.
+    /// The rows that the notes last took. Keeping some spares the list a jump on each key.
     notes_height: Cell<u16>,
 }
 

@@ -18,6 +18,8 @@ use crate::ui::{Theme, View, glyph, widgets};
 
 const PLACEHOLDER: &str = "web* and G@os:Rocky, N@group, S@10.0.0.0/8, or * for all";
 const STATE_WIDTH: usize = "unreachable ".len();
+/// How many rows the notes keep once they have needed them.
+const MOST_KEPT_ROWS: u16 = 3;
 const WIDEST_COLUMN: usize = 22;
 
 impl TargetScreen {
@@ -31,7 +33,7 @@ impl TargetScreen {
             }
             false => {
                 self.notes_height
-                    .update(|height| height.max(notes.len() as u16).max(1));
+                    .update(|height| height.clamp(1, MOST_KEPT_ROWS).max(notes.len() as u16));
                 self.notes_height.get()
             }
         };
