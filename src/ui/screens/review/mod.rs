@@ -52,7 +52,7 @@ enum Stage {
     Loading,
     Matching,
     Asking(usize),
-    Ready(Roster),
+    Ready(Box<Roster>),
     Failed(String),
     /// Nothing is under review: what was has been published.
     #[default]
@@ -185,7 +185,9 @@ impl Screen for ReviewScreen {
                     .as_ref()
                     .map_or(0, |roster| roster.run.len() + roster.left_out.len());
                 self.rows.reset((0..count).collect());
-                self.stage = roster.map_or_else(Stage::Failed, Stage::Ready);
+                self.stage = roster
+                    .map(Box::new)
+                    .map_or_else(Stage::Failed, Stage::Ready);
             }
             Msg::Confirmed(generation) if generation == self.generation => self.publish(cx),
             Msg::Rehearsing(jid) => {
