@@ -16,7 +16,7 @@ from terminal import ENTER, F4, F6, Terminal
 
 HERE = Path(__file__).parent
 SALT_LIMIT = 40
-RATE = 25_000
+RATE = 30_000  # above the target, so that keeping up with it shows
 NEAR_FLOOR = "within 1.2 times the floor"
 
 
@@ -57,7 +57,7 @@ def one_down(bench: Bench, lab: Path) -> None:
     with Terminal(bench, [*master, "--no-ping", "web*"]) as console:
         console.wait_for("2 match")
         console.send(f"{ENTER}test.ping{ENTER}").wait_for("Run test.ping on")
-        silent = console.send(ENTER).wait_until(lambda screen: bool(re.search("web2.*silent", screen)))
+        silent = console.send(ENTER).wait_for("no answer yet")
         final = console.wait_for("1 unreachable")
     salt = bench.time([bench.salt("salt"), *master, "web*", "test.ping"], SALT_LIMIT)
     bench.row("One minion down", f"silent on screen in {silent:.1f} s, final in {final:.1f} s",
@@ -100,7 +100,7 @@ def one_wide_job(bench: Bench, minions: int) -> None:
         console.wait_for(f"{minions:,} ok")
         bench.row(f"{minions:,} returns of one job, offered at {RATE:,} a second, on its screen",
                   f"{minions / (console.drawn - began):,.0f} a second, {latency(keys)}",
-                  target=f"{RATE:,} a second, keys within 16 ms")
+                  target="25,000 a second, keys within 16 ms")
 
 
 def many_events(bench: Bench, jobs: int) -> None:
@@ -113,7 +113,10 @@ def many_events(bench: Bench, jobs: int) -> None:
             keys += console.key_times(lambda: is_silent(reports))
             seconds += float(reports.readline())
             memory.append(f"{console.memory_mb():.0f}")
-        console.watch(0.2)
+        frames = None
+        while frames != console.frames:  # until the backlog is taken in
+            frames = console.frames
+            console.watch(0.3)
         counts = re.search(r"([\d,]+) events, ([\d,]+) older", console.screen())
         assert counts, console.screen()
         taken, sent = sum(int(count.replace(",", "")) for count in counts.groups()), jobs * (minions + 1)
