@@ -1,0 +1,38 @@
+//! The answers that Salt gave to the cases in `tests/conformance`.
+
+use serde_json::Value as Json;
+
+use super::world::{Case, World};
+
+fn check(release: &str) {
+    let lines = include_str!("../conformance/cases.jsonl").lines();
+    let cases = lines.map(|line| {
+        let mut case: Json = serde_json::from_str(line).unwrap();
+        let changes = case["versions"][release].as_object().cloned();
+        case.as_object_mut().unwrap().extend(changes.unwrap_or_default());
+        serde_json::from_value(case).unwrap()
+    });
+    let cases: Vec<Case> = cases.collect();
+    assert!(cases.len() > 1400);
+    World::new(include_str!("../conformance/fleet.json"), release).assert_agrees(&cases);
+}
+
+#[test]
+fn on_3006_9() {
+    check("3006.9");
+}
+
+#[test]
+fn on_3006_29() {
+    check("3006.29");
+}
+
+#[test]
+fn on_3007_16() {
+    check("3007.16");
+}
+
+#[test]
+fn on_3008_4() {
+    check("3008.4");
+}
