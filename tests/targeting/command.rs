@@ -9,13 +9,25 @@ use crate::support::{Home, Lab, Output, in_checkout, python};
 
 #[test]
 fn it_reads_a_stopped_master_in_both_layouts() {
-    for (layout, release, expected) in [("3007", "3006.9", json!(["new1", "web1", "web2"])), ("3008", "3008.4", json!(["web1", "web2"]))] {
+    for (layout, release, expected) in [
+        ("3007", "3006.9", json!(["new1", "web1", "web2"])),
+        ("3008", "3008.4", json!(["web1", "web2"])),
+    ] {
         let (home, folder) = (Home::new(), tempfile::tempdir().unwrap());
         let mut writer = Command::new(python());
-        writer.arg("-B").arg(in_checkout("tests/conformance/write_master.py")).arg(folder.path());
-        writer.args(["--layout", layout, "--fleet"]).arg(in_checkout("tests/targeting/office.json"));
+        writer
+            .arg("-B")
+            .arg(in_checkout("tests/conformance/write_master.py"))
+            .arg(folder.path());
+        writer
+            .args(["--layout", layout, "--fleet"])
+            .arg(in_checkout("tests/targeting/office.json"));
         let conf = Output::of(&mut writer).expect(0).stdout.trim().to_owned();
-        let run = |args: &[&str]| home.saltscope(&["-c", &conf, "--salt-version", release, "match"]).args(args).run();
+        let run = |args: &[&str]| {
+            home.saltscope(&["-c", &conf, "--salt-version", release, "match"])
+                .args(args)
+                .run()
+        };
 
         let answer = run(&["-G", "os:Rocky", "--out", "json"]).expect(0).json();
         let contract = json!({
@@ -25,27 +37,56 @@ fn it_reads_a_stopped_master_in_both_layouts() {
         for (field, value) in contract.as_object().unwrap() {
             assert_eq!(answer[field], *value, "{field}");
         }
-        assert_eq!(run(&["nobody", "--out", "json"]).expect(2).json()["matching"], json!([]));
+        assert_eq!(
+            run(&["nobody", "--out", "json"]).expect(2).json()["matching"],
+            json!([])
+        );
 
         let invalid = run(&["-C", "é or ( web1", "--out", "json"]);
         let answer = invalid.expect(64).json();
         assert_eq!(answer["not_matching"].as_array().unwrap().len(), 6);
-        let fields = ["severity", "span", "fix"].map(|field| answer["diagnostics"][0][field].clone());
-        assert_eq!(fields, [json!("error"), json!([5, 6]), json!("é or ( web1 )")]);
+        let fields =
+            ["severity", "span", "fix"].map(|field| answer["diagnostics"][0][field].clone());
+        assert_eq!(
+            fields,
+            [json!("error"), json!([5, 6]), json!("é or ( web1 )")]
+        );
         assert!(invalid.stderr.contains("try: -C 'é or ( web1 )'"));
 
         let list = folder.path().join("hosts.txt");
         std::fs::write(&list, "\u{feff}# patch these\r\nweb2\r\n\r\ndb1, mac1\r\n").unwrap();
-        assert_eq!(run(&["-L", &format!("@{}", list.display()), "--out", "ids"]).expect(0).stdout, "db1\nmac1\nweb2\n");
-        assert!(run(&["-L", "@no-such-file"]).expect(64).stderr.contains("no-such-file"));
+        assert_eq!(
+            run(&["-L", &format!("@{}", list.display()), "--out", "ids"])
+                .expect(0)
+                .stdout,
+            "db1\nmac1\nweb2\n"
+        );
+        assert!(
+            run(&["-L", "@no-such-file"])
+                .expect(64)
+                .stderr
+                .contains("no-such-file")
+        );
 
         let why = ["-I", "db:password:x*", "--why", "web1"];
-        assert!(run(&why).expect(2).stdout.contains("db:password is ********"));
-        assert!(run(&[&why[..], &["--show-pillar"]].concat()).stdout.contains("hunter2"));
+        assert!(
+            run(&why)
+                .expect(2)
+                .stdout
+                .contains("db:password is ********")
+        );
+        assert!(
+            run(&[&why[..], &["--show-pillar"]].concat())
+                .stdout
+                .contains("hunter2")
+        );
 
         run(&["-G", "env:prod", "--save", "prod"]).expect(0);
         let exported = run(&["-C", "saved@prod and web*", "--as-nodegroup", "front"]);
-        assert_eq!(exported.expect(0).stdout, "nodegroups:\n  \"front\": \"( ( G@env:prod ) and web* )\"\n");
+        assert_eq!(
+            exported.expect(0).stdout,
+            "nodegroups:\n  \"front\": \"( ( G@env:prod ) and web* )\"\n"
+        );
         run(&["*", "--ping"]).expect(69);
     }
 }
@@ -64,17 +105,35 @@ fn it_publishes_only_the_probe_that_was_asked_for() {
         ids = ["mac1"]
         cache = "corrupt""#
     ));
-    let run = |flags: &[&str]| sim.saltscope(&["match", "-G", "os:Rocky", "-t", "1", "--out", "json"]).args(flags).run();
+    let run = |flags: &[&str]| {
+        sim.saltscope(&["match", "-G", "os:Rocky", "-t", "1", "--out", "json"])
+            .args(flags)
+            .run()
+    };
     let cached = run(&[]);
     assert_eq!(cached.expect(0).json()["unknown"], json!(["mac1"]));
     assert!(cached.stderr.contains("mac1") && sim.published().is_empty());
-    assert_eq!(run(&["--ping", "--read-only"]).expect(0).json()["unreachable"], json!([]));
+    assert_eq!(
+        run(&["--ping", "--read-only"]).expect(0).json()["unreachable"],
+        json!([])
+    );
     assert!(sim.published().is_empty());
 
-    assert_eq!(run(&["--ping"]).expect(1).json()["unreachable"], json!(["web2"]));
+    assert_eq!(
+        run(&["--ping"]).expect(1).json()["unreachable"],
+        json!(["web2"])
+    );
     let asked = run(&["--ask"]).expect(1).json();
     let lists = ["matching", "unknown", "stale", "unreachable"].map(|field| asked[field].clone());
-    assert_eq!(lists, [json!(["web1", "web2"]), json!([]), json!(["db1"]), json!(["web2"])]);
+    assert_eq!(
+        lists,
+        [
+            json!(["web1", "web2"]),
+            json!([]),
+            json!(["db1"]),
+            json!(["web2"])
+        ]
+    );
 }
 
 #[test]
@@ -91,7 +150,11 @@ fn real_minions_answer_each_kind_of_question_as_previewed() {
     ];
     for target in targets {
         let [cached, asked] = [&[][..], &["--ask", "-t", "60"]].map(|flags| {
-            let answer = lab.saltscope(&["match", "--out", "json"]).args(target).args(flags).run();
+            let answer = lab
+                .saltscope(&["match", "--out", "json"])
+                .args(target)
+                .args(flags)
+                .run();
             answer.expect(0).json()
         });
         assert_eq!(asked["matching"], cached["matching"], "{target:?}");

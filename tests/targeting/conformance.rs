@@ -9,7 +9,9 @@ fn check(release: &str) {
     let cases = lines.map(|line| {
         let mut case: Json = serde_json::from_str(line).unwrap();
         let changes = case["versions"][release].as_object().cloned();
-        case.as_object_mut().unwrap().extend(changes.unwrap_or_default());
+        case.as_object_mut()
+            .unwrap()
+            .extend(changes.unwrap_or_default());
         serde_json::from_value(case).unwrap()
     });
     let cases: Vec<Case> = cases.collect();
@@ -35,4 +37,14 @@ fn on_3007_16() {
 #[test]
 fn on_3008_4() {
     check("3008.4");
+}
+
+#[test]
+fn a_key_that_is_spelt_out_hides_the_one_that_yaml_would_reach() {
+    let world = World::new(
+        r#"{"minions": {"a": {"grains": {"1": {}, "!!true": "x"}}}}"#,
+        "3008.4",
+    );
+    let preview = world.compound("G@1:x or P@1:*");
+    assert!(preview.is_valid() && preview.matching.is_empty());
 }

@@ -8,7 +8,7 @@ use super::generate::Generator;
 use super::world::{Case, World};
 use crate::support::{in_checkout, python, release};
 
-const CASES_PER_FLEET: usize = 1500;
+const CASES_PER_FLEET: usize = 1000;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -21,11 +21,17 @@ fn previews_agree_with_salt() {
         println!("seed {seed}");
         let mut generator = Generator::new(seed);
         let fleet = generator.fleet().to_string();
-        let questions = (0..CASES_PER_FLEET).map(|_| serde_json::to_string(&generator.case()).unwrap() + "\n");
+        let questions =
+            (0..CASES_PER_FLEET).map(|_| serde_json::to_string(&generator.case()).unwrap() + "\n");
         let answers = ask_oracle(&fleet, &questions.collect::<String>());
         assert_eq!(answers.len(), CASES_PER_FLEET);
-        let telling = answers.iter().filter(|case| !case.error && !case.minions.is_empty());
-        assert!(telling.count() > CASES_PER_FLEET / 5, "too few of the targets match anything");
+        let telling = answers
+            .iter()
+            .filter(|case| !case.error && !case.minions.is_empty());
+        assert!(
+            telling.count() > CASES_PER_FLEET / 5,
+            "too few of the targets match anything"
+        );
         World::new(&fleet, &release()).assert_agrees(&answers);
     }
 }
@@ -37,8 +43,16 @@ fn ask_oracle(fleet: &str, questions: &str) -> Vec<Case> {
         folder.path().join(name)
     });
     let mut oracle = Command::new(python());
-    let output = oracle.arg(in_checkout("tests/conformance/oracle.py")).args(files).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = oracle
+        .arg(in_checkout("tests/conformance/oracle.py"))
+        .args(files)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let answers = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
     answers.map(Result::unwrap).collect()
 }

@@ -64,7 +64,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("-E web1|db1$", "web1|db1$", "-E (web1|db1)$"),
     ("-C E@web*", "E@web*", "-C E@web.*"),
     ("-C P@os:*", "P@os:*", "-C P@os:.*"),
-    ("-C E@*1", "E@*1", "-C E@.*1"),
+    ("-C E@*c1", "E@*c1", "-C E@.*c1"),
     (r"-P os:\D+\Z", r"os:\D+\Z", r"-P os:[^\d]+$"),
     (r"-J tier:\A\S\W?.*", r"tier:\A\S\W?.*", r"-J tier:^[^\s][^\w]?.*"),
     ("-P os:(?P<name>rocky)", "os:(?P<name>rocky)", "-P os:(rocky)"),
@@ -108,11 +108,31 @@ fn each_mistake_is_pointed_at_and_mended() {
 fn ordinary_targets_get_no_diagnostic() {
     let world = World::office();
     for typed in [
-        "*", "web*", "web[12]", "-L web1, db1", "-L web1 db1", "-E web", r"-E ^(web|db)\d+$", "-E web1$|db1$",
-        "-G os:rocky", "-G roles:postgres", "-G cloud:zone:eu-*", "-G *:eu-1a", "-P os:(Rocky|Debian)",
-        "-I tier:front*", "-S 192.0.2.0/24", "-N prodweb", "-N pair", "--delimiter=/ -G cloud/zone/eu-1a",
-        "-C web* and not G@os:Debian", "-C N@prodweb and G@os:Rocky", "-C N@webordb or mac1", "-C web* not web1",
-        "-C not N@pair", "-C ( web* or db* ) and G@env:prod", "-C E@(web|db)1$ and I@tier:*",
+        "*",
+        "web*",
+        "web[12]",
+        "-L web1, db1",
+        "-L web1 db1",
+        "-E web",
+        r"-E ^(web|db)\d+$",
+        "-E web1$|db1$",
+        "-G os:rocky",
+        "-G roles:postgres",
+        "-G cloud:zone:eu-*",
+        "-G *:rocky",
+        "-P os:(Rocky|Debian)",
+        "-I tier:front*",
+        "-S 192.0.2.0/24",
+        "-N prodweb",
+        "-N pair",
+        "--delimiter=/ -G cloud/zone/eu-1a",
+        "-C web* and not G@os:Debian",
+        "-C N@prodweb and G@os:Rocky",
+        "-C N@webordb or mac1",
+        "-C web* not web1",
+        "-C not N@pair",
+        "-C ( web* or db* ) and G@env:prod",
+        "-C E@(web|db)1$ and I@tier:*",
     ] {
         let preview = world.preview(&flagged(typed));
         assert_eq!(preview.diagnostics, [], "{typed}");
@@ -130,12 +150,23 @@ fn a_suggestion_gives_no_pillar_value_away() {
 #[test]
 fn every_start_of_a_target_is_survived() {
     let world = World::office();
-    let odd = [r"-C é(@ P@é:é*|(?P<é é) not(é L@é,, S@é/ ret@é:é", "-L é, é é", "-N é"];
+    let odd = [
+        r"-C é(@ P@é:é*|(?P<é é) not(é L@é,, S@é/ ret@é:é",
+        "-L é, é é",
+        "-N é",
+    ];
     for target in MISTAKES.iter().map(|row| row.0).chain(odd).map(flagged) {
         for (end, _) in target.text.char_indices() {
-            let start = Target { text: target.text[..end].into(), ..target.clone() };
+            let start = Target {
+                text: target.text[..end].into(),
+                ..target.clone()
+            };
             let preview = world.preview(&start);
-            assert!(preview.is_valid() || (preview.matching.is_empty() && !preview.diagnostics.is_empty()), "{start:?}");
+            assert!(
+                preview.is_valid()
+                    || (preview.matching.is_empty() && !preview.diagnostics.is_empty()),
+                "{start:?}"
+            );
         }
     }
 }
@@ -144,7 +175,12 @@ fn every_start_of_a_target_is_survived() {
 fn targets_past_the_limits_are_refused_and_real_ones_are_not() {
     let mut world = World::office();
     let groups = world.master.nodegroups.as_mut().unwrap();
-    groups.extend((0..30).map(|at| (format!("bomb{at}"), format!("N@bomb{0} or N@bomb{0}", at + 1).into())));
+    groups.extend((0..30).map(|at| {
+        (
+            format!("bomb{at}"),
+            format!("N@bomb{0} or N@bomb{0}", at + 1).into(),
+        )
+    }));
     groups.insert("bomb30".into(), "web*".into());
     let nested = |depth| format!("{}web1{}", "not ( ".repeat(depth), " )".repeat(depth));
     for (text, cause) in [
@@ -155,19 +191,37 @@ fn targets_past_the_limits_are_refused_and_real_ones_are_not() {
         ("N@bomb0".into(), "over 4,000 words"),
     ] {
         let preview = world.compound(&text);
-        assert!(!preview.is_valid() && preview.diagnostics[0].message.contains(cause), "{cause}");
+        assert!(
+            !preview.is_valid() && preview.diagnostics[0].message.contains(cause),
+            "{cause}"
+        );
     }
-    assert_eq!(world.names(&world.compound(&nested(MAX_NESTING)).matching), "web1");
+    assert_eq!(
+        world.names(&world.compound(&nested(MAX_NESTING)).matching),
+        "web1"
+    );
     let ids: Vec<_> = (0..100_000).map(|number| format!("web{number}")).collect();
-    assert_eq!(world.names(&world.compound(&format!("L@{}", ids.join(","))).matching), "web1 web10 web2");
+    assert_eq!(
+        world.names(&world.compound(&format!("L@{}", ids.join(","))).matching),
+        "web1 web10 web2"
+    );
 }
 
 #[test]
 fn a_regex_beyond_us_is_unknown_and_says_so() {
-    let world = World::new(&format!(r#"{{"minions": {{"{}c": {{}}, "aab": {{}}}}}}"#, "a".repeat(60)), "3007.16");
+    let world = World::new(
+        &format!(
+            r#"{{"minions": {{"{}c": {{}}, "aab": {{}}}}}}"#,
+            "a".repeat(60)
+        ),
+        "3007.16",
+    );
     let runaway = world.compound(r"not E@(a*)*\1b");
     assert_eq!((runaway.matching.len(), runaway.unknown.len()), (0, 1));
     assert!(runaway.diagnostics[0].message.contains("too many steps"));
     let named = world.compound(r"E@\N{DASH}");
-    assert_eq!((named.unknown.len(), named.question().unwrap().fun.as_str()), (2, "match.compound"));
+    assert_eq!(
+        (named.unknown.len(), named.question().unwrap().fun.as_str()),
+        (2, "match.compound")
+    );
 }

@@ -35,21 +35,32 @@ impl World {
     /// An empty `release` leaves it unknown.
     pub fn new(json: &str, release: &str) -> Self {
         let file = with_typed_keys(serde_json::from_str(json).unwrap());
-        let entries = |name| file.get(name).and_then(Value::as_map).unwrap_or_default().iter();
+        let entries = |name| {
+            file.get(name)
+                .and_then(Value::as_map)
+                .unwrap_or_default()
+                .iter()
+        };
         let text = |name: &Value| name.as_str().unwrap().to_owned();
         let cached = entries("minions").map(|(id, data)| {
             let side = |name| (name, data.get(name).cloned().unwrap_or(Value::map([])));
             let both = Value::map([side("grains"), side("pillar")]);
             (text(id).into(), CacheEntry::Combined(Ok(both.to_msgpack())))
         });
-        let uncached = file.texts("uncached").map(|id| (id.into(), CacheEntry::Combined(Err(Absence::Uncached))));
+        let uncached = file
+            .texts("uncached")
+            .map(|id| (id.into(), CacheEntry::Combined(Err(Absence::Uncached))));
         let fleet = Fleet::new(cached.chain(uncached));
         Self {
             cached: !&fleet.set_of(file.texts("uncached")),
             fleet: fleet.into(),
             master: MasterInfo {
                 release: release.parse().ok(),
-                nodegroups: Some(entries("nodegroups").map(|(name, group)| (text(name), group.clone())).collect()),
+                nodegroups: Some(
+                    entries("nodegroups")
+                        .map(|(name, group)| (text(name), group.clone()))
+                        .collect(),
+                ),
                 ..MasterInfo::default()
             },
             facts: Facts::default(),
@@ -62,7 +73,11 @@ impl World {
     }
 
     pub fn scope(&self) -> Scope<'_> {
-        Scope { fleet: &self.fleet, master: &self.master, facts: &self.facts }
+        Scope {
+            fleet: &self.fleet,
+            master: &self.master,
+            facts: &self.facts,
+        }
     }
 
     pub fn preview(&self, target: &Target) -> Preview {
@@ -83,26 +98,46 @@ impl World {
         let mut target = Target::new(case.kind, &case.target);
         target.delimiter = case.delimiter.clone().unwrap_or(target.delimiter);
         let preview = self.preview(&target);
-        let fault = |what: String| Some(format!("{} {}: {what}", case.kind.name(), target.arguments()));
+        let fault = |what: String| {
+            Some(format!(
+                "{} {}: {what}",
+                case.kind.name(),
+                target.arguments()
+            ))
+        };
         for diagnostic in &preview.diagnostics {
-            assert!(target.text.get(diagnostic.span.clone()).is_some(), "{target:?}");
+            assert!(
+                target.text.get(diagnostic.span.clone()).is_some(),
+                "{target:?}"
+            );
         }
         if !preview.is_valid() {
             return fault(format!("refused: {:?}", preview.diagnostics)).filter(|_| !case.error);
         }
         if !(&preview.unknown & &self.cached).is_empty() {
             if target.text.contains(r"\N{") && !preview.diagnostics.is_empty() {
- return None;
- }
+                return None;
+            }
             return fault(format!("unknown: {:?}", preview.diagnostics));
         }
         let ours = preview.ids(&(&preview.matching & &self.cached));
-        for (side, ours, salts) in [("minions", ours, &case.minions), ("master", preview.master_expects_names(), &case.master)] {
+        for (side, ours, salts) in [
+            ("minions", ours, &case.minions),
+            ("master", preview.master_expects_names(), &case.master),
+        ] {
             let only = |one: &[MinionId], other: &[MinionId]| -> Vec<_> {
-                one.iter().filter(|id| !other.contains(id)).take(4).cloned().collect()
+                one.iter()
+                    .filter(|id| !other.contains(id))
+                    .take(4)
+                    .cloned()
+                    .collect()
             };
             if ours != *salts {
-                return fault(format!("{side}: extra {:?}, lacking {:?}", only(&ours, salts), only(salts, &ours)));
+                return fault(format!(
+                    "{side}: extra {:?}, lacking {:?}",
+                    only(&ours, salts),
+                    only(salts, &ours)
+                ));
             }
         }
         self.inconsistency(&preview).and_then(fault)
@@ -113,23 +148,41 @@ impl World {
         let differences = preview.differences();
         let explained: usize = differences.iter().map(|it| it.minions.len()).sum();
         let waited_for = &preview.master_expects - &preview.matching;
-        let missed = &!&preview.not_matching - &(&preview.master_expects | &preview.master_may_expect());
+        let missed =
+            &!&preview.not_matching - &(&preview.master_expects | &preview.master_may_expect());
         if explained != waited_for.len() + missed.len() {
-            return Some(format!("a difference from the forecast has no reason: {differences:?}"));
+            return Some(format!(
+                "a difference from the forecast has no reason: {differences:?}"
+            ));
         }
         for minion in self.fleet.minions().step_by(13) {
             assert_eq!(preview.why(minion).verdict, preview.verdict(minion));
         }
         let bound = preview.bind(&preview.ids(&preview.matching), &[])?;
         let reached = target::judge(&bound, &self.fleet, &self.master);
-        let is_exact = &reached.matching | &reached.unknown == preview.matching && reached.master_expects == preview.matching;
-        (!is_exact).then(|| format!("bound as {bound:?}, which reaches {}", self.names(&reached.matching)))
+        let is_exact = &reached.matching | &reached.unknown == preview.matching
+            && reached.master_expects == preview.matching;
+        (!is_exact).then(|| {
+            format!(
+                "bound as {bound:?}, which reaches {}",
+                self.names(&reached.matching)
+            )
+        })
     }
 
     pub fn assert_agrees(&self, cases: &[Case]) {
-        let faults: Vec<_> = cases.iter().filter_map(|case| self.disagreement(case)).collect();
+        let faults: Vec<_> = cases
+            .iter()
+            .filter_map(|case| self.disagreement(case))
+            .collect();
         let shown = &faults[..faults.len().min(25)];
-        assert!(faults.is_empty(), "{} of {} differ:\n{}", faults.len(), cases.len(), shown.join("\n"));
+        assert!(
+            faults.is_empty(),
+            "{} of {} differ:\n{}",
+            faults.len(),
+            cases.len(),
+            shown.join("\n")
+        );
     }
 }
 
@@ -139,7 +192,12 @@ fn with_typed_keys(value: Value) -> Value {
         None => key,
     };
     match value {
-        Value::Map(entries) => Value::Map(entries.into_iter().map(|(key, value)| (typed(key), with_typed_keys(value))).collect()),
+        Value::Map(entries) => Value::Map(
+            entries
+                .into_iter()
+                .map(|(key, value)| (typed(key), with_typed_keys(value)))
+                .collect(),
+        ),
         Value::List(items) => Value::List(items.into_iter().map(with_typed_keys).collect()),
         scalar => scalar,
     }
@@ -149,10 +207,25 @@ fn with_typed_keys(value: Value) -> Value {
 pub fn flagged(line: &str) -> Target {
     use TargetKind::*;
     let kinds = [
-        ("-C ", Compound), ("-E ", Pcre), ("-L ", List), ("-G ", Grain), ("-P ", GrainPcre), ("-I ", Pillar),
-        ("-J ", PillarPcre), ("-S ", Ipcidr), ("-N ", Nodegroup), ("", Glob),
+        ("-C ", Compound),
+        ("-E ", Pcre),
+        ("-L ", List),
+        ("-G ", Grain),
+        ("-P ", GrainPcre),
+        ("-I ", Pillar),
+        ("-J ", PillarPcre),
+        ("-S ", Ipcidr),
+        ("-N ", Nodegroup),
+        ("", Glob),
     ];
-    let (delimiter, line) = line.strip_prefix("--delimiter=/ ").map_or((":", line), |rest| ("/", rest));
-    let target = kinds.into_iter().find_map(|(flag, kind)| Some(Target::new(kind, line.strip_prefix(flag)?)));
-    Target { delimiter: delimiter.into(), ..target.unwrap() }
+    let (delimiter, line) = line
+        .strip_prefix("--delimiter=/ ")
+        .map_or((":", line), |rest| ("/", rest));
+    let target = kinds
+        .into_iter()
+        .find_map(|(flag, kind)| Some(Target::new(kind, line.strip_prefix(flag)?)));
+    Target {
+        delimiter: delimiter.into(),
+        ..target.unwrap()
+    }
 }

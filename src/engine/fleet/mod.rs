@@ -14,7 +14,7 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 pub use batch::{BATCH_SIZE, Batch, Filing};
-pub use rules::{Build, Rule};
+pub use rules::{Build, DISTINCT_RELEASES, Rule};
 pub use set::{MinionIdx, MinionSet};
 
 use self::batch::Member;
@@ -44,7 +44,6 @@ pub struct Fleet {
     filings: [[MinionSet; Filing::COUNT]; 2],
     /// For each rule, who is known to lack it and who is known to follow it.
     rules: [[MinionSet; 2]; Rule::ALL.len()],
-    versioned: MinionSet,
     ids_with_commas: OnceLock<MinionSet>,
 }
 
@@ -137,7 +136,6 @@ impl Fleet {
             known: [nobody(), nobody()],
             filings: std::array::from_fn(|_| std::array::from_fn(|_| nobody())),
             rules: std::array::from_fn(|_| [nobody(), nobody()]),
-            versioned: nobody(),
             ids_with_commas: OnceLock::new(),
             ids,
         };
@@ -164,9 +162,6 @@ impl Fleet {
             if let Some(follows) = member.build.follows(rule) {
                 self.rules[rule as usize][usize::from(follows)].insert(minion);
             }
-        }
-        if member.build.salt.is_some() {
-            self.versioned.insert(minion);
         }
     }
 
@@ -300,11 +295,6 @@ impl Fleet {
     /// Who lacks `rule` and who follows it, by their own grains.
     pub fn split_by(&self, rule: Rule) -> &[MinionSet; 2] {
         &self.rules[rule as usize]
-    }
-
-    /// The minions that have a `saltversion` grain.
-    pub fn versioned(&self) -> &MinionSet {
-        &self.versioned
     }
 
     /// Every column of every batch, so a key comes many times.

@@ -22,16 +22,32 @@ impl Rule {
         Self::OmitsUncached,
     ];
 
-    /// `None` for a release between those whose behaviour is known.
-    pub fn holds_in(self, release: Release) -> Option<bool> {
-        match (self, release.major, release.minor) {
-            (Self::ResourceTerms | Self::NewRegex, major, _) => Some(major >= 3008),
-            (_, ..3006, _) | (_, 3006, ..=9) => Some(false),
-            (_, 3006, 29..) | (_, 3007, 16..) | (_, 3008, 4..) | (_, 3009.., _) => Some(true),
-            _ => None,
+    pub fn holds_in(self, release: Release) -> bool {
+        // A fix reaches each maintained series in a release of its own.
+        let [in_3006, in_3007, in_3008] = match self {
+            Self::KeyPatterns => [28, 15, 3],
+            Self::OmitsUncached => [26, 15, 2],
+            Self::ResourceTerms | Self::NewRegex => return release.major >= 3008,
+        };
+        match release.major {
+            ..3006 => false,
+            3006 => release.minor >= in_3006,
+            3007 => release.minor >= in_3007,
+            3008 => release.minor >= in_3008,
+            _ => true,
         }
     }
 }
+
+/// A release for each combination of rules that there has been.
+pub const DISTINCT_RELEASES: [Release; 6] = [
+    Release::new(3006, 0),
+    Release::new(3006, 26),
+    Release::new(3006, 28),
+    Release::new(3008, 0),
+    Release::new(3008, 2),
+    Release::new(3008, 3),
+];
 
 /// What a minion's grains say that it runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +60,7 @@ impl Build {
     pub(super) fn follows(self, rule: Rule) -> Option<bool> {
         match (rule, self.python) {
             (Rule::NewRegex, Some(python)) => Some(python >= (3, 11)),
-            _ => rule.holds_in(self.salt?),
+            _ => Some(rule.holds_in(self.salt?)),
         }
     }
 }

@@ -144,7 +144,7 @@ impl Preview {
             ),
             (
                 &!known - self.fleet.filed(side, Filing::Data),
-                "with no cached data the master guesses, while the minion decides for itself",
+                "with no cached data the master can only guess, while a minion decides for itself",
             ),
         ]
     }

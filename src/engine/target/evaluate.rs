@@ -28,6 +28,8 @@ pub struct Evaluator<'a> {
     pub master: &'a MasterInfo,
     pub facts: &'a Facts,
     cache: &'a mut HashMap<Term, Arc<Found>>,
+    /// What our own terms found, which holds only as long as the facts do.
+    ours: HashMap<Term, Arc<Found>>,
     cancel: Cancel<'a>,
 }
 
@@ -54,6 +56,7 @@ impl<'a> Evaluator<'a> {
             master: scope.master,
             facts: scope.facts,
             cache: &mut cache.found,
+            ours: HashMap::new(),
             cancel,
         }
     }
@@ -87,7 +90,8 @@ impl<'a> Evaluator<'a> {
 
     pub fn find(&mut self, term: &Term) -> Option<Arc<Found>> {
         if term.engine.is_ours() {
-            return Some(Found::Same(self.facts.answer(term, self.fleet)).into());
+            let answer = || Arc::new(Found::Same(self.facts.answer(term, self.fleet)));
+            return Some(self.ours.entry(term.clone()).or_insert_with(answer).clone());
         }
         if !self.cache.contains_key(term) {
             let found = scan(term, self.fleet, self.cancel)?;
@@ -100,8 +104,8 @@ impl<'a> Evaluator<'a> {
 /// Who follows a rule. A minion with no `saltversion` grain is taken to run the master's release.
 pub fn followers(fleet: &Fleet, master: Option<Release>, rule: Rule) -> Truth {
     let [lacking, following] = fleet.split_by(rule);
-    let unsaid = !&(&(lacking | following) | fleet.versioned());
-    let (lacking, yes) = match master.and_then(|release| rule.holds_in(release)) {
+    let unsaid = !&(lacking | following);
+    let (lacking, yes) = match master.map(|release| rule.holds_in(release)) {
         Some(true) => (lacking.clone(), following | &unsaid),
         Some(false) => (lacking | &unsaid, following.clone()),
         None => (lacking.clone(), following.clone()),

@@ -7,15 +7,18 @@ use super::pattern::{Glob, Regex};
 use super::scan::Assumptions;
 use super::term::{Compare, Engine, Term};
 use super::{Pillar, Preview, Verdict};
+use crate::engine::args;
 use crate::engine::fleet::packed::{Node, Shape};
 use crate::engine::fleet::{MinionIdx, Rule, Side};
-use crate::engine::master::Absence;
+use crate::engine::master::{Absence, Release};
 use crate::engine::redact::MASK;
 use crate::engine::text::{self, some_of};
 
 /// Characters of a term or a value that an explanation quotes.
 const MAX_QUOTED: usize = 160;
 const MAX_KEYS: usize = 8;
+const RELEASE_UNKNOWN: &str =
+    "it depends on its Salt release, which is not known; give --salt-version";
 
 /// All its text is inert.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -55,7 +58,7 @@ impl Preview {
             pillar: Pillar::Masked,
         };
         let reason = (0..self.outcomes.len()).find_map(|number| explainer.gap(number));
-        text::line(&reason.unwrap_or_else(|| explainer.release_gap())).into()
+        text::line(&reason.unwrap_or_else(|| RELEASE_UNKNOWN.into())).into()
     }
 
     fn explain(&self, minion: MinionIdx, pillar: Pillar) -> Explanation {
@@ -207,21 +210,12 @@ impl Explainer<'_> {
                 (_, Some(Some(facts))) if facts.value.is_none() => {
                     "its return was trimmed or not kept".into()
                 }
-                _ => hits.doubt.map_or_else(|| self.release_gap(), str::to_owned),
+                _ => hits.doubt.unwrap_or(RELEASE_UNKNOWN).into(),
             },
         )
     }
 
-    fn release_gap(&self) -> String {
-        match self.release() {
-            Some(release) => format!("it is not known how Salt {release} reads this"),
-            None => {
-                "it depends on its Salt release, which is not known; give --salt-version".into()
-            }
-        }
-    }
-
-    fn release(&self) -> Option<crate::engine::master::Release> {
+    fn release(&self) -> Option<Release> {
         self.preview
             .fleet
             .build(self.minion)
@@ -352,7 +346,7 @@ fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
         Shape::Map => Vec::new(),
         _ => vec![value],
     };
-    let as_yaml = crate::engine::args::value(pattern);
+    let as_yaml = args::value(pattern);
     let is_regex = matches!(term.engine, Engine::Data(_, Compare::Regex));
     members.into_iter().find_map(|member| {
         let (text, pattern) = (member.python_str().to_lowercase(), pattern.to_lowercase());

@@ -3,6 +3,7 @@
 use super::program::{Origin, Program};
 use super::term::COLON;
 use super::{Preview, Target, TargetKind};
+use crate::engine::args::spell;
 use crate::engine::publish::TargetBody;
 use crate::engine::text::is_active;
 
@@ -84,12 +85,8 @@ fn needs_us(program: &Program) -> bool {
 
 /// Controls are spelt out in `$'...'`, since a terminal would act on them as they are pasted.
 fn shell_word(text: &str) -> String {
-    let is_bare = |char: char| char.is_ascii_alphanumeric() || "_-.,:/@=+%".contains(char);
-    if !text.is_empty() && text.chars().all(is_bare) {
-        return text.to_owned();
+    match text.contains(is_active) {
+        true => format!("$'{}'", text.as_bytes().escape_ascii()),
+        false => spell::shell_word(text),
     }
-    if !text.contains(is_active) {
-        return format!("'{}'", text.replace('\'', r"'\''"));
-    }
-    format!("$'{}'", text.as_bytes().escape_ascii())
 }

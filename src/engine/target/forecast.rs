@@ -6,7 +6,7 @@ use super::program::Program;
 use super::term::{COLON, Engine, Term};
 use super::tree::{Tree, Truth};
 use crate::engine::MinionId;
-use crate::engine::fleet::{Filing, Fleet, Rule, Side};
+use crate::engine::fleet::{DISTINCT_RELEASES, Filing, Fleet, Rule, Side};
 use crate::engine::master::Release;
 
 #[derive(Clone, Debug, Default)]
@@ -29,48 +29,21 @@ pub enum Refusal {
     CacheOff,
 }
 
-/// One way in which a master may behave.
-#[derive(Clone, Copy)]
-struct Habits {
-    expects_uncached: bool,
-    key_patterns: bool,
-    from_3008: bool,
-}
-
-impl Habits {
-    /// All that a master of this release may have. With no release, that is every combination.
-    fn possible(release: Option<Release>) -> impl Iterator<Item = Self> {
-        let allows = move |rule: Rule, holds| {
-            release
-                .and_then(|release| rule.holds_in(release))
-                .is_none_or(|known| known == holds)
-        };
-        let all = (0..8).map(|bits| Self {
-            expects_uncached: bits & 1 != 0,
-            key_patterns: bits & 2 != 0,
-            from_3008: bits & 4 != 0,
-        });
-        all.filter(move |habits| {
-            allows(Rule::OmitsUncached, !habits.expects_uncached)
-                && allows(Rule::KeyPatterns, habits.key_patterns)
-                && allows(Rule::ResourceTerms, habits.from_3008)
-        })
-    }
-
-    fn follows(self, rule: Rule) -> bool {
-        match rule {
-            Rule::KeyPatterns => self.key_patterns,
-            Rule::OmitsUncached => !self.expects_uncached,
-            Rule::ResourceTerms | Rule::NewRegex => self.from_3008,
-        }
-    }
+/// The master that brought resources also looks up globs and lists in a new way.
+fn from_3008(release: Release) -> bool {
+    Rule::ResourceTerms.holds_in(release)
 }
 
 impl Evaluator<'_> {
-    /// What holds whichever of its possible habits the master has.
+    /// With its release unknown, only what holds in every release is certain.
     pub fn forecast(&mut self, program: &Program) -> Option<Forecast> {
-        let possible = Habits::possible(self.master.release);
-        let forecasts = possible.map(|habits| self.forecast_with(program, habits));
+        let possible = self
+            .master
+            .release
+            .map_or(DISTINCT_RELEASES.to_vec(), |known| vec![known]);
+        let forecasts = possible
+            .into_iter()
+            .map(|release| self.forecast_with(program, release));
         let forecasts: Vec<_> = forecasts.collect::<Option<_>>()?;
         forecasts.into_iter().reduce(|one, other| Forecast {
             truth: one.truth.either(&other.truth),
@@ -84,14 +57,14 @@ impl Evaluator<'_> {
         })
     }
 
-    fn forecast_with(&mut self, program: &Program, habits: Habits) -> Option<Forecast> {
+    fn forecast_with(&mut self, program: &Program, release: Release) -> Option<Forecast> {
         let nobody = self.fleet.nobody();
         let mut forecast = Forecast {
             truth: Truth::certain(nobody.clone()),
             ..Forecast::default()
         };
         for (term, negated) in program.terms.iter().zip(program.negations()) {
-            let (truth, refusal) = self.expected(term, program, habits)?;
+            let (truth, refusal) = self.expected(term, program, release)?;
             // Our own terms reach the master as lists, in which the unknown count against.
             forecast.terms.push(match term.engine.is_ours() {
                 true => Truth::certain(if negated { truth.maybe } else { truth.yes }),
@@ -103,12 +76,12 @@ impl Evaluator<'_> {
         if self.master.minion_data_cache_off
             && (is_compound || program.has(|it| it.side().is_some()))
         {
-            let expects_all = !(is_compound && habits.from_3008);
+            let expects_all = !(is_compound && from_3008(release));
             forecast.refusal = (!expects_all).then_some(Refusal::CacheOff);
             forecast.truth = Truth::certain(if expects_all { !&nobody } else { nobody });
         } else if let (Ok(tree), None) = (&program.tree, forecast.refusal) {
             forecast.truth = tree.evaluate(&|number| forecast.terms[number].clone(), &nobody);
-            if habits.from_3008 {
+            if from_3008(release) {
                 forecast.strangers = strangers(tree, &program.terms, self.fleet);
             }
         }
@@ -119,7 +92,7 @@ impl Evaluator<'_> {
         &mut self,
         term: &Term,
         program: &Program,
-        habits: Habits,
+        release: Release,
     ) -> Option<(Truth, Option<Refusal>)> {
         let fleet = self.fleet;
         let everyone_if = |holds| {
@@ -130,10 +103,10 @@ impl Evaluator<'_> {
             })
         };
         let (mut truth, mut refusal) = (everyone_if(false), None);
-        for part in as_the_master_reads(term, program, habits) {
+        for part in as_the_master_reads(term, program, release) {
             let hits = self
                 .find(&part)?
-                .resolve(&|rule| everyone_if(habits.follows(rule)));
+                .resolve(&|rule| everyone_if(rule.holds_in(release)));
             truth = truth.or(&hits.truth);
             if !hits.raises.yes.is_empty() {
                 refusal = Some(match term.engine {
@@ -143,7 +116,7 @@ impl Evaluator<'_> {
             }
         }
         let is_unusable = |name: &str| name.is_empty() || name.contains(['/', '\\']);
-        if habits.from_3008
+        if from_3008(release)
             && term
                 .names()
                 .any(|name| is_unusable(name) && (term.engine == Engine::Ids || !name.is_empty()))
@@ -163,7 +136,8 @@ impl Evaluator<'_> {
         // The master goes through the minions that have grains on file, whatever it looks for.
         let unlisted = Truth::certain(fleet.filed(Side::Grains, Filing::Nothing).clone());
         let filed = truth.and(&Truth::certain(fleet.filed(side, Filing::Data).clone()));
-        let by_default = everyone_if(habits.expects_uncached || term.engine == Engine::Address);
+        let by_default =
+            everyone_if(!Rule::OmitsUncached.holds_in(release) || term.engine == Engine::Address);
         let truth = unlisted.choose(
             &by_default,
             &filed.unknown_for(fleet.filed(side, Filing::Unseen)),
@@ -173,7 +147,7 @@ impl Evaluator<'_> {
 }
 
 /// Terms that together select what the master does for `term`.
-fn as_the_master_reads(term: &Term, program: &Program, habits: Habits) -> Vec<Term> {
+fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<Term> {
     let globs = |pattern: &str| {
         pattern
             .split(',')
@@ -181,8 +155,8 @@ fn as_the_master_reads(term: &Term, program: &Program, habits: Habits) -> Vec<Te
             .collect()
     };
     match (term.engine, program.ignored_delimiter()) {
-        (Engine::Glob | Engine::Manager, _) if habits.from_3008 => globs(&term.pattern),
-        (Engine::Resource, _) if habits.from_3008 => vec![Term::ids(resource_name(term))],
+        (Engine::Glob | Engine::Manager, _) if from_3008(release) => globs(&term.pattern),
+        (Engine::Resource, _) if from_3008(release) => vec![Term::ids(resource_name(term))],
         (Engine::List, _) => vec![Term::ids(term.names())],
         (_, Some(delimiter)) => vec![term.clone().cut_at(delimiter)],
         _ => vec![term.clone()],

@@ -59,6 +59,8 @@ pub enum Problem {
     },
     UnknownSaved(String),
     CyclicSaved(String),
+    /// It is of a type, or has a delimiter, that no word of a compound can stand for.
+    UnspeakableSaved(String),
 }
 
 impl Problem {
@@ -369,6 +371,11 @@ impl<'a> Builder<'a> {
                 self.add_typed(word, span, Origin::Saved);
             }
         } else {
+            let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
+            if term.engine != Engine::Ids && term.word().is_none() {
+                self.problems
+                    .push((span.clone(), Problem::UnspeakableSaved(name.clone())));
+            }
             self.add_whole(target, span, Origin::Saved);
         }
         self.add_typed(")", span, Origin::Saved);

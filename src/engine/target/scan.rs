@@ -72,7 +72,7 @@ impl Found {
         }
     }
 
-    /// The rules that decide this term for a minion.
+    /// The rule that decides this term for a minion, if one does.
     pub fn deciding(&self, minion: MinionIdx, follows: &impl Fn(Rule) -> Truth) -> Option<Rule> {
         let Self::ByRule(rule, sides) = self else {
             return None;
@@ -238,16 +238,16 @@ impl Scanner<'_> {
             .columns(side)
             .filter(|column| lookup.reads(column.key))
         {
-            let may_be_shadowed = lookup.may_be_shadowed(column.key);
+            if lookup.may_be_shadowed(column.key) {
+                for (minion, _) in column.cells() {
+                    let whole = self.fleet.packed(minion, side).unwrap_or_default();
+                    hits.record(minion, lookup.matches(Node::new(&whole)));
+                }
+                continue;
+            }
             let alone =
                 |value| lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()));
-            for (minion, mut answer) in self.answers(&column, alone)? {
-                if may_be_shadowed
-                    && answer != Ok(false)
-                    && let Ok(whole) = self.fleet.packed(minion, side)
-                {
-                    answer = lookup.matches(Node::new(&whole));
-                }
+            for (minion, answer) in self.answers(&column, alone)? {
                 hits.record(minion, answer);
             }
         }

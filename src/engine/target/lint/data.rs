@@ -134,7 +134,21 @@ impl Linter<'_, '_> {
                 Rule::KeyPatterns => Truth::certain(fleet.everyone()),
                 _ => followers(fleet, preview.release, rule),
             });
-        let missed = &(&if_newer.truth.yes - &subject.hits.truth.yes) & fleet.known(side);
+        // Only those for whom it changes the outcome count: another term may cover them.
+        let tree = preview.program.tree.as_ref().ok()?;
+        let matching_with = |replacement: &Truth| {
+            let truth = |number: usize| match number == subject.number {
+                true => replacement.clone(),
+                false => preview.outcomes[number].hits.truth.clone(),
+            };
+            tree.evaluate(&truth, &fleet.nobody()).yes
+        };
+        let passed_over = &(&if_newer.truth.yes - &subject.hits.truth.yes) & fleet.known(side);
+        if passed_over.is_empty() {
+            return None;
+        }
+        let [now, then] = [&subject.hits.truth, &if_newer.truth].map(matching_with);
+        let missed = &passed_over & &(&(&now | &then) - &(&now & &then));
         let names =
             Some(some_of(missed.iter().map(|it| fleet.id(it)), 3)).filter(|it| !it.is_empty())?;
         let assumptions = Assumptions::default();
@@ -151,7 +165,7 @@ impl Linter<'_, '_> {
             };
             let exact = term.with_pattern(format!("{}{key}", &term.pattern[..at]));
             // A key is the minion's own text, and must not bring a pattern into the target.
-            if escape_regex(key) != key.replace('.', r"\.") {
+            if key.contains(GLOB_SYNTAX) {
                 break;
             }
             let exact = Term {

@@ -61,6 +61,9 @@ impl Linter<'_, '_> {
             Problem::CyclicSaved(name) => {
                 format!("the saved target `{name}` refers to itself; save it anew")
             }
+            Problem::UnspeakableSaved(name) => format!(
+                "the saved target `{name}` has no form within a compound; save it anew with -C"
+            ),
             Problem::UnknownSaved(name) => {
                 let names = self.evaluator.facts.saved.keys();
                 return self.unknown(

@@ -54,13 +54,7 @@ impl Linter<'_, '_> {
         let (start, regex) = cut(subject.term);
         let respelt = |regex: &str| subject.term.with_pattern(format!("{start}{regex}"));
         let dotted = with_dots(regex);
-        if dotted != regex
-            && (regex.starts_with('*')
-                || (regex.ends_with('*')
-                    && !dotted.ends_with(
-                        &regex[regex.floor_char_boundary(regex.len().saturating_sub(2))..],
-                    )))
-        {
+        if regex.starts_with('*') || (dotted.ends_with(".*") && !regex.ends_with(".*")) {
             let message = "in a regex `*` repeats the one character before it, even no times; any text is `.*`";
             return warning(message, Mend::Term(respelt(&dotted)));
         }

@@ -123,6 +123,11 @@ impl Linter<'_, '_> {
             .iter()
             .filter(|it| span.start <= it.span.start && it.span.end <= span.end);
         self.settled.extend(inside.map(|word| word.span.clone()));
+        let operators = program
+            .words
+            .iter()
+            .filter(|word| meant_operator(word).is_some());
+        self.settled.extend(operators.map(|word| word.span.clone()));
         self.report(Severity::Error, span, message, fix);
     }
 

@@ -1,23 +1,17 @@
 //! `saltscope match`.
 
-use crossterm::style::Color;
-use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
+mod json;
+mod text;
 
-use super::output::{self, Format, Out};
+use serde::Serialize;
+
+use super::output::{self, Format};
 use super::target::{self, TargetArgs};
 use super::{Context, Exit};
-use crate::engine::MinionId;
 use crate::engine::fleet::{MinionIdx, MinionSet};
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::{PublishError, TargetKind};
-use crate::engine::target::{Explanation, Preview, Severity, Verdict};
-use crate::engine::text::{self, number, some_of};
+use crate::engine::publish::PublishError;
+use crate::engine::target::{Explanation, Preview, Verdict};
 use crate::session::Session;
-
-/// A longer id pushes its own row's words to the right, and no other's.
-const MAX_ID_COLUMN: usize = 48;
-const MAX_ECHOED: usize = 400;
 
 #[derive(clap::Args)]
 #[group(id = "matching")]
@@ -165,42 +159,6 @@ fn explain<'a>(preview: &Preview, id: &'a str, show_pillar: bool) -> anyhow::Res
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
-    matching: Vec<MinionId>,
-    not_matching: Vec<MinionId>,
-    unknown: Vec<MinionId>,
-    unreachable: Vec<MinionId>,
-    stale: Vec<MinionId>,
-    missing: Vec<MinionId>,
-    resources: Vec<&'a MinionId>,
-    master_expects: Vec<MinionId>,
-    master_may_expect: Vec<MinionId>,
-    master_release: Option<String>,
-    differences: Vec<DifferenceRecord>,
-    expanded: String,
-    diagnostics: Vec<DiagnosticRecord<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    why: Option<Why<'a>>,
-}
-
-#[derive(Serialize)]
-struct DifferenceRecord {
-    salt_waits: bool,
-    minions: Vec<MinionId>,
-    reason: String,
-}
-
-#[derive(Serialize)]
-struct DiagnosticRecord<'a> {
-    severity: Severity,
-    message: &'a str,
-    /// In characters.
-    span: [usize; 2],
-    fix: Option<&'a str>,
-    fix_type: Option<TargetKind>,
-}
-
-#[derive(Serialize)]
 struct Row<'a> {
     id: &'a str,
     verdict: Verdict,
@@ -237,7 +195,8 @@ impl<'a> Findings<'a> {
         };
         let answers = match answers {
             Err(PublishError::NotPermitted(why)) => {
-                return Ok(output::warn(format!("no minion was asked: {why}")));
+                output::warn(format!("no minion was asked: {why}"));
+                return Ok(());
             }
             Err(PublishError::FateUnknown(why)) => return Err(Exit::Unreachable.because(why)),
             answers => answers?,
@@ -299,171 +258,5 @@ impl<'a> Findings<'a> {
             unreachable: self.unreachable.contains(minion),
             reason,
         }
-    }
-
-    fn document(&self, master: &'a MasterInfo, why: Option<Why<'a>>) -> Document<'a> {
-        let preview = self.preview;
-        let characters = |end: usize| preview.target().text[..end].chars().count();
-        let diagnostics = preview
-            .diagnostics
-            .iter()
-            .map(|diagnostic| DiagnosticRecord {
-                severity: diagnostic.severity,
-                message: &diagnostic.message,
-                span: [diagnostic.span.start, diagnostic.span.end].map(characters),
-                fix: diagnostic.fix.as_ref().map(|fix| fix.text.as_str()),
-                fix_type: diagnostic.fix.as_ref().map(|fix| fix.kind),
-            });
-        let differences = preview
-            .differences()
-            .into_iter()
-            .map(|difference| DifferenceRecord {
-                salt_waits: difference.waits,
-                minions: preview.ids(&difference.minions),
-                reason: difference.reason,
-            });
-        Document {
-            matching: preview.ids(&self.matching),
-            not_matching: preview.ids(&!&self.candidates()),
-            unknown: preview.ids(&self.unknown),
-            unreachable: preview.ids(&self.unreachable),
-            stale: preview.ids(&self.stale()),
-            missing: preview.missing(),
-            resources: master.resources.keys().collect(),
-            master_expects: preview.master_expects_names(),
-            master_may_expect: preview.ids(&preview.master_may_expect()),
-            master_release: master.release.map(|release| release.to_string()),
-            differences: differences.collect(),
-            expanded: preview.in_salts_terms(),
-            diagnostics: diagnostics.collect(),
-            why,
-        }
-    }
-
-    fn print(&self, out: &Out, master: &MasterInfo) {
-        let preview = self.preview;
-        let refused = &preview.matching - &self.matching;
-        let shown = self
-            .matching
-            .iter()
-            .chain(self.unknown.iter())
-            .chain(refused.iter());
-        let rows: Vec<_> = shown.map(|minion| self.row(minion)).collect();
-        let width = |row: &Row| text::line(row.id).width();
-        let column = rows.iter().map(width).max().unwrap_or(0).min(MAX_ID_COLUMN);
-        for row in &rows {
-            let (word, colour) = wording(row.verdict);
-            let reach = if row.unreachable { ", unreachable" } else { "" };
-            let colour = if row.unreachable { Color::Red } else { colour };
-            let id = format!(
-                "{}{}  ",
-                row.id,
-                " ".repeat(column.saturating_sub(width(row)))
-            );
-            let reason = row.reason.as_ref().map(|reason| format!("  {reason}"));
-            out.coloured(
-                &id,
-                &format!("{word}{reach}"),
-                colour,
-                &reason.unwrap_or_default(),
-            );
-        }
-        if !rows.is_empty() {
-            out.line("");
-        }
-        let counted = |set: &MinionSet, word| match (set & &self.unreachable).len() {
-            0 => format!("{} {word}", number(set.len())),
-            down => format!(
-                "{} {word} ({} unreachable)",
-                number(set.len()),
-                number(down)
-            ),
-        };
-        let release = master
-            .release
-            .map_or("unknown".into(), |release| release.to_string());
-        out.line(format!(
-            "{}, {}, {}; the master's Salt is {release}",
-            counted(&self.matching, "match"),
-            counted(&self.unknown, "unknown"),
-            counted(&!&self.candidates(), "no match"),
-        ));
-        self.print_reading(out);
-        preview
-            .differences()
-            .iter()
-            .for_each(|difference| out.line(&difference.summary));
-        let askable = self
-            .unknown
-            .iter()
-            .filter(|&it| preview.askable(it) && !self.unreachable.contains(it));
-        let names = some_of(askable.map(|minion| preview.fleet().id(minion)), 3);
-        if self.answered.is_empty() && !names.is_empty() {
-            out.line(format!("--ask puts the question to {names}"));
-        }
-    }
-
-    /// How Salt reads the target, where that is not plain from it.
-    fn print_reading(&self, out: &Out) {
-        let preview = self.preview;
-        let is_expanded = preview
-            .is_expanded()
-            .then(|| ("expanded", preview.expanded.clone()));
-        let readings = is_expanded
-            .into_iter()
-            .chain(preview.grouping().map(|text| ("grouped", text)));
-        for (label, text) in readings.filter(|(_, text)| text.len() <= MAX_ECHOED) {
-            out.line(format!("{label}: {text}"));
-        }
-    }
-
-    fn print_why(&self, out: &Out, why: &Why) {
-        let row = self.row(why.minion);
-        let (word, colour) = wording(row.verdict);
-        let reach = row.unreachable.then(|| "unreachable".into());
-        let notes: Vec<_> = row
-            .reason
-            .into_iter()
-            .chain(reach)
-            .map(|note| format!(", {note}"))
-            .collect();
-        out.coloured(&format!("{}: ", why.id), word, colour, &notes.concat());
-        let terms = &why.explanation.terms;
-        let column = terms
-            .iter()
-            .map(|term| term.text.width())
-            .max()
-            .unwrap_or(0)
-            .min(MAX_ID_COLUMN);
-        for term in terms {
-            let mark = match term.verdict {
-                Verdict::Match => "yes",
-                Verdict::NoMatch => "no ",
-                Verdict::Unknown => "?  ",
-            };
-            let gap = " ".repeat(column.saturating_sub(term.text.width()));
-            out.coloured(
-                "  ",
-                mark,
-                wording(term.verdict).1,
-                &format!("  {}{gap}  {}", term.text, term.detail),
-            );
-            term.hint
-                .iter()
-                .for_each(|hint| out.line(format!("       {hint}")));
-        }
-        self.print_reading(out);
-        why.explanation
-            .forecast
-            .iter()
-            .for_each(|forecast| out.line(forecast));
-    }
-}
-
-fn wording(verdict: Verdict) -> (&'static str, Color) {
-    match verdict {
-        Verdict::Match => ("matches", Color::Green),
-        Verdict::Unknown => ("unknown", Color::Yellow),
-        Verdict::NoMatch => ("no match", Color::DarkGrey),
     }
 }
