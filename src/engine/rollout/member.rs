@@ -134,9 +134,7 @@ impl Member {
         self.is_under_way() && !self.released
     }
 
-    pub fn has_restarted(&self) -> bool {
-        self.restarted
-    }
+    
 
     pub fn can_skip(&self) -> bool {
         self.stage == Stage::Waiting || self.silent && !self.released

@@ -84,11 +84,7 @@ impl Rollout {
         rollout
     }
 
-    pub fn replay<'a>(plan: Plan, entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        let mut rollout = Self::new(plan);
-        entries.into_iter().for_each(|entry| rollout.apply(entry));
-        rollout
-    }
+    
 
     /// A step that makes no sense in the present state changes nothing.
     pub fn apply(&mut self, &Entry { at, ref step }: &Entry) {

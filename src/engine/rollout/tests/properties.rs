@@ -78,14 +78,20 @@ impl World {
         self.synced = self.journal.len();
     }
 
+    fn replayed(&self) -> Rollout {
+        let mut rollout = Rollout::new(self.plan.clone());
+        self.journal.iter().for_each(|entry| rollout.apply(entry));
+        rollout
+    }
+
     fn crash(&mut self) {
         assert_eq!(
-            Rollout::replay(self.plan.clone(), &self.journal),
+            self.replayed(),
             self.rollout
         );
         self.journal
             .truncate(self.rng.usize(self.synced..=self.journal.len()));
-        self.rollout = Rollout::replay(self.plan.clone(), &self.journal);
+        self.rollout = self.replayed();
         self.take_synced(Step::Gap);
         if let Some(jid) = self.rollout.unconfirmed().cloned() {
             let was_taken = self.master_took.contains(&jid);
