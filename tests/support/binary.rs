@@ -115,10 +115,6 @@ impl Child {
         }
     }
 
-    pub fn id(&self) -> u32 {
-        self.process.id()
-    }
-
     pub fn signal(&self, which: Signal) {
         signal(&self.process, which);
     }

@@ -134,8 +134,6 @@ impl Member {
         self.is_under_way() && !self.released
     }
 
-    
-
     pub fn can_skip(&self) -> bool {
         self.stage == Stage::Waiting || self.silent && !self.released
     }

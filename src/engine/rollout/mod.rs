@@ -84,8 +84,6 @@ impl Rollout {
         rollout
     }
 
-    
-
     /// A step that makes no sense in the present state changes nothing.
     pub fn apply(&mut self, &Entry { at, ref step }: &Entry) {
         match step {

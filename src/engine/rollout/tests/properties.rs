@@ -85,10 +85,7 @@ impl World {
     }
 
     fn crash(&mut self) {
-        assert_eq!(
-            self.replayed(),
-            self.rollout
-        );
+        assert_eq!(self.replayed(), self.rollout);
         self.journal
             .truncate(self.rng.usize(self.synced..=self.journal.len()));
         self.rollout = self.replayed();
