@@ -1,6 +1,7 @@
 //! The simulated master's files, laid out as its release lays them out.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -93,9 +94,8 @@ impl Folders {
 
     /// Writes, and returns, a new key for clients to publish with.
     pub fn renew_client_key(&self) -> io::Result<String> {
-        // The port is open to every local user; the folder's random name is not.
-        let seed = format!("{}{}", self.root.display(), fastrand::u128(..));
-        let key = format!("{:x}", Sha256::digest(seed));
+        // The port is open to every local user, and this hasher is seeded by the system.
+        let key = format!("{:x}", RandomState::new().hash_one(&self.root));
         fs::write(self.root.join(format!("cache/.{}_key", self.user)), &key)?;
         Ok(key)
     }

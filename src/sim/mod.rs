@@ -16,7 +16,9 @@ mod server;
 mod states;
 mod targets;
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -52,7 +54,10 @@ pub fn demo_fleet() -> io::Result<Description> {
 impl Simulator {
     /// Returns once the folders are written and the sockets listen.
     pub fn start(fleet: Description) -> io::Result<Self> {
-        let root = tempfile::Builder::new().prefix("saltscope-").tempdir()?;
+        let root = tempfile::Builder::new()
+            .prefix("saltscope-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?;
         let (release, suggestions) = (fleet.release, fleet.suggestions.clone());
         let server = Server::new(root.path(), fleet)?;
         let config_dir = server.config_dir();

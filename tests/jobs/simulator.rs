@@ -1,6 +1,7 @@
 //! The simulator, through the production transport. Other tests rely on what is checked here.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use saltscope::engine::event::{EventKind, Return};
@@ -162,6 +163,7 @@ async fn the_demo_has_its_fleet_and_its_past() {
     assert_eq!(past.filter(|job| job.call.fun == "state.apply").count(), 2);
 
     let folder = sim.dir().to_owned();
+    assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
     drop(sim);
     assert!(!folder.exists());
 }
