@@ -58,6 +58,12 @@ impl Home {
 /// A command that is yet to run.
 pub struct Saltscope(Command);
 
+impl From<Command> for Saltscope {
+    fn from(command: Command) -> Self {
+        Self(command)
+    }
+}
+
 impl Saltscope {
     pub fn args(mut self, args: &[&str]) -> Self {
         self.0.args(args);

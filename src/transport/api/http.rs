@@ -35,7 +35,7 @@ pub struct Request<'a> {
     pub deadline: Duration,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Format {
     Json,
     Yaml,
@@ -126,8 +126,12 @@ impl Http {
         Ok(Err(Complaint { status, text }))
     }
 
-    /// The one result in an answer's `return`.
-    pub async fn result(&self, response: Response, request: Request<'_>) -> Result<Value, Failure> {
+    /// The one result in an answer's `return`, if the answer can be read.
+    pub async fn result(
+        &self,
+        response: Response,
+        request: Request<'_>,
+    ) -> Result<Option<Value>, Failure> {
         let bytes = self
             .body(response, MAX_ANSWER_BYTES, request.deadline)
             .await?;
@@ -135,13 +139,12 @@ impl Http {
             Format::Json => json::parse(&bytes).ok(),
             Format::Yaml => yaml::load(&String::from_utf8_lossy(&bytes)).ok(),
         };
-        match answer.and_then(|mut answer| answer.remove("return")) {
-            Some(Value::List(mut results)) if !results.is_empty() => Ok(results.swap_remove(0)),
-            _ => Err(Failure::Unanswered(format!(
-                "{} gave an answer that is not salt-api's",
-                self.url
-            ))),
-        }
+        Ok(
+            match answer.and_then(|mut answer| answer.remove("return")) {
+                Some(Value::List(results)) => results.into_iter().next(),
+                _ => None,
+            },
+        )
     }
 
     /// What a complaint means, where the caller knows no better.

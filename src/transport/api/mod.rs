@@ -32,8 +32,8 @@ const SPOILED_PAUSE: Duration = Duration::from_secs(5);
 pub struct Api {
     http: Http,
     token: Token,
-    /// The jobs that JSON could not hold, and when each was last fetched.
-    spoiled: Mutex<HashMap<Jid, Instant>>,
+    /// The jobs that JSON could not hold, and when each was last fetched or why it cannot be.
+    spoiled: Mutex<HashMap<Jid, Result<Instant, Error>>>,
 }
 
 impl Api {
@@ -117,8 +117,9 @@ impl Api {
         };
         match self.authorized(request).await? {
             Ok(response) => match self.http.result(response, request).await? {
-                Value::Map(nothing) if nothing.is_empty() => Ok(Verdict::NoMatch),
-                reply => wire::verdict(&reply),
+                Some(Value::Map(nothing)) if nothing.is_empty() => Ok(Verdict::NoMatch),
+                Some(reply) => wire::verdict(&reply),
+                None => Err(self.not_salt()),
             },
             Err(complaint) if is_forbidden(&complaint) => Ok(Verdict::Forbidden),
             Err(complaint) => Err(self.http.explain(complaint)),
@@ -126,6 +127,39 @@ impl Api {
     }
 
     pub async fn query(&self, query: Query<'_>, user: &str) -> Result<Value, Error> {
+        let jid = match query {
+            Query::Job(jid) => Some(jid),
+            _ => None,
+        };
+        match jid.and_then(|jid| lock(&self.spoiled).get(jid).cloned()) {
+            Some(last) => sleep_until(last? + SPOILED_PAUSE).await,
+            None => {
+                if let Some(answer) = self.query_as(Format::Json, query, user).await? {
+                    return Ok(answer);
+                }
+            }
+        }
+        // One value that JSON cannot hold spoils a whole answer; YAML holds more.
+        let answer = self.query_as(Format::Yaml, query, user).await?;
+        let answer = answer
+            .ok_or_else(|| query.failed("its answer holds a value that salt-api cannot carry"));
+        if let Some(jid) = jid {
+            let outcome = answer
+                .as_ref()
+                .map(|_| Instant::now())
+                .map_err(Clone::clone);
+            lock(&self.spoiled).insert(jid.clone(), outcome);
+        }
+        answer
+    }
+
+    /// `None` if the answer cannot be had in this format.
+    async fn query_as(
+        &self,
+        format: Format,
+        query: Query<'_>,
+        user: &str,
+    ) -> Result<Option<Value>, Error> {
         let mut call = vec![
             ("client", query.client().into()),
             ("fun", query.fun().into()),
@@ -135,37 +169,20 @@ impl Api {
             call.push(("full_return", true.into()));
         }
         let body = Value::list([Value::map(call)]);
-        let mut request = Request {
+        let request = Request {
+            format,
             deadline: query::DEADLINE,
             ..request("", Some(&body))
         };
-        let jid = match query {
-            Query::Job(jid) => Some(jid),
-            _ => None,
+        let event = match self.authorized(request).await? {
+            Ok(response) => self.http.result(response, request).await?,
+            Err(complaint) if complaint.text.contains("serialize") => None,
+            Err(complaint) if is_forbidden(&complaint) => return Err(query.not_granted(user)),
+            Err(complaint) => return Err(self.http.explain(complaint).into()),
         };
-        if let Some(last) = jid.and_then(|jid| lock(&self.spoiled).get(jid).copied()) {
-            sleep_until(last + SPOILED_PAUSE).await;
-            request.format = Format::Yaml;
-        }
-        loop {
-            if let (Some(jid), Format::Yaml) = (jid, request.format) {
-                lock(&self.spoiled).insert(jid.clone(), Instant::now());
-            }
-            match self.authorized(request).await? {
-                Ok(response) => {
-                    let mut event = self.http.result(response, request).await?;
-                    return query.answer(event.remove("data").unwrap_or_default());
-                }
-                // One value that JSON cannot hold spoils a whole answer; YAML holds more.
-                Err(complaint)
-                    if complaint.text.contains("serialize") && request.format == Format::Json =>
-                {
-                    request.format = Format::Yaml;
-                }
-                Err(complaint) if is_forbidden(&complaint) => return Err(query.not_granted(user)),
-                Err(complaint) => return Err(self.http.explain(complaint).into()),
-            }
-        }
+        event
+            .map(|mut event| query.answer(event.remove("data").unwrap_or_default()))
+            .transpose()
     }
 
     /// Nothing is done for a request with an expired token, so it is safe to send again.
@@ -190,11 +207,21 @@ impl Api {
         }
     }
 
+    fn not_salt(&self) -> Failure {
+        Failure::Unanswered(format!(
+            "{} gave an answer that is not salt-api's",
+            self.http.url
+        ))
+    }
+
     async fn log_in(&self) -> Result<Value, Error> {
         let body = Value::map(self.token.credentials());
         let request = request("login", Some(&body));
         match self.http.send(request, None).await? {
-            Ok(response) => Ok(self.http.result(response, request).await?),
+            Ok(response) => {
+                let granted = self.http.result(response, request).await?;
+                Ok(granted.ok_or_else(|| self.not_salt())?)
+            }
             Err(complaint) if complaint.status == StatusCode::UNAUTHORIZED => {
                 Err(self.token.refusal())
             }

@@ -46,7 +46,8 @@ impl Loaded {
             // A stage replaces whole settings; only files within one stage are merged.
             table.extend(loaded.stage(&patterns, &main)?);
         }
-        if let Some(saltrc) = &route.saltrc {
+        // `sudo -u` may leave HOME pointing at a folder that is closed to this user.
+        if let Some(saltrc) = route.saltrc.as_ref().filter(|file| file.is_file()) {
             table.extend(loaded.required(saltrc)?);
         }
         Ok(Self { table, ..loaded })
