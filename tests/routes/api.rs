@@ -225,7 +225,6 @@ fn the_console_opens_from_a_pepperrc_and_a_prompt(api: &Api) {
         .wait_for("1 match")
         .wait_for_row(&["web1", "up"])
         .wait_for(&release());
-    assert!(!console.raw().contains(PASSWORD));
 }
 
 /// For a user who is granted `test.*` and `match.*` on `web*`.

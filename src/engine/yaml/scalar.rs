@@ -1,5 +1,6 @@
 //! What an unquoted word means to Salt: YAML 1.1, except that `0755` is decimal and dates are text.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -47,6 +48,10 @@ pub fn tagged(tag: &str, text: &str) -> Option<Value> {
         "bool" => plain(&text.to_lowercase()).filter(|value| value.as_bool().is_some()),
         "int" => integer(text),
         "float" => float(text),
+        "binary" => {
+            let encoded: String = text.split_whitespace().collect();
+            BASE64_STANDARD.decode(encoded).ok().map(Value::Bin)
+        }
         _ => None,
     }
 }
