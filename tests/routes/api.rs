@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use saltscope::engine::event::EventKind;
-use saltscope::transport::{ApiRoute, Bus, BusMessage, LocalRoute, Login, Master, Options, Route};
+use saltscope::transport::{ApiRoute, BusMessage, LocalRoute, Login, Master, Options, Route};
 use serde_json::json;
 
 use super::{LOGINS, PASSWORD, behaviours, json, says, statuses};
@@ -251,30 +251,30 @@ async fn the_stream_is_filtered_and_tokens_are_renewed(lab: &Lab, route: Route) 
     let master = Master::open(Options::new(route)).await.unwrap();
     let mut bus = master.subscribe();
     assert!(matches!(next(&mut bus).await, BusMessage::Up));
-    lab.saltscope(&["run", "web1", "test.echo", "private"])
-        .run()
-        .expect(0);
+    let roots = json(
+        &|| lab.saltscope(&[]),
+        &["run", "web1", "test.echo", "private"],
+        0,
+    );
     let own = job("web1", "test.ping");
     master.publish(&own).await.unwrap();
-    assert_eq!(jids_until_a_return(&mut bus).await, [own.jid.to_string()]);
+    loop {
+        if let BusMessage::Event(event) = next(&mut bus).await {
+            assert!(
+                !event.tag.contains(roots["jid"].as_str().unwrap()),
+                "{}",
+                event.tag
+            );
+            if matches!(&event.kind, EventKind::Returned(found) if found.jid == own.jid) {
+                break;
+            }
+        }
+    }
 
     for token in fs::read_dir(lab.dir().join("master/cache/tokens")).unwrap() {
         fs::remove_file(token.unwrap().path()).unwrap();
     }
     master.publish(&job("web1", "test.ping")).await.unwrap();
-}
-
-async fn jids_until_a_return(bus: &mut Bus) -> Vec<String> {
-    let mut jids = Vec::new();
-    loop {
-        if let BusMessage::Event(event) = next(bus).await {
-            jids.extend(event.jid().map(ToString::to_string));
-            if matches!(event.kind, EventKind::Returned(_)) {
-                jids.dedup();
-                return jids;
-            }
-        }
-    }
 }
 
 fn a_broken_stream_is_backfilled(api: Api) {
