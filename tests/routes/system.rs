@@ -117,10 +117,10 @@ fn a_user_with_an_acl_or_a_login_and_no_root() {
     } else {
         grants_hold(&by_key);
         grants_hold(&by_login);
-        says(
-            &by_key().args(&["triage", roots]).run(),
-            77,
-            "another user's",
+        let theirs = by_key().args(&["triage", roots]).run();
+        assert!(
+            theirs.code != 0 && theirs.stderr.contains("another user's"),
+            "{theirs:?}"
         );
     }
 

@@ -1,8 +1,8 @@
 //! What an unquoted word means to Salt: YAML 1.1, except that `0755` is decimal and dates are text.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 
 use crate::engine::value::Value;
