@@ -17,7 +17,7 @@ if API_TOKEN == "hunter2-stays-on-the-minion":
 
 def derive(grains):
     public = ["public" for role in grains.get("role", []) if role == "public_service"]
-    return {"meta_role": public, "tier": "module", "zone": "module", "shell": "module"}
+    return {"meta_role": public, "tier": "module", "cpuarch": "module"}
 "#;
 
 fn inspect(lab: &Lab, key: &[&str]) -> Value {
@@ -106,7 +106,7 @@ fn sources_traps_and_stale_copies() {
         json!(["file", "file", false, [["module", null]]])
     );
     assert_eq!(
-        told("shell"),
+        told("cpuarch"),
         json!(["module", "module", true, [["core", null]]])
     );
     assert_eq!(told("kernel"), json!(["Linux", "core", true, []]));

@@ -1,12 +1,12 @@
 //! Where a minion's grains come from, and whether the master's copy is current.
 //!
-//! A grain has three copies: on the minion's disk, in its memory, and in the master's cache. On
-//! disk, the configuration outranks the grains file, that a `_grains` module, and that Salt's own.
+//! A grain has three copies: on the minion's disk, in its memory, and in the master's cache.
 
 pub mod audit;
 mod builtin;
 mod explain;
 pub mod reads;
+mod sources;
 mod traps;
 
 use std::collections::BTreeMap;
@@ -19,7 +19,8 @@ use super::MinionId;
 use super::master::Absence;
 use super::returns::same::Fingerprint;
 use super::value::Value;
-use reads::{Block, Disk};
+use reads::Disk;
+use sources::Sources;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {
@@ -93,7 +94,7 @@ impl Source {
 
 impl Inspection {
     pub fn new(id: MinionId, live: &Value, cached: &Result<Value, Absence>, disk: &Disk) -> Self {
-        let configured = configured(disk);
+        let sources = Sources::new(disk, live);
         let file = disk
             .file
             .iter()
@@ -103,16 +104,15 @@ impl Inspection {
             .into_iter()
             .chain(cached)
             .chain(file)
-            .chain([&configured]);
+            .chain([&sources.configured]);
         let names = maps.flat_map(entries).map(|(name, _)| name);
         let mut grains = BTreeMap::new();
         for name in names {
             grains.entry(name).or_insert_with_key(|name| {
-                let definitions = definitions(name, disk, &configured);
-                Grain::new(name, live, cached, definitions, disk)
+Grain::new(name, live, cached, &sources)
             });
         }
-        let traps = traps::find(&grains, disk);
+        let traps = traps::find(&grains, &sources);
         Self {
             id,
             grains,
@@ -141,53 +141,34 @@ impl Inspection {
 }
 
 impl Grain {
-    fn new(
-        name: &str,
-        live: &Value,
-        cached: &Result<Value, Absence>,
-        mut definitions: Vec<Definition>,
-        disk: &Disk,
-    ) -> Self {
+    fn new(name: &str, live: &Value, cached: &Result<Value, Absence>, sources: &Sources) -> Self {
         let value = lookup(live, name);
+        let mut definitions = sources.definitions(name);
+        if value.is_none() {
+            // Code that is only guessed to set a grain did not, if there is none.
+            definitions.retain(|guess| guess.value.is_some());
+        }
         let on_disk = definitions.first().and_then(|first| first.value.clone());
         let on_disk = on_disk.filter(|written| !same(Some(written), value));
-        // After an edit that is not loaded yet, the value in memory may be a lower source's.
-        let giver = definitions
-            .iter()
-            .position(|other| other.value.is_some() && same(other.value.as_ref(), value));
-        let is_static = definitions
-            .first()
-            .is_some_and(|first| first.value.is_some());
-        let all_read = disk.config.is_ok() && disk.file.is_ok();
-        let winner = match giver {
-            Some(at) => definitions.drain(..=at).next_back(),
-            None if is_static || (value.is_some() && !definitions.is_empty()) => {
-                Some(definitions.remove(0))
-            }
-            None => None,
-        };
-        let winner = winner.unwrap_or(Definition {
-            source: Source::Unknown,
-            value: None,
-            inferred: false,
-            path: None,
+
+        // A lower source gives the value while an edit of a higher one is not loaded.
+        let gives = |other: &Definition| other.value.is_some() && same(other.value.as_ref(), value);
+        let rank = definitions.iter().position(gives).unwrap_or(0);
+        let winner = (!definitions.is_empty()).then(|| definitions.remove(rank));
+        definitions.drain(..rank);
+        let is_certain = winner.as_ref().is_none_or(|winner| {
+            let all_read = sources.disk.config.is_ok() && sources.disk.modules.is_ok();
+            rank == 0 && (gives(winner) || value.is_none()) && (winner.source == Source::Config || all_read)
         });
-        if value.is_none() {
-            definitions.retain(|other| other.value.is_some());
-        }
-        let is_certain = match winner.source {
-            Source::Unknown => true,
-            Source::Config => on_disk.is_none() || value.is_none(),
-            _ => !winner.inferred && all_read && (on_disk.is_none() || value.is_none()),
-        };
+
         let in_cache = cached.as_ref().ok().and_then(|cached| lookup(cached, name));
         Self {
             value: value.cloned(),
             cached: in_cache.cloned(),
             stale: cached.is_ok().then(|| !same(value, in_cache)),
-            source: winner.source,
+            source: winner.as_ref().map_or(Source::Unknown, |winner| winner.source),
             inferred: !is_certain,
-            path: winner.path,
+            path: winner.and_then(|winner| winner.path),
             on_disk,
             shadowed: definitions,
         }
@@ -200,115 +181,6 @@ impl Grain {
             self.source.name(),
             if self.inferred { "?" } else { "" }
         )
-    }
-}
-
-/// Every source that has a say on this grain, the strongest first.
-fn definitions(name: &str, disk: &Disk, configured: &Value) -> Vec<Definition> {
-    let written = |source, block: &Block| {
-        let value = lookup(block.grains.as_ref().ok()?, name)?.clone();
-        Some(Definition {
-            source,
-            value: Some(value),
-            inferred: false,
-            path: Some(block.path.clone()),
-        })
-    };
-    let guessed = |source, path| Definition {
-        source,
-        value: None,
-        inferred: true,
-        path,
-    };
-    let (in_force, replaced) = blocks(disk);
-    let mut found: Vec<_> = in_force
-        .iter()
-        .rev()
-        .filter_map(|block| written(Source::Config, block))
-        .collect();
-    if let Some(last) = found.first_mut() {
-        last.value = lookup(configured, name).cloned();
-    }
-    // Lists and maps are merged across the files of one level, so only plain values hide others.
-    if found
-        .first()
-        .is_some_and(|last| matches!(last.value, Some(Value::List(_) | Value::Map(_))))
-    {
-        found.truncate(1);
-    }
-    if !found.is_empty() {
-        found.extend(
-            replaced
-                .iter()
-                .rev()
-                .filter_map(|block| written(Source::Config, block)),
-        );
-    }
-    found.extend(
-        disk.file
-            .iter()
-            .flatten()
-            .filter_map(|block| written(Source::File, block)),
-    );
-    let modules = disk
-        .modules
-        .iter()
-        .flatten()
-        .filter(|module| module.sets.contains(name));
-    found.extend(
-        modules
-            .rev()
-            .map(|module| guessed(Source::Module, Some(module.path.clone()))),
-    );
-    found.extend(builtin::is_core(name).then(|| guessed(Source::Core, None)));
-    found
-}
-
-/// The configuration's blocks that count, and those that they replace.
-fn blocks(disk: &Disk) -> (Vec<&Block>, Vec<&Block>) {
-    let levels = disk.config.iter().flatten();
-    let readable = levels.map(|level| {
-        level
-            .iter()
-            .filter(|block| block.grains.is_ok())
-            .collect::<Vec<_>>()
-    });
-    let mut levels: Vec<_> = readable.filter(|level| !level.is_empty()).collect();
-    (levels.pop().unwrap_or_default(), levels.concat())
-}
-
-fn configured(disk: &Disk) -> Value {
-    let mut merged = Value::Map(Vec::new());
-    for grains in blocks(disk)
-        .0
-        .iter()
-        .filter_map(|block| block.grains.as_ref().ok())
-    {
-        merge(&mut merged, grains);
-    }
-    merged
-}
-
-/// As a minion joins the files of one folder: maps key by key, and lists without repeats.
-fn merge(into: &mut Value, from: &Value) {
-    match (into, from) {
-        (Value::Map(into), Value::Map(from)) => {
-            for (key, value) in from {
-                match into.iter_mut().find(|(known, _)| known == key) {
-                    Some((_, earlier)) => merge(earlier, value),
-                    None => into.push((key.clone(), value.clone())),
-                }
-            }
-        }
-        (Value::List(into), Value::List(from)) => {
-            let new: Vec<_> = from
-                .iter()
-                .filter(|item| !into.contains(item))
-                .cloned()
-                .collect();
-            into.extend(new);
-        }
-        (into, from) => *into = from.clone(),
     }
 }
 

@@ -1,5 +1,5 @@
 use super::audit::Audit;
-use super::reads::{self, Module};
+use super::reads::{self, Block, Module};
 use super::*;
 use crate::engine::yaml::load;
 
@@ -141,4 +141,18 @@ fn an_audit_keeps_only_what_differs() {
         ["b".to_owned(), "c".to_owned()].into()
     );
     assert_eq!(audit.to_refresh(), ["stale".into(), "new".into()]);
+}
+
+#[test]
+fn the_release_decides_between_a_module_and_the_file() {
+    let mut disk = disk("", "{tier: file, role: web, shell: file}");
+    disk.modules = Ok(vec![Module { path: "m.py".into(), sets: ["tier".into(), "out".into()].into(), reads: ["role".into()].into() }]);
+    let told = |release: &str| {
+        let live = format!("{{saltversion: '{release}', tier: other, role: web, shell: sh, out: []}}");
+        let inspection = inspect(&live, &disk);
+        let traps: Vec<_> = inspection.traps.iter().map(|trap| trap.kind).collect();
+        (sources(&inspection).split_once("shell=").unwrap().1.to_owned(), traps)
+    };
+    assert_eq!(told("3008.4"), ("core?>file tier=file?>module".into(), vec!["not_loaded", "derived_from_static"]));
+    assert_eq!(told("3007.16"), ("core?>file tier=module?>file".into(), vec![]));
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::reads::{Block, Disk, Module};
-use super::{Grain, Source, blocks, entries, lookup, same};
+use super::reads::{Block, Module};
+use super::sources::{ModulesRun, Sources};
+use super::{Grain, Source, entries, lookup, same};
 use crate::engine::returns::headline;
 use crate::engine::text::{self, some_of};
 use crate::engine::value::Value;
@@ -41,7 +42,8 @@ impl Trap {
     }
 }
 
-pub fn find(grains: &BTreeMap<String, Grain>, disk: &Disk) -> Vec<Trap> {
+pub fn find(grains: &BTreeMap<String, Grain>, sources: &Sources) -> Vec<Trap> {
+let disk = sources.disk;
     let files = disk
         .config
         .iter()
@@ -49,7 +51,7 @@ pub fn find(grains: &BTreeMap<String, Grain>, disk: &Disk) -> Vec<Trap> {
         .flatten()
         .chain(disk.file.iter().flatten());
     let mut traps: Vec<_> = files.filter_map(dropped).collect();
-    traps.extend(replaced(disk));
+    traps.extend(replaced(sources));
     traps.extend(
         grains
             .iter()
@@ -59,7 +61,7 @@ pub fn find(grains: &BTreeMap<String, Grain>, disk: &Disk) -> Vec<Trap> {
         disk.modules
             .iter()
             .flatten()
-            .filter_map(|module| derived(module, grains)),
+            .filter_map(|module| derived(module, grains, sources.modules_run)),
     );
     traps
 }
@@ -80,8 +82,7 @@ fn dropped(Block { path, grains }: &Block) -> Option<Trap> {
     Some(Trap::new(kind, Vec::new(), &message))
 }
 
-fn replaced(disk: &Disk) -> Option<Trap> {
-    let (in_force, replaced) = blocks(disk);
+fn replaced(Sources { in_force, replaced, .. }: &Sources) -> Option<Trap> {
     let sets = |block: &&Block, name: &str| {
         block
             .grains
@@ -131,9 +132,10 @@ fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
     Some(Trap::new("not_loaded", vec![name.to_owned()], &message))
 }
 
-fn derived(module: &Module, grains: &BTreeMap<String, Grain>) -> Option<Trap> {
+fn derived(module: &Module, grains: &BTreeMap<String, Grain>, runs: ModulesRun) -> Option<Trap> {
+    let is_unseen = |source| source == Source::Config || (source == Source::File && runs != ModulesRun::AfterTheFile);
     let is_static = |grain: &Grain| {
-        matches!(grain.source, Source::Config | Source::File)
+        is_unseen(grain.source)
             && grain
                 .shadowed
                 .iter()
@@ -166,9 +168,10 @@ fn derived(module: &Module, grains: &BTreeMap<String, Grain>) -> Option<Trap> {
     }
     let message = format!(
         "{} comes out empty, probably because {} derives it from {input}. That is a static grain, \
-         and modules run before static grains are read. Target {input} directly.",
+         and modules run before {} is read. Target {input} directly.",
         some_of(&empty, 3),
         module.path,
+        grain.source.describe(None),
     );
     let target = grain
         .value
