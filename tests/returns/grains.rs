@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Lab, wait_until};
+use crate::support::{Lab, release, wait_until};
 
 const SECRET: &str = "hunter2-stays-on-the-minion";
 
@@ -82,6 +82,8 @@ fn sources_traps_and_stale_copies() {
     let file = "role: [public_service]\r\nos: File\r\ntier: file\r\n";
     lab.write("web1/conf/grains", file);
     lab.write("master/states/_grains/meta.py", MODULE);
+    let of_env = "def derive(grains):\n    return dict(meta_env=grains.get('env'))\n";
+    lab.write("master/states/_grains/env.py", of_env);
     run(&lab, &["saltutil.sync_grains"]);
     wait_until_cached(&lab, "meta_role");
     lab.write("web1/conf/grains", &format!("{file}rack: r1\n"));
@@ -102,15 +104,10 @@ fn sources_traps_and_stale_copies() {
         json!(["Rocky", "config", false, [["file", "File"], ["core", null]]])
     );
     assert_eq!(
-        told("tier"),
-        json!(["file", "file", false, [["module", null]]])
-    );
-    assert_eq!(
         told("cpuarch"),
         json!(["module", "module", true, [["core", null]]])
     );
     assert_eq!(told("kernel"), json!(["Linux", "core", true, []]));
-    assert_eq!(told("meta_role"), json!([[], "module", true, []]));
     for (name, grain) in grains.as_object().unwrap() {
         assert!(
             grain["stale"] == false && grain["source"] != "unknown",
@@ -118,15 +115,19 @@ fn sources_traps_and_stale_copies() {
         );
     }
     let derived = trap(&report, "derived_from_static");
-    assert_eq!(derived["grains"], json!(["meta_role"]));
-    let offered = [
-        "match",
-        "-C",
-        derived["target"].as_str().unwrap(),
-        "--out",
-        "ids",
-    ];
+    let offered = ["match", "-C", derived["target"].as_str().unwrap(), "--out", "ids"];
     assert_eq!(lab.saltscope(&offered).run().expect(0).stdout, "web1\n");
+    if ["3006.29", "3007.16"].contains(&release().as_str()) {
+        // These run modules after the grains file, though still before the configuration.
+        assert_eq!(told("tier"), json!(["module", "module", true, [["file", "file"]]]));
+        assert_eq!(told("meta_role"), json!([["public"], "module", true, []]));
+        assert_eq!(derived["grains"], json!(["meta_env"]));
+    } else {
+        assert_eq!(told("tier"), json!(["file", "file", false, [["module", null]]]));
+        assert_eq!(told("meta_role"), json!([[], "module", true, []]));
+        let of_role = &report["traps"].as_array().unwrap().last().unwrap();
+        assert_eq!(json!([of_role["grains"], of_role["target"]]), json!([["meta_role"], "G@role:public_service"]));
+    }
 
     // On disk only; then everywhere; then ahead of the master.
     assert_eq!(trap(&report, "not_loaded")["grains"], json!(["rack"]));

@@ -1,4 +1,5 @@
 //! Returns, arguments and grains.
 
 mod arguments;
+mod console;
 mod grains;

@@ -14,7 +14,7 @@ use crate::engine::MinionId;
 use crate::engine::grains::audit;
 use crate::engine::target::Target;
 use crate::engine::text::counted;
-use crate::ui::widgets::{List, Reader};
+use crate::ui::widgets::{List, PAGE_WIDTH, Reader};
 use crate::ui::{Binding, Choice, Cx, Draft, Motion, Screen, View};
 use findings::Entry;
 
@@ -194,7 +194,7 @@ impl Screen for GrainsScreen {
                 cx.pick(&format!("compare {} with", found.id), choices);
             }
             (Action::Traps, Some(found)) => {
-                let lines = view::warnings(found, view::PAGE_TEXT_WIDTH, cx.theme);
+                let lines = view::warnings(found, PAGE_WIDTH, cx.theme);
                 cx.page("traps", lines);
             }
             (Action::Copy, _) => {

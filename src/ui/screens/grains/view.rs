@@ -11,8 +11,6 @@ use crate::engine::text::counted;
 use crate::ui::widgets::{self, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
-pub const PAGE_TEXT_WIDTH: u16 = 70;
-
 pub fn draw(sheet: &Sheet, reading: bool, frame: &mut Frame, area: Rect, view: &View) {
     let theme = view.theme;
     let title = match &sheet.question {

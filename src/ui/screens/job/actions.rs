@@ -23,6 +23,7 @@ pub enum Choice {
     Rerun(BTreeSet<usize>),
     Call(&'static str, BTreeSet<usize>),
     SetGrain(String, BTreeSet<usize>),
+    Stop,
     Export(Format),
 }
 
@@ -112,17 +113,7 @@ impl JobScreen {
                     offers.map(|(what, fun)| choice(what, fun, Choice::Call(fun, stale.clone())));
                 cx.pick(&format!("refresh on {count}"), choices.into());
             }
-            Action::Stop => cx.review(Draft {
-                target: target(job, &those(job, |row| row.status.is_open()), fleet),
-                line: format!(
-                    "saltutil.term_job {}",
-                    spell::word(&job.jid().as_str().into())
-                ),
-                warnings: vec![format!(
-                    "A stopped {} sends no return, and may leave its work half done.",
-                    job.load.call.fun
-                )],
-            }),
+            Action::Stop => cx.send(Msg::Chosen(Choice::Stop)),
             Action::SetGrain => {
                 let chosen = self.listing.chosen();
                 let title = format!(
@@ -231,6 +222,7 @@ impl JobScreen {
 impl Choice {
     pub(super) fn carry_out(self, job: &Job, cx: &mut Cx) {
         let fleet = &cx.world.fleet;
+        let busy = those(job, |row| row.status.is_open());
         let draft = |minions, line, warnings| Draft {
             target: target(job, minions, fleet),
             line,
@@ -261,6 +253,11 @@ impl Choice {
                     cx.prompt(title, typed, |text| Msg::Chosen(Self::SetGrain(text, minions)));
                 }
             },
+            Self::Stop => {
+                let line = format!("saltutil.term_job {}", job.jid());
+                let warning = format!("A stopped {} sends no return, and may leave its work half done.", job.load.call.fun);
+                cx.review(draft(&busy, line, vec![warning]));
+            }
             Self::Export(format) => {
                 let bytes = report::render(job, fleet, *format);
                 cx.save(&format!("{}.{}", job.jid(), format.extension()), bytes);

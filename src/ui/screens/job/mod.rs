@@ -39,6 +39,10 @@ pub struct JobScreen {
     /// The keys go to the detail pane.
     reading: bool,
     zoomed: bool,
+    /// A review was opened from this job.
+    acted: bool,
+    /// The job from which this one was started, where Esc leads back to.
+    origin: Option<Jid>,
 }
 
 pub enum Msg {
@@ -79,6 +83,7 @@ impl JobScreen {
         if self.jid.as_ref() != Some(&jid) {
             *self = Self {
                 jid: Some(jid.clone()),
+                origin: self.jid.take().filter(|_| self.acted),
                 detail: self.detail.successor(),
                 ..Self::default()
             };
@@ -129,6 +134,7 @@ impl Screen for JobScreen {
             Msg::Open(jid) => self.open(jid, cx),
             Msg::Chosen(choice) => {
                 if let Some(job) = self.job(cx) {
+                    self.acted = !matches!(choice, Choice::Export(_));
                     choice.carry_out(job, cx);
                 }
             }
@@ -178,6 +184,9 @@ impl Screen for JobScreen {
             self.listing.marks.clear();
         } else if self.listing.is_within() {
             self.relist(job, Listing::widen);
+        } else if let Some(origin) = self.origin.take() {
+            self.acted = false;
+            self.open(origin, cx);
         } else {
             return false;
         }

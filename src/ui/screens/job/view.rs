@@ -14,13 +14,12 @@ use crate::engine::returns::headline;
 use crate::engine::text::{counted, number, some_of};
 use crate::engine::time::roughly;
 use crate::engine::triage::Triage;
-use crate::ui::widgets::{self, bullet, clip, fit};
+use crate::ui::widgets::{self, PAGE_WIDTH, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
 const BAR_WIDTH: u16 = 24;
 /// A narrower list cannot spare the room to line up what follows the status.
 const NARROWEST_ALIGNED: u16 = 56;
-const PAGE_TEXT_WIDTH: u16 = 70;
 const MOST_NAMES: usize = 30;
 
 pub fn draw(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
@@ -63,24 +62,24 @@ pub fn triage_page(triage: &Triage, theme: &Theme) -> Vec<Line<'static>> {
     for group in &triage.causes {
         let (mark, style) = theme.status(group.cause.status());
         let heading = format!("{} {}", number(group.minions.len()), group.cause.brief());
-        lines.extend(bullet(mark, &heading, PAGE_TEXT_WIDTH, style.bold()));
+        lines.extend(bullet(mark, &heading, PAGE_WIDTH, style.bold()));
         lines.extend(bullet(
             " ",
             &some_of(&group.minions, MOST_NAMES),
-            PAGE_TEXT_WIDTH,
+            PAGE_WIDTH,
             theme.muted,
         ));
         let ran = format!("Ran the job: {}.", group.cause.ran().name());
         lines.extend(bullet(
             " ",
             &format!("{} {ran}", group.cause.text()),
-            PAGE_TEXT_WIDTH,
+            PAGE_WIDTH,
             Style::new(),
         ));
         lines.extend(bullet(
             "→",
             group.cause.remedy(),
-            PAGE_TEXT_WIDTH,
+            PAGE_WIDTH,
             Style::new(),
         ));
         lines.push(Line::default());
@@ -89,7 +88,7 @@ pub fn triage_page(triage: &Triage, theme: &Theme) -> Vec<Line<'static>> {
         lines.extend(bullet(
             glyph::WARNING,
             &finding,
-            PAGE_TEXT_WIDTH,
+            PAGE_WIDTH,
             theme.warning,
         ));
     }
