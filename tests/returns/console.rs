@@ -65,7 +65,7 @@ fn a_job_is_stopped_exported_and_run_again() {
 
     let report = sim.dir().join("report.csv");
     console.send("ecsv\r").wait_for(".csv").send(&format!("\x15{}\r", report.display()));
-    wait_until("the report", || std::fs::read_to_string(&report).is_ok_and(|csv| csv.contains("web2,stopped")));
+    wait_until("the report", || std::fs::read_to_string(&report).is_ok_and(|csv| csv.contains(r#""web2","stopped""#)));
 
     console.send("rfailed\r").wait_for("web1 already ran this job");
     confirm(console, "cmd.run");

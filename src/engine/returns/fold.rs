@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
+use super::headline;
 use super::same::Fingerprint;
 use super::state::{Outcome, StateRun};
 use crate::engine::job::{Cause, Job, Row, Status};
@@ -31,8 +32,8 @@ struct Likeness {
 }
 
 pub struct Group {
-    pub status: Status,
-    pub has_return: bool,
+    /// `None` for minions that did not return.
+    pub headline: Option<String>,
     /// Positions of the job's rows.
     pub members: BTreeSet<usize>,
     failures: Vec<Failure>,
@@ -94,13 +95,13 @@ impl Folds {
             .collect();
         order.sort_by_cached_key(|index| {
             let group = &self.groups[*index];
-            (!group.has_return, Reverse(group.members.len()))
+            (group.headline.is_none(), Reverse(group.members.len()))
         });
         order
     }
 
     pub fn distinct_returns(&self) -> usize {
-        self.occupied().filter(|group| group.has_return).count()
+        self.occupied().filter(|group| group.headline.is_some()).count()
     }
 
     pub fn has_failed_states(&self) -> bool {
@@ -154,8 +155,7 @@ impl Folds {
         });
         let index = entry.index();
         let group = entry.or_insert_with(|| Group {
-            status: row.status,
-            has_return: value.is_some(),
+            headline: value.map(headline),
             members: BTreeSet::new(),
             failures: value
                 .and_then(StateRun::read)

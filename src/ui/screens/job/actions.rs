@@ -133,7 +133,7 @@ impl JobScreen {
         }
     }
 
-    fn read(&mut self) {
+    pub(super) fn read(&mut self) {
         self.listing.hold();
         self.reading = true;
     }
@@ -281,6 +281,7 @@ fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {
         (!ids.is_empty()).then(|| format!("{ids} {words}."))
     };
     let warnings = [
+        job.is_ledger().then(|| "This was a rollout. Unless you choose batches, it now runs on all of them at once.".to_owned()),
         warn(
             |row| row.status.is_open(),
             "may be running this job right now",

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::engine::job::{Cause, Job, Row, Status};
 use crate::engine::returns::fold::Folds;
-use crate::engine::returns::headline;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
 
@@ -236,19 +235,28 @@ impl Listing {
         let sample = || self.sample(&Item::Group(index), job);
         self.filter.is_empty()
             || sample()
-                .is_some_and(|row| self.passes(&row.status.to_string()) || self.passes(&gist(row)))
+                .is_some_and(|row| self.passes(&row.status.to_string()) || self.passes(&self.gist(&Item::Group(index), row)))
     }
 
     fn passes(&self, text: &str) -> bool {
         self.filter.is_empty() || text.to_lowercase().contains(&self.filter)
     }
+
+    /// What a row says after its status. A return is summed up once, for its whole group.
+    pub fn gist(&self, item: &Item, row: &Row) -> String {
+        let group = match item {
+            Item::Minion(position) => self.folds.group_of(*position),
+            Item::Group(index) => Some(*index),
+            Item::State(_) => None,
+        };
+        let headline = group.and_then(|index| self.folds.group(index)?.headline.clone());
+        headline.unwrap_or_else(|| gist_of_silence(row))
+    }
 }
 
-/// What a row says after its status.
-pub fn gist(row: &Row) -> String {
-    match (&row.ret, row.progress) {
-        (Some(ret), _) => headline(&ret.value),
-        (None, Some((done, all))) if row.status.is_open() => format!("{done} of {all} states"),
+fn gist_of_silence(row: &Row) -> String {
+    match row.progress {
+        Some((done, all)) if row.status.is_open() => format!("{done} of {all} states"),
         _ if row.silent => "no answer yet".into(),
         _ if row.cause == Some(Cause::StillRunning) => String::new(),
         _ => {

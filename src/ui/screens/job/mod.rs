@@ -31,6 +31,7 @@ const PAUSE_PER_THOUSAND_ROWS: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct JobScreen {
     jid: Option<Jid>,
+    serial: Option<u64>,
     listing: Listing,
     detail: Detail,
     triage: Triage,
@@ -92,6 +93,15 @@ impl JobScreen {
         cx.effect(Effect::Follow(jid));
     }
 
+    /// A job that was dropped from memory comes back with its rows in other positions.
+    fn start_over_if_replaced(&mut self, cx: &mut Cx) {
+        let serial = self.jid.as_ref().and_then(|jid| cx.world.jobs.serial(jid));
+        let earlier = std::mem::replace(&mut self.serial, serial);
+        if let Some(jid) = self.jid.take_if(|_| earlier.is_some() && earlier != serial) {
+            self.open(jid, cx);
+        }
+    }
+
     fn sum_up(&mut self, job: &Job, cx: &Cx) {
         let revision = self.listing.folds.revision();
         let pause = PAUSE_PER_THOUSAND_ROWS * (job.rows().len() / 1000) as u32;
@@ -146,6 +156,7 @@ impl Screen for JobScreen {
     }
 
     fn observe(&mut self, cx: &mut Cx) {
+        self.start_over_if_replaced(cx);
         if let (None, Some(last)) = (&self.jid, cx.world.last_job.clone()) {
             self.open(last, cx);
         }
@@ -167,7 +178,7 @@ impl Screen for JobScreen {
                 self.reading = false
             }
             _ if self.reading => self.detail.reader.step(motion),
-            Motion::Right => self.reading = self.listing.selected().is_some(),
+            Motion::Right if self.listing.selected().is_some() => self.read(),
             _ => self.listing.step(motion),
         }
     }

@@ -198,3 +198,28 @@ fn a_large_return_is_laid_out_aside_and_then_searched() {
         .sees("▾ package19999");
     assert_eq!(copied(&mut console, "y"), "package19999:\n  - 19999");
 }
+
+#[test]
+fn a_flood_is_folded_over_several_rounds() {
+    let mut console = opened(Call::new("pkg.list_pkgs", []), pending(2_000));
+    for number in 1..=2_000 {
+        let version = match number {
+            ..=5 => 2,
+            6 => 3,
+            _ => 1,
+        };
+        arrives(&mut console, number, Value::list(vec![version; 200]), 0);
+    }
+    settle(&mut console);
+    console.press("tab").sees("1,994 the same").sees("5 like this").sees("1 like this");
+}
+
+#[test]
+fn marks_do_not_outlive_the_rows_that_they_point_at() {
+    let mut console = opened(Call::new("test.ping", []), pending(3));
+    console.press("space").sees("1 marked");
+    let load = console.world.jobs.get(&jid()).unwrap().load.clone();
+    let reversed = pending(3).collect::<Vec<_>>().into_iter().rev();
+    console.world.keep(Job::ledger(load, reversed, NOW));
+    console.sees_no("marked").sees("3 minions");
+}

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::JobScreen;
-use super::listing::{Item, Lens, gist};
+use super::listing::{Item, Lens};
 use crate::engine::job::{Delivery, Job, Row, Status};
 use crate::engine::redact::{MASK, is_secret_name, masked};
 use crate::engine::returns::headline;
@@ -298,7 +298,7 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
         } else {
             status_width
         };
-        row.map(|row| line(row, label, is_marked, status_width, theme))
+        row.map(|row| line(row, label, listing.gist(item, row), is_marked, status_width, theme))
             .unwrap_or_default()
     });
 }
@@ -306,6 +306,7 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
 fn line(
     row: &Row,
     label: String,
+    gist: String,
     is_marked: bool,
     status_width: usize,
     theme: &Theme,
@@ -329,7 +330,7 @@ fn line(
         Span::styled(format!(" {:status_width$}  ", row.status), style),
         Span::styled(flag, theme.warning),
         Span::styled(
-            gist(row),
+            gist,
             if row.ret.is_some() {
                 Style::new()
             } else {
