@@ -99,6 +99,16 @@ pub fn path(answer: Answer) -> Result<String, String> {
     path.ok_or_else(|| format!("expected a path, and got {}", headline(&value)))
 }
 
+impl Block {
+    /// A fault in the YAML is a finding, unless only saltscope stumbles on it.
+    fn new(path: String, grains: Result<Value, yaml::Error>) -> Result<Self, String> {
+        match grains {
+            Err(error) if error.is_our_limit() => Err(format!("{path}, {error}")),
+            grains => Ok(Self { path, grains }),
+        }
+    }
+}
+
 impl Places {
     pub fn new(conf_file: String) -> Self {
         let end = conf_file.rfind(['/', '\\']).map_or(0, |at| at + 1);
@@ -142,22 +152,16 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
         let is_json = text.starts_with("\"grains\"") && text.ends_with("}\n");
         let loaded = yaml::load(&if is_json { format!("{{{text}}}") } else { text });
         let grains = loaded.map(|mut block| block.remove("grains").unwrap_or_default());
-        Block {
-            path: hits[0].0.to_owned(),
-            grains,
-        }
-    });
-    Ok(blocks.collect())
+        Block::new(hits[0].0.to_owned(), grains)
+});
+blocks.collect()
 }
 
 /// From the answer to [`contents`].
 pub fn file(path: String, answer: Answer) -> Result<Block, String> {
     match answer? {
-        Value::Str(text) if text == "VALUE_TRIMMED" => Err("Salt trimmed it for its size".into()),
-        Value::Str(text) => Ok(Block {
-            path,
-            grains: yaml::load(&text),
-        }),
+        cut if cut.is_trimmed() => Err("Salt trimmed it for its size".into()),
+        Value::Str(text) => Block::new(path, yaml::load(&text)),
         other => Err(headline(&other)),
     }
 }
