@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::engine::MinionId;
 use crate::engine::job::{Cause, Job, Row, Status};
 use crate::engine::returns::fold::Folds;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
+
+const LANDMARKS: usize = 256;
 
 /// What needs the operator comes first.
 const URGENCY: [Status; Status::ALL.len()] = [
@@ -68,6 +71,8 @@ pub struct Listing {
     /// The group whose minions alone are listed, and the list that it was opened from.
     within: Option<(Item, Lens)>,
     by_id: Vec<usize>,
+    /// Some minions from all over the job, each with its position.
+    landmarks: Vec<(usize, MinionId)>,
     /// Until the operator moves, the cursor stays on the most urgent row.
     moved: bool,
 }
@@ -164,11 +169,19 @@ impl Listing {
         self.sample(self.selected()?, job)
     }
 
+    /// Whether the job's rows are still where they were.
+    pub fn is_of(&self, job: &Job) -> bool {
+        let stands = |(position, id): &(usize, MinionId)| job.row_at(*position).is_some_and(|row| row.id == *id);
+        job.revision() >= self.folds.revision() && job.rows().len() >= self.by_id.len() && self.landmarks.iter().all(stands)
+    }
+
     pub fn rebuild(&mut self, job: &Job) {
         if self.by_id.len() != job.rows().len() {
             self.by_id.extend(self.by_id.len()..job.rows().len());
             self.by_id
                 .sort_by_key(|position| job.row_at(*position).map(|row| &row.id));
+            let rows = job.rows().map(|row| row.id.clone()).enumerate();
+            self.landmarks = rows.step_by(self.by_id.len() / LANDMARKS + 1).collect();
             self.longest_id = job.rows().map(|row| row.id.len()).max().unwrap_or(0);
         }
         self.distinct_returns = self.folds.distinct_returns();

@@ -31,7 +31,6 @@ const PAUSE_PER_THOUSAND_ROWS: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct JobScreen {
     jid: Option<Jid>,
-    serial: Option<u64>,
     listing: Listing,
     detail: Detail,
     triage: Triage,
@@ -95,9 +94,8 @@ impl JobScreen {
 
     /// A job that was dropped from memory comes back with its rows in other positions.
     fn start_over_if_replaced(&mut self, cx: &mut Cx) {
-        let serial = self.jid.as_ref().and_then(|jid| cx.world.jobs.serial(jid));
-        let earlier = std::mem::replace(&mut self.serial, serial);
-        if let Some(jid) = self.jid.take_if(|_| earlier.is_some() && earlier != serial) {
+        let is_same = self.job(cx).map_or(self.summed.is_none(), |job| self.listing.is_of(job));
+        if let Some(jid) = self.jid.take_if(|_| !is_same) {
             self.open(jid, cx);
         }
     }
