@@ -97,6 +97,7 @@ pub fn value(text: &str) -> Value {
     let has_hash = text.contains('#');
     match yaml::load_line(text) {
         Some(Value::Str(_) | Value::Nil) if has_hash => text.into(),
+        Some(Value::Bin(_)) if !has_hash => text.into(),
         Some(Value::Map(_)) if !has_hash && !text.starts_with('{') => text.into(),
         Some(Value::List(_)) if !has_hash && !text.starts_with('[') => text.into(),
         Some(value) => value,

@@ -87,7 +87,7 @@ fn keyword_by_accident(name: &str, typed: &str, parameter: Option<&str>) -> Surp
         },
         None => Surprise {
             effect: format!(
-                "{effect}; to keep the text, put its parameter's name first, as in name={spelling}"
+                "{effect}; to keep the text, put its parameter's name first, as in <parameter>={spelling}"
             ),
             spelling: None,
         },
