@@ -6,12 +6,12 @@ use super::output::{self, Format};
 use super::run::Patience;
 use super::target::TargetArgs;
 use super::{Context, Exit};
-use crate::engine::args::spell::shell_word;
 use crate::engine::grains::audit::{self, Audit, Difference};
 use crate::engine::grains::{Inspection, Trap};
 use crate::engine::publish::Call;
 use crate::engine::returns::diff;
 use crate::engine::returns::outline::Outline;
+use crate::engine::target::Target;
 use crate::engine::text::{self, counted, some_of};
 use crate::engine::{MinionId, fuzzy};
 use crate::session::Session;
@@ -152,9 +152,12 @@ fn describe(cx: &Context, inspection: &Inspection, in_full: bool) {
     } in &inspection.traps
     {
         cx.out.line(format!("trap: {message}"));
-        target
-            .iter()
-            .for_each(|target| cx.out.line(format!("      -C {}", shell_word(target))));
+        if let Some(target) = target {
+            cx.out.line(format!(
+                "      {}",
+                Target::compound(target.clone()).arguments()
+            ));
+        }
     }
     inspection.gaps.iter().for_each(output::warn);
 }

@@ -115,18 +115,33 @@ fn sources_traps_and_stale_copies() {
         );
     }
     let derived = trap(&report, "derived_from_static");
-    let offered = ["match", "-C", derived["target"].as_str().unwrap(), "--out", "ids"];
+    let offered = [
+        "match",
+        "-C",
+        derived["target"].as_str().unwrap(),
+        "--out",
+        "ids",
+    ];
     assert_eq!(lab.saltscope(&offered).run().expect(0).stdout, "web1\n");
     if ["3006.29", "3007.16"].contains(&release().as_str()) {
         // These run modules after the grains file, though still before the configuration.
-        assert_eq!(told("tier"), json!(["module", "module", true, [["file", "file"]]]));
+        assert_eq!(
+            told("tier"),
+            json!(["module", "module", true, [["file", "file"]]])
+        );
         assert_eq!(told("meta_role"), json!([["public"], "module", true, []]));
         assert_eq!(derived["grains"], json!(["meta_env"]));
     } else {
-        assert_eq!(told("tier"), json!(["file", "file", false, [["module", null]]]));
+        assert_eq!(
+            told("tier"),
+            json!(["file", "file", false, [["module", null]]])
+        );
         assert_eq!(told("meta_role"), json!([[], "module", true, []]));
         let of_role = &report["traps"].as_array().unwrap().last().unwrap();
-        assert_eq!(json!([of_role["grains"], of_role["target"]]), json!([["meta_role"], "G@role:public_service"]));
+        assert_eq!(
+            json!([of_role["grains"], of_role["target"]]),
+            json!([["meta_role"], "G@role:public_service"])
+        );
     }
 
     // On disk only; then everywhere; then ahead of the master.

@@ -108,9 +108,9 @@ impl Inspection {
         let names = maps.flat_map(entries).map(|(name, _)| name);
         let mut grains = BTreeMap::new();
         for name in names {
-            grains.entry(name).or_insert_with_key(|name| {
-Grain::new(name, live, cached, &sources)
-            });
+            grains
+                .entry(name)
+                .or_insert_with_key(|name| Grain::new(name, live, cached, &sources));
         }
         let traps = traps::find(&grains, &sources);
         Self {
@@ -158,7 +158,9 @@ impl Grain {
         definitions.drain(..rank);
         let is_certain = winner.as_ref().is_none_or(|winner| {
             let all_read = sources.disk.config.is_ok() && sources.disk.modules.is_ok();
-            rank == 0 && (gives(winner) || value.is_none()) && (winner.source == Source::Config || all_read)
+            rank == 0
+                && (gives(winner) || value.is_none())
+                && (winner.source == Source::Config || all_read)
         });
 
         let in_cache = cached.as_ref().ok().and_then(|cached| lookup(cached, name));
@@ -166,7 +168,9 @@ impl Grain {
             value: value.cloned(),
             cached: in_cache.cloned(),
             stale: cached.is_ok().then(|| !same(value, in_cache)),
-            source: winner.as_ref().map_or(Source::Unknown, |winner| winner.source),
+            source: winner
+                .as_ref()
+                .map_or(Source::Unknown, |winner| winner.source),
             inferred: !is_certain,
             path: winner.and_then(|winner| winner.path),
             on_disk,

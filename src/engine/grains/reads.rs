@@ -141,11 +141,10 @@ impl Places {
     }
 }
 
-/// From the answer to [`blocks_in`], in the order in which the minion reads the files.
+/// From the answer to [`blocks_in`].
 pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
     let value = answer?;
-    let mut hits = hits(&value)?;
-    hits.sort_by_key(|(path, _)| *path);
+    let hits = hits(&value)?;
     // Two blocks in one file are a duplicate key, which the loader should get to see.
     let blocks = hits.chunk_by(|a, b| a.0 == b.0).map(|hits| {
         let text: String = hits.iter().map(|(_, text)| format!("{text}\n")).collect();
@@ -153,8 +152,8 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
         let loaded = yaml::load(&if is_json { format!("{{{text}}}") } else { text });
         let grains = loaded.map(|mut block| block.remove("grains").unwrap_or_default());
         Block::new(hits[0].0.to_owned(), grains)
-});
-blocks.collect()
+    });
+    blocks.collect()
 }
 
 /// From the answer to [`contents`].
@@ -195,6 +194,7 @@ pub fn modules(answer: Answer) -> Result<Vec<Module>, String> {
     Ok(modules.collect())
 }
 
+/// In the order in which a minion reads the files, which is not the order of its `grep`.
 fn hits(result: &Value) -> Result<Vec<(&str, &str)>, String> {
     let (Some(stdout), Some(stderr)) = (result.text("stdout"), result.text("stderr")) else {
         return Err(headline(result));
@@ -207,5 +207,7 @@ fn hits(result: &Value) -> Result<Vec<(&str, &str)>, String> {
         return Err("Salt trimmed the answer for its size".into());
     }
     let mut fields = stdout.split('\0');
-    Ok(std::iter::from_fn(|| fields.next().zip(fields.next())).collect())
+    let mut hits: Vec<_> = std::iter::from_fn(|| fields.next().zip(fields.next())).collect();
+    hits.sort_by_key(|(path, _)| *path);
+    Ok(hits)
 }

@@ -36,7 +36,12 @@ pub struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(disk: &'a Disk, live: &Value) -> Self {
-        let readable = |level: &'a Vec<Block>| level.iter().filter(|block| block.grains.is_ok()).collect::<Vec<_>>();
+        let readable = |level: &'a Vec<Block>| {
+            level
+                .iter()
+                .filter(|block| block.grains.is_ok())
+                .collect::<Vec<_>>()
+        };
         let levels = disk.config.iter().flatten().map(readable);
         let mut levels: Vec<_> = levels.filter(|level| !level.is_empty()).collect();
         let in_force = levels.pop().unwrap_or_default();
@@ -44,15 +49,38 @@ impl<'a> Sources<'a> {
         for grains in in_force.iter().flat_map(|block| &block.grains) {
             merge(&mut configured, grains);
         }
-        Self { disk, modules_run: ModulesRun::on(live), in_force, replaced: levels.concat(), configured }
+        Self {
+            disk,
+            modules_run: ModulesRun::on(live),
+            in_force,
+            replaced: levels.concat(),
+            configured,
+        }
     }
 
     /// The strongest first.
     pub fn definitions(&self, name: &str) -> Vec<Definition> {
-        let guessed = |source, path| Definition { source, value: None, inferred: true, path };
-        let file = self.disk.file.iter().flatten().filter_map(|block| written(Source::File, block, name));
-        let modules = self.disk.modules.iter().flatten().filter(|module| module.sets.contains(name));
-        let modules = modules.rev().map(|module| guessed(Source::Module, Some(module.path.clone())));
+        let guessed = |source, path| Definition {
+            source,
+            value: None,
+            inferred: true,
+            path,
+        };
+        let file = self
+            .disk
+            .file
+            .iter()
+            .flatten()
+            .filter_map(|block| written(Source::File, block, name));
+        let modules = self
+            .disk
+            .modules
+            .iter()
+            .flatten()
+            .filter(|module| module.sets.contains(name));
+        let modules = modules
+            .rev()
+            .map(|module| guessed(Source::Module, Some(module.path.clone())));
         let core = builtin::is_core(name).then(|| guessed(Source::Core, None));
 
         let mut found: Vec<_> = file.chain(modules).chain(core).collect();
@@ -66,7 +94,11 @@ impl<'a> Sources<'a> {
 
     fn in_config(&self, name: &str) -> Vec<Definition> {
         let within = |blocks: &[&Block]| -> Vec<_> {
-            blocks.iter().rev().filter_map(|block| written(Source::Config, block, name)).collect()
+            blocks
+                .iter()
+                .rev()
+                .filter_map(|block| written(Source::Config, block, name))
+                .collect()
         };
         let mut found = within(&self.in_force);
         let Some(last) = found.first_mut() else {
@@ -83,7 +115,12 @@ impl<'a> Sources<'a> {
 
 fn written(source: Source, block: &Block, name: &str) -> Option<Definition> {
     let value = lookup(block.grains.as_ref().ok()?, name)?.clone();
-    Some(Definition { source, value: Some(value), inferred: false, path: Some(block.path.clone()) })
+    Some(Definition {
+        source,
+        value: Some(value),
+        inferred: false,
+        path: Some(block.path.clone()),
+    })
 }
 
 /// As a minion joins the files of one folder: maps key by key, and lists without repeats.
@@ -108,4 +145,3 @@ fn merge(into: &mut Value, from: &Value) {
         (into, from) => *into = from.clone(),
     }
 }
-

@@ -146,13 +146,34 @@ fn an_audit_keeps_only_what_differs() {
 #[test]
 fn the_release_decides_between_a_module_and_the_file() {
     let mut disk = disk("", "{tier: file, role: web, shell: file}");
-    disk.modules = Ok(vec![Module { path: "m.py".into(), sets: ["tier".into(), "out".into()].into(), reads: ["role".into()].into() }]);
+    disk.modules = Ok(vec![Module {
+        path: "m.py".into(),
+        sets: ["tier".into(), "out".into()].into(),
+        reads: ["role".into()].into(),
+    }]);
     let told = |release: &str| {
-        let live = format!("{{saltversion: '{release}', tier: other, role: web, shell: sh, out: []}}");
+        let live =
+            format!("{{saltversion: '{release}', tier: other, role: web, shell: sh, out: []}}");
         let inspection = inspect(&live, &disk);
         let traps: Vec<_> = inspection.traps.iter().map(|trap| trap.kind).collect();
-        (sources(&inspection).split_once("shell=").unwrap().1.to_owned(), traps)
+        (
+            sources(&inspection)
+                .split_once("shell=")
+                .unwrap()
+                .1
+                .to_owned(),
+            traps,
+        )
     };
-    assert_eq!(told("3008.4"), ("core?>file tier=file?>module".into(), vec!["not_loaded", "derived_from_static"]));
-    assert_eq!(told("3007.16"), ("core?>file tier=module?>file".into(), vec![]));
+    assert_eq!(
+        told("3008.4"),
+        (
+            "core?>file tier=file?>module".into(),
+            vec!["not_loaded", "derived_from_static"]
+        )
+    );
+    assert_eq!(
+        told("3007.16"),
+        ("core?>file tier=module?>file".into(), vec![])
+    );
 }

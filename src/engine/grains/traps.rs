@@ -43,7 +43,7 @@ impl Trap {
 }
 
 pub fn find(grains: &BTreeMap<String, Grain>, sources: &Sources) -> Vec<Trap> {
-let disk = sources.disk;
+    let disk = sources.disk;
     let files = disk
         .config
         .iter()
@@ -82,7 +82,11 @@ fn dropped(Block { path, grains }: &Block) -> Option<Trap> {
     Some(Trap::new(kind, Vec::new(), &message))
 }
 
-fn replaced(Sources { in_force, replaced, .. }: &Sources) -> Option<Trap> {
+fn replaced(
+    Sources {
+        in_force, replaced, ..
+    }: &Sources,
+) -> Option<Trap> {
     let sets = |block: &&Block, name: &str| {
         block
             .grains
@@ -133,7 +137,9 @@ fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
 }
 
 fn derived(module: &Module, grains: &BTreeMap<String, Grain>, runs: ModulesRun) -> Option<Trap> {
-    let is_unseen = |source| source == Source::Config || (source == Source::File && runs != ModulesRun::AfterTheFile);
+    let is_unseen = |source| {
+        source == Source::Config || (source == Source::File && runs != ModulesRun::AfterTheFile)
+    };
     let is_static = |grain: &Grain| {
         is_unseen(grain.source)
             && grain

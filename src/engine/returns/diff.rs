@@ -148,7 +148,9 @@ fn align<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
 fn marked(outline: &mut Outline, tone: Tone, key: Option<&str>, value: &Value) {
     let mut side = Outline::default();
     match key {
-        Some(key) if value.as_map().is_some() => side.field(key, &Value::Map(lasting(value).cloned().collect())),
+        Some(key) if value.as_map().is_some() => {
+            side.field(key, &Value::Map(lasting(value).cloned().collect()))
+        }
         Some(key) => side.field(key, value),
         None => side = Outline::of(value),
     }

@@ -101,7 +101,9 @@ impl Folds {
     }
 
     pub fn distinct_returns(&self) -> usize {
-        self.occupied().filter(|group| group.headline.is_some()).count()
+        self.occupied()
+            .filter(|group| group.headline.is_some())
+            .count()
     }
 
     pub fn has_failed_states(&self) -> bool {

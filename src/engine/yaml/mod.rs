@@ -65,7 +65,10 @@ impl Error {
 
     /// Whether Salt may read what was refused here.
     pub fn is_our_limit(&self) -> bool {
-        matches!(self.problem, Problem::Tag | Problem::TooLarge | Problem::TooDeep | Problem::TooManyAliases)
+        matches!(
+            self.problem,
+            Problem::Tag | Problem::TooLarge | Problem::TooDeep | Problem::TooManyAliases
+        )
     }
 
     pub fn is_duplicate_key(&self) -> bool {

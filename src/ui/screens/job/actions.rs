@@ -281,7 +281,10 @@ fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {
         (!ids.is_empty()).then(|| format!("{ids} {words}."))
     };
     let warnings = [
-        job.is_ledger().then(|| "This was a rollout. Unless you choose batches, it now runs on all of them at once.".to_owned()),
+        job.is_ledger().then(|| {
+            "This was a rollout. Unless you choose batches, it now runs on all of them at once."
+                .to_owned()
+        }),
         warn(
             |row| row.status.is_open(),
             "may be running this job right now",

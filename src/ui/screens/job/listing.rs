@@ -171,8 +171,12 @@ impl Listing {
 
     /// Whether the job's rows are still where they were.
     pub fn is_of(&self, job: &Job) -> bool {
-        let stands = |(position, id): &(usize, MinionId)| job.row_at(*position).is_some_and(|row| row.id == *id);
-        job.revision() >= self.folds.revision() && job.rows().len() >= self.by_id.len() && self.landmarks.iter().all(stands)
+        let stands = |(position, id): &(usize, MinionId)| {
+            job.row_at(*position).is_some_and(|row| row.id == *id)
+        };
+        job.revision() >= self.folds.revision()
+            && job.rows().len() >= self.by_id.len()
+            && self.landmarks.iter().all(stands)
     }
 
     pub fn rebuild(&mut self, job: &Job) {
@@ -247,8 +251,10 @@ impl Listing {
     fn group_passes(&self, index: usize, job: &Job) -> bool {
         let sample = || self.sample(&Item::Group(index), job);
         self.filter.is_empty()
-            || sample()
-                .is_some_and(|row| self.passes(&row.status.to_string()) || self.passes(&self.gist(&Item::Group(index), row)))
+            || sample().is_some_and(|row| {
+                self.passes(&row.status.to_string())
+                    || self.passes(&self.gist(&Item::Group(index), row))
+            })
     }
 
     fn passes(&self, text: &str) -> bool {

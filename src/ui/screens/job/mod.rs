@@ -94,7 +94,9 @@ impl JobScreen {
 
     /// A job that was dropped from memory comes back with its rows in other positions.
     fn start_over_if_replaced(&mut self, cx: &mut Cx) {
-        let is_same = self.job(cx).map_or(self.summed.is_none(), |job| self.listing.is_of(job));
+        let is_same = self
+            .job(cx)
+            .map_or(self.summed.is_none(), |job| self.listing.is_of(job));
         if let Some(jid) = self.jid.take_if(|_| !is_same) {
             self.open(jid, cx);
         }

@@ -211,7 +211,11 @@ fn a_flood_is_folded_over_several_rounds() {
         arrives(&mut console, number, Value::list(vec![version; 200]), 0);
     }
     settle(&mut console);
-    console.press("tab").sees("1,994 the same").sees("5 like this").sees("1 like this");
+    console
+        .press("tab")
+        .sees("1,994 the same")
+        .sees("5 like this")
+        .sees("1 like this");
 }
 
 #[test]

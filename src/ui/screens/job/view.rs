@@ -76,21 +76,11 @@ pub fn triage_page(triage: &Triage, theme: &Theme) -> Vec<Line<'static>> {
             PAGE_WIDTH,
             Style::new(),
         ));
-        lines.extend(bullet(
-            "→",
-            group.cause.remedy(),
-            PAGE_WIDTH,
-            Style::new(),
-        ));
+        lines.extend(bullet("→", group.cause.remedy(), PAGE_WIDTH, Style::new()));
         lines.push(Line::default());
     }
     for finding in triage.findings() {
-        lines.extend(bullet(
-            glyph::WARNING,
-            &finding,
-            PAGE_WIDTH,
-            theme.warning,
-        ));
+        lines.extend(bullet(glyph::WARNING, &finding, PAGE_WIDTH, theme.warning));
     }
     lines
 }
@@ -298,8 +288,17 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
         } else {
             status_width
         };
-        row.map(|row| line(row, label, listing.gist(item, row), is_marked, status_width, theme))
-            .unwrap_or_default()
+        row.map(|row| {
+            line(
+                row,
+                label,
+                listing.gist(item, row),
+                is_marked,
+                status_width,
+                theme,
+            )
+        })
+        .unwrap_or_default()
     });
 }
 
