@@ -52,7 +52,7 @@ impl Inspector {
             caller: self.caller.clone().waiting(PATIENCE),
             id: &id,
         }
-        .disk()
+        .disk(&live)
         .await;
         Ok(Inspection::new(
             id.clone(),
@@ -119,7 +119,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn disk(&self) -> Disk {
+    async fn disk(&self, live: &Value) -> Disk {
         let (places, include, modules) = join3(
             self.ask(reads::setting("conf_file")),
             self.ask(reads::setting("include")),
@@ -129,7 +129,7 @@ impl Reader<'_> {
         let places = reads::path(places).map(Places::new);
         let (config, file, modules) = join3(
             async { self.config(places.as_ref()?, &include?).await },
-            async { self.file(places.as_ref()?.grains_file()).await },
+            async { self.file(places.as_ref()?.grains_file(), live).await },
             async { reads::modules(self.ask(reads::modules_in(&reads::path(modules)?)).await) },
         )
         .await;
@@ -154,10 +154,10 @@ impl Reader<'_> {
         Ok([main?, folder?, included?])
     }
 
-    async fn file(&self, path: String) -> Result<Option<Block>, String> {
+    async fn file(&self, path: String, live: &Value) -> Result<Option<Block>, String> {
         match self.ask(reads::exists(&path)).await? {
             Value::Bool(false) => Ok(None),
-            _ => reads::file(path.clone(), self.ask(reads::contents(&path)).await).map(Some),
+            _ => reads::file(path.clone(), self.ask(reads::contents(&path)).await, live).map(Some),
         }
     }
 

@@ -32,6 +32,16 @@ fn hidden(grain: &Value) -> Value {
         .collect()
 }
 
+fn told_of(grains: &Value, name: &str) -> Value {
+    let grain = &grains[name];
+    json!([
+        grain["value"],
+        grain["source"],
+        grain["inferred"],
+        hidden(grain)
+    ])
+}
+
 fn trap<'a>(report: &'a Value, kind: &str) -> &'a Value {
     let found = report["traps"]
         .as_array()
@@ -91,14 +101,7 @@ fn sources_traps_and_stale_copies() {
     let report = inspect(&lab, &[]);
     let grains = &report["grains"];
     assert_eq!(report["gaps"], json!([]));
-    let told = |name: &str| {
-        json!([
-            grains[name]["value"],
-            grains[name]["source"],
-            grains[name]["inferred"],
-            hidden(&grains[name])
-        ])
-    };
+    let told = |name| told_of(grains, name);
     assert_eq!(
         told("os"),
         json!(["Rocky", "config", false, [["file", "File"], ["core", null]]])
@@ -182,8 +185,11 @@ fn sources_traps_and_stale_copies() {
     );
     wait_until("the refresh", || check(&lab, &[]).code == 0);
 
-    // A duplicate key drops the file, and a block in minion.d replaces the main file's.
-    lab.write("web1/conf/grains", "rack: r1\nrole: a\nrack: r2\n");
+    // A duplicate key drops the file before 3008, and a block in minion.d replaces the main file's.
+    lab.write(
+        "web1/conf/grains",
+        "rack: r1\nrole: a\nrack: r2\nmode: 0755\n",
+    );
     let block = "grains:\n  site: ams\n\n# a note\n  env: test\n";
     lab.write(
         "web1/conf/minion.d/site.conf",
@@ -204,9 +210,15 @@ fn sources_traps_and_stale_copies() {
         json!(["os", "roles"])
     );
     assert_eq!(
-        json!([grains["rack"], grains["roles"], grains["env"]["value"]]),
-        json!([null, null, "test"])
+        json!([grains["roles"], grains["env"]["value"]]),
+        json!([null, "test"])
     );
+    if release().as_str() >= "3008" {
+        assert_eq!(told_of(grains, "rack"), json!(["r2", "file", false, []]));
+        assert_eq!(told_of(grains, "mode"), json!([0o755, "file", false, []]));
+    } else {
+        assert_eq!(grains["rack"], Value::Null);
+    }
     assert_eq!(hidden(&grains["env"]), json!([["config", "prod"]]));
 
     let jobs = lab.dir().join("master/cache/jobs");

@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use traps::Trap;
 
 use super::MinionId;
-use super::master::Absence;
+use super::master::{Absence, Release};
 use super::returns::same::Fingerprint;
 use super::value::Value;
 use reads::Disk;
@@ -186,6 +186,10 @@ impl Grain {
             if self.inferred { "?" } else { "" }
         )
     }
+}
+
+fn release(live: &Value) -> Option<Release> {
+    live.text("saltversion")?.parse().ok()
 }
 
 fn gaps(cached: &Result<Value, Absence>, disk: &Disk) -> Vec<String> {

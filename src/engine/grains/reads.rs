@@ -42,6 +42,8 @@ pub struct Disk {
 pub struct Block {
     pub path: String,
     pub grains: Result<Value, yaml::Error>,
+    /// A duplicate key that the minion passes over.
+    pub repeated: Option<yaml::Error>,
 }
 
 /// What can be told of a `_grains` module without running it.
@@ -101,10 +103,14 @@ pub fn path(answer: Answer) -> Result<String, String> {
 
 impl Block {
     /// A fault in the YAML is a finding, unless only saltscope stumbles on it.
-    fn new(path: String, grains: Result<Value, yaml::Error>) -> Result<Self, String> {
+    pub fn new(path: String, grains: Result<Value, yaml::Error>) -> Result<Self, String> {
         match grains {
             Err(error) if error.is_our_limit() => Err(format!("{path}, {error}")),
-            grains => Ok(Self { path, grains }),
+            grains => Ok(Self {
+                path,
+                grains,
+                repeated: None,
+            }),
         }
     }
 }
@@ -156,10 +162,17 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
     blocks.collect()
 }
 
-/// From the answer to [`contents`].
-pub fn file(path: String, answer: Answer) -> Result<Block, String> {
+/// From the answer to [`contents`]. Since 3008, a minion reads this one file with stock PyYAML.
+pub fn file(path: String, answer: Answer, live: &Value) -> Result<Block, String> {
+    let is_stock = super::release(live).is_some_and(|release| release.major >= 3008);
     match answer? {
         cut if cut.is_trimmed() => Err("Salt trimmed it for its size".into()),
+        Value::Str(text) if is_stock => Ok(Block {
+            repeated: yaml::load(&text)
+                .err()
+                .filter(yaml::Error::is_duplicate_key),
+            ..Block::new(path, yaml::load_stock(&text))?
+        }),
         Value::Str(text) => Block::new(path, yaml::load(&text)),
         other => Err(headline(&other)),
     }

@@ -16,8 +16,7 @@ pub enum ModulesRun {
 
 impl ModulesRun {
     pub fn on(live: &Value) -> Self {
-        let release = live.text("saltversion").and_then(|text| text.parse().ok());
-        match release.map(|Release { major, minor }| (major, minor)) {
+        match super::release(live).map(|Release { major, minor }| (major, minor)) {
             Some((..3006, _) | (3006, ..=9) | (3008, ..=4)) => Self::BeforeTheFile,
             Some((3006, 29..) | (3007, 16..)) => Self::AfterTheFile,
             _ => Self::EitherWay,

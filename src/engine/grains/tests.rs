@@ -4,10 +4,7 @@ use super::*;
 use crate::engine::yaml::load;
 
 fn block(path: &str, text: &str) -> Block {
-    Block {
-        path: path.into(),
-        grains: load(text),
-    }
+    Block::new(path.into(), load(text)).unwrap()
 }
 
 fn disk(config: &str, file: &str) -> Disk {

@@ -50,7 +50,7 @@ pub fn find(grains: &BTreeMap<String, Grain>, sources: &Sources) -> Vec<Trap> {
         .flatten()
         .flatten()
         .chain(disk.file.iter().flatten());
-    let mut traps: Vec<_> = files.filter_map(dropped).collect();
+    let mut traps: Vec<_> = files.filter_map(faulty).collect();
     traps.extend(replaced(sources));
     traps.extend(
         grains
@@ -66,7 +66,20 @@ pub fn find(grains: &BTreeMap<String, Grain>, sources: &Sources) -> Vec<Trap> {
     traps
 }
 
-fn dropped(Block { path, grains }: &Block) -> Option<Trap> {
+fn faulty(
+    Block {
+        path,
+        grains,
+        repeated,
+    }: &Block,
+) -> Option<Trap> {
+    if let Some(error) = repeated {
+        let message = format!(
+            "The grains in {path} have a duplicate key ({error}). This minion takes the last value \
+             without a word; a release before 3008 drops the whole file."
+        );
+        return Some(Trap::new("duplicate_key", Vec::new(), &message));
+    }
     let (kind, fault) = match grains {
         Ok(Value::Map(_) | Value::Nil) => return None,
         Ok(_) => ("unreadable_file", "no map of names to values".to_owned()),

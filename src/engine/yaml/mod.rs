@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use granit_parser::{Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
+use indexmap::IndexMap;
 
 use super::text;
 use super::value::Value;
@@ -81,6 +82,15 @@ pub fn load(text: &str) -> Result<Value, Error> {
     Loader::new(text)?.document()
 }
 
+/// As stock PyYAML reads it: the last of two equal keys counts, and `0755` is octal.
+pub fn load_stock(text: &str) -> Result<Value, Error> {
+    Loader {
+        is_stock: true,
+        ..Loader::new(text)?
+    }
+    .document()
+}
+
 /// One line without tabs, such as an argument. `None` where Salt's loader raises.
 pub fn load_line(line: &str) -> Option<Value> {
     load(&dialect::spaced(line)?).ok()
@@ -101,6 +111,7 @@ struct Loader<'a> {
     anchor_names: HashSet<String>,
     anchored: HashMap<usize, Value>,
     copied: usize,
+    is_stock: bool,
 }
 
 impl<'a> Loader<'a> {
@@ -125,6 +136,7 @@ impl<'a> Loader<'a> {
             anchor_names: HashSet::new(),
             anchored: HashMap::new(),
             copied: 0,
+            is_stock: false,
         })
     }
 
@@ -191,6 +203,10 @@ impl<'a> Loader<'a> {
                     _ => (&**value, matches!(style, ScalarStyle::Plain { .. })),
                 };
                 match tag {
+                    // With a sign, Salt's loader too takes it for octal.
+                    None if plain && self.is_stock && is_octal(text) => {
+                        scalar::plain(&format!("+{text}")).ok_or(Problem::Scalar)
+                    }
                     None if plain => scalar::plain(text).ok_or(Problem::Scalar),
                     Some("!") if !(plain && text.is_empty()) => {
                         scalar::plain(text).ok_or(Problem::Scalar)
@@ -256,6 +272,13 @@ impl<'a> Loader<'a> {
             self.admit(key, &mut keys)?;
         }
         merged.append(&mut own);
+        if merged.len() > keys.len() {
+            let last: IndexMap<_, _> = merged
+                .into_iter()
+                .map(|entry| (identity(&entry.0), entry))
+                .collect();
+            merged = last.into_values().collect();
+        }
         Ok(Value::Map(merged))
     }
 
@@ -285,7 +308,7 @@ impl<'a> Loader<'a> {
         if matches!(key, Value::List(_) | Value::Map(_)) {
             return Err(self.error(Problem::ComplexKey));
         }
-        if keys.insert(identity(key)) {
+        if keys.insert(identity(key)) || self.is_stock {
             return Ok(());
         }
         let name = text::line(&key.python_str()).into_owned();
@@ -316,6 +339,10 @@ fn identity(key: &Value) -> String {
         Value::Float(number) => (number + 0.0).to_string(),
         _ => key.python_repr(),
     }
+}
+
+fn is_octal(text: &str) -> bool {
+    text.starts_with('0') && text.chars().all(|char| matches!(char, '0'..='7' | '_'))
 }
 
 fn height(value: &Value) -> usize {

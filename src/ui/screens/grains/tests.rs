@@ -14,10 +14,7 @@ fn grains(rack: &str) -> Value {
 }
 
 fn inspected() -> Msg {
-    let block = |name: &str, text| Block {
-        path: format!("/etc/salt/{name}"),
-        grains: load(text),
-    };
+    let block = |name: &str, text| Block::new(format!("/etc/salt/{name}"), load(text)).unwrap();
     let disk = Disk {
         config: Ok([vec![block("minion", "os: Rocky")], Vec::new(), Vec::new()]),
         file: Ok(Some(block(
