@@ -67,21 +67,20 @@ impl Roster {
     /// Whom to ask before the review.
     pub fn to_ask(preview: &Preview, mode: Mode) -> BTreeSet<MinionId> {
         let fleet = preview.fleet();
-        let asked = fleet
-            .minions()
-            .filter(|&minion| is_asked(preview, mode, minion));
+        let is_asked = whom_to_ask(preview, mode);
+        let asked = fleet.minions().filter(|&minion| is_asked(minion));
         asked.map(|minion| fleet.id(minion).clone()).collect()
     }
 
     /// `None` where no target can bind in this mode; [`Mode::Listed`] always can.
     pub fn draw(preview: &Preview, mode: Mode, asked: Asked, keys: &Keys) -> Option<Self> {
         let fleet = preview.fleet();
-        let question = preview.question();
+        let (question, is_asked) = (preview.question(), whom_to_ask(preview, mode));
         let (mut cached, mut confirmed, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for minion in fleet.minions() {
             let id = fleet.id(minion);
             let verdict = preview.verdict(minion);
-            let answer = match asked.ok().filter(|_| is_asked(preview, mode, minion)) {
+            let answer = match asked.ok().filter(|_| is_asked(minion)) {
                 None => Answer::NotAsked,
                 Some(answers) => Answer::read(answers, id, question.as_ref()),
             };
@@ -136,7 +135,7 @@ impl Roster {
             _ => WireTarget::list(&run),
         };
         let is_pattern =
-            mode == Mode::Bound && question.is_none() && target.kind != TargetKind::List;
+            mode == Mode::Bound && !preview.has_question() && target.kind != TargetKind::List;
         let confirmed = confirmed.into_iter().collect();
         Some(Self {
             run,
@@ -183,13 +182,13 @@ impl Answer {
     }
 }
 
-fn is_asked(preview: &Preview, mode: Mode, minion: MinionIdx) -> bool {
-    match preview.verdict(minion) {
+/// Where there is no question to put, a ping goes out, and an answer to that makes nobody match.
+fn whom_to_ask(preview: &Preview, mode: Mode) -> impl Fn(MinionIdx) -> bool {
+    let can_ask = preview.question().is_some();
+    move |minion| match preview.verdict(minion) {
         Verdict::Match => matches!(mode, Mode::Listed | Mode::AskAll),
-        Verdict::Unknown => preview.has_question() && preview.askable(minion),
-        Verdict::NoMatch => {
-            mode == Mode::AskAll && preview.has_question() && preview.askable(minion)
-        }
+        Verdict::Unknown => can_ask && preview.askable(minion),
+        Verdict::NoMatch => mode == Mode::AskAll && can_ask && preview.askable(minion),
     }
 }
 

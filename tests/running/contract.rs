@@ -229,3 +229,20 @@ async fn a_key_accepted_after_the_review_does_not_run_the_job() {
     assert_eq!(ran, ["web1", "web2"]);
     sim.saltscope(&words("run web3 test.ping")).run().expect(0);
 }
+
+#[test]
+fn a_target_that_cannot_be_put_as_a_question_never_widens() {
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['mac1']\ncache = 'missing'"
+    ));
+    sim.saltscope(&words("match -G os::Debian --delimiter :: --save odd"))
+        .run()
+        .expect(0);
+    for line in [
+        "run -C saved@odd test.true",
+        "run -C saved@odd test.true --ask",
+    ] {
+        sim.saltscope(&words(line)).run().expect(0);
+    }
+    assert_eq!(sim.ran("test.true"), ["db1", "db1"]);
+}

@@ -168,10 +168,10 @@ impl Cause {
                 "It returned, but its entry in the job cache cannot be read.",
                 "Check the master's disk. Do not run the job again just for its output."),
 
-            Self::NoDataNoAnswer => (Status::Unknown, Ran::No, "left out, with no data and no answer",
+            Self::NoDataNoAnswer => (Status::Unknown, Ran::No, "no data to match on, and no answer",
                 "There is no data to tell whether it matches, and it gave no answer when asked, so it was left out.",
                 "Bring it back and run saltutil.refresh_pillar on it, which fills the master's cache."),
-            Self::CannotAsk => (Status::Unknown, Ran::No, "left out, as it could not be asked",
+            Self::CannotAsk => (Status::Unknown, Ran::No, "no data to match on, and no way to ask",
                 "Whether it matches is unknown, and it could not be asked, so it was left out.",
                 "saltscope match --why shows what is missing. Name it in a list to include it."),
             Self::Stopped => (Status::Stopped, Ran::Unknown, "by a signal",

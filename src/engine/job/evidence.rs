@@ -77,7 +77,9 @@ impl Evidence {
                 ..
             } => Cause::SilentMidJob,
             Self {
-                key_denied: true, ..
+                key_denied: true,
+                answered: None,
+                ..
             } => Cause::KeyDenied,
             Self {
                 down_before: true,
@@ -148,7 +150,7 @@ impl Evidence {
                 .map(|time| format!("had no such job {}", when(time))),
             self.matches.map(|matches| says(matches).to_owned()),
             self.unanswered_since
-                .map(|time| format!("answered no probe since {}", when(time))),
+                .map(|time| format!("answered no probe, the first {}", when(time))),
             self.last_heard
                 .map(|time| format!("last heard {}", when(time))),
         ]

@@ -1,6 +1,6 @@
 //! What a job learns from the master's answer, the bus and the job cache.
 
-use super::{Audience, Cause, Delivery, Flag, Job, Ran, Row, Status};
+use super::{Audience, Cause, Delivery, Flag, Job, Row, Status};
 use crate::engine::MinionId;
 use crate::engine::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
 use crate::engine::publish::{Accepted, PublishError};
@@ -18,7 +18,10 @@ impl Job {
             Ok(accepted) => {
                 self.delivery = Delivery::Accepted;
                 if self.audience == Audience::Broadcast {
-                    let saw_nobody = self.rows().all(|row| row.status == Status::Unknown);
+                    let is_unseen = |row: &Row| {
+                        row.status == Status::Unknown || row.flags.contains(&Flag::Unexpected)
+                    };
+                    let saw_nobody = self.rows().all(is_unseen);
                     let unseen = |id: &&MinionId| {
                         self.row(id)
                             .map_or(saw_nobody, |row| row.cause == Some(Cause::CannotAsk))
@@ -86,8 +89,11 @@ impl Job {
                 EventKind::Returned(_) => {}
                 _ => return,
             }
-            let may_have_run = row.status == Status::Unreachable && row.ran == Ran::Unknown;
-            if may_have_run && row.evidence.reopened < MAX_REOPENINGS {
+            let was_sent = row.cause != Some(Cause::UnreachableAtStart);
+            if row.status == Status::Unreachable
+                && was_sent
+                && row.evidence.reopened < MAX_REOPENINGS
+            {
                 row.reopen();
                 row.evidence.forget_silence();
                 row.evidence.reopened += 1;

@@ -12,7 +12,7 @@ use crate::engine::flow::Flow;
 use crate::engine::hearing::Hearing;
 use crate::engine::master::{Keys, MasterInfo};
 use crate::engine::publish::{Call, FIND_JOB, PublishError, Purpose};
-use crate::engine::reach::Reaches;
+use crate::engine::reach::{Reach, Reaches};
 use crate::engine::time::Moment;
 
 /// Early enough to see a short job running, late enough that a ping needs no probe.
@@ -357,7 +357,9 @@ impl Job {
             self.update(position, |row| {
                 let cause = match (due, &mismatch) {
                     (Due::Silence(_), _) => {
-                        row.evidence.key_denied |= around.keys.denied.contains(&row.id);
+                        // The file of a denied key may be old, so it says little of one just heard.
+                        let was_up = around.reach.of(&row.id) == Reach::Up;
+                        row.evidence.key_denied |= !was_up && around.keys.denied.contains(&row.id);
                         row.evidence.last_heard = around.reach.last_heard(&row.id);
                         row.evidence.cause_of_silence()
                     }
@@ -398,7 +400,7 @@ impl Job {
         }
         let (idle, confirmed) = (seen.idle_since?, seen.idle_confirmed?);
         let at = match seen.match_asked {
-            _ if seen.denies_matching() => return Some(Due::Idleness(confirmed)),
+            _ if seen.denies_matching() => return Some(Due::Idleness(confirmed.max(excused))),
             Some(asked) if wants_question(seen) => asked + wait,
             None if wants_question(seen) && watch.question.is_some() => return None,
             _ if confirmed < idle + IDLE_GRACE => confirmed,

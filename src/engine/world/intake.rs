@@ -7,7 +7,7 @@ use super::{Request, World, is_live};
 use crate::engine::MinionId;
 use crate::engine::event::{AuthVerdict, Event, EventKind, Load, Return};
 use crate::engine::hearing::Hearing;
-use crate::engine::job::Job;
+use crate::engine::job::{Job, Status};
 use crate::engine::master::Link;
 use crate::engine::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::reach::Reach;
@@ -209,10 +209,18 @@ impl World {
     fn trim(&mut self, now: Moment) {
         if now >= self.next_trim {
             self.next_trim = now + TRIM_EVERY;
+            let unread = &self.notice.jobs;
             self.jobs
-                .trim(|job| job.is_ours() && !job.is_settled() || is_live(job));
+                .trim(|job| is_needed(job) || unread.contains(job.jid()));
             self.probes
                 .retain(|_, (_, probe)| now.since(probe.sent) < PROBE_MEMORY);
         }
     }
+}
+
+/// A rollout still needs its ledger, and each wave from which a late return may come.
+fn is_needed(job: &Job) -> bool {
+    let is_wave = job.is_ours() && matches!(job.load.purpose, Some(Purpose::Rollout(_)));
+    let may_grow = is_wave && job.count(Status::Unreachable) > 0;
+    is_live(job) || may_grow || (job.is_ours() && !job.is_settled())
 }

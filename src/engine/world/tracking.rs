@@ -82,6 +82,9 @@ impl World {
 
     /// Holds a job whose rows come from elsewhere, such as a rollout's.
     pub fn keep(&mut self, job: Job) {
+        if job.is_ledger() {
+            self.jobs.pin(job.jid());
+        }
         self.notice.jobs.insert(job.jid().clone());
         self.jobs.insert(job);
     }
