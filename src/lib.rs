@@ -1,13 +1,36 @@
-//! A terminal console for SaltStack. See `docs/architecture.md` for a map.
+//! A terminal console for SaltStack. [`main`] is the whole public interface; scripts use the
+//! commands and their JSON. `docs/architecture.md` has a map of the code.
+//!
+//! The `internals` feature opens some modules to this project's own tests and fuzz targets. Nothing
+//! in them is stable.
 
-pub mod cli;
-pub mod config;
+mod cli;
+mod config;
+mod ui;
+
+#[cfg(feature = "internals")]
 pub mod engine;
+#[cfg(not(feature = "internals"))]
+mod engine;
+#[cfg(feature = "internals")]
 pub mod runtime;
+#[cfg(not(feature = "internals"))]
+mod runtime;
+#[cfg(feature = "internals")]
 pub mod session;
+#[cfg(not(feature = "internals"))]
+mod session;
+#[cfg(feature = "internals")]
 pub mod sim;
+#[cfg(not(feature = "internals"))]
+mod sim;
+#[cfg(feature = "internals")]
 pub mod store;
+#[cfg(not(feature = "internals"))]
+mod store;
+#[cfg(feature = "internals")]
 pub mod transport;
-pub mod ui;
+#[cfg(not(feature = "internals"))]
+mod transport;
 
 pub use cli::main;

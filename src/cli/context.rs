@@ -24,9 +24,10 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(options: Options, connection: connection::Flags) -> anyhow::Result<Self> {
+    pub(super) fn new(options: Options, mut connection: connection::Flags) -> anyhow::Result<Self> {
         let settings = Settings::read(connection.profile.as_deref())
             .map_err(|error| Exit::Config.because(error))?;
+        connection.profile = settings.profile_name.clone();
         let start = || {
             anyhow::Ok((
                 Simulator::start(sim::demo_fleet()?)?,

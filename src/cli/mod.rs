@@ -1,20 +1,20 @@
 //! The command line: parse, resolve, run, exit code.
 
-pub mod console;
+mod console;
 mod context;
-pub mod doctor;
+mod doctor;
 mod exit;
-pub mod follow;
+mod follow;
 mod generate;
-pub mod grains;
-pub mod jobs;
-pub mod matching;
-pub mod output;
-pub mod print;
-pub mod rollout;
-pub mod run;
-pub mod signals;
-pub mod target;
+mod grains;
+mod jobs;
+mod matching;
+mod output;
+mod print;
+mod rollout;
+mod run;
+mod signals;
+mod target;
 mod triage;
 
 use std::process::ExitCode;
@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 pub use context::Context;
-pub use exit::{Exit, Failure};
+pub use exit::Exit;
 
 use crate::config::connection;
 use output::Format;

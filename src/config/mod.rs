@@ -24,6 +24,7 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// The login behind `sudo`, or else the user.
     pub person: String,
+    pub profile_name: Option<String>,
     pub profile: Option<Profile>,
     pub console: console::Settings,
 }
@@ -52,7 +53,8 @@ impl Settings {
             }
         };
         let names = text::some_of(file.profiles.keys(), 10);
-        let profile = profile.or(file.profile.as_deref()).map(|name| {
+        let profile_name = profile.map(String::from).or(file.profile);
+        let profile = profile_name.as_deref().map(|name| {
             file.profiles
                 .remove(name)
                 .ok_or_else(|| match names.is_empty() {
@@ -81,6 +83,7 @@ impl Settings {
                 .unwrap_or_else(|| home.data_dir())
                 .join("saltscope"),
             person: person(),
+            profile_name,
             profile,
             console,
         })

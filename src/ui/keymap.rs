@@ -118,6 +118,7 @@ impl Keymap {
         Self(entries)
     }
 
+    #[cfg(test)]
     pub fn entries(&self) -> &[Entry] {
         &self.0
     }

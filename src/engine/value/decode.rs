@@ -10,7 +10,7 @@ use super::Value;
 
 pub const MAX_DEPTH: usize = 120;
 /// One byte on the wire can become a whole `Value`, so a limit on bytes alone bounds too little.
-pub const MAX_NODES: usize = 16_000_000;
+const MAX_NODES: usize = 16_000_000;
 /// A declared length may be false, so it reserves no more room than this.
 const TRUSTED_LENGTH: usize = 1024;
 

@@ -5,7 +5,7 @@ mod decode;
 mod encode;
 mod python;
 
-pub use decode::{DecodeError, MAX_DEPTH, MAX_NODES};
+pub use decode::MAX_DEPTH;
 
 /// What Salt puts in place of a value that exceeds `max_event_size`.
 const TRIMMED: &str = "VALUE_TRIMMED";
