@@ -6,7 +6,7 @@ use crate::engine::jid::Jid;
 use crate::engine::job::Job;
 
 const MAX_JOBS: usize = 2_000;
-const MAX_BYTES: usize = 192 << 20;
+const MAX_BYTES: usize = 96 << 20;
 /// The jobs that were opened last stay, since one of them is on screen.
 const PINNED: usize = 4;
 
