@@ -20,5 +20,5 @@ jobs:
             3.10
             3.11
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      # Some tests add a Unix user and install system packages.
+      # Some tests act as other Unix users and install system packages.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run

@@ -62,15 +62,10 @@ pub async fn follow(
 }
 
 pub fn job<'a>(world: &'a World, jid: &Jid) -> anyhow::Result<&'a Job> {
-    world.jobs.get(jid).ok_or_else(|| {
-        let lookup = world.jobs.lookup(jid).cloned().unwrap_or(Lookup::Absent);
-        let exit = if lookup == Lookup::Absent {
-            Exit::NoMatch
-        } else {
-            Exit::Config
-        };
-        exit.because(lookup.describe(jid))
-    })
+    world
+        .jobs
+        .get(jid)
+        .ok_or_else(|| Exit::NoMatch.because(Lookup::Absent.describe(jid)))
 }
 
 /// One line when the master goes, and one when it is back.

@@ -45,10 +45,17 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let open = async {
         // The job cache can be read with the master stopped; only the probes need it.
         let connection = session.connected().await;
-        session.world_mut().open(&jid);
-        session.loaded().await?;
-        session.world_mut().follow(&jid);
-        session.until(|world| !world.is_opening(&jid)).await;
+        session.listed().await?;
+        session.followed(&jid).await?;
+        // The cached data tells why a minion did not match, so a job with no silence needs none.
+        if session
+            .world()
+            .jobs
+            .get(&jid)
+            .is_some_and(|job| job.rows().any(|row| !row.has_returned()))
+        {
+            session.loaded().await?;
+        }
         anyhow::Ok(connection)
     };
     let connection = interrupts.cut_short(open).await?;

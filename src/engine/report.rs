@@ -118,14 +118,9 @@ fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
     }
 
     for group in &triage.causes {
-        let (cause, count) = (group.cause, text::number(group.minions.len()));
+        let cause = group.cause;
         let ids: Vec<_> = group.minions.iter().map(|id| code(id)).collect();
-        writeln!(
-            out,
-            "\n## {count} {}\n\n{}\n",
-            cause.brief(),
-            ids.join(", ")
-        )?;
+        writeln!(out, "\n## {}\n\n{}\n", group.phrase(), ids.join(", "))?;
         writeln!(out, "- Cause: {}", cause.text())?;
         writeln!(out, "- Ran: {}", cause.ran().name())?;
         writeln!(out, "- Remedy: {}", cause.remedy())?;

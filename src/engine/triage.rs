@@ -105,7 +105,7 @@ impl Triage {
 }
 
 impl CauseGroup {
-    fn phrase(&self) -> String {
+    pub fn phrase(&self) -> String {
         let (count, brief) = (number(self.minions.len()), self.cause.brief());
         match (self.cause.status(), self.cause.ran()) {
             (Status::NotMatching, Ran::No) => format!("{count} never matched: {brief}"),

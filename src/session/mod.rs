@@ -45,6 +45,7 @@ pub struct Session {
     feed: Feed,
     bus_error: Option<transport::Error>,
     fleet_error: Option<transport::Error>,
+    job_error: Option<transport::Error>,
     done: (UnboundedSender<Done>, UnboundedReceiver<Done>),
     askers: HashMap<Jid, caller::Reply>,
     /// Our jobs, whose outcomes are stored as they settle.
@@ -64,6 +65,7 @@ impl Session {
             store,
             bus_error: None,
             fleet_error: None,
+            job_error: None,
             done: mpsc::unbounded_channel(),
             askers: HashMap::new(),
             launched: BTreeSet::new(),

@@ -11,12 +11,13 @@ use crate::engine::master::Keys;
 use crate::engine::publish::{Accepted, PublishError, WireTarget};
 use crate::engine::time::Moment;
 use crate::engine::world::Request;
+use crate::transport;
 
 pub(super) enum Done {
     Published(Jid, Result<Accepted, PublishError>),
     JobRead {
         jid: Jid,
-        cached: Box<Result<Option<CachedJob>, String>>,
+        cached: Box<Result<Option<CachedJob>, transport::Error>>,
         record: Option<Record>,
         asked: Moment,
     },
@@ -55,8 +56,7 @@ impl Session {
                         return Done::LedgerRead(Box::new(ledger));
                     }
                     let asked = now();
-                    let cached =
-                        Box::new(master.job(&jid).await.map_err(|error| error.to_string()));
+                    let cached = Box::new(master.job(&jid).await);
                     // The job cache and the probes can do without a record that is damaged.
                     let record = store.outcome(&jid).ok().flatten();
                     Done::JobRead {
@@ -88,7 +88,11 @@ impl Session {
                 cached,
                 record,
                 asked,
-            } => self.world.job_read(&jid, *cached, record, asked),
+            } => {
+                self.job_error = cached.as_ref().as_ref().err().cloned();
+                let cached = cached.map_err(|error| error.to_string());
+                self.world.job_read(&jid, cached, record, asked);
+            }
             Done::LedgerRead(ledger) => self.world.ledger_read(*ledger),
             Done::MasterChecked(answered) => self.world.master_checked(answered, now()),
             Done::Asked(Question {

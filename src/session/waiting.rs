@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use super::{Session, now};
+use crate::engine::jid::Jid;
 use crate::engine::master::Link;
 use crate::engine::target::{self, Preview, Scope, Target};
 use crate::engine::world::{Lookup, World};
@@ -55,6 +56,17 @@ impl Session {
     pub async fn loaded(&mut self) -> Result<(), transport::Error> {
         self.until(World::is_loaded).await;
         self.listed().await
+    }
+
+    /// Reads a job and starts probing its silent minions. A job that does not exist is no error.
+    pub async fn followed(&mut self, jid: &Jid) -> Result<(), transport::Error> {
+        self.world.follow(jid);
+        self.until(|world| !world.is_opening(jid)).await;
+        let error = self
+            .job_error
+            .clone()
+            .filter(|_| self.world.jobs.get(jid).is_none());
+        error.map_or(Ok(()), Err)
     }
 
     /// Pings the fleet and waits for the outcome. A refusal is reported, and leaves it not asked.

@@ -27,8 +27,9 @@ use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 pub use description::{Description, Suggestion};
+#[cfg(feature = "internals")]
 pub use folders::{Entry, RECORD_FILE};
-pub use script::{Act, Command, Mode};
+pub use script::{Act, Mode};
 
 use crate::engine::master::Release;
 use server::{Order, Server};

@@ -119,7 +119,7 @@ fn a_user_with_an_acl_or_a_login_and_no_root() {
         grants_hold(&by_login);
         let theirs = by_key().args(&["triage", roots]).run();
         assert!(
-            theirs.code != 0 && theirs.stderr.contains("another user's"),
+            theirs.code == 77 && theirs.stderr.contains("another user's"),
             "{theirs:?}"
         );
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use complete::{Candidate, Completion};
+pub use complete::Candidate;
 
 use super::MinionId;
 use super::publish::Call;

@@ -152,7 +152,7 @@ impl Job {
             self.plan_probes(&mut watch, now, around, &mut needs);
             self.flag_silent(now);
         }
-        if watch.flow.has_dried_up(watch.timeout, now) {
+        if watch.flow.has_dried_up(watch.timeout, now) && around.fleet.loading() == 0 {
             self.name_causes(&mut watch, now, around, &mut needs);
         }
         self.watch = Some(watch);

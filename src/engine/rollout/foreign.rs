@@ -60,10 +60,13 @@ impl Batches {
                 id,
                 done,
                 total,
-            } => self.running(jid, id).map(|batch| {
+            } => {
+                let Some(batch) = self.running(jid, id) else {
+                    return false;
+                };
                 Arc::make_mut(&mut batch.rollout).note_progress(jid, id, *done, *total);
-                batch
-            }),
+                Some(batch)
+            }
             EventKind::Other => self.announced(event, now),
             _ => None,
         };

@@ -34,13 +34,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::complete::{Completion, Completions, complete};
-pub use self::differences::Difference;
-pub use self::explain::{Explanation, TermReason};
+pub use self::explain::Explanation;
 pub use self::facts::{Facts, JobFacts, MinionFacts, Needs};
 pub use self::lint::{Diagnostic, Severity};
-pub use self::list::{EmptyList, read_list};
-pub use self::preview::{Preview, Previewer, TermCount, preview};
-pub use self::published::{Judgement, judge, verdict};
+pub use self::list::read_list;
+pub use self::preview::{Preview, Previewer, preview};
+pub use self::published::{judge, verdict};
 pub use self::wire::question;
 pub use self::words::{Role, Span, highlight};
 use super::fleet::{Fleet, MinionIdx, MinionSet};

@@ -185,9 +185,12 @@ fn old_jobs_and_events_make_room_but_an_awaited_job_stays() {
     let mut stage = Stage::of_one();
     stage.world.watches_all = true;
     for _ in 0..12_000 {
-        stage.now = stage.now + TICK * 10;
+        stage.now = stage.now + TICK / 10;
         stage.returns(&Jid::at(stage.now), "b", true.into());
+        stage.world.take_notice();
     }
+    stage.now = stage.now + Duration::from_secs(1);
+    stage.returns(&Jid::at(stage.now), "b", true.into());
     assert_eq!(stage.world.jobs.iter().count(), 2_000);
     assert_eq!(stage.world.events.kept().len(), 10_000);
     assert_eq!(stage.row().status, Status::Pending);

@@ -59,11 +59,6 @@ enum Problem {
 }
 
 impl Error {
-    /// Counted from 1.
-    pub fn line(&self) -> usize {
-        self.line
-    }
-
     /// Whether Salt may read what was refused here.
     pub fn is_our_limit(&self) -> bool {
         matches!(
@@ -410,7 +405,7 @@ mod tests {
             "line 2: a control character is not allowed; remove it",
         );
         check("&a [*a]", "line 1: an alias stands inside its own anchor");
-        assert_eq!(load("a: 1\nb: c: d").unwrap_err().line(), 2);
+        assert_eq!(load("a: 1\nb: c: d").unwrap_err().line, 2);
     }
 
     #[test]

@@ -15,7 +15,6 @@ use regex::{Regex, RegexBuilder};
 use super::{Motion, pane, wrap};
 use crate::engine::returns::outline::{Outline, Tone};
 use crate::engine::text::counted;
-use crate::engine::value::Value;
 use crate::ui::{Theme, glyph};
 
 #[derive(Default)]
@@ -37,11 +36,6 @@ impl Reader {
             outline: outline.into(),
             ..Self::default()
         }
-    }
-
-    /// Walks the whole value: for a huge one, build the [`Outline`] on another thread.
-    pub fn of(value: &Value) -> Self {
-        Self::new(Outline::of(value))
     }
 
     pub fn outline(&self) -> &Arc<Outline> {
@@ -293,6 +287,7 @@ impl Theme {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::value::Value;
 
     fn shown(reader: &Reader) -> Vec<String> {
         reader.area.set(Rect::new(0, 0, 20, 9));
@@ -302,10 +297,14 @@ mod tests {
         lines.map(|line| line.to_string()).collect()
     }
 
+    fn reader_of(value: &Value) -> Reader {
+        Reader::new(Outline::of(value))
+    }
+
     #[test]
     fn a_search_unfolds_what_hides_its_find() {
         let log = Value::map([("out", "one\ntwo \x1b and a long tail".into())]);
-        let mut reader = Reader::of(&Value::map([("os", "Rocky".into()), ("log", log)]));
+        let mut reader = reader_of(&Value::map([("os", "Rocky".into()), ("log", log)]));
         reader.toggle_all();
         assert_eq!(shown(&reader), ["  os: Rocky", "▸ log: 3 lines"]);
         assert!(reader.find("TWO"));
@@ -326,7 +325,7 @@ mod tests {
 
     #[test]
     fn the_cursor_passes_over_what_is_folded() {
-        let mut reader = Reader::of(&Value::map([
+        let mut reader = reader_of(&Value::map([
             ("a", Value::list([1, 2])),
             ("b", Value::list([3])),
         ]));

@@ -151,7 +151,7 @@ impl Detail {
 pub fn heard(id: &str, view: &View) -> String {
     match view.world.reach.last_heard(id) {
         Some(time) => format!("heard {} ago", roughly(view.now.since(time))),
-        None => "never heard".into(),
+        None => "not heard yet".into(),
     }
 }
 
