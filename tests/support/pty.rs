@@ -12,8 +12,6 @@ pub const ENTER: &str = "\r";
 pub const TAB: &str = "\t";
 /// As a key of its own. A bare ESC byte would join the next key as Alt.
 pub const ESC: &str = "\x1b[27u";
-pub const UP: &str = "\x1b[A";
-pub const DOWN: &str = "\x1b[B";
 pub const F1: &str = "\x1bOP";
 pub const F2: &str = "\x1bOQ";
 pub const F3: &str = "\x1bOR";
@@ -87,10 +85,6 @@ impl Console {
     pub fn send(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
-    }
-
-    pub fn paste(&mut self, text: &str) -> &mut Self {
-        self.send(&format!("\x1b[200~{text}\x1b[201~"))
     }
 
     /// Runs the action whose help fits `words`, through the palette.
