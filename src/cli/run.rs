@@ -120,7 +120,8 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let step = |job: &Job| match job.delivery() {
         Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
         Delivery::Refused(_) => Ok(true),
-        Delivery::Accepted => printer.rows(job).map(|()| args.detach || job.is_settled()),
+        Delivery::Accepted if args.detach => Ok(true),
+        Delivery::Accepted => printer.rows(job).map(|()| job.is_settled()),
     };
     let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
     output::warn_all(session.take_problems());

@@ -231,7 +231,7 @@ async fn a_key_accepted_after_the_review_does_not_run_the_job() {
 }
 
 #[test]
-fn a_target_that_cannot_be_put_as_a_question_never_widens() {
+fn a_target_that_cannot_be_put_as_a_question_is_refused() {
     let sim = Sim::start(&format!(
         "{FOUR}[[minions]]\nids = ['mac1']\ncache = 'missing'"
     ));
@@ -242,7 +242,7 @@ fn a_target_that_cannot_be_put_as_a_question_never_widens() {
         "run -C saved@odd test.true",
         "run -C saved@odd test.true --ask",
     ] {
-        sim.saltscope(&words(line)).run().expect(0);
+        sim.saltscope(&words(line)).run().expect(64);
     }
-    assert_eq!(sim.ran("test.true"), ["db1", "db1"]);
+    assert_eq!(sim.published(), [""; 0]);
 }

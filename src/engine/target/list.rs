@@ -6,9 +6,21 @@ use super::{Target, TargetKind};
 #[error("it names no minion; put one id on each line")]
 pub struct EmptyList;
 
+/// What `salt-key` prints between its ids.
+const KEY_HEADINGS: [&str; 4] = [
+    "Accepted Keys:",
+    "Denied Keys:",
+    "Unaccepted Keys:",
+    "Rejected Keys:",
+];
+
 /// Line breaks, commas, semicolons and spaces all separate ids, and `#` starts a comment.
 pub fn read_list(text: &str) -> Result<Target, EmptyList> {
-    let lines = text.split(['\n', '\r']);
+    let array: Option<Vec<String>> = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok();
+    let text = array.map_or_else(|| text.to_owned(), |ids| ids.join("\n"));
+    let lines = text
+        .split(['\n', '\r'])
+        .filter(|line| !KEY_HEADINGS.contains(&line.trim()));
     let ids = lines.flat_map(|line| {
         let words = line.split(|char: char| char.is_whitespace() || ",;\u{feff}".contains(char));
         let words = words.take_while(|word| !word.starts_with('#'));
@@ -36,6 +48,8 @@ mod tests {
             "web1;db#1",
             "\"web1\"\t'db#1'",
             "- web1\n- db#1\n",
+            "[\n  \"web1\",\"db#1\"]\n",
+            "Accepted Keys:\nweb1\ndb#1\nDenied Keys:\n",
         ] {
             assert_eq!(read_list(text).unwrap().text, "web1,db#1", "{text:?}");
         }

@@ -19,7 +19,7 @@ use crate::ui::{Theme, View, glyph};
 
 const BAR_WIDTH: u16 = 24;
 /// A narrower list cannot spare the room to line up what follows the status.
-const NARROWEST_ALIGNED: u16 = 36;
+const NARROWEST_ALIGNED: u16 = 56;
 const MOST_NAMES: usize = 30;
 
 pub fn draw(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
