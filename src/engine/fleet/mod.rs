@@ -4,6 +4,7 @@
 //! that supersedes older rows, so it never copies the data of the minions that it leaves alone.
 
 mod batch;
+mod ids;
 pub mod packed;
 mod rules;
 mod set;
@@ -18,6 +19,7 @@ pub use rules::{Build, DISTINCT_RELEASES, Rule};
 pub use set::{MinionIdx, MinionSet};
 
 use self::batch::Member;
+use self::ids::Ids;
 use self::packed::Node;
 use self::table::Row;
 use super::MinionId;
@@ -35,7 +37,7 @@ pub enum Side {
 
 #[derive(Clone, Default)]
 pub struct Fleet {
-    ids: Arc<[MinionId]>,
+    ids: Arc<Ids>,
     parts: Vec<Part>,
     /// For each minion, its part and its row there.
     places: Vec<Option<(u32, Row)>>,
@@ -76,9 +78,7 @@ impl Fleet {
 
     /// The fleet of exactly these ids. Those that are new to it are still to be loaded.
     pub fn with_ids(&self, ids: impl IntoIterator<Item = MinionId>) -> Self {
-        let mut ids: Vec<_> = ids.into_iter().collect();
-        ids.sort_unstable();
-        ids.dedup();
+        let ids = Ids::new(ids);
         let moved: Vec<_> = locate(&ids, self.ids.iter()).collect();
         let mut parts = self.parts.clone();
         for owner in parts.iter_mut().flat_map(|part| &mut part.owners) {
@@ -120,7 +120,7 @@ impl Fleet {
     }
 
     /// Later parts supersede earlier ones.
-    fn assemble(ids: Arc<[MinionId]>, mut parts: Vec<Part>) -> Self {
+    fn assemble(ids: Arc<Ids>, mut parts: Vec<Part>) -> Self {
         let nobody = || MinionSet::empty(ids.len());
         let mut loaded = nobody();
         for owner in parts.iter_mut().flat_map(|part| &mut part.owners).rev() {
@@ -176,6 +176,11 @@ impl Fleet {
     /// Sorted by code point.
     pub fn ids(&self) -> &[MinionId] {
         &self.ids
+    }
+
+    /// The same as [`Self::ids`], faster to read through.
+    pub fn id_texts(&self) -> impl Iterator<Item = &str> {
+        self.ids.texts()
     }
 
     pub fn id(&self, minion: MinionIdx) -> &MinionId {

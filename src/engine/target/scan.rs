@@ -220,7 +220,7 @@ impl Scanner<'_> {
 
     fn each_id(&self, test: impl Fn(&str) -> Answer) -> Option<Hits> {
         let mut hits = Hits::none(self.fleet);
-        for (minion, id) in self.fleet.minions().zip(self.fleet.ids()) {
+        for (minion, id) in self.fleet.minions().zip(self.fleet.id_texts()) {
             if minion.index() % BATCH_SIZE == 0 && (self.cancel)() {
                 return None;
             }
