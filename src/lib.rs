@@ -6,6 +6,7 @@
 
 mod cli;
 mod config;
+mod signals;
 mod ui;
 
 #[cfg(feature = "internals")]

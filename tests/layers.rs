@@ -38,6 +38,7 @@ fn check(layer: &str, may_use: &[&str], banned: &[&str]) {
         "config",
         "runtime",
         "session",
+        "signals",
         "sim",
         "store",
         "transport",
@@ -68,7 +69,7 @@ fn check(layer: &str, may_use: &[&str], banned: &[&str]) {
 fn each_layer_uses_only_those_below_it() {
     check("engine", &[], &[WORLD, &["ratatui", "crossterm"]].concat());
     check("ui", &["config"], WORLD);
-    check("transport", &[], &["ratatui", "crossterm"]);
+    check("transport", &["signals"], &["ratatui", "crossterm"]);
     check("store", &[], &[]);
     check("sim", &[], &[]);
     check(
@@ -78,7 +79,7 @@ fn each_layer_uses_only_those_below_it() {
     );
     check(
         "runtime",
-        &["config", "session", "store", "transport", "ui"],
+        &["config", "session", "signals", "store", "transport", "ui"],
         &[],
     );
 }

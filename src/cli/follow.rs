@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::output;
-use super::signals::{Interrupts, Suspensions};
 use super::{Context, Exit};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Delivery, Job};
 use crate::engine::master::Link;
 use crate::engine::world::{Lookup, World};
 use crate::session::{self, Session, now};
+use crate::signals::Interrupts;
 
 /// How long a command waits for a master that went away; a restart takes about half of it.
 pub const MASTER_PATIENCE: Duration = Duration::from_secs(60);
@@ -32,7 +32,6 @@ pub async fn follow(
     jid: &Jid,
     mut step: impl FnMut(&Job) -> anyhow::Result<bool>,
 ) -> anyhow::Result<End> {
-    let mut suspensions = Suspensions::catch()?;
     let mut banner = Banner::default();
     let mut unconfirmed_since = None;
     loop {
@@ -51,7 +50,6 @@ pub async fn follow(
             biased;
             () = interrupts.next() => return Ok(End::Interrupted),
             () = cx.out.closed() => return Ok(End::Interrupted),
-            () = suspensions.next() => Suspensions::suspend(session)?,
             () = session::until(give_up) => return Ok(End::MasterGone),
             notice = session.next() => {
                 output::warn_all(notice.problems);

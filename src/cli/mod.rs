@@ -7,13 +7,13 @@ mod exit;
 mod follow;
 mod generate;
 mod grains;
+mod interrupt;
 mod jobs;
 mod matching;
 mod output;
 mod print;
 mod rollout;
 mod run;
-mod signals;
 mod target;
 mod triage;
 
@@ -25,6 +25,8 @@ pub use context::Context;
 pub use exit::Exit;
 
 use crate::config::connection;
+use crate::signals;
+use interrupt::or_interrupted;
 use output::Format;
 
 /// A terminal console for SaltStack. With no command, it opens the console.
@@ -102,17 +104,19 @@ pub fn main() -> ExitCode {
             .into();
         }
     };
-    let outcome = tokio::runtime::Builder::new_multi_thread()
+    run(cli).unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+fn run(cli: Cli) -> anyhow::Result<Exit> {
+    signals::defer_suspensions()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
-        .build();
-    let outcome = outcome.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
-        // A read that is still under way has nobody left to tell.
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| exit::report(&error)).into()
+        .build()?;
+    let outcome = runtime.block_on(dispatch(cli));
+    // A read that is still under way has nobody left to tell.
+    runtime.shutdown_background();
+    outcome
 }
 
 async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
@@ -122,14 +126,14 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         Some(Command::Run(args)) => run::run(&cx, *args).await,
         Some(Command::Resume(args)) => rollout::resume(&cx, args).await,
         Some(Command::Triage(args)) => triage::run(&cx, args).await,
-        Some(Command::Match(args)) => signals::or_interrupted(matching::run(&cx, args)).await,
-        Some(Command::Jobs(args)) => signals::or_interrupted(jobs::run(&cx, args)).await,
-        Some(Command::Grains(args)) => signals::or_interrupted(grains::run(&cx, args)).await,
-        Some(Command::Doctor(args)) => signals::or_interrupted(doctor::run(&cx, args)).await,
+        Some(Command::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
+        Some(Command::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
+        Some(Command::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
+        Some(Command::Doctor(args)) => or_interrupted(doctor::run(&cx, args)).await,
         Some(Command::Generate(args)) => generate::run(&args),
     };
     if cx.out.is_used() {
-        signals::or_interrupted(cx.out.finish()).await?;
+        or_interrupted(cx.out.finish()).await?;
     }
     outcome
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::follow::{self, End};
+use super::interrupt::cut_short;
 use super::output::{self, Format};
 use super::print::Printer;
-use super::signals::Interrupts;
 use super::target::{self, TargetArgs};
 use super::{Context, Exit, rollout};
 use crate::engine::args;
@@ -16,6 +16,7 @@ use crate::engine::target::Preview;
 use crate::engine::text::counted;
 use crate::engine::world::World;
 use crate::session::Session;
+use crate::signals::Interrupts;
 
 const LONGEST_TIMEOUT: f64 = 86_400.0;
 
@@ -110,7 +111,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             .await
             .map(|roster| (preview, roster))
     };
-    let (preview, roster) = interrupts.cut_short(prepare).await?;
+    let (preview, roster) = cut_short(&mut interrupts, prepare).await?;
     if args.batch.is_wanted() {
         return rollout::run(cx, session, &preview, roster, call, &args.batch).await;
     }

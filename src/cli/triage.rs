@@ -1,10 +1,10 @@
 //! `saltscope triage`.
 
 use super::follow::{self, End};
+use super::interrupt::cut_short;
 use super::output::{self, Format};
 use super::print::{self, Printer};
 use super::run::Patience;
-use super::signals::Interrupts;
 use super::{Context, Exit};
 use crate::engine::job::{Job, Status};
 use crate::engine::time::roughly;
@@ -12,6 +12,7 @@ use crate::engine::triage::Triage;
 use crate::engine::world::World;
 use crate::engine::{returns, text};
 use crate::session::now;
+use crate::signals::Interrupts;
 
 const FAILURES_SHOWN: usize = 10;
 
@@ -58,7 +59,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         }
         anyhow::Ok(connection)
     };
-    let connection = interrupts.cut_short(open).await?;
+    let connection = cut_short(&mut interrupts, open).await?;
     output::warn_all(session.take_problems());
 
     let job = follow::job(session.world(), &jid)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::MinionId;
 use super::jid::Jid;
 use super::publish::{Call, Purpose, TargetBody, WireTarget};
+use super::returns::Digest;
 use super::value::Value;
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,7 @@ pub struct Event {
     pub kind: EventKind,
     /// The event's map, less a job's `return`, which [`Return`] holds.
     pub data: Value,
+    weight: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +81,7 @@ pub struct Return {
     /// The resource where there is one, otherwise the minion.
     pub id: MinionId,
     pub value: Arc<Value>,
+    pub digest: Digest,
     pub retcode: i64,
     pub purpose: Option<Purpose>,
 }
@@ -95,7 +98,28 @@ pub struct CachedJob {
 impl Event {
     pub fn new(tag: String, mut data: Value) -> Self {
         let kind = classify(&tag, &mut data).unwrap_or(EventKind::Other);
-        Self { tag, kind, data }
+        Self::of_kind(tag, kind, data)
+    }
+
+    pub fn of_kind(tag: String, kind: EventKind, data: Value) -> Self {
+        let held = match &kind {
+            EventKind::Returned(ret) => data.weight() + ret.digest.weight,
+            // The load is a second copy of the data.
+            EventKind::Published(_) => data.weight() * 2,
+            _ => data.weight(),
+        };
+        let weight = size_of::<Self>() + tag.len() + held;
+        Self {
+            tag,
+            kind,
+            data,
+            weight,
+        }
+    }
+
+    /// About how many bytes of memory the event holds.
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     pub fn jid(&self) -> Option<&Jid> {
@@ -262,6 +286,7 @@ impl Return {
         Some(Self {
             jid,
             id,
+            digest: Digest::of(&value),
             value,
             retcode,
             purpose,

@@ -86,7 +86,7 @@ fn csv(job: &Job) -> csv::Result<Vec<u8>> {
 fn whole(value: &Value) -> String {
     match value {
         Value::Str(text) => text.clone(),
-        _ if returns::changed(value).is_some() => returns::headline(value),
+        _ if returns::state::StateRun::read(value).is_some() => returns::headline(value),
         _ => serde_json::to_string(value).unwrap_or_default(),
     }
 }

@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 use std::panic::{self, PanicHookInfo};
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::engine::text;
+use crate::signals::Interrupts;
 
 type Hook = Box<dyn Fn(&PanicHookInfo) + Send + Sync>;
 
 /// Holds back a panic's message until dropped: on the alternate screen it would be wiped unread.
 pub struct Endings {
-    signals: [Signal; 3],
+    interrupts: Interrupts,
     panicked: watch::Receiver<Option<String>>,
     usual_hook: Option<Hook>,
 }
@@ -24,31 +24,22 @@ pub enum Ending {
 
 impl Endings {
     pub fn watch() -> io::Result<Self> {
-        let [hangup, terminate, interrupt] = [
-            SignalKind::hangup(),
-            SignalKind::terminate(),
-            SignalKind::interrupt(),
-        ]
-        .map(signal);
-        let signals = [hangup?, terminate?, interrupt?];
+        let interrupts = Interrupts::catch()?;
         let (report, panicked) = watch::channel(None);
         let usual_hook = Some(panic::take_hook());
         panic::set_hook(Box::new(move |info| {
             report.send_modify(|first| *first = first.take().or(Some(info.to_string())));
         }));
         Ok(Self {
-            signals,
+            interrupts,
             panicked,
             usual_hook,
         })
     }
 
     pub async fn next(&mut self) -> Ending {
-        let [hangup, terminate, interrupt] = &mut self.signals;
         tokio::select! {
-            _ = hangup.recv() => Ending::Signal,
-            _ = terminate.recv() => Ending::Signal,
-            _ = interrupt.recv() => Ending::Signal,
+            () = self.interrupts.next() => Ending::Signal,
             _ = self.panicked.changed() => Ending::Panic,
         }
     }

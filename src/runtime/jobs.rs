@@ -7,7 +7,6 @@ use tokio::sync::{OnceCell, watch};
 use super::Host;
 use super::host::Sender;
 use crate::engine::history::Filter;
-use crate::session::Notice;
 use crate::session::history::{self, Search};
 use crate::transport::{Error, JobList, Master};
 use crate::ui::screens::jobs::{Effect, Msg, Progress};
@@ -63,8 +62,6 @@ impl Runner {
             }
         }
     }
-
-    pub fn notice(&mut self, _notice: &Notice, _host: &mut Host) {}
 }
 
 async fn listed<'a>(list: &'a SharedList, master: &Master) -> &'a Result<Arc<JobList>, Error> {

@@ -1,10 +1,10 @@
 //! The console's one event loop: it feeds the [`App`] messages, performs its effects, and draws.
 
 mod endings;
-mod events;
 mod grains;
 mod history;
 mod host;
+mod input;
 mod job;
 mod jobs;
 mod launch;
@@ -18,8 +18,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream};
-use futures_util::StreamExt;
+use crossterm::event::Event;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -30,6 +29,7 @@ pub use self::host::{Host, Sender};
 pub use self::setup::app;
 use self::terminal::Terminal;
 use crate::session::{Notice, Session, now};
+use crate::signals::{self, Suspension};
 use crate::ui::screens::browse;
 use crate::ui::{App, Effect, Msg, ScreenEffect};
 
@@ -90,27 +90,26 @@ struct Console<'a> {
 
 struct Runners {
     target: target::Runner,
-    job: job::Runner,
-    grains: grains::Runner,
     jobs: jobs::Runner,
     rollout: rollout::Runner,
-    events: events::Runner,
 }
 
 impl Console<'_> {
     async fn run(&mut self, endings: &mut Endings) -> io::Result<End> {
-        let mut input = EventStream::new();
+        let mut input = input::start()?;
+        let mut suspensions = signals::suspensions();
         while !self.quitting {
-            let draw_at = self.draw_at.filter(|_| !self.terminal.is_busy());
+            let draw_at = self.draw_at.filter(|_| self.terminal.is_ready());
             tokio::select! {
                 biased;
                 ending = endings.next() => return match ending {
                     Ending::Signal => Ok(End::Interrupted),
                     Ending::Panic => Err(io::Error::other("a fault in saltscope closed the console; please report it")),
                 },
-                event = input.next() => match event {
-                    Some(Ok(event)) => self.input(event)?,
-                    Some(Err(_)) | None => return Ok(End::Interrupted),
+                Some(suspension) = suspensions.recv() => self.sit_out(suspension)?,
+                event = input.recv() => match event.flatten() {
+                    Some(event) => self.input(event)?,
+                    None => return Ok(End::Interrupted),
                 },
                 written = self.terminal.written() => if written.is_err() {
                     return Ok(End::Interrupted);
@@ -147,24 +146,12 @@ impl Console<'_> {
             session: self.session,
             inbox: &self.sender,
         };
-        let Runners {
-            target,
-            job,
-            grains,
-            jobs,
-            rollout,
-            events,
-        } = &mut self.runners;
         notice
             .problems
             .iter()
             .for_each(|problem| host.send(Msg::Problem(problem.clone())));
-        target.notice(host);
-        job.notice(notice, host);
-        grains.notice(notice, host);
-        jobs.notice(notice, host);
-        rollout.notice(notice, host);
-        events.notice(notice, host);
+        self.runners.target.notice(host);
+        self.runners.rollout.notice(notice, host);
     }
 
     fn draw_by(&mut self, deadline: Instant) {
@@ -208,13 +195,17 @@ impl Console<'_> {
         Ok(())
     }
 
-    /// The bus is closed first: the master would otherwise keep every event for us.
+    /// Signals the whole process group, as the terminal itself would. The terminal is given back
+    /// first, since the shell takes it as soon as a parent such as `sudo` stops.
     fn suspend(&mut self) -> io::Result<()> {
-        self.session.suspend();
         self.terminal.leave();
-        // To the whole process group, as the terminal itself would.
-        kill(Pid::from_raw(0), Signal::SIGTSTP)?;
-        self.session.resume();
+        Ok(kill(Pid::from_raw(0), Signal::SIGTSTP)?)
+    }
+
+    fn sit_out(&mut self, suspension: Suspension) -> io::Result<()> {
+        self.terminal.leave();
+        suspension.sit_out();
+        self.draw_by(self.drawn);
         self.terminal.enter()
     }
 }
@@ -224,11 +215,8 @@ impl Runners {
         launch::start(host);
         Ok(Self {
             target: target::Runner::start(host)?,
-            job: Default::default(),
-            grains: Default::default(),
             jobs: Default::default(),
             rollout: Default::default(),
-            events: Default::default(),
         })
     }
 
@@ -241,11 +229,11 @@ impl Runners {
             }
             ScreenEffect::Call(effect) => launch::call(*effect, host),
             ScreenEffect::Review(effect) => launch::review(*effect, host),
-            ScreenEffect::Job(effect) => self.job.perform(*effect, host),
-            ScreenEffect::Grains(effect) => self.grains.perform(*effect, host),
+            ScreenEffect::Job(effect) => job::perform(*effect, host),
+            ScreenEffect::Grains(effect) => grains::perform(*effect, host),
             ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),
             ScreenEffect::Rollout(effect) => self.rollout.perform(*effect, host),
-            ScreenEffect::Events(effect) => self.events.perform(*effect, host),
+            ScreenEffect::Events(effect) => match *effect {},
         }
     }
 }

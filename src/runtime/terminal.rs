@@ -33,6 +33,7 @@ pub struct Terminal {
     writer: mpsc::Sender<Chunk>,
     in_flight: Option<oneshot::Receiver<io::Result<()>>>,
     mouse: bool,
+    is_taken: bool,
 }
 
 /// Bytes for the terminal, and whom to tell once it has taken them.
@@ -63,6 +64,7 @@ impl Terminal {
             writer,
             in_flight: None,
             mouse,
+            is_taken: false,
         };
         terminal.enter()?;
         Ok(terminal)
@@ -70,6 +72,7 @@ impl Terminal {
 
     pub fn enter(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
+        self.is_taken = true;
         queue!(self.outbox, EnterAlternateScreen, EnableBracketedPaste)?;
         if self.mouse {
             queue!(self.outbox, EnableMouseCapture)?;
@@ -79,6 +82,9 @@ impl Terminal {
 
     /// Undoes [`Terminal::enter`], as far as a terminal that may be gone allows.
     pub fn leave(&mut self) {
+        if !std::mem::take(&mut self.is_taken) {
+            return;
+        }
         let reset = SetAttribute(Attribute::Reset);
         let _ = queue!(
             self.outbox,
@@ -105,9 +111,9 @@ impl Terminal {
         queue!(self.outbox, CopyToClipboard::to_clipboard_from(text))
     }
 
-    /// Whether the last frame is still on its way. Drawing waits for that, so frames never pile up.
-    pub fn is_busy(&self) -> bool {
-        self.in_flight.is_some()
+    /// Not while the last frame is still on its way, so frames never pile up.
+    pub fn is_ready(&self) -> bool {
+        self.is_taken && self.in_flight.is_none()
     }
 
     pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> io::Result<()> {

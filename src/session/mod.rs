@@ -40,8 +40,7 @@ pub struct Session {
     world: World,
     master: Master,
     store: Store,
-    /// `None` while suspended.
-    bus: Option<Bus>,
+    bus: Bus,
     feed: Feed,
     bus_error: Option<transport::Error>,
     fleet_error: Option<transport::Error>,
@@ -59,7 +58,7 @@ impl Session {
     pub fn start(master: Master, store: Store) -> Self {
         let mut session = Self {
             world: World::new(master.info().clone()),
-            bus: Some(master.subscribe()),
+            bus: master.subscribe(),
             feed: Feed::start(master.clone()),
             master,
             store,
@@ -123,16 +122,6 @@ impl Session {
         self.world.launch(launch, now());
     }
 
-    /// Closes the bus, so that the master keeps no backlog for a process that is stopped.
-    pub fn suspend(&mut self) {
-        self.bus = None;
-        self.world.bus_closed(now());
-    }
-
-    pub fn resume(&mut self) {
-        self.bus = Some(self.master.subscribe());
-    }
-
     /// Waits for something to change. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Notice {
         loop {
@@ -147,7 +136,7 @@ impl Session {
             }
             let wake = self.world.next_wake();
             tokio::select! {
-                message = receive(&mut self.bus) => self.take_message(message),
+                message = self.bus.recv() => self.take_message(message),
                 Some(done) = self.done.1.recv() => self.finish(done),
                 update = self.feed.next() => self.take_fleet(update),
                 () = clock::until(wake) => {}
@@ -158,7 +147,7 @@ impl Session {
     fn take_in_what_has_come(&mut self) {
         let began = Instant::now();
         self.has_backlog = false;
-        while let Some(message) = self.bus.as_mut().and_then(Bus::try_recv) {
+        while let Some(message) = self.bus.try_recv() {
             self.take_message(message);
             if began.elapsed() >= DRAIN {
                 self.has_backlog = true;
@@ -188,6 +177,7 @@ impl Session {
                 self.world.bus_down(error.to_string(), now());
                 self.bus_error = Some(error);
             }
+            BusMessage::Closed => self.world.bus_closed(now()),
             BusMessage::Skipped(why) => self.world.skipped(why, now()),
             BusMessage::Gap => self.world.gap(now()),
         }
@@ -204,12 +194,5 @@ impl Session {
             .problems
             .into_iter()
             .for_each(|problem| self.world.report(problem));
-    }
-}
-
-async fn receive(bus: &mut Option<Bus>) -> BusMessage {
-    match bus {
-        Some(bus) => bus.recv().await,
-        None => std::future::pending().await,
     }
 }

@@ -1,7 +1,9 @@
 //! A subscription to the master's events. A thread of its own always drains the source, so the
 //! master never buffers for us; what the reader cannot keep up with is dropped, and said to be.
+//! For the same reason the source is closed while the process is suspended.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -9,7 +11,8 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Error, lock};
-use crate::engine::event::{Event, EventKind};
+use crate::engine::event::Event;
+use crate::signals;
 
 /// The memory that waiting events may hold. A larger event is taken only when none waits.
 const MAX_QUEUED_BYTES: usize = 192 << 20;
@@ -20,6 +23,8 @@ const LAST_RETRY: Duration = Duration::from_secs(1);
 pub enum BusMessage {
     Up,
     Down(Error),
+    /// By us, for a suspension. It says nothing of the master.
+    Closed,
     Event(Arc<Event>),
     /// Why one bad or oversized event was left out.
     Skipped(String),
@@ -66,33 +71,23 @@ impl Bus {
             link: None,
             retry: FIRST_RETRY,
         };
-        let (stop, stopped) = oneshot::channel();
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        let thread = runtime.and_then(|runtime| {
-            std::thread::Builder::new()
-                .name("bus".into())
-                .spawn(move || {
-                    let reconnecting = async {
-                        loop {
-                            if let Err(error) = listen(&mut sink).await {
-                                sink.down(error);
-                            }
-                            tokio::time::sleep(sink.retry).await;
-                            sink.retry = LAST_RETRY.min(sink.retry * 2);
-                        }
-                    };
-                    runtime.block_on(async {
-                        tokio::select! { _ = stopped => {}, _ = reconnecting => {} }
-                    });
-                    runtime.shutdown_background();
-                })
-        });
+        let (stop, mut stopped) = oneshot::channel();
+        let mut suspensions = signals::suspensions();
+        let read = move || {
+            while let Some(suspension) = sink.on_own_runtime(async |sink| {
+                tokio::select! {
+                    _ = &mut stopped => None,
+                    suspension = suspensions.recv() => suspension,
+                    never = sink.keep_listening(&mut listen) => match never {},
+                }
+            }) {
+                sink.closed();
+                suspension.sit_out();
+            }
+        };
+        let thread = std::thread::Builder::new().name("bus".into()).spawn(read);
         if let Err(fault) = &thread {
-            inbox.push(BusMessage::Down(Error::unreachable(format!(
-                "cannot start a thread to read the event bus: {fault}. Raise this user's limits"
-            ))));
+            inbox.push(BusMessage::Down(cannot_start(fault)));
         }
         let running = thread.ok().map(|thread| (stop, thread));
         Self { inbox, running }
@@ -146,6 +141,37 @@ impl Sink {
         self.inbox.push(BusMessage::Skipped(reason));
     }
 
+    /// Whatever `work` leaves open is closed with the runtime.
+    fn on_own_runtime<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build();
+        let runtime = runtime
+            .inspect_err(|fault| self.down(cannot_start(fault)))
+            .ok()?;
+        let result = runtime.block_on(work(self));
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn keep_listening(
+        &mut self,
+        listen: &mut impl AsyncFnMut(&mut Self) -> Result<(), Error>,
+    ) -> Infallible {
+        loop {
+            if let Err(error) = listen(self).await {
+                self.down(error);
+            }
+            tokio::time::sleep(self.retry).await;
+            self.retry = LAST_RETRY.min(self.retry * 2);
+        }
+    }
+
+    fn closed(&mut self) {
+        self.link = None;
+        self.inbox.push(BusMessage::Closed);
+    }
+
     fn down(&mut self, error: Error) {
         let link = Some(Err(error.clone()));
         if self.link != link {
@@ -176,18 +202,17 @@ impl Inbox {
     }
 }
 
+fn cannot_start(fault: &std::io::Error) -> Error {
+    Error::unreachable(format!(
+        "cannot start reading the event bus: {fault}. Raise this user's limits"
+    ))
+}
+
 /// News of the link weighs nothing, so it is never dropped.
 fn weight(message: &BusMessage) -> usize {
     match message {
-        BusMessage::Event(event) => {
-            let rest = match &event.kind {
-                EventKind::Returned(returned) => returned.value.weight(),
-                EventKind::Published(_) => event.data.weight(),
-                _ => 0,
-            };
-            size_of::<Event>() + event.tag.len() + event.data.weight() + rest
-        }
+        BusMessage::Event(event) => event.weight(),
         BusMessage::Skipped(reason) => size_of::<BusMessage>() + reason.len(),
-        BusMessage::Up | BusMessage::Down(_) | BusMessage::Gap => 0,
+        BusMessage::Up | BusMessage::Down(_) | BusMessage::Closed | BusMessage::Gap => 0,
     }
 }

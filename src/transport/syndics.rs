@@ -39,10 +39,13 @@ impl Syndics {
                 news = Some(id);
             }
         }
-        news.map(|id| Event {
-            tag: format!("saltscope/syndic/{syndic}"),
-            data: Value::map([("learned", Value::Bool(true))]),
-            kind: EventKind::KeyChanged(id),
+        news.map(|id| {
+            let data = Value::map([("learned", Value::Bool(true))]);
+            Event::of_kind(
+                format!("saltscope/syndic/{syndic}"),
+                EventKind::KeyChanged(id),
+                data,
+            )
         })
     }
 

@@ -1,3 +1,7 @@
+use std::fs::File;
+use std::io::Read;
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use saltscope::engine::value::Value;
 use saltscope::session::Session;
 use saltscope::store::Store;
@@ -6,7 +10,7 @@ use saltscope::transport::Master;
 use super::open;
 use crate::support::pty::{Console, ENTER, F1, F2, F3, F4, F5, F6, ctrl};
 use crate::support::sim::{Act, FOUR, Sim};
-use crate::support::{Home, Signal, wait_until};
+use crate::support::{Home, Saltscope, Signal, wait_until};
 
 #[test]
 fn a_signal_leaves_the_terminal_sane() {
@@ -92,9 +96,41 @@ fn ctrl_z_closes_the_bus_and_fg_fills_the_gap() {
     sim.act(Act::Finish("web1".into()));
     shell
         .send("fg\r")
-        .wait_for_row(&["web1", "ok", "meanwhile"])
-        .send(&ctrl('c'));
+        .wait_for_row(&["web1", "ok", "meanwhile"]);
+
+    shell.signal_foreground(Signal::SIGTSTP);
+    wait_until("an outside signal does the same", || {
+        shell.is_restored() && sim.subscribers() == 0
+    });
+    shell.send("fg\r").wait_for("● connected").send(&ctrl('c'));
     wait_until("the terminal is given back", || shell.is_restored());
+}
+
+/// As under `ssh -t`: no shell is there to say `fg`.
+#[test]
+fn ctrl_z_without_job_control_does_not_stop_it_for_good() {
+    let sim = Sim::start(FOUR);
+    open(&sim, &[])
+        .send(&ctrl('z'))
+        .wait_until_raw("\x1b[?1049l")
+        .wait_for("connected")
+        .send("web*")
+        .wait_for("2 match");
+}
+
+#[test]
+fn a_terminal_that_closes_without_a_signal_ends_it() {
+    let sim = Sim::start(FOUR);
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let mut command = sim.saltscope(&[]).into_command();
+    command.stdin(pty.slave.try_clone().unwrap());
+    fcntl(&pty.master, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+    let child = Saltscope::from(command).spawn_writing_to(pty.slave);
+    File::from(pty.master.try_clone().unwrap())
+        .read_exact(&mut [0])
+        .unwrap();
+    drop(pty.master);
+    child.finish().expect(130);
 }
 
 #[test]

@@ -1,11 +1,9 @@
 use saltscope::engine::text::is_active;
 use saltscope::engine::value::Value;
-use serde_json::json;
 
 use super::web1_hangs;
-use crate::running::{rows, words};
+use crate::running::words;
 use crate::support::sim::Act;
-use crate::support::{Lab, release};
 
 const HOSTILE: &str = "=1+1\x1b]0;title\x07\u{9b}2J\r\u{202e}\0界";
 
@@ -86,27 +84,4 @@ fn a_minion_cannot_return_in_anothers_name_by_firing_an_event() {
     let job = child.finish().expect(0).json();
     assert_ne!(job["minions"]["web1"]["return"], "forged");
     assert_eq!(job["minions"]["web1"].get("flags"), None);
-}
-
-#[test]
-fn real_returns_that_are_odd_or_too_large() {
-    let lab = Lab::shared();
-    let run = |script: &str| {
-        lab.saltscope(&["run", "web1", "cmd.run", script, "--out", "json"])
-            .run()
-    };
-    let escapes = run(r"printf 'a\033[2J\302\233\377b'");
-    assert!(!escapes.expect(0).stdout.contains(['\x1b', '\u{9b}']));
-    assert_eq!(
-        escapes.json()["minions"]["web1"]["return"],
-        "a\x1b[2J\u{9b}\u{fffd}b"
-    );
-
-    let large = run("head -c 1200000 /dev/zero | tr '\\0' x").json();
-    // 3006.29's master can fail on such a return before it reaches the bus or the job cache.
-    if release() == "3006.29" && large["minions"]["web1"]["status"] == "lost" {
-        return assert_eq!(large["minions"]["web1"]["ran"], "unknown");
-    }
-    assert_eq!(rows(&large), ["web1 ok yes"]);
-    assert_eq!(large["minions"]["web1"]["flags"], json!(["trimmed"]));
 }

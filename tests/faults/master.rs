@@ -1,56 +1,8 @@
-use super::web1_hangs;
+//! Faults of the master that only the simulator can stage at the exact moment.
+
+use super::{GONE, web1_hangs};
 use crate::running::{rows, words};
 use crate::support::sim::{Act, Mode};
-use crate::support::{Lab, wait_until};
-
-const GONE: &str = "the master is not answering";
-
-#[test]
-fn a_real_master_is_frozen_killed_and_restarted() {
-    let lab = Lab::builder()
-        .minions(&["web1"])
-        .master_option("publish_timeout: 4")
-        .start();
-    let file = |name| lab.dir().join(name);
-    let (began, release) = (file("began"), file("release"));
-    let script = format!(
-        "echo >> {}; until [ -e {} ]; do sleep 0.2; done",
-        began.display(),
-        release.display()
-    );
-    let mut child = lab
-        .saltscope(&["run", "web1", "cmd.run", &script, "--out", "json"])
-        .spawn();
-    wait_until("the job has begun", || began.exists());
-
-    lab.freeze("master");
-    child.wait_for(GONE);
-    let unanswered = lab.saltscope(&words("run web1 test.true --out json")).run();
-    assert!([69, 75].contains(&unanswered.code), "{}", unanswered.stderr);
-    lab.thaw("master");
-    child.wait_for("the master is back");
-
-    lab.stop("master");
-    wait_until("the second outage is seen", || {
-        child.stderr().matches(GONE).count() == 2
-    });
-    let stopped = lab.saltscope(&words("run web1 test.true")).run();
-    assert!(
-        stopped.expect(69).stderr.contains("salt-master"),
-        "{}",
-        stopped.stderr
-    );
-    lab.start("master");
-    lab.wait_for_minions(&["web1"]);
-    std::fs::write(release, "").unwrap();
-
-    assert_eq!(rows(&child.finish().expect(0).json()), ["web1 ok yes"]);
-    assert_eq!(
-        std::fs::read_to_string(began).unwrap(),
-        "\n",
-        "it ran exactly once"
-    );
-}
 
 #[test]
 fn a_return_during_a_gap_comes_from_the_job_cache() {

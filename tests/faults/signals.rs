@@ -39,6 +39,17 @@ fn ctrl_z_leaves_the_bus_and_loses_no_return() {
 }
 
 #[test]
+fn ctrl_z_stops_any_command_at_any_stage() {
+    let sim = web1_hangs("");
+    let child = sim.saltscope(&words("grains web1")).spawn();
+    wait_until("web1 is asked", || !sim.published().is_empty());
+    child.signal(Signal::SIGTSTP);
+    wait_until("it is stopped, and off the bus", || {
+        child.is_stopped() && sim.subscribers() == 0
+    });
+}
+
+#[test]
 fn a_blocked_reader_stops_neither_the_bus_nor_the_probes() {
     let sim = Sim::start(&format!(
         "[[minions]]\nids = ['web{{1..40}}']\nrules = [{{ returns = '{}' }}]\n\

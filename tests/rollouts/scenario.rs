@@ -31,12 +31,6 @@ fn run(lab: &Lab, line: &str) -> Output {
     command(lab, line).run()
 }
 
-fn runs_of(lab: &Lab, id: &str, fun: &str) -> usize {
-    lab.log(id)
-        .matches(&format!("Executing command {fun} with"))
-        .count()
-}
-
 fn a_result_is_the_target(lab: &Lab) {
     run(lab, "run * grains.equals os Rocky").expect(0);
     let rolled = run(
@@ -53,7 +47,7 @@ fn a_result_is_the_target(lab: &Lab) {
         account(run(lab, "run --subset 1 -b 2 * test.version").expect(0)).len(),
         1
     );
-    let runs = ["web1", "web2", "db1", "mac1"].map(|id| runs_of(lab, id, "test.version"));
+    let runs = ["web1", "web2", "db1", "mac1"].map(|id| lab.runs(id, "test.version"));
     assert_eq!(runs.iter().sum::<usize>(), 1);
     run(lab, "run -b 1 nosuch test.ping").expect(2);
 }
@@ -84,7 +78,7 @@ fn failures_halt_it_only_if_asked(lab: &Lab) {
         ["db1 ok yes", "web1 failed yes", "web2 ok yes"]
     );
     assert_eq!(
-        ["web1", "web2", "db1"].map(|id| runs_of(lab, id, "state.apply")),
+        ["web1", "web2", "db1"].map(|id| lab.runs(id, "state.apply")),
         [1; 3]
     );
     run(lab, "resume").expect(2);
@@ -101,7 +95,7 @@ fn failures_halt_it_only_if_asked(lab: &Lab) {
 
 fn a_frozen_minion_keeps_its_slot(lab: &Lab) {
     let rollout = command(lab, "run -b 1 -t 3 web* test.sleep 2").spawn();
-    wait_until("web1 starts", || runs_of(lab, "web1", "test.sleep") == 1);
+    wait_until("web1 starts", || lab.runs("web1", "test.sleep") == 1);
     lab.freeze("web1");
     let stuck = rollout.finish();
     lab.thaw("web1");
@@ -114,14 +108,14 @@ fn a_frozen_minion_keeps_its_slot(lab: &Lab) {
         account(run(lab, "resume").expect(0)),
         ["web1 ok yes", "web2 ok yes"]
     );
-    assert_eq!(runs_of(lab, "web1", "test.sleep"), 1);
+    assert_eq!(lab.runs("web1", "test.sleep"), 1);
 }
 
 fn a_restart_holds_its_slot_until_the_minion_is_healthy(lab: &Lab) {
     let rollout = command(lab, "run -b 1 --expect-restart -L db1,mac1 test.arg").spawn();
     wait_until("db1 returns", || rollout_returned(lab, "db1"));
     lab.stop("db1");
-    assert_eq!(runs_of(lab, "mac1", "test.arg"), 0);
+    assert_eq!(lab.runs("mac1", "test.arg"), 0);
     lab.start("db1");
     wait_until("mac1 returns", || rollout_returned(lab, "mac1"));
     lab.stop("mac1");

@@ -129,6 +129,26 @@ impl Child {
         self.process.try_wait().unwrap().is_none()
     }
 
+    pub fn is_stopped(&self) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()));
+        status.unwrap().contains("State:\tT")
+    }
+
+    /// How many it holds open. The master's bus is one.
+    pub fn unix_sockets(&self) -> usize {
+        let all = fs::read_to_string("/proc/net/unix").unwrap();
+        let inodes = all
+            .lines()
+            .filter_map(|line| line.split_whitespace().nth(6));
+        let names: Vec<PathBuf> = inodes
+            .map(|inode| format!("socket:[{inode}]").into())
+            .collect();
+        let open = fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap();
+        open.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
+            .filter(|name| names.contains(name))
+            .count()
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         text(&fs::read(&self.stdout).unwrap())

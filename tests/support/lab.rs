@@ -80,6 +80,12 @@ impl Lab {
         Output::of(self.tether.hold(&mut self.command(tool, args)))
     }
 
+    /// Publishes with Salt's own command, and gives the jid.
+    pub fn publish(&self, args: &[&str]) -> String {
+        let output = self.salt("salt", &[&["--async"], args].concat());
+        output.stdout.split_whitespace().last().unwrap().to_owned()
+    }
+
     /// Writes a file of the lab, such as `master/states/roll.sls` or `web1/conf/grains`.
     pub fn write(&self, path: &str, content: &str) {
         let path = self.dir.join(path);
@@ -147,6 +153,13 @@ impl Lab {
     /// The daemon's log, at level `info`.
     pub fn log(&self, name: &str) -> String {
         fs::read_to_string(self.dir.join(name).join("log")).unwrap()
+    }
+
+    /// How often the minion has begun this function, by its own log.
+    pub fn runs(&self, id: &str, fun: &str) -> usize {
+        self.log(id)
+            .matches(&format!("Executing command {fun} with"))
+            .count()
     }
 
     fn control(&self, action: &str, args: &[&str]) {

@@ -136,6 +136,12 @@ impl Console {
         self
     }
 
+    #[track_caller]
+    pub fn wait_until_raw(&mut self, bytes: &str) -> &mut Self {
+        assert!(eventually(|| self.raw().contains(bytes)), "no {bytes:?}");
+        self
+    }
+
     pub fn id(&self) -> u32 {
         self.child.process_id().unwrap()
     }
@@ -143,6 +149,12 @@ impl Console {
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
         nix::sys::signal::kill(Pid::from_raw(self.id() as i32), signal).unwrap();
         self
+    }
+
+    /// Signals the job that a shell in this terminal is running.
+    pub fn signal_foreground(&mut self, signal: Signal) {
+        let job = Pid::from_raw(self.master.process_group_leader().unwrap());
+        nix::sys::signal::killpg(job, signal).unwrap();
     }
 
     /// Stops reading from the terminal, as a stalled SSH link does, while `meanwhile` runs.

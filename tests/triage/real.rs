@@ -11,12 +11,6 @@ use serde_json::Value;
 use crate::running::{rows, words};
 use crate::support::{Lab, Output, Signal, release, wait_until};
 
-/// Publishes with Salt's own command, and gives the jid.
-fn salt(lab: &Lab, args: &[&str]) -> String {
-    let output = lab.salt("salt", &[&["--async"], args].concat());
-    output.stdout.split_whitespace().last().unwrap().to_owned()
-}
-
 fn triage(lab: &Lab, jid: &str) -> Output {
     lab.saltscope(&["triage", jid, "--out", "json"]).run()
 }
@@ -60,11 +54,11 @@ fn the_target_was_at_fault(lab: &Lab) {
     let job = triage(lab, raw.jid.as_str()).expect(2).json();
     assert_eq!(rows(&job), ["mac1 not_matching no unexpanded_nodegroup"]);
 
-    let job = triage(lab, &salt(lab, &["-L", "web1,wbe2", "test.true"])).json();
+    let job = triage(lab, &lab.publish(&["-L", "web1,wbe2", "test.true"])).json();
     assert_eq!(rows(&job)[0], "wbe2 no_key no no_such_minion");
 
     if release().starts_with("3008") {
-        let job = triage(lab, &salt(lab, &["web1,db1", "test.true"]))
+        let job = triage(lab, &lab.publish(&["web1,db1", "test.true"]))
             .expect(2)
             .json();
         assert_eq!(
@@ -81,7 +75,7 @@ fn the_cache_was_at_fault(lab: &Lab) {
     lab.uncache("mac1");
     fs::copy(lab.grains_file("web1"), lab.grains_file("db1")).unwrap();
     // 3006.9 expects an uncached minion for the first term, and later releases for the second.
-    let jid = salt(lab, &["-C", "G@os:Rocky or not G@os:[MD]*", "test.true"]);
+    let jid = lab.publish(&["-C", "G@os:Rocky or not G@os:[MD]*", "test.true"]);
     let job = lab
         .saltscope(&["triage", &jid, "--wait", "--out", "json"])
         .run()

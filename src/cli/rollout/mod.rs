@@ -7,9 +7,9 @@ use bar::Bar;
 pub use flags::{BatchArgs, ResumeArgs};
 
 use super::follow::{self, Banner, End, MASTER_PATIENCE};
+use super::interrupt::cut_short;
 use super::output::{self, Format};
 use super::print::Printer;
-use super::signals::{Interrupts, Suspensions};
 use super::{Context, Exit};
 use crate::engine::jid::Jid;
 use crate::engine::publish::Call;
@@ -20,6 +20,7 @@ use crate::engine::target::Preview;
 use crate::engine::text::{self, counted};
 use crate::session::rollout::{self, Driver, Fault, TICK};
 use crate::session::{self, Session, now};
+use crate::signals::Interrupts;
 use crate::store::journal;
 
 const ORDER_SHOWN: usize = 20;
@@ -84,7 +85,7 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
             .await
             .map_err(refusal)
     };
-    let recovered = interrupts.cut_short(prepare).await?;
+    let recovered = cut_short(&mut interrupts, prepare).await?;
     let mut driver = Driver::resume(&mut session, recovered);
     if driver.rollout().ended().is_some() {
         output::say(format!("rollout {id} has ended, so nothing is left to run"));
@@ -177,7 +178,6 @@ async fn drive(
 ) -> anyhow::Result<Exit> {
     let id = driver.id().clone();
     let mut printer = Printer::new(&cx.out, cx.options.out);
-    let mut suspensions = Suspensions::catch()?;
     let (mut bar, mut banner) = (Bar::new(cx.options.out), Banner::default());
     let (mut next_tick, mut printed) = (now(), 0);
     let end = loop {
@@ -190,7 +190,6 @@ async fn drive(
             biased;
             () = interrupts.next() => break End::Interrupted,
             () = cx.out.closed() => break End::Interrupted,
-            () = suspensions.next() => Suspensions::suspend(&mut session)?,
             () = session::until(give_up) => break End::MasterGone,
             () = session::until(Some(next_tick)) => {
                 next_tick = now() + TICK;
@@ -222,7 +221,7 @@ async fn drive(
     let ledger = follow::job(session.world(), &id)?;
     printer.finish(ledger, &session.world().fleet)?;
     if bar.is_on_terminal() {
-        interrupts.cut_short(cx.out.finish()).await?;
+        cut_short(&mut interrupts, cx.out.finish()).await?;
     }
     why.into_iter()
         .chain(advice(driver.rollout()))

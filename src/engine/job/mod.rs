@@ -340,16 +340,13 @@ impl Job {
             )
         };
         let (before, was_awaited) = (look(row), row.is_awaited());
-        let old_value = row.ret.as_ref().map(|ret| ret.value.clone());
+        let weight = |row: &Row| row.ret.as_ref().map_or(0, |ret| ret.digest.weight);
+        self.weight -= weight(row);
         change(row);
         self.awaited = self.awaited + usize::from(row.is_awaited()) - usize::from(was_awaited);
         self.counts[before.0 as usize] -= 1;
         self.counts[row.status as usize] += 1;
-        match (old_value, &row.ret) {
-            (None, Some(ret)) => self.weight += ret.value.weight(),
-            (Some(value), None) => self.weight = self.weight.saturating_sub(value.weight()),
-            _ => {}
-        }
+        self.weight += weight(row);
         if look(row) != before {
             self.changes.push(position);
         }

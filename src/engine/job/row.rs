@@ -222,7 +222,7 @@ impl Row {
         } else if self.evidence.given_up {
             self.flag(Flag::Late);
         }
-        if ret.value.is_trimmed() {
+        if ret.digest.is_trimmed {
             self.flag(Flag::Trimmed);
         }
         if let Some(jid) = returns::blocked_by(&ret.value) {
@@ -235,7 +235,7 @@ impl Row {
             Status::Failed
         };
         self.ran = Ran::Yes;
-        self.changed = returns::changed(&ret.value);
+        self.changed = ret.digest.changed;
         self.ret = Some(ret);
     }
 

@@ -10,10 +10,10 @@ use super::same::Fingerprint;
 use super::state::{Outcome, StateRun};
 use crate::engine::job::{Cause, Job, Row, Status};
 
-/// How many values one [`Folds::catch_up`] looks at: a few milliseconds' worth.
-const WORK_PER_TURN: usize = 200_000;
-/// What a row costs apart from its return, counted in values.
-const WORK_PER_ROW: usize = 20;
+/// How many bytes of returns one [`Folds::catch_up`] looks at: a few milliseconds' worth.
+const WORK_PER_TURN: usize = 8 << 20;
+/// What a row costs apart from a return not seen before, counted in such bytes.
+const WORK_PER_ROW: usize = 1 << 10;
 
 /// Kept up to date row by row, so its cost follows the arrivals and not the size of the job.
 #[derive(Default)]
@@ -66,9 +66,8 @@ impl Folds {
             if work > WORK_PER_TURN {
                 return false;
             }
-            self.place(position, row, &mut work);
+            work += WORK_PER_ROW + self.place(position, row);
             self.revision += 1;
-            work += WORK_PER_ROW;
         }
         true
     }
@@ -148,12 +147,15 @@ impl Folds {
             .filter(|group| !group.members.is_empty())
     }
 
-    fn place(&mut self, position: usize, row: &Row, work: &mut usize) {
+    /// Returns the weight of the return, if it had to be read.
+    fn place(&mut self, position: usize, row: &Row) -> usize {
         let value = row.ret.as_ref().map(|ret| &*ret.value);
+        let digest = row.ret.as_ref().map(|ret| ret.digest);
+        let known = self.groups.len();
         let entry = self.groups.entry(Likeness {
             status: row.status,
             cause: row.cause,
-            returned: value.map(|value| Fingerprint::counting(value, work)),
+            returned: digest.map(|digest| digest.fingerprint),
         });
         let index = entry.index();
         let group = entry.or_insert_with(|| Group {
@@ -171,6 +173,9 @@ impl Folds {
         {
             self.groups[earlier].members.remove(&position);
         }
+        digest
+            .filter(|_| index == known)
+            .map_or(0, |digest| digest.weight)
     }
 }
 

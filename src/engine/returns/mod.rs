@@ -7,6 +7,7 @@ pub mod same;
 pub mod state;
 
 use outline::Outline;
+use same::Fingerprint;
 use state::{Outcome, StateRun};
 
 use super::jid::Jid;
@@ -15,9 +16,26 @@ use super::value::Value;
 
 const HEADLINE_LENGTH: usize = 200;
 
-/// Whether a state run changed anything. `None` for any other return.
-pub fn changed(value: &Value) -> Option<bool> {
-    Some(StateRun::read(value)?.changed())
+/// All that takes a walk through a whole return. It is made once, on the thread that read the
+/// return, so that no key waits for a large one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digest {
+    pub weight: usize,
+    pub fingerprint: Fingerprint,
+    pub is_trimmed: bool,
+    /// Whether a state run changed anything. `None` for any other return.
+    pub changed: Option<bool>,
+}
+
+impl Digest {
+    pub fn of(value: &Value) -> Self {
+        Self {
+            weight: value.weight(),
+            fingerprint: Fingerprint::of(value),
+            is_trimmed: value.is_trimmed(),
+            changed: StateRun::read(value).map(|run| run.changed()),
+        }
+    }
 }
 
 /// The job that was still running when a minion refused this state run.

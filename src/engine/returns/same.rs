@@ -18,13 +18,7 @@ pub struct Fingerprint(u64);
 
 impl Fingerprint {
     pub fn of(value: &Value) -> Self {
-        Self::counting(value, &mut 0)
-    }
-
-    /// Adds the number of values visited to `work`.
-    pub fn counting(value: &Value, work: &mut usize) -> Self {
         static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-        *work += 1;
         let mut hasher = SEED.build_hasher();
         discriminant(value).hash(&mut hasher);
         match value {
@@ -37,13 +31,12 @@ impl Fingerprint {
             Value::Ext(tag, bytes) => (tag, bytes).hash(&mut hasher),
             Value::List(items) => {
                 for item in items {
-                    Self::counting(item, work).hash(&mut hasher);
+                    Self::of(item).hash(&mut hasher);
                 }
             }
             Value::Map(_) => {
-                let entries = lasting(value).map(|(key, value)| {
-                    SEED.hash_one((Self::counting(key, work), Self::counting(value, work)))
-                });
+                let entries = lasting(value)
+                    .map(|(key, value)| SEED.hash_one((Self::of(key), Self::of(value))));
                 entries.fold(0, u64::wrapping_add).hash(&mut hasher);
             }
         }

@@ -273,7 +273,7 @@ fn duration(millis: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::returns::{changed, headline, plain};
+    use crate::engine::returns::{Digest, headline, plain};
     use crate::engine::yaml::load;
 
     const RUN: &str = r#"
@@ -286,7 +286,7 @@ file_|-conf_|-/etc/x_|-managed: {result: true, changes: {diff: "--- \n+++ \n@@ -
     #[test]
     fn the_root_failure_comes_first() {
         let value = load(RUN).unwrap();
-        assert_eq!(changed(&value), Some(true));
+        assert_eq!(Digest::of(&value).changed, Some(true));
         let expected = "\
 4 states, 1 changed, svc failed, 1 not run
 1 failed
@@ -321,9 +321,12 @@ file_|-conf_|-/etc/x_|-managed: {result: true, changes: {diff: "--- \n+++ \n@@ -
     #[test]
     fn a_dry_run_changes_nothing() {
         let value = load("a_|-b_|-c_|-d: {result: ~, changes: {x: 1}}").unwrap();
-        assert_eq!(changed(&value), Some(false));
+        assert_eq!(Digest::of(&value).changed, Some(false));
         assert_eq!(headline(&value), "1 state, 1 would change");
-        assert_eq!(changed(&load("a: {result: true}").unwrap()), None);
+        assert_eq!(
+            Digest::of(&load("a: {result: true}").unwrap()).changed,
+            None
+        );
     }
 
     #[test]

@@ -19,7 +19,6 @@ pub struct Logged {
     pub at: Moment,
     /// Unmasked: show it through `redact`.
     pub event: Arc<Event>,
-    weight: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +29,9 @@ pub struct EventLog {
 }
 
 impl EventLog {
+    /// The tag that marks a place where events are missing.
+    pub const GAP: &str = "(gap)";
+
     /// Oldest first.
     pub fn kept(&self) -> &VecDeque<Logged> {
         &self.kept
@@ -41,46 +43,39 @@ impl EventLog {
     }
 
     pub fn push(&mut self, event: &Arc<Event>, at: Moment) {
-        let (event, weight) = match weigh(event) {
-            weight @ ..=MAX_EVENT_BYTES => (event.clone(), weight),
+        let event = match event.weight() {
+            ..=MAX_EVENT_BYTES => event.clone(),
             weight => {
                 let note = format!(
                     "{} MB, too large to keep in the list of events",
                     weight >> 20
                 );
-                let stub = Event::new(event.tag.clone(), Value::map([("saltscope", note.into())]));
-                let stub = Event {
-                    kind: EventKind::Other,
-                    ..stub
-                };
-                let weight = weigh(&stub);
-                (Arc::new(stub), weight)
+                remark(&event.tag, &note)
             }
         };
+        self.bytes += event.weight();
         self.kept.push_back(Logged {
             number: self.seen,
             at,
             event,
-            weight,
         });
         self.seen += 1;
-        self.bytes += weight;
         while self.kept.len() > MAX_EVENTS || self.bytes > MAX_BYTES {
-            self.bytes -= self.kept.pop_front().map_or(0, |oldest| oldest.weight);
+            self.bytes -= self
+                .kept
+                .pop_front()
+                .map_or(0, |oldest| oldest.event.weight());
         }
     }
 
     /// Marks a place in the list where events are missing.
     pub fn push_gap(&mut self, why: &str, at: Moment) {
-        let marker = Event::new("(gap)".into(), Value::map([("saltscope", why.into())]));
-        self.push(&Arc::new(marker), at);
+        self.push(&remark(Self::GAP, why), at);
     }
 }
 
-fn weigh(event: &Event) -> usize {
-    let returned = match &event.kind {
-        EventKind::Returned(ret) => ret.value.weight(),
-        _ => 0,
-    };
-    size_of::<Event>() + event.tag.len() + event.data.weight() + returned
+/// Our own words, in place of an event.
+fn remark(tag: &str, words: &str) -> Arc<Event> {
+    let data = Value::map([("saltscope", words.into())]);
+    Arc::new(Event::of_kind(tag.into(), EventKind::Other, data))
 }

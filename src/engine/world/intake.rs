@@ -13,6 +13,8 @@ use crate::engine::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::reach::Reach;
 use crate::engine::time::Moment;
 
+/// Gaps come in runs while we are overloaded, and a run needs one warning.
+const GAP_STAYS_TOLD: Duration = Duration::from_secs(60);
 const TRIM_EVERY: Duration = Duration::from_millis(250);
 /// A thawed minion answers old probes; later than this they are read like anybody else's.
 const PROBE_MEMORY: Duration = Duration::from_secs(600);
@@ -67,7 +69,11 @@ impl World {
         self.events.push_gap("events were lost here", now);
         // After an outage the catching up waits until the master answers again.
         if self.hearing.is_up() {
-            self.report("some events were lost; open jobs are filled in from the job cache".into());
+            if std::mem::replace(&mut self.gap_told_until, now + GAP_STAYS_TOLD) <= now {
+                self.report(
+                    "some events were lost; open jobs are filled in from the job cache".into(),
+                );
+            }
             self.drop_questions();
             self.catch_up();
         }

@@ -62,6 +62,7 @@ pub struct World {
     newest_jid: Moment,
     next_tick: Moment,
     next_trim: Moment,
+    gap_told_until: Moment,
     requests: Vec<Request>,
     notice: Notice,
 }

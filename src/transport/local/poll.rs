@@ -67,11 +67,7 @@ impl Watch {
         let fun = Value::from(job.load.call.fun.as_str());
         let mut report = |what: &str, kind| {
             let data = Value::map([("jid", jid.as_str().into()), ("fun", fun.clone())]);
-            sink.event(Event {
-                tag: format!("salt/job/{jid}/{what}"),
-                kind,
-                data,
-            });
+            sink.event(Event::of_kind(format!("salt/job/{jid}/{what}"), kind, data));
         };
         if job.load.minions.len() > self.expected.len() {
             self.expected = job.load.minions.iter().cloned().collect();

@@ -3,10 +3,8 @@
 use crate::engine::event::{AuthVerdict, Event, EventKind};
 use crate::engine::returns::outline::{Outline, Tone};
 use crate::engine::value::Value;
+use crate::engine::world::EventLog;
 use crate::engine::{redact, text};
-
-/// The tag of the log's own mark for missing events.
-pub const GAP: &str = "(gap)";
 
 /// A few words to go beside the tag. They come from no argument and no return.
 pub fn gist(event: &Event) -> (String, Tone) {
@@ -25,7 +23,7 @@ pub fn gist(event: &Event) -> (String, Tone) {
             AuthVerdict::NotAccepted => (format!("{id} not accepted"), Tone::Changed),
         },
         EventKind::KeyChanged(id) => (id.to_string(), Tone::Changed),
-        _ if event.tag == GAP => {
+        _ if event.tag == EventLog::GAP => {
             let why = event.data.text("saltscope").unwrap_or_default();
             (why.to_owned(), Tone::Failed)
         }

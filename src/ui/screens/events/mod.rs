@@ -181,7 +181,7 @@ impl EventsScreen {
     /// No filter hides a gap, since the missing events may be just those that it wants.
     fn shows(&self, tag: &str) -> bool {
         let finds = |pattern: &Pattern| pattern.finds(tag);
-        tag == describe::GAP || (self.wanted.iter().all(finds) && !self.unwanted.iter().any(finds))
+        tag == EventLog::GAP || (self.wanted.iter().all(finds) && !self.unwanted.iter().any(finds))
     }
 
     fn freeze(&mut self, view: &View) {

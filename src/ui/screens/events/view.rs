@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use super::{EventsScreen, describe, find};
 use crate::engine::master::Link;
 use crate::engine::text::{counted, number};
-use crate::engine::world::Logged;
+use crate::engine::world::{EventLog, Logged};
 use crate::ui::View;
 use crate::ui::widgets::{cut, empty, fit, pane};
 
@@ -80,7 +80,7 @@ fn row(logged: &Logged, width: u16, view: &View) -> Line<'static> {
     let room = usize::from(width).saturating_sub(clock.len());
     let (gist, tone) = describe::gist(&logged.event);
     let tag = match &*logged.event.tag {
-        describe::GAP => format!("{} ", describe::GAP),
+        EventLog::GAP => format!("{} ", EventLog::GAP),
         tag => format!("{} ", fit(tag, (room * 2 / 3).min(52))),
     };
     Line::from(vec![

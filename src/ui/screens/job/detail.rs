@@ -10,7 +10,6 @@ use crate::engine::returns::diff;
 use crate::engine::returns::fold::size;
 use crate::engine::returns::outline::{Outline, Tone};
 use crate::engine::text::{counted, some_of};
-use crate::engine::value::Value;
 use crate::ui::widgets::Reader;
 
 /// A value up to about this size is laid out between two keys.
@@ -120,10 +119,8 @@ impl Returned {
     }
 
     fn is_light(&self) -> bool {
-        let mut values = self.base.iter().chain([&self.ret]);
-        values
-            .try_fold(LIGHT_BYTES, |room, ret| room_after(&ret.value, room))
-            .is_some()
+        let returns = self.base.iter().chain([&self.ret]);
+        returns.map(|ret| ret.digest.weight).sum::<usize>() <= LIGHT_BYTES
     }
 
     fn outline(&self) -> Outline {
@@ -131,20 +128,6 @@ impl Returned {
             Some(base) => diff::between([&base.id, &self.ret.id], &base.value, &self.ret.value),
             None => Outline::of(&self.ret.value),
         }
-    }
-}
-
-/// Unlike [`Value::weight`], stops counting once the room is used up.
-fn room_after(value: &Value, room: usize) -> Option<usize> {
-    let room = room.checked_sub(size_of::<Value>())?;
-    match value {
-        Value::List(items) => items
-            .iter()
-            .try_fold(room, |room, item| room_after(item, room)),
-        Value::Map(entries) => entries.iter().try_fold(room, |room, (key, value)| {
-            room_after(value, room_after(key, room)?)
-        }),
-        _ => room.checked_sub(value.weight()),
     }
 }
 

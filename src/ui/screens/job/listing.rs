@@ -278,10 +278,6 @@ fn gist_of_silence(row: &Row) -> String {
         Some((done, all)) if row.status.is_open() => format!("{done} of {all} states"),
         _ if row.silent => "no answer yet".into(),
         _ if row.cause == Some(Cause::StillRunning) => String::new(),
-        _ => {
-            let brief = row.cause.map(Cause::brief).unwrap_or_default();
-            let after_status = brief.strip_prefix(row.status.name()).unwrap_or(brief);
-            after_status.trim_start_matches([':', ',', ' ']).into()
-        }
+        _ => row.cause.map(Cause::brief).unwrap_or_default().into(),
     }
 }

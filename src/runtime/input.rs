@@ -1,0 +1,33 @@
+//! Keys, pastes and resizes, read on a thread of their own.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use crossterm::event::{self, Event};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use tokio::sync::mpsc;
+
+const MOST_WAITING: usize = 1024;
+
+/// Each event, and then `None` once the terminal has gone.
+pub fn start() -> io::Result<mpsc::Receiver<Option<Event>>> {
+    let (sender, events) = mpsc::channel(MOST_WAITING);
+    let watcher = sender.clone();
+    let read = move || while sender.blocking_send(event::read().ok()).is_ok() {};
+    // crossterm never reports the end of its input: it reads again and again.
+    let watch = move || {
+        wait_for_hangup();
+        watcher.blocking_send(None)
+    };
+    let named = |name: &str| std::thread::Builder::new().name(name.into());
+    named("input").spawn(read)?;
+    named("hangup").spawn(watch)?;
+    Ok(events)
+}
+
+fn wait_for_hangup() {
+    let terminal = io::stdin();
+    let mut only_faults = [PollFd::new(terminal.as_fd(), PollFlags::empty())];
+    while poll(&mut only_faults, PollTimeout::NONE) == Err(Errno::EINTR) {}
+}
