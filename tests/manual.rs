@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use saltscope::engine::job::Cause;
 
+use crate::layers::sources;
 use crate::support::{Home, in_checkout};
 
 fn pages() -> Vec<(PathBuf, String)> {
@@ -104,6 +105,24 @@ fn links_lead_somewhere() {
                 path.display()
             );
         }
+    }
+}
+
+#[test]
+fn each_fault_names_a_test_that_exists() {
+    let files = ["tests", "src"]
+        .map(|folder| sources(&in_checkout(folder)))
+        .concat();
+    let code = String::from_iter(files.iter().map(|file| fs::read_to_string(file).unwrap()));
+    let page = fs::read_to_string(in_checkout("docs/faults.md")).unwrap();
+    let rows = page
+        .lines()
+        .filter(|line| line.starts_with("| ") && !line.starts_with("| Fault"));
+    for row in rows {
+        let tests = row.rsplit('|').nth(1).unwrap();
+        let names = Vec::from_iter(tests.split('`').skip(1).step_by(2));
+        let exists = |name: &&str| code.contains(&format!("fn {name}("));
+        assert!(!names.is_empty() && names.iter().all(exists), "{row}");
     }
 }
 

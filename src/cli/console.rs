@@ -13,7 +13,7 @@ use crate::ui::screens::target;
 #[group(id = "console")]
 pub struct Args {
     /// A compound target for the console to open on
-    target: Option<String>,
+    pub target: Option<String>,
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {

@@ -40,7 +40,7 @@ impl Context {
             .transpose()
             .context("cannot start the demo; check TMPDIR")?;
         Ok(Self {
-            out: Out::default(),
+            out: Out::new(&settings),
             options,
             settings,
             connection,
@@ -52,9 +52,10 @@ impl Context {
     pub fn route(&self) -> anyhow::Result<transport::Options> {
         let Some((simulator, _)) = &self.demo else {
             let resolved = connection::resolve(&self.connection, self.settings.profile.as_ref());
-            return resolved.map_err(|error| match error.is::<transport::Error>() {
-                true => error,
-                false => Exit::Usage.because(error),
+            return resolved.map_err(|error| match error {
+                _ if error.is::<transport::Error>() => error,
+                _ if error.is::<std::io::Error>() => Exit::Interrupted.because("interrupted"),
+                _ => Exit::Usage.because(error),
             });
         };
         let mut options = transport::Options::local(simulator.config_dir());

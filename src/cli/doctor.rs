@@ -17,10 +17,6 @@ use crate::transport::{BusMessage, Master};
 
 const BUS_DEADLINE: Duration = Duration::from_secs(30);
 
-#[derive(clap::Args)]
-#[group(id = "doctor")]
-pub struct Args {}
-
 #[derive(Serialize)]
 struct Report<'a> {
     #[serde(skip)]
@@ -48,10 +44,8 @@ enum Status {
     Skipped,
 }
 
-pub async fn run(cx: &Context, _args: Args) -> anyhow::Result<Exit> {
-    if !matches!(cx.options.out, Format::Text | Format::Json) {
-        return Err(cx.options.out.unsupported("doctor", "text or json"));
-    }
+pub async fn run(cx: &Context) -> anyhow::Result<Exit> {
+    cx.options.out.require("doctor", Format::DOCUMENTS)?;
     let mut report = Report {
         cx,
         ok: true,
@@ -123,7 +117,7 @@ async fn examine(master: &Master, report: &mut Report<'_>) {
         },
     );
     report.add(
-        "job cache",
+        "job_cache",
         check_jobs(master)
             .await
             .unwrap_or_else(|why| (Status::Warning, why)),

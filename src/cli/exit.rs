@@ -14,9 +14,10 @@ Exit codes:
   2    nothing matches; no such job
   64   bad usage, or an invalid target
   69   the master cannot be reached; nothing ran
+  74   saltscope could not write its output or its files; a job may have run
   75   not settled: the job may or may not have been taken, or is still running
   77   not permitted; nothing ran
-  78   the configuration cannot be read; nothing ran
+  78   the configuration cannot be read, or the master will not take the request; nothing ran
   130  interrupted";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,7 @@ pub enum Exit {
     NoMatch = 2,
     Usage = 64,
     Unreachable = 69,
+    Broken = 74,
     Unsettled = 75,
     NotPermitted = 77,
     Config = 78,
@@ -72,7 +74,8 @@ impl From<&PublishError> for Exit {
     fn from(error: &PublishError) -> Self {
         match error {
             PublishError::NoMatch => Self::NoMatch,
-            PublishError::NotSent(_) | PublishError::Rejected(_) => Self::Unreachable,
+            PublishError::NotSent(_) => Self::Unreachable,
+            PublishError::Rejected(_) => Self::Config,
             PublishError::NotPermitted(_) => Self::NotPermitted,
             PublishError::FateUnknown(_) => Self::Unsettled,
         }
@@ -94,5 +97,5 @@ pub fn report(error: &anyhow::Error) -> Exit {
     let own = error.downcast_ref::<Failure>().map(|failure| failure.exit);
     own.or_else(|| error.downcast_ref::<transport::Error>().map(Exit::from))
         .or_else(|| error.downcast_ref::<PublishError>().map(Exit::from))
-        .unwrap_or(Exit::Failed)
+        .unwrap_or(Exit::Broken)
 }

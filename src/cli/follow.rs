@@ -7,12 +7,14 @@ use super::{Context, Exit};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Delivery, Job};
 use crate::engine::master::Link;
+use crate::engine::target::LAST;
+use crate::engine::time::Moment;
 use crate::engine::world::{Lookup, World};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 
 /// How long a command waits for a master that went away; a restart takes about half of it.
-pub const MASTER_PATIENCE: Duration = Duration::from_secs(60);
+const MASTER_PATIENCE: Duration = Duration::from_secs(60);
 /// How long to look for a job whose publish got no answer.
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -41,11 +43,9 @@ pub async fn follow(
         }
         let is_unconfirmed = matches!(job.delivery(), Delivery::Unconfirmed(_));
         unconfirmed_since = is_unconfirmed.then(|| unconfirmed_since.unwrap_or_else(now));
-        let give_up = (unconfirmed_since.map(|since| since + CONFIRMATION_PATIENCE)).or(session
-            .world()
-            .hearing
-            .lost_at()
-            .map(|since| since + MASTER_PATIENCE));
+        let give_up = unconfirmed_since
+            .map(|since| since + CONFIRMATION_PATIENCE)
+            .or(give_up_on_master(session.world()));
         tokio::select! {
             biased;
             () = interrupts.next() => return Ok(End::Interrupted),
@@ -57,6 +57,21 @@ pub async fn follow(
             }
         }
     }
+}
+
+/// When to stop waiting for the master, if it is away.
+pub fn give_up_on_master(world: &World) -> Option<Moment> {
+    world.hearing.lost_at().map(|since| since + MASTER_PATIENCE)
+}
+
+/// The job that an operator means by a jid or by `last`.
+pub fn named(world: &World, name: &str) -> anyhow::Result<Jid> {
+    let exit = if name == LAST {
+        Exit::NoMatch
+    } else {
+        Exit::Usage
+    };
+    world.job_named(name).map_err(|why| exit.because(why))
 }
 
 pub fn job<'a>(world: &'a World, jid: &Jid) -> anyhow::Result<&'a Job> {

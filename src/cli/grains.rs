@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::output::{self, Format};
-use super::run::Patience;
+use super::patience::Patience;
 use super::target::TargetArgs;
 use super::{Context, Exit};
 use crate::engine::grains::audit::{self, Audit, Difference};
@@ -49,9 +49,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    if !matches!(cx.options.out, Format::Text | Format::Json) {
-        return Err(cx.options.out.unsupported("grains", "text or json"));
-    }
+    cx.options.out.require("grains", Format::DOCUMENTS)?;
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
     session.connected().await?;
@@ -83,7 +81,16 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     args.key.iter().for_each(|key| inspection.narrow(key));
     match cx.options.out {
         Format::Json => cx.out.json(&inspection)?,
-        _ => describe(cx, &inspection, args.key.is_some()),
+        _ => {
+            match args.key {
+                Some(_) => inspection
+                    .in_order()
+                    .into_iter()
+                    .for_each(|(_, grain)| print(cx, &grain.outline())),
+                None => list(cx, &inspection),
+            }
+            print_traps(cx, &inspection);
+        }
     }
     match args.key.filter(|_| inspection.grains.is_empty()) {
         Some(key) => Err(Exit::NoMatch.because(format!(
@@ -112,19 +119,15 @@ fn failure(error: Error) -> anyhow::Error {
     }
 }
 
-fn describe(cx: &Context, inspection: &Inspection, in_full: bool) {
+fn list(cx: &Context, inspection: &Inspection) {
     let width = inspection
         .grains
         .keys()
-        .map(String::len)
+        .map(|name| text::width(name))
         .max()
         .unwrap_or(0)
         .min(WIDEST_NAME);
     for (name, grain) in inspection.in_order() {
-        if in_full {
-            print(cx, &grain.outline());
-            continue;
-        }
         let hidden = some_of(grain.shadowed.iter().map(|hidden| hidden.source.name()), 4);
         let hides = if hidden.is_empty() {
             hidden
@@ -132,21 +135,23 @@ fn describe(cx: &Context, inspection: &Inspection, in_full: bool) {
             format!("  (hides {hidden})")
         };
         cx.out.line(format!(
-            "{name:width$}  {:7}  {}{hides}",
+            "{}  {:7}  {}{hides}",
+            text::padded(name, width),
             grain.source_word(),
             grain.gist()
         ));
     }
-    if !in_full {
-        let (count, stale) = (
-            counted(inspection.grains.len(), "grain"),
-            text::number(inspection.stale()),
-        );
-        cx.out.line("");
-        cx.out.line(format!(
-            "{count}, {stale} stale in the master's cache; a source with ? is inferred"
-        ));
-    }
+    let (count, stale) = (
+        counted(inspection.grains.len(), "grain"),
+        text::number(inspection.stale()),
+    );
+    cx.out.line("");
+    cx.out.line(format!(
+        "{count}, {stale} stale in the master's cache; a source with ? is inferred"
+    ));
+}
+
+fn print_traps(cx: &Context, inspection: &Inspection) {
     for Trap {
         message, target, ..
     } in &inspection.traps
@@ -169,7 +174,7 @@ async fn check(
     args: &Args,
 ) -> anyhow::Result<Exit> {
     let preview = cx
-        .preview(session, &args.target.target(&args.minion)?)
+        .preview(session, &args.target.target(&args.minion).await?)
         .await?;
     super::target::report(&preview);
     if !preview.is_valid() {

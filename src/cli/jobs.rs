@@ -14,7 +14,7 @@ use crate::session::now;
 use crate::transport::Master;
 
 /// The widths of the user, function and target columns.
-const WIDTHS: [usize; 3] = [12, 28, 24];
+const WIDTHS: [usize; 3] = [13, 29, 25];
 
 #[derive(clap::Args)]
 #[group(id = "jobs")]
@@ -73,12 +73,7 @@ struct Listing {
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let format = cx.options.out;
-    if !matches!(
-        format,
-        Format::Text | Format::Json | Format::Jsonl | Format::Ids
-    ) {
-        return Err(format.unsupported("jobs", "text, json, jsonl or ids"));
-    }
+    format.require("jobs", Format::LISTS)?;
     let limit = if args.limit == 0 {
         usize::MAX
     } else {
@@ -160,6 +155,8 @@ async fn list(
     let mut listing = Listing::default();
     while listing.jobs.len() < limit && !search.is_over() {
         let Some(job) = search.more(1).pop() else {
+            // A long search must still hear a signal.
+            tokio::task::yield_now().await;
             continue;
         };
         let runners = running.map(|running| {
@@ -188,10 +185,8 @@ async fn list(
 fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
     let Listed { job, summary } = listed;
     let row = |jid: &str, age: &str, cells: [&str; 3], outcome: &str| {
-        let cell = |(text, width): (&str, usize)| match text.chars().nth(width) {
-            Some(_) => format!("{text:.0$}…", width - 1),
-            None => format!("{text:width$}"),
-        };
+        let cell =
+            |(text, width): (&str, usize)| text::padded(&text::abridged(text, width - 1), width);
         let cells: Vec<_> = cells.into_iter().zip(WIDTHS).map(cell).collect();
         cx.out.line(format!(
             "{jid:20}  {age:>7}  {}  {outcome}",

@@ -11,6 +11,7 @@ mod interrupt;
 mod jobs;
 mod matching;
 mod output;
+mod patience;
 mod print;
 mod rollout;
 mod run;
@@ -58,7 +59,7 @@ enum Command {
     /// Show a minion's live and cached grains, and where each comes from
     Grains(grains::Args),
     /// Check what saltscope needs, then the fleet's health
-    Doctor(doctor::Args),
+    Doctor,
     /// Write the man pages and shell completions into a folder
     Generate(generate::Args),
 }
@@ -120,6 +121,16 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 }
 
 async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
+    match (&cli.command, &cli.console.target) {
+        (Some(_), Some(target)) => {
+            return Err(Exit::Usage.because(format!(
+                "`{target}` stands before the command; put the target after it"
+            )));
+        }
+        // A package's build must not depend on the builder's settings.
+        (Some(Command::Generate(args)), _) => return generate::run(args),
+        _ => {}
+    }
     let cx = Context::new(cli.options, cli.connection)?;
     let outcome = match cli.command {
         None => console::run(&cx, cli.console).await,
@@ -129,13 +140,20 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         Some(Command::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
         Some(Command::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
         Some(Command::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
-        Some(Command::Doctor(args)) => or_interrupted(doctor::run(&cx, args)).await,
+        Some(Command::Doctor) => or_interrupted(doctor::run(&cx)).await,
         Some(Command::Generate(args)) => generate::run(&args),
     };
-    if cx.out.is_used() {
-        or_interrupted(cx.out.finish()).await?;
+    if !cx.out.is_used() {
+        return outcome;
     }
-    outcome
+    match (or_interrupted(cx.out.finish()).await, outcome) {
+        // That a job goes on running matters more to a script than the lost output.
+        (Err(error), Ok(exit @ (Exit::Unsettled | Exit::Interrupted))) => {
+            exit::report(&error);
+            Ok(exit)
+        }
+        (written, outcome) => written.and(outcome),
+    }
 }
 
 #[cfg(test)]

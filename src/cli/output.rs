@@ -3,14 +3,16 @@
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::sync::{OnceLock, mpsc};
 
+use clap::ValueEnum;
 use crossterm::style::{Color, Stylize};
 use serde::Serialize;
 use tokio::sync::{oneshot, watch};
 
 use super::Exit;
+use crate::config::Settings;
 use crate::engine::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     /// For people
     Text,
@@ -29,23 +31,38 @@ pub enum Format {
 }
 
 impl Format {
-    /// The error for a command that has no such output.
-    pub fn unsupported(self, command: &str, supported: &str) -> anyhow::Error {
-        let name = format!("{self:?}").to_lowercase();
-        Exit::Usage.because(format!("`{command}` has no --out {name}; use {supported}"))
+    pub const LISTS: &[Self] = &[Self::Text, Self::Json, Self::Jsonl, Self::Ids];
+    pub const DOCUMENTS: &[Self] = &[Self::Text, Self::Json];
+
+    /// Fails unless it is among those that `command` can print.
+    pub fn require(self, command: &str, allowed: &[Self]) -> anyhow::Result<()> {
+        if allowed.contains(&self) {
+            return Ok(());
+        }
+        let name = |format: &Self| {
+            format
+                .to_possible_value()
+                .map(|it| it.get_name().to_owned())
+        };
+        let (own, others) = (
+            name(&self).unwrap_or_default(),
+            text::some_of(allowed.iter().filter_map(name), allowed.len()),
+        );
+        Err(Exit::Usage.because(format!(
+            "`{command}` has no --out {own}; use one of {others}"
+        )))
     }
 }
 
 /// Standard output, written by a thread of its own: a reader that stalls must not stall the job.
-#[derive(Default)]
 pub struct Out {
+    colours: bool,
     writer: OnceLock<Writer>,
 }
 
 struct Writer {
     queue: mpsc::Sender<Piece>,
     fault: watch::Receiver<Option<ErrorKind>>,
-    colours: bool,
 }
 
 enum Piece {
@@ -54,6 +71,13 @@ enum Piece {
 }
 
 impl Out {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            colours: io::stdout().is_terminal() && !settings.no_colour,
+            writer: OnceLock::new(),
+        }
+    }
+
     /// One line. Line breaks and controls in it become visible escapes.
     pub fn line(&self, line: impl AsRef<str>) {
         self.send(format!("{}\n", text::line(line.as_ref())));
@@ -62,19 +86,19 @@ impl Out {
     /// One line of which the middle is in `colour`, on a terminal that wants colours.
     pub fn coloured(&self, before: &str, middle: &str, colour: Color, after: &str) {
         let [before, middle, after] = [before, middle, after].map(text::line);
-        match self.writer().colours {
+        match self.colours {
             true => self.send(format!("{before}{}{after}\n", middle.with(colour))),
             false => self.send(format!("{before}{middle}{after}\n")),
         }
     }
 
     pub fn json(&self, value: &impl Serialize) -> anyhow::Result<()> {
-        self.send(inert_json(serde_json::to_string_pretty(value)?));
+        self.send(text::inert_json(serde_json::to_string_pretty(value)?) + "\n");
         Ok(())
     }
 
     pub fn json_line(&self, value: &impl Serialize) -> anyhow::Result<()> {
-        self.send(inert_json(serde_json::to_string(value)?));
+        self.send(text::inert_json(serde_json::to_string(value)?) + "\n");
         Ok(())
     }
 
@@ -112,12 +136,7 @@ impl Out {
             std::thread::spawn(move || {
                 report.send(write_all(&pieces).err().map(|error| error.kind()))
             });
-            let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-            Writer {
-                queue,
-                fault,
-                colours: io::stdout().is_terminal() && !no_colour,
-            }
+            Writer { queue, fault }
         })
     }
 }
@@ -139,22 +158,6 @@ fn write_all(pieces: &mpsc::Receiver<Piece>) -> io::Result<()> {
     Ok(())
 }
 
-/// JSON escapes only C0 controls. The rest can stand only in strings, where `\u` means the same.
-fn inert_json(json: String) -> String {
-    let is_active = |char| char != '\n' && text::is_active(char);
-    if !json.contains(is_active) {
-        return json + "\n";
-    }
-    let mut out = String::with_capacity(json.len() + 16);
-    for char in json.chars() {
-        match is_active(char) {
-            true => out.push_str(&format!("\\u{:04x}", u32::from(char))),
-            false => out.push(char),
-        }
-    }
-    out + "\n"
-}
-
 /// One line on standard error. If that is closed there is nobody left to tell.
 pub fn say(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", text::line(line.as_ref()));
@@ -166,17 +169,4 @@ pub fn warn(line: impl std::fmt::Display) {
 
 pub fn warn_all(lines: Vec<String>) {
     lines.into_iter().for_each(warn);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_keeps_its_meaning_and_loses_its_controls() {
-        let hostile = "a\u{9b}2J\u{202e}\u{7f}\n";
-        let json = inert_json(serde_json::to_string(hostile).unwrap());
-        assert_eq!(json, "\"a\\u009b2J\\u202e\\u007f\\n\"\n");
-        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), hostile);
-    }
 }

@@ -28,7 +28,7 @@ pub struct Printer<'a> {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    jid: &'a Jid,
+    jid: Option<&'a Jid>,
     id: &'a str,
     #[serde(flatten)]
     row: RowJson<'a>,
@@ -124,7 +124,7 @@ impl<'a> Printer<'a> {
         }
         match self.format {
             Format::Jsonl => self.out.json_line(&Line {
-                jid: job.jid(),
+                jid: job.published_jid(),
                 id: &row.id,
                 row: job.row_json(row),
             })?,
@@ -139,7 +139,7 @@ impl<'a> Printer<'a> {
     fn text(&mut self, job: &Job, row: &Row) {
         let widest = || {
             job.rows()
-                .map(|row| row.id.chars().count())
+                .map(|row| text::width(&row.id))
                 .max()
                 .unwrap_or(0)
                 .min(WIDEST_ID)
@@ -163,7 +163,7 @@ impl<'a> Printer<'a> {
         }
         let beside: String = beside.iter().map(|part| format!("  {part}")).collect();
         self.out.coloured(
-            &format!("{:width$}  ", row.id),
+            &(text::padded(&row.id, width) + "  "),
             row.status.name(),
             colour(row.status),
             &beside,

@@ -1,10 +1,9 @@
 //! `saltscope run`.
 
-use std::time::Duration;
-
 use super::follow::{self, End};
 use super::interrupt::cut_short;
 use super::output::{self, Format};
+use super::patience::Patience;
 use super::print::Printer;
 use super::target::{self, TargetArgs};
 use super::{Context, Exit, rollout};
@@ -17,8 +16,6 @@ use crate::engine::text::counted;
 use crate::engine::world::World;
 use crate::session::Session;
 use crate::signals::Interrupts;
-
-const LONGEST_TIMEOUT: f64 = 86_400.0;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -59,38 +56,17 @@ pub struct Args {
     batch: rollout::BatchArgs,
 }
 
-#[derive(clap::Args)]
-pub struct Patience {
-    /// Seconds of silence after which a minion is unreachable [default: the master's timeout, or 5]
-    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-}
-
-impl Patience {
-    pub fn apply(&self, session: &mut Session) {
-        let world = session.world_mut();
-        world.timeout = self.timeout.unwrap_or(world.timeout);
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| (0.1..=LONGEST_TIMEOUT).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| format!("give a number of seconds from 0.1 to {LONGEST_TIMEOUT}"))
-}
-
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
         return Err(Exit::Usage.because(
             "a rollout sends lists and must be watched: leave out --broadcast and --async",
         ));
     }
+    if args.detach {
+        cx.options.out.require("run --async", Format::LISTS)?;
+    }
     let call = parse_call(&args)?;
-    let target = args.kind.target(&args.target)?;
+    let target = args.kind.target(&args.target).await?;
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
     let mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
@@ -113,7 +89,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     };
     let (preview, roster) = cut_short(&mut interrupts, prepare).await?;
     if args.batch.is_wanted() {
-        return rollout::run(cx, session, &preview, roster, call, &args.batch).await;
+        return rollout::run(cx, session, interrupts, &preview, roster, call, &args.batch).await;
     }
 
     let jid = session.run(roster, call);
@@ -185,8 +161,7 @@ async fn review(session: &mut Session, preview: &Preview, mode: Mode) -> anyhow:
         return Err(Exit::Usage.because("the target is invalid, so nothing was sent"));
     }
     if session.world().master.read_only {
-        let why = "read-only mode publishes no job; leave out --read-only, or use a profile that is not read-only";
-        return Err(Exit::NotPermitted.because(why));
+        return Err(PublishError::read_only().into());
     }
     session.connected().await?;
     let caller = session.caller();

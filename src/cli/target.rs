@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use unicode_width::UnicodeWidthStr;
-
 use super::Exit;
 use super::output::say;
 use crate::engine::publish::TargetKind;
@@ -64,7 +62,7 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
-    pub fn target(&self, text: &str) -> anyhow::Result<Target> {
+    pub async fn target(&self, text: &str) -> anyhow::Result<Target> {
         let flags = [
             (self.pcre, TargetKind::Pcre),
             (self.list, TargetKind::List),
@@ -81,9 +79,14 @@ impl TargetArgs {
             .find_map(|(given, kind)| given.then_some(kind));
         let kind = flagged.or(self.kind).unwrap_or_default();
         let mut target = match text.strip_prefix('@') {
-            Some(path) if kind == TargetKind::List => read_list(path).map_err(|fault| {
-                Exit::Usage.because(format!("cannot use the list {path}: {fault}"))
-            })?,
+            Some(path) if kind == TargetKind::List => {
+                // Standard input may never end, and a signal must still be heard.
+                let owned = path.to_owned();
+                let list = tokio::task::spawn_blocking(move || read_list(&owned)).await?;
+                list.map_err(|fault| {
+                    Exit::Usage.because(format!("cannot use the list {path}: {fault}"))
+                })?
+            }
             _ => Target::new(kind, text),
         };
         target.delimiter = self.delimiter.clone().unwrap_or(target.delimiter);
@@ -130,8 +133,7 @@ pub fn report(preview: &Preview) {
 
 fn point_at(diagnostic: &Diagnostic, text: &str) {
     let span = &diagnostic.span;
-    let [before, inside] =
-        [0..span.start, span.clone()].map(|part| text::line(&text[part]).width());
+    let [before, inside] = [0..span.start, span.clone()].map(|part| text::width(&text[part]));
     if span.len() < text.len() {
         say(format!("    {text}"));
         say(format!(

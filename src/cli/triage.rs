@@ -3,8 +3,8 @@
 use super::follow::{self, End};
 use super::interrupt::cut_short;
 use super::output::{self, Format};
+use super::patience::Patience;
 use super::print::{self, Printer};
-use super::run::Patience;
 use super::{Context, Exit};
 use crate::engine::job::{Job, Status};
 use crate::engine::time::roughly;
@@ -14,6 +14,7 @@ use crate::engine::{returns, text};
 use crate::session::now;
 use crate::signals::Interrupts;
 
+const LONGEST_TARGET: usize = 200;
 const FAILURES_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
@@ -32,15 +33,7 @@ pub struct Args {
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
-    let named = session.world().job_named(&args.jid);
-    let jid = named.map_err(|why| {
-        if args.jid == "last" {
-            Exit::NoMatch
-        } else {
-            Exit::Usage
-        }
-        .because(why)
-    })?;
+    let jid = follow::named(session.world(), &args.jid)?;
 
     let mut interrupts = Interrupts::catch()?;
     let open = async {
@@ -96,7 +89,7 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
         &job.load.user,
         roughly(now().since(job.started)),
     );
-    let target: String = job.target_text().chars().take(200).collect();
+    let target = text::abridged(&job.target_text(), LONGEST_TARGET);
     cx.out
         .line(format!("{fun} on {target}, by {user}, {age} ago"));
     let triage = Triage::of(job, &world.fleet);

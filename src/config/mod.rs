@@ -10,10 +10,10 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow};
 use etcetera::BaseStrategy;
-use nix::unistd::{Uid, User};
 use serde::Deserialize;
 
 use crate::engine::text;
+use crate::transport::unix_user;
 use connection::Profile;
 use console::Source;
 
@@ -24,6 +24,8 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// The login behind `sudo`, or else the user.
     pub person: String,
+    /// `NO_COLOR` is set.
+    pub no_colour: bool,
     pub profile_name: Option<String>,
     pub profile: Option<Profile>,
     pub console: console::Settings,
@@ -69,9 +71,15 @@ impl Settings {
                 })
         });
         let profile = profile.transpose()?;
+        if let Some((profile, name)) = profile.as_ref().zip(profile_name.as_ref()) {
+            profile
+                .check()
+                .with_context(|| format!("[profiles.{name}] in {}", path.display()))?;
+        }
         let mut console = file.console;
         console.ascii |= !locale_is_utf8();
-        if env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        let no_colour = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        if no_colour {
             console.theme = console::WITHOUT_COLOUR.into();
         } else if let Some(theme) = profile.as_ref().and_then(|profile| profile.theme.clone()) {
             console.theme = theme;
@@ -82,7 +90,8 @@ impl Settings {
                 .state_dir()
                 .unwrap_or_else(|| home.data_dir())
                 .join("saltscope"),
-            person: person(),
+            person: env::var("SUDO_USER").unwrap_or_else(|_| unix_user()),
+            no_colour,
             profile_name,
             profile,
             console,
@@ -101,15 +110,4 @@ fn locale_is_utf8() -> bool {
     locale
         .split_once('.')
         .is_none_or(|(_, charset)| charset.to_lowercase().starts_with("utf"))
-}
-
-fn person() -> String {
-    let uid = Uid::effective();
-    let user = || {
-        User::from_uid(uid)
-            .ok()
-            .flatten()
-            .map_or_else(|| uid.to_string(), |user| user.name)
-    };
-    env::var("SUDO_USER").unwrap_or_else(|_| user())
 }

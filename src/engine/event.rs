@@ -78,7 +78,7 @@ pub struct Load {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Return {
     pub jid: Jid,
-    /// The resource where there is one, otherwise the minion.
+    /// The minion, or a resource of its, as the master vouches for it.
     pub id: MinionId,
     pub value: Arc<Value>,
     pub digest: Digest,
@@ -225,6 +225,11 @@ fn ids(data: &Value, key: &str) -> Vec<MinionId> {
 }
 
 impl Load {
+    /// Anybody can set the metadata, so it counts only for a harmless function.
+    pub fn is_probe(&self) -> bool {
+        self.purpose == Some(Purpose::Probe) && self.call.is_probe()
+    }
+
     /// Reads a `new` event, a job cache's `.load.p`, or the return of a job that a minion began.
     pub fn read(jid: Jid, data: &Value) -> Self {
         let option = |key| {
@@ -272,7 +277,7 @@ impl Load {
 
 impl Return {
     /// Moves the return out of a `ret` event or a job cache's `return.p`.
-    pub fn take(jid: Jid, minion: MinionId, data: &mut Value) -> Option<Self> {
+    pub fn take(jid: Jid, id: MinionId, data: &mut Value) -> Option<Self> {
         let value = Arc::new(data.remove("return")?);
         let retcode = match data.get("retcode") {
             // A job of several functions has a code for each.
@@ -281,7 +286,6 @@ impl Return {
             Some(code @ Value::Int(_)) => code.as_i64().unwrap_or(1),
             _ => i64::from(data.get("success") == Some(&Value::Bool(false))),
         };
-        let id = data.text("resource_id").map_or(minion, Into::into);
         let purpose = data.get("metadata").and_then(Purpose::from_metadata);
         Some(Self {
             jid,

@@ -13,7 +13,7 @@ const WORTH_WAITING: usize = 20;
 const TRICKLE: usize = 3;
 const LULL: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Flow {
     last: Moment,
     window_start: Moment,

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use serde::{Deserialize, Deserializer};
+
 use super::MinionId;
 use super::value::Value;
 
@@ -77,6 +79,14 @@ impl FromStr for Release {
     }
 }
 
+impl<'de> Deserialize<'de> for Release {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
+    }
+}
+
 impl fmt::Display for Release {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}.{}", self.major, self.minor)
@@ -91,6 +101,12 @@ pub struct Keys {
     pub denied: BTreeSet<MinionId>,
     /// The accepted minions whose key is on a lower master, each with its syndic.
     pub behind_syndic: BTreeMap<MinionId, MinionId>,
+}
+
+impl Keys {
+    pub fn is_unaccepted(&self, id: &str) -> bool {
+        self.pending.contains(id) || self.rejected.contains(id)
+    }
 }
 
 /// One minion's cached data, still as msgpack: the index reads that without building values.

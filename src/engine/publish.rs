@@ -235,8 +235,6 @@ impl FromStr for TargetKind {
 pub struct Accepted {
     /// Whom the master expects. A forecast, not a delivery list.
     pub minions: Vec<MinionId>,
-    /// Listed names that have no accepted key.
-    pub missing: Vec<MinionId>,
 }
 
 /// Why a publish did not go through. Each text names the cause and the fix.
@@ -256,4 +254,11 @@ pub enum PublishError {
     /// The request went out and no answer came. The job may yet run: never send it again.
     #[error("{0}")]
     FateUnknown(String),
+}
+
+impl PublishError {
+    pub fn read_only() -> Self {
+        let why = "read-only mode publishes no job; leave out --read-only, or use a profile that is not read-only";
+        Self::NotPermitted(why.into())
+    }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::fleet::Fleet;
+use super::jid::Jid;
 use super::job::{Cause, Flag, Job, Row, Status};
 use super::triage::{self, Triage};
 use super::value::Value;
@@ -42,7 +43,9 @@ impl Format {
 #[expect(clippy::expect_used, reason = "a Vec and a String take any write")]
 pub fn render(job: &Job, fleet: &Fleet, format: Format) -> Vec<u8> {
     let rendered = match format {
-        Format::Json => serde_json::to_vec_pretty(job).ok(),
+        Format::Json => serde_json::to_string_pretty(job)
+            .ok()
+            .map(|json| text::inert_json(json).into()),
         Format::Csv => csv(job).ok(),
         Format::Markdown => markdown(job, fleet).ok().map(String::into_bytes),
     };
@@ -66,7 +69,7 @@ fn csv(job: &Job) -> csv::Result<Vec<u8>> {
         let ret = row.ret.as_ref();
         let flags: Vec<_> = row.flags.iter().map(Flag::code).collect();
         out.write_record([
-            job.jid().as_str(),
+            job.published_jid().map_or("", Jid::as_str),
             &cell(&row.id),
             row.status.name(),
             row.ran.name(),
@@ -107,7 +110,10 @@ fn cell(raw: &str) -> String {
 
 fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
     let mut out = String::new();
-    writeln!(out, "# Job {}: {}\n", job.jid(), code(&job.load.call.fun))?;
+    let name = job
+        .published_jid()
+        .map_or("Not sent".into(), |jid| format!("Job {jid}"));
+    writeln!(out, "# {name}: {}\n", code(&job.load.call.fun))?;
     writeln!(out, "- Target: {}", code(&job.target_text()))?;
     writeln!(out, "- User: {}", code(&job.load.user))?;
     writeln!(out, "- Started: {:.0}", job.started.timestamp())?;

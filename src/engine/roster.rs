@@ -150,6 +150,12 @@ impl Roster {
         })
     }
 
+    /// How many of the minions that are known could run it.
+    pub fn may_run(&self) -> usize {
+        let unsure = self.left_out.iter().filter(|row| row.ran == Ran::Unknown);
+        self.run.len() + unsure.count()
+    }
+
     pub fn audience(&self) -> Audience {
         if self.mode == Mode::Broadcast {
             Audience::Broadcast
@@ -193,7 +199,7 @@ fn whom_to_ask(preview: &Preview, mode: Mode) -> impl Fn(MinionIdx) -> bool {
 }
 
 fn keyless(id: MinionId, keys: &Keys) -> Row {
-    let is_known = keys.pending.contains(&id) || keys.rejected.contains(&id);
+    let is_known = keys.is_unaccepted(&id);
     Row::because(
         id,
         if is_known {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_width::UnicodeWidthStr;
+
 /// `text` as one inert line: controls, line breaks and direction overrides become visible escapes.
 pub fn line(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {
@@ -32,6 +34,44 @@ pub fn is_active(char: char) -> bool {
     char.is_control()
         || matches!(char, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
             | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// How many cells [`line`] takes on a terminal.
+pub fn width(text: &str) -> usize {
+    line(text).width()
+}
+
+/// [`line`], with spaces after it up to this many cells.
+pub fn padded(text: &str, cells: usize) -> String {
+    format!(
+        "{}{}",
+        line(text),
+        " ".repeat(cells.saturating_sub(width(text)))
+    )
+}
+
+/// [`line`] of at most this many characters, and a mark if there were more.
+pub fn abridged(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", line(&text[..end])),
+        None => line(text).into(),
+    }
+}
+
+/// JSON escapes only C0 controls. The rest can stand only in strings, where `\u` means the same.
+pub fn inert_json(json: String) -> String {
+    let is_active = |char| char != '\n' && is_active(char);
+    if !json.contains(is_active) {
+        return json;
+    }
+    let mut out = String::with_capacity(json.len() + 16);
+    for char in json.chars() {
+        match is_active(char) {
+            true => out.push_str(&format!("\\u{:04x}", u32::from(char))),
+            false => out.push(char),
+        }
+    }
+    out
 }
 
 /// `12,345`.
@@ -76,6 +116,20 @@ mod tests {
             lines("a\tb\r\nc\rd").collect::<Vec<_>>(),
             ["a    b", r"c\rd"]
         );
+    }
+
+    #[test]
+    fn json_keeps_its_meaning_and_loses_its_controls() {
+        let hostile = "a\u{9b}2J\u{202e}\u{7f}\n";
+        let json = inert_json(serde_json::to_string(hostile).unwrap());
+        assert_eq!(json, r#""a\u009b2J\u202e\u007f\n""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), hostile);
+    }
+
+    #[test]
+    fn columns_are_measured_as_drawn() {
+        assert_eq!(padded("界\n", 6), r"界\n  ");
+        assert_eq!(abridged("é\nbc", 2), r"é\n…");
     }
 
     #[test]

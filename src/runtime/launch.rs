@@ -1,10 +1,10 @@
 //! Performs the effects of the function field and of the review.
 
 use super::{Host, history};
+use crate::engine::redact::without_secrets;
 use crate::engine::target;
 use crate::session::functions;
 use crate::ui;
-use crate::ui::screens::call::history::without_secrets;
 use crate::ui::screens::{call, job, review};
 
 const HISTORY: &str = "typed-jobs";
@@ -49,7 +49,7 @@ pub fn review(effect: review::Effect, host: &mut Host) {
         }
         review::Effect::Publish(roster, call) => {
             let jid = host.session.run(roster, call);
-            host.send(ui::Msg::open(job::Msg::Open(jid)));
+            host.send(ui::Msg::open(job::Msg::Published(jid)));
         }
         review::Effect::Rehearse(roster, call) => {
             let jid = host.session.run(roster, call);

@@ -114,7 +114,9 @@ impl Console<'_> {
                 written = self.terminal.written() => if written.is_err() {
                     return Ok(End::Interrupted);
                 },
-                () = until(draw_at) => self.draw()?,
+                () = until(draw_at) => if self.draw().is_err() {
+                    return Ok(End::Interrupted);
+                },
                 Some(msg) = self.inbox.recv() => self.deliver(msg)?,
                 notice = self.session.next() => self.notice(&notice),
             }

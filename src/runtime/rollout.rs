@@ -56,7 +56,7 @@ impl Runner {
             }
             Effect::Start(plan) => match Driver::start(host.session, *plan) {
                 Ok(driver) => self.drive(driver, host),
-                Err(error) => host.send(ui::Msg::Warn(format!("Nothing was started: {error}"))),
+                Err(error) => host.send(Msg::NotStarted(error.to_string())),
             },
             Effect::Steer(id, steps) => {
                 if let Some(driven) = self

@@ -6,11 +6,11 @@ use std::sync::{Arc, mpsc};
 
 use super::{Host, Sender, history};
 use crate::engine::master::Link;
+use crate::engine::redact::mentions_secret;
 use crate::engine::target::Target;
 use crate::engine::text;
 use crate::session::now;
 use crate::ui;
-use crate::ui::screens::call::history::mentions_secret;
 use crate::ui::screens::target::query::{Matcher, Request};
 use crate::ui::screens::target::{Effect, Msg};
 

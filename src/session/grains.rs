@@ -16,6 +16,9 @@ use crate::engine::returns::headline;
 use crate::engine::value::Value;
 use crate::transport::Master;
 
+/// Each costs a job.
+const MOST_INCLUDES: usize = 32;
+
 /// A minion that has just answered is busy, not gone, if several reads at once take it a while.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -150,6 +153,9 @@ impl Reader<'_> {
                 .map(|blocks| blocks.concat())
         };
         let [main, folder, included] = places.config(include);
+        if included.len() > MOST_INCLUDES {
+            return Err(format!("it has more than {MOST_INCLUDES} includes"));
+        }
         let (main, folder, included) = join3(level(main), level(folder), level(included)).await;
         Ok([main?, folder?, included?])
     }

@@ -107,19 +107,15 @@ impl Session {
     pub fn run(&mut self, roster: Roster, call: Call) -> Jid {
         let jid = self.new_jid();
         self.launched.insert(jid.clone());
-        self.launch(Launch {
+        let launch = Launch {
             jid: jid.clone(),
             call,
             purpose: Purpose::Job,
             roster,
-        });
+        };
+        self.world.launch(launch, now());
         self.world.open(&jid);
         jid
-    }
-
-    /// Like [`Session::run`], under a jid chosen beforehand, and with nothing stored.
-    pub fn launch(&mut self, launch: Launch) {
-        self.world.launch(launch, now());
     }
 
     /// Waits for something to change. Cancelling it loses nothing.

@@ -97,7 +97,6 @@ impl Master {
             return Ok(());
         }
         let (id, jid, call) = (minion.id.clone(), job.load.jid.clone(), &job.load.call);
-        let announces = minion.release.major >= 3008 && job.option("start_event").is_some();
         let mut outcome = match rule.returns {
             Some(canned) => Outcome::of(canned).after(minion.traits.pace.pick(&mut self.dice)),
             None => modules::execute(&mut Context {
@@ -118,10 +117,6 @@ impl Master {
             fun: call.fun.clone(),
             probe: job.is_probe(),
         })?;
-        if announces {
-            let about = Value::map(job.fields(&["jid", "fun", "tgt", "tgt_type", "user"]));
-            self.fire_from(&id, &format!("salt/job/{jid}/start/{id}"), about);
-        }
 
         let progress = outcome.progress.iter().filter(|_| self.state_events);
         for (number, share) in progress.copied().enumerate().collect::<Vec<_>>() {

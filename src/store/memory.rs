@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::Duration;
 
 use super::{Document, Error, Store};
 use crate::engine::MinionId;
@@ -12,6 +13,7 @@ use crate::engine::target::Target;
 use crate::engine::time::Moment;
 
 const KEPT_OUTCOMES: usize = 500;
+const HEARD_KEPT: Duration = Duration::from_hours(90 * 24);
 
 type Heard = BTreeMap<MinionId, Moment>;
 type Saved = BTreeMap<String, Target>;
@@ -27,6 +29,8 @@ impl Store {
                 let stored = heard.entry(id.clone()).or_default();
                 *stored = time.max(*stored);
             }
+            let newest = heard.values().copied().max().unwrap_or_default();
+            heard.retain(|_, time| newest.since(*time) < HEARD_KEPT);
         };
         self.of_master("heard").update(merge).map(drop)
     }
@@ -36,7 +40,9 @@ impl Store {
     }
 
     pub fn save_last_job(&self, jid: &Jid) -> Result<(), Error> {
-        self.of_person("last").write(jid)
+        self.of_person("last")
+            .update(|last| *last = Some(jid.clone()))
+            .map(drop)
     }
 
     pub fn saved_targets(&self) -> Result<Saved, Error> {

@@ -108,7 +108,9 @@ impl Document {
                 },
             )?;
             file.write_all(b"\n")?;
-            file.into_inner()?.persist(&self.0)?;
+            let file = file.into_inner()?;
+            file.as_file().sync_all()?;
+            file.persist(&self.0)?;
             Ok(())
         };
         write().map_err(|error| Error::Io(self.0.clone(), error))

@@ -61,10 +61,12 @@ pub fn error_name(reply: &Value) -> Option<&str> {
 
 /// Enough time for the master to check each listed id before it answers.
 pub fn publish_deadline(publish: &Publish, configured: Option<Duration>) -> Duration {
+    let names = |text: &String| text.split(',').count();
     let listed = match &publish.target.body {
-        TargetBody::Words(words) => u32::try_from(words.len()).unwrap_or(u32::MAX),
-        TargetBody::Text(_) => 0,
+        TargetBody::Words(words) => words.iter().map(names).sum(),
+        TargetBody::Text(text) => names(text),
     };
+    let listed = u32::try_from(listed).unwrap_or(u32::MAX);
     configured.unwrap_or(PUBLISH_DEADLINE) + DEADLINE_PER_ID * listed
 }
 
@@ -74,7 +76,6 @@ pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
     if load.text("jid").is_some() {
         return Ok(Verdict::Accepted(Accepted {
             minions: ids(load, "minions"),
-            missing: ids(load, "missing"),
         }));
     }
     if load.get("jid") == Some(&Value::Nil) && load.get("minions").is_some() {
@@ -103,4 +104,34 @@ pub fn excerpt(complaint: &Value) -> String {
     let text = complaint.python_str();
     let last = text.trim().lines().last().unwrap_or_default();
     last.chars().take(MAX_EXCERPT_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::publish::{Call, Purpose, TargetKind, WireTarget};
+
+    #[test]
+    fn the_ids_inside_a_compound_lengthen_the_deadline() {
+        let words = vec![format!("L@{}", ["web"; 10_000].join(","))];
+        let publish = Publish {
+            jid: "20200102030405000001".parse().unwrap(),
+            target: WireTarget::new(TargetKind::Compound, TargetBody::Words(words)),
+            call: Call::default(),
+            purpose: Purpose::Job,
+        };
+        assert_eq!(publish_deadline(&publish, None), Duration::from_secs(45));
+    }
+
+    #[test]
+    fn a_reply_need_not_be_a_map() {
+        assert!(matches!(
+            verdict(&"bad load".into()),
+            Err(Failure::NotSent(_))
+        ));
+        assert!(matches!(
+            verdict(&"Some exception".into()),
+            Err(Failure::Unanswered(_))
+        ));
+    }
 }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crossterm::event::{Event, KeyCode, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::{Position, Rect};
 
 use super::global::{self, Action};
@@ -36,7 +38,7 @@ pub struct App {
     pub(super) tabs: Vec<(Rect, Place)>,
     /// Newest first.
     pub(super) problems: Vec<String>,
-    pub(super) unread: usize,
+    pub(super) has_unread: bool,
     effects: Vec<Effect>,
 }
 
@@ -89,7 +91,7 @@ impl App {
             toast: None,
             tabs: Vec::new(),
             problems: Vec::new(),
-            unread: 0,
+            has_unread: false,
             effects: Vec::new(),
         }
     }
@@ -142,8 +144,7 @@ impl App {
     /// Whether the action would do something now.
     pub(super) fn offers(&self, entry: &Entry, view: &View) -> bool {
         if entry.scope != GLOBAL {
-            let withheld = entry.risk == Risk::Publishes && view.world.master.read_only;
-            return !withheld && self.screen().can(entry.index, view);
+            return !self.withholds(entry, view.world) && self.screen().can(entry.index, view);
         }
         match global::BINDINGS[entry.index].action {
             Action::Filter => self.screen().filter_hint().is_some(),
@@ -151,6 +152,12 @@ impl App {
             Action::Problems => !self.problems.is_empty(),
             _ => true,
         }
+    }
+
+    fn withholds(&self, entry: &Entry, world: &World) -> bool {
+        world.master.read_only
+            && entry.risk == Risk::Publishes
+            && !self.screen().only_edits(entry.index)
     }
 
     /// The actions of this screen, then those of all screens.
@@ -178,7 +185,7 @@ impl App {
                 self.problems.retain(|earlier| *earlier != text);
                 self.problems.insert(0, text.clone());
                 self.problems.truncate(MOST_PROBLEMS);
-                self.unread += 1;
+                self.has_unread = true;
                 self.toast = Some(Toast::Warning(text));
             }
             Msg::Act(scope, index) => self.act(scope, index, present),
@@ -235,13 +242,17 @@ impl App {
             self.trail
                 .retain(|earlier| !matches!(earlier, Place::Call | Place::Review));
         }
-        self.place = place;
-        self.filtering = false;
+        self.show(place);
     }
 
     fn leave(&mut self) {
-        self.place = self.trail.pop().unwrap_or(Place::Target);
-        self.filtering = false;
+        let place = self.trail.pop().unwrap_or(Place::Target);
+        self.show(place);
+    }
+
+    fn show(&mut self, place: Place) {
+        self.screens.get_mut(self.place).left();
+        (self.place, self.filtering) = (place, false);
     }
 
     fn input(&mut self, event: Event, present: Present) {
@@ -270,6 +281,9 @@ impl App {
                 if !key.is_plain() =>
             {
                 self.act_globally(action, present);
+            }
+            (_, Some(Action::Back)) if modal => {
+                self.modal_key(KeyEvent::from(KeyCode::Esc).into(), present)
             }
             _ if modal && key.is_plain() => self.modal_key(key, present),
             (Some((scope, index)), _) if !modal => self.act(scope, index, present),
@@ -355,7 +369,7 @@ impl App {
         else {
             return;
         };
-        if entry.risk == Risk::Publishes && present.0.master.read_only {
+        if self.withholds(entry, present.0) {
             let text = format!(
                 "Read-only mode publishes nothing, so it cannot {}.",
                 entry.help
@@ -388,7 +402,7 @@ impl App {
                 .overlays
                 .push(help::palette(self, &self.look.view(present))),
             Action::Problems => {
-                self.unread = 0;
+                self.has_unread = false;
                 self.overlays
                     .push(help::problems(&self.problems, &self.look.theme));
             }

@@ -135,7 +135,7 @@ impl App {
                     .short(),
             )
         };
-        let unread = (self.unread > 0).then_some(("global.problems", "problems"));
+        let unread = self.has_unread.then_some(("global.problems", "problems"));
         let always = unread
             .into_iter()
             .chain([("global.palette", "actions"), ("global.help", "help")]);
@@ -164,7 +164,7 @@ impl App {
     }
 }
 
-/// Which master this is and how it stands; `details` adds the user, then the release.
+/// Which master this is and how it stands; `details` adds the release, then the user.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.world.master);
     let (mark, word, style) = match view.world.link() {
@@ -181,10 +181,9 @@ fn identity(view: &View, details: usize) -> Line<'static> {
     let release = master
         .release
         .map_or("release unknown".into(), |release| release.to_string());
-    for detail in [widgets::cut(&master.user, 16), release]
+    for detail in [release, widgets::cut(&master.user, 16)]
         .into_iter()
         .take(details)
-        .rev()
     {
         line.push_span(Span::styled(format!("  {detail}"), theme.muted));
     }
@@ -197,7 +196,7 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
     let text = match view.world.link() {
-        Link::Down(why) => format!("No contact with the master; previews still work. {why}"),
+        Link::Down(why) => format!("No contact with the master (previews still work): {why}"),
         Link::Stalled => {
             "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile."
                 .into()

@@ -25,8 +25,6 @@ pub trait Screen {
     /// Its table in `keys.toml`.
     const NAME: &'static str;
     const BINDINGS: &'static [Binding<Self::Action>];
-    /// What `/` does here, as the words that an empty filter shows.
-    const FILTER: Option<&'static str> = None;
 
     fn act(&mut self, action: Self::Action, cx: &mut Cx);
     fn update(&mut self, msg: Self::Msg, cx: &mut Cx);
@@ -37,11 +35,24 @@ pub trait Screen {
         true
     }
 
+    /// Whether an action that can publish would only edit text now, which read-only mode allows.
+    fn only_edits(&self, _action: Self::Action) -> bool {
+        false
+    }
+
+    /// Another screen is shown in its place.
+    fn left(&mut self) {}
+
     fn step(&mut self, _motion: Motion, _cx: &mut Cx) {}
 
     /// Answers Esc, or returns false to leave the screen.
     fn back(&mut self, _cx: &mut Cx) -> bool {
         false
+    }
+
+    /// What `/` would do now, as the words that an empty filter shows.
+    fn filter_hint(&self) -> Option<&'static str> {
+        None
     }
 
     fn filter(&mut self, _text: &str, _cx: &mut Cx) {}
@@ -233,6 +244,8 @@ pub(super) trait AnyScreen {
     fn filter_hint(&self) -> Option<&'static str>;
     fn act(&mut self, index: usize, cx: &mut Cx);
     fn can(&self, index: usize, view: &View) -> bool;
+    fn only_edits(&self, index: usize) -> bool;
+    fn left(&mut self);
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View);
     fn step(&mut self, motion: Motion, cx: &mut Cx);
     fn back(&mut self, cx: &mut Cx) -> bool;
@@ -252,13 +265,19 @@ impl<S: Screen> AnyScreen for S {
         Entry::all_of(S::NAME, S::BINDINGS)
     }
     fn filter_hint(&self) -> Option<&'static str> {
-        S::FILTER
+        S::filter_hint(self)
     }
     fn act(&mut self, index: usize, cx: &mut Cx) {
         S::act(self, S::BINDINGS[index].action, cx);
     }
     fn can(&self, index: usize, view: &View) -> bool {
         S::can(self, S::BINDINGS[index].action, view)
+    }
+    fn only_edits(&self, index: usize) -> bool {
+        S::only_edits(self, S::BINDINGS[index].action)
+    }
+    fn left(&mut self) {
+        S::left(self);
     }
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
         S::draw(self, frame, area, view);

@@ -1,7 +1,9 @@
 use std::fs::File;
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::pty::{Winsize, openpty};
 use saltscope::engine::value::Value;
 use saltscope::session::Session;
 use saltscope::store::Store;
@@ -27,44 +29,46 @@ fn a_signal_leaves_the_terminal_sane() {
 #[test]
 fn a_panic_leaves_the_terminal_sane_and_its_message_readable() {
     const AS_CONSOLE: &str = "SALTSCOPE_TEST_PANIC";
-    if std::env::var_os(AS_CONSOLE).is_some() {
-        return panic_under_a_console();
+    if let Ok(thread) = std::env::var(AS_CONSOLE) {
+        return panic_under_a_console(&thread);
     }
     let (home, program) = (Home::new(), std::env::current_exe().unwrap());
     let name = std::thread::current().name().unwrap().to_owned();
-    let mut command = Console::command(
-        &home,
-        program.to_str().unwrap(),
-        &["--exact", &name, "--nocapture"],
-    );
-    command.env(AS_CONSOLE, "1");
-    let mut console = Console::spawn(command);
-    assert_eq!(console.finish(), 0, "{}", console.screen());
-    assert!(console.is_restored() && console.raw().contains("\x1b[?1049h"));
-    assert!(
-        console.screen().replace('\n', "").contains("on purpose"),
-        "{}",
-        console.screen()
-    );
+    for thread in ["its own", "another"] {
+        let mut command = Console::command(
+            &home,
+            program.to_str().unwrap(),
+            &["--exact", &name, "--nocapture"],
+        );
+        command.env(AS_CONSOLE, thread);
+        let mut console = Console::spawn(command);
+        assert_eq!(console.finish(), 0, "{}", console.screen());
+        assert!(console.is_restored() && console.raw().contains("\x1b[?1049h"));
+        let screen = console.screen();
+        assert!(screen.replace('\n', "").contains("on purpose"), "{screen}");
+    }
 }
 
-fn panic_under_a_console() {
+fn panic_under_a_console(thread: &str) {
     let sim = Sim::start(FOUR);
-    std::thread::spawn(|| {
-        wait_until("the terminal is taken", || {
-            crossterm::terminal::is_raw_mode_enabled().unwrap()
-        });
-        panic!("on purpose");
-    });
-    let outcome = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut session = Session::start(
-            Master::open(sim.options()).await.unwrap(),
-            Store::new(&sim.home().state_dir(), "", ""),
-        );
+    let console = async {
+        let master = Master::open(sim.options()).await.unwrap();
+        let mut session = Session::start(master, Store::new(&sim.home().state_dir(), "", ""));
         let app = saltscope::runtime::app(Default::default(), &sim.home().config_dir()).unwrap();
         saltscope::runtime::run(&mut session, app, Vec::new()).await
-    });
-    assert!(outcome.is_err());
+    };
+    let fault = async {
+        while !crossterm::terminal::is_raw_mode_enabled().unwrap() {
+            tokio::task::yield_now().await;
+        }
+        match thread {
+            "another" => drop(std::thread::spawn(|| panic!("on purpose"))),
+            _ => panic!("on purpose"),
+        }
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let run = || runtime.block_on(async { tokio::join!(console, fault).0 });
+    assert!(!matches!(catch_unwind(AssertUnwindSafe(run)), Ok(Ok(_))));
 }
 
 #[test]
@@ -121,7 +125,16 @@ fn ctrl_z_without_job_control_does_not_stop_it_for_good() {
 #[test]
 fn a_terminal_that_closes_without_a_signal_ends_it() {
     let sim = Sim::start(FOUR);
-    let pty = nix::pty::openpty(None, None).unwrap();
+    let pty = openpty(
+        &Winsize {
+            ws_row: 24,
+            ws_col: 80,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        },
+        None,
+    )
+    .unwrap();
     let mut command = sim.saltscope(&[]).into_command();
     command.stdin(pty.slave.try_clone().unwrap());
     fcntl(&pty.master, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();

@@ -14,7 +14,7 @@ def surrogate():
 
 
 def many(count):
-    return [f"{number:0100}" for number in range(count)]
+    return {str(number): "x" * 100 for number in range(count)}
 
 
 def twice(**kwargs):

@@ -20,7 +20,7 @@ fn whatever_a_minion_sends_is_told_as_it_is() {
     values_that_json_lacks_arrive(&lab);
     a_return_that_salt_cannot_send_is_lost(&lab);
     one_large_value_is_trimmed(&lab);
-    many_small_values_are_not(&lab);
+    many_small_values_are_not_trimmed(&lab);
     an_event_under_a_returns_tag_is_no_return(&lab);
 
     let conf = lab.conf();
@@ -83,10 +83,10 @@ fn one_large_value_is_trimmed(lab: &Lab) {
     );
 }
 
-fn many_small_values_are_not(lab: &Lab) {
+fn many_small_values_are_not_trimmed(lab: &Lab) {
     let row = web1(run(lab, &words("web1 odd.many 22000")).expect(0));
     assert_eq!(
-        (row["return"].as_array().unwrap().len(), row.get("flags")),
+        (row["return"].as_object().unwrap().len(), row.get("flags")),
         (22_000, None)
     );
 }
@@ -134,7 +134,8 @@ fn one_jid_announced_twice_is_one_job(lab: &Lab, console: &mut Console) {
     open_job(console, "test.version");
     console.wait_for("2 ok").wait_for("2 minions");
     assert!(!console.screen().contains('▲'), "{}", console.screen());
-    assert_eq!(lab.runs("web1", "test.version"), 1);
+    let begun = format!("Starting a new job {}", first.jid);
+    assert_eq!(lab.log("web1").matches(&begun).count(), 1);
 }
 
 fn a_minion_runs_a_job_that_it_was_not_listed_for(lab: &Lab) {
@@ -156,7 +157,7 @@ fn a_minion_that_was_down_misses_the_job(lab: &Lab) {
         .spawn();
     wait_until("the job is out", || lab.runs("db1", "test.false") == 1);
     lab.start("web1");
-    let expected = ["db1 failed yes", "web1 lost unknown missed_while_down"];
+    let expected = ["db1 ok yes", "web1 lost unknown missed_while_down"];
     assert_eq!(rows(&child.finish().expect(1).json()), expected);
     assert_eq!(lab.runs("web1", "test.false"), 0);
 }

@@ -1,9 +1,9 @@
-use std::io::Read;
+use std::io::{Read, Write};
 
 use super::web1_hangs;
 use crate::running::words;
 use crate::support::sim::{Act, Sim};
-use crate::support::{Signal, wait_until};
+use crate::support::{Child, Signal, wait_until};
 
 #[test]
 fn an_interrupt_says_what_goes_on_running() {
@@ -21,6 +21,21 @@ fn an_interrupt_says_what_goes_on_running() {
         );
         assert!(output.stderr.contains(&follow), "{}", output.stderr);
     }
+}
+
+#[test]
+fn an_interrupt_ends_the_wait_for_a_list() {
+    let sim = web1_hangs("");
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let mut command = sim.saltscope(&words("match -L @-")).into_command();
+    command.stdin(reader);
+    let child = Child::spawn(command);
+    // More than a pipe holds, so it is being read.
+    writer
+        .write_all("web1\n".repeat(100_000).as_bytes())
+        .unwrap();
+    child.signal(Signal::SIGINT);
+    child.finish().expect(130);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn a_job_that_began_before_the_console_is_found_running_and_then_ends() {
     console.wait_for_row(&["vacuum", "4 ok"]);
     console
         .send("/minion:db1")
-        .wait_for_row(&["db1", "up", "last heard"]);
+        .wait_for_row(&["db1", "up", "heard"]);
     assert_eq!(sim.ran("cmd.run").len(), 4);
 }
 

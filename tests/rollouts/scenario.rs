@@ -12,10 +12,13 @@ roll:
 
 #[test]
 fn a_rollout_accounts_for_every_real_minion() {
-    let lab = Lab::builder().start();
+    let lab = Lab::builder()
+        .master_option("publisher_acl_blacklist: {modules: [test.fib]}")
+        .start();
     lab.write("master/states/roll.sls", ROLL);
     a_result_is_the_target(&lab);
     failures_halt_it_only_if_asked(&lab);
+    a_refused_check_halts_it_and_blames_nobody(&lab);
     a_frozen_minion_keeps_its_slot(&lab);
     a_restart_holds_its_slot_until_the_minion_is_healthy(&lab);
     the_dead_take_no_slot(&lab);
@@ -90,6 +93,19 @@ fn failures_halt_it_only_if_asked(lab: &Lab) {
     assert_eq!(
         account(unhealthy.expect(1)),
         ["web1 failed yes", "web2 skipped no"]
+    );
+}
+
+fn a_refused_check_halts_it_and_blames_nobody(lab: &Lab) {
+    let halted = run(lab, "run -b 1 --check 'test.fib 1' web* test.kwarg");
+    assert_eq!(
+        account(halted.expect(75)),
+        ["web1 running yes", "web2 skipped no"]
+    );
+    assert!(
+        halted.stderr.contains("refused the health check"),
+        "{}",
+        halted.stderr
     );
 }
 

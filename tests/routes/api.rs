@@ -178,7 +178,7 @@ fn each_refusal_has_its_own_message(api: &Api) {
         &api.user("webby")
             .args(&["run", "web1", "test.arg", ".inf"])
             .run(),
-        69,
+        78,
         "takes JSON",
     );
 }

@@ -60,6 +60,27 @@ fn open_to_all(folder: &Path) {
     fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
 }
 
+fn sudo_gives_no_more_than_the_grant(lab: &Lab) {
+    let by_sudo = || lab.saltscope(&[]).env("SUDO_USER", "nobody");
+    assert_eq!(
+        json(&by_sudo, &["match", "-G", "os:Rocky"], 0)["matching"],
+        json!(["web1"])
+    );
+    let pillar = json(
+        &by_sudo,
+        &["match", "-I", "tier:*", "--why", "web1", "--show-pillar"],
+        2,
+    );
+    assert_eq!(pillar["unknown"], json!(["db1", "web1"]));
+    assert!(!pillar.to_string().contains("frontend"), "{pillar}");
+    json(&by_sudo, &["run", "web1", "test.ping"], 0);
+    says(
+        &by_sudo().args(&["run", "db1", "test.ping"]).run(),
+        77,
+        "only on web*",
+    );
+}
+
 #[test]
 fn a_user_with_an_acl_or_a_login_and_no_root() {
     let acl = r"publisher_acl: {nobody: [{'web*': ['test\..*', 'match\..*']}]}";
@@ -67,7 +88,9 @@ fn a_user_with_an_acl_or_a_login_and_no_root() {
         .minions(&["web1", "db1"])
         .master_option(acl)
         .master_option(LOGINS)
+        .master_option("sudo_acl: True")
         .start();
+    sudo_gives_no_more_than_the_grant(&lab);
     for folder in ["", "master/cache", "master/cache/jobs", "master/sock"] {
         open_to_all(&lab.dir().join(folder));
     }

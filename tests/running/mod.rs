@@ -1,8 +1,8 @@
 //! `saltscope run`: who runs a job, what is printed, and the exit code.
 
-mod contract;
 mod real;
 mod refusals;
+mod simulated;
 
 use serde_json::Value;
 

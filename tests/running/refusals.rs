@@ -34,6 +34,18 @@ fn bad_input_publishes_nothing() {
             78,
             "no profile `nosuch`",
         ),
+        ("db1 run web1 test.ping", 64, "put the target after it"),
+        (
+            "run web1 test.ping --async --out returns",
+            64,
+            "has no --out returns",
+        ),
+        (
+            "match web1 --as-nodegroup x --out json",
+            64,
+            "has no --out json",
+        ),
+        ("resume last", 2, "no last job"),
         ("triage 123", 64, "20 digits"),
         ("triage 20200102030405000000", 2, "expired"),
     ] {

@@ -229,6 +229,21 @@ fn completion_counts_what_it_offers() {
 }
 
 #[test]
+fn completing_inside_a_list_leaves_the_rest_of_it() {
+    let (world, target) = (World::office(), Target::compound("not L@db1,ma,web1"));
+    let offered = complete(
+        &target,
+        "not L@db1,ma".len(),
+        &world.scope(),
+        Pillar::Masked,
+    );
+    assert_eq!(
+        (&target.text[offered.span], &*offered.items[0].text),
+        ("L@db1,ma", "L@db1,mac1")
+    );
+}
+
+#[test]
 fn a_completed_value_selects_only_those_that_have_it() {
     let world = World::office();
     let offers = ["G@name:", "P@name:", "G|@site:name|"]

@@ -18,6 +18,9 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("-C web* && NOT web1", "&&", "-C web* and not web1"),
     ("-C web1 db1", "web1 db1", "-C web1 or db1"),
     ("-C web* G@env:prod", "web* G@env:prod", "-C web* and G@env:prod"),
+    ("-C G@env:prod and web1 db1", "web1 db1", "-C G@env:prod and ( web1 or db1 )"),
+    ("-C not web1 db1", "web1 db1", "-C not ( web1 or db1 )"),
+    ("-E (?i)web1|db1$", "(?i)web1|db1$", "-E (?i)(web1|db1)$"),
     ("-C not not web1", "not not", "-C web1"),
     ("-C web1 and", "and", "-C web1"),
     ("-C !web1", "!web1", "-C not web1"),
@@ -102,6 +105,27 @@ fn each_mistake_is_pointed_at_and_mended() {
     });
     let faults: Vec<_> = faults.collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn no_fix_is_offered_where_it_would_widen_or_break_the_target() {
+    let world = World::office();
+    for typed in ["-C L@db1,mac1 and web*", "-C not !web1"] {
+        let found = world.preview(&flagged(typed)).diagnostics;
+        assert!(
+            !found.is_empty() && found.iter().all(|it| it.fix.is_none()),
+            "{typed}: {found:?}"
+        );
+    }
+    let spaced = world
+        .preview(&flagged("--delimiter=| -J tier|front or *"))
+        .diagnostics;
+    assert!(
+        spaced
+            .iter()
+            .flat_map(|it| &it.fix)
+            .all(|fix| !fix.text.contains("J|@"))
+    );
 }
 
 #[test]

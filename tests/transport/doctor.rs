@@ -87,7 +87,7 @@ fn each_thing_that_the_console_needs_is_checked_in_order() {
             ["requests", "failed"],
             ["events", "failed"],
             ["publishing", "skipped"],
-            ["job cache", "ok"],
+            ["job_cache", "ok"],
         ])
     );
     assert!(

@@ -138,6 +138,6 @@ fn a_rebuilt_minion_is_denied(lab: &Lab) {
     });
     assert_eq!(
         rows(&run(lab, "web1 test.true -t 1")),
-        ["web1 unreachable no key_denied"]
+        ["web1 unreachable unknown key_denied"]
     );
 }

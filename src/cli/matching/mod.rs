@@ -10,7 +10,7 @@ use super::target::{self, TargetArgs};
 use super::{Context, Exit};
 use crate::engine::fleet::{MinionIdx, MinionSet};
 use crate::engine::publish::PublishError;
-use crate::engine::target::{Explanation, Preview, Verdict};
+use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Args {
     as_nodegroup: Option<String>,
 
     #[command(flatten)]
-    patience: super::run::Patience,
+    patience: super::patience::Patience,
 
     #[command(flatten)]
     kind: TargetArgs,
@@ -65,6 +65,7 @@ struct Findings<'a> {
     preview: &'a Preview,
     matching: MinionSet,
     unknown: MinionSet,
+    probed: MinionSet,
     unreachable: MinionSet,
     /// Those that answered the question.
     answered: MinionSet,
@@ -72,13 +73,11 @@ struct Findings<'a> {
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let format = cx.options.out;
-    if !matches!(
-        format,
-        Format::Text | Format::Json | Format::Jsonl | Format::Ids
-    ) {
-        return Err(format.unsupported("match", "text, json, jsonl or ids"));
+    format.require("match", Format::LISTS)?;
+    if args.as_nodegroup.is_some() {
+        format.require("match --as-nodegroup", &[Format::Text])?;
     }
-    let target = args.kind.target(&args.target)?;
+    let target = args.kind.target(&args.target).await?;
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
     let preview = cx.preview(&mut session, &target).await?;
@@ -92,10 +91,15 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         }
         return Ok(Exit::Usage);
     }
-    let why = args
+    let pillar = if args.show_pillar {
+        Pillar::Shown
+    } else {
+        Pillar::Masked
+    };
+    let mut why = args
         .why
         .as_deref()
-        .map(|id| explain(&preview, id, args.show_pillar))
+        .map(|id| explain(&preview, id, pillar))
         .transpose()?;
     if let Some(name) = &args.save {
         session.save_target(name, Some(target))?;
@@ -110,6 +114,9 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     }
     if args.ask || args.ping {
         findings.probe(&mut session, args.ask).await?;
+    }
+    if let Some(why) = &mut why {
+        why.explanation.verdict = findings.row(why.minion).verdict;
     }
 
     let master = &session.world().master;
@@ -140,16 +147,15 @@ struct Why<'a> {
     minion: MinionIdx,
 }
 
-fn explain<'a>(preview: &Preview, id: &'a str, show_pillar: bool) -> anyhow::Result<Why<'a>> {
+fn explain<'a>(preview: &Preview, id: &'a str, pillar: Pillar) -> anyhow::Result<Why<'a>> {
     let Some(minion) = preview.fleet().find(id) else {
         let fault =
             format!("{id} has no accepted key, so no target reaches it; `salt-key` lists the keys");
         return Err(Exit::NoMatch.because(fault));
     };
-    let explanation = if show_pillar {
-        preview.why_unmasked(minion)
-    } else {
-        preview.why(minion)
+    let explanation = match pillar {
+        Pillar::Shown => preview.why_unmasked(minion),
+        Pillar::Masked => preview.why(minion),
     };
     Ok(Why {
         id,
@@ -162,7 +168,8 @@ fn explain<'a>(preview: &Preview, id: &'a str, show_pillar: bool) -> anyhow::Res
 struct Row<'a> {
     id: &'a str,
     verdict: Verdict,
-    unreachable: bool,
+    /// `None` if it was not asked.
+    unreachable: Option<bool>,
     reason: Option<String>,
 }
 
@@ -172,6 +179,7 @@ impl<'a> Findings<'a> {
             preview,
             matching: preview.matching.clone(),
             unknown: preview.unknown.clone(),
+            probed: preview.fleet().nobody(),
             unreachable: preview.fleet().nobody(),
             answered: preview.fleet().nobody(),
         }
@@ -202,6 +210,7 @@ impl<'a> Findings<'a> {
             answers => answers?,
         };
         for minion in probed {
+            self.probed.insert(minion);
             let Some(answer) = answers.returns.get(&**fleet.id(minion)) else {
                 self.unreachable.insert(minion);
                 continue;
@@ -219,12 +228,15 @@ impl<'a> Findings<'a> {
                 }
             }
         }
-        self.unreachable = &self.unreachable & &self.candidates();
         Ok(())
     }
 
     fn candidates(&self) -> MinionSet {
         &self.matching | &self.unknown
+    }
+
+    fn unreachable_candidates(&self) -> MinionSet {
+        &self.unreachable & &self.candidates()
     }
 
     /// Those whose own answer contradicts their cached data.
@@ -255,7 +267,10 @@ impl<'a> Findings<'a> {
         Row {
             id: self.preview.fleet().id(minion),
             verdict,
-            unreachable: self.unreachable.contains(minion),
+            unreachable: self
+                .probed
+                .contains(minion)
+                .then(|| self.unreachable.contains(minion)),
             reason,
         }
     }

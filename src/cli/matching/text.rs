@@ -3,7 +3,7 @@
 use crossterm::style::Color;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Findings, Row, Why};
+use super::{Findings, Why};
 use crate::cli::output::Out;
 use crate::engine::fleet::MinionSet;
 use crate::engine::master::MasterInfo;
@@ -24,17 +24,18 @@ impl Findings<'_> {
             .chain(self.unknown.iter())
             .chain(refused.iter());
         let rows: Vec<_> = shown.map(|minion| self.row(minion)).collect();
-        let width = |row: &Row| text::line(row.id).width();
-        let column = rows.iter().map(width).max().unwrap_or(0).min(MAX_ID_COLUMN);
+        let column = rows
+            .iter()
+            .map(|row| text::width(row.id))
+            .max()
+            .unwrap_or(0)
+            .min(MAX_ID_COLUMN);
         for row in &rows {
             let (word, colour) = wording(row.verdict);
-            let reach = if row.unreachable { ", unreachable" } else { "" };
-            let colour = if row.unreachable { Color::Red } else { colour };
-            let id = format!(
-                "{}{}  ",
-                row.id,
-                " ".repeat(column.saturating_sub(width(row)))
-            );
+            let is_unreachable = row.unreachable == Some(true);
+            let reach = if is_unreachable { ", unreachable" } else { "" };
+            let colour = if is_unreachable { Color::Red } else { colour };
+            let id = text::padded(row.id, column) + "  ";
             let reason = row.reason.as_ref().map(|reason| format!("  {reason}"));
             out.coloured(
                 &id,
@@ -95,7 +96,7 @@ impl Findings<'_> {
     pub(super) fn print_why(&self, out: &Out, why: &Why) {
         let row = self.row(why.minion);
         let (word, colour) = wording(row.verdict);
-        let reach = row.unreachable.then(|| "unreachable".into());
+        let reach = (row.unreachable == Some(true)).then(|| "unreachable".into());
         let notes: Vec<_> = row
             .reason
             .into_iter()

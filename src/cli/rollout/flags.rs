@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cli::run::Patience;
+use crate::cli::patience::Patience;
 use crate::engine::publish::Call;
 use crate::engine::rollout::{Amount, Settings, Step, plan};
 

@@ -6,13 +6,13 @@ mod flags;
 use bar::Bar;
 pub use flags::{BatchArgs, ResumeArgs};
 
-use super::follow::{self, Banner, End, MASTER_PATIENCE};
+use super::follow::{self, Banner, End};
 use super::interrupt::cut_short;
 use super::output::{self, Format};
 use super::print::Printer;
 use super::{Context, Exit};
 use crate::engine::jid::Jid;
-use crate::engine::publish::Call;
+use crate::engine::publish::{Call, PublishError};
 use crate::engine::rollout::plan::Roll;
 use crate::engine::rollout::{Mark, Phase, Plan, Rollout, Step};
 use crate::engine::roster::Roster;
@@ -28,6 +28,7 @@ const ORDER_SHOWN: usize = 20;
 pub async fn run(
     cx: &Context,
     mut session: Session,
+    interrupts: Interrupts,
     preview: &Preview,
     roster: Roster,
     call: Call,
@@ -48,7 +49,6 @@ pub async fn run(
             "none of these minions has a cached grain {grain} to spread by"
         )));
     }
-    let interrupts = Interrupts::catch()?;
     let driver = Driver::start(&mut session, plan).map_err(refusal)?;
     announce(driver.rollout());
     driver
@@ -64,16 +64,11 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
     let id = match &args.rollout {
-        Some(name) => session
-            .world()
-            .job_named(name)
-            .map_err(|why| Exit::Usage.because(why))?,
+        Some(name) => follow::named(session.world(), name)?,
         None => the_unfinished_one(&session)?,
     };
     if session.world().master.read_only {
-        return Err(
-            Exit::NotPermitted.because("read-only mode publishes no job, so it resumes no rollout")
-        );
+        return Err(PublishError::read_only().into());
     }
     let mut interrupts = Interrupts::catch()?;
     let prepare = async {
@@ -108,7 +103,8 @@ fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
         "no minion {who} {}, so nothing was sent",
         plan.target
     ));
-    let (ledger, _) = Rollout::new(plan).ledger(&world.master.user, Vec::new(), now());
+    let (mut ledger, _) = Rollout::new(plan).ledger(&world.master.user, Vec::new(), now());
+    ledger.answered(Err(PublishError::NoMatch));
     if ledger.rows().len() > 0 || cx.options.out != Format::Text {
         Printer::new(&cx.out, cx.options.out).finish(&ledger, &world.fleet)?;
     }
@@ -181,11 +177,7 @@ async fn drive(
     let (mut bar, mut banner) = (Bar::new(cx.options.out), Banner::default());
     let (mut next_tick, mut printed) = (now(), 0);
     let end = loop {
-        let give_up = session
-            .world()
-            .hearing
-            .lost_at()
-            .map(|since| since + MASTER_PATIENCE);
+        let give_up = follow::give_up_on_master(session.world());
         tokio::select! {
             biased;
             () = interrupts.next() => break End::Interrupted,
@@ -202,7 +194,7 @@ async fn drive(
                 if driver.is_at_rest(session.world()) {
                     break End::Done;
                 }
-                bar.draw( driver.rollout());
+                bar.draw(driver.rollout());
             }
             notice = session.next() => {
                 driver.notice(session.world_mut(), &notice);

@@ -4,14 +4,14 @@ mod pepper;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::engine::master::Release;
 use crate::transport::{
-    ApiRoute, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options, Route,
+    ApiRoute, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options, Route, unix_user,
 };
 use pepper::Pepper;
 
@@ -82,8 +82,25 @@ pub struct Profile {
     pub username: Option<String>,
     pub fetch_pillar: bool,
     pub read_only: bool,
-    pub salt_version: Option<String>,
+    pub salt_version: Option<Release>,
     pub theme: Option<String>,
+}
+
+impl Profile {
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        match (&self.config_dir, &self.api) {
+            (Some(_), Some(_)) => bail!("config_dir and api each name a master; keep one of them"),
+            (_, url) => url.as_deref().map(parse_url).transpose().map(drop),
+        }
+    }
+
+    fn is_overruled_by(&self, flags: &Flags) -> bool {
+        let (own, given) = (
+            (&self.config_dir, &self.api),
+            (&flags.config_dir, &flags.api),
+        );
+        own != given && ![own, given].contains(&(&None, &None))
+    }
 }
 
 /// Looks up an environment variable.
@@ -96,17 +113,17 @@ pub fn resolve(flags: &Flags, profile: Option<&Profile>) -> anyhow::Result<Optio
 }
 
 fn resolve_with(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Result<Options> {
-    let release = profile.salt_version.as_deref().map(str::parse).transpose();
-    let release = release.map_err(|fault| {
-        Error::new(
-            ErrorKind::Config,
-            format!("the profile's salt_version: {fault}"),
-        )
-    })?;
+    // A profile's name, login and release are not another master's. Its caution still holds.
+    let is_elsewhere = profile.is_overruled_by(flags);
+    let only_caution = Profile {
+        read_only: profile.read_only,
+        ..Profile::default()
+    };
+    let profile = if is_elsewhere { &only_caution } else { profile };
     Ok(Options {
-        name: flags.profile.clone(),
+        name: flags.profile.clone().filter(|_| !is_elsewhere),
         read_only: flags.read_only || profile.read_only,
-        release: flags.salt_version.or(release),
+        release: flags.salt_version.or(profile.salt_version),
         fetch_pillar: flags.fetch_pillar || profile.fetch_pillar,
         route: route(flags, profile, variable)?,
     })
@@ -138,9 +155,6 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
         &profile.api,
     ) {
         (Some(_), Some(_), ..) => bail!("-c and --api each name a master; give one of them"),
-        (None, None, Some(_), Some(_)) => {
-            bail!("the profile has both config_dir and api; keep one of them")
-        }
         (Some(dir), ..) | (None, None, Some(dir), _) => (in_home(dir), None),
         (_, Some(url), ..) | (.., Some(url)) => (default_dir, Some(url.clone())),
         _ if has_master || environment.url.is_some() => (default_dir, environment.url.clone()),
@@ -180,8 +194,8 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
         Some(_) => Pepper::default(),
     };
     let stored = for_this_server(environment).or(for_this_server(pepperrc()?));
+    let is_theirs = stored.is_for(username.as_deref());
     let eauth = eauth.or(stored.eauth).unwrap_or(DEFAULT_EAUTH.into());
-    let is_theirs = username.is_none() || stored.username.is_none() || username == stored.username;
     Ok(Route::Api(ApiRoute {
         ca: (flags
             .api_ca
@@ -229,22 +243,18 @@ fn login(
 ) -> anyhow::Result<Login> {
     let username = username
         .or_else(|| variable("SUDO_USER"))
-        .or_else(|| {
-            Some(
-                nix::unistd::User::from_uid(nix::unistd::getuid())
-                    .ok()??
-                    .name,
-            )
-        })
-        .context("your login name is unknown; give it with --username")?;
+        .unwrap_or_else(unix_user);
     let password = match variable("SALTSCOPE_PASSWORD").map(Into::into).or(stored) {
         Some(password) => password,
         None => rpassword::prompt_password(format!("Password of {username} ({eauth}): "))
-            .map_err(|_| {
+            .map_err(|fault| {
+                if fault.kind() == std::io::ErrorKind::Interrupted {
+                    return anyhow!(fault);
+                }
                 let message = format!(
                     "no password for {username}, and no terminal to ask on. Set SALTSCOPE_PASSWORD"
                 );
-                Error::new(ErrorKind::NotPermitted, message)
+                Error::new(ErrorKind::NotPermitted, message).into()
             })?
             .into(),
     };
@@ -337,6 +347,44 @@ mod tests {
             resolved(api("https://b.example"), PEPPERRC, &variables),
             "https://b.example/ pam cy c"
         );
+    }
+
+    #[test]
+    fn a_stored_password_goes_only_with_its_own_user() {
+        let stored = |user| {
+            Pepper::from_variables(|name| (name == "SALTAPI_USER").then(|| String::from(user)))
+        };
+        let anns = || Pepper {
+            password: Some("a".into()),
+            ..stored("ann")
+        };
+        assert!(stored("bob").or(anns()).password.is_none());
+        assert!(stored("ann").or(anns()).password.is_some());
+    }
+
+    #[test]
+    fn another_master_takes_neither_a_profiles_name_nor_its_release() {
+        let profile = Profile {
+            config_dir: Some("/staging".into()),
+            salt_version: Some(Release::new(3006, 9)),
+            read_only: true,
+            ..Profile::default()
+        };
+        let with = |config_dir: &str| {
+            let flags = Flags {
+                profile: Some("staging".into()),
+                config_dir: Some(config_dir.into()),
+                ..Flags::default()
+            };
+            let options = resolve_with(&flags, &profile, &|_| None).unwrap();
+            [
+                options.name.is_some(),
+                options.release.is_some(),
+                options.read_only,
+            ]
+        };
+        assert_eq!(with("/staging"), [true, true, true]);
+        assert_eq!(with("/prod"), [false, false, true]);
     }
 
     #[test]

@@ -72,12 +72,21 @@ impl Pepper {
         }))
     }
 
+    /// Whether its password may be sent for this user.
+    pub fn is_for(&self, username: Option<&str>) -> bool {
+        self.username
+            .as_deref()
+            .zip(username)
+            .is_none_or(|(own, other)| own == other)
+    }
+
     pub fn or(self, other: Self) -> Self {
+        let is_theirs = other.is_for(self.username.as_deref());
         Self {
             url: self.url.or(other.url),
             eauth: self.eauth.or(other.eauth),
             username: self.username.or(other.username),
-            password: self.password.or(other.password),
+            password: self.password.or(other.password.filter(|_| is_theirs)),
             ca: self.ca.or(other.ca),
         }
     }

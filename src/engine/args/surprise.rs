@@ -169,10 +169,7 @@ fn spelled(text: &str) -> String {
 }
 
 fn abridged(text: &str) -> String {
-    match text.char_indices().nth(QUOTED_LENGTH) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
+    crate::engine::text::abridged(text, QUOTED_LENGTH)
 }
 
 #[cfg(test)]

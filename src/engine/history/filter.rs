@@ -140,7 +140,7 @@ impl FromStr for Verdict {
             "ok" => Ok(Self::Ok),
             "failed" => Ok(Self::Failed),
             "running" => Ok(Self::Running),
-            "silent" => Ok(Self::Silent),
+            "silent" | "pending" => Ok(Self::Silent),
             _ => Err(format!(
                 "`{}` is no status: use ok, failed, running or silent",
                 text::line(name)

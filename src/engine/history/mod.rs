@@ -15,7 +15,6 @@ use super::event::Load;
 use super::jid::Jid;
 use super::job::{Job, Status};
 use super::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
-use super::value::Value;
 use super::{MinionId, redact, text};
 
 /// A target or an argument can be megabytes long, and the list holds thousands of them.
@@ -96,24 +95,15 @@ impl Summary {
 fn is_probe(load: &Load) -> bool {
     let fun = &load.call.fun;
     let is_on_master = fun.starts_with("runner.") || fun.starts_with("wheel.");
-    load.purpose == Some(Purpose::Probe) || fun == FIND_JOB || is_on_master
+    load.is_probe() || fun == FIND_JOB || is_on_master
 }
 
 fn arguments(call: &Call) -> String {
-    let shown = |value: &Value| redact::masked(value).python_str().into_owned();
-    let keyword = |(name, value)| match redact::is_secret_name(name) {
-        true => format!("{name}={}", redact::MASK),
-        false => format!("{name}={}", shown(value)),
-    };
-    let words = call.positional().map(shown);
-    let words: Vec<_> = words.chain(call.keywords().map(keyword)).collect();
-    words.join(" ")
+    Vec::from_iter(redact::arguments(call, |value| value.python_str().into())).join(" ")
 }
 
 fn short(raw: &str) -> String {
-    let start = &raw[..raw.floor_char_boundary(LONGEST_TEXT)];
-    let mark = if start.len() < raw.len() { "…" } else { "" };
-    format!("{}{mark}", text::line(start))
+    text::abridged(raw, LONGEST_TEXT)
 }
 
 impl Tally {

@@ -132,8 +132,8 @@ impl Cause {
             Self::KeyNotAccepted => (Status::NoKey, Ran::No, "key pending or rejected",
                 "Its key is pending or rejected, not accepted.",
                 "Check the fingerprint with salt-key -f, then accept the key."),
-            Self::KeyDenied => (Status::Unreachable, Ran::No, "denied for signing in with a new key",
-                "It answers nothing, and the master denied another key under its id: it was probably rebuilt.",
+            Self::KeyDenied => (Status::Unreachable, Ran::Unknown, "denied for signing in with a new key",
+                "It answers nothing, and the master denied another key under its id: it was probably rebuilt, and so never got the job.",
                 "Check the fingerprint with salt-key -f, delete the old key and accept the new one."),
 
             Self::DownBefore => (Status::Unreachable, Ran::Unknown, "silent since before the job",

@@ -150,7 +150,7 @@ impl Evidence {
                 .map(|time| format!("had no such job {}", when(time))),
             self.matches.map(|matches| says(matches).to_owned()),
             self.unanswered_since
-                .map(|time| format!("answered no probe, the first {}", when(time))),
+                .map(|time| format!("left a probe unanswered {}", when(time))),
             self.last_heard
                 .map(|time| format!("last heard {}", when(time))),
         ]

@@ -138,7 +138,10 @@ impl Job {
     pub fn backfill(&mut self, cached: CachedJob) {
         self.confirm();
         if self.audience == Audience::Forecast {
-            // Only the cached load has the target's delimiter.
+            // Only the cached load has the target's delimiter, and a return's word is the minion's.
+            if !cached.load.call.fun.is_empty() {
+                (self.load.call, self.load.user) = (cached.load.call, cached.load.user);
+            }
             self.load.target = cached.load.target.or(self.load.target.take());
             self.add_forecast(&cached.load.minions, &cached.load.missing);
         }
@@ -194,7 +197,7 @@ impl Job {
     }
 
     pub(super) fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {
-        self.forecast_known = true;
+        self.forecast_known |= !minions.is_empty();
         for id in minions {
             let position = self.position(id);
             self.update(position, |row| {

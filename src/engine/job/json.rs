@@ -67,10 +67,14 @@ impl Job {
     /// What was seen of a minion that has not returned, in words.
     pub fn evidence(&self, row: &Row) -> Vec<String> {
         if row.has_returned() {
-            Vec::new()
-        } else {
-            row.evidence.lines(self.started)
+            return Vec::new();
         }
+        let mut evidence = row.evidence.clone();
+        // A probe that is merely on its way shows nothing.
+        evidence
+            .unanswered_since
+            .take_if(|_| row.status.is_open() && !row.silent);
+        evidence.lines(self.started)
     }
 }
 

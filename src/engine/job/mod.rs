@@ -28,9 +28,10 @@ use super::event::{CachedJob, Load};
 use super::jid::Jid;
 use super::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
 use super::time::Moment;
+use super::value::Value;
 use watch::Watch;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Job {
     /// As published, but for the forecast, which is in the rows.
     pub load: Load,
@@ -97,13 +98,18 @@ impl Job {
 
     pub fn from_cache(mut cached: CachedJob, now: Moment) -> Self {
         // The cache does not keep `missing`, but a list's names less the forecast are just that.
+        // Most returners keep no forecast either.
         if let Some(WireTarget {
             kind: TargetKind::List,
             body: TargetBody::Words(names),
             ..
         }) = &cached.load.target
         {
-            cached.load.missing = names.iter().map(|name| name.as_str().into()).collect();
+            let names = names.iter().map(|name| name.as_str().into()).collect();
+            match cached.load.minions.is_empty() {
+                true => cached.load.minions = names,
+                false => cached.load.missing = names,
+            }
         }
         let mut job = Self::without_forecast(cached.load.clone(), now);
         job.backfill(cached);
@@ -113,6 +119,7 @@ impl Job {
     /// A job known only by a return, such as a schedule's.
     pub fn without_forecast(load: Load, now: Moment) -> Self {
         Self {
+            weight: load.call.args.iter().map(Value::weight).sum(),
             started: load.jid.time().map_or(now, |time| time.min(now)),
             load: Load {
                 minions: Vec::new(),
@@ -127,7 +134,6 @@ impl Job {
             counts: Default::default(),
             awaited: 0,
             changes: Vec::new(),
-            weight: 0,
             watch: None,
         }
     }
@@ -230,6 +236,11 @@ impl Job {
         self.watch.is_some()
     }
 
+    /// Otherwise it is known only by some returns.
+    pub fn has_forecast(&self) -> bool {
+        self.forecast_known
+    }
+
     pub fn is_ours(&self) -> bool {
         self.audience != Audience::Forecast
     }
@@ -265,10 +276,10 @@ impl Job {
             .get_or_insert_with(|| Watch::new(question, timeout, syndic_wait));
         for position in 0..self.rows.len() {
             self.update(position, |row| {
-                let is_unaccepted =
-                    |id| around.keys.pending.contains(id) || around.keys.rejected.contains(id);
                 match row.status {
-                    Status::NoKey if is_unaccepted(&row.id) => row.conclude(Cause::KeyNotAccepted),
+                    Status::NoKey if around.keys.is_unaccepted(&row.id) => {
+                        row.conclude(Cause::KeyNotAccepted)
+                    }
                     // This master calls the minions of its syndics missing too.
                     Status::NoKey
                         if around.keys.accepted.contains(&row.id) && syndic_wait.is_some() =>

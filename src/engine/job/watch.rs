@@ -68,7 +68,7 @@ pub struct Probe {
     pub sent: Moment,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Watch {
     /// The master has shown the job on its bus or in its cache.
     pub announced: bool,
@@ -82,7 +82,7 @@ pub(super) struct Watch {
     rounds: u32,
     probes_out: usize,
     flow: Flow,
-    cache_asked: Option<Moment>,
+    is_reading_cache: bool,
     cache_read: Option<Moment>,
 }
 
@@ -98,7 +98,7 @@ impl Watch {
             rounds: 0,
             probes_out: 0,
             flow: Flow::default(),
-            cache_asked: None,
+            is_reading_cache: false,
             cache_read: None,
         }
     }
@@ -173,7 +173,7 @@ impl Job {
             self.update_minion(id, |row| match (&answer, probe.call.fun == FIND_JOB) {
                 _ if !row.is_awaited() => {}
                 (Ok(()), true) => row.evidence.probed(probe.sent, now),
-                (Err(PublishError::NoMatch), true) => row.conclude(Cause::NoSuchMinion),
+                (Err(PublishError::NoMatch), true) => has_no_key(row),
                 (
                     Err(refusal @ (PublishError::NotPermitted(_) | PublishError::Rejected(_))),
                     true,
@@ -203,7 +203,9 @@ impl Job {
             true => {
                 row.silent = false;
                 row.evidence.idle(probe.sent, now);
+                // One that was given up on may have just thawed, and be about to begin.
                 if is_old
+                    && !row.evidence.given_up
                     && row
                         .evidence
                         .seen_running
@@ -219,7 +221,7 @@ impl Job {
     /// The job cache was read, or could not be, in answer to a request made at `asked`.
     pub fn cache_read(&mut self, asked: Moment) {
         if let Some(watch) = &mut self.watch {
-            (watch.cache_read, watch.cache_asked) = (Some(asked), None);
+            (watch.cache_read, watch.is_reading_cache) = (Some(asked), false);
         }
     }
 
@@ -247,10 +249,7 @@ impl Job {
     fn give_up_on_keyless(&mut self, around: Surroundings) {
         self.update_awaited(|row| {
             if !around.can_probe(&row.id) {
-                row.conclude(Cause::NotAsked);
-                row.note = Some(
-                    "It has no accepted key: it is a resource, or its key was deleted.".into(),
-                );
+                has_no_key(row);
             }
         });
     }
@@ -343,7 +342,7 @@ impl Job {
         if check_master {
             needs.push(Need::CheckMaster);
         }
-        if backfill && watch.cache_asked.replace(now).is_none() {
+        if backfill && !std::mem::replace(&mut watch.is_reading_cache, true) {
             needs.push(Need::Backfill);
         }
 
@@ -408,6 +407,12 @@ impl Job {
         };
         Some(Due::Idleness(at.max(confirmed).max(excused)))
     }
+}
+
+/// It had a key when the job went out, so it may have run it.
+fn has_no_key(row: &mut Row) {
+    row.conclude(Cause::NotAsked);
+    row.note = Some("It has no accepted key: it is a resource, or its key was deleted.".into());
 }
 
 fn wants_question(seen: &Evidence) -> bool {

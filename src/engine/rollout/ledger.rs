@@ -63,8 +63,9 @@ impl Health {
             (_, Delivery::Unconfirmed(_) | Delivery::Refused(PublishError::NotSent(_))) => {
                 Self::NotAsked
             }
-            (_, Delivery::Refused(refusal)) => Self::Failed(refusal.to_string()),
-            _ if !row.status.is_open() => Self::NoAnswer,
+            (_, Delivery::Refused(PublishError::NoMatch)) => Self::Failed("its key is gone".into()),
+            (_, Delivery::Refused(refusal)) => Self::Refused(refusal.clone()),
+            _ if !row.status.is_open() || row.cause == Some(Cause::NotAsked) => Self::NoAnswer,
             _ if row.status == Status::Running && now > check.started + deadline => {
                 Self::Failed("it still runs".into())
             }

@@ -143,8 +143,9 @@ impl Member {
         matches!(self.mark(), Mark::Failed | Mark::Skipped)
     }
 
+    /// One whose slot the operator gave away is neither a failure nor a canary that passed.
     pub(super) fn is_trouble(&self) -> bool {
-        matches!(self.mark(), Mark::Failed | Mark::Silent)
+        matches!(self.mark(), Mark::Failed | Mark::Silent) && !self.released
     }
 
     /// How long it has held, or did hold, its slot.

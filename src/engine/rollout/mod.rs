@@ -129,7 +129,7 @@ impl Rollout {
             }
             Step::Skip { id } => self.change(id, at, |member| match member.stage {
                 Stage::Waiting => member.enter(Stage::Done(Outcome::Skipped), at),
-                _ if member.silent => (member.released, member.accepted) = (true, true),
+                _ if member.silent => member.released = true,
                 _ => {}
             }),
             Step::Retry { id } => self.change(id, at, |member| {

@@ -37,7 +37,7 @@ impl Rollout {
             Phase::Halted
         } else if self.paused {
             Phase::Paused
-        } else if self.working() == 0 && self.eligible(self.free_slots()).next().is_none() {
+        } else if self.is_stuck() {
             Phase::Stuck
         } else if self.canaries_left() > 0 {
             Phase::Canary
@@ -123,7 +123,7 @@ impl Rollout {
             )
         } else if self.paused {
             "the rollout is paused".into()
-        } else if self.working() == 0 && self.eligible(self.free_slots()).next().is_none() {
+        } else if self.is_stuck() {
             let silent = self.under_way().filter(|member| member.holds_slot());
             format!(
                 "every slot is held by a silent minion ({})",
@@ -132,6 +132,10 @@ impl Rollout {
         } else {
             return None;
         })
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.working() == 0 && self.eligible(self.free_slots()).next().is_none()
     }
 
     fn canaries_left(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use super::{Member, Outcome, Rollout, Stage, Step};
 use crate::engine::jid::Jid;
+use crate::engine::publish::PublishError;
 use crate::engine::time::{Moment, roughly};
 
 /// What is known of one minion's job. Signs may come late, twice, or never.
@@ -22,6 +23,8 @@ pub enum Health {
     NoAnswer,
     /// The master was away, which says nothing of the minion.
     NotAsked,
+    /// Nor does this.
+    Refused(PublishError),
 }
 
 impl Rollout {
@@ -80,7 +83,7 @@ impl Rollout {
         let (id, deadline) = (member.id.clone(), roughly(check.deadline));
         let (outcome, note) = match health {
             Health::Passed if !self.awaits_restart(member) => (Outcome::Ok, String::new()),
-            Health::NotAsked => return None,
+            Health::NotAsked | Health::Refused(_) => return None,
             _ if !self.is_overdue(member, now) => return None,
             Health::NoAnswer => return (!member.silent).then_some(Step::Silent { id }),
             Health::Passed if member.unwatched => (Outcome::Ok, String::new()),

@@ -104,3 +104,12 @@ fn network(text: &str) -> Option<IpNet> {
     };
     IpNet::new(ip, length).ok()
 }
+
+/// The grain that holds addresses of the same family as this one.
+pub fn grain_for(address: &str) -> &'static str {
+    if address.contains(':') {
+        "ipv6"
+    } else {
+        "ipv4"
+    }
+}

@@ -29,7 +29,15 @@ pub struct Catalog<'a> {
     pub among: Option<&'a MinionSet>,
 }
 
-impl Catalog<'_> {
+impl<'a> Catalog<'a> {
+    pub fn whole(fleet: &'a Fleet, side: Side) -> Self {
+        Self {
+            fleet,
+            side,
+            among: None,
+        }
+    }
+
     /// The first `limit` distinct entries under `path` that are `wanted`, most common first.
     /// Values that differ only in case count as one, as they do in a match.
     pub fn under(&self, path: &[&str], wanted: impl Fn(&str) -> bool, limit: usize) -> Vec<Entry> {
@@ -59,7 +67,7 @@ impl Catalog<'_> {
             match path.split_first() {
                 None => {
                     if let Some(key) = column.key.as_str().filter(|key| wanted(key)) {
-                        tally.add(key, true, column.count(self.among));
+                        tally.add_key(key, column.count(self.among));
                     }
                 }
                 Some((top, rest)) if column.key.is_text(top) => {
@@ -117,9 +125,9 @@ impl Tally {
         }
     }
 
-    fn add(&mut self, text: &str, is_key: bool, count: usize) {
+    fn add_key(&mut self, key: &str, count: usize) {
         self.value += 1;
-        self.add_once(text, is_key, count);
+        self.add_once(key, true, count);
     }
 
     fn add_once(&mut self, text: &str, is_key: bool, count: usize) {
@@ -127,6 +135,8 @@ impl Tally {
         if !is_key {
             self.name.make_ascii_lowercase();
         }
+        // A key on one minion may be a value on another.
+        self.name.push(if is_key { ':' } else { '=' });
         let has_room = self.entries.len() < self.limit;
         match self.entries.get_mut(&self.name) {
             Some((entry, last)) if *last != self.value => {
@@ -148,6 +158,11 @@ impl Tally {
 /// Whether `text` can stand in a typed word as it is.
 pub fn is_typable(text: &str) -> bool {
     !text.contains(|char| is_space(char) || is_active(char))
+}
+
+/// Whether an id can stand in a typed list as it is.
+pub fn is_listable(id: &str) -> bool {
+    is_typable(id) && !id.contains(',')
 }
 
 /// A delimiter that none of the steps holds. `None` for a path that no typed word can follow.

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 
-use super::catalog::{Catalog, Entry, delimiter_for, is_typable, term_for};
-use super::facts::{LAST, REACHES, STATUSES, return_as_data};
+use super::address;
+use super::catalog::{Catalog, Entry, delimiter_for, is_listable, is_typable, term_for};
+use super::facts::{LAST, REACHES, return_as_data, statuses};
 use super::pattern::{escape_glob, escape_regex};
 use super::term::{COLON, Compare, Engine, PREFIXES, Term};
 use super::words::{self, Operator, Span};
@@ -40,10 +41,15 @@ pub struct Completion {
 pub fn complete(target: &Target, cursor: usize, scope: &Scope, pillar: Pillar) -> Completions {
     let mut all = words::split(&target.text).map(|(span, _)| span);
     let span = all.find(|span| span.start <= cursor && cursor <= span.end);
-    let span = span.unwrap_or(cursor..cursor);
+    let mut span = span.unwrap_or(cursor..cursor);
     let Some(typed) = target.text.get(span.start..cursor) else {
         return Completions::default();
     };
+    if typed.starts_with("L@")
+        && let Some(comma) = target.text[cursor..span.end].find(',')
+    {
+        span.end = cursor + comma;
+    }
     let previous = words::split(&target.text[..span.start]).last();
     let follows_term = previous
         .is_some_and(|(_, word)| matches!(Operator::read(word), None | Some(Operator::Close)));
@@ -87,9 +93,12 @@ impl Completer<'_> {
         });
         let ids = self.ids(typed).into_iter().filter_map(|id| {
             let glob = Term::new(Engine::Glob, escape_glob(id)).word()?;
-            let is_plain = is_typable(id) && !id.contains(',') && !Term::typed(id).engine.is_ours();
             Some(whole(
-                if is_plain { glob } else { exact_regex(id) },
+                if is_listable(id) {
+                    glob
+                } else {
+                    exact_regex(id)
+                },
                 id,
                 Some(1),
             ))
@@ -132,21 +141,14 @@ impl Completer<'_> {
                 .collect(),
             Engine::List => {
                 let (before, last) = typed.split_at(typed.rfind(',').map_or(0, |at| at + 1));
-                let is_new = |id: &&str| {
-                    is_typable(id) && !id.contains(',') && !before.split(',').any(|it| it == *id)
-                };
+                let is_new = |id: &&str| is_listable(id) && !before.split(',').any(|it| it == *id);
                 let ids = self.ids(last).into_iter().filter(is_new);
                 ids.map(|id| whole(format!("L@{before}{id}"), id, Some(1)))
                     .collect()
             }
             Engine::Address => {
-                let catalog = Catalog {
-                    fleet,
-                    side: Side::Grains,
-                    among: None,
-                };
-                let grain = if typed.contains(':') { "ipv6" } else { "ipv4" };
-                let found = search(&catalog, &[grain], typed).into_iter();
+                let catalog = Catalog::whole(fleet, Side::Grains);
+                let found = search(&catalog, &[address::grain_for(typed)], typed).into_iter();
                 let addresses =
                     found.filter(|entry| entry.text.parse::<std::net::IpAddr>().is_ok());
                 addresses
@@ -184,11 +186,7 @@ impl Completer<'_> {
     }
 
     fn data(&self, term: &Term, side: Side, compare: Compare) -> Vec<Completion> {
-        let catalog = Catalog {
-            fleet: self.scope.fleet,
-            side,
-            among: None,
-        };
+        let catalog = Catalog::whole(self.scope.fleet, side);
         let shows_values = side == Side::Grains || self.pillar == Pillar::Shown;
         let (path, entries) = search_cuts(&catalog, term);
         let items = entries.into_iter().filter_map(|entry| {
@@ -223,7 +221,7 @@ impl Completer<'_> {
                 .collect();
         };
         if term.engine == Engine::Job {
-            return self.counted(&format!("job@{name}:"), typed, STATUSES);
+            return self.counted(&format!("job@{name}:"), typed, statuses());
         }
         let returns = facts.job_of(term).into_iter().flat_map(|job| &job.minions);
         let returns = Fleet::new(returns.filter_map(|(id, facts)| {
@@ -237,19 +235,13 @@ impl Completer<'_> {
                 },
             ))
         }));
-        let (path, entries) = search_cuts(
-            &Catalog {
-                fleet: &returns,
-                side: Side::Grains,
-                among: None,
-            },
-            term,
-        );
+        let (path, entries) = search_cuts(&Catalog::whole(&returns, Side::Grains), term);
         let start = format!("ret@{}:", path.join(COLON));
         // `ret@` has no regex form, so a value with a space cannot be spelt exactly.
         let items = entries
             .iter()
             .filter(|entry| is_typable(&entry.text))
+            .filter(|entry| !entry.is_key || delimiter_for(&[&entry.text]) == Some(COLON))
             .map(|entry| match entry.is_key {
                 true => partial(
                     format!("{start}{}:", entry.text),

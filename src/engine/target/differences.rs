@@ -3,7 +3,7 @@
 use super::Preview;
 use super::forecast::Refusal;
 use super::term::{Engine, Term};
-use super::tree::Truth;
+use super::truth::Truth;
 use crate::engine::fleet::{Filing, MinionSet};
 use crate::engine::text::{counted, some_of};
 
@@ -164,7 +164,7 @@ impl Refusal {
                 "an address grain holds something else, on which the master gives up, so salt would send nothing"
             }
             Self::InvalidTerm => {
-                "the master's Python does not take this regex, so salt would send nothing"
+                "unless the master runs Python 3.11 or later, it does not take this regex and salt sends nothing"
             }
             Self::UnusableName => {
                 "this master gives up on a list with an empty or unusable name, so salt would send nothing"

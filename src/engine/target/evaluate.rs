@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::program::Program;
 use super::scan::{Cancel, Found, Hits, scan};
 use super::term::Term;
-use super::tree::Truth;
-use super::{Facts, Scope};
+use super::truth::Truth;
+use super::{Facts, MAX_LENGTH, Scope};
 use crate::engine::fleet::{Fleet, Rule};
 use crate::engine::master::{MasterInfo, Release};
 
@@ -47,7 +47,9 @@ pub struct Outcome {
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &Scope<'a>, cache: &'a mut TermCache, cancel: Cancel<'a>) -> Self {
-        if !Arc::ptr_eq(&cache.fleet, scope.fleet) || cache.found.len() > MAX_CACHED_TERMS {
+        let text: usize = cache.found.keys().map(|term| term.pattern.len()).sum();
+        let is_full = cache.found.len() > MAX_CACHED_TERMS || text > MAX_LENGTH;
+        if !Arc::ptr_eq(&cache.fleet, scope.fleet) || is_full {
             cache.fleet = scope.fleet.clone();
             cache.found.clear();
         }
@@ -90,8 +92,15 @@ impl<'a> Evaluator<'a> {
 
     pub fn find(&mut self, term: &Term) -> Option<Arc<Found>> {
         if term.engine.is_ours() {
-            let answer = || Arc::new(Found::Same(self.facts.answer(term, self.fleet)));
-            return Some(self.ours.entry(term.clone()).or_insert_with(answer).clone());
+            let answer = || {
+                Arc::new(Found::Same(self.facts.answer(
+                    term,
+                    self.fleet,
+                    self.cancel,
+                )))
+            };
+            let found = self.ours.entry(term.clone()).or_insert_with(answer).clone();
+            return (!(self.cancel)()).then_some(found);
         }
         if !self.cache.contains_key(term) {
             let found = scan(term, self.fleet, self.cancel)?;

@@ -106,10 +106,7 @@ impl Preview {
 
 /// The start of `text`, inert.
 pub(super) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(MAX_QUOTED) {
-        Some((end, _)) => format!("{}…", text::line(&text[..end])),
-        None => text::line(text).into(),
-    }
+    text::abridged(text, MAX_QUOTED)
 }
 
 struct Explainer<'a> {
@@ -142,11 +139,7 @@ impl Explainer<'_> {
                 return self.data(number, Node::new(&data), Some(side), compare);
             }
             Engine::Address => {
-                let grain = if term.pattern.contains(':') {
-                    "ipv6"
-                } else {
-                    "ipv4"
-                };
+                let grain = super::address::grain_for(&term.pattern);
                 match fleet.grain(self.minion, grain) {
                     Some(value) => format!("{grain} is {}", quoted(&value.python_str())),
                     None => format!("no grain {grain}"),

@@ -51,7 +51,15 @@ impl Preview {
         // Salt pastes a group in bare, and reads some lone words as lists or regexes.
         let words = format!("( {} )", self.as_compound());
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        format!("nodegroups:\n  {}: {}\n", quoted(name), quoted(&words))
+        let caveat = match self.compound() {
+            Some(TargetBody::Text(_)) => "",
+            _ => "# No nodegroup can spell this target, so these are the ids that match today.\n",
+        };
+        format!(
+            "{caveat}nodegroups:\n  {}: {}\n",
+            quoted(name),
+            quoted(&words)
+        )
     }
 
     /// [`Self::expanded`], with our own terms as the ids that they select.

@@ -6,32 +6,19 @@ use std::sync::Arc;
 use super::Target;
 use super::lookup::Lookup;
 use super::program::Program;
-use super::scan::{Assumptions, Hits};
+use super::scan::{Assumptions, Cancel, Hits};
 use super::term::{COLON, Compare, Engine, Term};
-use super::tree::Truth;
+use super::truth::Truth;
 use crate::engine::MinionId;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::packed::Node;
 use crate::engine::jid::Jid;
+use crate::engine::job::Status;
 use crate::engine::value::Value;
 
 pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
 pub const CHANGED: &str = "changed";
-pub const STATUSES: [&str; 12] = [
-    "ok",
-    "failed",
-    CHANGED,
-    "unreachable",
-    "lost",
-    "pending",
-    "running",
-    "not_matching",
-    "unknown",
-    "no_key",
-    "skipped",
-    "stopped",
-];
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -81,6 +68,11 @@ impl Target {
     }
 }
 
+/// What `job@` takes after the job.
+pub fn statuses() -> impl Iterator<Item = &'static str> + Clone {
+    Status::ALL.into_iter().map(Status::name).chain([CHANGED])
+}
+
 /// The job of a `job@` or `ret@`, once it is typed in full.
 pub fn job_named(term: &Term) -> Option<&str> {
     let name = term.pattern.split(COLON).next()?;
@@ -94,7 +86,7 @@ impl Facts {
     }
 
     /// A minion that the term knows nothing of is unknown.
-    pub(super) fn answer(&self, term: &Term, fleet: &Fleet) -> Hits {
+    pub(super) fn answer(&self, term: &Term, fleet: &Fleet, cancel: Cancel) -> Hits {
         let mut hits = Hits::none(fleet);
         let known = match (term.engine, self.job_of(term)) {
             (Engine::Is, _) => {
@@ -112,7 +104,7 @@ impl Facts {
                 fleet.set_of(job.minions.keys())
             }
             (_, Some(job)) => {
-                match_returns(term, job, fleet, &mut hits);
+                match_returns(term, job, fleet, &mut hits, cancel);
                 let returned = job
                     .minions
                     .iter()
@@ -133,10 +125,10 @@ pub fn return_as_data(term: &Term, value: &Value) -> Vec<u8> {
     [vec![MAP_OF_ONE], name.to_msgpack(), value.to_msgpack()].concat()
 }
 
-fn match_returns(term: &Term, job: &JobFacts, fleet: &Fleet, hits: &mut Hits) {
+fn match_returns(term: &Term, job: &JobFacts, fleet: &Fleet, hits: &mut Hits, cancel: Cancel) {
     let assumptions = Assumptions::default();
     let lookup = Lookup::new(&term.pattern, COLON, Compare::Glob, &assumptions);
-    for (id, facts) in &job.minions {
+    for (id, facts) in job.minions.iter().take_while(|_| !cancel()) {
         if let (Some(value), Some(minion)) = (&facts.value, fleet.find(id)) {
             hits.record(
                 minion,

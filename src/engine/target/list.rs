@@ -1,10 +1,17 @@
 //! A list of ids as people save it.
 
+use super::catalog::is_listable;
 use super::{Target, TargetKind};
 
+use crate::engine::text;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it names no minion; put one id on each line")]
-pub struct EmptyList;
+pub enum BadList {
+    #[error("it names no minion; put one id on each line")]
+    Empty,
+    #[error("`{}` holds a comma, a space or a control, which a list cannot carry; select it with -E", text::line(.0))]
+    Unlistable(String),
+}
 
 /// What `salt-key` prints between its ids.
 const KEY_HEADINGS: [&str; 4] = [
@@ -14,10 +21,19 @@ const KEY_HEADINGS: [&str; 4] = [
     "Rejected Keys:",
 ];
 
-/// Line breaks, commas, semicolons and spaces all separate ids, and `#` starts a comment.
-pub fn read_list(text: &str) -> Result<Target, EmptyList> {
-    let array: Option<Vec<String>> = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok();
-    let text = array.map_or_else(|| text.to_owned(), |ids| ids.join("\n"));
+/// A JSON array gives exact ids. In any other text, line breaks, commas, semicolons and spaces all
+/// separate them, and `#` starts a comment.
+pub fn read_list(text: &str) -> Result<Target, BadList> {
+    let array = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+    let ids: Vec<String> = array.unwrap_or_else(|_| loose_ids(text).map(Into::into).collect());
+    match ids.iter().find(|id| !is_listable(id)) {
+        Some(id) => Err(BadList::Unlistable(id.clone())),
+        None if ids.is_empty() => Err(BadList::Empty),
+        None => Ok(Target::new(TargetKind::List, ids.join(","))),
+    }
+}
+
+fn loose_ids(text: &str) -> impl Iterator<Item = &str> {
     let lines = text
         .split(['\n', '\r'])
         .filter(|line| !KEY_HEADINGS.contains(&line.trim()));
@@ -27,11 +43,7 @@ pub fn read_list(text: &str) -> Result<Target, EmptyList> {
         words.map(|word| word.trim_matches(['"', '\'']))
     });
     // A dash by itself is the bullet of a YAML list, as `salt-key` and `manage.up` print one.
-    let ids: Vec<_> = ids.filter(|id| !matches!(*id, "" | "-")).collect();
-    match ids.is_empty() {
-        true => Err(EmptyList),
-        false => Ok(Target::new(TargetKind::List, ids.join(","))),
-    }
+    ids.filter(|id| !matches!(*id, "" | "-"))
 }
 
 #[cfg(test)]
@@ -53,6 +65,14 @@ mod tests {
         ] {
             assert_eq!(read_list(text).unwrap().text, "web1,db#1", "{text:?}");
         }
-        assert_eq!(read_list("# nobody\n\n"), Err(EmptyList));
+        assert_eq!(read_list("# nobody\n\n"), Err(BadList::Empty));
+    }
+
+    #[test]
+    fn an_id_of_a_json_array_brings_in_no_other() {
+        assert_eq!(
+            read_list(r#"["web1", "x,db1"]"#),
+            Err(BadList::Unlistable("x,db1".into()))
+        );
     }
 }

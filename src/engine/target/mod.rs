@@ -26,6 +26,7 @@ mod published;
 mod scan;
 mod term;
 mod tree;
+mod truth;
 mod wire;
 mod words;
 
@@ -35,7 +36,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::complete::{Completion, Completions, complete};
 pub use self::explain::Explanation;
-pub use self::facts::{Facts, JobFacts, MinionFacts, Needs};
+pub use self::facts::{Facts, JobFacts, LAST, MinionFacts, Needs};
 pub use self::lint::{Diagnostic, Severity};
 pub use self::list::read_list;
 pub use self::preview::{Preview, Previewer, preview};
@@ -74,7 +75,9 @@ pub struct Scope<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    #[serde(rename = "matching")]
     Match,
+    #[serde(rename = "not_matching")]
     NoMatch,
     Unknown,
 }

@@ -359,7 +359,10 @@ impl<'a> Builder<'a> {
                 .problems
                 .push((span.clone(), Problem::UnknownSaved(name)));
         };
-        if self.open_saved.contains(&name.as_str()) || self.open_saved.len() > MAX_NESTING {
+        if self.open_saved.len() > MAX_NESTING {
+            return self.problems.push((span.clone(), Problem::TooManyWords));
+        }
+        if self.open_saved.contains(&name.as_str()) {
             return self
                 .problems
                 .push((span.clone(), Problem::CyclicSaved(name.clone())));

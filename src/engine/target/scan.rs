@@ -6,7 +6,7 @@ use super::address::Address;
 use super::lookup::Lookup;
 use super::pattern::{Answer, Glob, Refusal, Regex, Validity};
 use super::term::{Engine, Term};
-use super::tree::Truth;
+use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
 use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, MinionIdx, MinionSet, Rule, Side};
 

@@ -1,6 +1,7 @@
 //! One test that a minion passes or fails.
 
 use super::address::Address;
+use super::catalog::is_typable;
 use super::pattern::{GLOB_SYNTAX, Regex, Validity, escape_glob};
 use super::words::{self, Operator};
 use super::{Target, TargetKind};
@@ -184,7 +185,10 @@ impl Term {
                 text,
                 delimiter: self.delimiter.clone(),
             }),
-            None => self.word().map(Target::compound),
+            None => self
+                .word()
+                .filter(|word| is_typable(word))
+                .map(Target::compound),
         }
     }
 
@@ -214,7 +218,7 @@ impl Term {
         if pattern.contains('\n') || delimiter == "\n" {
             return None;
         }
-        let is_plain = |word: &str| Operator::read(word).is_none() && Self::salt(word) == *self;
+        let is_plain = |word: &str| Operator::read(word).is_none() && Self::typed(word) == *self;
         match *engine {
             Engine::Glob if is_plain(pattern) => Some(pattern.clone()).filter(|it| !it.is_empty()),
             Engine::Glob => Some(format!("[{}]{}", pattern.get(..1)?, &pattern[1..])),

@@ -1,8 +1,9 @@
-//! The grammar of a compound target, and its logic in three values.
+//! The grammar of a compound target.
 
+use super::MAX_NESTING;
+use super::truth::Truth;
 use super::words::Operator;
-use super::{MAX_NESTING, Verdict};
-use crate::engine::fleet::{MinionIdx, MinionSet};
+use crate::engine::fleet::MinionSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token {
@@ -195,71 +196,5 @@ fn one_or(parts: Vec<Tree>, group: fn(Vec<Tree>) -> Tree) -> Tree {
     match <[Tree; 1]>::try_from(parts) {
         Ok([only]) => only,
         Err(parts) => group(parts),
-    }
-}
-
-/// Yes, no or unknown for each minion.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Truth {
-    pub yes: MinionSet,
-    /// Those of `yes`, and the unknown.
-    pub maybe: MinionSet,
-}
-
-impl Truth {
-    pub fn certain(yes: MinionSet) -> Self {
-        let maybe = yes.clone();
-        Self { yes, maybe }
-    }
-
-    pub fn unknown_for(&self, minions: &MinionSet) -> Self {
-        Self {
-            yes: &self.yes - minions,
-            maybe: &self.maybe | minions,
-        }
-    }
-
-    pub fn unknown(&self) -> MinionSet {
-        &self.maybe - &self.yes
-    }
-
-    pub fn verdict(&self, minion: MinionIdx) -> Verdict {
-        Verdict::of(minion, &self.yes, &self.maybe)
-    }
-
-    pub fn not(&self) -> Self {
-        Self {
-            yes: !&self.maybe,
-            maybe: !&self.yes,
-        }
-    }
-
-    pub fn and(&self, other: &Self) -> Self {
-        Self {
-            yes: &self.yes & &other.yes,
-            maybe: &self.maybe & &other.maybe,
-        }
-    }
-
-    pub fn or(&self, other: &Self) -> Self {
-        Self {
-            yes: &self.yes | &other.yes,
-            maybe: &self.maybe | &other.maybe,
-        }
-    }
-
-    /// One of the two holds, but we do not know which.
-    pub fn either(&self, other: &Self) -> Self {
-        Self {
-            yes: &self.yes & &other.yes,
-            maybe: &self.maybe | &other.maybe,
-        }
-    }
-
-    /// `then` where this holds and `otherwise` where it does not.
-    pub fn choose(&self, then: &Self, otherwise: &Self) -> Self {
-        self.and(then)
-            .or(&self.not().and(otherwise))
-            .or(&then.and(otherwise))
     }
 }

@@ -1,5 +1,6 @@
 //! Turning a preview into what is published.
 
+use super::catalog::is_listable;
 use super::pattern::{escape_glob, escape_regex};
 use super::scan::stowaways;
 use super::term::{COLON, Engine, Term};
@@ -10,7 +11,6 @@ use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::master::MasterInfo;
 use crate::engine::publish::{Call, TargetBody, WireTarget};
-use crate::engine::text::is_active;
 
 /// What the way to the minions allows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -196,9 +196,10 @@ impl Target {
 
 /// One operand of a compound that selects exactly `ids`. No word of it holds a space.
 pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
-    let is_awkward =
-        |id: &&str| id.contains(|char| char == ',' || is_space(char) || is_active(char));
-    let (awkward, plain): (Vec<_>, Vec<_>) = ids.iter().map(AsRef::as_ref).partition(is_awkward);
+    let (plain, awkward): (Vec<&str>, Vec<_>) = ids
+        .iter()
+        .map(AsRef::as_ref)
+        .partition(|id| is_listable(id));
     let mut parts = Vec::new();
     if !plain.is_empty() {
         let list = Term::new(Engine::List, plain.join(","));

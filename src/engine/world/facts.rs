@@ -5,11 +5,9 @@ use std::sync::Arc;
 use super::{Lookup, World};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Flag, Job, Status};
-use crate::engine::publish::Purpose;
 use crate::engine::reach::Reach;
-use crate::engine::target::{Facts, JobFacts, MinionFacts, Target};
+use crate::engine::target::{Facts, JobFacts, LAST, MinionFacts, Target};
 
-const LAST: &str = "last";
 const RECENT_JOBS: usize = 20;
 
 impl World {
@@ -41,11 +39,7 @@ impl World {
             true => self.reach.with(reach).cloned().collect(),
             false => Default::default(),
         };
-        let jobs = self
-            .jobs
-            .iter()
-            .rev()
-            .filter(|job| job.load.purpose != Some(Purpose::Probe));
+        let jobs = self.jobs.iter().rev().filter(|job| !job.load.is_probe());
         Facts {
             up: with(Reach::Up),
             unreachable: with(Reach::Unreachable),

@@ -67,6 +67,7 @@ impl World {
     /// Events were lost. What they said is read from the master's files, and asked again.
     pub fn gap(&mut self, now: Moment) {
         self.events.push_gap("events were lost here", now);
+        self.notice.link = true;
         // After an outage the catching up waits until the master answers again.
         if self.hearing.is_up() {
             if std::mem::replace(&mut self.gap_told_until, now + GAP_STAYS_TOLD) <= now {
@@ -117,6 +118,7 @@ impl World {
 
     fn catch_up(&mut self) {
         self.requests.push(Request::ReloadFleet);
+        self.jobs.forget_lookups();
         for jid in self.jobs.jids(is_live) {
             self.change_job(&jid, Job::master_back);
             self.requests.push(Request::ReadJob(jid));
@@ -144,7 +146,7 @@ impl World {
         let is_listed = match verdict {
             AuthVerdict::Accepted => keys.accepted.contains(id),
             AuthVerdict::Denied => keys.denied.contains(id),
-            AuthVerdict::NotAccepted => keys.pending.contains(id) || keys.rejected.contains(id),
+            AuthVerdict::NotAccepted => keys.is_unaccepted(id),
         };
         if !is_listed {
             self.requests.push(Request::RescanFleet);
@@ -227,6 +229,6 @@ impl World {
 /// A rollout still needs its ledger, and each wave from which a late return may come.
 fn is_needed(job: &Job) -> bool {
     let is_wave = job.is_ours() && matches!(job.load.purpose, Some(Purpose::Rollout(_)));
-    let may_grow = is_wave && job.count(Status::Unreachable) > 0;
+    let may_grow = is_wave && job.count(Status::Ok) + job.count(Status::Failed) < job.rows().len();
     is_live(job) || may_grow || (job.is_ours() && !job.is_settled())
 }

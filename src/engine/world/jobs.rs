@@ -1,6 +1,6 @@
 //! The jobs held in memory. Old ones are dropped, and read again from the job cache when wanted.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::engine::jid::Jid;
 use crate::engine::job::Job;
@@ -36,6 +36,8 @@ impl Lookup {
 pub struct Jobs {
     held: BTreeMap<Jid, Job>,
     lookups: BTreeMap<Jid, Lookup>,
+    /// Jobs that the bus showed only in part, and whose rest was asked for.
+    completed: BTreeSet<Jid>,
     pinned: VecDeque<Jid>,
 }
 
@@ -71,6 +73,34 @@ impl Jobs {
 
     pub(super) fn set_lookup(&mut self, jid: &Jid, lookup: Lookup) {
         self.lookups.insert(jid.clone(), lookup);
+    }
+
+    /// Whether the job is yet to be read. If so, it is taken as being read.
+    pub(super) fn start_lookup(&mut self, jid: &Jid) -> bool {
+        let is_wanted = match self.held.get(jid) {
+            Some(job) => !job.has_forecast() && self.completed.insert(jid.clone()),
+            None => !self.lookups.contains_key(jid),
+        };
+        if is_wanted {
+            self.set_lookup(jid, Lookup::Loading);
+        }
+        is_wanted
+    }
+
+    pub(super) fn end_lookup(&mut self, jid: &Jid) {
+        self.lookups.remove(jid);
+    }
+
+    /// What could not be read while the master was away is worth another try.
+    pub(super) fn forget_lookups(&mut self) {
+        self.lookups.retain(|_, lookup| *lookup == Lookup::Loading);
+        self.completed.clear();
+    }
+
+    pub(super) fn remove(&mut self, jid: &Jid) {
+        if !self.pinned.contains(jid) {
+            self.held.remove(jid);
+        }
     }
 
     pub(super) fn pin(&mut self, jid: &Jid) {

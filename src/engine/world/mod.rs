@@ -59,6 +59,7 @@ pub struct World {
     pings: BTreeSet<Jid>,
     /// Jobs to probe for once they are loaded.
     to_follow: BTreeSet<Jid>,
+    driven: BTreeSet<Jid>,
     newest_jid: Moment,
     next_tick: Moment,
     next_trim: Moment,
@@ -95,6 +96,7 @@ pub enum Request {
 #[derive(Debug, Default)]
 pub struct Notice {
     pub fleet: bool,
+    /// Contact with the master changed, or events were lost.
     pub link: bool,
     pub reach: bool,
     /// [`Job::changed_since`] tells which rows.

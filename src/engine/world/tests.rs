@@ -1,11 +1,13 @@
 //! The rules of silence, on a clock that the test moves.
 
 use super::*;
+use crate::engine::event::{CachedJob, Load, Return};
 use crate::engine::job::{Cause, Status};
 use crate::engine::publish::{Accepted, Call, FIND_JOB, Purpose};
 use crate::engine::reach::Reach;
 use crate::engine::roster::Roster;
 use crate::engine::value::Value;
+use crate::engine::yaml;
 
 const START: Moment = Moment(1_800_000_000_000_000);
 
@@ -178,6 +180,73 @@ fn one_empty_find_job_proves_nothing() {
     stage.finds.insert("a", Value::map([]));
     assert_eq!(stage.until(25.0), Status::Running);
     assert_eq!(stage.until(35.0), Status::Lost);
+}
+
+#[test]
+fn a_minion_that_thaws_is_not_lost_by_its_first_answers() {
+    let mut stage = Stage::of_one();
+    assert_eq!(stage.until(100.0), Status::Unreachable);
+    stage.finds.insert("a", Value::map([]));
+    stage.returns(&Jid::at(stage.now), "a", Value::map([]));
+    assert_eq!(stage.until(102.0), Status::Pending);
+    stage.finds.insert("a", at_work());
+    assert_eq!(stage.until(110.0), Status::Running);
+}
+
+#[test]
+fn a_run_of_gaps_gets_one_warning_and_each_is_noticed() {
+    let Stage { mut world, .. } = Stage::of_one();
+    let told = [0, 10, 50, 200].map(|seconds| {
+        world.gap(START + Duration::from_secs(seconds));
+        let notice = world.take_notice();
+        (notice.link, notice.problems.len())
+    });
+    assert_eq!(told, [(true, 1), (true, 0), (true, 0), (true, 1)]);
+}
+
+#[test]
+fn a_job_known_only_by_a_return_is_read_once_when_opened() {
+    let mut stage = Stage::of_one();
+    stage.world.watches_all = true;
+    let theirs = Jid::at(Moment(1));
+    stage.returns(&theirs, "b", true.into());
+    stage.world.take_requests();
+    let reads = [(); 2].map(|()| {
+        stage.world.open(&theirs);
+        stage.world.take_requests().len()
+    });
+    assert_eq!(reads, [1, 0]);
+}
+
+#[test]
+fn a_job_cache_without_forecasts_makes_nobody_keyless_or_unexpected() {
+    let rows = |target: &str| {
+        let jid = Jid::at(START);
+        let mut data = yaml::load("{return: true}").unwrap();
+        let returns = Vec::from_iter(Return::take(jid.clone(), "a".into(), &mut data));
+        let load = Load::read(jid, &yaml::load(target).unwrap());
+        let job = Job::from_cache(
+            CachedJob {
+                load,
+                returns,
+                damaged: Vec::new(),
+            },
+            START,
+        );
+        Vec::from_iter(job.rows().map(|row| (row.status, row.flags.len())))
+    };
+    assert_eq!(rows("{tgt: '*'}"), [(Status::Ok, 0)]);
+    assert_eq!(
+        rows("{tgt: [a, b], tgt_type: list}"),
+        [(Status::Ok, 0), (Status::Pending, 0)]
+    );
+}
+
+#[test]
+fn a_minion_returns_under_its_own_id_alone() {
+    let data = yaml::load("{id: a, resource_id: b, return: true}").unwrap();
+    let event = Event::new(format!("salt/job/{}/ret/a", Jid::at(START)), data);
+    assert_eq!(event.sender(), Some(&"a".into()));
 }
 
 #[test]

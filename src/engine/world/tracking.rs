@@ -89,6 +89,17 @@ impl World {
         self.jobs.insert(job);
     }
 
+    /// Holds the ledger of a rollout that this process drives.
+    pub fn drive(&mut self, ledger: Job) {
+        self.driven.insert(ledger.jid().clone());
+        self.keep(ledger);
+    }
+
+    /// Stops following a job of ours, unless the operator has opened it.
+    pub fn forget(&mut self, jid: &Jid) {
+        self.jobs.remove(jid);
+    }
+
     /// Sets a row of a job from [`World::keep`].
     pub fn put_row(&mut self, jid: &Jid, row: Row) {
         self.change_job(jid, |job| job.put(row));
@@ -97,8 +108,7 @@ impl World {
     /// Reads a job from the job cache unless it is at hand. Publishes nothing.
     pub fn open(&mut self, jid: &Jid) {
         self.jobs.pin(jid);
-        if self.jobs.get(jid).is_none() && self.jobs.lookup(jid).is_none() {
-            self.jobs.set_lookup(jid, Lookup::Loading);
+        if self.jobs.start_lookup(jid) {
             self.requests.push(Request::ReadJob(jid.clone()));
         }
     }
@@ -129,6 +139,7 @@ impl World {
         asked: Moment,
     ) {
         let is_new = self.jobs.get(jid).is_none();
+        self.jobs.end_lookup(jid);
         match cached {
             Ok(Some(cached)) if is_new => {
                 let mut job = Job::from_cache(cached, asked);
@@ -138,7 +149,10 @@ impl World {
             Ok(Some(cached)) => self.change_job(jid, |job| job.backfill(cached)),
             Ok(None) if is_new => self.jobs.set_lookup(jid, Lookup::Absent),
             Err(why) if is_new => self.jobs.set_lookup(jid, Lookup::Failed(why)),
-            Ok(None) | Err(_) => {}
+            Err(why) => self.report(format!(
+                "job {jid} was not filled in from the job cache: {why}"
+            )),
+            Ok(None) => {}
         }
         self.notice.jobs.insert(jid.clone());
         self.change_job(jid, |job| job.cache_read(asked));
@@ -151,7 +165,8 @@ impl World {
     pub fn ledger_read(&mut self, ledger: Job) {
         self.to_follow.remove(ledger.jid());
         self.notice.jobs.insert(ledger.jid().clone());
-        if self.jobs.get(ledger.jid()).is_none_or(Job::is_settled) {
+        let held = self.jobs.get(ledger.jid());
+        if !self.driven.contains(ledger.jid()) || held.is_none_or(Job::is_settled) {
             self.keep(ledger);
         }
     }

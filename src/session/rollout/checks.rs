@@ -1,6 +1,6 @@
 //! Sending a rollout's health check, again and again, to the minions that are yet to pass it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use crate::engine::MinionId;
@@ -22,6 +22,8 @@ const AGAIN_IF_SILENT: Duration = Duration::from_secs(30);
 pub struct Checks {
     asked: HashMap<MinionId, Jid>,
     answered: HashMap<MinionId, Moment>,
+    /// The jobs that the world still holds for us.
+    rounds: Vec<Jid>,
     next_round: Moment,
 }
 
@@ -64,6 +66,7 @@ impl Checks {
         let jid = world.new_jid(now);
         self.asked
             .extend(due.iter().map(|id| (id.clone(), jid.clone())));
+        self.rounds.push(jid.clone());
         self.next_round = now + GATHER;
         let purpose = Purpose::Rollout(plan.id.clone());
         world.launch(
@@ -77,7 +80,7 @@ impl Checks {
         );
     }
 
-    pub fn answers(&mut self, world: &World, rollout: &Rollout) -> Vec<(MinionId, Health)> {
+    pub fn answers(&mut self, world: &mut World, rollout: &Rollout) -> Vec<(MinionId, Health)> {
         let deadline = rollout
             .plan()
             .check
@@ -86,7 +89,7 @@ impl Checks {
             .unwrap_or_default();
         let mut answers = Vec::new();
         self.asked.retain(|id, jid| {
-            let health = world.jobs.get(jid).map_or(Some(Health::NoAnswer), |job| {
+            let health = world.jobs.get(jid).map_or(Some(Health::NotAsked), |job| {
                 Health::of(job, id, deadline, now())
             });
             let Some(health) = health else { return true };
@@ -94,6 +97,10 @@ impl Checks {
             answers.push((id.clone(), health));
             false
         });
+        // Or a minion that comes back would be probed about each check that it missed.
+        let awaited: HashSet<_> = self.asked.values().collect();
+        let over = self.rounds.extract_if(.., |jid| !awaited.contains(jid));
+        over.for_each(|jid| world.forget(&jid));
         answers
     }
 }

@@ -18,7 +18,7 @@ use crate::engine::event::EventKind;
 use crate::engine::jid::Jid;
 use crate::engine::job::{Delivery, Job};
 use crate::engine::publish::{PublishError, Purpose};
-use crate::engine::rollout::{Entry, Outcome, Plan, Rollout, Sign, Stage, Step};
+use crate::engine::rollout::{Entry, Health, Mark, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::roster::Roster;
 use crate::engine::time::Moment;
 use crate::engine::world::World;
@@ -48,6 +48,8 @@ pub enum Fault {
     Journal(journal::Error),
     #[error("the master refused a wave: {0}")]
     Refused(PublishError),
+    #[error("the master refused the health check: {0}")]
+    CheckRefused(PublishError),
 }
 
 impl Driver {
@@ -84,7 +86,7 @@ impl Driver {
 
     fn new(session: &mut Session, rollout: Rollout, journal: Journal, ledger: Job) -> Self {
         session.set_last_job(ledger.jid());
-        session.world_mut().keep(ledger);
+        session.world_mut().drive(ledger);
         session.world_mut().open(&rollout.plan().id);
         Self {
             rollout: Arc::new(rollout),
@@ -131,7 +133,12 @@ impl Driver {
         let is_asked_about = |jid: &Jid| {
             world.is_opening(jid) || world.jobs.get(jid).is_some_and(|wave| !wave.is_settled())
         };
-        (self.rollout.is_at_rest() || self.fault.is_some() && self.rollout.working() == 0)
+        let is_still = match self.fault {
+            None => self.rollout.is_at_rest(),
+            Some(Fault::CheckRefused(_)) => self.rollout.count(Mark::Running) == 0,
+            Some(_) => self.rollout.working() == 0,
+        };
+        is_still
             && self.checks.is_idle()
             && !self.rollout.running_waves().iter().any(is_asked_about)
     }
@@ -345,11 +352,16 @@ impl Driver {
             .for_each(|(jid, id)| self.mirror(world, jid, id));
 
         for (id, health) in self.checks.answers(world, &self.rollout) {
-            if let Some(step) = self.rollout.on_health(&id, health, now()) {
+            if let Health::Refused(refusal) = health {
+                self.fault = Some(Fault::CheckRefused(refusal));
+                self.take(world, Step::Pause);
+            } else if let Some(step) = self.rollout.on_health(&id, health, now()) {
                 self.take(world, step);
             }
         }
-        self.checks.ask(world, &self.rollout);
+        if !matches!(self.fault, Some(Fault::CheckRefused(_))) {
+            self.checks.ask(world, &self.rollout);
+        }
     }
 
     /// Takes in a minion's row of a wave.

@@ -64,6 +64,12 @@ impl Access {
             .is_some_and(|grants| !grants.cover_every_job())
     }
 
+    pub fn has_grants(&self) -> bool {
+        self.grants
+            .as_ref()
+            .is_some_and(|grants| !grants.is_empty())
+    }
+
     pub fn sees_all_jobs(&self) -> bool {
         self.sees.all_jobs
     }

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use crate::engine::MinionId;
 use crate::engine::master::{Absence, CacheEntry, Packed};
 use crate::engine::text;
+use crate::engine::value::Value;
 use crate::transport::error::plain;
 
 const MAX_ENTRY_BYTES: u64 = 64 << 20;
@@ -19,6 +20,7 @@ pub struct MinionData {
     source: Source,
     /// Minions whose data a lower master holds, each with its syndic.
     behind_syndic: BTreeMap<MinionId, MinionId>,
+    withholds_pillar: bool,
 }
 
 #[derive(Debug)]
@@ -49,12 +51,20 @@ impl MinionData {
         Self {
             source,
             behind_syndic: BTreeMap::new(),
+            withholds_pillar: false,
         }
     }
 
     pub(in crate::transport) fn except(self, behind_syndic: BTreeMap<MinionId, MinionId>) -> Self {
         Self {
             behind_syndic,
+            ..self
+        }
+    }
+
+    pub(in crate::transport) fn without_pillar(self) -> Self {
+        Self {
+            withholds_pillar: true,
             ..self
         }
     }
@@ -91,6 +101,28 @@ impl MinionData {
 
     /// Blocks.
     pub fn read(&self, id: &MinionId) -> CacheEntry {
+        let grains = match self.read_whole(id) {
+            entry if !self.withholds_pillar => return entry,
+            CacheEntry::Split { grains, .. } => grains,
+            CacheEntry::Combined(both) => both.and_then(|both| {
+                let both = Value::from_msgpack(&both)
+                    .map_err(|fault| Absence::Corrupt(fault.to_string()))?;
+                both.get("grains")
+                    .map(Value::to_msgpack)
+                    .ok_or(Absence::Uncached)
+            }),
+        };
+        let pillar = Err(Absence::OutOfReach(
+            "pillar is shown only to those who may run every job".into(),
+        ));
+        CacheEntry::Split {
+            grains,
+            pillar,
+            pillarenv: None,
+        }
+    }
+
+    fn read_whole(&self, id: &MinionId) -> CacheEntry {
         if let Some(syndic) = self.behind_syndic.get(id) {
             let reason = format!(
                 "it is behind the syndic {}, whose master keeps its data",

@@ -208,7 +208,6 @@ impl Connection {
 async fn unframed(mut stream: Box<dyn Stream>) -> io::Result<Value> {
     let mut bytes = Vec::new();
     loop {
-        // Room that doubles keeps the attempts to decode few.
         bytes.reserve(bytes.len().max(READ_BYTES));
         let ended = stream.read_buf(&mut bytes).await? == 0 || bytes.len() > MAX_EVENT_BYTES;
         match Value::from_msgpack(&bytes) {

@@ -6,7 +6,7 @@ mod release;
 mod socket;
 
 use std::io::ErrorKind::NotFound;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::{Uid, User, gethostname};
@@ -99,11 +99,7 @@ impl Local {
             }
             Err(error) => error,
         };
-        let may_publish = self.has_token()
-            || access
-                .grants
-                .as_ref()
-                .is_some_and(|grants| !grants.is_empty());
+        let may_publish = self.has_token() || access.has_grants();
         match &self.job_cache {
             Some(cache) if may_publish && closed.kind() == ErrorKind::NotPermitted => {
                 poll::follow(cache, access, sink).await.map_err(|error| match error.kind() {
@@ -246,7 +242,7 @@ impl Local {
 
     /// Read for each request, since some releases replace it at every start.
     async fn key(&self, owner: &str) -> Result<String, Error> {
-        let path = self.settings.cachedir.join(format!(".{owner}_key"));
+        let path = self.key_file(owner);
         let fault = match std::fs::read_to_string(&path) {
             Ok(key) => return Ok(key),
             Err(fault) => fault,
@@ -267,15 +263,16 @@ impl Local {
         )))
     }
 
+    fn key_file(&self, owner: &str) -> PathBuf {
+        self.settings.cachedir.join(format!(".{owner}_key"))
+    }
+
     fn proof_refused(&self) -> Error {
         match &self.proof {
             Proof::Token(token) => token.refusal(),
             Proof::Key(owner) => Error::not_permitted(format!(
                 "the master refused the key {}. Check that -c names the running master's configuration, or restart the master",
-                self.settings
-                    .cachedir
-                    .join(format!(".{owner}_key"))
-                    .display()
+                self.key_file(owner).display()
             )),
         }
     }
@@ -287,11 +284,15 @@ impl std::fmt::Display for Local {
     }
 }
 
+/// The name that this process runs under, or else its number.
+pub fn unix_user() -> String {
+    let user = User::from_uid(Uid::effective()).ok().flatten();
+    user.map_or_else(|| Uid::effective().to_string(), |user| user.name)
+}
+
 /// Whose key file this process uses, and what that lets it do.
 fn unix_identity(settings: &Settings, sudo_user: Option<&str>) -> (String, Access) {
-    let uid = Uid::effective();
-    let login = User::from_uid(uid).ok().flatten();
-    let login = login.map_or_else(|| uid.to_string(), |user| user.name);
+    let (uid, login) = (Uid::effective(), unix_user());
     let (master, acl) = (settings.user().to_owned(), settings.get("publisher_acl"));
     match sudo_user.filter(|_| uid.is_root()) {
         Some(name) => {

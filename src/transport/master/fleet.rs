@@ -47,6 +47,10 @@ impl Master {
             _ if self.info().minion_data_cache_off => MinionData::out_of_reach(
                 "the master keeps no minion data (minion_data_cache is off)",
             ),
+            // Under sudo the files are open to a person whose grants are not.
+            Some(cachedir) if self.info().restricted => {
+                MinionData::in_files(cachedir).without_pillar()
+            }
             Some(cachedir) => MinionData::in_files(cachedir),
             None => {
                 ids.retain(|id| !behind_syndic.contains_key(id));
@@ -96,13 +100,7 @@ impl Master {
 
     /// Anyone who may publish may send `saltutil.find_job`, and is told whom the master expects.
     async fn probe_keys(&self, closed: Error) -> Result<Keys, Error> {
-        let has_grants = self
-            .0
-            .access
-            .grants
-            .as_ref()
-            .is_some_and(|grants| !grants.is_empty());
-        if !(has_grants || self.0.has_token()) {
+        if !(self.0.access.has_grants() || self.0.has_token()) {
             return Err(closed);
         }
         if self.info().read_only {

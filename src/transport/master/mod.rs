@@ -111,9 +111,7 @@ impl Master {
             link, access, info, ..
         } = &*self.0;
         if info.read_only {
-            return Err(PublishError::NotPermitted(
-                "saltscope is read-only here, so it publishes no job. Leave out --read-only, or use a profile that is not read-only".into(),
-            ));
+            return Err(PublishError::read_only());
         }
         access.claim(&publish.jid);
         let verdict = match link {

@@ -10,7 +10,6 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use tui_input::{Input, InputRequest};
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
 
 use crate::engine::text;
 use crate::ui::key::Key;
@@ -121,7 +120,11 @@ impl Field {
     pub fn column(&self, offset: usize, width: u16) -> u16 {
         let start = self.scroll_to_cursor(width);
         let before = self.text().get(start..offset).unwrap_or_default();
-        let cells: usize = before.graphemes(true).take(width.into()).map(cells).sum();
+        let cells: usize = before
+            .graphemes(true)
+            .take(width.into())
+            .map(text::width)
+            .sum();
         cells.min(width.into()) as u16
     }
 
@@ -134,7 +137,7 @@ impl Field {
                 .grapheme_indices(true)
                 .rev()
                 .take_while(|(_, grapheme)| {
-                    used += cells(grapheme);
+                    used += text::width(grapheme);
                     used <= width.into()
                 });
             fitting.last().map_or(end, |(at, _)| at)
@@ -145,8 +148,4 @@ impl Field {
             .set(text.floor_char_boundary(wanted.clamp(earliest(cursor), cursor)));
         self.scroll.get()
     }
-}
-
-fn cells(grapheme: &str) -> usize {
-    text::line(grapheme).width()
 }

@@ -10,8 +10,8 @@ mod reader;
 pub use field::Field;
 pub use list::List;
 pub use pager::Pager;
-pub use pane::{clear, empty, padded, pane, popup, prompt, split};
-pub use prose::{bar, bullet, clip, cut, fit, hints, justified, wrap};
+pub use pane::{clear, empty, heading, padded, pane, popup, prompt, spare, split};
+pub use prose::{bar, beside, bullet, call_on, clip, cut, fit, hints, justified, wrap};
 pub use reader::Reader;
 
 use ratatui::layout::Position;

@@ -60,6 +60,23 @@ pub fn clear(frame: &mut Frame, area: Rect, theme: &Theme) {
     frame.buffer_mut().set_style(area, theme.text);
 }
 
+/// Draws the lines that head a screen, set off from the header, and returns what is left below.
+pub fn heading(frame: &mut Frame, area: Rect, lines: Vec<Line>) -> Rect {
+    let rows = [
+        spare(area, 20),
+        Constraint::Length(lines.len() as u16),
+        Constraint::Fill(1),
+    ];
+    let [_, top, rest] = Layout::vertical(rows).areas(area);
+    frame.render_widget(Paragraph::new(lines), padded(top));
+    rest
+}
+
+/// A row that only an area at least this high can spare.
+pub fn spare(area: Rect, least: u16) -> Constraint {
+    Constraint::Length(u16::from(area.height >= least))
+}
+
 /// `area` less a column on each side.
 pub fn padded(area: Rect) -> Rect {
     area.inner(Margin::new(1, 0))

@@ -7,7 +7,9 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::engine::text;
+use crate::engine::publish::Call;
+use crate::engine::returns::headline;
+use crate::engine::{redact, text};
 use crate::ui::{Theme, glyph};
 
 /// No more is wrapped: the rest would be off any screen.
@@ -132,6 +134,32 @@ pub fn bar(parts: &[(usize, Style)], total: usize, width: u16, theme: &Theme) ->
     }
     line.push_span(Span::styled("─".repeat(width - drawn), theme.border));
     line
+}
+
+/// `right` at the end of the row, and as much of `left` as fits before it.
+pub fn beside(left: Line<'static>, right: Line<'static>, width: u16) -> Line<'static> {
+    let room = width.saturating_sub(right.width() as u16);
+    if room < width / 3 && left.width() > room.into() {
+        return clip(left, width);
+    }
+    let mut line = clip(left, room.saturating_sub(1));
+    line.push_span(" ".repeat(usize::from(room).saturating_sub(line.width())));
+    line.spans.extend(right.spans);
+    line
+}
+
+/// `state.apply nginx on web*`, with its secrets masked and its arguments cut to leave room.
+pub fn call_on(call: &Call, target: &str, width: u16, theme: &Theme) -> Line<'static> {
+    const MOST_ARGUMENTS: usize = 20;
+    let arguments = redact::arguments(call, headline).take(MOST_ARGUMENTS);
+    let arguments: String = arguments.map(|word| format!(" {word}")).collect();
+    let width = usize::from(width);
+    Line::from(vec![
+        Span::styled(cut(&call.fun, width), theme.title),
+        cut(&arguments, width / 3).into(),
+        Span::styled(" on ", theme.muted),
+        cut(target, width).into(),
+    ])
 }
 
 #[cfg(test)]

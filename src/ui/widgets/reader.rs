@@ -138,6 +138,7 @@ impl Reader {
             frame.render_widget(line, place);
             if focused && at == self.at {
                 frame.buffer_mut().set_style(place, theme.selected);
+                frame.render_widget(Span::styled(glyph::CURSOR, theme.accent), place);
             }
             last = at;
         }
@@ -155,7 +156,9 @@ impl Reader {
         let width = self.area.get().width;
         let indent = (2 * row.depth).min(usize::from(width / 2));
         let style = theme.tone(row.tone);
-        let room = width.saturating_sub(indent as u16 + 3);
+        // The rest of a list's item lines up under its start.
+        let hang = if row.label == "- " { 2 } else { 0 };
+        let room = width.saturating_sub((indent + hang) as u16 + 4);
         let mut lines = wrap(&[row.label, row.text].concat(), room, style);
         let mut label_left = row.label.len();
         for (nth, line) in lines.iter_mut().enumerate() {
@@ -167,7 +170,8 @@ impl Reader {
                 0 if self.is_open(at) => glyph::UNFOLDED,
                 _ => " ",
             };
-            *line = Line::from(Span::styled(format!("{:indent$}{mark} ", ""), theme.muted));
+            let indent = if nth == 0 { indent } else { indent + hang };
+            *line = Line::from(Span::styled(format!(" {:indent$}{mark} ", ""), theme.muted));
             self.push_marked(line, label, theme.name);
             self.push_marked(line, rest, style);
         }
@@ -290,11 +294,11 @@ mod tests {
     use crate::engine::value::Value;
 
     fn shown(reader: &Reader) -> Vec<String> {
-        reader.area.set(Rect::new(0, 0, 20, 9));
+        reader.area.set(Rect::new(0, 0, 21, 9));
         let lines = reader
             .downward(0)
             .flat_map(|at| reader.lines(at, &Theme::default()));
-        lines.map(|line| line.to_string()).collect()
+        lines.map(|line| line.to_string().split_off(1)).collect()
     }
 
     fn reader_of(value: &Value) -> Reader {

@@ -139,6 +139,23 @@ fn every_canary_must_succeed() {
 }
 
 #[test]
+fn going_on_without_a_silent_canary_takes_another() {
+    let mut scene = Scene::new(
+        "a b c d",
+        Settings {
+            canary: 1,
+            ..window(3)
+        },
+    );
+    assert_eq!(scene.next(), "a");
+    scene.sign("a", Sign::Silent(scene.now));
+    scene.take(Step::Skip { id: "a".into() });
+    assert_eq!(scene.next(), "b");
+    scene.end("a", Outcome::Failed);
+    assert_eq!(scene.rollout.phase(), Phase::Halted);
+}
+
+#[test]
 fn the_budget_is_what_is_tolerated() {
     let mut scene = Scene::new(
         "a b c d",

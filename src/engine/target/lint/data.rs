@@ -17,7 +17,7 @@ use crate::engine::target::lookup::Lookup;
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, escape_regex};
 use crate::engine::target::scan::Assumptions;
 use crate::engine::target::term::{Compare, Engine, Term};
-use crate::engine::target::tree::Truth;
+use crate::engine::target::truth::Truth;
 use crate::engine::text::some_of;
 use crate::engine::value::Value;
 
@@ -100,11 +100,7 @@ impl Linter<'_, '_> {
             return Some(finding);
         }
         let (path, _) = subject.term.last_cut();
-        let catalog = Catalog {
-            fleet: &self.preview.fleet,
-            side,
-            among: None,
-        };
+        let catalog = Catalog::whole(&self.preview.fleet, side);
         // Go down the path for as long as it leads to keys. The rest is the pattern.
         let mut at = 0;
         for depth in 0..=path.len() {

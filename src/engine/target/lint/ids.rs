@@ -4,6 +4,7 @@ use super::{Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, neares
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::target::TargetKind;
 use crate::engine::target::address::Address;
+use crate::engine::target::catalog::is_listable;
 use crate::engine::target::pattern::{GLOB_SYNTAX, escape_glob};
 use crate::engine::target::term::{COLON, Compare, Engine, Term};
 use crate::engine::target::words::{self, Operator};
@@ -79,7 +80,7 @@ impl Linter<'_, '_> {
         if let Some(rest) = pattern.strip_prefix('!').filter(|rest| !rest.is_empty()) {
             return subject.because(
                 "`!` is a plain character; Salt's word is `not`",
-                Mend::Words(format!("not {rest}")),
+                (!subject.negated).then(|| Mend::Words(format!("not {rest}"))),
             );
         }
         if let Some((prefix, rest)) = pattern.split_once('@') {
@@ -184,7 +185,7 @@ impl Linter<'_, '_> {
         }
         let respelt = missing.iter().take(MAX_RESPELT).filter_map(|&name| {
             let is_new = |id: &&str| {
-                !id.contains([',', ' '])
+                is_listable(id)
                     && fleet
                         .find(id)
                         .is_some_and(|it| !subject.hits.truth.yes.contains(it))

@@ -1,7 +1,7 @@
 //! Mistakes in `is@`, `job@` and `ret@`.
 
 use super::{Finding, Linter, Subject, error, nearest, warning};
-use crate::engine::target::facts::{LAST, REACHES, STATUSES, job_named};
+use crate::engine::target::facts::{LAST, REACHES, job_named, statuses};
 use crate::engine::target::term::{COLON, Engine};
 
 impl Linter<'_, '_> {
@@ -41,9 +41,14 @@ impl Linter<'_, '_> {
                     subject.respelt(format!("{job}:*")),
                 );
             }
-            (Engine::Job, status) if !status.is_some_and(|it| STATUSES.contains(&it)) => {
-                let meant = nearest(status.unwrap_or("ok"), STATUSES);
-                let message = format!("`job@` takes a job and one of {}", STATUSES.join(", "));
+            (Engine::Job, status)
+                if !status.is_some_and(|it| statuses().any(|known| known == it)) =>
+            {
+                let meant = nearest(status.unwrap_or("ok"), statuses());
+                let message = format!(
+                    "`job@` takes a job and one of {}",
+                    Vec::from_iter(statuses()).join(", ")
+                );
                 return error(
                     message,
                     meant.map(|status| subject.respelt(format!("{job}:{status}"))),
@@ -72,7 +77,7 @@ pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
             "no minion returned `ok` in that job, so it has no values",
             None,
         ),
-        // That nobody is unreachable, or failed, is good news rather than a mistake.
+        // Leaving out the failed or unreachable is a sound guard even when there are none.
         Engine::Is | Engine::Job if subject.negated => None,
         _ => warning(subject.nobody(), None),
     }

@@ -76,6 +76,7 @@ impl Linter<'_, '_> {
         let branches = branches(regex);
         if let Some((last, others)) = branches.split_last()
             && last.ends_with('$')
+            && !last.ends_with(r"\$")
             && others.iter().any(|branch| !branch.ends_with(['$', '*']))
         {
             let whole = anchored(&regex[..regex.len() - 1]);
@@ -217,8 +218,20 @@ pub(super) fn anchored(regex: &str) -> String {
             regex.to_owned()
         }
         1 => format!("{regex}$"),
-        _ => format!("({regex})$"),
+        _ => {
+            let (flags, body) = regex.split_at(leading_flags(regex).unwrap_or(0));
+            format!("{flags}({body})$")
+        }
     }
+}
+
+/// The length of a `(?i)` at the start, which must stay there.
+fn leading_flags(regex: &str) -> Option<usize> {
+    let (flags, _) = regex.strip_prefix("(?")?.split_once(')')?;
+    flags
+        .chars()
+        .all(|it| it.is_ascii_lowercase())
+        .then_some(flags.len() + "(?)".len())
 }
 
 /// The choices of the outermost `|`.

@@ -1,6 +1,7 @@
 //! Valid targets whose terms do not combine as they seem to.
 
 use super::{Linter, Severity, replaced};
+use crate::engine::target::catalog::is_typable;
 use crate::engine::target::explain::quoted;
 use crate::engine::target::program::{Origin, has_loose};
 use crate::engine::target::term::{COLON, Engine};
@@ -51,7 +52,11 @@ impl Linter<'_, '_> {
             let is_meant = matches!(term.engine, Engine::Data(..)) && term.delimiter == COLON;
             if is_meant && word.origin == Origin::Typed && term.pattern.contains(&target.delimiter)
             {
-                let right = term.clone().cut_at(&target.delimiter).word();
+                let right = term
+                    .clone()
+                    .cut_at(&target.delimiter)
+                    .word()
+                    .filter(|word| is_typable(word));
                 fix = fix
                     .zip(right)
                     .map(|(fix, right)| replaced(&fix, &word.span, &right));
@@ -167,8 +172,13 @@ impl Linter<'_, '_> {
         let text = &preview.target.text[span.clone()];
         let is_flat =
             parts.iter().all(|part| matches!(part, Tree::Term(_))) && !text.contains(['(', ')']);
-        let key = |&number: &usize| preview.program.terms[number].last_cut().0;
-        let is_one_key = numbers.iter().all(|number| key(number) == key(&numbers[0]));
+        let key = |&number: &usize| {
+            let term = &preview.program.terms[number];
+            matches!(term.engine, Engine::Data(..)).then(|| (term.engine.side(), term.last_cut().0))
+        };
+        let is_one_key = numbers
+            .iter()
+            .all(|number| key(number).is_some() && key(number) == key(&numbers[0]));
         let (message, fix) = match tree {
             Tree::Not(_) => (
                 "this holds for every minion that is known, so `not` leaves nobody",

@@ -217,13 +217,16 @@ impl Linter<'_, '_> {
                 } else {
                     " and "
                 };
-                let joined = match bare.is_empty() {
-                    true => [before, word]
-                        .map(|it| &target.text[it.span.clone()])
-                        .join(operator),
-                    false => {
-                        [&target.text[before.span.clone()], &parts[1..].join(" or ")].join(operator)
-                    }
+                let rest = match (bare.len(), operator) {
+                    (0, _) => target.text[word.span.clone()].to_owned(),
+                    (2.., " and ") => format!("( {} )", parts[1..].join(" or ")),
+                    _ => parts[1..].join(" or "),
+                };
+                let joined = [&target.text[before.span.clone()], &rest].join(operator);
+                // A bare `or` would escape the `and` or `not` beside it, and widen the target.
+                let joined = match operator == " or " && target.text.trim().len() > span.len() {
+                    true => format!("( {joined} )"),
+                    false => joined,
                 };
                 ("two terms need `and` or `or` between them", joined)
             }

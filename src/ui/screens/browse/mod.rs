@@ -73,7 +73,6 @@ impl Screen for BrowseScreen {
         Binding::new("except", &["-"], Action::Except, "leave out the minions with this value").hint("exclude"),
         Binding::new("column", &["c"], Action::Column, "show or hide this grain as a column of the list").hint("column"),
     ];
-    const FILTER: Option<&str> = Some("a grain, or a value");
 
     fn act(&mut self, action: Action, cx: &mut Cx) {
         match action {
@@ -116,6 +115,10 @@ impl Screen for BrowseScreen {
         let stays = self.on_values || self.path.pop().is_some();
         self.focus(false, cx);
         stays
+    }
+
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("a grain, or a value")
     }
 
     fn filter(&mut self, text: &str, _: &mut Cx) {

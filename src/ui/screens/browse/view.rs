@@ -6,14 +6,14 @@ use ratatui::text::{Line, Span};
 
 use super::BrowseScreen;
 use crate::engine::target::browse::Entry;
-use crate::engine::text::{counted, number};
+use crate::engine::text::{self, counted, number};
 use crate::ui::screens::target;
 use crate::ui::{View, glyph, widgets};
 
 impl BrowseScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
-        let spare = |least| Constraint::Length(u16::from(area.height >= least));
+        let spare = |least| widgets::spare(area, least);
         let [_, top, _, panes] = Layout::vertical([
             spare(20),
             Constraint::Length(2),
@@ -27,7 +27,10 @@ impl BrowseScreen {
                 frame,
                 panes,
                 "No minion matches",
-                "Esc goes back, to widen the target.",
+                &format!(
+                    "{} goes back, to widen the target.",
+                    view.key("global.back")
+                ),
                 theme,
             );
         }
@@ -86,7 +89,7 @@ impl BrowseScreen {
         let widest = list
             .in_sight(inside.height)
             .iter()
-            .map(|entry| entry.text.len())
+            .map(|entry| text::width(&entry.text))
             .max()
             .unwrap_or(0);
         let line = |entry: &Entry, width: u16| {

@@ -1,6 +1,5 @@
 //! The function and its arguments, typed as for `salt`, with completion and documentation.
 
-pub mod history;
 mod view;
 
 use std::sync::Arc;

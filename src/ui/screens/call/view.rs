@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::CallScreen;
 use crate::engine::functions::Function;
+use crate::engine::text;
 use crate::ui::screens::{review, target};
 use crate::ui::{View, widgets};
 
@@ -14,7 +15,7 @@ const PLACEHOLDER: &str = "test.ping, state.apply web, cmd.run 'uptime'";
 impl CallScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
-        let spare = |least| Constraint::Length(u16::from(area.height >= least));
+        let spare = |least| widgets::spare(area, least);
         let [_, top, counts, _, field, _, panes] = Layout::vertical([
             spare(20),
             spare(2),
@@ -83,7 +84,7 @@ impl CallScreen {
             .candidates
             .in_sight(inside.height)
             .iter()
-            .map(|it| it.text.len())
+            .map(|it| text::width(&it.text))
             .max()
             .unwrap_or(0);
         self.candidates

@@ -47,7 +47,6 @@ impl Screen for EventsScreen {
     type Msg = Msg;
 
     const NAME: &str = "events";
-    const FILTER: Option<&str> = Some("part of a tag, or a glob; !text hides");
     const BINDINGS: &[Binding<Action>] = &[
         Binding::new("freeze", &["space"], Action::Freeze, "hold the list still").hint("freeze"),
         Binding::new("follow", &["f"], Action::Resume, "follow the bus again").hint("follow"),
@@ -128,6 +127,10 @@ impl Screen for EventsScreen {
         was_frozen
     }
 
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("part of a tag, or a glob; !text hides")
+    }
+
     fn filter(&mut self, text: &str, _cx: &mut Cx) {
         let words = text.split_whitespace();
         let unwanted = words.clone().filter_map(|word| word.strip_prefix('!'));
@@ -188,7 +191,9 @@ impl EventsScreen {
         if self.frozen.is_none() {
             // What came since the last draw must not move the selection.
             let log = view.world.events.clone();
-            self.examined = self.examined.max(log.seen());
+            if !self.list.is_empty() {
+                self.examined = self.examined.max(log.seen());
+            }
             self.frozen = Some(log);
         }
     }

@@ -61,7 +61,7 @@ fn why_empty(screen: &EventsScreen, view: &View) -> (&'static str, &'static str)
     match view.world.link() {
         _ if !screen.log(view).kept().is_empty() => (
             "No tag fits the filter",
-            "Events that fit will show as they come. Esc clears the filter.",
+            "Events that fit will show as they come.",
         ),
         Link::Down(_) | Link::Connecting => (
             "The bus is not connected",

@@ -135,7 +135,6 @@ impl Screen for GrainsScreen {
         Binding::new("traps", &["i"], Action::Traps, "show every trap in full").hint("traps"),
         Binding::new("copy", &["y"], Action::Copy, "copy the detail"),
     ];
-    const FILTER: Option<&str> = Some("a name, a source or a value");
 
     fn can(&self, action: Action, _: &View) -> bool {
         let Some(sheet) = self.sheets.last() else {
@@ -246,6 +245,10 @@ impl Screen for GrainsScreen {
 
     fn back(&mut self, _: &mut Cx) -> bool {
         std::mem::take(&mut self.reading) || (self.sheets.len() > 1 && self.sheets.pop().is_some())
+    }
+
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("a name, a source or a value")
     }
 
     fn filter(&mut self, text: &str, _: &mut Cx) {

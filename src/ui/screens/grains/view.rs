@@ -1,13 +1,12 @@
 //! Drawing the grains screen.
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Paragraph;
 
 use super::{Findings, Question, Sheet};
 use crate::engine::returns::outline::Tone;
-use crate::engine::text::counted;
+use crate::engine::text::{self, counted};
 use crate::ui::widgets::{self, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
@@ -45,10 +44,7 @@ pub fn draw(sheet: &Sheet, reading: bool, frame: &mut Frame, area: Rect, view: &
             theme.muted,
         ));
     }
-    let [top, body] =
-        Layout::vertical([Constraint::Length(header.len() as u16), Constraint::Fill(1)])
-            .areas(area);
-    frame.render_widget(Paragraph::new(header), widgets::padded(top));
+    let body = widgets::heading(frame, area, header);
 
     let (list, detail) = match widgets::split(body, 55) {
         (whole, None) if reading => (None, Some(whole)),
@@ -79,7 +75,10 @@ pub fn warnings(found: &Findings, width: u16, theme: &Theme) -> Vec<Line<'static
 fn draw_list(sheet: &Sheet, frame: &mut Frame, area: Rect, theme: &Theme) {
     let entries = sheet.list.rows().iter();
     let (names, words) = entries.fold((0, 0), |(names, words), entry| {
-        (entry.name.len().max(names), entry.word.len().max(words))
+        (
+            text::width(&entry.name).max(names),
+            entry.word.len().max(words),
+        )
     });
     sheet.list.draw(frame, area, theme, |entry, width| {
         let style = theme.tone(entry.tone);

@@ -13,7 +13,7 @@ use crate::engine::job::{Cause, Job, Ran, Row, Status};
 use crate::engine::publish::Call;
 use crate::engine::report::{self, Format};
 use crate::engine::target::Target;
-use crate::engine::text::{counted, some_of};
+use crate::engine::text::{self, counted, some_of};
 use crate::engine::value::Value;
 use crate::ui::screens::{grains, jobs};
 use crate::ui::{self, Cx, Draft};
@@ -90,7 +90,8 @@ impl JobScreen {
             Action::Copy => self.copy(row, cx),
             Action::CopyIds => {
                 let ids = ids(job, &self.listing.chosen());
-                cx.copy(&counted(ids.len(), "id"), ids.join(","));
+                let inert = Vec::from_iter(ids.iter().map(|id| text::line(id)));
+                cx.copy(&counted(ids.len(), "id"), inert.join(","));
             }
             Action::Save => save(job, row, cx),
             Action::Triage => {
@@ -259,8 +260,11 @@ impl Choice {
                 cx.review(draft(&busy, line, vec![warning]));
             }
             Self::Export(format) => {
-                let bytes = report::render(job, fleet, *format);
-                cx.save(&format!("{}.{}", job.jid(), format.extension()), bytes);
+                let (job, fleet, format) = (job.clone(), fleet.clone(), *format);
+                cx.effect(Effect::aside(move || Msg::Save {
+                    name: format!("{}.{}", job.jid(), format.extension()),
+                    bytes: report::render(&job, &fleet, format),
+                }));
             }
         }
     }
@@ -331,7 +335,7 @@ fn save(job: &Job, row: Option<&Row>, cx: &mut Cx) {
 }
 
 fn json(value: &Value) -> String {
-    serde_json::to_string_pretty(value).unwrap_or_default()
+    text::inert_json(serde_json::to_string_pretty(value).unwrap_or_default())
 }
 
 fn those(job: &Job, test: impl Fn(&Row) -> bool) -> BTreeSet<usize> {

@@ -68,8 +68,8 @@ impl Detail {
                     base,
                 });
             }
-            (Some(Item::Minion(_)), Some(row)) => self.say(silence(row, job, true)),
-            (_, Some(row)) => self.say(silence(row, job, false)),
+            (Some(Item::Minion(_)), Some(row)) => self.say(silence_of_minion(row, job)),
+            (_, Some(row)) => self.say(silence(row, None)),
             _ => self.say(Outline::default()),
         }
         None
@@ -131,8 +131,21 @@ impl Returned {
     }
 }
 
-/// For a group, only what its minions have in common.
-fn silence(row: &Row, job: &Job, is_alone: bool) -> Outline {
+fn silence_of_minion(row: &Row, job: &Job) -> Outline {
+    let mut outline = silence(row, row.explanation());
+    let evidence = job.evidence(row);
+    if row.cause.is_some() && !evidence.is_empty() {
+        outline.section("evidence", Tone::Heading, |outline| {
+            evidence
+                .iter()
+                .for_each(|line| outline.push("- ", line, Tone::Plain));
+        });
+    }
+    outline
+}
+
+/// What holds for every minion with this row's cause, unless `explanation` says it more closely.
+fn silence(row: &Row, explanation: Option<String>) -> Outline {
     let mut outline = Outline::default();
     let Some(cause) = row.cause else {
         let words = match row.status {
@@ -149,20 +162,11 @@ fn silence(row: &Row, job: &Job, is_alone: bool) -> Outline {
     } else {
         Tone::Plain
     };
-    let explanation = row.explanation().filter(|_| is_alone);
     outline.paragraph(explanation.as_deref().unwrap_or(cause.text()), tone);
     outline.push("ran the job: ", row.ran.name(), Tone::Plain);
     outline.section("remedy", Tone::Heading, |outline| {
         outline.paragraph(cause.remedy(), Tone::Plain)
     });
-    let evidence = job.evidence(row);
-    if is_alone && !evidence.is_empty() {
-        outline.section("evidence", Tone::Heading, |outline| {
-            evidence
-                .iter()
-                .for_each(|line| outline.push("- ", line, Tone::Plain));
-        });
-    }
     outline
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::engine::MinionId;
 use crate::engine::job::{Cause, Job, Row, Status};
 use crate::engine::returns::fold::Folds;
+use crate::engine::text;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
 
@@ -186,7 +187,11 @@ impl Listing {
                 .sort_by_key(|position| job.row_at(*position).map(|row| &row.id));
             let rows = job.rows().map(|row| row.id.clone()).enumerate();
             self.landmarks = rows.step_by(self.by_id.len() / LANDMARKS + 1).collect();
-            self.longest_id = job.rows().map(|row| row.id.len()).max().unwrap_or(0);
+            self.longest_id = job
+                .rows()
+                .map(|row| text::width(&row.id))
+                .max()
+                .unwrap_or(0);
         }
         self.distinct_returns = self.folds.distinct_returns();
         let items = match self.lens {

@@ -47,6 +47,8 @@ pub struct JobScreen {
 
 pub enum Msg {
     Open(Jid),
+    /// The job of the review that was shown last.
+    Published(Jid),
     Chosen(Choice),
     LaidOut(Outline),
     /// Asks for one more round of catching up.
@@ -83,7 +85,6 @@ impl JobScreen {
         if self.jid.as_ref() != Some(&jid) {
             *self = Self {
                 jid: Some(jid.clone()),
-                origin: self.jid.take().filter(|_| self.acted),
                 detail: self.detail.successor(),
                 ..Self::default()
             };
@@ -127,7 +128,6 @@ impl Screen for JobScreen {
 
     const NAME: &str = "job";
     const BINDINGS: &[Binding<Action>] = keys::BINDINGS;
-    const FILTER: Option<&str> = Some("an id, a status or some text; in a return, what to find");
 
     fn can(&self, action: Action, view: &View) -> bool {
         self.job(view).is_some_and(|job| self.allows(action, job))
@@ -142,6 +142,11 @@ impl Screen for JobScreen {
     fn update(&mut self, msg: Msg, cx: &mut Cx) {
         match msg {
             Msg::Open(jid) => self.open(jid, cx),
+            Msg::Published(jid) => {
+                let origin = self.jid.clone().filter(|_| self.acted);
+                self.open(jid, cx);
+                self.origin = origin;
+            }
             Msg::Chosen(choice) => {
                 if let Some(job) = self.job(cx) {
                     self.acted = !matches!(choice, Choice::Export(_));
@@ -196,12 +201,15 @@ impl Screen for JobScreen {
         } else if self.listing.is_within() {
             self.relist(job, Listing::widen);
         } else if let Some(origin) = self.origin.take() {
-            self.acted = false;
             self.open(origin, cx);
         } else {
             return false;
         }
         true
+    }
+
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("an id, a status or some text; in a return, what to find")
     }
 
     fn filter(&mut self, text: &str, cx: &mut Cx) {

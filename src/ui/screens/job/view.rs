@@ -9,16 +9,14 @@ use ratatui::widgets::Paragraph;
 use super::JobScreen;
 use super::listing::{Item, Lens};
 use crate::engine::job::{Delivery, Job, Row, Status};
-use crate::engine::redact::{MASK, is_secret_name, masked};
-use crate::engine::returns::headline;
 use crate::engine::text::{counted, number, some_of};
 use crate::engine::time::roughly;
 use crate::engine::triage::Triage;
-use crate::ui::widgets::{self, PAGE_WIDTH, bullet, clip, fit};
+use crate::ui::widgets::{self, PAGE_WIDTH, beside, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
 const BAR_WIDTH: u16 = 24;
-/// A narrower list cannot spare the room to line up what follows the status.
+/// A narrower list lines up what follows the common statuses only, and lets the long ones jut out.
 const NARROWEST_ALIGNED: u16 = 56;
 const MOST_NAMES: usize = 30;
 
@@ -38,10 +36,7 @@ pub fn draw(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
         usize::from(area.height / 5),
         view,
     ));
-    let [top, body] =
-        Layout::vertical([Constraint::Length(header.len() as u16), Constraint::Fill(1)])
-            .areas(area);
-    frame.render_widget(Paragraph::new(header), widgets::padded(top));
+    let body = widgets::heading(frame, area, header);
 
     match widgets::split(body, 50) {
         (_, detail) if screen.reading && (screen.zoomed || detail.is_none()) => {
@@ -107,30 +102,12 @@ fn draw_nothing(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) 
 }
 
 fn title(job: &Job, width: u16, view: &View) -> Line<'static> {
-    let call = &job.load.call;
-    let positional = call.positional().map(|value| headline(&masked(value)));
-    let keywords = call
-        .keywords()
-        .map(|(name, value)| match is_secret_name(name) {
-            true => format!("{name}={MASK}"),
-            false => format!("{name}={}", headline(&masked(value))),
-        });
-    let arguments: String = positional
-        .chain(keywords)
-        .take(20)
-        .map(|word| format!(" {word}"))
-        .collect();
     let age = roughly(view.now.since(job.started));
     let origin = match width < 100 {
         true => job.jid().to_string(),
         false => format!("{}  by {}, {age} ago", job.jid(), job.load.user),
     };
-    let left = Line::from(vec![
-        Span::styled(call.fun.clone(), view.theme.title),
-        widgets::cut(&arguments, usize::from(width / 3)).into(),
-        Span::styled(" on ", view.theme.muted),
-        job.target_text().into(),
-    ]);
+    let left = widgets::call_on(&job.load.call, &job.target_text(), width, view.theme);
     beside(left, Span::styled(origin, view.theme.muted).into(), width)
 }
 
@@ -163,18 +140,6 @@ fn counts(screen: &JobScreen, job: &Job, width: u16, theme: &Theme) -> Line<'sta
     let mut progress = widgets::bar(&parts, job.rows().len(), BAR_WIDTH.min(room as u16), theme);
     progress.push_span(Span::styled(state, theme.muted));
     beside(line, progress, width)
-}
-
-/// `right` at the end of the row, and as much of `left` as fits before it.
-fn beside(left: Line<'static>, right: Line<'static>, width: u16) -> Line<'static> {
-    let room = width.saturating_sub(right.width() as u16);
-    if room < width / 3 && left.width() > room.into() {
-        return clip(left, width);
-    }
-    let mut line = clip(left, room.saturating_sub(1));
-    line.push_span(" ".repeat(usize::from(room).saturating_sub(line.width())));
-    line.spans.extend(right.spans);
-    line
 }
 
 fn notes(
@@ -284,7 +249,7 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
         };
         let is_marked = first.is_some_and(|first| listing.marks.contains(first));
         let status_width = if width < NARROWEST_ALIGNED {
-            0
+            status_width.min(Status::Running.name().len())
         } else {
             status_width
         };

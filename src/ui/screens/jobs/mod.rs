@@ -98,7 +98,6 @@ impl Screen for JobsScreen {
     type Msg = Msg;
 
     const NAME: &str = "jobs";
-    const FILTER: Option<&str> = Some("any text, user: target: fun: minion: status:failed");
     const BINDINGS: &[Binding<Action>] = &[
         Binding::new("open", &["enter"], Action::Open, "open and triage this job").hint("open"),
         Binding::new(
@@ -195,6 +194,10 @@ impl Screen for JobsScreen {
             self.restart(cx);
         }
         false
+    }
+
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("any text, user: target: fun: minion: status:failed")
     }
 
     fn filter(&mut self, text: &str, cx: &mut Cx) {

@@ -10,9 +10,9 @@ use super::JobsScreen;
 use super::listing::Entry;
 use crate::engine::history::{Filter, Tally};
 use crate::engine::job::Status;
-use crate::engine::reach::Reach;
-use crate::engine::text::{counted, number};
+use crate::engine::text::{self, counted, number};
 use crate::engine::time::roughly;
+use crate::ui::screens::target;
 use crate::ui::widgets::{bar, clip, empty, fit, padded, pane};
 use crate::ui::{Theme, View, glyph};
 
@@ -134,19 +134,11 @@ fn notes(screen: &JobsScreen, view: &View) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     let named = screen.listing.filter.minion.as_ref().map(|it| it.as_str());
     if let Some(id) = named.filter(|id| view.world.fleet.find(id).is_some()) {
-        let (reach, style) = match view.world.reach.of(id) {
-            Reach::Up => ("up", theme.ok),
-            Reach::Unreachable => ("unreachable", theme.failed),
-            Reach::NotAsked => ("not yet asked", theme.muted),
-        };
-        let heard = match view.world.reach.last_heard(id) {
-            Some(at) => format!("last heard {} ago", roughly(view.now.since(at))),
-            None => "never heard by saltscope".into(),
-        };
+        let (mark, word, style) = theme.reach(view.world.reach.of(id));
         lines.push(Line::from(vec![
-            Span::styled(format!("{id}  "), theme.title),
-            Span::styled(reach, style),
-            Span::styled(format!("  {heard}"), theme.muted),
+            Span::styled(format!("{}  ", text::line(id)), theme.title),
+            Span::styled(format!("{mark} {word}"), style),
+            Span::styled(format!(", {}", target::heard(id, view)), theme.muted),
         ]));
     }
     let damaged = (!screen.damaged.is_empty()).then(|| {
@@ -171,7 +163,10 @@ fn why_empty(screen: &JobsScreen, view: &View) -> (&'static str, String) {
     match &screen.error {
         Some(why) => ("The job cache cannot be read", why.clone()),
         None if screen.is_searching() => ("Reading the job cache…", String::new()),
-        None if is_filtered => ("No job fits", "Esc clears the filter.".into()),
+        None if is_filtered => (
+            "No job fits",
+            format!("{} clears the filter.", view.key("global.back")),
+        ),
         None => (
             "No jobs yet",
             format!(

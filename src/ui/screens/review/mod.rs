@@ -14,7 +14,7 @@ use crate::engine::args::{self, Parsed};
 use crate::engine::functions;
 use crate::engine::jid::Jid;
 use crate::engine::master::Link;
-use crate::engine::publish::{Call, WireTarget};
+use crate::engine::publish::Call;
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::target::{Preview, Target};
 use crate::engine::world::{Lookup, World};
@@ -44,6 +44,8 @@ pub struct ReviewScreen {
     rows: List<usize>,
     notes: Pager,
     reads_notes: bool,
+    /// From the key until the test run is shown, so that no key behind it publishes.
+    is_rehearsing: bool,
 }
 
 #[derive(Default)]
@@ -124,11 +126,12 @@ impl Screen for ReviewScreen {
             }
             Action::Publish => {
                 if let (Some(roster), Some(Parsed { call, .. })) = (self.roster(), &self.parsed) {
-                    cx.confirm_run(call, roster.run.len(), Msg::Confirmed(self.generation));
+                    cx.confirm_run(call, roster.may_run(), Msg::Confirmed(self.generation));
                 }
             }
             Action::Rehearse => {
-                if let (Some(roster), Some(call)) = (self.to_send(cx.world), self.rehearsal()) {
+                if let (Some(roster), Some(call)) = (self.roster().cloned(), self.rehearsal()) {
+                    self.is_rehearsing = true;
                     cx.effect(Effect::Rehearse(roster, call));
                 }
             }
@@ -140,7 +143,6 @@ impl Screen for ReviewScreen {
                     cx.open(rollout::Msg::Plan {
                         preview,
                         call,
-                        line: self.draft.line.clone(),
                         mode: self.mode,
                     });
                 }
@@ -152,6 +154,7 @@ impl Screen for ReviewScreen {
         let runs = self.roster().is_some_and(|roster| !roster.run.is_empty());
         let valid = self.preview.as_ref().filter(|preview| preview.is_valid());
         match action {
+            _ if self.is_rehearsing => false,
             Action::Publish => runs || self.roster().is_some() && self.mode == Mode::Broadcast,
             Action::Rehearse => runs && self.rehearsal().is_some(),
             Action::RollOut => runs && self.mode != Mode::Broadcast,
@@ -191,10 +194,12 @@ impl Screen for ReviewScreen {
             }
             Msg::Confirmed(generation) if generation == self.generation => self.publish(cx),
             Msg::Rehearsing(jid) => {
+                self.is_rehearsing = false;
                 cx.glance(job::Msg::Open(jid));
-                cx.notice(
-                    "This is the test=True run. Esc goes back to the review of the real one.",
-                );
+                cx.notice(format!(
+                    "This is the test=True run; {} goes back to the review of the real one.",
+                    cx.key("global.back")
+                ));
             }
             Msg::Matched(..) | Msg::Drawn(..) | Msg::Confirmed(_) => {}
         }
@@ -237,9 +242,9 @@ impl ReviewScreen {
     fn awaits_a_job(&self, world: &World) -> bool {
         let names = self.draft.target.needs(&world.saved).jobs;
         let mut jids = names.iter().filter_map(|name| world.job_named(name).ok());
-        jids.any(|jid| {
-            world.jobs.get(&jid).is_none()
-                && matches!(world.jobs.lookup(&jid), None | Some(Lookup::Loading))
+        jids.any(|jid| match world.jobs.lookup(&jid) {
+            Some(lookup) => *lookup == Lookup::Loading,
+            None => world.jobs.get(&jid).is_none(),
         })
     }
 
@@ -256,7 +261,7 @@ impl ReviewScreen {
 
     fn publish(&mut self, cx: &mut Cx) {
         if let (Some(roster), Some(Parsed { call, .. })) =
-            (self.to_send(cx.world), self.parsed.take())
+            (self.roster().cloned(), self.parsed.take())
         {
             self.stage = Stage::Spent;
             cx.effect(Effect::Publish(roster, call));
@@ -271,16 +276,6 @@ impl ReviewScreen {
             Stage::Ready(roster) => Some(roster),
             _ => None,
         }
-    }
-
-    /// A target on ids alone goes out as typed only while it selects the keys that were reviewed.
-    fn to_send(&self, world: &World) -> Option<Roster> {
-        let mut roster = self.roster()?.clone();
-        let same_keys = self.preview.as_ref()?.fleet().ids() == world.fleet.ids();
-        if !same_keys && roster.question.is_none() && roster.mode != Mode::Broadcast {
-            roster.target = WireTarget::list(&roster.run);
-        }
-        Some(roster)
     }
 
     /// The same state run with `test=True`, if it is one and lacks that.

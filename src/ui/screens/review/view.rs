@@ -13,7 +13,7 @@ use crate::engine::MinionId;
 use crate::engine::args::Parsed;
 use crate::engine::job::{Cause, Row, Status};
 use crate::engine::reach::Reach;
-use crate::engine::redact::{self, MASK};
+use crate::engine::redact;
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::text::{self, counted, number};
 use crate::ui::{Theme, View, glyph, widgets};
@@ -21,7 +21,7 @@ use crate::ui::{Theme, View, glyph, widgets};
 impl ReviewScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
-        let spare = |least| Constraint::Length(u16::from(area.height >= least));
+        let spare = |least| widgets::spare(area, least);
         let [_, top, _, panes] =
             Layout::vertical([spare(20), spare(1), spare(12), Constraint::Fill(1)]).areas(area);
         let top = widgets::prompt(frame, top, "review", theme.accent);
@@ -63,6 +63,11 @@ impl ReviewScreen {
             .map_or("", |parsed| &parsed.call.fun)
             .to_owned();
         let mut line = Line::from(match roster.run.len() {
+            0 if self.mode == Mode::Broadcast => vec![
+                "Broadcast ".into(),
+                Span::styled(fun, theme.title),
+                " to whoever matches".into(),
+            ],
             0 => vec![Span::styled(
                 "No minion matches, so there is nothing to run",
                 theme.warning,
@@ -143,7 +148,7 @@ impl ReviewScreen {
                 .push(&row.id);
         }
         for (cause, ids) in causes {
-            warnings.push(format!("Left out: {}, {}.", text::some_of(ids, 3), cause));
+            warnings.push(format!("Left out: {} ({cause}).", text::some_of(ids, 3)));
         }
         if self.mode == Mode::Broadcast {
             warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
@@ -172,7 +177,7 @@ impl ReviewScreen {
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
-        } else if view.needs_count(&parsed.call, roster.run.len()) {
+        } else if view.needs_count(&parsed.call, roster.may_run()) {
             remarks.push("Wide, and may change things: you will type the count.".into());
         }
         remarks
@@ -187,7 +192,10 @@ impl ReviewScreen {
                     frame,
                     area,
                     "Nobody",
-                    "Go back with Esc and widen the target.",
+                    &format!(
+                        "{} goes back, to widen the target.",
+                        view.key("global.back")
+                    ),
                     theme,
                 );
             }
@@ -237,7 +245,11 @@ impl ReviewScreen {
 }
 
 fn reason(cause: Cause) -> &'static str {
-    cause.brief().trim_start_matches("left out, ")
+    match cause {
+        Cause::Uncached | Cause::SaysNo => "said no when asked",
+        Cause::StaleCache => "said no, so the master's cache is stale",
+        _ => cause.brief(),
+    }
 }
 
 /// Those left out are few and easy to overlook, so they come first.
@@ -252,10 +264,11 @@ fn entry(roster: &Roster, at: usize) -> (&MinionId, Option<&Row>) {
 pub fn arguments(parsed: &Parsed, width: u16, theme: &Theme) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for argument in &parsed.arguments {
-        let value = match argument.name.as_deref().is_some_and(redact::is_secret_name) {
-            true => MASK.into(),
-            false => argument.value.python_repr(),
+        let value = match &argument.name {
+            Some(name) => redact::keyword(&parsed.call.fun, name, &argument.value),
+            None => redact::masked(&argument.value),
         };
+        let value = value.python_repr();
         let name = argument
             .name
             .as_ref()

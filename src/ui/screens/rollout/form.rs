@@ -21,7 +21,6 @@ use crate::ui::{Cx, Motion, View, glyph};
 pub struct Form {
     preview: Arc<Preview>,
     call: Call,
-    line: String,
     settings: Settings,
     check_line: String,
     /// `None` until the minions have been asked.
@@ -95,7 +94,7 @@ const SETTINGS: [(Setting, &str, &str); 9] = [
 ];
 
 impl Form {
-    pub fn new(preview: Arc<Preview>, call: Call, line: String) -> Self {
+    pub fn new(preview: Arc<Preview>, call: Call) -> Self {
         let settings = Settings {
             window: Amount::Percent(10.0),
             canary: 1,
@@ -113,7 +112,6 @@ impl Form {
         Self {
             preview,
             call,
-            line,
             settings,
             check_line: String::new(),
             answers: None,
@@ -256,10 +254,8 @@ impl Form {
             }
         };
         let width = padded(area).width;
-        let mut head = vec![Line::styled(
-            widgets::cut(&format!("{} on {}", self.line, plan.target), width.into()),
-            theme.title,
-        )];
+        let title = widgets::call_on(&self.call, &plan.target, width, theme);
+        let mut head = vec![widgets::clip(title, width)];
         head.extend(widgets::wrap(
             &plan.terms(plan.window).join(", "),
             width,
@@ -273,10 +269,7 @@ impl Form {
                 theme.warning,
             ));
         }
-        let [top, body] =
-            Layout::vertical([Constraint::Length(head.len() as u16), Constraint::Fill(1)])
-                .areas(area);
-        frame.render_widget(Paragraph::new(head), padded(top));
+        let body = widgets::heading(frame, area, head);
 
         let (settings, order) = widgets::split(body, 55);
         self.draw_settings(plan, frame, settings, view);

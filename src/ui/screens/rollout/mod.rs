@@ -21,7 +21,7 @@ use crate::engine::rollout::{Mark, Member, Phase, Plan, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::target::Preview;
 use crate::engine::text;
-use crate::ui::screens::job;
+use crate::ui::screens::{call, job};
 use crate::ui::widgets::{self, List};
 use crate::ui::{Binding, Cx, Motion, Screen, View};
 use form::{Form, Setting};
@@ -35,6 +35,8 @@ pub struct RolloutScreen {
     shown: Option<Jid>,
     minions: List<MinionId>,
     filter: String,
+    is_in_sight: bool,
+    is_starting: bool,
     is_listed: bool,
     is_stale: bool,
 }
@@ -43,7 +45,6 @@ pub enum Msg {
     Plan {
         preview: Arc<Preview>,
         call: Call,
-        line: String,
         mode: Mode,
     },
     /// The answers to [`Effect::Ask`] about this preview, with an id for the rollout.
@@ -51,6 +52,7 @@ pub enum Msg {
     Set(Setting, String),
     Start,
     Started(Jid),
+    NotStarted(String),
     /// One that this console drives, with what holds it up from outside.
     Driven(Arc<Rollout>, Option<String>),
     /// This operator's, from journals that nobody drives.
@@ -88,7 +90,6 @@ impl Screen for RolloutScreen {
     type Msg = Msg;
 
     const NAME: &'static str = "rollout";
-    const FILTER: Option<&'static str> = Some("id, or a state such as failed");
     #[rustfmt::skip]
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("go_on", &["c"], Action::GoOn, "continue after a pause, a halt or an interruption").hint("continue").publishes(),
@@ -189,11 +190,10 @@ impl Screen for RolloutScreen {
             Msg::Plan {
                 preview,
                 call,
-                line,
                 mode,
             } => {
                 cx.effect(Effect::Ask(preview.clone(), mode));
-                self.form = Some(Form::new(preview, call, line));
+                self.form = Some(Form::new(preview, call));
             }
             Msg::Called(preview, answers) => self
                 .form
@@ -204,13 +204,21 @@ impl Screen for RolloutScreen {
                 .iter_mut()
                 .for_each(|form| form.set(setting, &typed, cx)),
             Msg::Start => {
-                if let Some(plan) = self.form.as_ref().and_then(Form::plan) {
+                let plan = self.form.as_ref().and_then(Form::plan);
+                if let Some(plan) = plan.filter(|_| !std::mem::replace(&mut self.is_starting, true))
+                {
                     cx.effect(Effect::Start(Box::new(plan.clone())));
                 }
             }
             Msg::Started(id) => {
-                self.form = None;
+                (self.form, self.is_starting) = (None, false);
                 self.show(id);
+                // With the line gone, an Enter key that is held down cannot run the job again.
+                cx.send(call::Msg::Line(String::new()));
+            }
+            Msg::NotStarted(why) => {
+                self.is_starting = false;
+                cx.warn(format!("Nothing was started: {why}"));
             }
             Msg::Driven(rollout, hold) => self.driven(rollout, hold, cx),
             Msg::Unfinished(rollouts) => {
@@ -236,6 +244,7 @@ impl Screen for RolloutScreen {
     }
 
     fn observe(&mut self, cx: &mut Cx) {
+        self.is_in_sight = self.form.is_none();
         if !std::mem::replace(&mut self.is_listed, true) {
             cx.effect(Effect::List);
         }
@@ -283,9 +292,13 @@ impl Screen for RolloutScreen {
         }
     }
 
-    fn back(&mut self, _: &mut Cx) -> bool {
-        self.form = None;
-        false
+    /// A plan left behind would hide the rollouts, one key from starting.
+    fn left(&mut self) {
+        (self.form, self.is_in_sight) = (None, false);
+    }
+
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("id, or a state such as failed").filter(|_| self.form.is_none())
     }
 
     fn filter(&mut self, text: &str, _: &mut Cx) {
@@ -341,7 +354,7 @@ impl RolloutScreen {
         self.is_stale = true;
     }
 
-    /// Takes in how one of ours stands, and tells of a turn for the worse on whatever screen is shown.
+    /// Takes in how one of ours stands, and tells of a turn for the worse that is out of sight.
     fn driven(&mut self, rollout: Arc<Rollout>, hold: Option<String>, cx: &mut Cx) {
         self.add([Watched::new(rollout.clone(), Source::Ours(None))]);
         let Some(watched) = self
@@ -353,6 +366,13 @@ impl RolloutScreen {
         };
         let before = std::mem::replace(&mut watched.rollout, rollout.clone());
         watched.source = Source::Ours(hold);
+        if self.is_in_sight
+            && self
+                .current()
+                .is_some_and(|shown| *shown.id() == rollout.plan().id)
+        {
+            return;
+        }
         let place = cx.key("global.rollout");
         let is_new_phase = before.phase() != rollout.phase();
         if let (Phase::Halted | Phase::Stuck, true, Some(why)) =

@@ -126,7 +126,6 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
     console.open(Msg::Plan {
         preview: preview.clone(),
         call,
-        line: "test.ping".into(),
         mode: Mode::Bound,
     });
     console.sees("Asking the minions").press("enter");
@@ -141,7 +140,7 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
     console
         .press("ctrl-u 7 enter")
         .sees("7 at a time")
-        .press("up enter");
+        .press("up enter enter");
     let plans: Vec<_> = effects(&mut console)
         .filter_map(|effect| {
             if let Effect::Start(plan) = effect {
@@ -153,6 +152,7 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
         .map(|plan| (plan.window, plan.canary, plan.budget))
         .collect();
     assert_eq!(plans, [(7, 1, Some(0))]);
+    console.press("F2 F5").sees("No rollout yet");
 }
 
 #[test]

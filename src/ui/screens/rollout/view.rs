@@ -18,19 +18,20 @@ use crate::ui::{View, glyph};
 pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: Rect, view: &View) {
     let (rollout, theme) = (&*watched.rollout, view.theme);
     let head = head(screen, watched, padded(area).width, view);
-    let below = area.height.saturating_sub(head.len() as u16);
+    let body = widgets::heading(frame, area, head);
     let map = Map::new(
         rollout,
-        Size::new(area.width.saturating_sub(4), (below / 2).saturating_sub(2)),
+        Size::new(
+            area.width.saturating_sub(4),
+            (body.height / 2).saturating_sub(2),
+        ),
         theme,
     );
     let heights = [
-        Constraint::Length(head.len() as u16),
         Constraint::Length(map.lines.len() as u16 + 2),
         Constraint::Fill(1),
     ];
-    let [top, middle, bottom] = Layout::vertical(heights).areas(area);
-    frame.render_widget(Paragraph::new(head), padded(top));
+    let [middle, bottom] = Layout::vertical(heights).areas(body);
 
     let title = match map.minions_per_cell {
         1 => "map".to_owned(),
@@ -49,7 +50,7 @@ pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: 
     let id_width = rollout
         .members()
         .keys()
-        .map(|id| id.len())
+        .map(|id| text::width(id))
         .max()
         .unwrap_or(0);
     screen.minions.draw(frame, inside, theme, |id, width| {
@@ -67,7 +68,7 @@ pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: 
 
 fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> Vec<Line<'static>> {
     let (rollout, theme) = (&*watched.rollout, view.theme);
-    let what = format!("{} on {}", rollout.plan().call.fun, rollout.plan().target);
+    let what = widgets::call_on(&rollout.plan().call, &rollout.plan().target, width, theme);
     let place = screen
         .watched
         .iter()
@@ -77,9 +78,9 @@ fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> V
         1 => watched.id().to_string(),
         count => format!("{}  {} of {count}", watched.id(), place + 1),
     };
-    let mut lines = vec![widgets::justified(
-        Span::styled(what, theme.title),
-        Span::styled(which, theme.muted),
+    let mut lines = vec![widgets::beside(
+        what,
+        Line::from(Span::styled(which, theme.muted)),
         width,
     )];
     let (mark, style, words) = standing(watched, view);

@@ -101,14 +101,7 @@ impl TargetScreen {
     pub(super) fn perform(&mut self, action: Action, cx: &mut Cx) {
         let current = self.rows.current().cloned();
         match action {
-            Action::Run
-                if self
-                    .menu
-                    .as_ref()
-                    .is_some_and(|menu| menu.choice(&self.field).is_some()) =>
-            {
-                self.complete(cx)
-            }
+            Action::Run if self.menu_has_choice() => self.complete(cx),
             Action::Run => self.run(cx),
             Action::Complete => self.complete(cx),
             Action::Browse => cx.open(browse::Msg::Open),

@@ -14,6 +14,7 @@ use crate::engine::reach::Reach;
 use crate::engine::redact::MASK;
 use crate::engine::returns::outline::{Outline, Tone};
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
+use crate::engine::text;
 use crate::engine::time::roughly;
 use crate::engine::value::Value;
 use crate::ui::widgets::{self, Pager};
@@ -189,13 +190,13 @@ fn explanation(why: &Explanation, width: u16, theme: &Theme) -> Vec<Line<'static
     let widest = why
         .terms
         .iter()
-        .map(|term| term.text.chars().count())
+        .map(|term| text::width(&term.text))
         .max()
         .unwrap_or(0);
     let side_by_side = why
         .terms
         .iter()
-        .all(|term| widest + term.detail.chars().count() + 6 <= width.into());
+        .all(|term| widest + text::width(&term.detail) + 6 <= width.into());
     for term in &why.terms {
         let (mark, _, style) = marked(term.verdict);
         let mut line = Line::from(vec![Span::styled(format!("  {mark} "), style)]);

@@ -18,6 +18,7 @@ use ratatui::layout::Rect;
 
 pub use self::actions::Action;
 use self::detail::Detail;
+pub use self::detail::heard;
 use self::menu::{Menu, Spot};
 use self::query::{Answer, Arrangement, Query, Request};
 use self::rows::{Group, Rows};
@@ -112,8 +113,6 @@ impl Screen for TargetScreen {
 
     const NAME: &str = "target";
     const BINDINGS: &[Binding<Action>] = actions::BINDINGS;
-    const FILTER: Option<&str> =
-        Some("words in an id or a column; this narrows the list, not the target");
 
     fn act(&mut self, action: Action, cx: &mut Cx) {
         self.perform(action, cx);
@@ -121,6 +120,10 @@ impl Screen for TargetScreen {
 
     fn can(&self, action: Action, view: &View) -> bool {
         self.allows(action, view)
+    }
+
+    fn only_edits(&self, action: Action) -> bool {
+        matches!(action, Action::Run) && self.menu_has_choice()
     }
 
     fn update(&mut self, msg: Msg, cx: &mut Cx) {
@@ -206,6 +209,10 @@ impl Screen for TargetScreen {
         true
     }
 
+    fn filter_hint(&self) -> Option<&'static str> {
+        Some("words in an id or a column; this narrows the list, not the target")
+    }
+
     fn filter(&mut self, text: &str, cx: &mut Cx) {
         self.filter = text.into();
         self.ask(cx);
@@ -267,6 +274,12 @@ impl TargetScreen {
             self.menu.take_if(|_| is_whole);
             self.edited(cx);
         }
+    }
+
+    fn menu_has_choice(&self) -> bool {
+        self.menu
+            .as_ref()
+            .is_some_and(|menu| menu.choice(&self.field).is_some())
     }
 
     fn retarget(&mut self, cx: &mut Cx) {

@@ -8,6 +8,7 @@ use super::query::Matcher;
 use crate::config::console::Settings;
 use crate::engine::fleet::Fleet;
 use crate::engine::gather::Answers;
+use crate::engine::jid::Jid;
 use crate::engine::master::{Absence, CacheEntry, Keys};
 use crate::engine::roster::Roster;
 use crate::engine::value::Value;
@@ -224,11 +225,33 @@ fn a_held_enter_key_publishes_once() {
 }
 
 #[test]
-fn a_key_accepted_during_the_review_does_not_run_the_job() {
+fn no_key_behind_a_rehearsal_publishes() {
     let mut console = console();
-    console.review("web*", "test.ping");
-    set_fleet(&mut console, &["web1", "web2", "web3"]);
-    assert_eq!(console.press("enter").published(), ["web1,web2 test.ping"]);
+    console
+        .review("web*", "state.apply nginx")
+        .press("t t enter");
+    assert_eq!(console.published(), ["web* state.apply test"]);
+}
+
+#[test]
+fn a_review_masks_secrets_at_any_depth_and_shows_a_grains_name() {
+    console()
+        .review("web1", "grains.setval key=rack val='{token: abc}'")
+        .sees("key='rack'")
+        .sees("{'token': '********'}");
+}
+
+#[test]
+fn enter_takes_a_completion_in_read_only_mode() {
+    let mut console = console();
+    console.world.master.read_only = true;
+    console
+        .enter("web")
+        .press("tab")
+        .settle()
+        .press("enter")
+        .settle()
+        .sees("1 match");
 }
 
 #[test]
@@ -253,6 +276,9 @@ fn a_wide_run_that_may_change_things_needs_its_count() {
 
     let mut console = wide();
     console.review("web*", "state.apply nginx").press("t");
+    console
+        .send(review::Msg::Rehearsing(Jid::at(NOW)))
+        .press("esc");
     console
         .press("enter enter 3 enter")
         .sees("type 2 to confirm")

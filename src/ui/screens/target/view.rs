@@ -210,15 +210,12 @@ impl TargetScreen {
             () if world.is_pinging() => format!("{} pinging", glyph::RUNNING),
             () => String::new(),
         };
-        let rules = world
-            .master
-            .release
-            .map_or("Salt release unknown".into(), |release| {
-                format!("Salt {release}")
-            });
-        let status = match status.is_empty() && line.width() + rules.len() < area.width.into() {
-            true => Line::styled(rules, theme.muted),
-            false => Line::styled(status, theme.running),
+        let aside = self
+            .aside(view)
+            .filter(|aside| line.width() + aside.len() + 2 < area.width.into());
+        let status = match aside {
+            Some(aside) if status.is_empty() => Line::styled(aside, theme.muted),
+            _ => Line::styled(status, theme.running),
         };
         let status = status.right_aligned();
         let room = area.width.saturating_sub(status.width() as u16 + 1);
@@ -231,6 +228,17 @@ impl TargetScreen {
                 ..area
             },
         );
+    }
+
+    /// What stands beside the counts while nothing is under way.
+    fn aside(&self, view: &View) -> Option<&'static str> {
+        let (master, preview) = (&view.world.master, &self.rows.preview);
+        let will_ask =
+            !master.read_only && preview.unknown.iter().any(|minion| preview.askable(minion));
+        match master.release {
+            None => Some("Salt release unknown"),
+            Some(_) => will_ask.then_some("the unknown are asked before a run"),
+        }
     }
 
     fn draw_list(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -353,7 +361,10 @@ impl TargetScreen {
             _ if self.rows.fleet().is_empty() => {
                 ("Loading", "Start typing: the list catches up.".into())
             }
-            _ if !self.filter.is_empty() => ("Nothing fits the filter", "Esc clears it.".into()),
+            _ if !self.filter.is_empty() => (
+                "Nothing fits the filter",
+                format!("{} clears it.", view.key("global.back")),
+            ),
             _ => (
                 "Every row is hidden",
                 format!(

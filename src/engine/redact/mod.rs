@@ -1,5 +1,10 @@
 //! Hiding secrets in loads, events and arguments before they are shown or exported.
 
+mod typed;
+
+pub use typed::{mentions_secret, without_secrets};
+
+use super::publish::Call;
 use super::value::Value;
 
 pub const MASK: &str = "********";
@@ -15,6 +20,7 @@ const SECRET_PARTS: &[&str] = &[
     "_key",
     "apikey",
     "_pass",
+    "authorization",
 ];
 
 /// Whether a field or keyword of this name is likely to hold a secret.
@@ -43,17 +49,65 @@ pub fn masked(value: &Value) -> Value {
         {
             MASK.into()
         }
-        Value::Str(text) => match text.split_once('=') {
-            Some((name, _)) if is_secret_name(name) => format!("{name}={MASK}").into(),
-            _ => value.clone(),
+        Value::Str(text) => match before_secret(text) {
+            Some(start) => format!("{start}={MASK}").into(),
+            None => value.clone(),
         },
         _ => value.clone(),
     }
 }
 
+/// The value of one of `fun`'s keyword arguments, masked.
+pub fn keyword(fun: &str, name: &str, value: &Value) -> Value {
+    let names_a_grain = name == "key" && fun.starts_with("grains.");
+    match is_secret_name(name) && !names_a_grain {
+        true => MASK.into(),
+        false => masked(value),
+    }
+}
+
+/// Each argument of a call as a word, masked and then put into words by `show`.
+pub fn arguments(call: &Call, show: fn(&Value) -> String) -> impl Iterator<Item = String> {
+    let keywords = call
+        .keywords()
+        .map(move |(name, value)| format!("{name}={}", show(&keyword(&call.fun, name, value))));
+    call.positional()
+        .map(move |value| show(&masked(value)))
+        .chain(keywords)
+}
+
+/// `text` up to the first `=` that follows a secret's name.
+fn before_secret(text: &str) -> Option<&str> {
+    let mut starts = text.match_indices('=').map(|(at, _)| &text[..at]);
+    starts.find(|start| {
+        let name = start.trim_end().rsplit(|char| !is_name_part(char)).next();
+        name.is_some_and(|name| is_secret_name(name.trim_start_matches('-')))
+    })
+}
+
+fn is_name_part(char: char) -> bool {
+    char.is_alphanumeric() || "_-".contains(char)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_wherever_it_stands_in_a_command() {
+        let call = Call::new("cmd.run", ["mysql --user=ann --password=hunter2".into()]);
+        let words = Vec::from_iter(arguments(&call.with_keyword("key", 1.into()), |it| {
+            it.python_str().into()
+        }));
+        assert_eq!(
+            words,
+            ["mysql --user=ann --password=********", "key=********"]
+        );
+        assert_eq!(
+            keyword("grains.setval", "key", &"rack".into()),
+            "rack".into()
+        );
+    }
 
     #[test]
     fn secrets_are_hidden_at_any_depth() {

@@ -1,4 +1,4 @@
-//! The outputs and stored files that scripts and later releases depend on.
+//! What a run prints and stores, and whom it reaches, on the simulated master.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -56,6 +56,22 @@ fn json_has_the_promised_fields() {
         json!([{"cause_code": "silent", "minions": ["web2"]}])
     );
     assert_eq!(sim.ran("test.echo").len(), 3);
+}
+
+#[test]
+fn a_job_that_was_never_sent_has_no_jid_in_any_output() {
+    let sim = mixed();
+    for flags in ["json", "jsonl", "csv", "markdown", "json -b 1"] {
+        let output = sim
+            .saltscope(&words("run -L nosuch test.ping --out"))
+            .args(&words(flags))
+            .run();
+        let mut numbers = output
+            .expect(1)
+            .stdout
+            .split(|char: char| !char.is_ascii_digit());
+        assert!(numbers.all(|digits| digits.len() < 20), "{}", output.stdout);
+    }
 }
 
 #[test]

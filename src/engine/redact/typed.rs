@@ -1,7 +1,7 @@
 //! What of a typed line may be remembered.
 
+use super::{MASK, is_name_part, is_secret_name};
 use crate::engine::args;
-use crate::engine::redact::{MASK, is_secret_name};
 
 /// `line` with a mask in place of each argument that may hold a secret, or follow one's name.
 /// Masking keeps a recalled line from quietly meaning something else: the review refuses it.
@@ -15,9 +15,9 @@ pub fn without_secrets(line: &str) -> String {
     for word in arguments {
         let keyword = word
             .split_once('=')
-            .filter(|(name, _)| name.chars().all(is_name_part));
+            .filter(|(name, value)| name.chars().all(is_name_part) && !is_padding(value));
         kept.push(match keyword {
-            Some((name, _)) if mentions_secret(word) || named && name.starts_with("val") => {
+            Some((name, _)) if named || mentions_secret(word) => {
                 format!("{name}={MASK}")
             }
             None if named || mentions_secret(word) => MASK.into(),
@@ -43,13 +43,12 @@ pub fn mentions_secret(text: &str) -> bool {
     };
     text.starts_with("pillar=")
         || text.split("://").skip(1).any(has_login)
-        || text
-            .split(|char| !is_name_part(char))
-            .any(|name| is_secret(name) || name.eq_ignore_ascii_case("authorization"))
+        || text.split(|char| !is_name_part(char)).any(is_secret)
 }
 
-fn is_name_part(char: char) -> bool {
-    char.is_alphanumeric() || "_-".contains(char)
+/// What follows the first `=` of a word in base64.
+fn is_padding(text: &str) -> bool {
+    text.chars().all(|char| char == '=')
 }
 
 #[cfg(test)]
@@ -58,6 +57,14 @@ mod tests {
     fn only_what_may_be_secret_is_left_out() {
         for (typed, kept) in [
             ("cmd.run 'df -h'  cwd=/srv ", "cmd.run 'df -h'  cwd=/srv"),
+            (
+                "grains.setval api_key c2VjcmV0MTIz==",
+                "grains.setval ******** ********",
+            ),
+            (
+                "sdb.set secret_store data=hunter2",
+                "sdb.set ******** data=********",
+            ),
             ("pillar.get tier", "pillar.get tier"),
             (
                 "state.apply web pillar='{a: 1}'",
