@@ -8,7 +8,7 @@ use super::target::TargetArgs;
 use super::{Context, Exit};
 use crate::engine::grains::audit::{self, Audit, Difference};
 use crate::engine::grains::{Inspection, Trap};
-use crate::engine::publish::Call;
+use crate::engine::publish::{Call, PublishError};
 use crate::engine::returns::diff;
 use crate::engine::returns::outline::Outline;
 use crate::engine::target::Target;
@@ -114,6 +114,7 @@ async fn accepted(session: &Session, name: &str) -> anyhow::Result<MinionId> {
 
 fn failure(error: Error) -> anyhow::Error {
     match error {
+        Error::Publish(PublishError::FateUnknown(why)) => Exit::Unreachable.because(why),
         Error::Publish(error) => error.into(),
         Error::Silent(_) | Error::Garbled(..) => Exit::Failed.because(error),
     }

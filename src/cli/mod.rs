@@ -46,6 +46,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    OnMaster(Box<OnMaster>),
+    /// Write the man pages and shell completions into a folder
+    Generate(generate::Args),
+}
+
+#[derive(Subcommand)]
+enum OnMaster {
     /// Show which minions a target matches; publishes nothing unless asked
     Match(matching::Args),
     /// Run a function on the minions that a target matches
@@ -60,8 +68,6 @@ enum Command {
     Grains(grains::Args),
     /// Check what saltscope needs, then the fleet's health
     Doctor,
-    /// Write the man pages and shell completions into a folder
-    Generate(generate::Args),
 }
 
 #[derive(Args, Clone, Debug)]
@@ -121,27 +127,27 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 }
 
 async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
-    match (&cli.command, &cli.console.target) {
-        (Some(_), Some(target)) => {
-            return Err(Exit::Usage.because(format!(
-                "`{target}` stands before the command; put the target after it"
-            )));
-        }
-        // A package's build must not depend on the builder's settings.
-        (Some(Command::Generate(args)), _) => return generate::run(args),
-        _ => {}
+    if let (Some(_), Some(target)) = (&cli.command, &cli.console.target) {
+        return Err(Exit::Usage.because(format!(
+            "`{target}` stands before the command; put the target after it"
+        )));
     }
+    let command = match cli.command {
+        // A package's build must not depend on the builder's settings.
+        Some(Command::Generate(args)) => return generate::run(&args),
+        Some(Command::OnMaster(command)) => Some(*command),
+        None => None,
+    };
     let cx = Context::new(cli.options, cli.connection)?;
-    let outcome = match cli.command {
+    let outcome = match command {
         None => console::run(&cx, cli.console).await,
-        Some(Command::Run(args)) => run::run(&cx, *args).await,
-        Some(Command::Resume(args)) => rollout::resume(&cx, args).await,
-        Some(Command::Triage(args)) => triage::run(&cx, args).await,
-        Some(Command::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
-        Some(Command::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
-        Some(Command::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
-        Some(Command::Doctor) => or_interrupted(doctor::run(&cx)).await,
-        Some(Command::Generate(args)) => generate::run(&args),
+        Some(OnMaster::Run(args)) => run::run(&cx, *args).await,
+        Some(OnMaster::Resume(args)) => rollout::resume(&cx, args).await,
+        Some(OnMaster::Triage(args)) => triage::run(&cx, args).await,
+        Some(OnMaster::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
+        Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
+        Some(OnMaster::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
+        Some(OnMaster::Doctor) => or_interrupted(doctor::run(&cx)).await,
     };
     if !cx.out.is_used() {
         return outcome;

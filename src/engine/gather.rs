@@ -25,6 +25,8 @@ pub struct Gather {
     pub is_probe: bool,
     /// Until then, more may answer than were expected.
     pub open_until: Moment,
+    /// Answers may have gone unheard, so no silence counts until the job cache has been read.
+    pub has_gap: bool,
     wait: Duration,
     taken: Option<Moment>,
     flow: Flow,
@@ -48,6 +50,7 @@ impl Gather {
             sent: now,
             is_probe,
             open_until: now,
+            has_gap: false,
             wait,
             taken: None,
             flow: Flow::default(),
@@ -75,6 +78,6 @@ impl Gather {
     /// Since when the rest are overdue, if they are.
     pub fn overdue(&self, excused_until: Moment, now: Moment) -> Option<Moment> {
         let due = (self.taken? + self.wait).max(excused_until);
-        (now >= due && self.flow.has_dried_up(self.wait, now)).then_some(due)
+        (now >= due && !self.has_gap && self.flow.has_dried_up(self.wait, now)).then_some(due)
     }
 }

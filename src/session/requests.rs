@@ -72,6 +72,7 @@ impl Session {
                 Request::RefreshMinion(id) => self.feed.refresh(&id),
                 Request::RescanFleet => self.feed.rescan(),
                 Request::ReloadFleet => self.feed.reload(),
+                Request::Discard(jobs) => drop(tokio::task::spawn_blocking(|| drop(jobs))),
                 Request::Deliver(jid, answers) => {
                     // Whoever asked may have lost interest.
                     let _ = self.askers.remove(&jid).map(|reply| reply.send(answers));

@@ -10,13 +10,7 @@ use crate::support::sim::Sim;
 
 /// The console on a simulated master, once it has read the fleet.
 fn open(sim: &Sim, args: &[&str]) -> Console {
-    let flags = sim.flags();
-    let args: Vec<_> = flags
-        .iter()
-        .map(String::as_str)
-        .chain(args.iter().copied())
-        .collect();
-    let mut console = Console::start(sim.home(), &args);
+    let mut console = sim.console(args);
     console.wait_for("connected").wait_for("grains");
     console
 }

@@ -106,6 +106,9 @@ fn ctrl_z_closes_the_bus_and_fg_fills_the_gap() {
     wait_until("an outside signal does the same", || {
         shell.is_restored() && sim.subscribers() == 0
     });
+    shell.wait_until("stopped again", |screen| {
+        screen.matches("Stopped").count() == 2
+    });
     shell.send("fg\r").wait_for("● connected").send(&ctrl('c'));
     wait_until("the terminal is given back", || shell.is_restored());
 }

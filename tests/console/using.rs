@@ -1,7 +1,7 @@
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use super::open;
+use crate::support::files_under;
 use crate::support::pty::{Console, ENTER, ESC, F2, TAB, ctrl};
 use crate::support::sim::{Act, FOUR, Mode, Sim};
 use crate::support::{Home, wait_until};
@@ -131,7 +131,7 @@ fn history_and_saved_targets_outlive_the_console_and_secrets_do_not() {
         .wait_for("2 match")
         .wait_for("last is job");
     let stored = |name| {
-        files(&sim.home().state_dir())
+        files_under(&sim.home().state_dir())
             .into_iter()
             .find(|path| path.ends_with(name))
     };
@@ -183,20 +183,4 @@ fn copying_goes_by_osc_52() {
         console.raw().contains("\x1b]52;c;d2ViMQo="),
         "web1 and a line break, in Base64"
     );
-}
-
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                files(&path)
-            } else {
-                vec![path]
-            }
-        })
-        .collect()
 }

@@ -12,7 +12,7 @@ const COMMANDS: [&str; 8] = [
     "match", "run", "resume", "jobs", "triage", "grains", "doctor", "generate",
 ];
 /// Objects whose keys are data.
-const KEYED: [&str; 4] = ["minions", "grains", "summary", "stale"];
+const KEYED: [&str; 5] = ["minions", "grains", "summary", "stale", "differing"];
 /// Fields that hold whatever a minion gave.
 const OPAQUE: [&str; 5] = ["return", "value", "cached", "on_disk", "live"];
 
@@ -26,6 +26,13 @@ fn fleet() -> Sim {
         unloaded_grains.rack = "r1"
         [[minions]]
         ids = ["web2"]
+        power = "down"
+        [[minions]]
+        ids = ["ams{{1..5}}"]
+        grains.site = "ams"
+        [[minions]]
+        ids = ["fra{{1..3}}"]
+        grains.site = "fra"
         power = "down"
         [[minions]]
         ids = ["mac1"]
@@ -86,6 +93,8 @@ fn json_keeps_its_fields() {
         "grains web1 --out json",
         "grains web1 --check --out json",
         "grains db1 os --out json",
+        "grains web1 --compare db1 --out json",
+        "run -E ams|fra test.ping -t 1 --out json",
         "doctor --out json",
     ]
     .map(|line| format!("{line}\n{}", shape(&sim.saltscope(&words(line)).run())));
@@ -94,7 +103,9 @@ fn json_keeps_its_fields() {
 
 #[test]
 fn verdicts_and_checks_keep_their_names() {
-    let sim = fleet();
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['mac1']\ncache = 'missing'"
+    ));
     let names = |line: &str, field: &str| {
         let output = sim.saltscope(&words(line)).run();
         let rows = match line.ends_with("jsonl") {

@@ -31,13 +31,7 @@ fn no_output_carries_a_control_character() {
             !all.contains(|char| char != '\n' && is_active(char)),
             "{format}: {all:?}"
         );
-        assert!(
-            format != "csv"
-                || !output
-                    .stdout
-                    .lines()
-                    .any(|line| line.trim_matches('"').starts_with('='))
-        );
+        assert!(format != "csv" || output.stdout.contains(r#""'=1+1"#));
     }
 }
 

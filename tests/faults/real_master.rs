@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use super::{GONE, HeldJob};
+use super::GONE;
 use crate::running::{rows, words};
 use crate::support::pty::{Console, ENTER, F2, ctrl};
-use crate::support::{Lab, Output, Signal, python, release, wait_until};
+use crate::support::{HeldJob, Lab, Output, Signal, python, release, wait_until};
 
 const NO_CONTACT: &str = "No contact with the master";
 

@@ -5,10 +5,9 @@ use std::fs;
 use saltscope::transport::{Master, Options};
 use serde_json::{Value, json};
 
-use super::HeldJob;
 use crate::running::{rows, words};
 use crate::support::pty::{Console, ENTER, F4};
-use crate::support::{Lab, Output, release, wait_until};
+use crate::support::{HeldJob, Lab, Output, release, wait_until};
 use crate::transport::job;
 
 #[test]

@@ -2,7 +2,7 @@ use std::io::{Read, Write};
 
 use super::web1_hangs;
 use crate::running::words;
-use crate::support::sim::{Act, Sim};
+use crate::support::sim::{Act, Entry, FOUR, Sim};
 use crate::support::{Child, Signal, wait_until};
 
 #[test]
@@ -54,14 +54,27 @@ fn ctrl_z_leaves_the_bus_and_loses_no_return() {
 }
 
 #[test]
-fn ctrl_z_stops_any_command_at_any_stage() {
-    let sim = web1_hangs("");
-    let child = sim.saltscope(&words("grains web1")).spawn();
+fn ctrl_z_loses_no_answer_to_a_question() {
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['web1']\npower = 'frozen'"
+    ));
+    let child = sim
+        .saltscope(&words("match web1 --ping -t 100 --out json"))
+        .spawn();
     wait_until("web1 is asked", || !sim.published().is_empty());
     child.signal(Signal::SIGTSTP);
     wait_until("it is stopped, and off the bus", || {
         child.is_stopped() && sim.subscribers() == 0
     });
+    sim.act(Act::Thaw("web1".into()));
+    wait_until("web1 has answered", || {
+        sim.record()
+            .iter()
+            .any(|entry| matches!(entry, Entry::Ended { .. }))
+    });
+    child.signal(Signal::SIGCONT);
+    assert_eq!(child.finish().expect(0).json()["probed"], true);
+    assert_eq!(sim.published(), ["test.ping"]);
 }
 
 #[test]

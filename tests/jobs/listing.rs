@@ -114,8 +114,7 @@ fn a_real_masters_jobs_are_listed_running_or_past() {
     );
     assert!(jobs(&[text, "--minion", "db1"]).is_empty());
 
-    let started = lab.salt("salt", &["--async", "db1", "test.sleep", "600"]);
-    let jid = started.stdout.split_whitespace().last().unwrap().to_owned();
+    let jid = lab.publish(&["db1", "test.sleep", "600"]);
     let running = || jobs(&[&jid, "--status", "running", "--minion", "db1"]);
     wait_until("db1 runs it", || !running().is_empty());
     assert_eq!(running()[0]["summary"], json!({"running": 1}));

@@ -6,7 +6,8 @@ use crate::support::{Home, Lab};
 
 #[test]
 fn the_demo_opens_with_a_job_worth_triaging() {
-    let mut console = Console::start(&Home::new(), &["--demo"]);
+    let home = Home::new();
+    let mut console = Console::start(&home, &["--demo"]);
     console
         .wait_for("saltscope")
         .send(F4)
@@ -22,8 +23,7 @@ fn a_job_that_began_before_the_console_is_found_running_and_then_ends() {
     let hangs = "[[minions]]\nids = ['db1']\nrules = [{ fun = 'cmd.run', fate = 'hangs' }]";
     let sim = Sim::start(&format!("{FOUR}{hangs}"));
     sim.publish("user = 'bob', target = '*', fun = 'cmd.run', args = ['vacuum']");
-    let flags = sim.flags();
-    let mut console = Console::start(sim.home(), &flags.each_ref().map(String::as_str));
+    let mut console = sim.console(&[]);
     console.wait_for_row(&["db1", "up"]).send(F4);
     console.wait_for_row(&["bob", "cmd.run vacuum", "1 no return, 3 ok"]);
     console

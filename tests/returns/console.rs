@@ -5,8 +5,7 @@ use crate::support::sim::{Act, FOUR, Sim};
 use crate::support::wait_until;
 
 fn open(sim: &Sim) -> Console {
-    let flags = sim.flags();
-    let mut console = Console::start(sim.home(), &flags.each_ref().map(String::as_str));
+    let mut console = sim.console(&[]);
     console.wait_for("connected");
     console
 }

@@ -16,14 +16,10 @@ const FLEET: &str = r#"
     rules = [{ fun = "test.arg", fate = "hangs" }]
 "#;
 
-fn open(sim: &Sim) -> Console {
-    Console::start(sim.home(), &sim.flags().each_ref().map(String::as_str))
-}
-
 #[test]
 fn a_rollout_is_planned_halted_retried_left_and_resumed() {
     let sim = Sim::start(FLEET);
-    let mut console = open(&sim);
+    let mut console = sim.console(&[]);
     console
         .send("web*")
         .wait_for("4 match")
@@ -50,7 +46,7 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         .send("y")
         .finish();
 
-    let mut console = open(&sim);
+    let mut console = sim.console(&[]);
     console
         .wait_for("connected")
         .send(F5)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::account;
-use crate::support::{Lab, Output, Saltscope, wait_until};
+use crate::support::{HeldJob, Lab, Output, Saltscope, wait_until};
 
 const ROLL: &str = "
 roll:
@@ -34,17 +34,22 @@ fn run(lab: &Lab, line: &str) -> Output {
     command(lab, line).run()
 }
 
+/// The master fires a return before it files it.
+fn wait_for_cached(lab: &Lab, term: &str, ids: &[&str]) {
+    wait_until(term, || {
+        run(lab, &format!("match -C {term}")).json()["matching"] == json!(ids)
+    });
+}
+
 fn a_result_is_the_target(lab: &Lab) {
     run(lab, "run * grains.equals os Rocky").expect(0);
+    wait_for_cached(lab, "ret@last:true", &["web1", "web2"]);
     let rolled = run(
         lab,
         "run -C ret@last:true -b 1 --batch-wait 0.2 test.echo rolled",
     );
     assert_eq!(account(rolled.expect(0)), ["web1 ok yes", "web2 ok yes"]);
-    assert_eq!(
-        run(lab, "match -C ret@last:rolled").json()["matching"],
-        json!(["web1", "web2"])
-    );
+    wait_for_cached(lab, "ret@last:rolled", &["web1", "web2"]);
 
     assert_eq!(
         account(run(lab, "run --subset 1 -b 2 * test.version").expect(0)).len(),
@@ -66,9 +71,11 @@ fn failures_halt_it_only_if_asked(lab: &Lab) {
     );
 
     let id = halted.json()["jid"].as_str().unwrap().to_owned();
-    let triaged = run(lab, &format!("triage {id}"));
-    assert_eq!(account(triaged.expect(1)), expected);
-    assert_eq!(triaged.json()["minions"]["web1"]["retcode"], 2);
+    let triage = || run(lab, &format!("triage {id}"));
+    assert_eq!(account(triage().expect(1)), expected);
+    wait_until("the job cache has the failure", || {
+        triage().json()["minions"]["web1"]["retcode"] == 2
+    });
     assert_eq!(
         run(lab, "match -C job@last:skipped").json()["matching"],
         json!(["db1"])
@@ -110,11 +117,15 @@ fn a_refused_check_halts_it_and_blames_nobody(lab: &Lab) {
 }
 
 fn a_frozen_minion_keeps_its_slot(lab: &Lab) {
-    let rollout = command(lab, "run -b 1 -t 3 web* test.sleep 2").spawn();
-    wait_until("web1 starts", || lab.runs("web1", "test.sleep") == 1);
+    let job = HeldJob::new(lab, "frozen");
+    let rollout = command(lab, "run -b 1 -t 3 web* cmd.run")
+        .args(&[&job.script()])
+        .spawn();
+    wait_until("web1 starts", || job.runs() == 1);
     lab.freeze("web1");
     let stuck = rollout.finish();
     lab.thaw("web1");
+    job.release();
     assert_eq!(
         account(stuck.expect(1)),
         ["web1 unreachable unknown", "web2 skipped no"]
@@ -124,7 +135,7 @@ fn a_frozen_minion_keeps_its_slot(lab: &Lab) {
         account(run(lab, "resume").expect(0)),
         ["web1 ok yes", "web2 ok yes"]
     );
-    assert_eq!(lab.runs("web1", "test.sleep"), 1);
+    assert_eq!(job.runs(), 2, "once on each");
 }
 
 fn a_restart_holds_its_slot_until_the_minion_is_healthy(lab: &Lab) {

@@ -1,5 +1,7 @@
 //! What a lab cannot stage, or only slowly, against the simulated master.
 
+use saltscope::engine::value::Value;
+
 use super::account;
 use crate::support::sim::{Act, Sim};
 use crate::support::{Output, wait_until};
@@ -128,8 +130,16 @@ fn a_minion_whose_key_goes_does_not_hold_the_rollout_for_ever() {
         .spawn();
     wait_until("web1 starts", || sim.ran("cmd.run").len() == 1);
     std::fs::remove_file(sim.dir().join("pki/minions/web1")).unwrap();
+    let data = Value::map([("id", "web1".into()), ("act", "delete".into())]);
+    sim.act(Act::Event {
+        tag: "salt/key".into(),
+        data,
+    });
     sim.act(Act::Stop("web1".into()));
     let ended = rollout.finish();
-    assert!(ended.stderr.contains("1 minion never started"), "{ended:?}");
+    assert!(
+        ended.expect(75).stderr.contains("1 minion never started"),
+        "{ended:?}"
+    );
     assert_eq!(sim.ran("cmd.run"), ["web1"]);
 }

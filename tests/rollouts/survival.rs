@@ -169,7 +169,7 @@ impl Scene {
         let stopped = Child::spawn(limited).finish();
         assert!(
             stopped
-                .expect(1)
+                .expect(74)
                 .stderr
                 .contains("nothing starts unrecorded"),
             "{}",

@@ -3,17 +3,8 @@
 use std::fs;
 
 use super::{rows, words};
+use crate::support::Home;
 use crate::support::sim::{Act, FOUR, Mode, Sim};
-use crate::support::{Home, Output};
-
-#[track_caller]
-fn check(output: &Output, code: i32, cause: &str) {
-    assert!(
-        output.expect(code).stderr.contains(cause),
-        "no `{cause}` in: {}",
-        output.stderr
-    );
-}
 
 #[test]
 fn bad_input_publishes_nothing() {
@@ -49,7 +40,7 @@ fn bad_input_publishes_nothing() {
         ("triage 123", 64, "20 digits"),
         ("triage 20200102030405000000", 2, "expired"),
     ] {
-        check(&sim.saltscope(&words(line)).run(), code, cause);
+        sim.saltscope(&words(line)).run().complains(code, cause);
     }
     assert_eq!(sim.published(), [""; 0]);
 }
@@ -59,16 +50,16 @@ fn a_master_that_cannot_be_used_is_named() {
     let sim = Sim::start(FOUR);
     let run = || sim.saltscope(&words("run * test.ping")).run();
     sim.act(Act::Master(Mode::Down));
-    check(&run(), 69, "salt-master");
+    run().complains(69, "salt-master");
     sim.saltscope(&words("match *")).run().expect(0);
 
     fs::write(sim.conf().join("master"), "nodegroups: [\n").unwrap();
-    check(&run(), 78, "line");
+    run().complains(78, "line");
 
     let nowhere = Home::new()
         .saltscope(&words("run * test.ping -c /nonexistent/salt"))
         .run();
-    check(&nowhere, 78, "--demo");
+    nowhere.complains(78, "--demo");
 }
 
 #[test]
@@ -79,7 +70,7 @@ fn a_corrupt_cache_file_is_reported_and_stops_nothing() {
     let output = sim
         .saltscope(&words("run -G os:Rocky test.ping --out json"))
         .run();
-    check(&output, 0, "web2");
+    output.complains(0, "web2");
     assert_eq!(
         rows(&output.json()),
         ["db1 not_matching no says_no", "web1 ok yes", "web2 ok yes"]
@@ -95,5 +86,5 @@ fn a_state_folder_that_cannot_be_written_stops_no_job() {
         .saltscope(&words("run web1 test.ping"))
         .env("XDG_STATE_HOME", &file)
         .run();
-    check(&output, 0, "XDG_STATE_HOME");
+    output.complains(0, "XDG_STATE_HOME");
 }

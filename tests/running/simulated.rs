@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 use saltscope::engine::{publish::Call, roster::Mode, target::Target};
 use saltscope::{session::Session, store::Store, transport::Master};
 use serde_json::{Value, json};
 
 use super::{rows, words};
+use crate::support::files_under;
 use crate::support::sim::{Act, FOUR, Sim};
 
 fn mixed() -> Sim {
@@ -157,21 +157,6 @@ fn a_broadcast_flags_what_the_preview_ruled_out() {
         .expect(0)
         .json();
     assert_eq!(job["minions"]["web2"]["flags"], json!(["unexpected"]));
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                files_under(&path)
-            } else {
-                vec![path]
-            }
-        })
-        .collect()
 }
 
 #[test]

@@ -216,6 +216,16 @@ impl Output {
         self
     }
 
+    /// Asserts the exit code, and that standard error holds `words`.
+    #[track_caller]
+    pub fn complains(&self, code: i32, words: &str) {
+        assert!(
+            self.expect(code).stderr.contains(words),
+            "no `{words}` in: {}",
+            self.stderr
+        );
+    }
+
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         match serde_json::from_str(&self.stdout) {

@@ -1,6 +1,7 @@
 //! What the integration tests share: real and simulated masters, and ways to run the binary.
 
 mod binary;
+mod held;
 mod lab;
 pub mod pty;
 pub mod sim;
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use binary::{Child, Home, Output, Saltscope};
+pub use held::HeldJob;
 pub use lab::{Lab, free_ports};
 pub use nix::sys::signal::Signal;
 pub use swarm::{Run, Swarm};
@@ -40,6 +42,21 @@ pub fn python() -> PathBuf {
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Every file below `folder`, which need not exist.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 /// Polls until `done`, and fails the test if that never comes.

@@ -10,6 +10,7 @@ pub use saltscope::sim::{Act, Entry, Mode};
 use saltscope::sim::{Description, RECORD_FILE, Simulator};
 use saltscope::transport::Options;
 
+use super::pty::Console;
 use super::{Home, Saltscope, wait_until};
 
 /// The lab's minions, for tests that need no others.
@@ -91,6 +92,14 @@ impl Sim {
         let flags = self.flags();
         let flags = flags.each_ref().map(String::as_str);
         self.home.saltscope(&flags).args(args)
+    }
+
+    pub fn console(&self, args: &[&str]) -> Console {
+        let flags = self.flags();
+        Console::start(
+            &self.home,
+            &[&flags.each_ref().map(String::as_str)[..], args].concat(),
+        )
     }
 
     #[track_caller]

@@ -19,6 +19,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("-C web1 db1", "web1 db1", "-C web1 or db1"),
     ("-C web* G@env:prod", "web* G@env:prod", "-C web* and G@env:prod"),
     ("-C G@env:prod and web1 db1", "web1 db1", "-C G@env:prod and ( web1 or db1 )"),
+    ("-C ( web1 db1 )", "web1 db1", "-C ( web1 or db1 )"),
     ("-C not web1 db1", "web1 db1", "-C not ( web1 or db1 )"),
     ("-E (?i)web1|db1$", "(?i)web1|db1$", "-E (?i)(web1|db1)$"),
     ("-C not not web1", "not not", "-C web1"),
@@ -118,13 +119,14 @@ fn no_fix_is_offered_where_it_would_widen_or_break_the_target() {
         );
     }
     let spaced = world
-        .preview(&flagged("--delimiter=| -J tier|front or *"))
+        .preview(&flagged("--delimiter=/ -J tier/front or *"))
         .diagnostics;
+    assert!(!spaced.is_empty());
     assert!(
         spaced
             .iter()
             .flat_map(|it| &it.fix)
-            .all(|fix| !fix.text.contains("J|@"))
+            .all(|fix| !fix.text.contains("J/@"))
     );
 }
 

@@ -142,7 +142,8 @@ fn refusal(error: journal::Error) -> anyhow::Error {
         journal::Error::Missing(_) => Exit::NoMatch,
         journal::Error::Busy(_) => Exit::Unsettled,
         journal::Error::OtherMaster(..) => Exit::Usage,
-        journal::Error::Io { .. } | journal::Error::Unreadable { .. } => Exit::Config,
+        journal::Error::Io { .. } => Exit::Broken,
+        journal::Error::Unreadable { .. } => Exit::Config,
     };
     exit.because(error)
 }
@@ -223,6 +224,7 @@ async fn drive(
         (End::Interrupted, _) => Exit::Interrupted,
         (End::MasterGone, _) => Exit::Unsettled,
         (End::Done, Some(Fault::Refused(refusal))) if nothing_ran => refusal.into(),
+        (End::Done, Some(Fault::Journal(_))) => Exit::Broken,
         (End::Done, _) => ledger.outcome().into(),
     })
 }

@@ -49,10 +49,7 @@ pub fn masked(value: &Value) -> Value {
         {
             MASK.into()
         }
-        Value::Str(text) => match before_secret(text) {
-            Some(start) => format!("{start}={MASK}").into(),
-            None => value.clone(),
-        },
+        Value::Str(text) => without_values(text).into(),
         _ => value.clone(),
     }
 }
@@ -76,13 +73,48 @@ pub fn arguments(call: &Call, show: fn(&Value) -> String) -> impl Iterator<Item 
         .chain(keywords)
 }
 
-/// `text` up to the first `=` that follows a secret's name.
-fn before_secret(text: &str) -> Option<&str> {
-    let mut starts = text.match_indices('=').map(|(at, _)| &text[..at]);
-    starts.find(|start| {
-        let name = start.trim_end().rsplit(|char| !is_name_part(char)).next();
-        name.is_some_and(|name| is_secret_name(name.trim_start_matches('-')))
-    })
+/// A command line with each `secret=value` masked. The rest stays, or a mask could hide a command.
+fn without_values(text: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('=') {
+        let name = before
+            .trim_end()
+            .rsplit(|char| !is_name_part(char) && char != '.')
+            .next()
+            .unwrap_or_default();
+        kept.extend([before, "="]);
+        rest = after;
+        if name
+            .split('.')
+            .any(|part| is_secret_name(part.trim_start_matches('-')))
+        {
+            // Salt reads such an argument as one keyword, spaces and all.
+            let is_keyword = kept.len() == name.len() + 1 && name.starts_with(char::is_lowercase);
+            rest = if is_keyword {
+                ""
+            } else {
+                after_word(after.trim_start())
+            };
+            kept.push_str(MASK);
+        }
+    }
+    kept + rest
+}
+
+/// What follows the first word, as a shell would end it.
+fn after_word(text: &str) -> &str {
+    let (mut quote, mut is_escaped) = (None, false);
+    let end = text.find(|char: char| {
+        match (std::mem::take(&mut is_escaped), quote, char) {
+            (true, ..) => {}
+            (_, None | Some('"'), '\\') => is_escaped = true,
+            (_, None, '\'' | '"') => quote = Some(char),
+            (_, None, _) => return char.is_whitespace() || ";|&".contains(char),
+            (_, Some(open), _) => quote = (char != open).then_some(open),
+        }
+        false
+    });
+    &text[end.unwrap_or(text.len())..]
 }
 
 fn is_name_part(char: char) -> bool {
@@ -107,6 +139,18 @@ mod tests {
             keyword("grains.setval", "key", &"rack".into()),
             "rack".into()
         );
+    }
+
+    #[test]
+    fn a_mask_hides_the_value_and_no_more() {
+        for (text, shown) in [
+            ("mysql --password=x -e DROP", "mysql --password=* -e DROP"),
+            (r#"A=1 TOKEN='a b'"\" c"; rm x"#, "A=1 TOKEN=*; rm x"),
+            ("set token.value = x|tee", "set token.value =*|tee"),
+            ("password=two words", "password=*"),
+        ] {
+            assert_eq!(masked(&text.into()), shown.replace('*', MASK).into());
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Request, World};
 use crate::engine::MinionId;
+use crate::engine::event::CachedJob;
 use crate::engine::gather::{Answers, Gather};
 use crate::engine::jid::Jid;
 use crate::engine::publish::{
@@ -89,6 +90,21 @@ impl World {
                 false => self.hearing.check_soon(now),
             }
         }
+    }
+
+    /// Takes the answers that came while nobody listened. A question is never sent again.
+    pub(super) fn fill_gather(&mut self, jid: &Jid, cached: Option<CachedJob>, now: Moment) {
+        let Some((gather, cached)) = self.gathers.get_mut(jid).zip(cached) else {
+            let why =
+                "some answers were not heard, and the job cache does not have them; try again";
+            return self.end_gather(jid, Some(PublishError::FateUnknown(why.into())));
+        };
+        cached
+            .returns
+            .iter()
+            .for_each(|answer| gather.answer(answer, now));
+        gather.has_gap = false;
+        gather.taken(now);
     }
 
     pub(super) fn end_gather(&mut self, jid: &Jid, failure: Option<PublishError>) {

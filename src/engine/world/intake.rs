@@ -75,7 +75,6 @@ impl World {
                     "some events were lost; open jobs are filled in from the job cache".into(),
                 );
             }
-            self.drop_questions();
             self.catch_up();
         }
     }
@@ -100,13 +99,16 @@ impl World {
         match (before, self.link()) {
             (Link::Connecting, Link::Up)
                 if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
+            (Link::Connecting, Link::Down(_)) => self.drop_questions(),
             (_, Link::Up) => self.catch_up(),
             (Link::Up, link) => {
                 // A stalled master's bus stays open and loses nothing.
                 if *link != Link::Stalled {
                     self.events.push_gap("the bus was closed here", now);
                 }
-                self.drop_questions();
+                if *self.link() != Link::Connecting {
+                    self.drop_questions();
+                }
                 for jid in self.jobs.jids(is_live) {
                     self.change_job(&jid, Job::master_lost);
                 }
@@ -119,6 +121,10 @@ impl World {
     fn catch_up(&mut self) {
         self.requests.push(Request::ReloadFleet);
         self.jobs.forget_lookups();
+        for (jid, gather) in &mut self.gathers {
+            gather.has_gap = true;
+            self.requests.push(Request::ReadJob(jid.clone()));
+        }
         for jid in self.jobs.jids(is_live) {
             self.change_job(&jid, Job::master_back);
             self.requests.push(Request::ReadJob(jid));
@@ -218,8 +224,12 @@ impl World {
         if now >= self.next_trim {
             self.next_trim = now + TRIM_EVERY;
             let unread = &self.notice.jobs;
-            self.jobs
+            let dropped = self
+                .jobs
                 .trim(|job| is_needed(job) || unread.contains(job.jid()));
+            if !dropped.is_empty() {
+                self.requests.push(Request::Discard(dropped));
+            }
             self.probes
                 .retain(|_, (_, probe)| now.since(probe.sent) < PROBE_MEMORY);
         }

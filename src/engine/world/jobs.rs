@@ -109,16 +109,17 @@ impl Jobs {
         self.pinned.truncate(PINNED);
     }
 
-    /// Drops the oldest jobs that nobody is waiting on, until the rest fit.
-    pub(super) fn trim(&mut self, keep: impl Fn(&Job) -> bool) {
+    /// Takes out the oldest jobs that nobody is waiting on, until the rest fit.
+    pub(super) fn trim(&mut self, keep: impl Fn(&Job) -> bool) -> Vec<Job> {
         let (mut count, mut bytes) = (self.held.len(), self.iter().map(Job::weight).sum::<usize>());
-        self.held.retain(|jid, job| {
+        let dropped = self.held.extract_if(.., |jid, job| {
             let fits = count <= MAX_JOBS && bytes <= MAX_BYTES;
-            let stays = fits || self.pinned.contains(jid) || keep(job);
-            if !stays {
+            let goes = !(fits || self.pinned.contains(jid) || keep(job));
+            if goes {
                 (count, bytes) = (count - 1, bytes - job.weight());
             }
-            stays
+            goes
         });
+        dropped.map(|(_, job)| job).collect()
     }
 }

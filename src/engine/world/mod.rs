@@ -88,6 +88,8 @@ pub enum Request {
     RescanFleet,
     /// Read everything again: any refresh may have been missed.
     ReloadFleet,
+    /// Free these aside: a wide job takes longer than a key may wait.
+    Discard(Vec<Job>),
     /// A question from [`World::ask`] is over.
     Deliver(Jid, Result<Answers, PublishError>),
 }

@@ -138,6 +138,9 @@ impl World {
         record: Option<Record>,
         asked: Moment,
     ) {
+        if self.gathers.get(jid).is_some_and(|gather| gather.has_gap) {
+            return self.fill_gather(jid, cached.ok().flatten(), asked);
+        }
         let is_new = self.jobs.get(jid).is_none();
         self.jobs.end_lookup(jid);
         match cached {

@@ -224,7 +224,12 @@ impl Linter<'_, '_> {
                 };
                 let joined = [&target.text[before.span.clone()], &rest].join(operator);
                 // A bare `or` would escape the `and` or `not` beside it, and widen the target.
-                let joined = match operator == " or " && target.text.trim().len() > span.len() {
+                let sides = (
+                    target.text[..span.start].split_whitespace().last(),
+                    target.text[span.end..].split_whitespace().next(),
+                );
+                let stands_alone = matches!(sides, (None, None) | (Some("("), Some(")")));
+                let joined = match operator == " or " && !stands_alone {
                     true => format!("( {joined} )"),
                     false => joined,
                 };

@@ -121,6 +121,7 @@ impl Screen for RolloutScreen {
             (Action::GoOn, Source::Journal) => true,
             (_, Source::Journal | Source::Theirs(_)) => false,
             _ if rollout.is_aborted() => false,
+            (Action::GoOn, Source::Ours(Some(_))) => true,
             (Action::GoOn, _) => {
                 has_waiting
                     && matches!(
