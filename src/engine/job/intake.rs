@@ -198,6 +198,8 @@ impl Job {
 
     pub(super) fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {
         self.forecast_known |= !minions.is_empty();
+        self.rows
+            .reserve(minions.len().saturating_sub(self.rows.len()));
         for id in minions {
             let position = self.position(id);
             self.update(position, |row| {

@@ -206,7 +206,10 @@ impl World {
             && !self.gathers.get(jid).is_some_and(|gather| gather.is_probe);
         if is_worth_keeping && self.jobs.get(jid).is_none() {
             match &event.kind {
-                EventKind::Published(load) => self.jobs.insert(Job::published(load.clone(), now)),
+                // Hearing the event adds the forecast.
+                EventKind::Published(load) => {
+                    self.jobs.insert(Job::without_forecast(load.clone(), now))
+                }
                 EventKind::Returned(ret) if ret.purpose != Some(Purpose::Probe) => {
                     self.jobs.insert(Job::without_forecast(
                         Load::read(jid.clone(), &event.data),
