@@ -85,7 +85,7 @@ def is_silent(pipe: IO[str]) -> bool:
 
 def latency(keys: list[float]) -> str:
     cuts = statistics.quantiles(keys, n=100, method="inclusive")
-    return f"keys answered in {cuts[49] * 1e3:.0f} ms, p99 {cuts[98] * 1e3:.0f} ms"
+    return f"keys answered in {cuts[49] * 1e3:.0f} ms, p99 {cuts[98] * 1e3:.0f} ms, worst {max(keys) * 1e3:.0f} ms"
 
 
 def one_wide_job(bench: Bench, minions: int) -> None:
