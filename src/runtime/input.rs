@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use crossterm::event::{self, Event};
 use nix::errno::Errno;
@@ -9,12 +10,20 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::mpsc;
 
 const MOST_WAITING: usize = 1024;
+/// Once the console has closed, what is typed belongs to the shell.
+const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
 
 /// Each event, and then `None` once the terminal has gone.
 pub fn start() -> io::Result<mpsc::Receiver<Option<Event>>> {
     let (sender, events) = mpsc::channel(MOST_WAITING);
     let watcher = sender.clone();
-    let read = move || while sender.blocking_send(event::read().ok()).is_ok() {};
+    let read = move || {
+        while !sender.is_closed() {
+            if event::poll(LOOK_UP_EVERY).unwrap_or(true) {
+                let _ = sender.blocking_send(event::read().ok());
+            }
+        }
+    };
     // crossterm never reports the end of its input: it reads again and again.
     let watch = move || {
         wait_for_hangup();

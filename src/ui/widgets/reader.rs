@@ -138,7 +138,7 @@ impl Reader {
             frame.render_widget(line, place);
             if focused && at == self.at {
                 frame.buffer_mut().set_style(place, theme.selected);
-                frame.render_widget(Span::styled(glyph::CURSOR, theme.accent), place);
+                frame.render_widget(Span::styled(glyph::CURSOR, theme.accent.not_dim()), place);
             }
             last = at;
         }
