@@ -117,7 +117,9 @@ impl Flag {
 impl fmt::Display for Flag {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
-            Self::Duplicate => "returned twice (the first is shown): two hosts may share the id",
+            Self::Duplicate => {
+                "returned twice (the first is shown): a retry, or two hosts with one id"
+            }
             Self::Unexpected => "ran the job from outside the forecast",
             Self::Trimmed => "trimmed by Salt for its size (max_event_size)",
             Self::Late => "returned late, after being given up on",
