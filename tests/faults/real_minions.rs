@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use saltscope::engine::publish::{Call, Publish, WireTarget};
 use saltscope::transport::{Master, Options};
 use serde_json::{Value, json};
 
@@ -107,7 +108,7 @@ fn an_event_under_a_returns_tag_is_no_return(lab: &Lab) {
 /// Opens the newest job from the Jobs screen, once it is listed there.
 fn open_job(console: &mut Console, fun: &str) {
     console.send(F4).wait_for(fun).send("g").send(ENTER);
-    console.wait_for(&format!("{fun} on "));
+    console.wait_for("enter read").wait_for(fun);
 }
 
 fn the_first_of_two_returns_wins(lab: &Lab, console: &mut Console) {
@@ -121,20 +122,26 @@ fn the_first_of_two_returns_wins(lab: &Lab, console: &mut Console) {
 }
 
 fn one_jid_announced_twice_is_one_job(lab: &Lab, console: &mut Console) {
-    let first = job("web1", "test.version");
-    let mut second = job("db1", "test.version");
-    second.jid = first.jid.clone();
+    let held = HeldJob::new(lab, "announced-twice");
+    let first = Publish {
+        call: Call::new("cmd.retcode", [held.script().into()]),
+        ..job("web1", "")
+    };
+    let second = Publish {
+        target: WireTarget::list([&"db1".into()]),
+        ..first.clone()
+    };
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let master = Master::open(Options::local(lab.conf())).await.unwrap();
         for publish in [&first, &first, &second] {
             master.publish(publish).await.unwrap();
         }
     });
-    open_job(console, "test.version");
+    held.release();
+    open_job(console, "cmd.retcode");
     console.wait_for("2 ok").wait_for("2 minions");
     assert!(!console.screen().contains('▲'), "{}", console.screen());
-    let begun = format!("Starting a new job {}", first.jid);
-    assert_eq!(lab.log("web1").matches(&begun).count(), 1);
+    assert_eq!(held.runs(), 2, "once on each");
 }
 
 fn a_minion_runs_a_job_that_it_was_not_listed_for(lab: &Lab) {
