@@ -93,7 +93,7 @@ impl Out {
     }
 
     pub fn json(&self, value: &impl Serialize) -> anyhow::Result<()> {
-        self.send(text::inert_json(serde_json::to_string_pretty(value)?) + "\n");
+        self.send(text::pretty_json(value)? + "\n");
         Ok(())
     }
 

@@ -43,9 +43,7 @@ impl Format {
 #[expect(clippy::expect_used, reason = "a Vec and a String take any write")]
 pub fn render(job: &Job, fleet: &Fleet, format: Format) -> Vec<u8> {
     let rendered = match format {
-        Format::Json => serde_json::to_string_pretty(job)
-            .ok()
-            .map(|json| text::inert_json(json).into()),
+        Format::Json => text::pretty_json(job).ok().map(String::into_bytes),
         Format::Csv => csv(job).ok(),
         Format::Markdown => markdown(job, fleet).ok().map(String::into_bytes),
     };

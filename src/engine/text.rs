@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 /// `text` as one inert line: controls, line breaks and direction overrides become visible escapes.
@@ -56,6 +57,11 @@ pub fn abridged(text: &str, limit: usize) -> String {
         Some((end, _)) => format!("{}…", line(&text[..end])),
         None => line(text).into(),
     }
+}
+
+/// Indented, and inert.
+pub fn pretty_json(value: &impl Serialize) -> serde_json::Result<String> {
+    serde_json::to_string_pretty(value).map(inert_json)
 }
 
 /// JSON escapes only C0 controls. The rest can stand only in strings, where `\u` means the same.

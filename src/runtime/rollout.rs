@@ -11,7 +11,7 @@ use crate::engine::rollout::plan::Roll;
 use crate::engine::rollout::{Mark, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::time::Moment;
-use crate::session::rollout::{self, Driver, Fault, Recovered, TICK};
+use crate::session::rollout::{self, Driver, Recovered, TICK};
 use crate::session::{Notice, now};
 use crate::ui;
 use crate::ui::screens::rollout::{Effect, Msg};
@@ -189,7 +189,7 @@ impl Driven {
     fn is_parked(&self, host: &Host) -> bool {
         let rollout = self.driver.rollout();
         rollout.ended().is_some()
-            || (rollout.is_at_rest() || matches!(self.driver.fault(), Some(Fault::CheckRefused(_))))
+            || (rollout.is_at_rest() || self.driver.is_check_refused())
                 && self.driver.is_at_rest(host.session.world())
                 && !self.is_over(host)
     }

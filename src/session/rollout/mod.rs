@@ -113,6 +113,10 @@ impl Driver {
         self.fault.as_ref()
     }
 
+    pub fn is_check_refused(&self) -> bool {
+        matches!(self.fault, Some(Fault::CheckRefused(_)))
+    }
+
     /// What holds the rollout up from outside.
     pub fn hold(&self, world: &World) -> Option<String> {
         match &self.fault {
@@ -359,7 +363,7 @@ impl Driver {
                 self.take(world, step);
             }
         }
-        if !matches!(self.fault, Some(Fault::CheckRefused(_))) {
+        if !self.is_check_refused() {
             self.checks.ask(world, &self.rollout);
         }
     }

@@ -40,7 +40,7 @@ pub fn outline(event: &Event) -> Outline {
 
 pub fn json(event: &Event) -> String {
     let whole = Value::map([("tag", event.tag.as_str().into()), ("data", masked(event))]);
-    text::inert_json(serde_json::to_string_pretty(&whole).unwrap_or_default())
+    text::pretty_json(&whole).unwrap_or_default()
 }
 
 fn masked(event: &Event) -> Value {

@@ -335,7 +335,7 @@ fn save(job: &Job, row: Option<&Row>, cx: &mut Cx) {
 }
 
 fn json(value: &Value) -> String {
-    text::inert_json(serde_json::to_string_pretty(value).unwrap_or_default())
+    text::pretty_json(value).unwrap_or_default()
 }
 
 fn those(job: &Job, test: impl Fn(&Row) -> bool) -> BTreeSet<usize> {

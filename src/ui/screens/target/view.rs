@@ -39,10 +39,10 @@ impl TargetScreen {
         };
         let spare = u16::from(area.height >= 10);
         let [_, field, mut ruler, mut counts, mut notes_area, panes] = Layout::vertical([
-            Constraint::Length(u16::from(area.height >= 20)),
+            widgets::spare(area, 20),
             Constraint::Length(1),
             Constraint::Length(spare),
-            Constraint::Length(u16::from(area.height >= 2)),
+            widgets::spare(area, 2),
             Constraint::Length(notes_height.max(spare).min(most_notes)),
             Constraint::Fill(1),
         ])
