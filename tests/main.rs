@@ -16,3 +16,4 @@ mod support;
 mod targeting;
 mod transport;
 mod triage;
+mod verdicts;

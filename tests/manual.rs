@@ -12,7 +12,7 @@ fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(in_checkout("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    let paths = docs.chain(["README.md", "demo/README.md"].map(in_checkout));
+    let paths = docs.chain(["README.md", "CHANGELOG.md", "demo/README.md"].map(in_checkout));
     let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     pages
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))

@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stdin, stdout};
 
+use super::patience::Patience;
 use super::{Context, Exit};
 use crate::engine::target::Target;
 use crate::runtime::{self, End};
@@ -14,6 +15,8 @@ use crate::ui::screens::target;
 pub struct Args {
     /// A compound target for the console to open on
     pub target: Option<String>,
+    #[command(flatten)]
+    pub patience: Patience,
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
@@ -22,6 +25,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let app = runtime::app(settings, &cx.settings.config_dir)
         .map_err(|error| Exit::Config.because(error))?;
     let mut session = cx.session().await?;
+    if let Some(timeout) = cx.settings.console.timeout {
+        session.set_timeout(timeout.0);
+    }
+    args.patience.apply(&mut session);
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return Err(Exit::Usage.because(
             "the console needs a terminal; in a script, use `saltscope match` or `saltscope run`",

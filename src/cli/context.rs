@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::output::{self, Out};
 use super::{Exit, Options};
 use crate::config::{Settings, connection};
-use crate::engine::target::{Preview, Target};
+use crate::engine::target::{LAST, Preview, Target};
 use crate::session::Session;
 use crate::sim::{self, Simulator};
 use crate::store::Store;
@@ -78,12 +78,16 @@ impl Context {
 
     pub async fn session(&self) -> anyhow::Result<Session> {
         let master = Master::open(self.route()?).await?;
-        let store = Store::new(
+        let store = self.store(&master);
+        Ok(Session::start(master, store))
+    }
+
+    pub fn store(&self, master: &Master) -> Store {
+        Store::new(
             &self.state_dir(),
             &master.info().identity,
             &self.settings.person,
-        );
-        Ok(Session::start(master, store))
+        )
     }
 
     /// The finished preview, after the ping that `is@` needs. Says which job `last` is.
@@ -96,11 +100,14 @@ impl Context {
         let preview = session.preview(target).await?;
         output::warn_all(session.take_problems());
         let world = session.world();
-        let last = world
-            .last_job
-            .as_ref()
-            .filter(|_| needs.jobs.iter().any(|name| name == "last"));
-        if let Some(job) = last.and_then(|jid| world.jobs.get(jid)) {
+        let is_used = needs.jobs.iter().any(|name| name == LAST);
+        if is_used
+            && let Some(job) = world
+                .last_job
+                .jid()
+                .ok()
+                .and_then(|jid| world.jobs.get(&jid))
+        {
             output::say(format!(
                 "last is job {}: {} on {}",
                 job.jid(),

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use crossterm::style::Color;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::output::Format;
 use super::{Context, Exit};
+use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::health::{Finding, Survey};
 use crate::engine::master::{Absence, Keys};
+use crate::engine::stream::{DELAYED, MOST_LAG};
 use crate::engine::text::{counted, number, some_of};
 use crate::session::fleet::{Feed, FleetUpdate};
-use crate::transport::{BusMessage, Master};
+use crate::transport::{Bus, BusMessage, Master};
 
 const BUS_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -65,7 +68,7 @@ pub async fn run(cx: &Context) -> anyhow::Result<Exit> {
 async fn examine(master: &Master, report: &mut Report<'_>) {
     let info = master.info();
     let limits = if info.restricted {
-        ", limited by an ACL"
+        ", limited by an ACL as far as can be seen"
     } else {
         ""
     };
@@ -107,7 +110,7 @@ async fn examine(master: &Master, report: &mut Report<'_>) {
     let requests = required(master.ping().await.map(|()| "answered"));
     let answers = requests.0 == Status::Ok;
     report.add("requests", requests);
-    report.add("events", check_events(master).await);
+    report.add("events", check_events(master, &loaded.keys).await);
     report.add(
         "publishing",
         match (info.read_only, answers) {
@@ -190,16 +193,50 @@ fn check_data(fleet: &Arc<Fleet>, side: Side) -> (Status, String) {
     }
 }
 
-async fn check_events(master: &Master) -> (Status, String) {
-    required(
-        match tokio::time::timeout(BUS_DEADLINE, master.subscribe().recv()).await {
-            Ok(BusMessage::Down(error)) => Err(error.to_string()),
-            Ok(_) => Ok("connected"),
-            Err(_) => Err(format!(
-                "{master} does not open its event stream. See its log, and any proxy's buffering"
-            )),
-        },
-    )
+async fn check_events(master: &Master, keys: &Keys) -> (Status, String) {
+    let mut bus = master.subscribe();
+    match timeout(BUS_DEADLINE, bus.recv()).await {
+        Ok(BusMessage::Down(error)) => return (Status::Failed, error.to_string()),
+        Ok(_) => {}
+        Err(_) => {
+            return (
+                Status::Failed,
+                format!("{master} does not open its event stream. See its log"),
+            );
+        }
+    }
+    let info = master.info();
+    if info.stream_may_lag && is_delayed(master, &mut bus, keys.accepted.first()).await {
+        return (
+            Status::Warning,
+            format!(
+                "{DELAYED}. Until then returns are read from the job cache, which is slow and needs `@jobs`"
+            ),
+        );
+    }
+    (Status::Ok, "connected".into())
+}
+
+/// Whether the stream was slow to open, or is slow to bring the event of a probe.
+async fn is_delayed(master: &Master, bus: &mut Bus, minion: Option<&MinionId>) -> bool {
+    let probe = match minion {
+        Some(minion) => master.cause_event(minion).await.ok(),
+        None => None,
+    };
+    let is_late = async {
+        loop {
+            match bus.recv().await {
+                BusMessage::Delayed => return true,
+                BusMessage::Event(event) if probe.is_some() && event.jid() == probe.as_ref() => {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+    };
+    timeout(MOST_LAG * 2, is_late)
+        .await
+        .unwrap_or(probe.is_some())
 }
 
 async fn check_jobs(master: &Master) -> Result<(Status, String), String> {

@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long)]
     status: Option<Verdict>,
 
-    /// List probes too, saltscope's and Salt's, and runner and wheel calls
+    /// List probes too, saltscope's and Salt's, and lookups on the master
     #[arg(long)]
     probes: bool,
 
@@ -152,9 +152,9 @@ async fn list(
 ) -> anyhow::Result<Listing> {
     let jobs = Arc::new(master.jobs().await?);
     let mut search = Search::new(jobs.clone(), filter.clone());
-    let mut listing = Listing::default();
+    let (mut listing, store) = (Listing::default(), cx.store(master));
     while listing.jobs.len() < limit && !search.is_over() {
-        let Some(job) = search.more(1).pop() else {
+        let Some(mut job) = search.more(1).pop() else {
             // A long search must still hear a signal.
             tokio::task::yield_now().await;
             continue;
@@ -166,12 +166,16 @@ async fn list(
         if runners == Some(0) {
             continue;
         }
-        let tally = history::tally(master, &jobs, &job, filter).await;
+        let tally = history::tally(master, &store, &jobs, &job, filter).await;
         let mut summary = tally
             .map_err(|fault| listing.damaged.push(fault))
             .unwrap_or_default();
         summary.seen_running(runners.unwrap_or(0));
         if filter.takes_outcome(&summary) {
+            // A minion that was retried stands in several waves.
+            if !job.waves.is_empty() && filter.minion.is_none() {
+                job.expected = summary.total();
+            }
             let listed = Listed { job, summary };
             print(cx, &listed, listing.jobs.is_empty())?;
             listing.jobs.push(listed);
@@ -198,7 +202,7 @@ fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
             if is_first {
                 row("JID", "AGE", ["USER", "FUNCTION", "TARGET"], "OUTCOME");
             }
-            let age = job.jid.time().map(|time| roughly(now().since(time)));
+            let age = job.time.map(|time| roughly(now().since(time)));
             let outcome: Vec<_> = summary.words().into_iter().map(|it| it.1).collect();
             let cells = [&*job.user, &job.call(), &job.target];
             row(

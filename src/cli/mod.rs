@@ -132,6 +132,9 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
             "`{target}` stands before the command; put the target after it"
         )));
     }
+    if cli.command.is_some() && cli.console.patience.timeout.is_some() {
+        return Err(Exit::Usage.because("-t stands before the command; put it after it"));
+    }
     let command = match cli.command {
         // A package's build must not depend on the builder's settings.
         Some(Command::Generate(args)) => return generate::run(&args),

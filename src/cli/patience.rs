@@ -1,31 +1,26 @@
-//! `-t`, which every command that asks minions takes.
+//! `-t`, which the console and every command that asks minions take.
 
 use std::time::Duration;
 
+use crate::engine::timeouts::{self, BadTimeout};
 use crate::session::Session;
-
-const LONGEST_TIMEOUT: f64 = 86_400.0;
 
 #[derive(clap::Args)]
 pub struct Patience {
-    /// Seconds of silence after which a minion is unreachable [default: the master's timeout, or 5]
+    /// Seconds of silence after which a minion is unreachable [default: as salt, the master's
+    /// timeout plus gather_job_timeout, or 15]
     #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 impl Patience {
     pub fn apply(&self, session: &mut Session) {
-        let world = session.world_mut();
-        world.timeout = self.timeout.unwrap_or(world.timeout);
+        if let Some(timeout) = self.timeout {
+            session.set_timeout(timeout);
+        }
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text
-        .parse()
-        .ok()
-        .filter(|seconds| (0.1..=LONGEST_TIMEOUT).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| format!("give a number of seconds from 0.1 to {LONGEST_TIMEOUT}"))
+fn seconds(text: &str) -> Result<Duration, BadTimeout> {
+    timeouts::from_seconds(text.parse().map_err(|_| BadTimeout)?)
 }

@@ -13,7 +13,7 @@ use crate::engine::publish::{Call, PublishError};
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::target::Preview;
 use crate::engine::text::counted;
-use crate::engine::world::World;
+use crate::engine::world::{WaitFor, World};
 use crate::session::Session;
 use crate::signals::Interrupts;
 
@@ -57,6 +57,11 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+    let mut session = cx.session().await?;
+    // Whatever goes wrong from here on, the next command must not take an older job for `last`.
+    if !session.world().master.read_only {
+        session.begin_attempt();
+    }
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
         return Err(Exit::Usage.because(
             "a rollout sends lists and must be watched: leave out --broadcast and --async",
@@ -67,7 +72,6 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     }
     let call = parse_call(&args)?;
     let target = args.kind.target(&args.target).await?;
-    let mut session = cx.session().await?;
     args.patience.apply(&mut session);
     let mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
         (true, ..) => Mode::AskAll,
@@ -78,14 +82,23 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
 
     let mut interrupts = Interrupts::catch()?;
     let prepare = async {
+        if args.batch.needs_grains() {
+            session.loaded().await?;
+        }
         let mut preview = cx.preview(&mut session, &target).await?;
         if may_hide_behind_syndic(session.world(), &preview, mode) && !cx.options.no_ping {
             session.pinged().await?;
             preview = cx.preview(&mut session, &target).await?;
         }
-        review(&mut session, &preview, mode)
-            .await
-            .map(|roster| (preview, roster))
+        let mut roster = review(&mut session, &preview, mode).await?;
+        // A subset takes no latecomers, so one that is short of minions waits for them first.
+        if args.batch.wants_more_than(roster.run.len()) && roster.undecided().next().is_some() {
+            let caller = session.caller();
+            roster = session
+                .during(caller.roster(&preview, mode, WaitFor::AllAnswers))
+                .await?;
+        }
+        anyhow::Ok((preview, roster))
     };
     let (preview, roster) = cut_short(&mut interrupts, prepare).await?;
     if args.batch.is_wanted() {
@@ -97,7 +110,8 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let step = |job: &Job| match job.delivery() {
         Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
         Delivery::Refused(_) => Ok(true),
-        Delivery::Accepted if args.detach => Ok(true),
+        // A latecomer can be sent the job only while we are here.
+        Delivery::Accepted if args.detach => Ok(!job.has_undecided() && !job.is_sending_again()),
         Delivery::Accepted => printer.rows(job).map(|()| job.is_settled()),
     };
     let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
@@ -165,7 +179,9 @@ async fn review(session: &mut Session, preview: &Preview, mode: Mode) -> anyhow:
     }
     session.connected().await?;
     let caller = session.caller();
-    Ok(session.during(caller.roster(preview, mode)).await?)
+    Ok(session
+        .during(caller.roster(preview, mode, WaitFor::PromptAnswers))
+        .await?)
 }
 
 fn exit_of_detached(job: &Job) -> Exit {

@@ -84,14 +84,16 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
-    let (fun, user, age) = (
-        &job.load.call.fun,
-        &job.load.user,
-        roughly(now().since(job.started)),
-    );
-    let target = text::abridged(&job.target_text(), LONGEST_TARGET);
-    cx.out
-        .line(format!("{fun} on {target}, by {user}, {age} ago"));
+    let (fun, user) = (&job.load.call.fun, &job.load.user);
+    let target = match text::abridged(&job.target_text(), LONGEST_TARGET) {
+        target if target.is_empty() => "an unknown target".into(),
+        target => target,
+    };
+    let when = match job.load.time() {
+        Some(_) => format!("{} ago", roughly(now().since(job.started))),
+        None => "at an unknown time".into(),
+    };
+    cx.out.line(format!("{fun} on {target}, by {user}, {when}"));
     let triage = Triage::of(job, &world.fleet);
     triage
         .headline()

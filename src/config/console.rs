@@ -1,11 +1,13 @@
 //! The console's own settings, and the files beside them that hold keys and themes.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::text;
+use crate::engine::timeouts::{self, BadTimeout};
 
 pub const WITHOUT_COLOUR: &str = "mono";
 
@@ -20,6 +22,8 @@ pub struct Settings {
     pub columns: Vec<String>,
     /// A run on more minions than this needs their count typed, unless its function only reads.
     pub confirm_above: usize,
+    /// The silence after which a minion is unreachable. `None` waits as long as `salt` does.
+    pub timeout: Option<Timeout>,
     /// Functions that only read, as globs. `None` leaves the built-in list.
     pub read_only_functions: Option<Vec<Glob>>,
 }
@@ -42,6 +46,18 @@ impl TryFrom<String> for Glob {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Timeout(pub Duration);
+
+impl TryFrom<f64> for Timeout {
+    type Error = BadTimeout;
+
+    fn try_from(seconds: f64) -> Result<Self, BadTimeout> {
+        timeouts::from_seconds(seconds).map(Self)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -50,6 +66,7 @@ impl Default for Settings {
             mouse: false,
             columns: vec!["os".into(), "osrelease".into()],
             confirm_above: 10,
+            timeout: None,
             read_only_functions: None,
         }
     }

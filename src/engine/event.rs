@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::MinionId;
 use super::jid::Jid;
 use super::publish::{Call, Purpose, TargetBody, WireTarget};
-use super::returns::Digest;
+use super::returns::{Digest, runner};
+use super::time::Moment;
 use super::value::Value;
+use super::{MinionId, args};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -73,6 +74,20 @@ pub struct Load {
     pub missing: Vec<MinionId>,
     /// Known for saltscope's jobs, from the job cache. The `new` event does not carry it.
     pub purpose: Option<Purpose>,
+    pub origin: Origin,
+    /// False where the job cache has lost the arguments, so that `call` must not be repeated.
+    pub has_args: bool,
+    /// When the job cache filed it, for a jid that is not a time.
+    pub filed: Option<Moment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Published,
+    /// A schedule, or `salt-call`.
+    Minion,
+    /// A runner or wheel function.
+    Master,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -184,7 +199,9 @@ fn classify(tag: &str, data: &mut Value) -> Option<EventKind> {
         },
         ["salt", "key"] => EventKind::KeyChanged(id?),
         ["minion" | "resource", "refresh", id] => EventKind::Refreshed(id.into()),
-        [jid] if relayed.is_some() => EventKind::Forecast {
+        // The master passes on a beacon's data alone, without the `cmd` of other minion events.
+        ["salt", "beacon", id, ..] => EventKind::FromMinion(id.into()),
+        [jid] if relayed.is_some() && data.get("minions").is_some() => EventKind::Forecast {
             jid: jid.parse().ok()?,
             minions: ids(data, "minions"),
         },
@@ -225,6 +242,26 @@ fn ids(data: &Value, key: &str) -> Vec<MinionId> {
 }
 
 impl Load {
+    /// A published job, with no forecast.
+    pub fn new(jid: Jid, target: WireTarget, call: Call, user: &str) -> Self {
+        Self {
+            jid,
+            target: Some(target),
+            call,
+            user: user.to_owned(),
+            minions: Vec::new(),
+            missing: Vec::new(),
+            purpose: None,
+            origin: Origin::Published,
+            has_args: true,
+            filed: None,
+        }
+    }
+
+    /// When it was published, if that is known.
+    pub fn time(&self) -> Option<Moment> {
+        self.jid.time().or(self.filed)
+    }
     /// Anybody can set the metadata, so it counts only for a harmless function.
     pub fn is_probe(&self) -> bool {
         self.purpose == Some(Purpose::Probe) && self.call.is_probe()
@@ -245,6 +282,22 @@ impl Load {
             .get("arg")
             .or(data.get("fun_args"))
             .and_then(Value::as_list);
+        let is_own = data
+            .get("tgt")
+            .is_some_and(|target| Some(target) == data.get("id"));
+        let origin = if fun.starts_with("runner.") || fun.starts_with("wheel.") {
+            Origin::Master
+        } else if is_own || data.get("schedule").is_some() {
+            Origin::Minion
+        } else {
+            Origin::Published
+        };
+        let mut call = Call::new(&fun, args.unwrap_or_default().to_vec());
+        if data.get("schedule").is_some() {
+            call = call.with_last_map_as_keywords();
+        } else if origin == Origin::Minion {
+            call = args::reparse(call);
+        }
         let target = data.get("tgt").and_then(|target| {
             Some(WireTarget {
                 kind: data.text("tgt_type").unwrap_or("glob").parse().ok()?,
@@ -263,10 +316,10 @@ impl Load {
         Self {
             jid,
             target,
-            call: Call {
-                fun,
-                args: args.unwrap_or_default().to_vec(),
-            },
+            call,
+            origin,
+            has_args: args.is_some() || origin == Origin::Master,
+            filed: None,
             user: data.text("user").unwrap_or_default().to_owned(),
             minions: ids(data, "minions"),
             missing: ids(data, "missing"),
@@ -284,7 +337,9 @@ impl Return {
             Some(Value::Map(codes)) => worst(codes.iter().map(|(_, code)| code)),
             Some(Value::List(codes)) => worst(codes.iter()),
             Some(code @ Value::Int(_)) => code.as_i64().unwrap_or(1),
-            _ => i64::from(data.get("success") == Some(&Value::Bool(false))),
+            _ => i64::from(
+                data.get("success") == Some(&Value::Bool(false)) || runner::has_failed(&value),
+            ),
         };
         let purpose = data.get("metadata").and_then(Purpose::from_metadata);
         Some(Self {

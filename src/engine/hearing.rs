@@ -9,6 +9,10 @@ use super::time::Moment;
 const RECONNECT_GRACE: Duration = Duration::from_secs(30);
 /// A shorter break is a dropped subscription; no master restarts this fast.
 const OUTAGE: Duration = Duration::from_secs(2);
+/// Minions keep their connection through a shorter stall.
+const LONG_STALL: Duration = Duration::from_secs(8);
+/// How long after an outage a minion may still be reconnecting.
+const RECONNECTS: Duration = Duration::from_secs(120);
 const STALL: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -22,6 +26,9 @@ pub struct Hearing {
     answered: (Moment, Duration),
     checking: Option<Moment>,
     next_check: Moment,
+    bus_was_down: bool,
+    /// When the master last came back from a restart or a long stall.
+    returned_at: Option<Moment>,
 }
 
 impl Hearing {
@@ -43,6 +50,19 @@ impl Hearing {
         self.excused_until
     }
 
+    /// Whether the master came back from a restart or a long stall after `time`.
+    pub fn was_away_since(&self, time: Moment) -> bool {
+        self.returned_at.is_some_and(|returned| returned >= time)
+    }
+
+    /// A minion that reconnects fires the same start event as one that restarts.
+    pub fn minions_may_reconnect(&self, now: Moment) -> bool {
+        self.lost_at.is_some()
+            || self
+                .returned_at
+                .is_some_and(|at| now.since(at) < RECONNECTS)
+    }
+
     /// Whether the master has answered a request sent at or after `time`.
     pub fn answered_since(&self, time: Moment) -> bool {
         self.answered.0 >= time
@@ -57,7 +77,7 @@ impl Hearing {
     }
 
     pub fn bus_down(&mut self, why: String, now: Moment) {
-        self.link = Link::Down(why);
+        (self.link, self.bus_was_down) = (Link::Down(why), true);
         self.lost_at.get_or_insert(now);
     }
 
@@ -93,12 +113,13 @@ impl Hearing {
         self.next_check = now + HEARTBEAT;
         if self.link == Link::Stalled {
             self.link = Link::Up;
-            if self
-                .lost_at
-                .take()
-                .is_some_and(|lost| now.since(lost) >= OUTAGE)
-            {
+            let away = now.since(self.lost_at.take().unwrap_or(now));
+            let bus_was_down = std::mem::take(&mut self.bus_was_down);
+            if away >= OUTAGE {
                 self.excused_until = now + RECONNECT_GRACE;
+            }
+            if away >= LONG_STALL || (away >= OUTAGE && bus_was_down) {
+                self.returned_at = Some(now);
             }
         }
     }

@@ -11,15 +11,20 @@ use serde::{Deserialize, Serialize};
 use super::time::Moment;
 
 const STAMP_LENGTH: usize = 20;
-const MAX_LENGTH: usize = 64;
+const MAX_LENGTH: usize = 128;
+/// Salt sends these in place of a job id.
+const PLACEHOLDERS: [&str; 2] = ["req", "nocache"];
 
-/// A UTC time to the microsecond, perhaps with a `_suffix`. Safe to print and to name a file by.
+/// Usually a UTC time to the microsecond, but a publisher may choose a name such as `deploy-42`.
+/// Safe to print, to paste into a shell and to name a file by.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Jid(Arc<str>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a job id is 20 digits, such as 20260102030405000000; `saltscope jobs` lists them")]
+#[error(
+    "a job id is 20 digits, such as 20260102030405000000, or a name of letters, digits and `-_.+=@,:`; `saltscope jobs` lists them"
+)]
 pub struct NotAJid;
 
 impl Jid {
@@ -36,8 +41,17 @@ impl Jid {
         &self.0
     }
 
+    /// Twenty digits, perhaps with a `_suffix`. Such jids sort by time.
+    pub fn looks_like_time(&self) -> bool {
+        let stamp = self.0.split('_').next().unwrap_or_default();
+        stamp.len() == STAMP_LENGTH && stamp.bytes().all(|byte| byte.is_ascii_digit())
+    }
+
     /// When the id was chosen. Its publisher may have made it up, so it need not be a time.
     pub fn time(&self) -> Option<Moment> {
+        if !self.looks_like_time() {
+            return None;
+        }
         let (seconds, micros) = self.0[..STAMP_LENGTH].split_at(14);
         let time = DateTime::strptime("%Y%m%d%H%M%S", seconds).ok()?;
         let whole = Moment::from(Offset::UTC.to_timestamp(time).ok()?);
@@ -49,13 +63,12 @@ impl FromStr for Jid {
     type Err = NotAJid;
 
     fn from_str(text: &str) -> Result<Self, NotAJid> {
-        let (stamp, suffix) = text.split_once('_').unwrap_or((text, ""));
-        let valid = stamp.len() == STAMP_LENGTH
+        let valid = text.starts_with(char::is_alphanumeric)
             && text.len() <= MAX_LENGTH
-            && stamp.bytes().all(|byte| byte.is_ascii_digit())
-            && suffix
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            && text
+                .chars()
+                .all(|char| char.is_alphanumeric() || "-_.+=@,:".contains(char))
+            && !PLACEHOLDERS.contains(&text);
         valid.then(|| Self(text.into())).ok_or(NotAJid)
     }
 }
@@ -89,8 +102,15 @@ mod tests {
     }
 
     #[test]
-    fn paths_and_fragments_are_not_jids() {
-        for text in ["", "req", "2020010203040500004", "20200102030405000042_/.."] {
+    fn a_name_is_a_jid_without_a_time() {
+        for text in ["deploy-42", "42", "2020010203040500004"] {
+            assert_eq!(text.parse::<Jid>().unwrap().time(), None);
+        }
+    }
+
+    #[test]
+    fn paths_and_placeholders_are_not_jids() {
+        for text in ["", "req", "..", "-a", "a;b", "20200102030405000042_/.."] {
             assert_eq!(text.parse::<Jid>(), Err(NotAJid));
         }
     }

@@ -41,6 +41,8 @@ pub struct MasterInfo {
     /// Salt joins the words of a compound with spaces on this route (salt-api, or a syndic), so no
     /// word may hold one.
     pub joins_words: bool,
+    /// Events come over HTTP, where a proxy may hold them back.
+    pub stream_may_lag: bool,
     /// Targets that minions manage and that have no key (3008), each with its type.
     pub resources: BTreeMap<MinionId, String>,
 }

@@ -13,6 +13,7 @@ use super::value::Value;
 pub const METADATA_KEY: &str = "saltscope";
 pub const FIND_JOB: &str = "saltutil.find_job";
 pub const PING: &str = "test.ping";
+pub const IS_RUNNING: &str = "saltutil.is_running";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Publish {
@@ -28,7 +29,7 @@ pub enum Purpose {
     Job,
     /// One wave, or health check, of the rollout with this id.
     Rollout(Jid),
-    /// saltscope sent it by itself: `test.ping`, `saltutil.find_job` or `match.*`.
+    /// saltscope sent it by itself. See [`Call::is_probe`].
     Probe,
 }
 
@@ -83,9 +84,23 @@ impl Call {
         self
     }
 
+    /// A schedule reports its keywords as a last argument, without Salt's mark for them.
+    pub fn with_last_map_as_keywords(mut self) -> Self {
+        if self.args.last().is_some_and(is_bare_map)
+            && let Some(Value::Map(entries)) = self.args.last_mut()
+        {
+            entries.insert(0, ("__kwarg__".into(), true.into()));
+        }
+        self
+    }
+
+    pub fn ends_in_bare_map(&self) -> bool {
+        self.args.last().is_some_and(is_bare_map)
+    }
+
     /// Whether it is one of the harmless calls that saltscope may send by itself.
     pub fn is_probe(&self) -> bool {
-        [PING, FIND_JOB].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
+        [PING, FIND_JOB, IS_RUNNING].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
     }
 
     pub fn positional(&self) -> impl Iterator<Item = &Value> {
@@ -108,6 +123,10 @@ impl Call {
             .find(|(key, _)| *key == name)
             .map(|(_, value)| value)
     }
+}
+
+fn is_bare_map(arg: &Value) -> bool {
+    arg.as_map().is_some() && !is_keywords(arg)
 }
 
 fn is_keywords(arg: &Value) -> bool {

@@ -9,8 +9,18 @@ use super::triage::{self, Triage};
 use super::value::Value;
 use super::{returns, text};
 
-const COLUMNS: [&str; 10] = [
-    "jid", "minion", "status", "ran", "retcode", "changed", "flags", "cause", "remedy", "return",
+const COLUMNS: [&str; 11] = [
+    "jid",
+    "minion",
+    "status",
+    "ran",
+    "retcode",
+    "changed",
+    "flags",
+    "cause",
+    "remedy",
+    "return",
+    "would_change",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +87,9 @@ fn csv(job: &Job) -> csv::Result<Vec<u8>> {
             &cell(&row.explanation().unwrap_or_default()),
             row.cause.map_or("", Cause::remedy),
             &ret.map(|ret| cell(&whole(&ret.value))).unwrap_or_default(),
+            &row.changed
+                .map(|_| row.would_change.to_string())
+                .unwrap_or_default(),
         ])?;
     }
     out.flush()?;

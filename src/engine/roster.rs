@@ -1,25 +1,29 @@
 //! Who runs a job: the preview, completed by the minions' own answers, as a target that binds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::MinionId;
-use super::fleet::{Fleet, MinionIdx};
-use super::gather::Answers;
+use super::fleet::{Fleet, MinionIdx, MinionSet};
 use super::jid::Jid;
 use super::job::{Audience, Cause, Ran, Row};
-use super::master::{Absence, Keys};
+use super::master::{Absence, Keys, MasterInfo};
 use super::publish::{Call, TargetKind, WireTarget};
-use super::target::{Preview, Verdict};
+use super::roll_call::{Answer, Latecomers, Questions, RollCall, Undecided};
+use super::target::{self, Preview, Verdict};
+
+/// Up to this many minions that the cache rules out are asked by id as well. Their answers end the
+/// roll call sooner than a pause would.
+const MOST_RULED_OUT_ASKED: usize = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// Trust the cache for whom to list, ask the unknown, and let each listed minion refuse.
+    /// List those that match now or by the cache, and let each of them refuse.
     #[default]
     Bound,
-    /// Ask all that may match, and send a plain list.
+    /// List only those that answer that they match, and send a plain list.
     Listed,
-    /// Ask every minion, even those that the cache rules out, and send a plain list.
+    /// The same, and wait also for those that the cache rules out.
     AskAll,
     /// Send the plain expression, as `salt` does.
     Broadcast,
@@ -31,8 +35,14 @@ pub struct Roster {
     pub run: Vec<MinionId>,
     /// Those that were candidates and will not be sent the job, each with its cause.
     pub left_out: Vec<Row>,
-    /// Those of `run` that have just said that they match.
+    /// Those of `run` that have just said that they match, and are not asked again by `target`.
     pub confirmed: BTreeSet<MinionId>,
+    /// Those of `run` that the master's cache rules out.
+    pub stale: BTreeSet<MinionId>,
+    /// Those of `run` that answered although the preview did not know them: their keys are newer
+    /// than it, or they are behind a syndic.
+    pub new_keys: BTreeSet<MinionId>,
+    pub latecomers: Option<Latecomers>,
     pub target: WireTarget,
     /// The `match.*` call that tells why one of `run` stayed silent.
     pub question: Option<Call>,
@@ -44,8 +54,13 @@ pub struct Roster {
     pub asked: Option<Jid>,
 }
 
-/// What came of asking: the answers, or why the question was refused.
-pub type Asked<'a> = Result<&'a Answers, &'a str>;
+/// What the preview and the roll call together say of one minion.
+enum Place {
+    Runs,
+    Undecided(Undecided),
+    LeftOut(Box<Row>),
+    RuledOut,
+}
 
 impl Roster {
     /// Exactly these minions, with no question asked.
@@ -57,6 +72,9 @@ impl Roster {
             run: minions,
             left_out: Vec::new(),
             confirmed: BTreeSet::new(),
+            stale: BTreeSet::new(),
+            new_keys: BTreeSet::new(),
+            latecomers: None,
             question: None,
             mode: Mode::Listed,
             holds_for: None,
@@ -64,96 +82,123 @@ impl Roster {
         }
     }
 
-    /// Whom to ask before the review.
-    pub fn to_ask(preview: &Preview, mode: Mode) -> BTreeSet<MinionId> {
-        let fleet = preview.fleet();
-        let is_asked = whom_to_ask(preview, mode);
-        let asked = fleet.minions().filter(|&minion| is_asked(minion));
-        asked.map(|minion| fleet.id(minion).clone()).collect()
+    /// What to ask before the review, if anything.
+    pub fn questions(preview: &Preview, mode: Mode, master: &MasterInfo) -> Option<Questions> {
+        let ids = |set: &MinionSet| BTreeSet::from_iter(preview.ids(set));
+        let sends_list = matches!(mode, Mode::Listed | Mode::AskAll);
+        let Some(question) = preview.question() else {
+            return (sends_list && !preview.matching.is_empty()).then(|| Questions {
+                awaited: ids(&preview.matching),
+                ask_now: ids(&preview.matching),
+                ..Questions::default()
+            });
+        };
+        let askable = preview.all_askable();
+        let unknown = &preview.unknown & &askable;
+        let mut ruled_out = &(&preview.may_match_today() & &preview.not_matching) & &askable;
+        if mode == Mode::Broadcast {
+            ruled_out = preview.fleet().nobody();
+        }
+        let mut awaited = unknown.clone();
+        if sends_list {
+            awaited = &awaited | &preview.matching;
+        }
+        if mode == Mode::AskAll {
+            awaited = &awaited | &ruled_out;
+        }
+        if awaited.is_empty() && ruled_out.is_empty() {
+            return None;
+        }
+        // Under an ACL, one forbidden minion would refuse the whole question.
+        let is_cheap = ruled_out.len() <= MOST_RULED_OUT_ASKED && !master.restricted;
+        let ask_now = if mode == Mode::AskAll || is_cheap {
+            &unknown | &ruled_out
+        } else {
+            unknown
+        };
+        Some(Questions {
+            expressions: preview.ping_targets(),
+            question: Some(question),
+            trusted: ids(&(&preview.matching - &awaited)),
+            awaited: ids(&awaited),
+            ask_if_slow: ids(&preview.matching),
+            ask_if_no_ping: ids(&(&ruled_out - &ask_now)),
+            ask_now: ids(&ask_now),
+        })
     }
 
     /// `None` where no target can bind in this mode; [`Mode::Listed`] always can.
-    pub fn draw(preview: &Preview, mode: Mode, asked: Asked, keys: &Keys) -> Option<Self> {
+    pub fn draw(
+        preview: &Preview,
+        mode: Mode,
+        roll_call: Option<&RollCall>,
+        keys: &Keys,
+    ) -> Option<Self> {
         let fleet = preview.fleet();
-        let (question, is_asked) = (preview.question(), whom_to_ask(preview, mode));
-        let (mut cached, mut confirmed, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut run, mut left_out, mut undecided) = (Vec::new(), Vec::new(), BTreeMap::new());
         for minion in fleet.minions() {
-            let id = fleet.id(minion);
-            let verdict = preview.verdict(minion);
-            let answer = match asked.ok().filter(|_| is_asked(minion)) {
-                None => Answer::NotAsked,
-                Some(answers) => Answer::read(answers, id, question.as_ref()),
-            };
-            let cause = match (verdict, answer) {
-                (_, Answer::Yes) => {
-                    confirmed.push(id.clone());
-                    continue;
-                }
-                (Verdict::Match, Answer::NotAsked) => {
-                    cached.push(id.clone());
-                    continue;
-                }
-                (Verdict::NoMatch, _) => continue,
-                (Verdict::Match, Answer::No) => Cause::StaleCache,
-                (Verdict::Match, Answer::Silent) => Cause::UnreachableAtStart,
-                (Verdict::Unknown, Answer::No)
-                    if fleet.grains(minion) == Err(Absence::Uncached) =>
-                {
-                    Cause::Uncached
-                }
-                (Verdict::Unknown, Answer::No) => Cause::SaysNo,
-                (Verdict::Unknown, Answer::Silent) => Cause::NoDataNoAnswer,
-                (_, Answer::Garbled) | (Verdict::Unknown, Answer::NotAsked) => Cause::CannotAsk,
-            };
-            let mut row = Row::because(id.clone(), cause);
-            if cause == Cause::CannotAsk {
-                row.note = Some(match (answer, asked) {
-                    (Answer::Garbled, _) => "It answered the question with an error.".into(),
-                    (_, Err(refusal)) if preview.askable(minion) => {
-                        format!("The question was refused: {refusal}")
-                    }
-                    _ => preview.unknown_because(minion),
-                });
+            let id = fleet.id(minion).clone();
+            match place(preview, minion, mode, roll_call) {
+                Place::Runs => run.push(id),
+                Place::Undecided(causes) => drop(undecided.insert(id, causes)),
+                Place::LeftOut(row) => left_out.push(*row),
+                Place::RuledOut => {}
             }
-            if mode == Mode::Broadcast && matches!(cause, Cause::CannotAsk | Cause::NoDataNoAnswer)
-            {
-                row = Row {
-                    ran: Ran::Unknown,
-                    ..row.noting("A broadcast may reach it all the same.")
-                };
-            }
-            left_out.push(row);
         }
-        left_out.extend(preview.missing().into_iter().map(|id| keyless(id, keys)));
-
-        let mut run: Vec<_> = cached.iter().chain(&confirmed).cloned().collect();
+        let answered = roll_call.into_iter().flat_map(RollCall::matching);
+        let new_keys = BTreeSet::from_iter(answered.filter(|id| fleet.find(id).is_none()).cloned());
+        run.extend(new_keys.iter().cloned());
         let order: indexmap::IndexSet<_> = preview.order().into_iter().collect();
         run.sort_by_cached_key(|id| (order.get_index_of(id).unwrap_or(usize::MAX), id.clone()));
+        let mut missing = preview.missing();
+        missing.retain(|id| !new_keys.contains(id));
+        left_out.extend(missing.into_iter().map(|id| keyless(id, keys)));
+
+        let is_in =
+            |set: &MinionSet, id: &MinionId| fleet.find(id).is_some_and(|it| set.contains(it));
+        let said_yes = |id: &MinionId| roll_call.is_some_and(|it| it.answer(id) == Answer::Yes);
+        // The master publishes only what it expects somebody to match.
+        let expected = &preview.matching & &preview.master_expects;
+        let (confirmed, conditional): (Vec<_>, Vec<_>) = run
+            .iter()
+            .cloned()
+            .partition(|id| said_yes(id) && !(mode == Mode::Bound && is_in(&expected, id)));
         let target = match mode {
             Mode::Broadcast => preview.broadcast(),
-            Mode::Bound if !run.is_empty() => preview.bind(&cached, &confirmed)?,
+            Mode::Bound if !run.is_empty() => preview.bind(&conditional, &confirmed)?,
             _ => WireTarget::list(&run),
         };
         let is_pattern =
             mode == Mode::Bound && !preview.has_question() && target.kind != TargetKind::List;
-        let confirmed = confirmed.into_iter().collect();
+        let stale = run.iter().filter(|id| is_in(&preview.not_matching, id));
         Some(Self {
+            stale: stale.cloned().collect(),
+            new_keys,
             run,
             left_out,
-            confirmed,
+            confirmed: confirmed.into_iter().collect(),
+            latecomers: match mode {
+                Mode::Broadcast => None,
+                _ => roll_call.map(|roll_call| Latecomers::of(roll_call, undecided)),
+            },
             target,
-            question,
+            question: preview.question(),
             holds_for: is_pattern.then(|| fleet.clone()),
             typed: preview.target().text.clone(),
             mode,
-            asked: asked.ok().and_then(|answers| answers.jid.clone()),
+            asked: roll_call.and_then(|it| it.first_jid.clone()),
         })
+    }
+
+    /// The listed minions that have not answered yet. They run the job if they say yes in time.
+    pub fn undecided(&self) -> impl Iterator<Item = &MinionId> {
+        self.latecomers.iter().flat_map(|it| it.undecided.keys())
     }
 
     /// How many of the minions that are known could run it.
     pub fn may_run(&self) -> usize {
         let unsure = self.left_out.iter().filter(|row| row.ran == Ran::Unknown);
-        self.run.len() + unsure.count()
+        self.run.len() + self.undecided().count() + unsure.count()
     }
 
     pub fn audience(&self) -> Audience {
@@ -163,49 +208,82 @@ impl Roster {
             Audience::Reviewed
         }
     }
-}
 
-#[derive(Clone, Copy)]
-enum Answer {
-    Yes,
-    No,
-    Garbled,
-    Silent,
-    NotAsked,
-}
-
-impl Answer {
-    /// With no `question`, the target is on ids alone and any answer will do.
-    fn read(answers: &Answers, id: &str, question: Option<&Call>) -> Self {
-        let Some(answer) = answers.returns.get(id) else {
-            return Self::Silent;
-        };
-        match question.map_or(Some(true), |_| answer.value.as_bool()) {
-            Some(true) => Self::Yes,
-            Some(false) => Self::No,
-            None => Self::Garbled,
+    /// Takes out those whose key has gone. Until the master's AES key changes, such a minion would
+    /// still run a job that names it.
+    pub fn drop_keyless(&mut self, lacks_key: impl Fn(&MinionId) -> bool, fleet: &Fleet) {
+        let gone: Vec<_> = self.run.extract_if(.., |id| lacks_key(id)).collect();
+        if gone.is_empty() {
+            return;
         }
+        self.target = match self.target.kind {
+            TargetKind::Compound if self.holds_for.is_none() => {
+                target::excluding(&self.target, &gone, fleet)
+            }
+            _ => WireTarget::list(&self.run),
+        };
+        let rows = gone.into_iter().map(|id| {
+            Row::because(id, Cause::NoSuchMinion).noting("Its key was deleted after the preview.")
+        });
+        self.left_out.extend(rows);
     }
 }
 
-/// Where there is no question to put, a ping goes out, and an answer to that makes nobody match.
-fn whom_to_ask(preview: &Preview, mode: Mode) -> impl Fn(MinionIdx) -> bool {
-    let can_ask = preview.question().is_some();
-    move |minion| match preview.verdict(minion) {
-        Verdict::Match => matches!(mode, Mode::Listed | Mode::AskAll),
-        Verdict::Unknown => can_ask && preview.askable(minion),
-        Verdict::NoMatch => mode == Mode::AskAll && can_ask && preview.askable(minion),
+fn place(preview: &Preview, minion: MinionIdx, mode: Mode, roll_call: Option<&RollCall>) -> Place {
+    let (id, verdict) = (preview.fleet().id(minion), preview.verdict(minion));
+    let answer = roll_call.map_or(Answer::Silent, |it| it.answer(id));
+    let causes = match verdict {
+        Verdict::NoMatch if answer == Answer::Yes && mode != Mode::Broadcast => return Place::Runs,
+        Verdict::NoMatch => return Place::RuledOut,
+        Verdict::Match => Undecided {
+            if_no: Cause::StaleCache,
+            if_silent: Cause::UnreachableAtStart,
+        },
+        Verdict::Unknown => Undecided {
+            if_no: match preview.fleet().grains(minion) {
+                Err(Absence::Uncached) => Cause::Uncached,
+                _ => Cause::SaysNo,
+            },
+            if_silent: Cause::NoDataNoAnswer,
+        },
+    };
+    let trusts_cache = verdict == Verdict::Match && matches!(mode, Mode::Bound | Mode::Broadcast);
+    let because = |cause| Row::because(id.clone(), cause);
+    let cannot_ask = |why: String| because(Cause::CannotAsk).noting(why);
+    let failure = roll_call.and_then(|it| it.failure.as_ref());
+    let row = match (answer, roll_call) {
+        (Answer::Yes, _) => return Place::Runs,
+        (Answer::No, _) => return Place::LeftOut(because(causes.if_no).into()),
+        _ if trusts_cache => return Place::Runs,
+        (Answer::Garbled, _) => cannot_ask("It answered the question with an error.".into()),
+        _ if verdict == Verdict::Unknown && !preview.askable(minion) => {
+            cannot_ask(preview.unknown_because(minion))
+        }
+        (_, Some(roll_call)) if roll_call.is_waiting_for(id) && mode != Mode::Broadcast => {
+            return Place::Undecided(causes);
+        }
+        (_, Some(roll_call)) if roll_call.was_asked(id) => because(causes.if_silent),
+        _ => cannot_ask(match failure {
+            Some(refusal) => format!("The question was refused: {refusal}"),
+            None => preview.unknown_because(minion),
+        }),
+    };
+    if mode == Mode::Broadcast {
+        return Place::LeftOut(
+            Row {
+                ran: Ran::Unknown,
+                ..row.noting("A broadcast may reach it all the same.")
+            }
+            .into(),
+        );
     }
+    Place::LeftOut(row.into())
 }
 
 fn keyless(id: MinionId, keys: &Keys) -> Row {
-    let is_known = keys.is_unaccepted(&id);
-    Row::because(
-        id,
-        if is_known {
-            Cause::KeyNotAccepted
-        } else {
-            Cause::NoSuchMinion
-        },
-    )
+    if keys.is_unaccepted(&id) {
+        Row::because(id, Cause::KeyNotAccepted)
+    } else {
+        Row::because(id, Cause::NoSuchMinion)
+    }
 }

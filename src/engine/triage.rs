@@ -42,6 +42,8 @@ pub struct Triage {
     #[serde(skip)]
     pub flags: Vec<(Flag, Vec<MinionId>)>,
     pub shared: Vec<SharedTrait>,
+    #[serde(skip)]
+    caveat: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,6 +85,7 @@ impl Triage {
             causes,
             flags: flags.into_iter().collect(),
             shared: shared_traits(job, fleet),
+            caveat: job.forecast_caveat(),
         }
     }
 
@@ -100,6 +103,7 @@ impl Triage {
             .map(|(flag, minions)| format!("{}: {flag}", text::some_of(minions, 3)));
         flags
             .chain(self.shared.iter().map(SharedTrait::sentence))
+            .chain(self.caveat.map(String::from))
             .collect()
     }
 }
@@ -130,10 +134,13 @@ impl SharedTrait {
 
 /// `3 ok, 1 unreachable`.
 pub fn tally(job: &Job) -> String {
-    let counts: Vec<_> = job
+    let mut counts: Vec<_> = job
         .counts()
         .map(|(status, count)| format!("{} {status}", number(count)))
         .collect();
+    if job.count_would_change() > 0 {
+        counts.push(format!("{} would change", number(job.count_would_change())));
+    }
     if counts.is_empty() {
         "no minions".into()
     } else {

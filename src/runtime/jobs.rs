@@ -33,6 +33,7 @@ impl Runner {
             }
             Effect::Want(count) => drop(self.wanted.send(count)),
             Effect::Count(search, lines, filter) => {
+                let store = host.session.store().clone();
                 let (list, wanted) = (self.list.clone(), self.wanted.subscribe());
                 tokio::spawn(async move {
                     let Ok(list) = listed(&list, &master).await else {
@@ -42,7 +43,7 @@ impl Runner {
                         .into_iter()
                         .take_while(|_| wanted.has_changed().is_ok())
                     {
-                        let tally = history::tally(&master, list, &line, &filter).await;
+                        let tally = history::tally(&master, &store, list, &line, &filter).await;
                         screen.send(Msg::Counted(search, line.jid, tally));
                     }
                 });

@@ -3,6 +3,7 @@
 use super::{Host, history};
 use crate::engine::redact::without_secrets;
 use crate::engine::target;
+use crate::engine::world::WaitFor;
 use crate::session::functions;
 use crate::ui;
 use crate::ui::screens::{call, job, review};
@@ -43,8 +44,11 @@ pub fn review(effect: review::Effect, host: &mut Host) {
         review::Effect::Ask(generation, preview, mode) => {
             let caller = host.session.caller();
             host.spawn(async move {
-                let roster = caller.roster(&preview, mode).await;
-                review::Msg::Drawn(generation, roster.map_err(|error| error.to_string()))
+                let roster = caller.roster(&preview, mode, WaitFor::PromptAnswers).await;
+                review::Msg::Drawn(
+                    generation,
+                    roster.map(Box::new).map_err(|error| error.to_string()),
+                )
             });
         }
         review::Effect::Publish(roster, call) => {

@@ -11,6 +11,7 @@ use crate::engine::rollout::plan::Roll;
 use crate::engine::rollout::{Mark, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::time::Moment;
+use crate::engine::world::WaitFor;
 use crate::session::rollout::{self, Driver, Recovered, TICK};
 use crate::session::{Notice, now};
 use crate::ui;
@@ -47,7 +48,7 @@ impl Runner {
                 };
                 host.spawn(async move {
                     let roster = caller
-                        .roster(&preview, mode)
+                        .roster(&preview, mode, WaitFor::PromptAnswers)
                         .await
                         .map_err(|error| error.to_string());
                     let answers = roster.map(|roster| (id, Roll::new(&preview, roster)));

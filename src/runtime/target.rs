@@ -52,7 +52,7 @@ impl Runner {
             Effect::Complete(query, cursor, pillar) => {
                 host.spawn_blocking(move || query.complete(cursor, pillar))
             }
-            Effect::OpenJobs(target) => drop(host.session.world_mut().open_jobs_of(&target)),
+            Effect::OpenJobs(target) => host.session.open_jobs_of(&target),
             Effect::Ping => host.session.world_mut().ping(now()),
             Effect::PingWhenReady => self.owes_ping = true,
             Effect::Remember(target)

@@ -1,6 +1,7 @@
 //! Asking minions something from any task.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -9,9 +10,13 @@ use tokio::sync::oneshot;
 use super::requests::Done;
 use crate::engine::MinionId;
 use crate::engine::gather::Answers;
+use crate::engine::master::Keys;
 use crate::engine::publish::{Call, PublishError};
+use crate::engine::roll_call::{Questions, RollCall};
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::target::Preview;
+use crate::engine::world::WaitFor;
+use crate::transport::Master;
 
 pub(super) type Reply = oneshot::Sender<Result<Answers, PublishError>>;
 
@@ -23,17 +28,25 @@ pub(super) struct Question {
     pub reply: Reply,
 }
 
+pub(super) struct RollCallRequest {
+    pub questions: Questions,
+    pub wait: WaitFor,
+    pub reply: oneshot::Sender<RollCall>,
+}
+
 /// Its futures move only while the session is driven.
 #[derive(Clone)]
 pub struct Caller {
     session: UnboundedSender<Done>,
+    master: Master,
     wait: Option<Duration>,
 }
 
 impl Caller {
-    pub(super) fn new(session: UnboundedSender<Done>) -> Self {
+    pub(super) fn new(session: UnboundedSender<Done>, master: Master) -> Self {
         Self {
             session,
+            master,
             wait: None,
         }
     }
@@ -64,29 +77,63 @@ impl Caller {
     }
 
     /// Settles who runs a job, asking the minions where `mode` or the target calls for it.
-    pub async fn roster(&self, preview: &Preview, mode: Mode) -> Result<Roster, PublishError> {
-        let (reply, keys) = oneshot::channel();
-        self.session
-            .send(Done::KeysWanted(reply))
-            .map_err(|_| closed())?;
-        let keys = keys.await.map_err(|_| closed())?;
+    pub async fn roster(
+        &self,
+        preview: &Preview,
+        mode: Mode,
+        wait: WaitFor,
+    ) -> Result<Roster, PublishError> {
         for mode in [mode, Mode::Listed] {
-            let question = preview.question();
-            let must_confirm = question.is_some() && matches!(mode, Mode::Listed | Mode::AskAll);
-            let roster = match self.send(Roster::to_ask(preview, mode), question).await {
-                Ok(answers) => Roster::draw(preview, mode, Ok(&answers), &keys),
-                Err(PublishError::NotPermitted(why)) if !must_confirm => {
-                    Roster::draw(preview, mode, Err(&why), &keys)
-                }
+            let roll_call = self.call_roll(preview, mode, wait).await?;
+            let keys = self.keys().await?;
+            let must_confirm = matches!(mode, Mode::Listed | Mode::AskAll);
+            match roll_call.as_ref().and_then(|it| it.failure.clone()) {
+                None => {}
+                // The job's own target still binds, and the rest are reported as left out.
+                Some(PublishError::NotPermitted(_)) if !must_confirm => {}
                 // Only a probe's fate is unknown; the job itself has not been sent.
-                Err(PublishError::FateUnknown(why)) => return Err(not_asked(&why)),
-                Err(error) => return Err(error),
-            };
-            if let Some(roster) = roster {
+                Some(PublishError::FateUnknown(why)) => return Err(not_asked(&why)),
+                Some(error) => return Err(error),
+            }
+            if let Some(roster) = Roster::draw(preview, mode, roll_call.as_ref(), &keys) {
                 return Ok(roster);
             }
         }
         Err(PublishError::NoMatch)
+    }
+
+    /// `None` where there is nothing to ask.
+    pub async fn call_roll(
+        &self,
+        preview: &Preview,
+        mode: Mode,
+        wait: WaitFor,
+    ) -> Result<Option<RollCall>, PublishError> {
+        let Some(questions) = Roster::questions(preview, mode, self.master.info()) else {
+            return Ok(None);
+        };
+        self.request(|reply| {
+            Done::RollCallWanted(Box::new(RollCallRequest {
+                questions,
+                wait,
+                reply,
+            }))
+        })
+        .await
+        .map(Some)
+    }
+
+    async fn keys(&self) -> Result<Arc<Keys>, PublishError> {
+        self.request(Done::KeysWanted).await
+    }
+
+    async fn request<T>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<T>) -> Done,
+    ) -> Result<T, PublishError> {
+        let (reply, answer) = oneshot::channel();
+        self.session.send(request(reply)).map_err(|_| closed())?;
+        answer.await.map_err(|_| closed())
     }
 
     async fn send(
@@ -97,17 +144,16 @@ impl Caller {
         if minions.is_empty() {
             return Ok(Answers::default());
         }
-        let (reply, answers) = oneshot::channel();
-        let question = Question {
-            minions,
-            call,
-            wait: self.wait,
-            reply,
-        };
-        self.session
-            .send(Done::Asked(question))
-            .map_err(|_| closed())?;
-        answers.await.map_err(|_| closed())?
+        let wait = self.wait;
+        self.request(|reply| {
+            Done::Asked(Question {
+                minions,
+                call,
+                wait,
+                reply,
+            })
+        })
+        .await?
     }
 }
 

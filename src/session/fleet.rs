@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::engine::MinionId;
 use crate::engine::fleet::{BATCH_SIZE, Batch, Fleet};
 use crate::engine::master::Keys;
 use crate::engine::text::counted;
-use crate::transport::{self, Master, MinionData};
+use crate::transport::{self, FileWatch, Master, MinionData};
 
 /// The least time between snapshots, each of which makes the console match again.
 const PACE: Duration = Duration::from_millis(150);
+const LOOK_EVERY: Duration = Duration::from_secs(3);
 const MAX_READERS: usize = 8;
 const MAX_PROBLEMS: usize = 5;
 
@@ -50,6 +51,7 @@ impl Feed {
         let (requests, inbox) = mpsc::unbounded_channel();
         let (outbox, updates) = watch::channel(FleetUpdate::default());
         let loader = Loader {
+            files: Some(master.watch_files()),
             master,
             outbox,
             strangers: HashSet::new(),
@@ -100,6 +102,7 @@ impl Drop for Feed {
 }
 
 struct Loader {
+    files: Option<FileWatch>,
     master: Master,
     outbox: watch::Sender<FleetUpdate>,
     /// Ids that refreshed their data without a key that we know of, and so caused a rescan.
@@ -109,11 +112,37 @@ struct Loader {
 impl Loader {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) {
         let mut requests = vec![Request::Reload];
-        while !requests.is_empty() {
-            self.serve(std::mem::take(&mut requests)).await;
-            sleep(PACE).await;
-            inbox.recv_many(&mut requests, usize::MAX).await;
+        let mut next_look = Instant::now() + LOOK_EVERY;
+        loop {
+            if !requests.is_empty() {
+                self.serve(std::mem::take(&mut requests)).await;
+                sleep(PACE).await;
+            }
+            let received = timeout_at(next_look, inbox.recv_many(&mut requests, usize::MAX)).await;
+            if received == Ok(0) {
+                return;
+            }
+            if Instant::now() >= next_look {
+                requests.extend(self.look_at_files().await);
+                next_look = Instant::now() + LOOK_EVERY;
+            }
         }
+    }
+
+    /// Finds what has changed with no event.
+    async fn look_at_files(&mut self) -> Vec<Request> {
+        let (Some(mut files), fleet) = (self.files.take(), self.fleet()) else {
+            return Vec::new();
+        };
+        let look = move || {
+            let changed = files.changed_minions(&fleet).into_iter();
+            let mut requests: Vec<_> = changed.map(Request::Refresh).collect();
+            requests.extend(files.keys_may_have_changed().then_some(Request::Rescan));
+            (Some(files), requests)
+        };
+        let requests;
+        (self.files, requests) = tokio::task::spawn_blocking(look).await.unwrap_or_default();
+        requests
     }
 
     async fn serve(&mut self, requests: Vec<Request>) {

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Caller;
+use super::{Caller, rollout};
 use crate::engine::MinionId;
-use crate::engine::history::{Filter, Folding, Summary, Tally};
+use crate::engine::event::{Load, Origin};
+use crate::engine::fleet::Fleet;
+use crate::engine::history::{Filter, Folding, Outcomes, Summary, Tally};
 use crate::engine::jid::Jid;
+use crate::engine::job::forecast;
 use crate::engine::publish::{Call, PublishError};
+use crate::store::Store;
 use crate::transport::{JobList, Master, Outline};
 
 /// A search that finds little reports this often, and can be dropped between reports.
@@ -76,29 +80,64 @@ impl Search {
 /// A line's outcome by the job cache, which means reading each of its returns.
 pub async fn tally(
     master: &Master,
+    store: &Store,
     list: &Arc<JobList>,
     line: &Summary,
     filter: &Filter,
 ) -> Result<Tally, String> {
-    let mut tally = Tally::default();
+    // Only the journal knows of failed health checks, and of minions that were never started.
+    if !line.waves.is_empty()
+        && let Some(ledger) = rollout::recall(store, master, &line.jid).await
+    {
+        return Ok(Tally::of_parts(&[&ledger], filter));
+    }
+    let (mut outcomes, mut is_partial) = (Outcomes::default(), false);
     for jid in line.parts() {
-        let (list, wanted) = (list.clone(), jid.clone());
-        let outline = tokio::task::spawn_blocking(move || list.outline(&wanted)).await;
-        let Some(Outline { load, retcodes }) = outline.map_err(|error| error.to_string())?? else {
+        let Some(Outline { load, returned }) = outline(master, list, jid).await? else {
             continue;
         };
-        if let Some(retcodes) = retcodes {
-            tally.add_cached(&load, &retcodes, filter);
-        } else if let Some(job) = master.job(jid).await.map_err(|error| error.to_string())? {
-            let retcodes: Vec<_> = job
-                .returns
-                .into_iter()
-                .map(|it| (it.id, it.retcode))
-                .collect();
-            tally.add_cached(&job.load, &retcodes, filter);
+        match expected(master, load).await {
+            Some(ids) => outcomes.expect(ids),
+            None => is_partial = true,
         }
+        outcomes.extend(returned);
     }
+    let mut tally = outcomes.tally(filter);
+    tally.is_partial = is_partial;
     Ok(tally)
+}
+
+async fn outline(
+    master: &Master,
+    list: &Arc<JobList>,
+    jid: &Jid,
+) -> Result<Option<Outline>, String> {
+    let (list, wanted) = (list.clone(), jid.clone());
+    let in_files = tokio::task::spawn_blocking(move || list.outline(&wanted)).await;
+    if let Some(outline) = in_files.map_err(|error| error.to_string())?? {
+        return Ok(Some(outline));
+    }
+    let job = master.job(jid).await.map_err(|error| error.to_string())?;
+    Ok(job.map(|job| {
+        let mut returned = Outcomes::default();
+        for ret in &job.returns {
+            returned.add_return(ret);
+        }
+        Outline {
+            load: job.load,
+            returned,
+        }
+    }))
+}
+
+/// Where the job cache keeps no forecast, the keys can still answer a target on ids.
+async fn expected(master: &Master, load: Load) -> Option<Vec<MinionId>> {
+    if !load.minions.is_empty() || load.origin != Origin::Published {
+        return Some(load.minions);
+    }
+    let keys = master.keys().await.ok()?;
+    let fleet = Arc::new(Fleet::default().with_ids(keys.accepted));
+    forecast::work_out(&load, &fleet, master.info())
 }
 
 #[derive(Default)]

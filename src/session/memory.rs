@@ -6,7 +6,8 @@ use super::{Notice, Session, now};
 use crate::engine::jid::Jid;
 use crate::engine::job::Delivery;
 use crate::engine::reach::Reaches;
-use crate::engine::target::Target;
+use crate::engine::target::{LAST, Target};
+use crate::engine::world::LastJob;
 use crate::store;
 
 const SAVE_HEARD_EVERY: Duration = Duration::from_secs(300);
@@ -14,9 +15,33 @@ const SAVE_HEARD_EVERY: Duration = Duration::from_secs(300);
 impl Session {
     /// Makes `jid` what `last` means for this person.
     pub fn set_last_job(&mut self, jid: &Jid) {
-        self.world.last_job = Some(jid.clone());
+        self.begin_attempt();
+        self.world.last_job = LastJob::Sent(jid.clone());
         let saved = self.store.save_last_job(jid);
         self.or_report(saved);
+    }
+
+    /// From now on no other saltscope takes the job before this attempt for `last`.
+    pub fn begin_attempt(&mut self) {
+        let retired = self.store.retire_last_job();
+        self.or_report(retired);
+    }
+
+    /// Starts reading the jobs that `target` speaks of. Another saltscope may have run one since this
+    /// one started.
+    pub fn open_jobs_of(&mut self, target: &Target) {
+        let names = target.needs(&self.world.saved).jobs;
+        if names.iter().any(|name| name == LAST)
+            && let Ok(stored) = self.store.last_job()
+        {
+            self.world.last_job = stored;
+        }
+        self.world.open_jobs_of(target);
+    }
+
+    pub(super) fn recall_last_job(&mut self) {
+        let last = self.store.last_job();
+        self.world.last_job = self.or_report(last);
     }
 
     /// Saves a target for `saved@NAME`, or forgets it given `None`.
@@ -31,13 +56,9 @@ impl Session {
     }
 
     pub(super) fn recall(&mut self) {
-        let (heard, last, saved) = (
-            self.store.last_heard(),
-            self.store.last_job(),
-            self.store.saved_targets(),
-        );
+        let (heard, saved) = (self.store.last_heard(), self.store.saved_targets());
         self.world.reach = Reaches::remembering(self.or_report(heard));
-        self.world.last_job = self.or_report(last);
+        self.recall_last_job();
         self.world.saved = self.or_report(saved);
     }
 
@@ -51,7 +72,7 @@ impl Session {
                 continue;
             }
             let is_settled = job.is_settled();
-            if self.world.last_job.as_ref().is_none_or(|last| *last < jid) {
+            if self.unrecorded.take_if(|latest| *latest == jid).is_some() {
                 self.set_last_job(&jid);
             }
             if is_settled {

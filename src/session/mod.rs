@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
 
 pub use crate::engine::world::{Launch, Notice};
 pub use caller::Caller;
@@ -25,8 +26,10 @@ pub use clock::{now, until};
 
 use crate::engine::jid::Jid;
 use crate::engine::publish::{Call, Purpose};
+use crate::engine::roll_call::RollCall;
 use crate::engine::roster::Roster;
 use crate::engine::time::Moment;
+use crate::engine::timeouts::Timeouts;
 use crate::engine::world::World;
 use crate::store::Store;
 use crate::transport::{self, Bus, BusMessage, Master};
@@ -47,8 +50,11 @@ pub struct Session {
     job_error: Option<transport::Error>,
     done: (UnboundedSender<Done>, UnboundedReceiver<Done>),
     askers: HashMap<Jid, caller::Reply>,
+    roll_callers: HashMap<Jid, oneshot::Sender<RollCall>>,
     /// Our jobs, whose outcomes are stored as they settle.
     launched: BTreeSet<Jid>,
+    /// Our latest job, until the master has taken it and it becomes `last`.
+    unrecorded: Option<Jid>,
     heard_saved: Moment,
     has_backlog: bool,
 }
@@ -67,7 +73,9 @@ impl Session {
             job_error: None,
             done: mpsc::unbounded_channel(),
             askers: HashMap::new(),
+            roll_callers: HashMap::new(),
             launched: BTreeSet::new(),
+            unrecorded: None,
             heard_saved: now(),
             has_backlog: false,
         };
@@ -96,7 +104,12 @@ impl Session {
     }
 
     pub fn caller(&self) -> Caller {
-        Caller::new(self.done.0.clone())
+        Caller::new(self.done.0.clone(), self.master.clone())
+    }
+
+    /// Sets the silence after which a minion is unreachable.
+    pub fn set_timeout(&mut self, silence: Duration) {
+        self.world.timeouts = Timeouts::explicit(&self.world.master, silence);
     }
 
     pub fn new_jid(&mut self) -> Jid {
@@ -106,7 +119,10 @@ impl Session {
     /// Publishes the operator's job, once, and follows it.
     pub fn run(&mut self, roster: Roster, call: Call) -> Jid {
         let jid = self.new_jid();
+        self.begin_attempt();
+        self.recall_last_job();
         self.launched.insert(jid.clone());
+        self.unrecorded = Some(jid.clone());
         let launch = Launch {
             jid: jid.clone(),
             call,
@@ -175,6 +191,7 @@ impl Session {
             }
             BusMessage::Closed => self.world.bus_closed(now()),
             BusMessage::Skipped(why) => self.world.skipped(why, now()),
+            BusMessage::Delayed => self.world.stream_delayed(now()),
             BusMessage::Gap => self.world.gap(now()),
         }
     }

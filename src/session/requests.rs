@@ -2,8 +2,9 @@
 
 use tokio::sync::oneshot;
 
-use super::caller::Question;
+use super::caller::{Question, RollCallRequest};
 use super::{Session, now, rollout};
+use crate::engine::MinionId;
 use crate::engine::event::CachedJob;
 use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Record};
@@ -21,6 +22,9 @@ pub(super) enum Done {
         record: Option<Record>,
         asked: Moment,
     },
+    PublishedAgain(Jid, Vec<MinionId>, Result<Accepted, PublishError>),
+    ReturnsRead(Jid, Box<Result<Option<CachedJob>, transport::Error>>),
+    RollCallWanted(Box<RollCallRequest>),
     LedgerRead(Box<Job>),
     MasterChecked(bool),
     Asked(Question),
@@ -66,6 +70,20 @@ impl Session {
                         asked,
                     }
                 }),
+                Request::PublishAgain(publish, minions) => self.spawn(async move {
+                    let answer = master.publish(&publish).await;
+                    Done::PublishedAgain(publish.jid, minions, answer)
+                }),
+                Request::ReadReturns(jid) => self.spawn(async move {
+                    let cached = Box::new(master.job(&jid).await);
+                    Done::ReturnsRead(jid, cached)
+                }),
+                Request::DeliverRollCall(roll_call) => {
+                    if let Some(reply) = self.roll_callers.remove(&roll_call.id) {
+                        // Whoever asked may have lost interest.
+                        let _ = reply.send(*roll_call);
+                    }
+                }
                 Request::CheckMaster => {
                     self.spawn(async move { Done::MasterChecked(master.ping().await.is_ok()) })
                 }
@@ -94,6 +112,17 @@ impl Session {
                 let cached = cached.map_err(|error| error.to_string());
                 self.world.job_read(&jid, cached, record, asked);
             }
+            Done::PublishedAgain(jid, minions, answer) => {
+                self.world.published_again(&jid, &minions, answer)
+            }
+            Done::ReturnsRead(jid, cached) => {
+                let cached = cached.map_err(|error| error.to_string());
+                self.world.returns_read(&jid, cached, now());
+            }
+            Done::RollCallWanted(request) => {
+                let id = self.world.call_roll(request.questions, request.wait, now());
+                self.roll_callers.insert(id, request.reply);
+            }
             Done::LedgerRead(ledger) => self.world.ledger_read(*ledger),
             Done::MasterChecked(answered) => self.world.master_checked(answered, now()),
             Done::Asked(Question {
@@ -102,7 +131,7 @@ impl Session {
                 wait,
                 reply,
             }) => {
-                let call = call.unwrap_or_else(|| self.world.roll_call());
+                let call = call.unwrap_or_else(|| self.world.presence_probe());
                 let jid = self.world.ask(minions, call, wait, now());
                 self.askers.insert(jid, reply);
             }

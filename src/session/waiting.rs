@@ -6,7 +6,7 @@ use super::{Session, now};
 use crate::engine::jid::Jid;
 use crate::engine::master::Link;
 use crate::engine::target::{self, Preview, Scope, Target};
-use crate::engine::world::{Lookup, World};
+use crate::engine::world::World;
 use crate::transport;
 
 impl Session {
@@ -85,19 +85,26 @@ impl Session {
             true => self.loaded().await?,
             false => self.listed().await?,
         }
-        self.until(|world| {
-            jids.iter()
-                .all(|jid| world.jobs.lookup(jid) != Some(&Lookup::Loading))
-        })
-        .await;
-        let World { fleet, master, .. } = &self.world;
-        Ok(target::preview(
-            target,
-            &Scope {
-                fleet,
-                master,
-                facts: &self.world.facts(target),
-            },
-        ))
+        self.until(|world| !jids.iter().any(|jid| world.is_reading(jid)))
+            .await;
+        let preview = |world: &World| {
+            let World { fleet, master, .. } = world;
+            let facts = &world.facts(target);
+            target::preview(
+                target,
+                &Scope {
+                    fleet,
+                    master,
+                    facts,
+                },
+            )
+        };
+        let early = preview(&self.world);
+        if early.unknown.is_empty() || self.world.is_loaded() {
+            return Ok(early);
+        }
+        // Even a glob on ids can depend on grains: Windows minions ignore its case.
+        self.loaded().await?;
+        Ok(preview(&self.world))
     }
 }

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::engine::jid::Jid;
 use crate::engine::rollout::{Entry, Plan, Rollout};
 
-const FORMAT: u32 = 1;
+/// Format 2 only adds to format 1, so one reader serves both.
+const FORMAT: u32 = 2;
 const EXTENSION: &str = "jsonl";
 /// How long the journal of a rollout that has ended is kept.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);

@@ -11,6 +11,7 @@ use crate::engine::job::Record;
 use crate::engine::reach::Reaches;
 use crate::engine::target::Target;
 use crate::engine::time::Moment;
+use crate::engine::world::LastJob;
 
 const KEPT_OUTCOMES: usize = 500;
 const HEARD_KEPT: Duration = Duration::from_hours(90 * 24);
@@ -35,8 +36,26 @@ impl Store {
         self.of_master("heard").update(merge).map(drop)
     }
 
-    pub fn last_job(&self) -> Result<Option<Jid>, Error> {
-        self.of_person("last").read()
+    pub fn last_job(&self) -> Result<LastJob, Error> {
+        let last = self.of_person("last");
+        Ok(match last.read()? {
+            // A later attempt could not have retired it.
+            Some(jid) if !last.can_be_replaced() => LastJob::Unrecorded(Some(jid)),
+            Some(jid) => LastJob::Sent(jid),
+            None => match self.of_person("before-last").read()? {
+                Some(jid) => LastJob::Unrecorded(Some(jid)),
+                None => LastJob::Never,
+            },
+        })
+    }
+
+    /// A rename, which works on a full disk too.
+    pub fn retire_last_job(&self) -> Result<(), Error> {
+        let (last, retired) = (self.of_person("last"), self.of_person("before-last"));
+        if !matches!(last.read::<Jid>(), Ok(Some(_))) {
+            return Ok(());
+        }
+        fs::rename(&last.0, retired.0).map_err(|error| Error::Io(last.0, error))
     }
 
     pub fn save_last_job(&self, jid: &Jid) -> Result<(), Error> {

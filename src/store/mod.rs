@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{AccessFlags, access};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -135,6 +136,11 @@ impl Document {
         let mut data = self.read()?.unwrap_or_default();
         change(&mut data);
         self.write(&data).map(|()| data)
+    }
+
+    fn can_be_replaced(&self) -> bool {
+        let folder = self.0.parent().unwrap_or(&self.0);
+        access(folder, AccessFlags::W_OK).is_ok()
     }
 
     fn folder(&self) -> io::Result<&Path> {

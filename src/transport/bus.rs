@@ -28,6 +28,8 @@ pub enum BusMessage {
     Event(Arc<Event>),
     /// Why one bad or oversized event was left out.
     Skipped(String),
+    /// Events are being held back on their way.
+    Delayed,
     /// Events were lost before this point.
     Gap,
 }
@@ -137,6 +139,10 @@ impl Sink {
         self.inbox.push(BusMessage::Event(Arc::new(event)));
     }
 
+    pub fn delayed(&self) {
+        self.inbox.push(BusMessage::Delayed);
+    }
+
     pub fn skipped(&self, reason: String) {
         self.inbox.push(BusMessage::Skipped(reason));
     }
@@ -213,6 +219,10 @@ fn weight(message: &BusMessage) -> usize {
     match message {
         BusMessage::Event(event) => event.weight(),
         BusMessage::Skipped(reason) => size_of::<BusMessage>() + reason.len(),
-        BusMessage::Up | BusMessage::Down(_) | BusMessage::Closed | BusMessage::Gap => 0,
+        BusMessage::Up
+        | BusMessage::Down(_)
+        | BusMessage::Closed
+        | BusMessage::Delayed
+        | BusMessage::Gap => 0,
     }
 }

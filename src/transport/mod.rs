@@ -19,7 +19,7 @@ pub use bus::{Bus, BusMessage};
 pub use error::{Error, ErrorKind};
 pub use files::{JobList, MinionData, Outline};
 pub use local::unix_user;
-pub use master::Master;
+pub use master::{FileWatch, Master};
 pub use options::{ApiRoute, DEFAULT_CONFIG_DIR, LocalRoute, Login, Options, Route};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

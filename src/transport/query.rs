@@ -4,13 +4,15 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::api::json;
 use super::files::returned;
 use super::{Error, JobList, wire};
 use crate::engine::MinionId;
-use crate::engine::event::{CachedJob, Load};
+use crate::engine::event::{CachedJob, Load, Origin};
 use crate::engine::jid::Jid;
 use crate::engine::master::Keys;
 use crate::engine::value::Value;
+use crate::engine::yaml;
 
 /// A runner that is given wrong arguments may never answer.
 pub const DEADLINE: Duration = Duration::from_secs(90);
@@ -109,10 +111,21 @@ pub fn keys(answer: &Value) -> Keys {
 }
 
 pub fn job(jid: &Jid, mut answer: Value) -> Option<CachedJob> {
-    let results = entries(answer.remove("Result").unwrap_or_default());
-    let returns = results.filter_map(|(id, stored)| returned(jid, id, stored));
+    let results: Vec<_> = entries(answer.remove("Result").unwrap_or_default()).collect();
+    let mut load = load(jid.clone(), answer)?;
+    // Database caches keep each return whole, with the call that it answers.
+    let mut whole = results.iter().map(|(_, stored)| stored);
+    if let Some(stored) = whole.find(|stored| stored.get("fun_args").is_some()) {
+        let own = Load::read(jid.clone(), stored);
+        if !load.has_args || own.origin == Origin::Minion {
+            (load.call, load.has_args, load.origin) = (own.call, true, own.origin);
+        }
+    }
+    let returns = results
+        .into_iter()
+        .filter_map(|(id, stored)| returned(jid, id, stored));
     Some(CachedJob {
-        load: load(jid.clone(), answer)?,
+        load,
         returns: returns.collect(),
         damaged: Vec::new(),
     })
@@ -143,6 +156,11 @@ fn load(jid: Jid, mut job: Value) -> Option<Load> {
     if job.get("Function")?.as_str() == Some("unknown-function") {
         return None;
     }
+    // pgjsonb replaces the load with each return, which has neither target nor `arg`.
+    if job.text("Target") == Some("unknown-target") {
+        job.remove("Target");
+        job.remove("Arguments");
+    }
     let names = [
         ("fun", "Function"),
         ("arg", "Arguments"),
@@ -155,5 +173,35 @@ fn load(jid: Jid, mut job: Value) -> Option<Load> {
     let fields = names
         .into_iter()
         .filter_map(|(name, shown)| Some((name, job.remove(shown)?)));
-    Some(Load::read(jid, &Value::map(fields)))
+    let fields = fields.map(|(name, value)| (name, unflatten(name, value)));
+    let mut load = Load::read(jid, &Value::map(fields));
+    // It may be a schedule's keywords, and the runner does not say who began the job.
+    if load.purpose.is_none() && load.call.ends_in_bare_map() {
+        if load.call.fun.starts_with("state.") {
+            load.call = load.call.with_last_map_as_keywords();
+        } else if load.minions.len() <= 1 {
+            load.has_args = false;
+        }
+    }
+    Some(load)
+}
+
+/// postgres_local_cache stores a load's fields as text. The runner then takes the JSON of the
+/// arguments for a list of characters.
+fn unflatten(field: &str, value: Value) -> Value {
+    let parsed = match (field, &value) {
+        ("arg", Value::List(parts)) => {
+            let chars = parts
+                .iter()
+                .map(|part| part.as_str().filter(|it| it.chars().count() == 1));
+            chars
+                .collect::<Option<String>>()
+                .and_then(|text| json::parse(text.as_bytes()).ok())
+        }
+        ("tgt", Value::Str(text)) if text.starts_with("['") => yaml::load(text).ok(),
+        _ => None,
+    };
+    parsed
+        .filter(|parsed| parsed.as_list().is_some())
+        .unwrap_or(value)
 }

@@ -5,10 +5,16 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{
+    CertificateDer, PrivateKeyDer, ServerName, SubjectPublicKeyInfoDer, UnixTime,
+};
+use rustls::{
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore,
+    SignatureScheme,
+};
+use webpki::{RawPublicKeyEntity, anchor_from_trusted_cert};
 
 use super::Error;
 
@@ -77,6 +83,23 @@ fn unusable(file: &Path, fault: &dyn std::fmt::Display) -> Error {
     ))
 }
 
+impl Trusted {
+    /// The public key of a certificate that is itself trusted. It is read as an authority's, since
+    /// the reader for servers refuses X.509 version 1.
+    fn pinned_key(&self, own: &CertificateDer) -> Option<SubjectPublicKeyInfoDer<'static>> {
+        let own = self.certificates.iter().find(|trusted| *trusted == own)?;
+        let fields = anchor_from_trusted_cert(own).ok()?.subject_public_key_info;
+        // The anchor holds the key without the DER header of its SEQUENCE.
+        let [high, low] = u16::try_from(fields.len()).ok()?.to_be_bytes();
+        let header: &[u8] = match fields.len() {
+            ..0x80 => &[0x30, low],
+            0x80..0x100 => &[0x30, 0x81, low],
+            _ => &[0x30, 0x82, high, low],
+        };
+        Some([header, &fields].concat().into())
+    }
+}
+
 impl ServerCertVerifier for Trusted {
     fn verify_server_cert(
         &self,
@@ -98,8 +121,24 @@ impl ServerCertVerifier for Trusted {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.signed
-            .verify_tls12_signature(message, certificate, signature)
+        let Some(key) = self.pinned_key(certificate) else {
+            return self
+                .signed
+                .verify_tls12_signature(message, certificate, signature);
+        };
+        let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
+        let known = provider().signature_verification_algorithms.mapping.iter();
+        let mut algorithms = known
+            .filter(|(scheme, _)| *scheme == signature.scheme)
+            .flat_map(|(_, algorithms)| *algorithms);
+        if algorithms.any(|it| {
+            key.verify_signature(*it, message, signature.signature())
+                .is_ok()
+        }) {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
     }
 
     fn verify_tls13_signature(
@@ -108,8 +147,13 @@ impl ServerCertVerifier for Trusted {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.signed
-            .verify_tls13_signature(message, certificate, signature)
+        let Some(key) = self.pinned_key(certificate) else {
+            return self
+                .signed
+                .verify_tls13_signature(message, certificate, signature);
+        };
+        let algorithms = provider().signature_verification_algorithms;
+        verify_tls13_signature_with_raw_key(message, &key, signature, &algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -82,7 +82,8 @@ pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
         return Ok(Verdict::NoMatch);
     }
     let refusal = match (load.get("error"), load.as_str()) {
-        (Some(error), _) => excerpt(error),
+        // 3008 says this of any exception, even one after a worker has taken the request.
+        (Some(error), _) if error.as_str() != Some("Internal routing error") => excerpt(error),
         (_, Some("bad load")) => "bad load".into(),
         _ if load.get("cluster_retry").is_some() => "its cluster is not ready".into(),
         // An exception may have come after the job went out.
@@ -121,6 +122,15 @@ mod tests {
             purpose: Purpose::Job,
         };
         assert_eq!(publish_deadline(&publish, None), Duration::from_secs(45));
+    }
+
+    #[test]
+    fn a_routing_error_leaves_the_fate_unknown() {
+        let reply = Value::map([
+            ("error", "Internal routing error".into()),
+            ("success", false.into()),
+        ]);
+        assert!(matches!(verdict(&reply), Err(Failure::Unanswered(_))));
     }
 
     #[test]

@@ -54,7 +54,7 @@ fn typing_publishes_nothing_beyond_the_one_ping() {
 }
 
 #[test]
-fn the_review_asks_the_unknown_and_on_a_key_everyone() {
+fn the_review_finds_the_unknown_and_the_stale() {
     let drift = "[[minions]]\nids = ['web2']\ncache = 'missing'\n[[minions]]\nids = ['db1']\ngrains.os = 'Rocky'\ncached_grains.os = 'Debian'";
     let sim = Sim::start(&format!("{FOUR}{drift}"));
     let mut console = open(&sim, &["G@os:Rocky"]);
@@ -63,13 +63,10 @@ fn the_review_asks_the_unknown_and_on_a_key_everyone() {
         .wait_for_row(&["web2", "unknown"])
         .send("\rcmd.run uptime\r");
     console
-        .wait_for("Run cmd.run on 2 minions")
-        .wait_for_row(&["web2", "says it matches"]);
-    console
-        .send("a")
         .wait_for("Run cmd.run on 3 minions")
-        .send(ENTER)
-        .wait_for("3 ok");
+        .wait_for_row(&["web2", "says it matches"])
+        .wait_for_row(&["db1", "stale"]);
+    console.send(ENTER).wait_for("3 ok");
     let mut ran = sim.ran("cmd.run");
     ran.sort();
     assert_eq!(ran, ["db1", "web1", "web2"]);

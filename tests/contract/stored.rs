@@ -45,7 +45,9 @@ fn every_file_of_format_1_opens_whole() {
         &format!("{JID}.json"),
         |store| store.outcome(&JID.parse().unwrap()).unwrap(),
     );
-    check(&personal, "last.json", |store| store.last_job().unwrap());
+    check(&personal, "last.json", |store| {
+        store.last_job().unwrap().jid().unwrap()
+    });
     check(&personal, "typed-targets.json", |store| {
         store
             .of_person("typed-targets")

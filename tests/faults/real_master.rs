@@ -116,7 +116,7 @@ fn a_job_ends_while_the_master_is_down(lab: &Lab) {
     let outcome = child.finish().json();
     let row = &rows(&outcome)[0];
     assert!(
-        row == "web1 ok yes" || row.starts_with("web1 lost unknown"),
+        row == "web1 ok yes" || row == "web1 lost unknown master_was_away",
         "{outcome}"
     );
     assert_eq!(job.runs(), 1);

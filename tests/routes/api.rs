@@ -150,6 +150,99 @@ fn the_local_route_and_salt_api_behave_alike() {
     );
 }
 
+/// The setups here differ from the lab's in one setting each.
+#[cfg(feature = "system-tests")]
+#[test]
+fn salt_api_as_people_set_it_up() {
+    let logins = format!("{LOGINS}\n    '*': ['.*', '@runner']");
+    let lab = Lab::builder()
+        .minions(&["web1"])
+        .master_option(&logins)
+        .start();
+    lab.add_dead_minion("web2");
+    let api = Api::start(&lab, free_ports(1), &[]);
+    a_proxy_that_buffers_makes_no_minion_unreachable(&api);
+    a_named_user_gains_nothing_from_the_grants_of_everyone(&api);
+    drop(api);
+    a_version_1_certificate_is_trusted_by_name(&lab);
+}
+
+#[cfg(feature = "system-tests")]
+fn a_proxy_that_buffers_makes_no_minion_unreachable(api: &Api) {
+    let (lab, port) = (api.lab, free_ports(1));
+    let server = format!(
+        "listen 127.0.0.1:{port}; location / {{ proxy_pass {}; }}",
+        api.url()
+    );
+    lab.write("nginx.conf", &format!(
+"daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; server {{ {server} }} }}"
+));
+    let mut nginx = Command::new("/usr/sbin/nginx");
+    nginx
+        .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+        .arg(lab.dir());
+    let _nginx = Child::spawn(nginx);
+    wait_until("nginx listens", || {
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+
+    let url = format!("http://127.0.0.1:{port}");
+    let proxied = || {
+        let flags = [
+            "--api",
+            &url,
+            "--eauth",
+            "sharedsecret",
+            "--username",
+            "admin",
+        ];
+        lab.home()
+            .saltscope(&flags)
+            .env("SALTSCOPE_PASSWORD", PASSWORD)
+    };
+    for flags in [&[][..], &["-b", "1"]] {
+        let job = json(
+            &proxied,
+            &[&["run", "web*", "test.true", "-t", "4"], flags].concat(),
+            1,
+        );
+        assert_eq!(statuses(&job), "web1 ok, web2 unreachable");
+    }
+    says(&proxied().args(&["doctor"]).run(), 0, "proxy_buffering off");
+}
+
+#[cfg(feature = "system-tests")]
+fn a_named_user_gains_nothing_from_the_grants_of_everyone(api: &Api) {
+    let (lab, runtime) = (api.lab, tokio::runtime::Runtime::new().unwrap());
+    runtime.block_on(the_stream_is_filtered_and_tokens_are_renewed(
+        lab,
+        api.route("webby"),
+    ));
+    let job = json(
+        &|| api.user("webby"),
+        &["run", "-C", "web1 and G@os:Rocky", "test.ping"],
+        0,
+    );
+    assert_eq!(statuses(&job), "web1 ok");
+}
+
+#[cfg(feature = "system-tests")]
+fn a_version_1_certificate_is_trusted_by_name(lab: &Lab) {
+    let script = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=lab -keyout api.key | openssl x509 -req -signkey api.key -out api.pem";
+    let folder = lab.dir().join("api");
+    Output::of(Command::new("sh").args(["-c", script]).current_dir(folder)).expect(0);
+    let api = Api::start(lab, free_ports(1), &[]);
+    let pinned = api
+        .untrusting("webby")
+        .args(&["--api-ca", &api.file("api.pem")]);
+    says(&pinned.args(&["match", "*"]).run(), 0, "web1");
+    says(
+        &api.user("webby").args(&["match", "*"]).run(),
+        69,
+        "is X.509 version 1",
+    );
+}
+
 fn each_refusal_has_its_own_message(api: &Api) {
     let preview = |command: Saltscope| command.args(&["match", "*"]).run();
     says(

@@ -83,7 +83,7 @@ fn a_stale_cache_runs_nothing_on_a_minion_that_disagrees() {
     assert_eq!(rows(&wrongly_in.expect(0).json()), expected);
     let ran = ["web1", "web2", "db1"].map(|id| lab.dir().join(format!("ran-{id}")).exists());
     assert_eq!(ran, [true, true, false]);
-    assert!(rows(&wrongly_out.expect(2).json()).is_empty());
+    assert_eq!(rows(&wrongly_out.expect(0).json()), ["db1 ok yes"]);
     assert_eq!(rows(&asked.expect(0).json()), ["db1 ok yes"]);
 }
 

@@ -37,7 +37,8 @@ fn bad_input_publishes_nothing() {
             "has no --out json",
         ),
         ("resume last", 2, "no last job"),
-        ("triage 123", 64, "20 digits"),
+        ("triage ../123", 64, "20 digits"),
+        ("triage 123", 2, "no job 123"),
         ("triage 20200102030405000000", 2, "expired"),
     ] {
         sim.saltscope(&words(line)).run().complains(code, cause);

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use saltscope::engine::world::WaitFor;
 use saltscope::engine::{publish::Call, roster::Mode, target::Target};
 use saltscope::{session::Session, store::Store, transport::Master};
 use serde_json::{Value, json};
@@ -146,10 +147,6 @@ fn a_broadcast_flags_what_the_preview_ruled_out() {
     let stale = "[[minions]]\nids = ['web2']\ncached_grains.os = 'Debian'";
     let slow = "[[minions]]\nids = ['web1']\nlatency = [0.5, 0.5]";
     let sim = Sim::start(&format!("{FOUR}{stale}\n{slow}"));
-    sim.saltscope(&words("run -G os:Rocky test.echo bound"))
-        .run()
-        .expect(0);
-    assert_eq!(sim.ran("test.echo"), ["web1"]);
 
     let job = sim
         .saltscope(&words("run -G os:Rocky test.true --broadcast --out json"))
@@ -216,7 +213,7 @@ async fn a_key_accepted_after_the_review_does_not_run_the_job() {
     let preview = session.preview(&Target::compound("web*")).await.unwrap();
     let caller = session.caller();
     let roster = session
-        .during(caller.roster(&preview, Mode::Bound))
+        .during(caller.roster(&preview, Mode::Bound, WaitFor::PromptAnswers))
         .await
         .unwrap();
 

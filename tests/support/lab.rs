@@ -118,6 +118,18 @@ impl Lab {
         }
     }
 
+    /// Accepts a key for a minion that never comes up.
+    pub fn add_dead_minion(&self, id: &str) {
+        let keys = self.dir.join("master/pki/minions");
+        fs::copy(keys.join("web1"), keys.join(id)).unwrap();
+    }
+
+    /// Runs the binary with `--out json`, on words that need no quoting.
+    pub fn json_run(&self, line: &str) -> Saltscope {
+        let words: Vec<_> = line.split(' ').collect();
+        self.saltscope(&["--out", "json"]).args(&words)
+    }
+
     /// Kills it, with its jobs.
     pub fn stop(&self, name: &str) {
         self.control("stop", &[name]);
@@ -184,6 +196,12 @@ impl Builder {
 
     pub fn minion_option(mut self, line: &str) -> Self {
         self.options.push(format!("--minion-set={line}"));
+        self
+    }
+
+    pub fn option_for(mut self, id: &str, line: &str) -> Self {
+        self.options
+            .extend(["--set-for", id, line].map(String::from));
         self
     }
 

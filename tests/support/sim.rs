@@ -52,6 +52,11 @@ impl Sim {
 
     fn of(mut fleet: Description) -> Self {
         fleet.record = true;
+        // Salt's own 15 s would make each silent minion cost a test that long.
+        if !fleet.config.contains_key("gather_job_timeout") {
+            fleet.config.entry("timeout").or_insert(3.into());
+            fleet.config.insert("gather_job_timeout".into(), 2.into());
+        }
         Self {
             simulator: Simulator::start(fleet).unwrap(),
             home: Home::new(),

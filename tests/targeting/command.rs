@@ -113,7 +113,7 @@ fn it_publishes_only_the_probe_that_was_asked_for() {
     let cached = run(&[]);
     assert_eq!(cached.expect(0).json()["unknown"], json!(["mac1"]));
     assert!(cached.stderr.contains("mac1") && sim.published().is_empty());
-    let refused = run(&["--ping", "--read-only"]).expect(0).json();
+    let refused = run(&["--ping", "--read-only"]).expect(77).json();
     assert_eq!(
         [&refused["probed"], &refused["unreachable"]],
         [&json!(false), &json!([])]

@@ -20,6 +20,7 @@ fn world() -> World {
         (
             id.into(),
             MinionFacts {
+                would_change: false,
                 status,
                 changed: id == "web2",
                 value,

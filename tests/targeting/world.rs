@@ -120,9 +120,26 @@ impl World {
             }
             return fault(format!("unknown: {:?}", preview.diagnostics));
         }
-        let ours = preview.ids(&(&preview.matching & &self.cached));
+        // The oracle runs on Linux, so its answers for Windows minions heed case where theirs do not.
+        let fleet = preview.fleet();
+        let is_windows = |id: &MinionId| {
+            fleet
+                .find(id)
+                .is_some_and(|it| fleet.build(it).is_windows == Some(true))
+        };
+        let (mut ours, mut salts) = (
+            preview.ids(&(&preview.matching & &self.cached)),
+            case.minions.clone(),
+        );
+        if matches!(
+            target.kind,
+            TargetKind::Glob | TargetKind::Compound | TargetKind::Nodegroup
+        ) {
+            ours.retain(|id| !is_windows(id));
+            salts.retain(|id| !is_windows(id));
+        }
         for (side, ours, salts) in [
-            ("minions", ours, &case.minions),
+            ("minions", ours, &salts),
             ("master", preview.master_expects_names(), &case.master),
         ] {
             let only = |one: &[MinionId], other: &[MinionId]| -> Vec<_> {

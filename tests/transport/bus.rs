@@ -45,6 +45,7 @@ async fn told(bus: &mut Bus) -> String {
     match next(bus).await {
         BusMessage::Up => "up".into(),
         BusMessage::Gap => "gap".into(),
+        BusMessage::Delayed => "delayed".into(),
         BusMessage::Closed => "closed".into(),
         BusMessage::Down(error) => format!("down: {error}"),
         BusMessage::Skipped(why) => format!("skipped: {why}"),

@@ -67,9 +67,17 @@ async fn jobs_are_listed_newest_first_and_damage_stops_nothing() {
             .unwrap_err()
             .contains(".load.p is damaged")
     );
-    let retcodes = list.outline(&first).unwrap().unwrap().retcodes.unwrap();
+    let tally = list
+        .outline(&first)
+        .unwrap()
+        .unwrap()
+        .returned
+        .tally(&Default::default());
     assert_eq!(
-        (retcodes.len(), retcodes.iter().map(|(_, code)| code).sum()),
+        (
+            tally.total(),
+            tally.count(saltscope::engine::job::Status::Failed)
+        ),
         (600, 300)
     );
 

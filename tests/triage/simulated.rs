@@ -97,7 +97,7 @@ fn three_hundred_silences_are_one_line() {
         sim.publish(r#"user = "ops", target = "os:MacOS", type = "grain", fun = "test.ping""#);
     let output = sim.saltscope(&["triage", jid.as_str()]).run();
     let headline =
-        "298 never matched: the master had no data cached; 2 unreachable: down, frozen or cut off";
+        "298 never matched: the master had no data cached; 2 unreachable: down, busy or cut off";
     assert_eq!(output.expect(1).stdout.lines().nth(1), Some(headline));
     assert!(output.stdout.lines().count() < 20, "{}", output.stdout);
 }

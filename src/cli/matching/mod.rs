@@ -10,7 +10,10 @@ use super::target::{self, TargetArgs};
 use super::{Context, Exit};
 use crate::engine::fleet::{MinionIdx, MinionSet};
 use crate::engine::publish::PublishError;
+use crate::engine::roll_call::Answer;
+use crate::engine::roster::Mode;
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
+use crate::engine::world::WaitFor;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -112,9 +115,19 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             .for_each(|line| cx.out.line(line));
         return Ok(Exit::Ok);
     }
-    if args.ask || args.ping {
-        findings.probe(&mut session, args.ask).await?;
-    }
+    let probed = match (args.ask, args.ping) {
+        (true, _) => findings.ask(&mut session).await,
+        (_, true) => findings.ping(&mut session).await,
+        _ => Ok(()),
+    };
+    // What the cache says is still worth printing.
+    let refusal = match probed.map_err(anyhow::Error::downcast) {
+        Ok(()) => None,
+        Err(Ok(PublishError::NotPermitted(why))) => Some(why),
+        Err(Ok(PublishError::FateUnknown(why))) => return Err(Exit::Unreachable.because(why)),
+        Err(Ok(error)) => return Err(error.into()),
+        Err(Err(error)) => return Err(error),
+    };
     if let Some(why) = &mut why {
         why.explanation.verdict = findings.row(why.minion).verdict;
     }
@@ -135,7 +148,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         (_, Some(why)) => findings.print_why(&cx.out, &why),
         (_, None) => findings.print(&cx.out, master),
     }
-    Ok(findings.exit())
+    match refusal {
+        Some(why) => Err(Exit::NotPermitted.because(format!("no minion was asked: {why}"))),
+        None => Ok(findings.exit()),
+    }
 }
 
 #[derive(Serialize)]
@@ -185,48 +201,45 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// Puts the question to everyone, or else pings the candidates. Silence leaves a verdict be.
-    async fn probe(&mut self, session: &mut Session, ask: bool) -> anyhow::Result<()> {
-        let (preview, fleet) = (self.preview, self.preview.fleet());
-        let question = preview.question().filter(|_| ask);
-        let is_probed = |&minion: &MinionIdx| {
-            preview.verdict(minion) != Verdict::NoMatch
-                || (question.is_some() && preview.askable(minion))
-        };
-        let probed: Vec<_> = fleet.minions().filter(is_probed).collect();
-        let ids = probed.iter().map(|&minion| fleet.id(minion).clone());
+    async fn ping(&mut self, session: &mut Session) -> anyhow::Result<()> {
+        let (candidates, fleet) = (self.candidates(), self.preview.fleet());
         session.connected().await?;
         let caller = session.caller();
-        let answers = match question.clone() {
-            Some(question) => session.during(caller.ask(ids, question)).await,
-            None => session.during(caller.ping(ids)).await,
+        let answers = session
+            .during(caller.ping(self.preview.ids(&candidates)))
+            .await?;
+        (self.probed, self.unreachable) = (candidates, fleet.set_of(answers.silent));
+        Ok(())
+    }
+
+    /// Puts the target to every minion that could match. Silence leaves a verdict as it is.
+    async fn ask(&mut self, session: &mut Session) -> anyhow::Result<()> {
+        let (preview, fleet) = (self.preview, self.preview.fleet());
+        if preview.question().is_none() {
+            return self.ping(session).await;
+        }
+        session.connected().await?;
+        let caller = session.caller();
+        let asking = caller.call_roll(preview, Mode::AskAll, WaitFor::AllAnswers);
+        let Some(roll_call) = session.during(asking).await? else {
+            return Ok(());
         };
-        let answers = match answers {
-            Err(PublishError::NotPermitted(why)) => {
-                output::warn(format!("no minion was asked: {why}"));
-                return Ok(());
+        if let Some(failure) = roll_call.failure {
+            return Err(failure.into());
+        }
+        self.unreachable = fleet.set_of(roll_call.silent());
+        for minion in fleet.minions() {
+            let id = fleet.id(minion);
+            if roll_call.was_asked(id) {
+                self.probed.insert(minion);
             }
-            Err(PublishError::FateUnknown(why)) => return Err(Exit::Unreachable.because(why)),
-            answers => answers?,
-        };
-        for minion in probed {
-            self.probed.insert(minion);
-            let Some(answer) = answers.returns.get(&**fleet.id(minion)) else {
-                self.unreachable.insert(minion);
-                continue;
-            };
-            if let Some(matches) = answer
-                .value
-                .as_bool()
-                .filter(|_| question.is_some() && preview.askable(minion))
-            {
-                self.answered.insert(minion);
-                self.unknown.remove(minion);
-                match matches {
-                    true => self.matching.insert(minion),
-                    false => self.matching.remove(minion),
-                }
+            match roll_call.answer(id) {
+                Answer::Yes => self.matching.insert(minion),
+                Answer::No => self.matching.remove(minion),
+                Answer::Garbled | Answer::Silent => continue,
             }
+            self.answered.insert(minion);
+            self.unknown.remove(minion);
         }
         Ok(())
     }

@@ -55,6 +55,14 @@ impl BatchArgs {
         self.batch.is_some() || self.settings() != Settings::default()
     }
 
+    pub fn needs_grains(&self) -> bool {
+        self.spread.is_some()
+    }
+
+    pub fn wants_more_than(&self, minions: usize) -> bool {
+        self.subset.is_some_and(|size| size > minions)
+    }
+
     pub(super) fn settings(&self) -> Settings {
         let default = Settings::default();
         Settings {

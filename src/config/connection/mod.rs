@@ -170,7 +170,7 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
             main_file: (variable("SALT_MASTER_CONFIG").map(PathBuf::from))
                 .filter(|file| config_dir == Path::new(DEFAULT_CONFIG_DIR) && file.is_file()),
             config_dir,
-            saltrc: home.as_ref().map(|home| home.join(".saltrc")),
+            saltrc: saltrc(home.as_deref(), variable),
             sudo_user: variable("SUDO_USER"),
             login: eauth
                 .map(|eauth| login(eauth, username, None, variable))
@@ -211,6 +211,21 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
         )?,
         url,
     }))
+}
+
+/// Salt's client does not read `~/.saltrc` once the folder `~/.config/salt` exists.
+fn saltrc(home: Option<&Path>, variable: Variables) -> Option<PathBuf> {
+    let named = variable("SALT_CLIENT_CONFIG").map(PathBuf::from);
+    let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from);
+    let folder = xdg
+        .or(home.map(|home| home.join(".config")))
+        .map(|xdg| xdg.join("salt"));
+    named
+        .filter(|file| file.is_file())
+        .or(folder
+            .filter(|folder| folder.is_dir())
+            .map(|folder| folder.join("saltrc")))
+        .or(home.map(|home| home.join(".saltrc")))
 }
 
 /// Never quotes the text, which may hold a password.
@@ -385,6 +400,15 @@ mod tests {
         };
         assert_eq!(with("/staging"), [true, true, true]);
         assert_eq!(with("/prod"), [false, false, true]);
+    }
+
+    #[test]
+    fn the_saltrc_in_the_config_folder_replaces_the_one_at_home() {
+        let home = tempfile::tempdir().unwrap();
+        let found = || saltrc(Some(home.path()), &|_| None).unwrap();
+        assert_eq!(found(), home.path().join(".saltrc"));
+        std::fs::create_dir_all(home.path().join(".config/salt")).unwrap();
+        assert_eq!(found(), home.path().join(".config/salt/saltrc"));
     }
 
     #[test]

@@ -79,6 +79,14 @@ pub fn parse(fun: &str, words: &[String], no_parse: &[String]) -> Result<Parsed,
     Ok(Parsed { call, arguments })
 }
 
+/// `salt-call` reports its arguments as they were typed.
+pub fn reparse(call: Call) -> Call {
+    let words = call.args.iter().map(|arg| arg.as_str().map(String::from));
+    let words: Option<Vec<_>> = words.collect();
+    let parsed = words.and_then(|words| parse(&call.fun, &words, &[]).ok());
+    parsed.map_or(call, |parsed| parsed.call)
+}
+
 /// What Salt makes of one typed value.
 pub fn value(text: &str) -> Value {
     let trimmed = text.trim();

@@ -126,7 +126,11 @@ impl Builder {
         if elsewhere {
             pillar.filing = Filing::Blank;
         }
-        let build = Build::default();
+        let has_grains = sides[Side::Grains as usize].absence.is_none();
+        let build = Build {
+            is_windows: has_grains.then_some(false),
+            ..Build::default()
+        };
         self.members.push(Member { id, build, sides });
     }
 
@@ -156,6 +160,10 @@ impl Builder {
             if key.is_text("saltversion") {
                 let releases: Vec<_> = values.map(|it| it.python_str().parse().ok()).collect();
                 cells.for_each(|(row, code)| members[row].build.salt = releases[code]);
+            } else if key.is_text("kernel") {
+                let is_windows: Vec<_> = values.map(|it| it.is_text("Windows")).collect();
+                cells
+                    .for_each(|(row, code)| members[row].build.is_windows = Some(is_windows[code]));
             } else if key.is_text("pythonversion") {
                 let versions: Vec<_> = values.map(python_version).collect();
                 cells.for_each(|(row, code)| members[row].build.python = versions[code]);

@@ -47,6 +47,7 @@ pub struct Fleet {
     /// For each rule, who is known to lack it and who is known to follow it.
     rules: [[MinionSet; 2]; Rule::ALL.len()],
     ids_with_commas: OnceLock<MinionSet>,
+    has_capitals: OnceLock<bool>,
 }
 
 #[derive(Clone)]
@@ -137,6 +138,7 @@ impl Fleet {
             filings: std::array::from_fn(|_| std::array::from_fn(|_| nobody())),
             rules: std::array::from_fn(|_| [nobody(), nobody()]),
             ids_with_commas: OnceLock::new(),
+            has_capitals: OnceLock::new(),
             ids,
         };
         for filings in &mut fleet.filings {
@@ -220,6 +222,17 @@ impl Fleet {
             );
             set
         })
+    }
+
+    /// Whether the case of a glob on ids could matter to a minion that ignores it.
+    pub fn may_ignore_case(&self, pattern: &str) -> bool {
+        let [heeding, _] = self.split_by(Rule::IgnoresCase);
+        let has_capitals = |text: &str| text.contains(char::is_uppercase);
+        heeding.len() < self.len()
+            && (has_capitals(pattern)
+                || *self
+                    .has_capitals
+                    .get_or_init(|| self.id_texts().any(has_capitals)))
     }
 
     /// How many minions' data is still to be read.

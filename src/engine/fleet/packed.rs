@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use crate::engine::value::{MAX_DEPTH, Value};
 
+const LIST_32: u8 = 0xdd;
+
 /// Exactly one msgpack value. Equal bytes are equal values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Node<'a>(&'a [u8]);
@@ -50,9 +52,50 @@ impl<'a> Node<'a> {
         self.0.get(header.length..)
     }
 
+    /// A tuple is written as a list with the widest header, which Salt uses only for huge lists.
+    pub fn is_tuple(self) -> bool {
+        self.0.starts_with(&[LIST_32, 0, 0])
+    }
+
+    /// This list as a tuple. Any other value stays as it is.
+    pub fn to_tuple(self) -> Vec<u8> {
+        match header(self.0).filter(|header| header.shape == Shape::List) {
+            Some(header) => [
+                &[LIST_32][..],
+                &(header.children as u32).to_be_bytes(),
+                &self.0[header.length..],
+            ]
+            .concat(),
+            None => self.0.to_vec(),
+        }
+    }
+
+    /// This list with each list in it as a tuple.
+    pub fn with_tuples(self) -> Vec<u8> {
+        match header(self.0).filter(|header| header.shape == Shape::List) {
+            Some(header) => {
+                let members = self.children().flat_map(Node::to_tuple);
+                self.0[..header.length]
+                    .iter()
+                    .copied()
+                    .chain(members)
+                    .collect()
+            }
+            None => self.0.to_vec(),
+        }
+    }
+
     /// Python's `str(value)`.
     pub fn python_str(self) -> Cow<'a, str> {
         match self.as_str() {
+            None if self.is_tuple() => {
+                let members: Vec<_> = self
+                    .children()
+                    .map(|it| it.to_value().python_repr())
+                    .collect();
+                let comma = if members.len() == 1 { "," } else { "" };
+                format!("({}{comma})", members.join(", ")).into()
+            }
             Some(text) => text.into(),
             None => self.to_value().python_repr().into(),
         }

@@ -12,19 +12,27 @@ pub enum Rule {
     NewRegex,
     /// A master does not wait for a minion that it has no data for.
     OmitsUncached,
+    /// A glob on ids ignores case, as Python's does on Windows.
+    IgnoresCase,
+    /// Some core grains hold tuples, which the master's cache has turned into lists.
+    Tuples,
 }
 
 impl Rule {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 6] = [
         Self::KeyPatterns,
         Self::ResourceTerms,
         Self::NewRegex,
         Self::OmitsUncached,
+        Self::IgnoresCase,
+        Self::Tuples,
     ];
 
     pub fn holds_in(self, release: Release) -> bool {
         // A fix reaches each maintained series in a release of its own.
         let [in_3006, in_3007, in_3008] = match self {
+            // These are a minion's alone.
+            Self::IgnoresCase | Self::Tuples => return false,
             Self::KeyPatterns => [28, 15, 3],
             Self::OmitsUncached => [26, 15, 2],
             Self::ResourceTerms | Self::NewRegex => return release.major >= 3008,
@@ -54,11 +62,16 @@ pub const DISTINCT_RELEASES: [Release; 6] = [
 pub struct Build {
     pub salt: Option<Release>,
     pub python: Option<(i64, i64)>,
+    /// `None` without grains.
+    pub is_windows: Option<bool>,
 }
 
 impl Build {
     pub(super) fn follows(self, rule: Rule) -> Option<bool> {
         match (rule, self.python) {
+            (Rule::IgnoresCase, _) => self.is_windows,
+            // Without `saltversion`, the grains did not come from Salt's core module.
+            (Rule::Tuples, _) => Some(self.salt.is_some()),
             (Rule::NewRegex, Some(python)) => Some(python >= (3, 11)),
             _ => Some(rule.holds_in(self.salt?)),
         }

@@ -86,7 +86,9 @@ impl Filter {
         match self.status {
             None => true,
             Some(Verdict::Ok) => {
-                any(|it| it == Status::Ok) && !any(|it| it.is_open() || it.is_failure())
+                !tally.is_partial
+                    && any(|it| it == Status::Ok)
+                    && !any(|it| it.is_open() || it.is_failure())
             }
             Some(Verdict::Failed) => any(|it| it == Status::Failed),
             Some(Verdict::Running) => any(|it| it == Status::Running),

@@ -1,25 +1,40 @@
 //! The list of jobs: a short summary of each, with a rollout's waves folded into one.
 
 mod filter;
+mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub use filter::{Filter, Pattern, Verdict};
 
-use super::event::Load;
+pub use tally::{Outcomes, Tally};
+
+use super::event::{Load, Origin};
 use super::jid::Jid;
-use super::job::{Job, Status};
+use super::job::Job;
 use super::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
-use super::{MinionId, redact, text};
+use super::time::Moment;
+use super::{redact, text};
 
 /// A target or an argument can be megabytes long, and the list holds thousands of them.
 const LONGEST_TEXT: usize = 300;
 const LISTED_IDS: usize = 8;
+/// Calls on the master that only look something up. saltscope makes many of them on some routes.
+const LOOKUPS: [&str; 8] = [
+    "runner.jobs.",
+    "runner.cache.grains",
+    "runner.cache.list",
+    "runner.cache.pillar",
+    "runner.config.get",
+    "runner.salt.cmd",
+    "wheel.key.list",
+    "wheel.minions.connected",
+];
 
 /// Its text is inert, and has no secret that can be told by its name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,6 +48,8 @@ pub struct Summary {
     pub probe: bool,
     /// How many minions the master expected.
     pub expected: usize,
+    #[serde(skip)]
+    pub time: Option<Moment>,
     /// The rollout that this job is a part of.
     #[serde(skip)]
     pub rollout: Option<Jid>,
@@ -40,10 +57,6 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waves: Vec<Jid>,
 }
-
-/// How many minions have each status. In the job cache, `pending` is any that has no return.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Tally(BTreeMap<Status, usize>);
 
 impl Summary {
     pub fn of(load: &Load) -> Self {
@@ -57,7 +70,12 @@ impl Summary {
         Self {
             jid: load.jid.clone(),
             fun: short(&load.call.fun),
-            args: short(&arguments(&load.call)),
+            args: if load.has_args {
+                short(&arguments(&load.call))
+            } else {
+                "(arguments unknown)".into()
+            },
+            time: load.time(),
             user: short(&load.user),
             target: short(&target),
             probe: is_probe(load),
@@ -72,7 +90,7 @@ impl Summary {
 
     pub fn of_job(job: &Job) -> Self {
         let mut summary = Self::of(&job.load);
-        summary.expected = job.rows().len();
+        (summary.expected, summary.time) = (job.rows().len(), Some(job.started));
         summary.target = job.typed_target.as_deref().map_or(summary.target, short);
         summary
     }
@@ -90,12 +108,11 @@ impl Summary {
     }
 }
 
-/// saltscope's probes, those with which `salt` waits for a job, and calls on the master itself,
-/// which no minion runs and of which saltscope makes many on some routes.
+/// saltscope's probes, those with which `salt` waits for a job, and lookups on the master.
 fn is_probe(load: &Load) -> bool {
     let fun = &load.call.fun;
-    let is_on_master = fun.starts_with("runner.") || fun.starts_with("wheel.");
-    load.is_probe() || fun == FIND_JOB || is_on_master
+    let is_lookup = load.origin == Origin::Master && LOOKUPS.iter().any(|it| fun.starts_with(it));
+    load.is_probe() || fun == FIND_JOB || is_lookup
 }
 
 fn arguments(call: &Call) -> String {
@@ -104,71 +121,6 @@ fn arguments(call: &Call) -> String {
 
 fn short(raw: &str) -> String {
     text::abridged(raw, LONGEST_TEXT)
-}
-
-impl Tally {
-    /// Counts the minions that `filter` names, or all.
-    pub fn add(&mut self, job: &Job, filter: &Filter) {
-        let mut add = |(status, count)| *self.0.entry(status).or_default() += count;
-        if filter.minion.is_none() {
-            return job.counts().for_each(add);
-        }
-        let named = job.rows().filter(|row| filter.takes_minion(&row.id));
-        named.for_each(|row| add((row.status, 1)));
-    }
-
-    /// As [`Tally::add`], for a job of which only the forecast and the retcodes are at hand.
-    pub fn add_cached(&mut self, load: &Load, retcodes: &[(MinionId, i64)], filter: &Filter) {
-        let expected = load.minions.iter().map(|id| (id, Status::Pending));
-        let returned = retcodes.iter().map(|(id, retcode)| match retcode {
-            0 => (id, Status::Ok),
-            _ => (id, Status::Failed),
-        });
-        let statuses: HashMap<_, _> = expected.chain(returned).collect();
-        for (_, status) in statuses
-            .into_iter()
-            .filter(|(id, _)| filter.takes_minion(id))
-        {
-            *self.0.entry(status).or_default() += 1;
-        }
-    }
-
-    pub fn counts(&self) -> impl Iterator<Item = (Status, usize)> {
-        self.0.iter().map(|(status, count)| (*status, *count))
-    }
-
-    pub fn count(&self, status: Status) -> usize {
-        self.0.get(&status).copied().unwrap_or(0)
-    }
-
-    pub fn total(&self) -> usize {
-        self.0.values().sum()
-    }
-
-    pub fn returned(&self) -> usize {
-        self.count(Status::Ok) + self.count(Status::Failed)
-    }
-
-    /// Of those with no return, `count` have said that they are running it.
-    pub fn seen_running(&mut self, count: usize) {
-        let pending = self.0.remove(&Status::Pending).unwrap_or(0);
-        let parts = [
-            (Status::Pending, pending.saturating_sub(count)),
-            (Status::Running, count),
-        ];
-        self.0.extend(parts.into_iter().filter(|it| it.1 > 0));
-    }
-
-    /// Each count in words, the worst first.
-    pub fn words(&self) -> Vec<(Status, String)> {
-        let mut counts: Vec<_> = self.counts().collect();
-        counts.sort_by_key(|(status, _)| (!status.is_failure(), !status.is_open()));
-        let words = |(status, count)| match status {
-            Status::Pending => (status, format!("{} no return", text::number(count))),
-            _ => (status, format!("{} {status}", text::number(count))),
-        };
-        counts.into_iter().map(words).collect()
-    }
 }
 
 /// Turns jobs, newest first, into lines in the same order.
@@ -181,6 +133,9 @@ pub struct Folding {
 impl Folding {
     /// The lines that are complete once this job is known. `taken` is the filter's word on it.
     pub fn push(&mut self, summary: Summary, taken: bool) -> Vec<Summary> {
+        if summary.jid.time().is_none() {
+            return Vec::from_iter(taken.then_some(summary));
+        }
         // A rollout's id is older than all its waves.
         let still_open = self.open.split_off(&Reverse(summary.jid.clone()));
         let mut lines = std::mem::replace(self, Self { open: still_open }).finish();
@@ -200,6 +155,7 @@ impl Folding {
             let (first, _) = jobs.last()?.clone();
             jobs.retain(|(job, _)| job.call() == first.call());
             jobs.iter().any(|(_, taken)| *taken).then(|| Summary {
+                time: Jid::time(&id),
                 jid: id,
                 target: format!("rollout in {}", text::counted(jobs.len(), "wave")),
                 expected: jobs.iter().map(|(job, _)| job.expected).sum(),

@@ -1,4 +1,5 @@
 use super::*;
+use crate::engine::job::Status;
 use crate::engine::publish::WireTarget;
 use crate::engine::time::Moment;
 
@@ -8,14 +9,11 @@ fn jid(second: u64) -> Jid {
 
 fn load(second: u64, user: &str, fun: &str, ids: &str, purpose: Option<Purpose>) -> Load {
     let minions: Vec<_> = ids.split(' ').map(Into::into).collect();
+    let target = WireTarget::list(&minions);
     Load {
-        jid: jid(second),
-        target: Some(WireTarget::list(&minions)),
-        call: Call::new(fun, []),
-        user: user.into(),
         minions,
-        missing: Vec::new(),
         purpose,
+        ..Load::new(jid(second), target, Call::new(fun, []), user)
     }
 }
 
@@ -80,7 +78,7 @@ fn a_rollout_is_one_line_without_its_health_checks() {
 #[test]
 fn outcomes_filter() {
     let verdicts = |statuses: &[Status]| {
-        let tally = Tally(statuses.iter().map(|status| (*status, 1)).collect());
+        let tally = Tally::from_iter(statuses.iter().copied());
         let takes = |name: &&str| {
             let filter: Filter = format!("status:{name}").parse().unwrap();
             filter.takes_outcome(&tally)

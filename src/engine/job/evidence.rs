@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::cause::Cause;
+use crate::engine::jid::Jid;
 use crate::engine::time::{Moment, roughly};
 
 /// `find_job` is also empty just before a job starts and while its return is on the way, so an
@@ -19,6 +20,11 @@ pub struct Evidence {
     pub down_before: bool,
     pub last_heard: Option<Moment>,
     pub(super) key_denied: bool,
+    /// The master restarted, or stalled for long, while the job was out.
+    pub(super) master_away: bool,
+    /// `find_job` was refused, or the minion answered it with an error.
+    pub(super) cannot_probe: bool,
+    pub(super) queue: Queue,
     pub(super) answered: Option<Moment>,
     /// When the master took the oldest probe that no answer has followed.
     pub(super) unanswered_since: Option<Moment>,
@@ -34,6 +40,16 @@ pub struct Evidence {
     pub(super) backfilled: bool,
 }
 
+/// Whether a state run waits for another. `find_job` does not see Salt's queue of state runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) enum Queue {
+    #[default]
+    NotAsked,
+    Asked(Moment),
+    Behind(Jid),
+    NotQueued,
+}
+
 impl Evidence {
     pub(super) fn probed(&mut self, sent: Moment, taken: Moment) {
         self.first_probe.get_or_insert(sent);
@@ -43,7 +59,7 @@ impl Evidence {
     }
 
     pub(super) fn running(&mut self, now: Moment) {
-        self.seen_running = Some(now);
+        (self.seen_running, self.queue) = (Some(now), Queue::NotAsked);
         (self.idle_since, self.idle_confirmed) = (None, None);
         self.alive(now);
     }
@@ -66,49 +82,33 @@ impl Evidence {
     /// Answers may have been among the events that were lost, so their absence shows nothing.
     pub(super) fn forget_silence(&mut self) {
         (self.unanswered_since, self.first_probe, self.match_asked) = (None, None, None);
+        self.queue = Queue::NotAsked;
         (self.idle_since, self.idle_confirmed) = (None, None);
     }
 
     /// For a minion that answers nothing.
-    pub(super) fn cause_of_silence(&self) -> Cause {
-        match self {
-            Self {
-                seen_running: Some(_),
-                ..
-            } => Cause::SilentMidJob,
-            Self {
-                key_denied: true,
-                answered: None,
-                ..
-            } => Cause::KeyDenied,
-            Self {
-                down_before: true,
-                answered: None,
-                ..
-            } => Cause::DownBefore,
-            _ => Cause::Silent,
+    pub(super) fn cause_of_silence(&self, job_started: Moment) -> Cause {
+        if self.seen_running.is_some() {
+            Cause::SilentMidJob
+        } else if self.last_heard.is_some_and(|heard| heard > job_started) {
+            Cause::Unresponsive
+        } else if self.key_denied && self.answered.is_none() {
+            Cause::KeyDenied
+        } else if self.down_before && self.answered.is_none() {
+            Cause::DownBefore
+        } else {
+            Cause::Silent
         }
     }
 
     /// For a minion that is alive and targeted, but neither runs the job nor has returned.
     pub(super) fn cause_of_loss(&self) -> Cause {
-        match self {
-            Self {
-                seen_running: Some(_),
-                restarted: Some(_),
-                ..
-            } => Cause::KilledMidJob,
-            Self {
-                seen_running: Some(_),
-                ..
-            } => Cause::ProcessDied,
-            Self {
-                restarted: Some(_), ..
-            } => Cause::MissedWhileDown,
-            Self {
-                down_before: true, ..
-            } => Cause::ReturnLost,
-            _ if self.missed_first_probe() => Cause::IdleLink,
+        match (self.seen_running, self.restarted) {
+            _ if self.master_away => Cause::MasterWasAway,
+            (Some(_), Some(_)) => Cause::KilledMidJob,
+            (Some(_), None) => Cause::ProcessDied,
+            (None, Some(_)) => Cause::MissedWhileDown,
+            _ if self.missed_first_probe() && !self.down_before => Cause::IdleLink,
             _ => Cause::ReturnLost,
         }
     }
@@ -116,6 +116,11 @@ impl Evidence {
     /// "Seen running" outranks a `match.*` probe, which tells only of today's data.
     pub(super) fn denies_matching(&self) -> bool {
         self.matches == Some(false) && self.seen_running.is_none()
+    }
+
+    /// Whether it is worth asking the minion if it matches.
+    pub(super) fn wants_question(&self) -> bool {
+        self.idle_since.is_some() && self.seen_running.is_none() && self.matches.is_none()
     }
 
     fn missed_first_probe(&self) -> bool {
@@ -142,11 +147,18 @@ impl Evidence {
                 .then(|| "a key was denied under its id".to_owned()),
             self.seen_running
                 .map(|time| format!("seen running {}", when(time))),
+            self.master_away
+                .then(|| "the master was away meanwhile".to_owned()),
             self.restarted
-                .map(|time| format!("started again {}", when(time))),
+                .map(|time| format!("restarted or reconnected {}", when(time))),
+            match &self.queue {
+                Queue::Behind(jid) => Some(format!("is running the state job {jid}")),
+                _ => None,
+            },
             self.missed_first_probe()
                 .then(|| "missed the first probe".to_owned()),
             self.idle_since
+                .filter(|_| !matches!(self.queue, Queue::Behind(_)))
                 .map(|time| format!("had no such job {}", when(time))),
             self.matches.map(|matches| says(matches).to_owned()),
             self.unanswered_since

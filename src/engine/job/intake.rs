@@ -1,9 +1,11 @@
 //! What a job learns from the master's answer, the bus and the job cache.
 
-use super::{Audience, Cause, Delivery, Flag, Job, Row, Status};
+use std::collections::HashSet;
+
+use super::{Audience, Cause, Delivery, Flag, Forecast, Job, Row, Status};
 use crate::engine::MinionId;
 use crate::engine::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
-use crate::engine::publish::{Accepted, PublishError};
+use crate::engine::publish::{Accepted, PublishError, TargetKind};
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
 
@@ -39,6 +41,7 @@ impl Job {
             }
             Err(refusal) => {
                 let note = format!("The publish failed: {refusal}");
+                self.give_up_on_latecomers();
                 self.update_awaited(|row| {
                     *row = Row::because(row.id.clone(), Cause::Skipped).noting(&note)
                 });
@@ -139,10 +142,12 @@ impl Job {
         self.confirm();
         if self.audience == Audience::Forecast {
             // Only the cached load has the target's delimiter, and a return's word is the minion's.
-            if !cached.load.call.fun.is_empty() {
+            if !cached.load.call.fun.is_empty() && (cached.load.has_args || !self.load.has_args) {
+                self.load.has_args = cached.load.has_args;
                 (self.load.call, self.load.user) = (cached.load.call, cached.load.user);
             }
             self.load.target = cached.load.target.or(self.load.target.take());
+            self.load.origin = cached.load.origin;
             self.add_forecast(&cached.load.minions, &cached.load.missing);
         }
         for ret in cached.returns {
@@ -165,6 +170,28 @@ impl Job {
                 row.conclude(Cause::MasterDown);
             }
         });
+    }
+
+    /// Returns may have been lost with the master.
+    pub fn master_was_away(&mut self) {
+        self.update_awaited(|row| row.evidence.master_away = true);
+    }
+
+    /// The master expects every minion of a list that has a key.
+    pub fn find_deleted_keys(&mut self, expected: &[MinionId]) {
+        let is_list = self
+            .load
+            .target
+            .as_ref()
+            .is_some_and(|it| it.kind == TargetKind::List);
+        if is_list && !expected.is_empty() && expected.len() < self.awaited {
+            let expected: HashSet<_> = expected.iter().collect();
+            self.update_awaited(|row| {
+                if !expected.contains(&row.id) {
+                    row.conclude(Cause::KeyDeleted);
+                }
+            });
+        }
     }
 
     /// The bus is heard again after a gap.
@@ -197,7 +224,9 @@ impl Job {
     }
 
     pub(super) fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {
-        self.forecast_known |= !minions.is_empty();
+        if !minions.is_empty() {
+            self.forecast = Forecast::Known;
+        }
         self.rows
             .reserve(minions.len().saturating_sub(self.rows.len()));
         for id in minions {
@@ -217,7 +246,7 @@ impl Job {
     }
 
     fn take_return(&mut self, ret: Return) -> usize {
-        let unexpected = self.forecast_known && self.row(&ret.id).is_none();
+        let unexpected = self.forecast == Forecast::Known && self.row(&ret.id).is_none();
         let position = self.position(&ret.id);
         let is_full = self.weight > MAX_RETURN_BYTES;
         self.load.purpose = self.load.purpose.take().or_else(|| ret.purpose.clone());
@@ -245,7 +274,7 @@ impl Job {
         });
     }
 
-    fn seen_running(&mut self, id: &str, cause: Cause, now: Moment) {
+    pub(super) fn seen_running(&mut self, id: &str, cause: Cause, now: Moment) {
         self.update_minion(id, |row| {
             if !row.has_returned() && row.status != Status::Stopped {
                 row.evidence.running(now);

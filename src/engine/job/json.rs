@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use super::{Cause, Flag, Job, Ran, Row, Status};
+use super::{Cause, Flag, Forecast, Job, Ran, Row, Status};
+use crate::engine::history::Tally;
 use crate::engine::jid::Jid;
 use crate::engine::value::Value;
 
@@ -18,6 +19,8 @@ pub struct RowJson<'a> {
     value: Option<&'a Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    would_change: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cause: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +42,9 @@ struct JobJson<'a> {
     fun: &'a str,
     target: String,
     user: &'a str,
-    summary: BTreeMap<Status, usize>,
+    /// `known`, `worked_out` or `unknown`.
+    forecast: &'static str,
+    summary: Tally,
     minions: BTreeMap<&'a str, RowJson<'a>>,
 }
 
@@ -52,6 +57,7 @@ impl Job {
             retcode: ret.map(|ret| ret.retcode),
             value: ret.map(|ret| &*ret.value),
             changed: row.changed,
+            would_change: row.changed.map(|_| row.would_change),
             cause: row.explanation(),
             cause_code: row.cause,
             remedy: row.cause.map(Cause::remedy),
@@ -85,7 +91,12 @@ impl Serialize for Job {
             fun: &self.load.call.fun,
             target: self.target_text(),
             user: &self.load.user,
-            summary: self.counts().collect(),
+            forecast: match self.forecast {
+                Forecast::Known => "known",
+                Forecast::WorkedOut => "worked_out",
+                Forecast::Pending | Forecast::Unknown => "unknown",
+            },
+            summary: Tally::of(self),
             minions: self
                 .rows()
                 .map(|row| (&*row.id, self.row_json(row)))

@@ -5,18 +5,21 @@
 
 mod cause;
 mod evidence;
+pub mod forecast;
 mod intake;
 mod json;
+mod latecomers;
 mod mismatch;
+mod queue;
 mod record;
 mod row;
+mod verdict;
 mod watch;
-
-use std::time::Duration;
 
 use indexmap::IndexMap;
 
 pub use cause::Cause;
+pub use forecast::Forecast;
 pub use json::RowJson;
 pub use mismatch::cause_of_mismatch;
 pub use record::Record;
@@ -24,10 +27,12 @@ pub use row::{Flag, Ran, Row, Status};
 pub use watch::{Need, Probe, Surroundings};
 
 use super::MinionId;
-use super::event::{CachedJob, Load};
+use super::event::{CachedJob, Load, Origin};
 use super::jid::Jid;
 use super::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
+use super::roll_call::Latecomers;
 use super::time::Moment;
+use super::timeouts::Timeouts;
 use super::value::Value;
 use watch::Watch;
 
@@ -40,10 +45,13 @@ pub struct Job {
     pub started: Moment,
     audience: Audience,
     delivery: Delivery,
-    forecast_known: bool,
+    forecast: Forecast,
+    latecomers: Option<Latecomers>,
+    late_publishes: usize,
     rows: IndexMap<MinionId, Row>,
     counts: [usize; Status::ALL.len()],
     awaited: usize,
+    would_change: usize,
     /// The position of each row that changed, in order.
     changes: Vec<usize>,
     weight: usize,
@@ -113,6 +121,7 @@ impl Job {
         }
         let mut job = Self::without_forecast(cached.load.clone(), now);
         job.backfill(cached);
+        job.require_forecast();
         job
     }
 
@@ -120,7 +129,11 @@ impl Job {
     pub fn without_forecast(load: Load, now: Moment) -> Self {
         Self {
             weight: load.call.args.iter().map(Value::weight).sum(),
-            started: load.jid.time().map_or(now, |time| time.min(now)),
+            started: load.time().map_or(now, |time| time.min(now)),
+            forecast: match load.origin {
+                Origin::Published => Forecast::Unknown,
+                Origin::Minion | Origin::Master => Forecast::Known,
+            },
             load: Load {
                 minions: Vec::new(),
                 missing: Vec::new(),
@@ -129,10 +142,12 @@ impl Job {
             typed_target: None,
             audience: Audience::Forecast,
             delivery: Delivery::Accepted,
-            forecast_known: false,
+            latecomers: None,
+            late_publishes: 0,
             rows: IndexMap::new(),
             counts: Default::default(),
             awaited: 0,
+            would_change: 0,
             changes: Vec::new(),
             watch: None,
         }
@@ -155,7 +170,7 @@ impl Job {
     /// Rows that are kept by [`Job::put`], such as those of all a rollout's waves.
     pub fn ledger(load: Load, rows: impl IntoIterator<Item = Row>, now: Moment) -> Self {
         let mut job = Self::without_forecast(load, now);
-        (job.forecast_known, job.audience) = (true, Audience::Ledger);
+        (job.forecast, job.audience) = (Forecast::Known, Audience::Ledger);
         rows.into_iter().for_each(|row| job.put(row));
         job
     }
@@ -222,23 +237,30 @@ impl Job {
 
     /// Whether nothing is left to wait for. A late return can still correct a row.
     pub fn is_settled(&self) -> bool {
-        self.delivery != Delivery::Sending && self.awaited == 0 && !self.awaits_syndics()
+        self.delivery != Delivery::Sending
+            && self.awaited == 0
+            && !self.awaits_syndics()
+            && !self.has_undecided()
+            && self.forecast != Forecast::Pending
     }
 
     /// Whether every minion has returned, has a cause, or has just been seen running.
     pub fn is_explained(&self) -> bool {
-        let is_busy =
-            |row: &Row| row.status == Status::Running && row.evidence.idle_since.is_none();
-        self.rows().all(|row| !row.is_awaited() || is_busy(row))
+        let is_busy = |row: &Row| {
+            row.cause == Some(Cause::Queued)
+                || (row.status == Status::Running && row.evidence.idle_since.is_none())
+        };
+        self.forecast != Forecast::Pending
+            && self.rows().all(|row| !row.is_awaited() || is_busy(row))
     }
 
     pub fn is_followed(&self) -> bool {
         self.watch.is_some()
     }
 
-    /// Otherwise it is known only by some returns.
-    pub fn has_forecast(&self) -> bool {
-        self.forecast_known
+    /// On how many minions a dry run found changes pending.
+    pub fn count_would_change(&self) -> usize {
+        self.would_change
     }
 
     pub fn is_ours(&self) -> bool {
@@ -252,11 +274,16 @@ impl Job {
 
     pub fn outcome(&self) -> Outcome {
         let any = |test: fn(Status) -> bool| self.counts().any(|(status, _)| test(status));
-        match () {
-            () if any(Status::is_open) => Outcome::Unsettled,
-            () if any(Status::is_failure) => Outcome::Failures,
-            () if self.count(Status::Ok) > 0 => Outcome::AllWell,
-            () => Outcome::NothingMatched,
+        if any(Status::is_open) {
+            Outcome::Unsettled
+        } else if any(Status::is_failure) {
+            Outcome::Failures
+        } else if matches!(self.forecast, Forecast::Pending | Forecast::Unknown) {
+            Outcome::Unsettled
+        } else if self.count(Status::Ok) > 0 {
+            Outcome::AllWell
+        } else {
+            Outcome::NothingMatched
         }
     }
 
@@ -266,14 +293,14 @@ impl Job {
     }
 
     /// Starts probing for those that have not returned. `question` is the `match.*` call for the
-    /// job's target, and `timeout` the silence after which a minion is unreachable.
-    pub fn follow(&mut self, question: Option<Call>, timeout: Duration, around: Surroundings) {
+    /// job's target.
+    pub fn follow(&mut self, question: Option<Call>, timeouts: Timeouts, around: Surroundings) {
         let syndic_wait = around
             .master
             .syndic_wait
             .filter(|_| self.audience.is_open());
         self.watch
-            .get_or_insert_with(|| Watch::new(question, timeout, syndic_wait));
+            .get_or_insert_with(|| Watch::new(question, timeouts, syndic_wait));
         for position in 0..self.rows.len() {
             self.update(position, |row| {
                 match row.status {
@@ -353,7 +380,9 @@ impl Job {
         let (before, was_awaited) = (look(row), row.is_awaited());
         let weight = |row: &Row| row.ret.as_ref().map_or(0, |ret| ret.digest.weight);
         self.weight -= weight(row);
+        self.would_change -= usize::from(row.would_change);
         change(row);
+        self.would_change += usize::from(row.would_change);
         self.awaited = self.awaited + usize::from(row.is_awaited()) - usize::from(was_awaited);
         self.counts[before.0 as usize] -= 1;
         self.counts[row.status as usize] += 1;

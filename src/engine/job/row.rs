@@ -42,6 +42,14 @@ impl Status {
         Self::Stopped,
     ];
 
+    pub fn of(ret: &Return) -> Self {
+        if ret.retcode == 0 {
+            Self::Ok
+        } else {
+            Self::Failed
+        }
+    }
+
     /// As in JSON and in `job@`.
     pub fn name(self) -> &'static str {
         match self {
@@ -99,6 +107,7 @@ pub enum Flag {
     Unexpected,
     Trimmed,
     Late,
+    Stale,
     Blocked(Jid),
 }
 
@@ -109,6 +118,7 @@ impl Flag {
             Self::Unexpected => "unexpected",
             Self::Trimmed => "trimmed",
             Self::Late => "late",
+            Self::Stale => "stale",
             Self::Blocked(_) => "blocked",
         }
     }
@@ -123,6 +133,7 @@ impl fmt::Display for Flag {
             Self::Unexpected => "ran the job from outside the forecast",
             Self::Trimmed => "trimmed by Salt for its size (max_event_size)",
             Self::Late => "returned late, after being given up on",
+Self::Stale => "matches now, though the master's cache says no; saltutil.refresh_grains updates both",
             Self::Blocked(jid) => return write!(formatter, "blocked by the state run {jid}"),
         })
     }
@@ -136,6 +147,8 @@ pub struct Row {
     pub ret: Option<Return>,
     /// Whether a state run changed anything.
     pub changed: Option<bool>,
+    /// Whether a dry run found changes pending.
+    pub would_change: bool,
     pub cause: Option<Cause>,
     /// What the cause leaves unsaid in this case, as a sentence.
     pub note: Option<String>,
@@ -155,6 +168,7 @@ impl Row {
             ran: Ran::Unknown,
             ret: None,
             changed: None,
+            would_change: false,
             cause: None,
             note: None,
             flags: Vec::new(),
@@ -203,7 +217,13 @@ impl Row {
 
     /// Whether anything more could be learned by asking the minion.
     pub(super) fn is_awaited(&self) -> bool {
-        self.status.is_open() && self.cause != Some(Cause::NotAsked)
+        self.status.is_open() && !matches!(self.cause, Some(Cause::NotAsked | Cause::Asking))
+    }
+
+    /// Its return is still waited for, as long as any other.
+    pub(super) fn cannot_probe(&mut self, why: String) {
+        (self.evidence.cannot_probe, self.evidence.unanswered_since) = (true, None);
+        self.note = Some(why);
     }
 
     pub(super) fn conclude(&mut self, cause: Cause) {
@@ -215,7 +235,7 @@ impl Row {
     pub(super) fn reopen(&mut self) {
         (self.status, self.ran, self.cause, self.note) =
             (Status::Pending, Ran::Unknown, None, None);
-        self.silent = false;
+        (self.silent, self.evidence.cannot_probe) = (false, false);
     }
 
     pub(super) fn take_return(&mut self, ret: Return) {
@@ -231,13 +251,9 @@ impl Row {
             self.flag(Flag::Blocked(jid));
         }
         self.reopen();
-        self.status = if ret.retcode == 0 {
-            Status::Ok
-        } else {
-            Status::Failed
-        };
+        self.status = Status::of(&ret);
         self.ran = Ran::Yes;
-        self.changed = ret.digest.changed;
+        (self.changed, self.would_change) = (ret.digest.changed, ret.digest.would_change);
         self.ret = Some(ret);
     }
 

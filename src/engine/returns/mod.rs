@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod fold;
 pub mod outline;
+pub mod runner;
 pub mod same;
 pub mod state;
 
@@ -25,15 +26,18 @@ pub struct Digest {
     pub is_trimmed: bool,
     /// Whether a state run changed anything. `None` for any other return.
     pub changed: Option<bool>,
+    pub would_change: bool,
 }
 
 impl Digest {
     pub fn of(value: &Value) -> Self {
+        let run = StateRun::read(runner::content(value).unwrap_or(value));
         Self {
             weight: value.weight(),
             fingerprint: Fingerprint::of(value),
             is_trimmed: value.is_trimmed(),
-            changed: StateRun::read(value).map(|run| run.changed()),
+            changed: run.as_ref().map(StateRun::changed),
+            would_change: run.is_some_and(|run| run.with(Outcome::WouldChange).next().is_some()),
         }
     }
 }
@@ -48,6 +52,7 @@ pub fn blocked_by(value: &Value) -> Option<Jid> {
 
 /// One inert line: what a state run came to, or how any other value starts.
 pub fn headline(value: &Value) -> String {
+    let value = runner::content(value).unwrap_or(value);
     let mut line = String::new();
     if let Some(run) = StateRun::read(value) {
         push(&mut line, &run.headline());

@@ -201,6 +201,8 @@ impl Batch {
             spread: None,
             check: None,
             witness: None,
+            stale: Default::default(),
+            latecomers: None,
         };
         let rollout = Arc::new(Rollout::new(plan));
         Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Entry, Health, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
 use crate::engine::event::{CachedJob, Load};
 use crate::engine::jid::Jid;
-use crate::engine::job::{Cause, Delivery, Job, Ran, Row, Status};
+use crate::engine::job::{Cause, Delivery, Flag, Job, Ran, Row, Status};
 use crate::engine::publish::{PublishError, Purpose, WireTarget};
 use crate::engine::returns::state::{self, StateRun};
 use crate::engine::time::Moment;
@@ -114,14 +114,11 @@ impl Rollout {
 
     /// The rollout's job as it goes to `minions`.
     pub fn load(&self, jid: &Jid, minions: Vec<MinionId>, user: &str) -> Load {
+        let target = WireTarget::list(&minions);
         Load {
-            jid: jid.clone(),
-            target: Some(WireTarget::list(&minions)),
-            call: self.plan.call.clone(),
-            user: user.into(),
             minions,
-            missing: Vec::new(),
             purpose: Some(Purpose::Rollout(self.plan.id.clone())),
+            ..Load::new(jid.clone(), target, self.plan.call.clone(), user)
         }
     }
 
@@ -134,6 +131,8 @@ impl Rollout {
             | Step::Silent { id }
             | Step::Heard { id }
             | Step::Ended { id, .. }
+            | Step::Join { id, .. }
+            | Step::LeftOut { id, .. }
             | Step::Skip { id }
             | Step::Retry { id } => vec![id.clone()],
             Step::Unsent { .. } | Step::Proceed | Step::Abort | Step::End => {
@@ -154,6 +153,14 @@ impl Rollout {
 
     /// The member's row. `seen` is the most that is known of its job: the rollout has the last word.
     pub fn row(&self, member: &Member, seen: Option<&Row>) -> Row {
+        let mut row = self.row_without_flags(member, seen);
+        if self.plan.stale.contains(&member.id) && !row.flags.contains(&Flag::Stale) {
+            row.flags.push(Flag::Stale);
+        }
+        row
+    }
+
+    fn row_without_flags(&self, member: &Member, seen: Option<&Row>) -> Row {
         let because = |cause| Row::because(member.id.clone(), cause);
         let seen = seen
             .cloned()
@@ -168,6 +175,7 @@ impl Rollout {
             },
             ret: seen.ret.clone(),
             changed: seen.changed,
+            would_change: seen.would_change,
             note: note.clone(),
             ..because(cause)
         };

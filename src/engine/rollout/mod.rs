@@ -35,7 +35,8 @@ pub struct Rollout {
     waiting: BTreeSet<usize>,
     under_way: BTreeSet<usize>,
     tally: Tally,
-    group_limits: Vec<usize>,
+    /// Each group's name and size, by its number.
+    groups: IndexMap<String, usize>,
     window: usize,
     /// When each slot that was freed lately may be used again.
     resting: VecDeque<Moment>,
@@ -65,9 +66,11 @@ impl Rollout {
             waiting: BTreeSet::new(),
             under_way: BTreeSet::new(),
             tally: Tally::default(),
-            group_limits: groups
+            groups: plan
+                .spread
                 .iter()
-                .map(|ids| plan::Spread::limit(ids.len()))
+                .flat_map(|spread| &spread.groups)
+                .map(|(name, ids)| (name.clone(), ids.len()))
                 .collect(),
             window: plan.window,
             resting: VecDeque::new(),
@@ -118,6 +121,14 @@ impl Rollout {
                 member.enter(Stage::Done(*outcome), at);
                 member.note = (!note.is_empty()).then(|| note.as_str().into());
             }),
+            Step::Join { id, group } => self.join(id, group),
+            Step::LeftOut { id, cause } => {
+                if !self.members.contains_key(id) {
+                    Arc::make_mut(&mut self.plan)
+                        .left_out
+                        .insert(id.clone(), *cause);
+                }
+            }
             Step::Gap => self.change_under_way(at, |member| member.unwatched = true),
             Step::Window { size } => self.window = *size.max(&1),
             Step::Pause => self.paused = true,
@@ -222,6 +233,23 @@ impl Rollout {
             self.waiting.insert(self.members.len());
             self.members.insert(id.clone(), member);
         }
+    }
+
+    fn join(&mut self, id: &MinionId, group: &str) {
+        if self.members.contains_key(id) {
+            return;
+        }
+        let plan = Arc::make_mut(&mut self.plan);
+        plan.left_out.remove(id);
+        plan.order.push(id.clone());
+        let group = plan.spread.is_some().then(|| {
+            let entry = self.groups.entry(group.to_owned());
+            let number = entry.index();
+            *entry.or_default() += 1;
+            number
+        });
+        self.tally.slots_by_group.resize(self.groups.len(), 0);
+        self.enlist(id, group);
     }
 
     fn start(&mut self, jid: &Jid, minions: &[MinionId], at: Moment) {

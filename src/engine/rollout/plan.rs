@@ -1,6 +1,6 @@
 //! What a rollout will do: its settings as typed, and the plan that they give for a set of minions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::MinionId;
 use crate::engine::jid::Jid;
-use crate::engine::job::{Cause, Status};
+use crate::engine::job::{Cause, Flag, Status};
 use crate::engine::publish::{Call, PING};
+use crate::engine::roll_call::Latecomers;
 use crate::engine::roster::Roster;
 use crate::engine::target::Preview;
 use crate::engine::value::Value;
@@ -137,6 +138,8 @@ pub struct Roll {
     /// The operator listed them in this order.
     pub is_ordered: bool,
     pub left_out: BTreeMap<MinionId, Cause>,
+    pub stale: BTreeSet<MinionId>,
+    pub latecomers: Option<Latecomers>,
     /// The question's jid. See [`Plan::witness`].
     pub witness: Option<Jid>,
 }
@@ -151,6 +154,8 @@ impl Roll {
                 .into_iter()
                 .filter_map(|row| Some((row.id, row.cause?)))
                 .collect(),
+            stale: roster.stale,
+            latecomers: roster.latecomers,
             witness: roster.asked,
         }
     }
@@ -165,6 +170,12 @@ pub struct Plan {
     pub call: Call,
     pub order: Vec<MinionId>,
     pub left_out: BTreeMap<MinionId, Cause>,
+    /// Those of `order` that the master's cache rules out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stale: BTreeSet<MinionId>,
+    /// Those that may yet join. `left_out` holds them until then, which is how they stay after a crash.
+    #[serde(skip)]
+    pub latecomers: Option<Latecomers>,
     pub window: usize,
     pub wait: Duration,
     pub canary: usize,
@@ -224,12 +235,24 @@ impl Plan {
         let Roll {
             confirmed: mut order,
             mut left_out,
+            mut stale,
+            mut latecomers,
             ..
         } = roll;
+        let undecided = latecomers.iter().flat_map(|it| &it.undecided);
+        left_out.extend(undecided.map(|(id, causes)| (id.clone(), causes.if_silent)));
+        let mut most = order.len() + latecomers.as_ref().map_or(0, |it| it.undecided.len());
+        if settings.subset.is_some_and(|size| size < most) {
+            (latecomers, most) = (None, order.len());
+        }
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
             order = sample(order, size, id.time().unwrap_or_default().0);
             // A sample that is full wants nobody else, but a name without a key is still a mistake.
             left_out.retain(|_, cause| cause.status() == Status::NoKey);
+        }
+        if order.len() < most && latecomers.is_none() {
+            most = order.len();
+            stale.retain(|id| order.contains(id));
         }
         let spread =
             (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
@@ -245,7 +268,9 @@ impl Plan {
         Self {
             window: settings.window.of(order.len()).max(1),
             wait: settings.wait,
-            canary: settings.canary.min(order.len()),
+            canary: settings.canary.min(most),
+            stale,
+            latecomers,
             budget: settings.budget.map(|budget| budget.of(order.len())),
             witness: roll.witness,
             id,
@@ -261,7 +286,12 @@ impl Plan {
     pub fn left_out_by_cause(&self) -> BTreeMap<Cause, Vec<&MinionId>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (id, cause) in &self.left_out {
-            groups.entry(*cause).or_default().push(id);
+            let is_undecided = self
+                .latecomers
+                .iter()
+                .any(|it| it.undecided.contains_key(id));
+            let cause = if is_undecided { Cause::Asking } else { *cause };
+            groups.entry(cause).or_default().push(id);
         }
         groups
     }
@@ -272,6 +302,13 @@ impl Plan {
         let mut warnings: Vec<_> = left_out
             .map(|(cause, ids)| format!("{}: {}", text::some_of(ids, 3), cause.brief()))
             .collect();
+        if !self.stale.is_empty() {
+            warnings.push(format!(
+                "{}: {}",
+                text::some_of(&self.stale, 3),
+                Flag::Stale
+            ));
+        }
         if let Some(spread) = self
             .spread
             .as_ref()

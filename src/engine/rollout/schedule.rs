@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::plan::Spread;
 use super::{Mark, Rollout, Step};
 use crate::engine::jid::Jid;
 use crate::engine::text;
@@ -158,7 +159,7 @@ impl Rollout {
         let has_room = move |place: &usize| {
             self.members[*place].group.is_none_or(|group| {
                 taken[group] += 1;
-                taken[group] <= self.group_limits[group]
+                taken[group] <= Spread::limit(self.groups[group])
             })
         };
         self.waiting.iter().copied().filter(has_room).take(count)

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::MinionId;
 use crate::engine::jid::Jid;
+use crate::engine::job::Cause;
 use crate::engine::time::Moment;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +51,18 @@ pub enum Step {
         /// What went wrong, in one line.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         note: String,
+    },
+    /// A listed minion answered the roll call late, and goes to the end of the line.
+    Join {
+        id: MinionId,
+        /// Its value of the grain that the rollout is spread by.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        group: String,
+    },
+    /// A minion that takes no part has a new cause.
+    LeftOut {
+        id: MinionId,
+        cause: Cause,
     },
     /// Nobody was listening for a while, so a restart may have gone unseen.
     Gap,

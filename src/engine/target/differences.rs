@@ -111,7 +111,12 @@ impl Preview {
         let all = |reason| vec![(self.fleet.everyone(), reason)];
         let Some(side) = term.engine.side() else {
             return match term.engine {
-                Engine::Glob => all("this master splits a glob at its commas, and minions do not"),
+                Engine::Glob if term.pattern.contains(',') => {
+                    all("this master splits a glob at its commas, and minions do not")
+                }
+                Engine::Glob => {
+                    all("a Windows minion ignores the case of a glob, and the master does not")
+                }
                 Engine::List => all(
                     "the master splits a list at commas, but a minion looks for its whole id in the text",
                 ),
@@ -130,6 +135,12 @@ impl Preview {
         );
         let on_data = match self.program.ignored_delimiter() {
             Some(_) => "the master cuts at the chosen delimiter, and minions at colons",
+            None if ["kernelparams", "osrelease_info"]
+                .iter()
+                .any(|it| term.pattern.starts_with(it)) =>
+            {
+                "the minion holds a tuple here, and the master's cache a list"
+            }
             None => "the master and the minion run releases that compare this value differently",
         };
         vec![

@@ -114,7 +114,11 @@ impl<'a> Evaluator<'a> {
 pub fn followers(fleet: &Fleet, master: Option<Release>, rule: Rule) -> Truth {
     let [lacking, following] = fleet.split_by(rule);
     let unsaid = !&(lacking | following);
-    let (lacking, yes) = match master.map(|release| rule.holds_in(release)) {
+    let assumed = match rule {
+        Rule::IgnoresCase => None,
+        _ => master.map(|release| rule.holds_in(release)),
+    };
+    let (lacking, yes) = match assumed {
         Some(true) => (lacking.clone(), following | &unsaid),
         Some(false) => (lacking | &unsaid, following.clone()),
         None => (lacking.clone(), following.clone()),

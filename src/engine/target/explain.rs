@@ -195,6 +195,9 @@ impl Explainer<'_> {
                 job.map(|job| job.minions.get(fleet.id(self.minion))),
             ) {
                 (Engine::Is, _) => "not pinged yet".into(),
+(Engine::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
+"it matches only on Windows, where case is ignored, and its grains are not known".into()
+}
                 (Engine::Job | Engine::Return, None) => "the job is not known".into(),
                 (_, Some(None)) => "it was not part of that job".into(),
                 (_, Some(Some(facts))) if facts.status != "ok" => {
@@ -227,6 +230,9 @@ impl Explainer<'_> {
                 None,
                 Compare::Glob,
             ),
+            (Some(facts), _) if facts.would_change => {
+                (format!("{}, with changes pending", facts.status), None)
+            }
             (Some(facts), _) if facts.changed => (format!("{}, with changes", facts.status), None),
             _ => (facts.map_or("", |facts| facts.status).into(), None),
         }

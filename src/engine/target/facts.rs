@@ -19,6 +19,7 @@ use crate::engine::value::Value;
 pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
 pub const CHANGED: &str = "changed";
+pub const WOULD_CHANGE: &str = "would_change";
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -42,6 +43,7 @@ pub struct JobFacts {
 pub struct MinionFacts {
     pub status: &'static str,
     pub changed: bool,
+    pub would_change: bool,
     /// Only an `ok`, untrimmed return: error text is not a value.
     pub value: Option<Arc<Value>>,
 }
@@ -70,13 +72,18 @@ impl Target {
 
 /// What `job@` takes after the job.
 pub fn statuses() -> impl Iterator<Item = &'static str> + Clone {
-    Status::ALL.into_iter().map(Status::name).chain([CHANGED])
+    Status::ALL
+        .into_iter()
+        .map(Status::name)
+        .chain([CHANGED, WOULD_CHANGE])
 }
 
 /// The job of a `job@` or `ret@`, once it is typed in full.
 pub fn job_named(term: &Term) -> Option<&str> {
     let name = term.pattern.split(COLON).next()?;
-    let is_job = name == LAST || name.parse::<Jid>().is_ok();
+    // Any word could be a job's name, so only the colon after it shows that it is whole.
+    let is_whole = |jid: Jid| jid.time().is_some() || name.len() < term.pattern.len();
+    let is_job = name == LAST || name.parse().is_ok_and(is_whole);
     (matches!(term.engine, Engine::Job | Engine::Return) && is_job).then_some(name)
 }
 
@@ -98,7 +105,9 @@ impl Facts {
             (Engine::Job, Some(job)) => {
                 let wanted = term.pattern.split_once(COLON).map(|(_, status)| status);
                 let chosen = job.minions.iter().filter(|(_, facts)| {
-                    wanted == Some(facts.status) || (wanted == Some(CHANGED) && facts.changed)
+                    wanted == Some(facts.status)
+                        || (wanted == Some(CHANGED) && facts.changed)
+                        || (wanted == Some(WOULD_CHANGE) && facts.would_change)
                 });
                 hits.truth = Truth::certain(fleet.set_of(chosen.map(|(id, _)| id)));
                 fleet.set_of(job.minions.keys())

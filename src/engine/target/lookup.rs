@@ -175,7 +175,9 @@ impl<'a> Lookup<'a> {
         let pattern = &self.text[at..];
         let anywhere = |(_, value): (Node, Node)| match value.shape() {
             Shape::Map => self.map_matches(value, at, depth + 1),
-            Shape::List => value.children().any(|member| self.text_matches(member, at)),
+            Shape::List if !value.is_tuple() => {
+                value.children().any(|member| self.text_matches(member, at))
+            }
             _ => self.text_matches(value, at),
         };
         pattern == "*"
@@ -273,6 +275,8 @@ impl<'a> Step<'a> {
                 .map(|(_, value)| value)
         };
         match (node.shape(), self.index) {
+            // Salt indexes only lists.
+            _ if node.is_tuple() => None,
             (Shape::Map, _) => node
                 .get(self.name)
                 .or_else(|| under(node, &|key| self.is_alias(key))),

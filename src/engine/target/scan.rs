@@ -185,6 +185,10 @@ impl Scanner<'_> {
     }
 
     fn glob(&self, pattern: &str) -> Option<Hits> {
+        if self.fleet.may_ignore_case(pattern) && self.assumptions.holds(Rule::IgnoresCase) {
+            let glob = Glob::new(&pattern.to_lowercase());
+            return self.each_id(|id| glob.matches(&id.to_lowercase()));
+        }
         let ids = self.fleet.ids();
         match Glob::new(pattern) {
             Glob::Exact(id) => Some(Hits::of(self.fleet.set_of([id]), self.fleet)),
@@ -245,8 +249,13 @@ impl Scanner<'_> {
                 }
                 continue;
             }
-            let alone =
-                |value| lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()));
+            let restore =
+                tuple_grain(side, column.key).filter(|_| self.assumptions.holds(Rule::Tuples));
+            let alone = |value: Node| {
+                let restored = restore.map(|restore| restore(value));
+                let value = restored.as_deref().map_or(value, Node::new);
+                lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()))
+            };
             for (minion, answer) in self.answers(&column, alone)? {
                 hits.record(minion, answer);
             }
@@ -288,6 +297,15 @@ impl Scanner<'_> {
                 .cells()
                 .map(move |(minion, code)| (minion, answers[code])),
         )
+    }
+}
+
+/// How to get back the value that a minion holds, for the core grains that have tuples.
+fn tuple_grain(side: Side, key: Node) -> Option<fn(Node) -> Vec<u8>> {
+    match (side, key.as_str()?) {
+        (Side::Grains, "osrelease_info") => Some(|value| value.to_tuple()),
+        (Side::Grains, "kernelparams") => Some(|value| value.with_tuples()),
+        _ => None,
     }
 }
 

@@ -5,12 +5,14 @@ use super::pattern::{escape_glob, escape_regex};
 use super::scan::stowaways;
 use super::term::{COLON, Engine, Term};
 use super::tree::Token;
-use super::words::is_space;
+use super::truth::Truth;
+use super::words::{self, is_space};
 use super::{Preview, Target, TargetKind, Verdict};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::master::MasterInfo;
 use crate::engine::publish::{Call, TargetBody, WireTarget};
+use crate::engine::roll_call::Expression;
 
 /// What the way to the minions allows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,10 +68,7 @@ impl Preview {
             words.push("or".into());
             words.extend(id_words(confirmed, &self.fleet));
         }
-        Some(WireTarget::new(
-            TargetKind::Compound,
-            TargetBody::Words(words),
-        ))
+        Some(compound(words))
     }
 
     /// The plain expression, as `salt` would send it, with our own terms as lists of ids.
@@ -114,6 +113,59 @@ impl Preview {
         !terms.any(|(term, outcome)| {
             term.engine.is_ours() && outcome.hits.truth.verdict(minion) == Verdict::Unknown
         })
+    }
+
+    /// Every minion that is [`Self::askable`].
+    pub fn all_askable(&self) -> MinionSet {
+        let terms = self.program.terms.iter().zip(&self.outcomes);
+        let ours = terms.filter(|(term, _)| term.engine.is_ours());
+        ours.fold(self.fleet.everyone(), |rest, (_, outcome)| {
+            &rest - &outcome.hits.truth.unknown()
+        })
+    }
+
+    /// Those that could match if their grains and pillar were not as cached.
+    pub fn may_match_today(&self) -> MinionSet {
+        let Ok(tree) = &self.program.tree else {
+            return self.fleet.nobody();
+        };
+        let truth = |number: usize| -> Truth {
+            let truth = &self.outcomes[number].hits.truth;
+            match self.program.terms[number].engine.side() {
+                Some(_) => truth.unknown_for(&self.fleet.everyone()),
+                None => truth.clone(),
+            }
+        };
+        tree.evaluate(&truth, &self.fleet.nobody()).maybe
+    }
+
+    /// Targets for a ping that only the minions that match answer.
+    pub fn ping_targets(&self) -> Vec<Expression> {
+        let words = self.words(&self.fleet.everyone());
+        let words = words.filter(|words| {
+            !(self.route.joins_words && words.iter().any(|word| word.contains(is_space)))
+        });
+        let is_published = !self.master_expects.is_empty() || self.cache_is_off;
+        let Some(words) = words.filter(|_| !is_published) else {
+            return vec![Expression {
+                target: self.broadcast(),
+                filler: None,
+            }];
+        };
+        let listed = |minion| id_words(&[self.fleet.id(minion).clone()], &self.fleet);
+        let with_filler = |words: Vec<String>, filler| Expression {
+            target: compound([words, vec!["or".into()], listed(filler)].concat()),
+            filler: Some(self.fleet.id(filler).clone()),
+        };
+        // The first filler is then asked by a ping of its own, with the second as filler.
+        let mut fillers = self.fleet.minions();
+        let mut targets = Vec::new();
+        if let Some(first) = fillers.next() {
+            targets.push(with_filler(grouped(words.clone()), first));
+            let only_first = [listed(first), vec!["and".into()], grouped(words)].concat();
+            targets.extend(fillers.next().map(|second| with_filler(only_first, second)));
+        }
+        targets
     }
 
     /// Text, unless a word holds a space.
@@ -169,6 +221,24 @@ impl Preview {
     }
 }
 
+/// A published compound, less `ids`.
+pub fn excluding(target: &WireTarget, ids: &[MinionId], fleet: &Fleet) -> WireTarget {
+    let words = match &target.body {
+        TargetBody::Words(words) => words.clone(),
+        TargetBody::Text(text) => words::split(text).map(|(_, word)| word.into()).collect(),
+    };
+    let and_not = ["and", "not"].map(String::from).into();
+    compound([grouped(words), and_not, id_words(ids, fleet)].concat())
+}
+
+fn compound(words: Vec<String>) -> WireTarget {
+    WireTarget::new(TargetKind::Compound, TargetBody::Words(words))
+}
+
+fn grouped(words: Vec<String>) -> Vec<String> {
+    [vec!["(".into()], words, vec![")".into()]].concat()
+}
+
 /// The call with which a minion says whether it matches a published target.
 pub fn question(target: &WireTarget) -> Option<Call> {
     // As a keyword the target stays text, which a minion would otherwise read as YAML.
@@ -182,7 +252,9 @@ pub fn question(target: &WireTarget) -> Option<Call> {
         }
         // Salt has no such function. An escaped glob says yes only where the exact match would.
         TargetKind::PillarExact => call("pillar", escape_glob(&target.to_string()).into()),
-        TargetKind::Nodegroup => return None,
+        // A minion that the master expected for a list was named in it, or in an earlier one under the
+        // same jid, as in the waves of `salt -b` on 3008.
+        TargetKind::Nodegroup | TargetKind::List => return None,
         _ => plain(),
     })
 }
@@ -218,6 +290,6 @@ pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
     match parts.len() {
         0 => ["(", "not", "*", ")"].map(String::from).into(),
         1 => parts,
-        _ => [vec!["(".into()], parts, vec![")".into()]].concat(),
+        _ => grouped(parts),
     }
 }

@@ -11,6 +11,7 @@ use crate::engine::jid::Jid;
 use crate::engine::publish::{
     Call, FIND_JOB, PING, Publish, PublishError, Purpose, TargetBody, TargetKind, WireTarget,
 };
+use crate::engine::stream::{Coverage, DELAYED};
 use crate::engine::time::Moment;
 
 impl World {
@@ -23,13 +24,10 @@ impl World {
         now: Moment,
     ) -> Jid {
         let jid = self.new_jid(now);
-        let is_probe = call.is_probe();
-        let has_syndics = self.master.syndic_wait.is_some();
-        // A long list is slow for the master to check, and a probe may go to anybody.
-        let is_everybody = minions.len() > 1 && minions == self.keys.accepted;
-        let target = match is_probe && is_everybody && !has_syndics {
-            true => everybody(),
-            false => WireTarget::list(&minions),
+        let target = if call.is_probe() {
+            self.probe_target(&minions)
+        } else {
+            WireTarget::list(&minions)
         };
         self.gather(
             Publish {
@@ -45,8 +43,18 @@ impl World {
         jid
     }
 
+    /// A long list is slow for the master to check, and a probe may go to anybody.
+    pub(super) fn probe_target(&self, minions: &BTreeSet<MinionId>) -> WireTarget {
+        let is_everybody = minions.len() > 1 && *minions == self.keys.accepted;
+        if is_everybody && self.master.syndic_wait.is_none() {
+            everybody()
+        } else {
+            WireTarget::list(minions)
+        }
+    }
+
     /// The probe that any live minion answers. Under an ACL only `find_job` needs no grant.
-    pub fn roll_call(&self) -> Call {
+    pub fn presence_probe(&self) -> Call {
         match self.master.restricted {
             true => Call::new(FIND_JOB, [Jid::at(Moment::default()).as_str().into()]),
             false => Call::new(PING, []),
@@ -61,7 +69,7 @@ impl World {
         let publish = Publish {
             jid: jid.clone(),
             target: everybody(),
-            call: self.roll_call(),
+            call: self.presence_probe(),
             purpose: Purpose::Probe,
         };
         self.gather(publish, self.keys.accepted.clone(), None, now);
@@ -85,9 +93,16 @@ impl World {
             .iter()
             .filter_map(|(jid, gather)| Some((jid.clone(), gather.overdue(excused, now)?)));
         for (jid, due) in overdue.collect::<Vec<_>>() {
-            match self.hearing.answered_since(due) {
-                true => self.end_gather(&jid, None),
-                false => self.hearing.check_soon(now),
+            match self.stream.coverage(due) {
+                Coverage::Impossible(why) => {
+                    let why = format!("{DELAYED}. The job cache could not stand in: {why}");
+                    self.end_gather(&jid, Some(PublishError::FateUnknown(why)));
+                }
+                Coverage::NotYet => {}
+                Coverage::Complete if self.hearing.answered_since(due) => {
+                    self.end_gather(&jid, None)
+                }
+                Coverage::Complete => self.hearing.check_soon(now),
             }
         }
     }
@@ -139,18 +154,17 @@ impl World {
         wait: Option<Duration>,
         now: Moment,
     ) {
-        let patience = self
-            .timeout
-            .max(self.master.gather_job_timeout.unwrap_or_default());
-        let wait =
-            wait.unwrap_or_default().max(patience) + self.master.syndic_wait.unwrap_or_default();
+        let wait = self
+            .timeouts
+            .question(&self.master)
+            .max(wait.unwrap_or_default());
         let jid = publish.jid.clone();
         self.gathers.insert(
             jid.clone(),
             Gather::new(jid.clone(), minions, publish.call.is_probe(), wait, now),
         );
         match self.hearing.is_up() {
-            true => self.requests.push(Request::Publish(publish)),
+            true => self.publish(publish),
             false => self.end_gather(&jid, Some(self.cannot_send())),
         }
     }

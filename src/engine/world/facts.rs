@@ -4,19 +4,45 @@ use std::sync::Arc;
 
 use super::{Lookup, World};
 use crate::engine::jid::Jid;
-use crate::engine::job::{Flag, Job, Status};
+use crate::engine::job::{Flag, Forecast, Job, Status};
 use crate::engine::reach::Reach;
 use crate::engine::target::{Facts, JobFacts, LAST, MinionFacts, Target};
 
 const RECENT_JOBS: usize = 20;
 
+/// This person's latest attempt at a job on this master.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum LastJob {
+    #[default]
+    Never,
+    Sent(Jid),
+    /// It sent nothing, or could not be recorded. Holds the job before it.
+    Unrecorded(Option<Jid>),
+}
+
+impl LastJob {
+    pub fn jid(&self) -> Result<Jid, String> {
+        let unrecorded =
+            "there is no last job: your latest run sent nothing, or could not be recorded";
+        match self {
+            Self::Sent(jid) => Ok(jid.clone()),
+            Self::Never => Err(
+                "there is no last job: you have run none from saltscope on this master; give a jid"
+                    .into(),
+            ),
+            Self::Unrecorded(None) => Err(format!("{unrecorded}; give a jid")),
+            Self::Unrecorded(Some(jid)) => Err(format!(
+                "{unrecorded}; to use the one before it, give its jid, {jid}"
+            )),
+        }
+    }
+}
+
 impl World {
     /// The job that an operator means by a jid or by `last`.
     pub fn job_named(&self, name: &str) -> Result<Jid, String> {
         match name {
-            LAST => self.last_job.clone().ok_or_else(|| {
-                "there is no last job: you have run none from saltscope on this master; give a jid".into()
-            }),
+            LAST => self.last_job.jid(),
             _ => name.parse().map_err(|error| format!("{error}")),
         }
     }
@@ -30,6 +56,15 @@ impl World {
             .collect();
         jids.iter().for_each(|jid| self.open(jid));
         jids
+    }
+
+    /// Whether a job that was opened is still being read, or its minions worked out.
+    pub fn is_reading(&self, jid: &Jid) -> bool {
+        self.jobs.lookup(jid) == Some(&Lookup::Loading)
+            || self
+                .jobs
+                .get(jid)
+                .is_some_and(|job| job.forecast() == Forecast::Pending)
     }
 
     /// Only what `target` needs is gathered, since this runs on every key.
@@ -81,6 +116,7 @@ fn facts_of(job: &Job) -> Arc<JobFacts> {
             MinionFacts {
                 status: row.status.name(),
                 changed: row.changed == Some(true),
+                would_change: row.would_change,
                 value,
             },
         )

@@ -11,6 +11,7 @@ use crate::engine::job::{Job, Status};
 use crate::engine::master::Link;
 use crate::engine::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::reach::Reach;
+use crate::engine::roll_call::Answer;
 use crate::engine::time::Moment;
 
 /// Gaps come in runs while we are overloaded, and a run needs one warning.
@@ -32,6 +33,7 @@ impl World {
             EventKind::KeyChanged(_) => self.requests.push(Request::RescanFleet),
             EventKind::Auth { id, verdict } => self.hear_sign_in(id, *verdict, &event.kind, now),
             EventKind::Returned(ret) => self.hear_answer(&event, ret, now),
+            EventKind::Published(load) => self.stream.forget(&load.jid),
             _ => {}
         }
         self.pass_to_job(&event, now);
@@ -99,15 +101,22 @@ impl World {
         match (before, self.link()) {
             (Link::Connecting, Link::Up)
                 if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
-            (Link::Connecting, Link::Down(_)) => self.drop_questions(),
-            (_, Link::Up) => self.catch_up(),
+            (Link::Connecting, Link::Down(_)) => self.drop_questions(now),
+            (_, Link::Up) => {
+                if self.hearing.was_away_since(now) {
+                    for jid in self.jobs.jids(is_live) {
+                        self.change_job(&jid, Job::master_was_away);
+                    }
+                }
+                self.catch_up();
+            }
             (Link::Up, link) => {
                 // A stalled master's bus stays open and loses nothing.
                 if *link != Link::Stalled {
                     self.events.push_gap("the bus was closed here", now);
                 }
                 if *self.link() != Link::Connecting {
-                    self.drop_questions();
+                    self.drop_questions(now);
                 }
                 for jid in self.jobs.jids(is_live) {
                     self.change_job(&jid, Job::master_lost);
@@ -121,6 +130,11 @@ impl World {
     fn catch_up(&mut self) {
         self.requests.push(Request::ReloadFleet);
         self.jobs.forget_lookups();
+        self.stream.forget_all();
+        for roll_call in self.roll_calls.values().filter(|it| !it.is_over()) {
+            let jids = roll_call.jids().cloned();
+            self.requests.extend(jids.map(Request::ReadReturns));
+        }
         for (jid, gather) in &mut self.gathers {
             gather.has_gap = true;
             self.requests.push(Request::ReadJob(jid.clone()));
@@ -131,14 +145,16 @@ impl World {
         }
     }
 
-    fn drop_questions(&mut self) {
+    fn drop_questions(&mut self, now: Moment) {
         let why = "contact with the master broke off while the minions were being asked; try again";
+        let error = PublishError::FateUnknown(why.into());
         for jid in self.gathers.keys().cloned().collect::<Vec<_>>() {
-            self.end_gather(&jid, Some(PublishError::FateUnknown(why.into())));
+            self.end_gather(&jid, Some(error.clone()));
         }
+        self.fail_undelivered_roll_calls(&error, now);
     }
 
-    fn heard(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
+    pub(super) fn heard(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
         let was = self.reach.of(id);
         self.reach.heard(id, now);
         self.notice.reach |= was != Reach::Up;
@@ -171,14 +187,32 @@ impl World {
         }
     }
 
+    /// Whether this answer to a probe or a question has not been taken in yet.
+    pub(super) fn is_new_answer(&self, answer: &Return) -> bool {
+        match (self.probes.get(&answer.jid), self.gathers.get(&answer.jid)) {
+            (Some(sent), _) => !sent.answered.contains(&answer.id),
+            (_, Some(gather)) => gather.answers.silent.contains(&answer.id),
+            _ => self
+                .roll_calls
+                .values()
+                .any(|it| it.has_probe(&answer.jid) && it.answer(&answer.id) != Answer::Yes),
+        }
+    }
+
     /// A return may answer one of our questions or probes, or tell of some other job.
-    fn hear_answer(&mut self, event: &Event, answer: &Return, now: Moment) {
+    pub(super) fn hear_answer(&mut self, event: &Event, answer: &Return, now: Moment) {
         if let Some(gather) = self.gathers.get_mut(&answer.jid) {
             gather.answer(answer, now);
             if gather.is_complete(now) {
                 self.end_gather(&answer.jid, None);
             }
-        } else if let Some((jid, probe)) = self.probes.get(&answer.jid).cloned() {
+        } else if self.is_roll_call_probe(&answer.jid) {
+            self.hear_roll_call(answer, now);
+        } else if let Some(sent) = self.probes.get_mut(&answer.jid) {
+            if !sent.answered.insert(answer.id.clone()) {
+                return;
+            }
+            let (jid, probe) = (sent.job.clone(), sent.probe.clone());
             self.change_job(&jid, |job| {
                 job.overhear(&answer.id, &event.kind, now);
                 job.probe_answered(&probe, answer, now);
@@ -203,6 +237,7 @@ impl World {
         let is_worth_keeping = self.watches_all
             && event.data.text("fun") != Some(FIND_JOB)
             && !self.probes.contains_key(jid)
+            && !self.is_roll_call_probe(jid)
             && !self.gathers.get(jid).is_some_and(|gather| gather.is_probe);
         if is_worth_keeping && self.jobs.get(jid).is_none() {
             match &event.kind {
@@ -234,7 +269,7 @@ impl World {
                 self.requests.push(Request::Discard(dropped));
             }
             self.probes
-                .retain(|_, (_, probe)| now.since(probe.sent) < PROBE_MEMORY);
+                .retain(|_, sent| now.since(sent.probe.sent) < PROBE_MEMORY);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::engine::jid::Jid;
-use crate::engine::job::Job;
+use crate::engine::job::{Forecast, Job};
 
 const MAX_JOBS: usize = 2_000;
 const MAX_BYTES: usize = 96 << 20;
@@ -78,7 +78,7 @@ impl Jobs {
     /// Whether the job is yet to be read. If so, it is taken as being read.
     pub(super) fn start_lookup(&mut self, jid: &Jid) -> bool {
         let is_wanted = match self.held.get(jid) {
-            Some(job) => !job.has_forecast() && self.completed.insert(jid.clone()),
+            Some(job) => job.forecast() == Forecast::Unknown && self.completed.insert(jid.clone()),
             None => !self.lookups.contains_key(jid),
         };
         if is_wanted {

@@ -7,15 +7,18 @@ mod events;
 mod facts;
 mod intake;
 mod jobs;
+mod polling;
+mod roll_calls;
 #[cfg(test)]
 mod tests;
 mod tracking;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use events::{EventLog, Logged};
+pub use facts::LastJob;
 pub use jobs::{Jobs, Lookup};
 pub use tracking::Launch;
 
@@ -29,11 +32,12 @@ use super::job::{Job, Probe};
 use super::master::{Keys, Link, MasterInfo};
 use super::publish::{Publish, PublishError};
 use super::reach::Reaches;
+use super::roll_call::RollCall;
+use super::stream::StreamMonitor;
 use super::target::Target;
 use super::time::Moment;
+use super::timeouts::Timeouts;
 
-/// Salt's own default for `timeout`.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
@@ -47,14 +51,16 @@ pub struct World {
     pub reach: Reaches,
     pub jobs: Jobs,
     pub events: EventLog,
-    /// This person's latest job on this master.
-    pub last_job: Option<Jid>,
+    pub last_job: LastJob,
     pub saved: BTreeMap<String, Target>,
-    /// The silence after which a minion is unreachable.
-    pub timeout: Duration,
+    pub timeouts: Timeouts,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
     pub watches_all: bool,
-    probes: HashMap<Jid, (Jid, Arc<Probe>)>,
+    stream: StreamMonitor,
+    probes: HashMap<Jid, SentProbe>,
+    roll_calls: BTreeMap<Jid, RollCall>,
+    /// The roll calls whose askers still wait.
+    undelivered: BTreeMap<Jid, WaitFor>,
     gathers: HashMap<Jid, Gather>,
     pings: BTreeSet<Jid>,
     /// Jobs to probe for once they are loaded.
@@ -68,6 +74,23 @@ pub struct World {
     notice: Notice,
 }
 
+/// A probe about a job.
+#[derive(Debug)]
+struct SentProbe {
+    job: Jid,
+    probe: Arc<Probe>,
+    /// An answer may come twice: from the job cache, and from a stream that is late.
+    answered: HashSet<MinionId>,
+}
+
+/// How long the asker of a roll call waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitFor {
+    /// The rest are then latecomers.
+    PromptAnswers,
+    AllAnswers,
+}
+
 /// What the session is to do.
 #[derive(Debug)]
 pub enum Request {
@@ -79,6 +102,12 @@ pub enum Request {
         fleet: Arc<Fleet>,
         list: Vec<MinionId>,
     },
+    /// A job that is out already, for latecomers. Answer with [`World::published_again`].
+    PublishAgain(Publish, Vec<MinionId>),
+    /// Answer with [`World::returns_read`].
+    ReadReturns(Jid),
+    /// The asker of this roll call may go on.
+    DeliverRollCall(Box<RollCall>),
     /// Answer with [`World::job_read`].
     ReadJob(Jid),
     /// Answer with [`World::master_checked`].
@@ -101,6 +130,7 @@ pub struct Notice {
     /// Contact with the master changed, or events were lost.
     pub link: bool,
     pub reach: bool,
+    pub roll_calls: bool,
     /// [`Job::changed_since`] tells which rows.
     pub jobs: BTreeSet<Jid>,
     pub events: Vec<Arc<Event>>,
@@ -110,7 +140,7 @@ pub struct Notice {
 
 impl Notice {
     pub fn is_empty(&self) -> bool {
-        let any_flag = self.fleet || self.link || self.reach;
+        let any_flag = self.fleet || self.link || self.reach || self.roll_calls;
         !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
     }
 }
@@ -118,7 +148,7 @@ impl Notice {
 impl World {
     pub fn new(master: MasterInfo) -> Self {
         Self {
-            timeout: master.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            timeouts: Timeouts::like_salt(&master),
             master,
             ..Self::default()
         }
@@ -146,6 +176,12 @@ impl World {
     pub fn set_fleet(&mut self, fleet: Arc<Fleet>, keys: Arc<Keys>, listing: Result<(), String>) {
         (self.fleet, self.keys, self.listing) = (fleet, keys, Some(listing));
         self.notice.fleet = true;
+        self.work_out_forecasts();
+    }
+
+    fn publish(&mut self, publish: Publish) {
+        self.expect_event(&publish.jid);
+        self.requests.push(Request::Publish(publish));
     }
 
     pub fn report(&mut self, problem: String) {
@@ -169,6 +205,8 @@ impl World {
     pub fn tick(&mut self, now: Moment) {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
+            self.tick_stream(now);
+            self.tick_roll_calls(now);
             self.tick_jobs(now);
             self.tick_gathers(now);
         }
@@ -179,7 +217,11 @@ impl World {
 
     /// When [`World::tick`] next has something to do.
     pub fn next_wake(&self) -> Option<Moment> {
-        let is_busy = !self.gathers.is_empty() || self.jobs.iter().any(is_live);
+        let is_calling = self
+            .roll_calls
+            .values()
+            .any(|roll_call| !roll_call.is_over());
+        let is_busy = is_calling || !self.gathers.is_empty() || self.jobs.iter().any(is_live);
         is_busy
             .then_some(self.next_tick)
             .into_iter()

@@ -23,7 +23,18 @@ struct Stage {
 
 impl Stage {
     fn new(master: MasterInfo, minions: impl IntoIterator<Item = String>) -> Self {
+        Self::with(master, None, minions)
+    }
+
+    fn with(
+        master: MasterInfo,
+        timeout: Option<Duration>,
+        minions: impl IntoIterator<Item = String>,
+    ) -> Self {
         let mut world = World::new(master);
+        if let Some(timeout) = timeout {
+            world.timeouts = Timeouts::explicit(&world.master, timeout);
+        }
         world.bus_up(START);
         let jid = world.new_jid(START);
         let roster = Roster::of(minions.into_iter().map(Into::into).collect());
@@ -67,6 +78,10 @@ impl Stage {
         match request {
             Request::CheckMaster => self.world.master_checked(self.master_answers, self.now),
             Request::ReadJob(jid) => self.world.job_read(&jid, Ok(None), None, self.now),
+            Request::ReadReturns(jid) => {
+                self.world
+                    .returns_read(&jid, Err("no grant".into()), self.now)
+            }
             Request::Publish(publish) if !self.master_answers => {
                 self.world.published(
                     &publish.jid,
@@ -107,12 +122,66 @@ fn at_work() -> Value {
 }
 
 #[test]
-fn a_dead_minion_is_flagged_within_two_seconds_and_unreachable_after_five() {
+fn an_explicit_timeout_is_the_silence() {
+    let mut stage = Stage::with(
+        MasterInfo::default(),
+        Some(Duration::from_secs(5)),
+        ["a".into()],
+    );
+    assert_eq!(stage.until(5.0), Status::Pending);
+    assert_eq!(stage.until(5.4), Status::Unreachable);
+}
+
+#[test]
+fn a_minion_heard_since_the_publish_is_not_called_down() {
+    let mut stage = Stage::of_one();
+    stage.until(3.0);
+    stage.returns(&Jid::at(Moment(1)), "a", true.into());
+    assert_eq!(stage.until(17.0), Status::Pending);
+    stage.until(19.0);
+    assert_eq!(stage.row().cause, Some(Cause::Unresponsive));
+}
+
+#[test]
+fn a_reconnect_after_an_outage_is_no_restart() {
+    let mut stage = Stage::of_one();
+    stage.until(0.3);
+    stage.world.bus_down("gone".into(), stage.now);
+    stage.until(10.0);
+    stage.world.bus_up(stage.now);
+    stage.until(15.0);
+    let data = yaml::load("{cmd: _minion_event, id: a}").unwrap();
+    let start = Event::new("salt/minion/a/start".into(), data);
+    stage.world.hear(start.into(), stage.now);
+    stage.finds.insert("a", Value::map([]));
+    stage.until(60.0);
+    assert_eq!(stage.row().cause, Some(Cause::MasterWasAway));
+}
+
+#[test]
+fn a_late_stream_blames_nobody() {
+    let master = MasterInfo {
+        stream_may_lag: true,
+        ..MasterInfo::default()
+    };
+    let mut stage = Stage::new(master, ["a".into()]);
+    assert_eq!(stage.until(60.0), Status::Pending);
+    assert!(
+        stage
+            .row()
+            .explanation()
+            .unwrap()
+            .contains("proxy_buffering")
+    );
+}
+
+#[test]
+fn a_dead_minion_is_flagged_within_two_seconds_and_unreachable_when_salt_would_say_so() {
     let mut stage = Stage::of_one();
     assert_eq!(stage.until(2.0), Status::Pending);
     assert!(stage.row().silent);
-    assert_eq!(stage.until(5.0), Status::Pending);
-    assert_eq!(stage.until(5.4), Status::Unreachable);
+    assert_eq!(stage.until(15.0), Status::Pending);
+    assert_eq!(stage.until(15.4), Status::Unreachable);
     assert_eq!(stage.world.reach.of("a"), Reach::Unreachable);
 }
 
@@ -123,8 +192,8 @@ fn a_configured_gather_job_timeout_is_honoured() {
         ..MasterInfo::default()
     };
     let mut stage = Stage::new(master, ["a".into()]);
-    assert_eq!(stage.until(20.0), Status::Pending);
-    assert_eq!(stage.until(22.0), Status::Unreachable);
+    assert_eq!(stage.until(25.0), Status::Pending);
+    assert_eq!(stage.until(26.0), Status::Unreachable);
 }
 
 #[test]
@@ -134,7 +203,7 @@ fn a_working_minion_is_running_however_long_it_takes() {
     assert_eq!(stage.until(600.0), Status::Running);
     assert!(stage.probes <= 600 / 5 + 2, "{} probes", stage.probes);
     stage.finds.clear();
-    stage.until(612.0);
+    stage.until(622.0);
     assert_eq!(stage.row().cause, Some(Cause::SilentMidJob));
 }
 
@@ -154,7 +223,7 @@ fn nobody_is_unreachable_while_returns_keep_coming() {
             per_second == 1 || stage.probes == 0,
             "a flood needs no probe"
         );
-        assert_eq!(stage.until(37.0), Status::Unreachable);
+        assert_eq!(stage.until(42.0), Status::Unreachable);
     }
 }
 
@@ -179,7 +248,8 @@ fn one_empty_find_job_proves_nothing() {
     assert_eq!(stage.until(20.0), Status::Running);
     stage.finds.insert("a", Value::map([]));
     assert_eq!(stage.until(25.0), Status::Running);
-    assert_eq!(stage.until(35.0), Status::Lost);
+    assert_eq!(stage.until(35.0), Status::Running);
+    assert_eq!(stage.until(45.0), Status::Lost);
 }
 
 #[test]

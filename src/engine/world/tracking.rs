@@ -1,11 +1,13 @@
 //! Sending jobs, and following them to their end.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Lookup, Request, World, is_live};
+use super::{Lookup, Request, SentProbe, World, is_live};
+use crate::engine::MinionId;
 use crate::engine::event::{CachedJob, Load};
 use crate::engine::jid::Jid;
-use crate::engine::job::{Audience, Job, Need, Record, Row, Surroundings};
+use crate::engine::job::{Audience, Flag, Forecast, Job, Need, Record, Row, Surroundings};
 use crate::engine::master::Link;
 use crate::engine::publish::{Accepted, Call, Publish, PublishError, Purpose, WireTarget};
 use crate::engine::reach::Reach;
@@ -30,23 +32,35 @@ impl World {
             jid,
             call,
             purpose,
-            roster,
+            mut roster,
         }: Launch,
         now: Moment,
     ) {
+        if self.listing == Some(Ok(()))
+            && self.master.syndic_wait.is_none()
+            && roster.audience() == Audience::Reviewed
+        {
+            let newer_than_preview = roster.new_keys.clone();
+            let lacks_key = |id: &MinionId| {
+                !self.keys.accepted.contains(id) && !newer_than_preview.contains(id)
+            };
+            roster.drop_keyless(lacks_key, &self.fleet);
+        }
         let load = Load {
-            jid: jid.clone(),
-            target: Some(roster.target.clone()),
-            call: call.clone(),
-            user: self.master.user.clone(),
-            minions: Vec::new(),
-            missing: Vec::new(),
             purpose: Some(purpose.clone()),
+            ..Load::new(
+                jid.clone(),
+                roster.target.clone(),
+                call.clone(),
+                &self.master.user,
+            )
         };
         let rows = roster.run.iter().map(|id| {
             let mut row = Row::pending(id.clone());
             row.evidence.down_before = self.reach.of(id) == Reach::Unreachable;
             row.evidence.matches = roster.confirmed.contains(id).then_some(true);
+            row.flags
+                .extend(roster.stale.contains(id).then_some(Flag::Stale));
             row
         });
         let mut job = Job::sending(
@@ -56,12 +70,16 @@ impl World {
             now,
         );
         job.typed_target = Some(roster.typed.clone());
-        job.follow(roster.question.clone(), self.timeout, self.surroundings());
+        job.follow(roster.question.clone(), self.timeouts, self.surroundings());
+        if let Some(latecomers) = roster.latecomers.take() {
+            job.expect_latecomers(latecomers);
+        }
         if !self.hearing.is_up() {
             job.answered(Err(self.cannot_send()));
         } else if roster.run.is_empty() && roster.audience() == Audience::Reviewed {
             job.answered(Err(PublishError::NoMatch));
         } else {
+            self.expect_event(&jid);
             let publish = Publish {
                 jid,
                 target: roster.target,
@@ -149,7 +167,10 @@ impl World {
                 record.into_iter().for_each(|record| job.recall(record));
                 self.keep(job);
             }
-            Ok(Some(cached)) => self.change_job(jid, |job| job.backfill(cached)),
+            Ok(Some(cached)) => self.change_job(jid, |job| {
+                job.backfill(cached);
+                job.require_forecast();
+            }),
             Ok(None) if is_new => self.jobs.set_lookup(jid, Lookup::Absent),
             Err(why) if is_new => self.jobs.set_lookup(jid, Lookup::Failed(why)),
             Err(why) => self.report(format!(
@@ -159,6 +180,7 @@ impl World {
         }
         self.notice.jobs.insert(jid.clone());
         self.change_job(jid, |job| job.cache_read(asked));
+        self.work_out_forecasts();
         if self.to_follow.remove(jid) {
             self.start_following(jid);
         }
@@ -182,18 +204,50 @@ impl World {
         ) {
             self.hearing.check_soon(now);
         }
-        if let Some(gather) = self.gathers.get_mut(jid) {
+        match answer {
+            Ok(_) => self.stream.taken(jid, now),
+            Err(_) => self.stream.forget(jid),
+        }
+        if let Some(roll_call) = self.roll_call_with(jid) {
+            match answer {
+                Ok(_) => roll_call.probe_taken(jid, now),
+                Err(error) => roll_call.probe_failed(jid, error),
+            }
+            self.tick_roll_calls(now);
+        } else if let Some(gather) = self.gathers.get_mut(jid) {
             match answer {
                 Ok(_) => gather.taken(now),
                 Err(error) => self.end_gather(jid, Some(error)),
             }
-        } else if let Some((job, probe)) = self.probes.get(jid).cloned() {
+        } else if let Some(sent) = self.probes.get(jid) {
+            let (job, probe) = (sent.job.clone(), sent.probe.clone());
+            if matches!(&answer, Err(error) if !matches!(error, PublishError::FateUnknown(_))) {
+                self.probes.remove(jid);
+            }
             self.change_job(&job, |job| {
                 job.probe_published(&probe, answer.map(drop), now)
             });
         } else {
-            self.change_job(jid, |job| job.answered(answer));
+            let has_syndics = self.master.syndic_wait.is_some();
+            self.change_job(jid, |job| {
+                if let (Ok(accepted), false) = (&answer, has_syndics) {
+                    job.find_deleted_keys(&accepted.minions);
+                }
+                job.answered(answer);
+            });
             self.notice.jobs.insert(jid.clone());
+            self.admit_latecomers(now);
+        }
+    }
+
+    pub(super) fn work_out_forecasts(&mut self) {
+        if self.is_loaded() {
+            for jid in self.jobs.jids(|job| job.forecast() == Forecast::Pending) {
+                self.change_job_amid(&jid, |job, around| {
+                    job.work_out_forecast(around.fleet, around.master)
+                });
+                self.notice.jobs.insert(jid);
+            }
         }
     }
 
@@ -208,15 +262,19 @@ impl World {
                     Need::Probe(probe) => {
                         let (target, call) = (WireTarget::list(&probe.minions), probe.call.clone());
                         let probe_jid = self.new_jid(now);
-                        self.probes
-                            .insert(probe_jid.clone(), (jid.clone(), Arc::new(probe)));
+                        let sent = SentProbe {
+                            job: jid.clone(),
+                            probe: Arc::new(probe),
+                            answered: HashSet::new(),
+                        };
+                        self.probes.insert(probe_jid.clone(), sent);
                         let publish = Publish {
                             jid: probe_jid,
                             target,
                             call,
                             purpose: Purpose::Probe,
                         };
-                        self.requests.push(Request::Publish(publish));
+                        self.publish(publish);
                     }
                 }
             }
@@ -232,6 +290,7 @@ impl World {
         let Self {
             master,
             hearing,
+            stream,
             fleet,
             keys,
             reach,
@@ -246,6 +305,7 @@ impl World {
             Surroundings {
                 master,
                 hearing,
+                stream,
                 fleet,
                 keys,
                 reach,
@@ -266,6 +326,7 @@ impl World {
         let Self {
             master,
             hearing,
+            stream,
             fleet,
             keys,
             reach,
@@ -274,6 +335,7 @@ impl World {
         Surroundings {
             master,
             hearing,
+            stream,
             fleet,
             keys,
             reach,
@@ -281,14 +343,14 @@ impl World {
     }
 
     fn start_following(&mut self, jid: &Jid) {
-        let timeout = self.timeout;
+        let timeouts = self.timeouts;
         self.change_job_amid(jid, |job, around| {
             if job.is_ledger() {
                 return;
             }
             job.follow(
                 job.load.target.as_ref().and_then(target::question),
-                timeout,
+                timeouts,
                 around,
             );
             if !around.master.read_only {

@@ -3,10 +3,11 @@
 mod dialect;
 mod scalar;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use granit_parser::{Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 use indexmap::IndexMap;
 
 use super::text;
@@ -14,6 +15,8 @@ use super::value::Value;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
+/// Each costs another pass over the text.
+const MAX_TIGHT_COMMENTS: usize = 200;
 /// How much memory anchors and aliases may copy. Ten lines of them can name a billion values.
 const MAX_COPIED: usize = 64 << 20;
 const CORE_TAGS: &str = "tag:yaml.org,2002:";
@@ -48,6 +51,11 @@ enum Problem {
     Scalar,
     #[error("this `!` tag is not supported; quote the value if it is text")]
     Tag,
+    #[error("Salt has no such `!` tag; quote the value if it is text")]
+    UnknownTag,
+    /// Holds the number of characters before it.
+    #[error("a comment needs a space before its `#`")]
+    TightComment(usize),
     #[error("an alias stands inside its own anchor")]
     Cycle,
     #[error("the text is larger than {} MB", MAX_BYTES >> 20)]
@@ -63,7 +71,11 @@ impl Error {
     pub fn is_our_limit(&self) -> bool {
         matches!(
             self.problem,
-            Problem::Tag | Problem::TooLarge | Problem::TooDeep | Problem::TooManyAliases
+            Problem::Tag
+                | Problem::TightComment(_)
+                | Problem::TooLarge
+                | Problem::TooDeep
+                | Problem::TooManyAliases
         )
     }
 
@@ -74,16 +86,42 @@ impl Error {
 
 /// The one document in `text`; nil if there is none.
 pub fn load(text: &str) -> Result<Value, Error> {
-    Loader::new(text)?.document()
+    with_spaced_comments(text, |text| Loader::new(text)?.document())
 }
 
 /// As stock PyYAML reads it: the last of two equal keys counts, and `0755` is octal.
 pub fn load_stock(text: &str) -> Result<Value, Error> {
-    Loader {
-        is_stock: true,
-        ..Loader::new(text)?
+    with_spaced_comments(text, |text| {
+        Loader {
+            is_stock: true,
+            ..Loader::new(text)?
+        }
+        .document()
+    })
+}
+
+/// Salt takes a comment right after a quote or a bracket, and our parser wants a space before it.
+fn with_spaced_comments(
+    text: &str,
+    load: impl Fn(&str) -> Result<Value, Error>,
+) -> Result<Value, Error> {
+    let mut text = Cow::Borrowed(text.strip_prefix('\u{feff}').unwrap_or(text));
+    for _ in 0..MAX_TIGHT_COMMENTS {
+        match load(&text) {
+            Err(
+                error @ Error {
+                    problem: Problem::TightComment(chars),
+                    ..
+                },
+            ) => {
+                let mut rest = text.char_indices().skip(chars);
+                let (at, _) = rest.find(|(_, char)| *char == '#').ok_or(error)?;
+                text.to_mut().insert(at, ' ');
+            }
+            loaded => return loaded,
+        }
     }
-    .document()
+    load(&text)
 }
 
 /// One line without tabs, such as an argument. `None` where Salt's loader raises.
@@ -124,7 +162,6 @@ impl<'a> Loader<'a> {
         options.block_scalar_indent_at_least_one = true;
         options.emit_anchor_events = true;
         options.emit_comments = false;
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         Ok(Self {
             parser: Parser::new_from_str_with_options(text, options),
             line: 1,
@@ -157,7 +194,12 @@ impl<'a> Loader<'a> {
                 .transpose()
                 .map_err(|error| Error {
                     line: error.marker().line(),
-                    problem: Problem::Syntax(text::line(&error.info()).into_owned()),
+                    problem: match error.kind() {
+                        ErrorKind::CommentNotSeparated => {
+                            Problem::TightComment(error.marker().index())
+                        }
+                        _ => Problem::Syntax(text::line(&error.info()).into_owned()),
+                    },
                 })?;
             let Some((event, Span { start, .. })) = next else {
                 return Ok(None);
@@ -192,6 +234,9 @@ impl<'a> Loader<'a> {
             (Event::Alias { anchor_id, .. }, _) => return self.alias(*anchor_id, depth),
             (Event::SequenceStart { .. }, None | Some("!" | "seq")) => self.list(depth + 1)?,
             (Event::MappingStart { .. }, None | Some("!" | "map")) => self.map(depth + 1)?,
+            (Event::SequenceStart { .. }, Some("omap" | "pairs")) => self.pairs(depth + 1)?,
+            (Event::MappingStart { .. }, Some("set")) => self.set(depth + 1)?,
+            _ if start.tag().is_some_and(is_foreign) => return Err(self.error(Problem::UnknownTag)),
             (Event::Scalar { value, style, .. }, tag) => {
                 let (text, plain) = match style {
                     ScalarStyle::Plain { implicit: true, .. } => ("", true),
@@ -244,6 +289,25 @@ impl<'a> Loader<'a> {
             items.push(self.node(start, depth)?);
         }
         Ok(Value::List(items))
+    }
+
+    /// A list of maps with one key each, as a list of pairs.
+    fn pairs(&mut self, depth: usize) -> Result<Value, Error> {
+        let mut pairs = Vec::new();
+        while let Some(start) = self.child()? {
+            match self.node(start, depth)?.as_map() {
+                Some([(key, value)]) => pairs.push(Value::List(vec![key.clone(), value.clone()])),
+                _ => return Err(self.error(Problem::Scalar)),
+            }
+        }
+        Ok(Value::List(pairs))
+    }
+
+    /// A map's keys, as the list that Salt sends for a set.
+    fn set(&mut self, depth: usize) -> Result<Value, Error> {
+        let map = self.map(depth)?;
+        let keys = map.as_map().unwrap_or_default().iter();
+        Ok(Value::List(keys.map(|(key, _)| key.clone()).collect()))
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Error> {
@@ -326,6 +390,11 @@ fn tag_name(tag: &Tag) -> String {
     }
 }
 
+/// A tag that Salt's loader refuses too.
+fn is_foreign(tag: &Tag) -> bool {
+    tag.suffix_in_namespace(CORE_TAGS).is_none() && tag.original() != "!"
+}
+
 /// Equal for keys that Python takes for one, such as `1`, `1.0` and `true`.
 fn identity(key: &Value) -> String {
     match key {
@@ -366,6 +435,24 @@ mod tests {
         );
         check("a:\nb: ''", "{'a': None, 'b': ''}");
         check("# nothing\n", "None");
+    }
+
+    #[test]
+    fn what_salt_reads_beyond_yaml_1_2_is_read() {
+        check(
+            "\u{feff}é: 'web1'#c\nh: [a,#d\n  b]#e\ni: a#b",
+            "{'é': 'web1', 'h': ['a', 'b'], 'i': 'a#b'}",
+        );
+        check("g: |#c\n  a\n", r"{'g': 'a\n'}");
+        check(
+            "g: [a,\nb]\nh:\ta\ni: 'a\nb'",
+            "{'g': ['a', 'b'], 'h': 'a', 'i': 'a b'}",
+        );
+        check(
+            "g: !!omap\n- a: 1\nh: !!set {a, b}",
+            "{'g': [['a', 1]], 'h': ['a', 'b']}",
+        );
+        assert!(!load("g: !foo a").unwrap_err().is_our_limit());
     }
 
     #[test]

@@ -16,13 +16,15 @@ use super::{Launch, Notice, Session, now};
 use crate::engine::MinionId;
 use crate::engine::event::EventKind;
 use crate::engine::jid::Jid;
-use crate::engine::job::{Delivery, Job};
+use crate::engine::job::{Cause, Delivery, Job, Row};
 use crate::engine::publish::{PublishError, Purpose};
+use crate::engine::roll_call::{Latecomer, Latecomers};
 use crate::engine::rollout::{Entry, Health, Mark, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::roster::Roster;
 use crate::engine::time::Moment;
 use crate::engine::world::World;
 use crate::store::journal::{self, Journal, Journals};
+use crate::transport::Master;
 
 /// How often [`Driver::advance`] wants to be called while the rollout goes on.
 pub const TICK: Duration = Duration::from_millis(25);
@@ -36,6 +38,7 @@ pub struct Driver {
     waves: HashMap<Jid, usize>,
     inquiry: Option<Inquiry>,
     checks: Checks,
+    latecomers: Option<Latecomers>,
     fault: Option<Fault>,
     not_before: Moment,
     is_journal_behind: bool,
@@ -58,7 +61,15 @@ impl Driver {
         let journal =
             Journals::under(store.root()).create(&master.identity, store.person(), &plan)?;
         let mut rollout = Rollout::new(plan);
-        let (ledger, _) = rollout.ledger(&master.user, Vec::new(), now());
+        let (mut ledger, _) = rollout.ledger(&master.user, Vec::new(), now());
+        for id in rollout
+            .plan()
+            .latecomers
+            .iter()
+            .flat_map(|it| it.undecided.keys())
+        {
+            ledger.put(Row::because(id.clone(), Cause::Asking));
+        }
         Ok(Self::new(session, rollout, journal, ledger))
     }
 
@@ -89,6 +100,7 @@ impl Driver {
         session.world_mut().drive(ledger);
         session.world_mut().open(&rollout.plan().id);
         Self {
+            latecomers: rollout.plan().latecomers.clone(),
             rollout: Arc::new(rollout),
             journal,
             waves: HashMap::new(),
@@ -143,6 +155,7 @@ impl Driver {
             Some(_) => self.rollout.working() == 0,
         };
         is_still
+            && !self.has_undecided()
             && self.checks.is_idle()
             && !self.rollout.running_waves().iter().any(is_asked_about)
     }
@@ -161,6 +174,16 @@ impl Driver {
 
     /// Shows those still waiting as skipped, and why. With no [`Step::End`], it stays unfinished.
     pub fn leave(&mut self, world: &mut World, why: &str) {
+        let undecided = self.latecomers.take().map(|it| it.undecided);
+        for id in undecided.unwrap_or_default().into_keys() {
+            self.take(
+                world,
+                Step::LeftOut {
+                    id,
+                    cause: Cause::Skipped,
+                },
+            );
+        }
         self.flush(world);
         self.rollout
             .never_started(why)
@@ -169,6 +192,9 @@ impl Driver {
 
     pub fn notice(&mut self, world: &mut World, notice: &Notice) {
         self.follow_delivery(world);
+        if notice.roll_calls {
+            self.admit_latecomers(world);
+        }
         if notice.link && self.rollout.ended().is_none() {
             self.take(world, Step::Gap);
         }
@@ -182,12 +208,17 @@ impl Driver {
                 } if self.waves.contains_key(jid) => {
                     Arc::make_mut(&mut self.rollout).note_progress(jid, id, *done, *total);
                 }
-                EventKind::MinionStarted(id) => {
-                    if let Some(step) = self.rollout.on_restart(id) {
+                EventKind::MinionStarted(id) => match self.rollout.on_restart(id) {
+                    None => {}
+                    // After a gap, the check at the deadline decides instead.
+                    Some(_) if world.hearing.minions_may_reconnect(now()) => {
+                        self.take(world, Step::Gap)
+                    }
+                    Some(step) => {
                         self.checks.forget(id);
                         self.take(world, step);
                     }
-                }
+                },
                 _ => {}
             }
         }
@@ -211,15 +242,49 @@ impl Driver {
             return;
         }
         self.inquire(session);
+        let master = session.master().clone();
         let world = session.world_mut();
+        self.admit_latecomers(world);
         if world.hearing.is_up() {
             self.check_health(world);
-            self.launch_wave(world);
+            self.launch_wave(world, &master);
         }
         self.flush(world);
     }
 
-    fn launch_wave(&mut self, world: &mut World) {
+    fn has_undecided(&self) -> bool {
+        self.latecomers.iter().any(|it| !it.undecided.is_empty())
+    }
+
+    fn admit_latecomers(&mut self, world: &mut World) {
+        let Some(latecomers) = &mut self.latecomers else {
+            return;
+        };
+        let roll_call = world.roll_call(&latecomers.roll_call);
+        for (id, fate) in latecomers.update(roll_call) {
+            let step = match fate {
+                Latecomer::Joins => {
+                    let spread = self.rollout.plan().spread.as_ref();
+                    let group = spread
+                        .zip(world.fleet.find(&id))
+                        .and_then(|(spread, minion)| world.fleet.grain(minion, &spread.grain));
+                    let group = group.map(|value| value.python_str().into_owned());
+                    Step::Join {
+                        id,
+                        group: group.unwrap_or_default(),
+                    }
+                }
+                Latecomer::LeftOut(cause) => Step::LeftOut { id, cause },
+                Latecomer::TurnedUp => Step::LeftOut {
+                    id,
+                    cause: Cause::MatchedLate,
+                },
+            };
+            self.take(world, step);
+        }
+    }
+
+    fn launch_wave(&mut self, world: &mut World, master: &Master) {
         let at = now();
         if at < self.not_before {
             return;
@@ -245,12 +310,14 @@ impl Driver {
             self.rollout.plan().call.clone(),
             Purpose::Rollout(self.id().clone()),
         );
+        let mut roster = Roster::of(minions);
+        roster.drop_keyless(|id| master.is_key_file_gone(id), &world.fleet);
         world.launch(
             Launch {
                 jid,
                 call,
                 purpose,
-                roster: Roster::of(minions),
+                roster,
             },
             at,
         );
@@ -269,7 +336,8 @@ impl Driver {
         match delivery.cloned() {
             None | Some(Delivery::Sending | Delivery::Unconfirmed(_)) => return,
             Some(Delivery::Accepted) => self.take(world, Step::Sent { jid }),
-            Some(Delivery::Refused(PublishError::NoMatch)) if !self.has_keys(world, &jid) => {
+            // A list matches nobody only if none of its minions has a key.
+            Some(Delivery::Refused(PublishError::NoMatch)) => {
                 let ended = |id| Step::Ended {
                     id,
                     outcome: Outcome::NoKey,
@@ -289,13 +357,6 @@ impl Driver {
             }
         }
         self.inquiry = None;
-    }
-
-    fn has_keys(&self, world: &World, wave: &Jid) -> bool {
-        self.rollout
-            .wave(wave)
-            .iter()
-            .any(|id| world.keys.accepted.contains(id))
     }
 
     /// Finds out what became of a wave that the master never acknowledged.
@@ -394,6 +455,9 @@ impl Driver {
     /// Brings a minion's row of the ledger up to date.
     fn show(&self, world: &mut World, id: &str) {
         let Some(member) = self.rollout.member(id) else {
+            if let Some((id, cause)) = self.rollout.plan().left_out.get_key_value(id) {
+                world.put_row(self.id(), Row::because(id.clone(), *cause));
+            }
             return;
         };
         let row_in = |jid: &Jid| world.jobs.get(jid)?.row(id);

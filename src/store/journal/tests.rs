@@ -53,7 +53,7 @@ fn the_first_format_opens_whole_however_it_was_saved() {
 }
 
 #[test]
-fn the_first_format_is_what_is_written() {
+fn what_the_first_format_could_say_is_written_the_same() {
     let folder = tempfile::tempdir().unwrap();
     let mut journal = Journals::under(folder.path())
         .create("salt01", "root", &plan())
@@ -62,7 +62,8 @@ fn the_first_format_is_what_is_written() {
         journal.note(&serde_json::from_str(line).unwrap());
     }
     journal.flush().unwrap();
-    assert_eq!(fs::read_to_string(&journal.path).unwrap(), FORMAT_1);
+    let written = fs::read_to_string(&journal.path).unwrap();
+    assert_eq!(written, FORMAT_1.replace(r#""format":1"#, r#""format":2"#));
     assert_eq!(
         journal.path.metadata().unwrap().permissions().mode() & 0o777,
         0o600
@@ -110,8 +111,8 @@ fn damage_before_the_end_and_what_a_later_release_wrote_are_refused() {
     assert_eq!(fault(r#""step":"start""#, "\0"), Fault::Damaged(2));
     assert_eq!(fault("abort", "rewind"), Fault::Damaged(25));
     assert_eq!(
-        fault(r#""format":1,"master""#, r#""format":2,"origin""#),
-        Fault::Newer(2)
+        fault(r#""format":1,"master""#, r#""format":3,"origin""#),
+        Fault::Newer(3)
     );
 }
 

@@ -20,6 +20,8 @@ pub struct Grants {
     entries: Vec<Grant>,
     /// The master's setting that holds them.
     setting: &'static str,
+    /// How many of the first entries the master is sure to honour.
+    sure: usize,
 }
 
 #[derive(Debug)]
@@ -29,6 +31,12 @@ struct Grant {
     /// A regular expression for the start of a function's name.
     function: String,
     limits_arguments: bool,
+}
+
+impl Grant {
+    fn covers_every_job(&self) -> bool {
+        self.scope == "*" && self.function == ".*" && !self.limits_arguments
+    }
 }
 
 impl Grants {
@@ -46,8 +54,10 @@ impl Grants {
         }
         let acl = external_auth.and_then(|all| all.get(token.text("eauth")?));
         let user = token.text("name").unwrap_or_default();
-        let is_named = |name: &str| name != "*" && !name.ends_with('%') && names(name, user);
-        let for_anyone = permissive || matching(acl, is_named).is_empty();
+        // Here Salt takes the login for the pattern, so `adm*` does not name `admin`.
+        let is_named = |name: &str| name != "*" && !name.ends_with('%') && names(user, name);
+        // With `permissive_acl`, the same slip leaves `*` naming nobody at all.
+        let for_anyone = !permissive && matching(acl, is_named).is_empty();
         let applies = |name: &str| match name.strip_suffix('%') {
             Some(group) => token.texts("groups").any(|own| own == group),
             None => is_named(name) || (name == "*" && for_anyone),
@@ -55,12 +65,14 @@ impl Grants {
         Self::new("external_auth", matching(acl, applies))
     }
 
-    /// From the `perms` of salt-api's answer to a login.
+    /// From the `perms` of salt-api's answer to a login: the user's own grants and then those of
+    /// `'*'`, which the master drops if there are any of the first kind.
     pub fn of_api(perms: &Value) -> Self {
-        Self::new(
-            "external_auth",
-            perms.as_list().unwrap_or_default().iter().collect(),
-        )
+        let entries = perms.as_list().unwrap_or_default();
+        Self {
+            sure: 1,
+            ..Self::new("external_auth", entries.iter().collect())
+        }
     }
 
     fn new(setting: &'static str, entries: Vec<&Value>) -> Self {
@@ -94,6 +106,7 @@ impl Grants {
         Self {
             entries: entries.collect(),
             setting,
+            sure: usize::MAX,
         }
     }
 
@@ -103,9 +116,12 @@ impl Grants {
     }
 
     pub fn cover_every_job(&self) -> bool {
-        let covers =
-            |grant: &Grant| grant.scope == "*" && grant.function == ".*" && !grant.limits_arguments;
-        self.entries.iter().any(covers)
+        self.entries.iter().any(Grant::covers_every_job)
+    }
+
+    pub fn surely_cover_every_job(&self) -> bool {
+        let mut sure = self.entries.iter().take(self.sure);
+        sure.any(Grant::covers_every_job)
     }
 
     /// Whether a function of the `runner` or `wheel` client is granted, whatever its arguments.
@@ -261,6 +277,14 @@ mod tests {
         assert!(ann.allow("runner", "jobs.list_job") && !ann.allow("runner", "cache.grains"));
         assert!(!ann.allow("wheel", "key.list_all") && !ann.cover_every_job());
         assert!(of("{eauth: pam, name: bob}").allow("wheel", "key.list_all"));
+    }
+
+    #[test]
+    fn a_login_is_not_named_by_a_pattern() {
+        let acl = load("{pam: {'adm*': ['@runner'], '*': [test.ping]}}").unwrap();
+        let token = load("{eauth: pam, name: admin}").unwrap();
+        let grants = Grants::of_token(&token, Some(&acl), false);
+        assert!(!grants.allow("runner", "jobs.list_job") && !grants.is_empty());
     }
 
     #[test]

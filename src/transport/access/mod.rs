@@ -26,16 +26,24 @@ pub struct Access {
     pub user: String,
     /// `None` for the holder of the master's own key, who may do anything.
     pub grants: Option<Grants>,
-    sees: Sight,
+    pub sees: Sight,
     /// This user's latest jobs, oldest first. Not every event of a job names its user.
     own: Mutex<IndexSet<Jid>>,
 }
 
 #[derive(Debug)]
-struct Sight {
-    whole_bus: bool,
-    all_jobs: bool,
-    keys: bool,
+pub struct Sight {
+    pub whole_bus: bool,
+    pub all_jobs: bool,
+    pub keys: bool,
+}
+
+impl Sight {
+    pub fn narrow(&mut self, to: Self) {
+        self.whole_bus &= to.whole_bus;
+        self.all_jobs &= to.all_jobs;
+        self.keys &= to.keys;
+    }
 }
 
 impl Access {
@@ -61,7 +69,7 @@ impl Access {
     pub fn is_restricted(&self) -> bool {
         self.grants
             .as_ref()
-            .is_some_and(|grants| !grants.cover_every_job())
+            .is_some_and(|grants| !grants.surely_cover_every_job())
     }
 
     pub fn has_grants(&self) -> bool {

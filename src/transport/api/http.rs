@@ -223,6 +223,9 @@ impl Http {
         }
         Failure::NotSent(Error::unreachable(
             match cause.strip_prefix("invalid peer certificate: ") {
+                Some(why) if why.contains("UnsupportedCertVersion") => format!(
+                    "the certificate of {url} is X.509 version 1, which cannot be checked against a CA. Name that very certificate with --api-ca FILE, or give salt-api a version 3 certificate"
+                ),
                 Some(why) => format!(
                     "the certificate of {url} is not trusted ({why}). Name the CA that signed it, or the certificate itself, with --api-ca FILE"
                 ),

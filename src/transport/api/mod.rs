@@ -2,14 +2,15 @@
 
 mod events;
 mod http;
-mod json;
+pub mod json;
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::{Response, StatusCode};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::access::{Access, Grants, Token};
 use super::bus::Sink;
@@ -24,6 +25,9 @@ use crate::engine::value::Value;
 use http::{Complaint, Format, Http, Request};
 
 const DEADLINE: Duration = Duration::from_secs(20);
+const FIRST_LINE_LAG: Duration = Duration::from_secs(3);
+/// Behind a proxy that buffers, a quiet stream shows nothing for as long as it is quiet.
+const STREAM_DEADLINE: Duration = Duration::from_hours(24);
 /// The answer about a job that JSON cannot hold crosses the bus, and so ends the event stream, after
 /// which the job is wanted again. This keeps that from spinning.
 const SPOILED_PAUSE: Duration = Duration::from_secs(5);
@@ -54,6 +58,7 @@ impl Api {
             name: api.http.url.host_str().unwrap_or_default().into(),
             identity: api.http.url.to_string(),
             joins_words: true,
+            stream_may_lag: true,
             ..MasterInfo::default()
         };
         Ok((api, access, info))
@@ -72,20 +77,41 @@ impl Api {
         sink: &mut Sink,
         deliver: impl Fn(&mut Sink, String, Value),
     ) -> Result<(), Error> {
-        let opened = self.authorized(request("events", None)).await?;
-        let mut stream = opened.map_err(|complaint| self.http.explain(complaint))?;
-        let (mut lines, mut begun) = (events::Lines::default(), false);
-        while let Ok(Some(chunk)) = stream.chunk().await {
-            // salt-api sends its first line once it is on the bus.
-            if !std::mem::replace(&mut begun, true) {
+        // salt-api sends its first line once it is on the bus.
+        let open = async {
+            let request = Request {
+                deadline: STREAM_DEADLINE,
+                ..request("events", None)
+            };
+            let opened = self.authorized(request).await?;
+            let mut stream = opened.map_err(|complaint| self.http.explain(complaint))?;
+            let first = stream.chunk().await.ok().flatten();
+            Ok::<_, Error>((stream, first))
+        };
+        let mut open = pin!(open);
+        let (mut stream, mut next) = match timeout(FIRST_LINE_LAG, &mut open).await {
+            Ok(opened) => opened.inspect(|(_, first)| {
+                if first.is_some() {
+                    sink.connected();
+                }
+            })?,
+            // A proxy that buffers holds back even the headers.
+            Err(_) => {
+                self.ping().await?;
                 sink.connected();
+                sink.delayed();
+                open.await?
             }
+        };
+        let (mut lines, begun) = (events::Lines::default(), next.is_some());
+        while let Some(chunk) = next {
             for event in lines.feed(&chunk) {
                 match event {
                     Ok((tag, data)) => deliver(sink, tag, data),
                     Err(reason) => sink.skipped(reason),
                 }
             }
+            next = stream.chunk().await.ok().flatten();
         }
         match begun {
             true => Ok(()),
@@ -95,13 +121,17 @@ impl Api {
         }
     }
 
-    pub async fn publish(&self, publish: &Publish) -> Result<Verdict, Failure> {
+    pub async fn publish(
+        &self,
+        publish: &Publish,
+        metadata: Option<Value>,
+    ) -> Result<Verdict, Failure> {
         if !publish.call.args.iter().all(json::holds) {
             return Err(Failure::NotSent(Error::config(
                 "salt-api takes JSON, which cannot hold an argument with bytes, an infinite number or a key that is not text. Quote it",
             )));
         }
-        let body = Value::list([Value::map([
+        let fields = [
             ("client", "local_async".into()),
             ("jid", publish.jid.as_str().into()),
             ("tgt", publish.target.value()),
@@ -109,8 +139,9 @@ impl Api {
             ("fun", publish.call.fun.as_str().into()),
             ("arg", Value::List(publish.call.args.clone())),
             ("delimiter", publish.target.delimiter.as_str().into()),
-            ("metadata", publish.purpose.metadata()),
-        ])]);
+        ];
+        let metadata = metadata.map(|metadata| ("metadata", metadata));
+        let body = Value::list([Value::map(fields.into_iter().chain(metadata))]);
         let request = Request {
             deadline: wire::publish_deadline(publish, None),
             ..request("", Some(&body))

@@ -81,6 +81,20 @@ impl MinionData {
         })
     }
 
+    /// Gives a minion's files, the one with its grains first.
+    pub(in crate::transport) fn files_in(cachedir: &Path) -> impl Fn(&str) -> Vec<PathBuf> {
+        let is_split = is_split(cachedir);
+        move |id| {
+            if is_split {
+                ["grains", "pillar"]
+                    .map(|bank| cachedir.join(format!("{bank}/{id}.p")))
+                    .into()
+            } else {
+                vec![cachedir.join(format!("minions/{id}/data.p"))]
+            }
+        }
+    }
+
     pub(in crate::transport) fn ids_in(cachedir: &Path) -> Vec<String> {
         match is_split(cachedir) {
             true => super::bank(cachedir, "grains"),

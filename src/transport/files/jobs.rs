@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sha2::Digest;
 
 use super::{JobList, in_parallel, names, read_in};
 use crate::engine::MinionId;
 use crate::engine::event::{CachedJob, Load, Return};
+use crate::engine::history::Outcomes;
 use crate::engine::jid::Jid;
 use crate::engine::value::Value;
 use crate::transport::error::plain;
@@ -48,7 +50,17 @@ impl JobCache {
         if returner.is_some_and(|name| name != "local_cache") {
             return Ok(None);
         }
-        let digest = match settings.text("hash_type").unwrap_or("sha256") {
+        let hash_type = settings
+            .text("hash_type")
+            .unwrap_or("sha256")
+            .to_lowercase();
+        let digest = match hash_type.as_str() {
+            "blake2b" => hex::<blake2::Blake2b512>,
+            "blake2s" => hex::<blake2::Blake2s256>,
+            "sha3_224" => hex::<sha3::Sha3_224>,
+            "sha3_256" => hex::<sha3::Sha3_256>,
+            "sha3_384" => hex::<sha3::Sha3_384>,
+            "sha3_512" => hex::<sha3::Sha3_512>,
             "md5" => hex::<md5::Md5>,
             "sha1" => hex::<sha1::Sha1>,
             "sha224" => hex::<sha2::Sha224>,
@@ -120,20 +132,24 @@ impl JobCache {
     }
 
     /// Holds one value at a time on each core. `None` if the returns are not to be had.
-    pub(super) fn retcodes(&self, jid: &Jid) -> Option<Vec<(MinionId, i64)>> {
+    pub(super) fn outcomes(&self, jid: &Jid) -> Option<Outcomes> {
         let folder = self.folder(jid).ok()?.filter(|_| self.keeps_returns)?;
         let ids: Vec<_> = folder.minions().collect();
+        let without_value = |found| Return {
+            value: Arc::default(),
+            ..found
+        };
         let read = in_parallel(&ids, 256, |id| match folder.returned(jid, id) {
-            Ok(found) => Some(found.map(|found| (found.id, found.retcode))),
+            Ok(found) => Some(found.map(without_value)),
             Err(error) => damage(error).ok().map(|_| None),
         });
-        Some(
-            read.into_iter()
-                .collect::<Option<Vec<_>>>()?
-                .into_iter()
-                .flatten()
-                .collect(),
-        )
+        let mut outcomes = Outcomes::default();
+        for found in read {
+            if let Some(found) = found? {
+                outcomes.add_return(&found);
+            }
+        }
+        Some(outcomes)
     }
 
     /// Fails if the returns here are closed to this user, as far as a sample of them shows.
@@ -230,7 +246,12 @@ impl Folder {
         let name = format!("{job}/{LOAD}");
         let jid_in = |load: Value| {
             let jid = load.text("jid").and_then(|jid| jid.parse().ok());
-            jid.ok_or_else(|| damaged(&self.path.join(&name), "it names no job id"))
+            jid.ok_or_else(|| {
+                damaged(
+                    &self.path.join(&name),
+                    "it names no job id that saltscope can use",
+                )
+            })
         };
         self.value(&name)?.map(jid_in).transpose()
     }
@@ -243,6 +264,17 @@ impl Folder {
             return Err(damaged(&self.path.join(LOAD), "it does not hold a job"));
         }
         let mut load = Load::read(jid.clone(), &stored);
+        if !jid.looks_like_time() {
+            let written = self
+                .path
+                .join(LOAD)
+                .metadata()
+                .and_then(|file| file.modified());
+            let time = written
+                .ok()
+                .and_then(|time| jiff::Timestamp::try_from(time).ok());
+            load.filed = time.map(Into::into);
+        }
         let mut expected: BTreeSet<MinionId> = load.minions.into_iter().collect();
         // Each syndic adds a forecast of its own.
         for name in self

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::JobCache;
-use crate::engine::MinionId;
 use crate::engine::event::Load;
+use crate::engine::history::Outcomes;
 use crate::engine::jid::Jid;
+use crate::engine::time::Moment;
 
 /// The jobs that the master remembered at one moment.
 #[derive(Debug)]
@@ -16,11 +17,10 @@ pub struct JobList {
 }
 
 /// A job without the values that it returned.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Outline {
     pub load: Load,
-    /// Who returned, with each retcode. `None` where only a runner could tell.
-    pub retcodes: Option<Vec<(MinionId, i64)>>,
+    pub returned: Outcomes,
 }
 
 #[derive(Debug)]
@@ -32,6 +32,21 @@ enum Loads {
 impl JobList {
     fn new(mut jids: Vec<Jid>, damaged: Vec<String>, loads: Loads) -> Self {
         jids.sort_unstable_by(|a, b| b.cmp(a));
+        // A job with a name goes where its time puts it, or first if that is unknown.
+        let named: Vec<_> = jids.extract_if(.., |jid| !jid.looks_like_time()).collect();
+        for jid in named {
+            let filed = match &loads {
+                Loads::Files(cache) => cache.load(&jid).ok().flatten().and_then(|load| load.filed),
+                Loads::Fetched(_) => None,
+            };
+            let place = filed.map_or(0, |filed: Moment| {
+                let stamp = Jid::at(filed);
+                jids.iter()
+                    .position(|other| other.looks_like_time() && *other < stamp)
+                    .unwrap_or(jids.len())
+            });
+            jids.insert(place, jid);
+        }
         Self {
             jids,
             damaged,
@@ -81,15 +96,12 @@ impl JobList {
         }
     }
 
-    /// As [`JobList::load`], with how the job went.
+    /// As [`JobList::load`], with how the job went. `None` also where only a runner could tell.
     pub fn outline(&self, jid: &Jid) -> Result<Option<Outline>, String> {
-        let retcodes = || match &self.loads {
-            Loads::Fetched(_) => None,
-            Loads::Files(cache) => cache.retcodes(jid),
+        let Loads::Files(cache) = &self.loads else {
+            return Ok(None);
         };
-        Ok(self.load(jid)?.map(|load| Outline {
-            load,
-            retcodes: retcodes(),
-        }))
+        let both = self.load(jid)?.zip(cache.outcomes(jid));
+        Ok(both.map(|(load, returned)| Outline { load, returned }))
     }
 }

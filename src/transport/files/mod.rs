@@ -20,6 +20,14 @@ pub use list::{JobList, Outline};
 /// Most of the master's files fit, and are then read without asking for their size.
 const TYPICAL_BYTES: usize = 8 << 10;
 
+/// Accepted, pending, rejected and denied.
+pub const KEY_FOLDERS: [&str; 4] = [
+    "minions",
+    "minions_pre",
+    "minions_rejected",
+    "minions_denied",
+];
+
 pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
     let list = |folder: &str| -> Result<BTreeSet<MinionId>, Error> {
         let path = pki_dir.join(folder);
@@ -40,11 +48,12 @@ pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
             )),
         }
     };
+    let [accepted, pending, rejected, denied] = KEY_FOLDERS.map(list);
     Ok(Keys {
-        accepted: list("minions")?,
-        pending: list("minions_pre")?,
-        rejected: list("minions_rejected")?,
-        denied: list("minions_denied")?,
+        accepted: accepted?,
+        pending: pending?,
+        rejected: rejected?,
+        denied: denied?,
         ..Keys::default()
     })
 }

@@ -5,16 +5,16 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::zmtp;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
-use zeromq::{ReqSocket, Socket, SocketRecv, SocketSend};
 
 use crate::engine::value::Value;
 use crate::transport::error::{Failure, plain};
@@ -23,8 +23,7 @@ use crate::transport::settings::{self, Settings};
 use crate::transport::{Error, tls};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(4);
-/// How long a ZeroMQ connect may take before we look for the reason.
-const PATIENCE: Duration = Duration::from_millis(100);
+
 const READ_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
@@ -47,7 +46,7 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 enum Connection {
-    ZeroMq(ReqSocket),
+    ZeroMq(TcpStream),
     Tcp(Box<dyn Stream>),
     WebSocket(Box<WebSocketStream<Box<dyn Stream>>>),
 }
@@ -116,27 +115,24 @@ impl Channel {
         }
     }
 
-    async fn zeromq(&self) -> Result<ReqSocket, Error> {
-        let mut socket = ReqSocket::new();
-        let endpoint = format!("tcp://{}", self.address);
-        // ZeroMQ retries a refused connection in silence; a plain one reports it.
-        let refusal = async {
-            sleep(PATIENCE).await;
-            TcpStream::connect(&self.address).await.err()
-        };
-        tokio::select! {
-            connected = socket.connect(&endpoint) => {
-                connected.map_err(|fault| self.down(&fault.to_string()))?;
-            }
-            Some(fault) = refusal => return Err(self.down(&plain(&fault))),
-        }
-        Ok(socket)
+    async fn zeromq(&self) -> Result<TcpStream, Error> {
+        let mut stream = self.tcp().await?;
+        zmtp::handshake(&mut stream)
+            .await
+            .map_err(|fault| self.down(&plain(&fault)))?;
+        Ok(stream)
+    }
+
+    async fn tcp(&self) -> Result<TcpStream, Error> {
+        let down = |fault| self.down(&plain(&fault));
+        let stream = TcpStream::connect(&self.address).await.map_err(down)?;
+        stream.set_nodelay(true).map_err(down)?;
+        Ok(stream)
     }
 
     async fn stream(&self) -> Result<Box<dyn Stream>, Error> {
         let down = |fault| self.down(&plain(&fault));
-        let stream = TcpStream::connect(&self.address).await.map_err(down)?;
-        stream.set_nodelay(true).map_err(down)?;
+        let stream = self.tcp().await?;
         let Some((certificate, key)) = &self.ssl else {
             return Ok(Box::new(stream));
         };
@@ -171,14 +167,9 @@ impl Connection {
     async fn exchange(self, envelope: Value) -> io::Result<Value> {
         let closed = || io::Error::other("the connection was closed");
         let reply: Bytes = match self {
-            Self::ZeroMq(mut socket) => {
-                socket
-                    .send(envelope.to_msgpack().into())
-                    .await
-                    .map_err(io::Error::other)?;
-                let reply = socket.recv().await.map_err(|_| closed())?;
-                reply.get(0).cloned().ok_or_else(closed)?
-            }
+            Self::ZeroMq(mut stream) => zmtp::request(&mut stream, &envelope.to_msgpack())
+                .await?
+                .into(),
             Self::WebSocket(mut socket) => {
                 socket
                     .send(Message::binary(envelope.to_msgpack()))

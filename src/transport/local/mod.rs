@@ -4,6 +4,7 @@ mod channel;
 mod poll;
 mod release;
 mod socket;
+mod zmtp;
 
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
@@ -82,8 +83,15 @@ impl Local {
 
     pub async fn ping(&self) -> Result<(), Error> {
         let load = Value::map([("cmd", "ping".into())]);
-        self.channel.request(load, PING_DEADLINE).await?;
-        Ok(())
+        let reply = self.channel.request(load, PING_DEADLINE).await?;
+        // A healthy master sends the request back.
+        if reply.get("load").unwrap_or(&reply).text("cmd") == Some("ping") {
+            return Ok(());
+        }
+        Err(Error::unreachable(format!(
+            "{self} answers a ping with an error ({}). It may be starting: try again, or see its log",
+            wire::excerpt(reply.get("error").unwrap_or(&reply))
+        )))
     }
 
     pub async fn listen(
@@ -115,12 +123,15 @@ impl Local {
         }
     }
 
-    pub async fn publish(&self, publish: &Publish, user: &str) -> Result<Verdict, Failure> {
+    pub async fn publish(
+        &self,
+        publish: &Publish,
+        metadata: Option<Value>,
+        user: &str,
+    ) -> Result<Verdict, Failure> {
         let load = |key: Value, token: Option<Value>| {
-            let mut options = vec![
-                ("delimiter", publish.target.delimiter.as_str().into()),
-                ("metadata", publish.purpose.metadata()),
-            ];
+            let mut options = vec![("delimiter", publish.target.delimiter.as_str().into())];
+            options.extend(metadata.clone().map(|metadata| ("metadata", metadata)));
             options.extend(token.map(|token| ("token", token)));
             let mut load = vec![
                 ("cmd", "publish".into()),

@@ -73,7 +73,7 @@ impl Master {
     }
 
     /// `None` where the data is to be asked for. Files closed to a user may be open to their token.
-    fn data_folder(&self) -> Option<&Path> {
+    pub(super) fn data_folder(&self) -> Option<&Path> {
         let local = self.0.local()?;
         let closed = local.has_token() && files::is_closed(&local.settings.pki_dir);
         let in_files = local
@@ -83,15 +83,17 @@ impl Master {
         in_files.then_some(&local.settings.cachedir)
     }
 
+    /// `None` where the keys are to be asked for.
+    pub(super) fn key_folder(&self) -> Option<&Path> {
+        let settings = &self.0.local()?.settings;
+        let in_files = settings.keeps_files(&["keys.cache_driver"]);
+        in_files.then_some(&settings.pki_dir)
+    }
+
     async fn list_keys(&self) -> Result<Keys, Error> {
-        if let Some(local) = self
-            .0
-            .local()
-            .filter(|local| local.settings.keeps_files(&["keys.cache_driver"]))
-        {
-            let pki_dir = local.settings.pki_dir.clone();
+        if let Some(pki_dir) = self.key_folder().map(Path::to_owned) {
             match blocking(move || files::keys(&pki_dir)).await {
-                Err(closed) if closed.kind() == ErrorKind::NotPermitted && local.has_token() => {}
+                Err(closed) if closed.kind() == ErrorKind::NotPermitted && self.0.has_token() => {}
                 listed => return listed,
             }
         }

@@ -3,12 +3,15 @@
 mod fleet;
 mod jobs;
 mod survey;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OnceCell};
+
+pub use watch::FileWatch;
 
 use super::access::Access;
 use super::api::Api;
@@ -36,6 +39,8 @@ struct Inner {
     info: MasterInfo,
     warnings: Vec<String>,
     fetch_pillar: bool,
+    /// False where the job cache could not read a job with `metadata` again.
+    sends_metadata: bool,
     syndics: Syndics,
     /// Set once the job cache has been searched for the minions behind syndics.
     searched: OnceCell<()>,
@@ -76,6 +81,7 @@ impl Master {
             access,
             warnings: Vec::new(),
             fetch_pillar: options.fetch_pillar,
+            sends_metadata: true,
             syndics: Syndics::default(),
             searched: OnceCell::new(),
             probed: Mutex::default(),
@@ -114,15 +120,16 @@ impl Master {
             return Err(PublishError::read_only());
         }
         access.claim(&publish.jid);
+        let metadata = self.0.sends_metadata.then(|| publish.purpose.metadata());
         let verdict = match link {
-            Link::Local(local) => local.publish(publish, &access.user).await,
-            Link::Api(api) => api.publish(publish).await,
+            Link::Local(local) => local.publish(publish, metadata, &access.user).await,
+            Link::Api(api) => api.publish(publish, metadata).await,
         };
         match verdict.map_err(|failure| failure.of_publish(&publish.jid))? {
             Verdict::Accepted(accepted) => Ok(accepted),
             Verdict::NoMatch => Err(PublishError::NoMatch),
             Verdict::Forbidden => {
-                let refusal = match access.grants.as_ref().filter(|_| info.restricted) {
+                let refusal = match access.grants.as_ref().filter(|it| !it.cover_every_job()) {
                     Some(grants) => grants.explain(publish, &lock(&self.0.listed), info),
                     None => format!(
                         "the master forbids {} to run {}, so nothing ran. See its `publisher_acl_blacklist`",
@@ -154,6 +161,14 @@ impl Master {
         self.probe(WireTarget::list([])).await.map(drop)
     }
 
+    /// Publishes a probe to one minion, for the sake of its event on the bus.
+    pub async fn cause_event(&self, minion: &MinionId) -> Result<Jid, Error> {
+        let jid = Jid::at(Timestamp::now().into());
+        self.probe_as(jid.clone(), WireTarget::list([minion]))
+            .await?;
+        Ok(jid)
+    }
+
     pub fn subscribe(&self) -> Bus {
         let inner = Arc::clone(&self.0);
         Bus::start(async move |sink| {
@@ -167,7 +182,11 @@ impl Master {
 
     /// Whom the master expects for `target`, by the one function that needs no grant.
     async fn probe(&self, target: WireTarget) -> Result<Vec<MinionId>, Error> {
-        let jid = Jid::at(Timestamp::now().into());
+        self.probe_as(Jid::at(Timestamp::now().into()), target)
+            .await
+    }
+
+    async fn probe_as(&self, jid: Jid, target: WireTarget) -> Result<Vec<MinionId>, Error> {
         let call = Call::new(FIND_JOB, [jid.as_str().into()]);
         match self
             .publish(&Publish {

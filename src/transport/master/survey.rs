@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Inner;
+use crate::engine::jid::Jid;
 use crate::engine::master::Release;
+use crate::engine::time::Moment;
 use crate::engine::value::Value;
 use crate::engine::{MinionId, text};
+use crate::transport::access::Sight;
 use crate::transport::query::Query;
 use crate::transport::{ErrorKind, files, settings};
 
+/// It stores a job's options as text, and Salt's own lookup then fails on the word `metadata`.
+const CACHE_WITHOUT_METADATA: &str = "postgres_local_cache";
 const RESOURCE_BANK: &str = "resource_grains";
 const FIRST_WITH_RESOURCES: Release = Release::new(3008, 0);
 /// Salt's default, which a runner cannot tell from a setting.
@@ -20,9 +25,13 @@ impl Inner {
         match self.local() {
             Some(local) => {
                 let skipped = local.settings.loaded.skipped.iter();
-                self.warnings = skipped
+                let warnings = skipped
                     .map(|warning| text::line(warning).into_owned())
-                    .collect();
+                    .collect::<Vec<_>>();
+                let caches =
+                    ["master_job_cache", "ext_job_cache"].map(|name| local.settings.text(name));
+                self.sends_metadata = !caches.contains(&Some(CACHE_WITHOUT_METADATA));
+                self.warnings = warnings;
             }
             None => self.ask_for_settings().await,
         }
@@ -39,8 +48,10 @@ impl Inner {
                 None => Some(self.query(Query::Release).await),
             }
         };
-        let (release, nodegroups, order_masters, gather, data_cache) = tokio::join!(
+        let (release, timeout, job_cache, nodegroups, order_masters, gather, data_cache) = tokio::join!(
             release,
+            setting("timeout"),
+            setting("master_job_cache"),
             setting("nodegroups"),
             setting("order_masters"),
             setting("gather_job_timeout"),
@@ -64,6 +75,9 @@ impl Inner {
                     .into(),
             };
         }
+        self.info.timeout = timeout.ok().as_ref().and_then(settings::seconds);
+        self.sends_metadata = job_cache != Ok(CACHE_WITHOUT_METADATA.into());
+        let runners_work = nodegroups.is_ok();
         match nodegroups {
             Ok(groups) => self.info.nodegroups = Some(settings::nodegroups(&groups)),
             Err(error) if error.kind() == ErrorKind::NotPermitted => {}
@@ -74,6 +88,26 @@ impl Inner {
         let gather = gather.ok().as_ref().and_then(settings::seconds);
         self.info.gather_job_timeout = gather.filter(|wait| *wait != DEFAULT_GATHER);
         self.info.minion_data_cache_off = data_cache == Ok(Value::Bool(false));
+        if !runners_work {
+            self.confirm_sight().await;
+        }
+    }
+
+    /// salt-api lists the grants of `'*'` even for a named user, from whom the master withholds them.
+    /// So what the list would show this user is tried on the master first.
+    async fn confirm_sight(&mut self) {
+        let is_granted = async |query| {
+            let answer = self.query(query).await;
+            !answer.is_err_and(|error| error.kind() == ErrorKind::NotPermitted)
+        };
+        let no_job = Jid::at(Moment::default());
+        let (all_jobs, keys) =
+            tokio::join!(is_granted(Query::Job(&no_job)), is_granted(Query::Keys));
+        self.access.sees.narrow(Sight {
+            whole_bus: false,
+            all_jobs,
+            keys,
+        });
     }
 
     /// The bank's keys are `type:id`.

@@ -119,6 +119,12 @@ impl Loaded {
                 let problem = format!("{shown} does not hold `name: value` settings");
                 return Err(Fault::Invalid(problem));
             }
+            // Skipping a file that Salt reads would give other settings than the master's.
+            Err(fault) if fault.is_our_limit() => {
+                return Err(Fault::Unreadable(Error::config(format!(
+                    "{shown}: {fault}. Salt may read this file, but saltscope cannot: write that part more simply"
+                ))));
+            }
             Err(fault) => return Err(Fault::Invalid(format!("{shown}: {fault}"))),
         };
         let groups = table.get("nodegroups").map(super::nodegroups);

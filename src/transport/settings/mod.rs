@@ -11,6 +11,11 @@ use crate::engine::master::Nodegroups;
 use crate::engine::value::Value;
 use load::Loaded;
 
+const DEFAULT_PKI_DIR: &str = if cfg!(target_os = "freebsd") {
+    "/usr/local/etc/salt/pki/master"
+} else {
+    "/etc/salt/pki/master"
+};
 const DEFAULT_CACHEDIR: &str = "/var/cache/salt/master";
 pub const DEFAULT_SYNDIC_WAIT: Duration = Duration::from_secs(5);
 
@@ -45,7 +50,7 @@ impl Settings {
         let clustered = |name| loaded.table.get(name).is_some_and(Value::is_truthy);
         let pki_dir = match clustered("cluster_id") && clustered("cluster_pki_dir") {
             true => PathBuf::from(path("cluster_pki_dir", "")?),
-            false => under(&root_dir, path("pki_dir", "/etc/salt/pki/master")?),
+            false => under(&root_dir, path("pki_dir", DEFAULT_PKI_DIR)?),
         };
         Ok(Self {
             pki_dir,

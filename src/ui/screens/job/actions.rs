@@ -7,10 +7,10 @@ use super::view::triage_page;
 use super::{Action, Effect, Item, JobScreen, Lens, Listing, Msg};
 use crate::engine::MinionId;
 use crate::engine::args::spell;
+use crate::engine::event::{Load, Origin};
 use crate::engine::fleet::Fleet;
 use crate::engine::grains::audit;
 use crate::engine::job::{Cause, Job, Ran, Row, Status};
-use crate::engine::publish::Call;
 use crate::engine::report::{self, Format};
 use crate::engine::target::Target;
 use crate::engine::text::{self, counted, some_of};
@@ -34,6 +34,7 @@ impl JobScreen {
         let has_return = row.is_some_and(|row| row.ret.is_some());
         let silent = job.count(Status::Unreachable) + job.count(Status::Lost);
         match action {
+            Action::Rerun if job.load.origin == Origin::Master => false,
             Action::NextLens | Action::Export | Action::Rerun => job.rows().len() > 0,
             Action::Members => selected.is_some() && self.listing.lens != Lens::Minions,
             Action::TargetStatus => row.is_some(),
@@ -230,7 +231,7 @@ impl Choice {
             warnings,
         };
         match &self {
-            Self::Rerun(minions) => match retyped(&job.load.call) {
+            Self::Rerun(minions) => match retyped(&job.load) {
                 Some(line) => cx.review(draft(minions, line, rerun_warnings(job, minions))),
                 None => cx.warn(format!(
                     "This job's arguments cannot be repeated exactly. Press {} to target these minions, and type it anew.",
@@ -274,8 +275,9 @@ fn choice(label: &str, detail: &str, choice: Choice) -> ui::Choice {
     ui::Choice::new(label, detail, Msg::Chosen(choice))
 }
 
-fn retyped(call: &Call) -> Option<String> {
-    spell::line(call).filter(|_| !call.args.iter().any(Value::is_trimmed))
+fn retyped(load: &Load) -> Option<String> {
+    let is_whole = load.has_args && !load.call.args.iter().any(Value::is_trimmed);
+    is_whole.then(|| spell::line(&load.call))?
 }
 
 fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {

@@ -162,7 +162,7 @@ impl Screen for JobScreen {
 
     fn observe(&mut self, cx: &mut Cx) {
         self.start_over_if_replaced(cx);
-        if let (None, Some(last)) = (&self.jid, cx.world.last_job.clone()) {
+        if let (None, Ok(last)) = (&self.jid, cx.world.last_job.jid()) {
             self.open(last, cx);
         }
         let Some(job) = self.job(cx) else {

@@ -4,7 +4,7 @@ use super::{Effect, Msg};
 use crate::engine::event::{Event, Load};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Cause, Job, Row};
-use crate::engine::publish::Call;
+use crate::engine::publish::{Call, WireTarget};
 use crate::engine::value::Value;
 use crate::engine::yaml::load;
 use crate::ui::testing::{Harness, NOW};
@@ -15,15 +15,9 @@ fn jid() -> Jid {
 }
 
 fn opened(call: Call, rows: impl IntoIterator<Item = Row>) -> Harness {
-    let load = Load {
-        jid: jid(),
-        target: None,
-        call,
-        user: "root".into(),
-        minions: Vec::new(),
-        missing: Vec::new(),
-        purpose: None,
-    };
+    let rows = Vec::from_iter(rows);
+    let mut load = Load::new(jid(), WireTarget::list([]), call, "root");
+    load.minions.extend(rows.iter().map(|row| row.id.clone()));
     let mut job = Job::published(load, NOW);
     job.typed_target = Some("web*".into());
     rows.into_iter().for_each(|row| job.put(row));

@@ -1,10 +1,12 @@
 //! The lines of the list: jobs heard on the bus, laid over those read from the job cache.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::engine::history::{Filter, Folding, Summary, Tally};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Status};
+use crate::engine::time::Moment;
 use crate::engine::world::Jobs;
 
 #[derive(Default)]
@@ -73,9 +75,12 @@ impl Listing {
             }
         }
         let counted = lines.into_iter().chain(folding.finish()).map(|line| {
-            let mut tally = Tally::default();
-            let parts = line.parts().iter().filter_map(|jid| jobs.get(jid));
-            parts.for_each(|job| tally.add(job, &self.filter));
+            let parts: Vec<_> = line
+                .parts()
+                .iter()
+                .filter_map(|jid| jobs.get(jid))
+                .collect();
+            let tally = Tally::of_parts(&parts, &self.filter);
             (line.jid.clone(), (line, tally))
         });
         self.heard = counted.collect();
@@ -99,7 +104,11 @@ impl Listing {
             .filter(passes)
             .cloned()
             .collect();
-        rows.sort_by(|a, b| b.cmp(a));
+        // A job whose time is unknown comes first.
+        rows.sort_by_cached_key(|jid| {
+            let time = self.entry(jid).and_then(|entry| entry.summary.time);
+            Reverse((time.unwrap_or(Moment(u64::MAX)), jid.clone()))
+        });
         Some(rows)
     }
 

@@ -4,7 +4,7 @@ use super::{Effect, Msg, PAGE, Progress};
 use crate::engine::event::{Event, Load};
 use crate::engine::history::{Filter, Summary, Tally};
 use crate::engine::jid::Jid;
-use crate::engine::job::{Job, Row, Status};
+use crate::engine::job::Status;
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
 use crate::ui;
@@ -30,14 +30,7 @@ fn line(minutes: u64, fun: &str) -> Summary {
 }
 
 fn tally(statuses: [Status; 3]) -> Tally {
-    let rows = statuses.into_iter().enumerate().map(|(id, status)| Row {
-        status,
-        ..Row::pending(id.to_string().into())
-    });
-    let job = Job::ledger(Load::read(minutes_ago(0), &data("")), rows, NOW);
-    let mut tally = Tally::default();
-    tally.add(&job, &Filter::default());
-    tally
+    Tally::from_iter(statuses)
 }
 
 fn console() -> Harness {

@@ -179,7 +179,7 @@ fn why_empty(screen: &JobsScreen, view: &View) -> (&'static str, String) {
 
 fn row(entry: &Entry, columns: Columns, view: &View) -> Line<'static> {
     let (theme, job) = (view.theme, entry.summary);
-    let clock = job.jid.time().map_or_else(String::new, |time| {
+    let clock = job.time.map_or_else(String::new, |time| {
         let format = if view.now.since(time) < DAY {
             "%H:%M:%S"
         } else {

@@ -10,14 +10,16 @@ use ratatui::layout::Rect;
 pub use self::view::arguments;
 use super::target::query::Query;
 use super::{call, job, rollout, target};
+use crate::engine::MinionId;
 use crate::engine::args::{self, Parsed};
 use crate::engine::functions;
 use crate::engine::jid::Jid;
 use crate::engine::master::Link;
 use crate::engine::publish::Call;
+use crate::engine::roll_call::Latecomer;
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::target::{Preview, Target};
-use crate::engine::world::{Lookup, World};
+use crate::engine::world::World;
 use crate::ui::widgets::{List, Motion, Pager};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -53,7 +55,7 @@ enum Stage {
     /// For the fleet, and the jobs that the target speaks of.
     Loading,
     Matching,
-    Asking(usize),
+    Asking,
     Ready(Box<Roster>),
     Failed(String),
     /// Nothing is under review: what was has been published.
@@ -76,7 +78,7 @@ pub enum Action {
 pub enum Msg {
     Open(Draft),
     Matched(u64, Arc<Preview>),
-    Drawn(u64, Result<Roster, String>),
+    Drawn(u64, Result<Box<Roster>, String>),
     Confirmed(u64),
     /// The `test=True` run has gone out.
     Rehearsing(Jid),
@@ -100,7 +102,7 @@ impl Screen for ReviewScreen {
         Binding::new("test", &["t"], Action::Rehearse, "run it with test=True first").hint("test first").publishes(),
         Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").publishes(),
         Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").publishes(),
-        Binding::new("ask_all", &["a"], Action::AskAll, "ask every minion whether it matches, or trust the cache again").hint("ask all").publishes(),
+        Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").publishes(),
         Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").publishes(),
         Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit"),
         Binding::new("copy_command", &["Y"], Action::Copy, "copy the equal salt command"),
@@ -150,7 +152,7 @@ impl Screen for ReviewScreen {
         }
     }
 
-    fn can(&self, action: Action, _: &View) -> bool {
+    fn can(&self, action: Action, view: &View) -> bool {
         let runs = self.roster().is_some_and(|roster| !roster.run.is_empty());
         let valid = self.preview.as_ref().filter(|preview| preview.is_valid());
         match action {
@@ -160,7 +162,8 @@ impl Screen for ReviewScreen {
             Action::RollOut => runs && self.mode != Mode::Broadcast,
             Action::AskAll => valid.is_some_and(|preview| preview.relies_on_cache()),
             Action::Broadcast | Action::Copy => valid.is_some(),
-            Action::Retry => matches!(self.stage, Stage::Failed(_)) && self.parsed.is_some(),
+            Action::Retry if matches!(self.stage, Stage::Failed(_)) => self.parsed.is_some(),
+            Action::Retry => !self.turned_up(view.world).is_empty(),
             Action::Edit => true,
         }
     }
@@ -184,13 +187,11 @@ impl Screen for ReviewScreen {
                 self.ask(preview, cx)
             }
             Msg::Drawn(generation, roster) if generation == self.generation => {
-                let count = roster
-                    .as_ref()
-                    .map_or(0, |roster| roster.run.len() + roster.left_out.len());
+                let count = roster.as_ref().map_or(0, |roster| {
+                    roster.run.len() + roster.undecided().count() + roster.left_out.len()
+                });
                 self.rows.reset((0..count).collect());
-                self.stage = roster
-                    .map(Box::new)
-                    .map_or_else(Stage::Failed, Stage::Ready);
+                self.stage = roster.map_or_else(Stage::Failed, Stage::Ready);
             }
             Msg::Confirmed(generation) if generation == self.generation => self.publish(cx),
             Msg::Rehearsing(jid) => {
@@ -242,9 +243,9 @@ impl ReviewScreen {
     fn awaits_a_job(&self, world: &World) -> bool {
         let names = self.draft.target.needs(&world.saved).jobs;
         let mut jids = names.iter().filter_map(|name| world.job_named(name).ok());
-        jids.any(|jid| match world.jobs.lookup(&jid) {
-            Some(lookup) => *lookup == Lookup::Loading,
-            None => world.jobs.get(&jid).is_none(),
+        jids.any(|jid| {
+            world.is_reading(&jid)
+                || (world.jobs.lookup(&jid).is_none() && world.jobs.get(&jid).is_none())
         })
     }
 
@@ -252,7 +253,7 @@ impl ReviewScreen {
         self.stage = match preview.is_valid() {
             true => {
                 cx.effect(Effect::Ask(self.generation, preview.clone(), self.mode));
-                Stage::Asking(Roster::to_ask(&preview, self.mode).len())
+                Stage::Asking
             }
             false => Stage::Failed("The target is not valid. Go back and mend it.".into()),
         };
@@ -276,6 +277,21 @@ impl ReviewScreen {
             Stage::Ready(roster) => Some(roster),
             _ => None,
         }
+    }
+
+    /// Those that said that they match after the list was drawn up, and are not in it.
+    fn turned_up(&self, world: &World) -> Vec<MinionId> {
+        let Some(roster) = self.roster() else {
+            return Vec::new();
+        };
+        let Some(mut latecomers) = roster.latecomers.clone() else {
+            return Vec::new();
+        };
+        let news = latecomers.update(world.roll_call(&latecomers.roll_call));
+        let late = news
+            .into_iter()
+            .filter(|(id, fate)| *fate == Latecomer::TurnedUp && !roster.run.contains(id));
+        late.map(|(id, _)| id).collect()
     }
 
     /// The same state run with `test=True`, if it is one and lacks that.

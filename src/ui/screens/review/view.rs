@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{ReviewScreen, Stage};
 use crate::engine::MinionId;
 use crate::engine::args::Parsed;
-use crate::engine::job::{Cause, Row, Status};
+use crate::engine::job::{Cause, Flag, Row, Status};
 use crate::engine::reach::Reach;
 use crate::engine::redact;
 use crate::engine::roster::{Mode, Roster};
@@ -48,9 +48,7 @@ impl ReviewScreen {
         };
         let roster = match &self.stage {
             Stage::Loading | Stage::Matching => return waiting("matching the whole fleet".into()),
-            Stage::Asking(count) => {
-                return waiting(format!("asking {} first", counted(*count, "minion")));
-            }
+            Stage::Asking => return waiting("asking the minions which of them match now".into()),
             Stage::Failed(_) => {
                 return Span::styled("This job cannot be sent", theme.failed).into();
             }
@@ -79,6 +77,12 @@ impl ReviewScreen {
                 Span::styled(counted(count, "minion"), theme.title),
             ],
         });
+        if let count @ 1.. = roster.undecided().count() {
+            line.push_span(Span::styled(
+                format!("   {} more may join", number(count)),
+                theme.warning,
+            ));
+        }
         if !roster.left_out.is_empty() {
             line.push_span(Span::styled(
                 format!("   {} left out", number(roster.left_out.len())),
@@ -140,6 +144,24 @@ impl ReviewScreen {
                 number(unreachable.len())
             ));
         }
+        if !roster.stale.is_empty() {
+            warnings.push(format!(
+                "Stale: {}: {}.",
+                text::some_of(&roster.stale, 3),
+                Flag::Stale
+            ));
+        }
+        if roster.undecided().next().is_some() {
+            let ids = text::some_of(roster.undecided(), 3);
+            warnings.push(format!(
+                "No answer yet from {ids}. Those that say in time that they match get the job too."
+            ));
+        }
+        let turned_up = self.turned_up(view.world);
+        if !turned_up.is_empty() {
+            let (ids, key) = (text::some_of(turned_up, 3), view.key("review.retry"));
+            warnings.push(format!("Left out: {ids} (matches, but said so too late). Press {key} to list the minions again."));
+        }
         let mut causes = BTreeMap::<_, Vec<_>>::new();
         for row in &roster.left_out {
             causes
@@ -171,9 +193,6 @@ impl ReviewScreen {
         );
         if self.mode == Mode::AskAll {
             remarks.push("Every minion was asked, and those listed said that they match.".into());
-        } else if preview.relies_on_cache() {
-            let key = view.key("review.ask_all");
-            remarks.push(format!("This relies on the master's cache, which can miss a minion that matches today. Press {key} to ask them all."));
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
@@ -199,7 +218,7 @@ impl ReviewScreen {
                     theme,
                 );
             }
-            Stage::Asking(1..) => {
+            Stage::Asking => {
                 let advice =
                     "Those that say they match join the job. Those that stay silent are left out.";
                 return widgets::empty(frame, area, "Asking the minions", advice, theme);
@@ -215,6 +234,10 @@ impl ReviewScreen {
         let id_width = ids.max().unwrap_or(0);
         self.rows.draw(frame, area, theme, |at, _| {
             let (id, left_out) = entry(roster, *at);
+            let is_undecided = roster
+                .latecomers
+                .iter()
+                .any(|it| it.undecided.contains_key(id));
             let (mark, word, style) = match left_out {
                 Some(row) => (
                     theme.status(row.status).0,
@@ -225,6 +248,8 @@ impl ReviewScreen {
             };
             let note = match left_out.and_then(|row| row.cause) {
                 Some(cause) => reason(cause),
+                None if is_undecided => "joins if it answers in time",
+                None if roster.stale.contains(id) => "says it matches; the cache is stale",
                 None if roster.confirmed.contains(id) => "says it matches",
                 None => "",
             };
@@ -254,10 +279,12 @@ fn reason(cause: Cause) -> &'static str {
 
 /// Those left out are few and easy to overlook, so they come first.
 fn entry(roster: &Roster, at: usize) -> (&MinionId, Option<&Row>) {
-    match roster.left_out.get(at) {
-        Some(row) => (&row.id, Some(row)),
-        None => (&roster.run[at - roster.left_out.len()], None),
+    if let Some(row) = roster.left_out.get(at) {
+        return (&row.id, Some(row));
     }
+    let mut rest = roster.undecided().chain(&roster.run);
+    let id = rest.nth(at - roster.left_out.len());
+    (id.unwrap_or_else(|| &roster.run[0]), None)
 }
 
 /// Each argument as the minion will get it, with its type and any surprise in that.

@@ -74,7 +74,7 @@ impl TargetScreen {
         }
         let aside = |mark, text: &str| widgets::bullet(mark, text, width, theme.muted);
         for job in preview.jobs() {
-            let name = if Some(&job.jid) == view.world.last_job.as_ref()
+            let name = if Ok(&job.jid) == view.world.last_job.jid().as_ref()
                 && !preview.target().text.contains(job.jid.as_str())
             {
                 "last is job"

@@ -7,7 +7,7 @@ use crossterm::event::Event;
 use super::query::Matcher;
 use crate::config::console::Settings;
 use crate::engine::fleet::Fleet;
-use crate::engine::gather::Answers;
+
 use crate::engine::jid::Jid;
 use crate::engine::master::{Absence, CacheEntry, Keys};
 use crate::engine::roster::Roster;
@@ -128,8 +128,8 @@ fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
             )
             .into(),
             review::Effect::Ask(generation, preview, mode) => {
-                let roster = Roster::draw(&preview, mode, Ok(&Answers::default()), keys);
-                review::Msg::Drawn(generation, Ok(roster.unwrap())).into()
+                let roster = Roster::draw(&preview, mode, None, keys);
+                review::Msg::Drawn(generation, Ok(roster.unwrap().into())).into()
             }
             other => return Err(other.into()),
         },

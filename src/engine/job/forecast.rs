@@ -1,0 +1,78 @@
+//! Whom a job was meant for, where the job cache does not say. Database caches keep no forecast.
+
+use std::sync::Arc;
+
+use super::{Audience, Flag, Job};
+use crate::engine::MinionId;
+use crate::engine::event::{Load, Origin};
+use crate::engine::fleet::Fleet;
+use crate::engine::master::MasterInfo;
+use crate::engine::publish::{TargetBody, TargetKind};
+use crate::engine::target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forecast {
+    /// From the master, or from our own review.
+    Known,
+    /// From the target, with today's keys and cached data.
+    WorkedOut,
+    /// To be worked out once the fleet is loaded.
+    Pending,
+    /// Minions that did not return may be missing from the job.
+    Unknown,
+}
+
+/// Whom the master would expect for the job today. `None` where that cannot be told.
+pub fn work_out(load: &Load, fleet: &Arc<Fleet>, master: &MasterInfo) -> Option<Vec<MinionId>> {
+    let target = load.target.as_ref()?;
+    if let (TargetKind::List, TargetBody::Words(names)) = (target.kind, &target.body) {
+        return Some(names.iter().map(|name| name.as_str().into()).collect());
+    }
+    let judged = target::judge(target, fleet, master);
+    let is_sure = judged.unknown.is_empty() && master.syndic_wait.is_none() && !fleet.is_empty();
+    let expected = judged.master_expects.iter();
+    is_sure.then(|| expected.map(|minion| fleet.id(minion).clone()).collect())
+}
+
+impl Job {
+    pub fn forecast(&self) -> Forecast {
+        self.forecast
+    }
+
+    /// Call it once the job cache has been read.
+    pub fn require_forecast(&mut self) {
+        if self.forecast == Forecast::Unknown && self.audience == Audience::Forecast {
+            self.forecast = match self.load.origin {
+                Origin::Published => Forecast::Pending,
+                Origin::Minion | Origin::Master => Forecast::Known,
+            };
+        }
+    }
+
+    pub fn work_out_forecast(&mut self, fleet: &Arc<Fleet>, master: &MasterInfo) {
+        let Some(expected) = work_out(&self.load, fleet, master) else {
+            self.forecast = Forecast::Unknown;
+            return;
+        };
+        self.add_forecast(&expected, &[]);
+        self.forecast = Forecast::WorkedOut;
+        for position in 0..self.rows.len() {
+            self.update(position, |row| {
+                row.flags.retain(|flag| *flag != Flag::Unexpected);
+            });
+        }
+    }
+
+    /// What the operator should know about the list of minions, if anything.
+    pub fn forecast_caveat(&self) -> Option<&'static str> {
+        match self.forecast {
+            Forecast::Known => None,
+            Forecast::WorkedOut => Some(
+                "the job cache does not say whom the master expected, so that was worked out from the target, with today's keys and data",
+            ),
+            Forecast::Pending | Forecast::Unknown => Some(
+                "it is unknown whom the master expected, so minions that did not return may be missing here",
+            ),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Minions that answer the roll call after the job has gone out.
+
+use super::{Cause, Job, Ran, Row};
+use crate::engine::MinionId;
+use crate::engine::jid::Jid;
+use crate::engine::publish::{Accepted, PublishError};
+use crate::engine::roll_call::{Latecomer, Latecomers, RollCall};
+use crate::engine::time::Moment;
+
+impl Job {
+    pub fn expect_latecomers(&mut self, latecomers: Latecomers) {
+        for id in latecomers.undecided.keys() {
+            self.put(Row::because(id.clone(), Cause::Asking));
+        }
+        self.latecomers = Some(latecomers);
+    }
+
+    pub fn roll_call(&self) -> Option<&Jid> {
+        Some(&self.latecomers.as_ref()?.roll_call)
+    }
+
+    /// Whether a listed minion may yet be sent the job.
+    pub fn has_undecided(&self) -> bool {
+        self.latecomers.iter().any(|it| !it.undecided.is_empty())
+    }
+
+    /// Returns those that are to be sent the job now.
+    pub fn take_latecomers(&mut self, roll_call: Option<&RollCall>, now: Moment) -> Vec<MinionId> {
+        let news = self.latecomers.as_mut().map(|it| it.update(roll_call));
+        let mut joining = Vec::new();
+        for (id, fate) in news.unwrap_or_default() {
+            match fate {
+                Latecomer::Joins => {
+                    let mut row = Row::pending(id.clone());
+                    row.evidence.matches = Some(true);
+                    row.evidence.alive(now);
+                    self.put(row);
+                    joining.push(id);
+                }
+                Latecomer::LeftOut(cause) => self.put(Row::because(id, cause)),
+                Latecomer::TurnedUp if self.row(&id).is_none_or(|row| row.ran == Ran::No) => {
+                    self.put(Row::because(id, Cause::MatchedLate));
+                }
+                Latecomer::TurnedUp => {}
+            }
+        }
+        self.late_publishes += usize::from(!joining.is_empty());
+        joining
+    }
+
+    /// Whether a publish for latecomers awaits the master's answer.
+    pub fn is_sending_again(&self) -> bool {
+        self.late_publishes > 0
+    }
+
+    /// Takes the master's answer to the publish for `ids`.
+    pub fn answered_again(&mut self, ids: &[MinionId], answer: Result<Accepted, PublishError>) {
+        self.late_publishes = self.late_publishes.saturating_sub(1);
+        let refusal = match answer {
+            // The probes will tell.
+            Ok(_) | Err(PublishError::FateUnknown(_)) => return,
+            Err(refusal) => refusal,
+        };
+        for id in ids {
+            let note = format!("It answered late, and the publish for it failed: {refusal}");
+            self.put(Row::because(id.clone(), Cause::Skipped).noting(note));
+        }
+    }
+
+    pub(super) fn give_up_on_latecomers(&mut self) {
+        let undecided = self.latecomers.take().map(|it| it.undecided);
+        for id in undecided.unwrap_or_default().into_keys() {
+            self.put(Row::because(id, Cause::Skipped));
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Telling a state run that waits in a minion's queue from one that is lost.
+//!
+//! `saltutil.find_job` looks for that queue in the wrong folder, so it answers as if there were no
+//! such job. The evidence is the other state run that the minion is busy with.
+
+use std::time::Duration;
+
+use super::evidence::Queue;
+use super::{Cause, Job};
+use crate::engine::event::Return;
+use crate::engine::jid::Jid;
+use crate::engine::time::Moment;
+use crate::engine::value::Value;
+
+/// The jid of a scheduled run comes from the minion's own clock.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
+impl Job {
+    /// The minion's `state_queue` setting queues a run that does not ask for it.
+    pub(super) fn may_queue(&self) -> bool {
+        let call = &self.load.call;
+        call.fun.starts_with("state.") && call.keyword("queue").is_none_or(Value::is_truthy)
+    }
+
+    pub(super) fn is_asked_to_queue(&self) -> bool {
+        self.load.call.keyword("queue") == Some(&Value::Bool(true))
+    }
+
+    /// Takes a minion's answer to `saltutil.is_running 'state.*'`.
+    pub(super) fn hear_of_state_runs(&mut self, answer: &Return, now: Moment) {
+        let runs = answer.value.as_list().unwrap_or_default().iter();
+        let jids: Vec<Jid> = runs
+            .filter_map(|run| run.text("jid")?.parse().ok())
+            .collect();
+        if jids.contains(self.jid()) {
+            return self.seen_running(&answer.id, Cause::StillRunning, now);
+        }
+        let is_unreadable = answer.retcode != 0 && self.is_asked_to_queue();
+        let latest_blocker = self.started + CLOCK_SKEW;
+        self.update_minion(&answer.id, |row| {
+            if !row.is_awaited() || row.evidence.idle_since.is_none() {
+                return;
+            }
+            if is_unreadable {
+                return row.cannot_probe("The minion could not say whether it is queued.".into());
+            }
+            // A run that began much later holds up only a job that was queued already.
+            let was_queued = matches!(row.evidence.queue, Queue::Behind(_));
+            let blocks = |jid: &Jid| was_queued || jid.time().is_none_or(|at| at < latest_blocker);
+            if let Some(blocker) = jids.into_iter().find(blocks) {
+                // The first probe may have seen the process that only put it in the queue.
+                (row.evidence.queue, row.evidence.seen_running) = (Queue::Behind(blocker), None);
+                return row.conclude(Cause::Queued);
+            }
+            row.evidence.queue = Queue::NotQueued;
+            if was_queued {
+                (row.evidence.idle_since, row.evidence.idle_confirmed) = (Some(now), None);
+            }
+        });
+    }
+}
