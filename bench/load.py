@@ -57,11 +57,11 @@ def one_down(bench: Bench, lab: Path) -> None:
     with Terminal(bench, [*master, "--no-ping", "web*"]) as console:
         console.wait_for("2 match")
         console.send(f"{ENTER}test.ping{ENTER}").wait_for("Run test.ping on")
-        silent = console.send(ENTER).wait_for("no answer yet")
+        silent = console.decide(ENTER).wait_for("no answer yet")
         final = console.wait_for("1 unreachable")
     salt = bench.time([bench.salt("salt"), *master, "web*", "test.ping"], SALT_LIMIT)
     bench.row("One minion down", f"silent on screen in {silent:.1f} s, final in {final:.1f} s",
-              f"`salt` {salt.wall:.1f} s", "2 s, 7 s")
+              f"`salt` {salt.wall:.1f} s", "2 s, and no later than salt")
 
 
 @contextlib.contextmanager

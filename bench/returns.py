@@ -29,7 +29,7 @@ def run(bench: Bench) -> None:
         with Terminal(bench, ["-c", conf, "web1"]) as terminal:
             terminal.wait_for("1 match")
             terminal.send(f"{ENTER}large.tree {count}{ENTER}").wait_for("Run large.tree on")
-            terminal.send(ENTER).wait_for("1 minion ")
+            terminal.decide(ENTER).wait_for("1 minion ")
             arriving = terminal.key_times(lambda: "size: 0" not in terminal.screen())
             terminal.send(ENTER).watch(0.2)
             paging = [next_frame(terminal, PAGE_DOWN) for _ in range(50)]

@@ -48,6 +48,11 @@ class Terminal(contextlib.AbstractContextManager):
         os.write(self.fd, keys.encode())
         return self
 
+    def decide(self, key: str) -> "Terminal":
+        """Presses a key after a pause, as one must to start a job."""
+        time.sleep(2.5)
+        return self.send(key)
+
     def wait_for(self, text: str) -> float:
         return self.wait_until(lambda screen: text in screen)
 

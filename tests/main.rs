@@ -12,6 +12,7 @@ mod returns;
 mod rollouts;
 mod routes;
 mod running;
+mod safety;
 mod support;
 mod targeting;
 mod transport;

@@ -8,13 +8,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         drop((value.to_msgpack(), value.python_repr()));
     }
     let words = args::split(text).unwrap_or_else(|_| vec![text.into()]);
-    for argument in args::parse("test.arg", &words, &[])
-        .into_iter()
-        .flat_map(|parsed| parsed.arguments)
-    {
-        drop((
-            argument.value.to_msgpack(),
-            argument.surprise.map(|surprise| surprise.to_string()),
-        ));
+    let secrets = saltscope::engine::redact::Secrets::default();
+    if let Ok(parsed) = args::parse("test.arg", &words, &[]) {
+        drop(parsed.surprises(&secrets));
+        drop(secrets.call(&parsed.call).args.iter().map(|it| it.to_msgpack()).collect::<Vec<_>>());
     }
+    drop(secrets.typed_line(text));
 });

@@ -50,8 +50,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if !cx.options.no_ping {
         opening.push(Msg::Perform(target::Effect::PingWhenReady.into()));
     }
-    Ok(match runtime::run(&mut session, app, opening).await? {
-        End::Quit => Exit::Ok,
-        End::Interrupted => Exit::Interrupted,
-    })
+    Ok(
+        match runtime::run(&mut session, app, opening, cx.settings.rights).await? {
+            End::Quit => Exit::Ok,
+            End::Interrupted => Exit::Interrupted,
+        },
+    )
 }

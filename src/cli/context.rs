@@ -25,8 +25,11 @@ pub struct Context {
 
 impl Context {
     pub(super) fn new(options: Options, mut connection: connection::Flags) -> anyhow::Result<Self> {
-        let settings = Settings::read(connection.profile.as_deref())
-            .map_err(|error| Exit::Config.because(error))?;
+        let settings =
+            Settings::read(&connection).map_err(|error| match error.is::<transport::Error>() {
+                true => error,
+                false => Exit::Config.because(error),
+            })?;
         connection.profile = settings.profile_name.clone();
         let start = || {
             anyhow::Ok((
@@ -51,7 +54,11 @@ impl Context {
     /// Which master to open. It may prompt for a password.
     pub fn route(&self) -> anyhow::Result<transport::Options> {
         let Some((simulator, _)) = &self.demo else {
-            let resolved = connection::resolve(&self.connection, self.settings.profile.as_ref());
+            let resolved = connection::resolve(
+                &self.connection,
+                self.settings.profile.as_ref(),
+                self.settings.rights,
+            );
             return resolved.map_err(|error| match error {
                 _ if error.is::<transport::Error>() => error,
                 _ if error.is::<std::io::Error>() => Exit::Interrupted.because("interrupted"),
@@ -111,7 +118,7 @@ impl Context {
             output::say(format!(
                 "last is job {}: {} on {}",
                 job.jid(),
-                job.load.call.fun,
+                job.brief(),
                 job.target_text()
             ));
         }

@@ -7,6 +7,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Cli, Exit};
+use crate::config::Rights;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +16,7 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<Exit> {
+pub fn run(args: &Args, rights: Rights) -> anyhow::Result<Exit> {
     let write = || -> std::io::Result<()> {
         let (man, completions) = (args.folder.join("man"), args.folder.join("completions"));
         std::fs::create_dir_all(&man)?;
@@ -26,6 +27,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         }
         Ok(())
     };
-    write().with_context(|| format!("cannot write into {}", args.folder.display()))?;
+    rights
+        .apply_to(write)
+        .flatten()
+        .with_context(|| format!("cannot write into {}", args.folder.display()))?;
     Ok(Exit::Ok)
 }

@@ -105,6 +105,7 @@ async fn accepted(session: &Session, name: &str) -> anyhow::Result<MinionId> {
     let keys = session.master().keys().await?;
     keys.accepted.get(name).cloned().ok_or_else(|| {
         let advice = match fuzzy::rank(name, &keys.accepted, |id| id, 3) {
+            _ if let Some(why) = keys.explain_absence(|id| id == name) => why,
             near if near.is_empty() => "name one minion, or add --check for a target".to_owned(),
             near => format!("did you mean {}?", some_of(near, 3)),
         };
@@ -174,9 +175,8 @@ async fn check(
     inspector: &Inspector,
     args: &Args,
 ) -> anyhow::Result<Exit> {
-    let preview = cx
-        .preview(session, &args.target.target(&args.minion).await?)
-        .await?;
+    let target = args.target.target(&args.minion, cx, session).await?;
+    let preview = cx.preview(session, &target).await?;
     super::target::report(&preview);
     if !preview.is_valid() {
         return Ok(Exit::Usage);

@@ -151,8 +151,9 @@ async fn list(
     limit: usize,
 ) -> anyhow::Result<Listing> {
     let jobs = Arc::new(master.jobs().await?);
-    let mut search = Search::new(jobs.clone(), filter.clone());
     let (mut listing, store) = (Listing::default(), cx.store(master));
+    let secrets = crate::session::functions::secrets(&store);
+    let mut search = Search::new(jobs.clone(), filter.clone(), secrets);
     while listing.jobs.len() < limit && !search.is_over() {
         let Some(mut job) = search.more(1).pop() else {
             // A long search must still hear a signal.
@@ -189,8 +190,7 @@ async fn list(
 fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
     let Listed { job, summary } = listed;
     let row = |jid: &str, age: &str, cells: [&str; 3], outcome: &str| {
-        let cell =
-            |(text, width): (&str, usize)| text::padded(&text::abridged(text, width - 1), width);
+        let cell = |(text, width): (&str, usize)| text::padded(text, width);
         let cells: Vec<_> = cells.into_iter().zip(WIDTHS).map(cell).collect();
         cx.out.line(format!(
             "{jid:20}  {age:>7}  {}  {outcome}",
@@ -204,7 +204,12 @@ fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
             }
             let age = job.time.map(|time| roughly(now().since(time)));
             let outcome: Vec<_> = summary.words().into_iter().map(|it| it.1).collect();
-            let cells = [&*job.user, &job.call(), &job.target];
+            let [user, call, target] = WIDTHS;
+            let cells = [
+                &*text::abridged(&job.user, user - 1),
+                &job.call_within(call),
+                &text::abridged(&job.target, target - 1),
+            ];
             row(
                 job.jid.as_str(),
                 &age.unwrap_or_default(),

@@ -137,7 +137,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
     }
     let command = match cli.command {
         // A package's build must not depend on the builder's settings.
-        Some(Command::Generate(args)) => return generate::run(&args),
+        Some(Command::Generate(args)) => return generate::run(&args, cli.connection.rights()?),
         Some(Command::OnMaster(command)) => Some(*command),
         None => None,
     };

@@ -10,6 +10,7 @@ use super::{Context, Exit, rollout};
 use crate::engine::args;
 use crate::engine::job::{Delivery, Job, Status};
 use crate::engine::publish::{Call, PublishError};
+use crate::engine::redact::Secrets;
 use crate::engine::roster::{Mode, Roster};
 use crate::engine::target::Preview;
 use crate::engine::text::counted;
@@ -56,7 +57,7 @@ pub struct Args {
     batch: rollout::BatchArgs,
 }
 
-pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     let mut session = cx.session().await?;
     // Whatever goes wrong from here on, the next command must not take an older job for `last`.
     if !session.world().master.read_only {
@@ -70,17 +71,21 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if args.detach {
         cx.options.out.require("run --async", Format::LISTS)?;
     }
-    let call = parse_call(&args)?;
-    let target = args.kind.target(&args.target).await?;
+    let call = parse_call(&args, &session.world().secrets)?;
     args.patience.apply(&mut session);
-    let mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
+    let mut interrupts = Interrupts::catch()?;
+    let target = cut_short(
+        &mut interrupts,
+        args.kind.target(&args.target, cx, &mut session),
+    )
+    .await?;
+    let mut mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
         (true, ..) => Mode::AskAll,
         (_, true, _) => Mode::Broadcast,
         (.., true) => Mode::Listed,
         _ => Mode::Bound,
     };
 
-    let mut interrupts = Interrupts::catch()?;
     let prepare = async {
         if args.batch.needs_grains() {
             session.loaded().await?;
@@ -91,9 +96,26 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             preview = cx.preview(&mut session, &target).await?;
         }
         let mut roster = review(&mut session, &preview, mode).await?;
+        let caller = session.caller();
+        if let Some(why) = args
+            .batch
+            .obey(session.world().master.safe_batch, roster.may_run())
+        {
+            if args.broadcast || args.detach {
+                return Err(Exit::Usage.because(format!(
+                    "{why}, which must be watched. Nothing was sent: leave out --async and --broadcast, or pass --batch-safe-limit 0"
+                )));
+            }
+            output::say(why);
+            if mode == Mode::Bound {
+                mode = Mode::Listed;
+                roster = session
+                    .during(caller.roster(&preview, mode, WaitFor::PromptAnswers))
+                    .await?;
+            }
+        }
         // A subset takes no latecomers, so one that is short of minions waits for them first.
         if args.batch.wants_more_than(roster.run.len()) && roster.undecided().next().is_some() {
-            let caller = session.caller();
             roster = session
                 .during(caller.roster(&preview, mode, WaitFor::AllAnswers))
                 .await?;
@@ -146,13 +168,13 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-fn parse_call(args: &Args) -> anyhow::Result<Call> {
+fn parse_call(args: &Args, secrets: &Secrets) -> anyhow::Result<Call> {
     let parsed = args::parse(&args.function, &args.arguments, &args.no_parse);
     let parsed = parsed.map_err(|error| Exit::Usage.because(error))?;
     parsed
-        .arguments
-        .iter()
-        .filter_map(|argument| argument.surprise.as_ref())
+        .surprises(secrets)
+        .into_iter()
+        .flatten()
         .for_each(output::warn);
     Ok(parsed.call)
 }

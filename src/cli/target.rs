@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use super::Exit;
 use super::output::say;
+use super::{Context, Exit};
+use crate::config::Rights;
 use crate::engine::publish::TargetKind;
 use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
 use crate::engine::text;
+use crate::session::Session;
 
 /// A longer target is not quoted under a diagnostic.
 const MAX_QUOTED: usize = 200;
@@ -22,6 +24,11 @@ pub struct TargetArgs {
     /// A list of ids, or @FILE to read one (@- for standard input)
     #[arg(short = 'L', long, group = "type")]
     list: bool,
+
+    /// The column of a table in -L @FILE that holds the ids, by its heading or from 1
+    /// [default: the one headed id, minion, host or hostname]
+    #[arg(long, value_name = "NAME|N")]
+    column: Option<String>,
 
     /// grain:glob
     #[arg(short = 'G', long, group = "type")]
@@ -62,7 +69,12 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
-    pub async fn target(&self, text: &str) -> anyhow::Result<Target> {
+    pub async fn target(
+        &self,
+        text: &str,
+        cx: &Context,
+        session: &mut Session,
+    ) -> anyhow::Result<Target> {
         let flags = [
             (self.pcre, TargetKind::Pcre),
             (self.list, TargetKind::List),
@@ -80,12 +92,18 @@ impl TargetArgs {
         let kind = flagged.or(self.kind).unwrap_or_default();
         let mut target = match text.strip_prefix('@') {
             Some(path) if kind == TargetKind::List => {
+                let unusable =
+                    |fault| Exit::Usage.because(format!("cannot use the list {path}: {fault}"));
+                let (owned, rights) = (path.to_owned(), cx.settings.rights);
                 // Standard input may never end, and a signal must still be heard.
-                let owned = path.to_owned();
-                let list = tokio::task::spawn_blocking(move || read_list(&owned)).await?;
-                list.map_err(|fault| {
-                    Exit::Usage.because(format!("cannot use the list {path}: {fault}"))
-                })?
+                let read = tokio::task::spawn_blocking(move || read_text(&owned, rights));
+                let list = read.await?.map_err(unusable)?;
+                session.listed().await?;
+                target::read_list(&list, self.column.as_deref(), &session.world().keys)
+                    .map_err(|fault| unusable(fault.into()))?
+            }
+            _ if self.column.is_some() => {
+                return Err(Exit::Usage.because("--column is for a table; give it with -L @FILE"));
             }
             _ => Target::new(kind, text),
         };
@@ -94,10 +112,10 @@ impl TargetArgs {
     }
 }
 
-fn read_list(path: &str) -> anyhow::Result<Target> {
+fn read_text(path: &str, rights: Rights) -> anyhow::Result<String> {
     let source: Box<dyn Read> = match path {
         "-" => Box::new(io::stdin()),
-        _ => Box::new(File::open(path)?),
+        _ => Box::new(rights.apply_to(|| File::open(path))??),
     };
     let mut bytes = Vec::new();
     source.take(MAX_LENGTH as u64 + 1).read_to_end(&mut bytes)?;
@@ -109,8 +127,7 @@ fn read_list(path: &str) -> anyhow::Result<Target> {
     let text = String::from_utf8(bytes)
         .ok()
         .filter(|text| !text.contains('\0'));
-    let text = text.ok_or(anyhow::anyhow!("it is not UTF-8 text; save it as UTF-8"))?;
-    Ok(target::read_list(&text)?)
+    text.ok_or(anyhow::anyhow!("it is not UTF-8 text; save it as UTF-8"))
 }
 
 /// Prints a preview's diagnostics to standard error.

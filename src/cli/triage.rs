@@ -84,7 +84,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
 }
 
 fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
-    let (fun, user) = (&job.load.call.fun, &job.load.user);
+    let (call, user) = (job.brief(), &job.load.user);
     let target = match text::abridged(&job.target_text(), LONGEST_TARGET) {
         target if target.is_empty() => "an unknown target".into(),
         target => target,
@@ -93,7 +93,8 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
         Some(_) => format!("{} ago", roughly(now().since(job.started))),
         None => "at an unknown time".into(),
     };
-    cx.out.line(format!("{fun} on {target}, by {user}, {when}"));
+    cx.out
+        .line(format!("{call} on {target}, by {user}, {when}"));
     let triage = Triage::of(job, &world.fleet);
     triage
         .headline()

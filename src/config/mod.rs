@@ -2,6 +2,7 @@
 
 pub mod connection;
 pub mod console;
+mod rights;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -10,12 +11,14 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow};
 use etcetera::BaseStrategy;
+use nix::unistd::{Uid, User};
 use serde::Deserialize;
 
 use crate::engine::text;
 use crate::transport::unix_user;
 use connection::Profile;
 use console::Source;
+pub use rights::Rights;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -24,6 +27,7 @@ pub struct Settings {
     pub state_dir: PathBuf,
     /// The login behind `sudo`, or else the user.
     pub person: String,
+    pub rights: Rights,
     /// `NO_COLOR` is set.
     pub no_colour: bool,
     pub profile_name: Option<String>,
@@ -41,10 +45,11 @@ struct File {
 }
 
 impl Settings {
-    pub fn read(profile: Option<&str>) -> anyhow::Result<Self> {
+    pub fn read(flags: &connection::Flags) -> anyhow::Result<Self> {
+        let (profile, mut rights) = (flags.profile.as_deref(), flags.rights()?);
         let home =
             etcetera::base_strategy::Xdg::new().context("cannot find the home folder; set HOME")?;
-        let config_dir = home.config_dir().join("saltscope");
+        let config_dir = own_folder(home.config_dir(), ".config", rights)?;
         let path = config_dir.join("config.toml");
         let mut file: File = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => File::default(),
@@ -76,6 +81,12 @@ impl Settings {
                 .check()
                 .with_context(|| format!("[profiles.{name}] in {}", path.display()))?;
         }
+        if let Some(dir) = profile.as_ref().and_then(|it| it.config_dir.as_deref())
+            && !rights.is_limited()
+        {
+            rights = Rights::under([dir])?;
+        }
+        let state_home = home.state_dir().unwrap_or_else(|| home.data_dir());
         let mut console = file.console;
         console.ascii |= !locale_is_utf8();
         let no_colour = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -86,10 +97,8 @@ impl Settings {
         }
         Ok(Self {
             config_dir,
-            state_dir: home
-                .state_dir()
-                .unwrap_or_else(|| home.data_dir())
-                .join("saltscope"),
+            state_dir: own_folder(state_home, ".local/state", rights)?,
+            rights,
             person: env::var("SUDO_USER").unwrap_or_else(|_| unix_user()),
             no_colour,
             profile_name,
@@ -97,6 +106,17 @@ impl Settings {
             console,
         })
     }
+}
+
+/// saltscope's folder in `base`. Where `sudo` keeps a limited person's HOME, they could fill that with
+/// links to root's files, so root's own is used.
+fn own_folder(base: PathBuf, in_home: &str, rights: Rights) -> anyhow::Result<PathBuf> {
+    let folder = base.join("saltscope");
+    if !rights.is_limited() || rights::is_roots(&folder) {
+        return Ok(folder);
+    }
+    let root = User::from_uid(Uid::effective())?.context("cannot find root's home folder")?;
+    Ok(root.dir.join(in_home).join("saltscope"))
 }
 
 /// Only a locale that names another character set says no: sudo and containers leave it unset, or

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 
 use serde::{Deserialize, Deserializer};
 
-use super::MinionId;
+use super::rollout::SafeBatch;
 use super::value::Value;
+use super::{MinionId, text};
 
 /// Nodegroup definitions exactly as configured, broken ones included.
 pub type Nodegroups = IndexMap<String, Value>;
@@ -33,6 +34,7 @@ pub struct MasterInfo {
     pub gather_job_timeout: Option<Duration>,
     /// Set on a master of masters (`order_masters`).
     pub syndic_wait: Option<Duration>,
+    pub safe_batch: SafeBatch,
     pub minion_data_cache_off: bool,
     /// An ACL limits this user: one forbidden minion refuses a whole publish, and only
     /// `saltutil.find_job` needs no grant.
@@ -106,6 +108,37 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// Each key that is not accepted, and why.
+    fn unaccepted(&self) -> impl Iterator<Item = (&MinionId, &'static str)> {
+        let states = [
+            (&self.pending, "pending"),
+            (&self.rejected, "rejected"),
+            (&self.denied, "denied"),
+        ];
+        let all = states
+            .into_iter()
+            .flat_map(|(ids, state)| ids.iter().map(move |id| (id, state)));
+        all.filter(|(id, _)| !self.accepted.contains(*id))
+    }
+
+    /// Says that the key of an id that `is_meant` is pending, rejected or denied, and what to do.
+    pub fn explain_absence(&self, is_meant: impl Fn(&str) -> bool) -> Option<String> {
+        let mut meant = self.unaccepted().filter(|(id, _)| is_meant(id));
+        let named = meant
+            .by_ref()
+            .take(3)
+            .map(|(id, state)| format!("the key of {} is {state}", text::line(id)));
+        let named = named.collect::<Vec<_>>().join(", ");
+        let more = if meant.next().is_some() {
+            ", and so on"
+        } else {
+            ""
+        };
+        (!named.is_empty()).then(|| {
+            format!("{named}{more}; check the fingerprint with salt-key -f before you accept it")
+        })
+    }
+
     pub fn is_unaccepted(&self, id: &str) -> bool {
         self.pending.contains(id) || self.rejected.contains(id)
     }

@@ -1,4 +1,5 @@
-//! A job's outcome as a file to keep or pass on. Its arguments are left out: they may be secrets.
+//! A job's outcome as a file to keep or pass on. Its arguments may be secrets, so only the state
+//! names and `test` are in it.
 
 use std::fmt::Write;
 
@@ -9,7 +10,7 @@ use super::triage::{self, Triage};
 use super::value::Value;
 use super::{returns, text};
 
-const COLUMNS: [&str; 11] = [
+const COLUMNS: [&str; 12] = [
     "jid",
     "minion",
     "status",
@@ -21,6 +22,7 @@ const COLUMNS: [&str; 11] = [
     "remedy",
     "return",
     "would_change",
+    "call",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +75,7 @@ fn csv(job: &Job) -> csv::Result<Vec<u8>> {
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(&mut bytes);
     out.write_record(COLUMNS)?;
+    let call = cell(&job.brief());
     for row in by_id(job) {
         let ret = row.ret.as_ref();
         let flags: Vec<_> = row.flags.iter().map(Flag::code).collect();
@@ -90,6 +93,7 @@ fn csv(job: &Job) -> csv::Result<Vec<u8>> {
             &row.changed
                 .map(|_| row.would_change.to_string())
                 .unwrap_or_default(),
+            &call,
         ])?;
     }
     out.flush()?;
@@ -124,7 +128,7 @@ fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
     let name = job
         .published_jid()
         .map_or("Not sent".into(), |jid| format!("Job {jid}"));
-    writeln!(out, "# {name}: {}\n", code(&job.load.call.fun))?;
+    writeln!(out, "# {name}: {}\n", code(&job.brief()))?;
     writeln!(out, "- Target: {}", code(&job.target_text()))?;
     writeln!(out, "- User: {}", code(&job.load.user))?;
     writeln!(out, "- Started: {:.0}", job.started.timestamp())?;

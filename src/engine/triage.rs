@@ -138,9 +138,7 @@ pub fn tally(job: &Job) -> String {
         .counts()
         .map(|(status, count)| format!("{} {status}", number(count)))
         .collect();
-    if job.count_would_change() > 0 {
-        counts.push(format!("{} would change", number(job.count_would_change())));
-    }
+    counts.extend(super::history::Tally::of(job).remarks_in_words());
     if counts.is_empty() {
         "no minions".into()
     } else {

@@ -7,6 +7,7 @@ use tokio::sync::{OnceCell, watch};
 use super::Host;
 use super::host::Sender;
 use crate::engine::history::Filter;
+use crate::engine::redact::Secrets;
 use crate::session::history::{self, Search};
 use crate::transport::{Error, JobList, Master};
 use crate::ui::screens::jobs::{Effect, Msg, Progress};
@@ -29,7 +30,8 @@ impl Runner {
             Effect::Search(search, filter) => {
                 self.wanted = watch::Sender::default();
                 let (list, wanted) = (self.list.clone(), self.wanted.subscribe());
-                tokio::spawn(find(search, filter, master, list, wanted, screen));
+                let secrets = host.session.world().secrets.clone();
+                tokio::spawn(find(search, filter, secrets, master, list, wanted, screen));
             }
             Effect::Want(count) => drop(self.wanted.send(count)),
             Effect::Count(search, lines, filter) => {
@@ -73,6 +75,7 @@ async fn listed<'a>(list: &'a SharedList, master: &Master) -> &'a Result<Arc<Job
 async fn find(
     search: u64,
     filter: Filter,
+    secrets: Arc<Secrets>,
     master: Master,
     list: SharedList,
     mut wanted: watch::Receiver<usize>,
@@ -84,7 +87,7 @@ async fn find(
         .as_ref()
         .inspect_err(failed)
         .ok()?;
-    let (mut finder, mut found) = (Search::new(list.clone(), filter), 0);
+    let (mut finder, mut found) = (Search::new(list.clone(), filter, secrets), 0);
     while wanted.has_changed().is_ok() {
         let most = *wanted.wait_for(|count| *count > found).await.ok()? - found;
         let step = tokio::task::spawn_blocking(move || (finder.more(most), finder));

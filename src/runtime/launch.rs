@@ -1,7 +1,7 @@
 //! Performs the effects of the function field and of the review.
 
 use super::{Host, history};
-use crate::engine::redact::without_secrets;
+use crate::engine::redact::Secrets;
 use crate::engine::target;
 use crate::engine::world::WaitFor;
 use crate::session::functions;
@@ -16,10 +16,14 @@ pub fn start(host: &Host) {
     host.spawn_blocking(move || call::Msg::Catalog(functions::remembered(&store).into()));
 }
 
-pub fn call(effect: call::Effect, host: &Host) {
+pub fn call(effect: call::Effect, host: &mut Host) {
     match effect {
         call::Effect::Remember(line) => {
-            history::add(HISTORY, without_secrets(&line), host, call::Msg::History)
+            let line = host.session.world().secrets.typed_line(&line);
+            history::add(HISTORY, line, host, call::Msg::History);
+        }
+        call::Effect::Learn(catalog) => {
+            host.session.world_mut().secrets = Secrets::with(catalog.functions()).into();
         }
         call::Effect::Fetch(id) => {
             let (caller, store) = (host.session.caller(), host.session.store().clone());

@@ -28,6 +28,7 @@ use self::endings::{Ending, Endings};
 pub use self::host::{Host, Sender};
 pub use self::setup::app;
 use self::terminal::Terminal;
+use crate::config::Rights;
 use crate::session::{Notice, Session, now};
 use crate::signals::{self, Suspension};
 use crate::ui::screens::browse;
@@ -46,7 +47,12 @@ pub enum End {
 }
 
 /// Runs the console until it ends. `opening` is delivered first.
-pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Result<End> {
+pub async fn run(
+    session: &mut Session,
+    app: App,
+    opening: Vec<Msg>,
+    rights: Rights,
+) -> io::Result<End> {
     // Declared before the terminal, so that a panic is reported after that is restored.
     let mut endings = Endings::watch()?;
     let terminal = Terminal::open(app.settings().mouse)?;
@@ -59,6 +65,7 @@ pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Resu
     let mut console = Console {
         session,
         app,
+        rights,
         terminal,
         runners,
         sender,
@@ -77,6 +84,7 @@ pub async fn run(session: &mut Session, app: App, opening: Vec<Msg>) -> io::Resu
 struct Console<'a> {
     session: &'a mut Session,
     app: App,
+    rights: Rights,
     terminal: Terminal,
     runners: Runners,
     sender: UnboundedSender<Msg>,
@@ -189,7 +197,10 @@ impl Console<'_> {
                     "Sent {what} to the terminal's clipboard."
                 )));
             }
-            Effect::Save { path, bytes } => host.spawn_blocking(move || save(path, bytes)),
+            Effect::Save { path, bytes } => {
+                let rights = self.rights;
+                host.spawn_blocking(move || save(path, bytes, rights));
+            }
             Effect::Repaint => self.terminal.repaint()?,
             Effect::Suspend => self.suspend()?,
             Effect::Quit => self.quitting = true,
@@ -250,15 +261,21 @@ async fn until(deadline: Option<Instant>) {
 }
 
 /// Returns may hold secrets, so the file is private; and it is new, so that nothing is lost.
-fn save(path: String, bytes: Arc<Vec<u8>>) -> Msg {
+fn save(path: String, bytes: Arc<Vec<u8>>, rights: Rights) -> Msg {
     let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
     let full = in_home.map_or_else(|| path.clone().into(), |(rest, home)| home.join(rest));
-    let file = std::fs::File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&full);
-    match file.and_then(|mut file| file.write_all(&bytes)) {
+    let create = || {
+        std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&full)
+    };
+    match rights
+        .apply_to(create)
+        .flatten()
+        .and_then(|mut file| file.write_all(&bytes))
+    {
         Ok(()) => Msg::Notice(format!(
             "Saved {}.",
             std::path::absolute(&full).unwrap_or(full).display()

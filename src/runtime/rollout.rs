@@ -12,7 +12,7 @@ use crate::engine::rollout::{Mark, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::time::Moment;
 use crate::engine::world::WaitFor;
-use crate::session::rollout::{self, Driver, Recovered, TICK};
+use crate::session::rollout::{self, Conflict, Driver, Recovered, StartError, TICK};
 use crate::session::{Notice, now};
 use crate::ui;
 use crate::ui::screens::rollout::{Effect, Msg};
@@ -47,18 +47,26 @@ impl Runner {
                     Mode::Listed
                 };
                 host.spawn(async move {
-                    let roster = caller
-                        .roster(&preview, mode, WaitFor::PromptAnswers)
-                        .await
-                        .map_err(|error| error.to_string());
-                    let answers = roster.map(|roster| (id, Roll::new(&preview, roster)));
+                    let answers = match caller.roster(&preview, mode, WaitFor::PromptAnswers).await
+                    {
+                        Ok(roster) => {
+                            let live = rollout::live(&store, &master, &caller, &roster.run).await;
+                            Ok((id, Roll::new(&preview, roster, live)))
+                        }
+                        Err(error) => Err(error.to_string()),
+                    };
                     Msg::Called(preview, answers)
                 });
             }
-            Effect::Start(plan) => match Driver::start(host.session, *plan) {
-                Ok(driver) => self.drive(driver, host),
-                Err(error) => host.send(Msg::NotStarted(error.to_string())),
-            },
+            Effect::Start(plan, allow_overlap) => {
+                match Driver::start(host.session, *plan, allow_overlap) {
+                    Ok(driver) => self.drive(driver, host),
+                    Err(StartError::Conflict(conflict)) => {
+                        host.send(Msg::Conflict(None, conflict.to_string()));
+                    }
+                    Err(error) => host.send(Msg::NotStarted(error.to_string())),
+                }
+            }
             Effect::Steer(id, steps) => {
                 if let Some(driven) = self
                     .driven
@@ -78,14 +86,20 @@ impl Runner {
                         .collect(),
                 )
             }),
-            Effect::Resume(id) => {
+            Effect::Resume(id, allow_overlap) => {
+                let caller = host.session.caller();
                 let (done, recovering) = mpsc::channel(1);
                 self.recovering.push(recovering);
                 host.spawn(async move {
-                    match rollout::recover(&store, &master, &id).await {
-                        Ok(recovered) => drop(done.send(recovered).await),
+                    let recovered = match rollout::recover(&store, &master, &id).await {
+                        Ok(recovered) => recovered,
                         Err(error) => return ui::Msg::Warn(error.to_string()),
+                    };
+                    let overlaps = recovered.overlaps(&store, &master, &caller).await;
+                    if !allow_overlap && let Err(conflict) = Conflict::among(&overlaps) {
+                        return Msg::Conflict(Some(id), conflict.to_string()).into();
                     }
+                    drop(done.send(recovered).await);
                     ui::Msg::Notice(format!("Resuming the rollout {id}"))
                 });
             }

@@ -22,6 +22,11 @@ pub fn app(settings: Settings, folder: &Path) -> anyhow::Result<App> {
 
 fn theme(name: &str, folder: &Path) -> anyhow::Result<Theme> {
     let path = folder.join(format!("{name}.toml"));
+    anyhow::ensure!(
+        !name.contains('/'),
+        "a theme has a name, not a path; put it in {}",
+        folder.display()
+    );
     if let Some(source) = read(&path)? {
         return Ok(Theme::parse(&source)?);
     }

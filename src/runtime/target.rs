@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use super::{Host, Sender, history};
 use crate::engine::master::Link;
-use crate::engine::redact::mentions_secret;
+use crate::engine::redact;
 use crate::engine::target::Target;
 use crate::engine::text;
 use crate::session::now;
@@ -56,7 +56,8 @@ impl Runner {
             Effect::Ping => host.session.world_mut().ping(now()),
             Effect::PingWhenReady => self.owes_ping = true,
             Effect::Remember(target)
-                if target.text.len() > LONGEST_REMEMBERED || mentions_secret(&target.text) => {}
+                if target.text.len() > LONGEST_REMEMBERED
+                    || redact::target(&target.text) != target.text => {}
             Effect::Remember(target) => history::add(HISTORY, target, host, Msg::History),
             Effect::Save(name, target) => save(&name, Some(target), host),
             Effect::Forget(name) => save(&name, None, host),

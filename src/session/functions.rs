@@ -1,5 +1,6 @@
 //! Learning the functions and state files of one live minion, and remembering them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join3;
@@ -8,6 +9,7 @@ use super::Caller;
 use crate::engine::MinionId;
 use crate::engine::functions::Catalog;
 use crate::engine::publish::{Call, PublishError};
+use crate::engine::redact::Secrets;
 use crate::engine::{returns, text};
 use crate::store::{self, Store};
 
@@ -31,6 +33,11 @@ pub enum Error {
 pub fn remembered(store: &Store) -> Catalog {
     let stored = store.of_master(DOCUMENT).read();
     stored.ok().flatten().unwrap_or_default()
+}
+
+/// The rule for secrets, with the signatures that are remembered.
+pub fn secrets(store: &Store) -> Arc<Secrets> {
+    Secrets::with(remembered(store).functions()).into()
 }
 
 /// These are no probes, so the operator must have asked for it.

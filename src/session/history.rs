@@ -12,6 +12,7 @@ use crate::engine::history::{Filter, Folding, Outcomes, Summary, Tally};
 use crate::engine::jid::Jid;
 use crate::engine::job::forecast;
 use crate::engine::publish::{Call, PublishError};
+use crate::engine::redact::Secrets;
 use crate::store::Store;
 use crate::transport::{JobList, Master, Outline};
 
@@ -21,6 +22,7 @@ const SLICE: Duration = Duration::from_millis(50);
 pub struct Search {
     list: Arc<JobList>,
     filter: Filter,
+    secrets: Arc<Secrets>,
     searched: usize,
     folding: Folding,
     found: VecDeque<Summary>,
@@ -28,11 +30,12 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(list: Arc<JobList>, filter: Filter) -> Self {
+    pub fn new(list: Arc<JobList>, filter: Filter, secrets: Arc<Secrets>) -> Self {
         Self {
             damaged: list.damaged().to_vec(),
             list,
             filter,
+            secrets,
             searched: 0,
             folding: Folding::default(),
             found: VecDeque::new(),
@@ -60,7 +63,7 @@ impl Search {
         while self.found.len() < most && self.searched < jids.len() && start.elapsed() < SLICE {
             match self.list.load(&jids[self.searched]) {
                 Ok(Some(load)) => {
-                    let summary = Summary::of(&load);
+                    let summary = Summary::of(&load, &self.secrets);
                     let taken = self.filter.takes(&summary, load.minions.iter());
                     self.found.extend(self.folding.push(summary, taken));
                 }

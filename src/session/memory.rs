@@ -60,6 +60,7 @@ impl Session {
         self.world.reach = Reaches::remembering(self.or_report(heard));
         self.recall_last_job();
         self.world.saved = self.or_report(saved);
+        self.world.secrets = super::functions::secrets(&self.store);
     }
 
     pub(super) fn remember(&mut self, notice: &Notice) {

@@ -1,6 +1,8 @@
 //! A rollout's journal: a private file of JSON lines, a header and then one entry for each step.
 //! Whoever drives the rollout holds a lock on it, which the system frees however they end.
 
+mod erasure;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
@@ -10,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::jid::Jid;
+use crate::engine::redact::Secrets;
 use crate::engine::rollout::{Entry, Plan, Rollout};
 
 /// Format 2 only adds to format 1, so one reader serves both.
@@ -111,6 +114,22 @@ impl Journals {
         Self(state_dir.join("rollouts"))
     }
 
+    /// Makes the folder, and keeps other processes from starting a rollout until it is dropped.
+    pub fn lock(&self) -> Result<File, Error> {
+        let lock = || {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&self.0)?;
+            let folder = File::open(&self.0)?;
+            folder.lock().map(|()| folder)
+        };
+        lock().map_err(|error| Error::Io {
+            path: self.0.clone(),
+            error,
+        })
+    }
+
     pub fn create(&self, master: &str, user: &str, plan: &Plan) -> Result<Journal, Error> {
         let path = self.path(&plan.id);
         let failed = |error| Error::Io {
@@ -122,8 +141,8 @@ impl Journals {
             .mode(0o700)
             .create(&self.0)
             .map_err(failed)?;
-        self.prune();
         let file = OpenOptions::new()
+            .read(true)
             .write(true)
             .create_new(true)
             .mode(0o600)
@@ -135,6 +154,7 @@ impl Journals {
             path: path.clone(),
             length: 0,
             backlog: Vec::new(),
+            is_erased: false,
         };
         let header = Header {
             format: FORMAT,
@@ -174,6 +194,7 @@ impl Journals {
                 path,
                 length: recorded.length as u64,
                 backlog,
+                is_erased: recorded.rollout.plan().erased,
             },
             recorded,
         ))
@@ -207,19 +228,21 @@ impl Journals {
         ids
     }
 
-    fn prune(&self) {
+    /// Deletes the old journals, and erases the secrets of any that was left with them.
+    pub fn prune(&self, secrets: &Secrets) {
         for id in self.ids() {
-            let modified = self
-                .path(&id)
-                .metadata()
-                .and_then(|metadata| metadata.modified());
+            let Ok(Recorded { rollout, .. }) = self.read(&id) else {
+                continue;
+            };
+            let modified = self.path(&id).metadata().and_then(|it| it.modified());
             let is_old = modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR));
-            if is_old
-                && self
-                    .read(&id)
-                    .is_ok_and(|recorded| recorded.rollout.ended().is_some())
-            {
+            if is_old && rollout.ended().is_some() {
                 let _ = fs::remove_file(self.path(&id));
+            } else if !rollout.can_resume()
+                && rollout.plan().without_secrets(secrets).is_some()
+                && let Ok((mut journal, recorded)) = self.open(&id)
+            {
+                let _ = journal.keep_secrets_for(&recorded.rollout, secrets);
             }
         }
     }
@@ -258,6 +281,7 @@ pub struct Journal {
     /// Whatever lies past this is the stump of a write that failed.
     length: u64,
     backlog: Vec<u8>,
+    is_erased: bool,
 }
 
 impl Journal {

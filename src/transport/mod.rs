@@ -18,9 +18,10 @@ mod wire;
 pub use bus::{Bus, BusMessage};
 pub use error::{Error, ErrorKind};
 pub use files::{JobList, MinionData, Outline};
-pub use local::unix_user;
+pub use local::{sudo_acl_limits, unix_user};
 pub use master::{FileWatch, Master};
 pub use options::{ApiRoute, DEFAULT_CONFIG_DIR, LocalRoute, Login, Options, Route};
+pub use tls::Certificates;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

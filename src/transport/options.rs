@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use secrecy::SecretString;
 
+use super::Certificates;
 use crate::engine::master::Release;
 
 pub const DEFAULT_CONFIG_DIR: &str = match cfg!(target_os = "freebsd") {
@@ -48,7 +49,7 @@ pub struct LocalRoute {
 pub struct ApiRoute {
     pub url: Url,
     /// Certificates to trust in place of the system's.
-    pub ca: Option<PathBuf>,
+    pub ca: Option<Certificates>,
     pub login: Login,
 }
 

@@ -1,6 +1,6 @@
 //! TLS that trusts the certificates in given files, and no others.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
@@ -37,8 +37,25 @@ fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-pub fn trusting(file: &Path) -> Result<ClientConfig, Error> {
-    Ok(builder(certificates(file)?, file)?.with_no_client_auth())
+/// The certificates in one PEM file.
+#[derive(Clone, Debug)]
+pub struct Certificates {
+    file: PathBuf,
+    all: Vec<CertificateDer<'static>>,
+}
+
+impl Certificates {
+    pub fn read(file: &Path) -> Result<Self, Error> {
+        let all = certificates(file)?;
+        Ok(Self {
+            file: file.into(),
+            all,
+        })
+    }
+}
+
+pub fn trusting(Certificates { file, all }: &Certificates) -> Result<ClientConfig, Error> {
+    Ok(builder(all.clone(), file)?.with_no_client_auth())
 }
 
 /// For the master's own request port, which asks its clients for a certificate too.

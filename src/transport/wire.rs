@@ -7,7 +7,7 @@ use super::error::Failure;
 use crate::engine::MinionId;
 use crate::engine::event::Event;
 use crate::engine::publish::{Accepted, Publish, TargetBody};
-use crate::engine::redact::{self, MASK};
+use crate::engine::redact::{MASK, Secrets};
 use crate::engine::value::Value;
 
 const PUBLISH_DEADLINE: Duration = Duration::from_secs(15);
@@ -31,7 +31,7 @@ pub fn event(tag: String, mut data: Value) -> Event {
         .iter()
         .any(|start| tag.starts_with(start));
     if of_the_master {
-        data = redact::masked(&data);
+        data = Secrets::default().value(&data);
     }
     mask_credentials(&mut data);
     Event::new(tag, data)
@@ -101,7 +101,7 @@ pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
 
 /// The gist of a complaint, which in a traceback is the last line.
 pub fn excerpt(complaint: &Value) -> String {
-    let complaint = redact::masked(complaint.get("message").unwrap_or(complaint));
+    let complaint = Secrets::default().value(complaint.get("message").unwrap_or(complaint));
     let text = complaint.python_str();
     let last = text.trim().lines().last().unwrap_or_default();
     last.chars().take(MAX_EXCERPT_CHARS).collect()

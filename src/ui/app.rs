@@ -9,6 +9,7 @@ use crossterm::event::{
 use ratatui::layout::{Position, Rect};
 
 use super::global::{self, Action};
+use super::guard::{Guard, Question, Ruling, Stakes};
 use super::key::Key;
 use super::keymap::{Entry, GLOBAL, Keymap, Risk};
 use super::overlay::{Outcome, Overlay};
@@ -39,6 +40,7 @@ pub struct App {
     /// Newest first.
     pub(super) problems: Vec<String>,
     pub(super) has_unread: bool,
+    guard: Guard,
     effects: Vec<Effect>,
 }
 
@@ -92,6 +94,7 @@ impl App {
             tabs: Vec::new(),
             problems: Vec::new(),
             has_unread: false,
+            guard: Guard::default(),
             effects: Vec::new(),
         }
     }
@@ -114,6 +117,7 @@ impl App {
 
     pub fn update(&mut self, msg: Msg, world: &World, now: Moment) -> Vec<Effect> {
         self.handle(msg, (world, now));
+        self.guard.follow(self.question((world, now)));
         std::mem::take(&mut self.effects)
     }
 
@@ -121,7 +125,12 @@ impl App {
     pub fn observe(&mut self, world: &World, now: Moment) -> Vec<Effect> {
         self.toast
             .take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
+        if let Some(key) = self.guard.due(None, now) {
+            self.key(key, (world, now));
+        }
         self.with_screen((world, now), |screen, cx| screen.observe(cx));
+        self.guard.follow(self.question((world, now)));
+        self.guard.note_drawn(now);
         std::mem::take(&mut self.effects)
     }
 
@@ -131,10 +140,11 @@ impl App {
             .screen()
             .ticks(&self.look.view((world, now)))
             .then_some(TICK);
-        match self.toast {
-            Some(Toast::Notice { until, .. }) => tick.or(Some(until.since(now))),
-            _ => tick,
-        }
+        let notice_ends = match self.toast {
+            Some(Toast::Notice { until, .. }) => Some(until.since(now)),
+            _ => None,
+        };
+        self.guard.due_in(now).or(tick).or(notice_ends)
     }
 
     pub(super) fn screen(&self) -> &dyn AnyScreen {
@@ -259,11 +269,64 @@ impl App {
         match event {
             Event::Key(event) if event.kind != KeyEventKind::Release => {
                 self.toast = None;
-                self.key(event.into(), present);
+                self.guarded_key(event.into(), present);
             }
             Event::Paste(text) => self.edit(present, |field| field.paste(&text)),
             Event::Mouse(event) => self.mouse(event, present),
             _ => {}
+        }
+    }
+
+    fn guarded_key(&mut self, key: Key, present: Present) {
+        if let Some(deferred) = self.guard.due(Some(key), present.1) {
+            self.key(deferred, present);
+            self.guard.follow(self.question(present));
+        }
+        let stakes = self.stakes(key, present);
+        match self.guard.rule(key, stakes, present.1) {
+            Ruling::Take => self.key(key, present),
+            Ruling::Refuse if stakes == Stakes::Commits => {
+                let text = format!(
+                    "Nothing was sent: {key} was held, or came too soon. Pause, then press it again."
+                );
+                self.toast = Some(Toast::Warning(text));
+            }
+            Ruling::Refuse | Ruling::Defer => {}
+        }
+    }
+
+    fn commits(&self, entry: &Entry, view: &View) -> bool {
+        entry.scope != GLOBAL && self.screen().commits(entry.index) && self.offers(entry, view)
+    }
+
+    fn question(&self, present: Present) -> Option<Question> {
+        let view = self.look.view(present);
+        let asked = self.overlays.iter().filter(|it| it.asks_to_act()).count();
+        let is_asking = asked > 0 || self.actions().any(|entry| self.commits(entry, &view));
+        is_asking.then_some((self.place, asked))
+    }
+
+    fn stakes(&mut self, key: Key, present: Present) -> Stakes {
+        if key.is_typing() && self.field().is_some() {
+            return Stakes::Nothing;
+        }
+        let bound = self.actions().find(|entry| entry.keys.contains(&key));
+        match (self.overlays.last(), key.code, bound) {
+            (Some(overlay), KeyCode::Char('y' | 'Y'), _) if overlay.asks_to_act() => {
+                Stakes::Commits
+            }
+            // The palette offers the screen's own actions.
+            (Some(overlay), KeyCode::Enter | KeyCode::Tab, _) if overlay.is_picker() => self
+                .question(present)
+                .map_or(Stakes::Nothing, |_| Stakes::Commits),
+            (Some(_), ..) | (.., None) => Stakes::Nothing,
+            _ if self.filtering => Stakes::Nothing,
+            (.., Some(entry)) if self.commits(entry, &self.look.view(present)) => Stakes::Commits,
+            // Elsewhere Enter only leads on, towards a review.
+            (_, code, Some(entry)) if entry.risk == Risk::Publishes && code != KeyCode::Enter => {
+                Stakes::Publishes
+            }
+            _ => Stakes::Nothing,
         }
     }
 

@@ -7,6 +7,7 @@ mod app;
 mod chrome;
 mod global;
 pub mod glyph;
+mod guard;
 mod help;
 mod key;
 pub mod keymap;

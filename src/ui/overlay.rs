@@ -11,10 +11,12 @@ use ratatui::widgets::Paragraph;
 use super::key::Key;
 use super::widgets::{self, Field, List, Motion, Pager};
 use super::{Effect, Msg, Theme};
+use crate::engine::functions::Brief;
 use crate::engine::{fuzzy, text};
 
 const WIDTH: u16 = 72;
 const WIDEST_PAGE: u16 = 100;
+const LONGEST_BRIEF: usize = 44;
 const PICKER_ROWS: usize = 14;
 const MOST_CHOICES: usize = 1000;
 
@@ -88,8 +90,9 @@ impl Overlay {
         Self::new(title, Kind::Confirm(text.into(), yes))
     }
 
-    pub fn count(fun: &str, count: usize, yes: Msg) -> Self {
-        let title = format!("Run {fun} on {}?", text::counted(count, "minion"));
+    pub fn count(brief: &Brief, count: usize, yes: Msg) -> Self {
+        let call = brief.within(LONGEST_BRIEF);
+        let title = format!("Run {call} on {}?", text::counted(count, "minion"));
         Self::new(
             &title,
             Kind::Count {
@@ -119,6 +122,15 @@ impl Overlay {
 
     pub fn asks_to_quit(&self) -> bool {
         matches!(self.kind, Kind::Confirm(_, Msg::Perform(Effect::Quit)))
+    }
+
+    /// Whether it asks for a yes that acts on minions.
+    pub fn asks_to_act(&self) -> bool {
+        matches!(self.kind, Kind::Confirm(..)) && !self.asks_to_quit()
+    }
+
+    pub fn is_picker(&self) -> bool {
+        matches!(self.kind, Kind::Pick { .. })
     }
 
     pub fn field(&mut self) -> Option<&mut Field> {

@@ -11,7 +11,7 @@ use super::theme::Theme;
 use super::widgets::{Field, Motion};
 use super::{Effect, Msg};
 use crate::config::console::Settings;
-use crate::engine::functions;
+use crate::engine::functions::{self, Brief};
 use crate::engine::publish::Call;
 use crate::engine::target::Target;
 use crate::engine::time::Moment;
@@ -37,6 +37,11 @@ pub trait Screen {
 
     /// Whether an action that can publish would only edit text now, which read-only mode allows.
     fn only_edits(&self, _action: Self::Action) -> bool {
+        false
+    }
+
+    /// Whether the action would now start the operator's job, which takes a deliberate key.
+    fn commits(&self, _action: Self::Action) -> bool {
         false
     }
 
@@ -208,7 +213,7 @@ impl<'a> Cx<'a> {
     pub fn confirm_run(&mut self, call: &Call, count: usize, yes: impl Into<Msg>) {
         match self.needs_count(call, count) {
             true => self.requests.push(Request::Overlay(Overlay::count(
-                &call.fun,
+                &Brief::of(call),
                 count,
                 yes.into(),
             ))),
@@ -245,6 +250,7 @@ pub(super) trait AnyScreen {
     fn act(&mut self, index: usize, cx: &mut Cx);
     fn can(&self, index: usize, view: &View) -> bool;
     fn only_edits(&self, index: usize) -> bool;
+    fn commits(&self, index: usize) -> bool;
     fn left(&mut self);
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View);
     fn step(&mut self, motion: Motion, cx: &mut Cx);
@@ -275,6 +281,9 @@ impl<S: Screen> AnyScreen for S {
     }
     fn only_edits(&self, index: usize) -> bool {
         S::only_edits(self, S::BINDINGS[index].action)
+    }
+    fn commits(&self, index: usize) -> bool {
+        S::commits(self, S::BINDINGS[index].action)
     }
     fn left(&mut self) {
         S::left(self);

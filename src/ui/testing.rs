@@ -1,5 +1,7 @@
 //! Drives the console without a terminal or a master, on a fixed clock.
 
+use std::time::Duration;
+
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -69,6 +71,17 @@ impl Harness {
             modifiers.set(KeyModifiers::ALT, alt);
             self.send(Msg::Input(Event::Key(KeyEvent::new(code, modifiers))));
         }
+        self
+    }
+
+    /// Presses a key after a pause, as one must to start a job.
+    pub fn decide(&mut self, key: &str) -> &mut Self {
+        self.wait(3000).press(key)
+    }
+
+    pub fn wait(&mut self, milliseconds: u64) -> &mut Self {
+        self.now = self.now + Duration::from_millis(milliseconds);
+        self.effects.extend(self.app.observe(&self.world, self.now));
         self
     }
 

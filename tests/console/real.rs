@@ -19,7 +19,7 @@ fn the_console_previews_and_runs_on_a_real_master() {
     console
         .send("\rtest.echo from-the-console\r")
         .wait_for("Run test.echo on 1 minion")
-        .send(ENTER);
+        .decide(ENTER);
     console.wait_for_row(&["mac1", "ok", "from-the-console"]);
 
     lab.stop("web2");
@@ -35,7 +35,7 @@ fn the_console_previews_and_runs_on_a_real_master() {
     console
         .send("\rtest.ping\r")
         .wait_for("Run test.ping on 2 minions")
-        .send(ENTER);
+        .decide(ENTER);
     console
         .wait_for_row(&["web1", "ok"])
         .wait_for_row(&["web2", "unreachable"]);

@@ -55,7 +55,7 @@ fn panic_under_a_console(thread: &str) {
         let master = Master::open(sim.options()).await.unwrap();
         let mut session = Session::start(master, Store::new(&sim.home().state_dir(), "", ""));
         let app = saltscope::runtime::app(Default::default(), &sim.home().config_dir()).unwrap();
-        saltscope::runtime::run(&mut session, app, Vec::new()).await
+        saltscope::runtime::run(&mut session, app, Vec::new(), Default::default()).await
     };
     let fault = async {
         while !crossterm::terminal::is_raw_mode_enabled().unwrap() {
@@ -91,7 +91,7 @@ fn ctrl_z_closes_the_bus_and_fg_fills_the_gap() {
         .wait_for("connected")
         .send("\rcmd.run x\r")
         .wait_for("Run cmd.run")
-        .send(ENTER);
+        .decide(ENTER);
     wait_until("the job runs", || sim.ran("cmd.run").len() == 1);
 
     shell.send(&ctrl('z')).wait_for("Stopped");
@@ -178,7 +178,7 @@ fn every_screen_survives_any_size() {
     console
         .send("\rtest.ping\r")
         .wait_for("Run test.ping")
-        .send(ENTER)
+        .decide(ENTER)
         .wait_for("4 ok");
     for (columns, rows) in [(1, 1), (2, 40), (120, 1), (20, 5)] {
         console.resize(columns, rows);
@@ -216,7 +216,7 @@ fn hostile_text_never_reaches_the_terminal_even_in_a_flood() {
         .wait_for(r"evil\x1b]0;title")
         .send("\rcmd.run x\r")
         .wait_for("Run cmd.run")
-        .send(ENTER);
+        .decide(ENTER);
     console.wait_for_row(&["ok", r"evil\x1b"]).send(F6);
 
     let flooding = std::sync::atomic::AtomicBool::new(true);

@@ -22,7 +22,7 @@ fn the_demo_goes_from_a_suggested_target_to_returns() {
         .send(TAB)
         .send(ENTER)
         .wait_for("Run test.version on")
-        .send(ENTER);
+        .decide(ENTER);
     console
         .wait_for_row(&["lb01", "ok", "300"])
         .send(&ctrl('c'));
@@ -66,7 +66,7 @@ fn the_review_finds_the_unknown_and_the_stale() {
         .wait_for("Run cmd.run on 3 minions")
         .wait_for_row(&["web2", "says it matches"])
         .wait_for_row(&["db1", "stale"]);
-    console.send(ENTER).wait_for("3 ok");
+    console.decide(ENTER).wait_for("3 ok");
     let mut ran = sim.ran("cmd.run");
     ran.sort();
     assert_eq!(ran, ["db1", "web1", "web2"]);
@@ -78,13 +78,13 @@ fn a_state_run_is_rehearsed_and_then_run_from_the_same_review() {
     let mut console = open(&sim, &["web1"]);
     console
         .send("\rstate.apply nginx\r")
-        .wait_for("Run state.apply on 1 minion")
-        .send("t");
+        .wait_for("Run state.apply nginx on 1 minion")
+        .decide("t");
     console
         .wait_for("1 ok")
         .send(ESC)
-        .wait_for("Run state.apply on 1 minion")
-        .send(ENTER)
+        .wait_for("Run state.apply nginx on 1 minion")
+        .decide(ENTER)
         .wait_for("1 ok");
     assert_eq!(sim.ran("state.apply"), ["web1", "web1"]);
 }
@@ -119,7 +119,7 @@ fn history_and_saved_targets_outlive_the_console_and_secrets_do_not() {
     console
         .send("\rtest.arg bob password=hunter2\r")
         .wait_for("Run test.arg")
-        .send(ENTER)
+        .decide(ENTER)
         .wait_for("2 ok");
     console
         .send(F2)

@@ -138,8 +138,9 @@ fn commands_keep_their_flags_and_exit_codes() {
             .collect()
     };
     let general = help(&[]);
-    let global = flags(&general);
-    let mut lines = Vec::from_iter(global.iter().cloned());
+    // The console has flags of its own, which `doctor` lacks.
+    let global = flags(&help(&["doctor"]));
+    let mut lines = Vec::from_iter(flags(&general));
     for command in COMMANDS {
         let own = &flags(&help(&[command])) - &global;
         lines.extend(own.iter().map(|flag| format!("{command} {flag}")));

@@ -131,7 +131,7 @@ fn review(console: &mut Console, fun: &str) {
 fn a_publish_to_a_frozen_master_has_an_unknown_fate(lab: &Lab, console: &mut Console) {
     review(console, "test.true");
     lab.freeze("master");
-    console.send(ENTER).wait_for("No minion is blamed");
+    console.decide(ENTER).wait_for("No minion is blamed");
     console.wait_until("the publish is over", |screen| {
         screen.contains("may or may not") || screen.contains("Nothing ran")
     });
@@ -153,7 +153,7 @@ fn previews_go_on_and_nothing_is_sent_while_the_master_is_down(lab: &Lab, consol
     console.send(&ctrl('u')).send("web1").wait_for("1 match");
     assert_eq!(console.screen().matches(NO_CONTACT).count(), 1);
     review(console, "test.false");
-    console.send(ENTER).wait_for("Nothing was sent");
+    console.decide(ENTER).wait_for("Nothing was sent");
 
     lab.start("master");
     console.send(F2).wait_for("● connected");
@@ -162,7 +162,7 @@ fn previews_go_on_and_nothing_is_sent_while_the_master_is_down(lab: &Lab, consol
     // 3006.9 has made a new key for its clients by now.
     review(console, "test.version");
     console
-        .send(ENTER)
+        .decide(ENTER)
         .wait_for_row(&["web1", "ok", &release()]);
     assert_eq!(lab.runs("web1", "test.false"), 0);
 }

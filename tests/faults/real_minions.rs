@@ -141,7 +141,7 @@ fn one_jid_announced_twice_is_one_job(lab: &Lab, console: &mut Console) {
     open_job(console, "cmd.retcode");
     console.wait_for("2 ok").wait_for("2 minions");
     assert!(!console.screen().contains('▲'), "{}", console.screen());
-    assert_eq!(held.runs(), 2, "once on each");
+    assert_eq!(held.runs(), 2, "once on each:\n{}", console.screen());
 }
 
 fn a_minion_runs_a_job_that_it_was_not_listed_for(lab: &Lab) {

@@ -130,11 +130,10 @@ fn the_offered_spelling_keeps_the_text() {
     let rng = &mut Rng::with_seed(7);
     let (mut cases, mut meant) = (Vec::new(), Vec::new());
     for word in (0..CASES / 4).map(|_| word(rng)) {
-        let argument = args::parse("a.b", &[word], &[])
-            .unwrap()
-            .arguments
-            .remove(0);
-        let Some(spelling) = argument.surprise.and_then(|surprise| surprise.spelling) else {
+        let mut parsed = args::parse("a.b", &[word], &[]).unwrap();
+        let surprise = parsed.surprises(&Default::default()).concat().pop();
+        let argument = parsed.arguments.remove(0);
+        let Some(spelling) = surprise.and_then(|surprise| surprise.spelling) else {
             continue;
         };
         if !argument.typed.starts_with(['[', '{']) {

@@ -16,7 +16,7 @@ fn run(console: &mut Console, target: &str, line: &str) {
 }
 
 fn confirm(console: &mut Console, function: &str) {
-    console.wait_for(&format!("Run {function} on")).send("\r");
+    console.wait_for(&format!("Run {function} on")).decide("\r");
 }
 
 fn assert_ran(sim: &Sim, function: &str, expected: &[&str]) {

@@ -31,14 +31,14 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         .wait_for("b batches")
         .send("b")
         .wait_for("Start on 4 minions")
-        .send(ENTER);
+        .decide(ENTER);
     console
         .wait_for("Halted: the failure budget of 0 is spent (web2)")
         .wait_for("1 minion: disk full");
     console
         .send("r")
         .wait_for("Run it again?")
-        .send("y")
+        .decide("y")
         .wait_for_row(&["web3", "running"]);
     console
         .send(&ctrl('c'))
@@ -51,15 +51,15 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         .wait_for("connected")
         .send(F5)
         .wait_for("Unfinished")
-        .send("c")
+        .decide("c")
         .wait_for("Resume the rollout?")
-        .send("y");
+        .decide("y");
     console.wait_for("Rolling");
     sim.act(Act::Freeze("web3".into()));
     console
         .wait_for("web3 went silent")
         .send("without")
-        .send(ENTER)
+        .decide(ENTER)
         .wait_for("3 ok")
         .wait_for("Ended");
     assert_eq!(

@@ -66,7 +66,7 @@ impl<'a> Api<'a> {
     fn route(&self, user: &str) -> Route {
         Route::Api(ApiRoute {
             url: self.url().parse().unwrap(),
-            ca: Some(self.file("ca.pem").into()),
+            ca: saltscope::transport::Certificates::read(self.file("ca.pem").as_ref()).ok(),
             login: login(user),
         })
     }

@@ -65,11 +65,13 @@ impl Console {
         }));
         let (mut output, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
-            let mut buffer = [0; 1 << 16];
+            let (mut buffer, mut parsed) = ([0; 1 << 16], 0);
             while let Ok(count @ 1..) = output.read(&mut buffer) {
-                let mut seen = shared.lock().unwrap();
-                seen.parser.process(&buffer[..count]);
-                seen.bytes.extend(&buffer[..count]);
+                let Seen { parser, bytes, .. } = &mut *shared.lock().unwrap();
+                bytes.extend(&buffer[..count]);
+                let end = parsed + whole_frames(&bytes[parsed..]);
+                parser.process(&bytes[parsed..end]);
+                parsed = end;
             }
             shared.lock().unwrap().closed = true;
         });
@@ -85,6 +87,12 @@ impl Console {
     pub fn send(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
+    }
+
+    /// Presses a key after a pause, as one must to start a job.
+    pub fn decide(&mut self, key: &str) -> &mut Self {
+        std::thread::sleep(std::time::Duration::from_millis(900));
+        self.send(key)
     }
 
     /// Runs the action whose help fits `words`, through the palette.
@@ -216,4 +224,11 @@ fn size(cols: u16, rows: u16) -> PtySize {
         cols,
         ..PtySize::default()
     }
+}
+
+/// How many bytes come before a frame that is still being written, which would show two screens at once.
+fn whole_frames(bytes: &[u8]) -> usize {
+    let last = |mark: &[u8]| bytes.windows(mark.len()).rposition(|it| it == mark);
+    let (begun, ended) = (last(b"\x1b[?2026h"), last(b"\x1b[?2026l"));
+    begun.filter(|_| begun > ended).unwrap_or(bytes.len())
 }

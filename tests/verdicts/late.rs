@@ -131,12 +131,12 @@ fn a_failure_that_passed_its_retry_is_listed_as_ok() {
     console.wait_for("Run test.true on 1 minion").send("b");
     console
         .wait_for("Start on 1 minion")
-        .send(ENTER)
+        .decide(ENTER)
         .wait_for("1 failed");
     console
         .send("R")
         .wait_for("Run it again?")
-        .send("y")
+        .decide("y")
         .wait_for("1 ok");
     console.send(F4).wait_for_row(&["test.true", "1 ok"]);
     let summary = || json_run(&sim, "jobs").run().json()["jobs"][0]["summary"].clone();

@@ -80,9 +80,9 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if args.as_nodegroup.is_some() {
         format.require("match --as-nodegroup", &[Format::Text])?;
     }
-    let target = args.kind.target(&args.target).await?;
     let mut session = cx.session().await?;
     args.patience.apply(&mut session);
+    let target = args.kind.target(&args.target, cx, &mut session).await?;
     let preview = cx.preview(&mut session, &target).await?;
     target::report(&preview);
 

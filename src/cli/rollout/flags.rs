@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
+
 use crate::cli::patience::Patience;
 use crate::engine::publish::Call;
-use crate::engine::rollout::{Amount, Settings, Step, plan};
+use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, plan};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rollout", group = clap::ArgGroup::new("gated").multiple(true))]
@@ -41,18 +43,53 @@ pub struct BatchArgs {
     #[arg(long, value_name = "CALL", value_parser = plan::check, group = "gated")]
     check: Option<Call>,
 
-    /// Check a minion only once it has started again; the default check is test.ping
+    /// What the check must return, as for ret@: 'status:200', '*ready*'
+    #[arg(long, value_name = "PATTERN", requires = "check", value_parser = NonEmptyStringValueParser::new())]
+    check_returns: Option<String>,
+
+    /// Check a minion only once it has started again; the default check is test.ping. Implied for
+    /// a reboot in batches
     #[arg(long, group = "gated")]
     expect_restart: bool,
 
     /// How long a minion has to come back and pass the check [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = plan::seconds, requires = "gated")]
     check_deadline: Option<Duration>,
+
+    /// Do not wait for a minion to come back from a reboot
+    #[arg(long, conflicts_with = "gated")]
+    no_expect_restart: bool,
+
+    /// Run in batches if this many or more are targeted; 0 for no limit [default: the master's]
+    #[arg(long, value_name = "N")]
+    batch_safe_limit: Option<usize>,
+
+    /// The window for that [default: the master's, or 8]
+    #[arg(long, value_name = "N|N%", value_parser = Amount::window)]
+    batch_safe_size: Option<Amount>,
+
+    /// Start even if a live rollout may change the same minions
+    #[arg(long)]
+    pub(super) allow_overlap: bool,
 }
 
 impl BatchArgs {
     pub fn is_wanted(&self) -> bool {
         self.batch.is_some() || self.settings() != Settings::default()
+    }
+
+    /// Sets the window that `batch_safe_limit` asks for on this many minions, and says so.
+    pub fn obey(&mut self, master: SafeBatch, minions: usize) -> Option<String> {
+        let safe = SafeBatch {
+            limit: self.batch_safe_limit.unwrap_or(master.limit),
+            size: self.batch_safe_size.unwrap_or(master.size),
+        };
+        let window = safe.window_for(minions).filter(|_| self.batch.is_none())?;
+        self.batch = Some(window);
+        Some(format!(
+            "{minions} minions reach the batch_safe_limit of {}, so the job goes in batches of {window}",
+            safe.limit
+        ))
     }
 
     pub fn needs_grains(&self) -> bool {
@@ -63,7 +100,15 @@ impl BatchArgs {
         self.subset.is_some_and(|size| size > minions)
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    pub(super) fn settings_for(&self, call: &Call) -> Settings {
+        let mut settings = self.settings();
+        let takes_turns = self.batch.is_some() || self.canary.is_some() || self.spread.is_some();
+        settings.expect_restart |=
+            takes_turns && plan::restarts_minion(call) && !self.no_expect_restart;
+        settings
+    }
+
+    fn settings(&self) -> Settings {
         let default = Settings::default();
         Settings {
             window: self.batch.unwrap_or(default.window),
@@ -75,6 +120,7 @@ impl BatchArgs {
                 .or(self.failhard.then_some(Amount::Count(0))),
             spread: self.spread.clone(),
             check: self.check.clone(),
+            check_returns: self.check_returns.clone(),
             check_deadline: self.check_deadline.unwrap_or(default.check_deadline),
             expect_restart: self.expect_restart,
         }
@@ -98,11 +144,18 @@ pub struct ResumeArgs {
     #[arg(long, conflicts_with_all = ["batch", "accept_failures"])]
     abort: bool,
 
+    /// Go on even if a live rollout may change the same minions
+    #[arg(long)]
+    allow_overlap: bool,
+
     #[command(flatten)]
     pub(super) patience: Patience,
 }
 
 impl ResumeArgs {
+    pub(super) fn allows_overlap(&self) -> bool {
+        self.allow_overlap || self.abort
+    }
     pub(super) fn steps(&self, minions: usize) -> impl Iterator<Item = Step> + use<> {
         let window = self.batch.map(|window| Step::Window {
             size: window.of(minions),

@@ -13,12 +13,13 @@ use super::print::Printer;
 use super::{Context, Exit};
 use crate::engine::jid::Jid;
 use crate::engine::publish::{Call, PublishError};
+use crate::engine::redact::Secrets;
 use crate::engine::rollout::plan::Roll;
 use crate::engine::rollout::{Mark, Phase, Plan, Rollout, Step};
 use crate::engine::roster::Roster;
 use crate::engine::target::Preview;
 use crate::engine::text::{self, counted};
-use crate::session::rollout::{self, Driver, Fault, TICK};
+use crate::session::rollout::{self, Conflict, Driver, Fault, StartError, TICK};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 use crate::store::journal;
@@ -28,14 +29,25 @@ const ORDER_SHOWN: usize = 20;
 pub async fn run(
     cx: &Context,
     mut session: Session,
-    interrupts: Interrupts,
+    mut interrupts: Interrupts,
     preview: &Preview,
     roster: Roster,
     call: Call,
     args: &BatchArgs,
 ) -> anyhow::Result<Exit> {
-    let roll = Roll::new(preview, roster);
-    let plan = Plan::of_preview(session.new_jid(), preview, call, roll, &args.settings());
+    let (store, master, caller) = (
+        session.store().clone(),
+        session.master().clone(),
+        session.caller(),
+    );
+    let search = async {
+        Ok(session
+            .during(rollout::live(&store, &master, &caller, &roster.run))
+            .await)
+    };
+    let live = cut_short(&mut interrupts, search).await?;
+    let (roll, settings) = (Roll::new(preview, roster, live), args.settings_for(&call));
+    let plan = Plan::of_preview(session.new_jid(), preview, call, roll, &settings);
     if plan.order.is_empty() {
         return nobody(cx, &session, plan);
     }
@@ -49,8 +61,12 @@ pub async fn run(
             "none of these minions has a cached grain {grain} to spread by"
         )));
     }
-    let driver = Driver::start(&mut session, plan).map_err(refusal)?;
-    announce(driver.rollout());
+    let driver =
+        Driver::start(&mut session, plan, args.allow_overlap).map_err(|error| match error {
+            StartError::Journal(error) => refusal(error),
+            StartError::Conflict(conflict) => overlapping(&conflict),
+        })?;
+    announce(driver.rollout(), &session.world().secrets);
     driver
         .rollout()
         .plan()
@@ -75,10 +91,19 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
         session.connected().await?;
         session.loaded().await?;
         let (store, master) = (session.store().clone(), session.master().clone());
-        session
+        let caller = session.caller();
+        let recovered = session
             .during(rollout::recover(&store, &master, &id))
             .await
-            .map_err(refusal)
+            .map_err(refusal)?;
+        let overlaps = session
+            .during(recovered.overlaps(&store, &master, &caller))
+            .await;
+        if !args.allows_overlap() {
+            Conflict::among(&overlaps).map_err(|conflict| overlapping(&conflict))?;
+        }
+        overlaps.iter().for_each(output::warn);
+        Ok(recovered)
     };
     let recovered = cut_short(&mut interrupts, prepare).await?;
     let mut driver = Driver::resume(&mut session, recovered);
@@ -87,7 +112,7 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
     } else {
         let steps = args.steps(driver.rollout().members().len());
         driver.steer(session.world_mut(), steps);
-        announce(driver.rollout());
+        announce(driver.rollout(), &session.world().secrets);
     }
     drive(cx, session, driver, interrupts).await
 }
@@ -127,7 +152,7 @@ fn the_unfinished_one(session: &Session) -> anyhow::Result<Jid> {
                 } = rollout.plan();
                 output::say(format!(
                     "{id}  {} on {target}: {}",
-                    call.fun,
+                    session.world().secrets.describe(call),
                     rollout.counts_in_words()
                 ));
             }
@@ -148,7 +173,13 @@ fn refusal(error: journal::Error) -> anyhow::Error {
     exit.because(error)
 }
 
-fn announce(rollout: &Rollout) {
+fn overlapping(conflict: &Conflict) -> anyhow::Error {
+    Exit::Unsettled.because(format!(
+        "{conflict}, so nothing was sent. Wait for it to end, or pass --allow-overlap"
+    ))
+}
+
+fn announce(rollout: &Rollout, secrets: &Secrets) {
     let plan = rollout.plan();
     let (minions, terms) = (
         counted(plan.order.len(), "minion"),
@@ -156,7 +187,8 @@ fn announce(rollout: &Rollout) {
     );
     output::say(format!(
         "rollout {}: {} on {minions}, {terms}",
-        plan.id, plan.call.fun
+        plan.id,
+        secrets.describe(&plan.call)
     ));
     if rollout.count(Mark::Waiting) > 0 && !rollout.is_aborted() {
         let waiting = rollout.waiting();

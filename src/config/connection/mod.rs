@@ -9,9 +9,11 @@ use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use super::Rights;
 use crate::engine::master::Release;
 use crate::transport::{
-    ApiRoute, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options, Route, unix_user,
+    ApiRoute, Certificates, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options,
+    Route, unix_user,
 };
 use pepper::Pepper;
 
@@ -86,6 +88,29 @@ pub struct Profile {
     pub theme: Option<String>,
 }
 
+impl Flags {
+    /// The rights to files that this machine's master, or the one named, leaves the operator.
+    pub fn rights(&self) -> anyhow::Result<Rights> {
+        let system = Path::new(DEFAULT_CONFIG_DIR);
+        let named = [
+            self.config_dir.clone(),
+            std::env::var_os("SALT_CONFIG_DIR").map(Into::into),
+        ];
+        let mut others = named.iter().flatten().filter(|dir| *dir != system);
+        match Rights::under([system])? {
+            Rights::OfProcess => Ok(Rights::under(others.map(PathBuf::as_path))?),
+            // A configuration of their own would lift the limits, and name any file.
+            _ if others.next().is_some() => {
+                let message = format!(
+                    "sudo_acl in {DEFAULT_CONFIG_DIR} limits you, so you cannot name another configuration. Leave out -c and SALT_CONFIG_DIR"
+                );
+                Err(Error::new(ErrorKind::NotPermitted, message).into())
+            }
+            limited => Ok(limited),
+        }
+    }
+}
+
 impl Profile {
     pub(super) fn check(&self) -> anyhow::Result<()> {
         match (&self.config_dir, &self.api) {
@@ -107,12 +132,26 @@ impl Profile {
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// May prompt for a password, so it must come before the console takes the terminal.
-pub fn resolve(flags: &Flags, profile: Option<&Profile>) -> anyhow::Result<Options> {
+pub fn resolve(
+    flags: &Flags,
+    profile: Option<&Profile>,
+    rights: Rights,
+) -> anyhow::Result<Options> {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    resolve_with(flags, &profile.cloned().unwrap_or_default(), &variable)
+    resolve_with(
+        flags,
+        &profile.cloned().unwrap_or_default(),
+        &variable,
+        rights,
+    )
 }
 
-fn resolve_with(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Result<Options> {
+fn resolve_with(
+    flags: &Flags,
+    profile: &Profile,
+    variable: Variables,
+    rights: Rights,
+) -> anyhow::Result<Options> {
     // A profile's name, login and release are not another master's. Its caution still holds.
     let is_elsewhere = profile.is_overruled_by(flags);
     let only_caution = Profile {
@@ -125,11 +164,16 @@ fn resolve_with(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow
         read_only: flags.read_only || profile.read_only,
         release: flags.salt_version.or(profile.salt_version),
         fetch_pillar: flags.fetch_pillar || profile.fetch_pillar,
-        route: route(flags, profile, variable)?,
+        route: route(flags, profile, variable, rights)?,
     })
 }
 
-fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Result<Route> {
+fn route(
+    flags: &Flags,
+    profile: &Profile,
+    variable: Variables,
+    rights: Rights,
+) -> anyhow::Result<Route> {
     let home = variable("HOME").map(PathBuf::from);
     let in_home = |path: &PathBuf| match (path.strip_prefix("~"), &home) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -137,10 +181,14 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
     };
     let pepperrc = || {
         let path = variable("PEPPERRC").map_or("~/.pepperrc".into(), PathBuf::from);
-        Pepper::from_file(
-            &in_home(&path),
-            &variable("PEPPER_PROFILE").unwrap_or("main".into()),
-        )
+        let (path, section) = (
+            in_home(&path),
+            variable("PEPPER_PROFILE").unwrap_or("main".into()),
+        );
+        match rights.apply_to(|| path.exists().then(|| Pepper::from_file(&path, &section)))? {
+            Some(pepper) => anyhow::Ok(pepper?),
+            None => Ok(Pepper::default()),
+        }
     };
     let environment = Pepper::from_variables(variable);
     let default_dir = variable("SALT_CONFIG_DIR").map_or(DEFAULT_CONFIG_DIR.into(), PathBuf::from);
@@ -168,9 +216,10 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
         }
         return Ok(Route::Local(LocalRoute {
             main_file: (variable("SALT_MASTER_CONFIG").map(PathBuf::from))
-                .filter(|file| config_dir == Path::new(DEFAULT_CONFIG_DIR) && file.is_file()),
+                .filter(|file| config_dir == Path::new(DEFAULT_CONFIG_DIR) && file.is_file())
+                .filter(|_| !rights.is_limited()),
             config_dir,
-            saltrc: saltrc(home.as_deref(), variable),
+            saltrc: saltrc(home.as_deref(), variable).filter(|_| !rights.is_limited()),
             sudo_user: variable("SUDO_USER"),
             login: eauth
                 .map(|eauth| login(eauth, username, None, variable))
@@ -196,13 +245,16 @@ fn route(flags: &Flags, profile: &Profile, variable: Variables) -> anyhow::Resul
     let stored = for_this_server(environment).or(for_this_server(pepperrc()?));
     let is_theirs = stored.is_for(username.as_deref());
     let eauth = eauth.or(stored.eauth).unwrap_or(DEFAULT_EAUTH.into());
+    // A profile is root's, and so may name root's files.
+    let ca = match (&flags.api_ca, &profile.api_ca, &stored.ca) {
+        (Some(path), ..) | (_, None, Some(path)) => Some((in_home(path), rights)),
+        (_, path, _) => path.as_ref().map(|path| (in_home(path), Rights::OfProcess)),
+    };
+    let read = |(path, rights): (PathBuf, Rights)| {
+        anyhow::Ok(rights.apply_to(|| Certificates::read(&path))??)
+    };
     Ok(Route::Api(ApiRoute {
-        ca: (flags
-            .api_ca
-            .as_ref()
-            .or(profile.api_ca.as_ref())
-            .or(stored.ca.as_ref()))
-        .map(in_home),
+        ca: ca.map(read).transpose()?,
         login: login(
             eauth,
             username.or(stored.username),
@@ -298,7 +350,9 @@ mod tests {
                 .find(|(set, _)| *set == name)
                 .map(|(_, value)| (*value).into()),
         };
-        match resolve_with(&flags, &Profile::default(), &variable).map(|options| options.route) {
+        match resolve_with(&flags, &Profile::default(), &variable, Rights::default())
+            .map(|options| options.route)
+        {
             Ok(Route::Api(ApiRoute { url, login, .. })) => {
                 format!(
                     "{url} {} {} {}",
@@ -391,7 +445,7 @@ mod tests {
                 config_dir: Some(config_dir.into()),
                 ..Flags::default()
             };
-            let options = resolve_with(&flags, &profile, &|_| None).unwrap();
+            let options = resolve_with(&flags, &profile, &|_| None, Rights::default()).unwrap();
             [
                 options.name.is_some(),
                 options.release.is_some(),

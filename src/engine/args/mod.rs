@@ -11,6 +11,8 @@ use regex::Regex;
 pub use surprise::Surprise;
 
 use super::publish::Call;
+use super::redact::Secrets;
+use super::target::Pillar;
 use super::text;
 use super::value::Value;
 use super::yaml;
@@ -32,7 +34,6 @@ pub struct Argument {
     /// The word, without its `name=`.
     pub typed: String,
     pub value: Value,
-    pub surprise: Option<Surprise>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,8 +63,7 @@ pub fn parse(fun: &str, words: &[String], no_parse: &[String]) -> Result<Parsed,
     if words.iter().map(String::len).sum::<usize>() > MAX_BYTES {
         return Err(ArgsError::TooLarge);
     }
-    let mut arguments: Vec<_> = words.iter().map(|word| argument(word, no_parse)).collect();
-    surprise::annotate(fun, &mut arguments);
+    let arguments: Vec<_> = words.iter().map(|word| argument(word, no_parse)).collect();
 
     let positional = arguments.iter().filter(|argument| argument.name.is_none());
     let mut call = Call::new(fun, positional.map(|argument| argument.value.clone()));
@@ -127,6 +127,17 @@ pub fn type_name(value: &Value) -> &'static str {
     }
 }
 
+impl Parsed {
+    /// Each argument's value without its secrets.
+    pub fn masked(&self, secrets: &Secrets, pillar: Pillar) -> Vec<Value> {
+        let given = self
+            .arguments
+            .iter()
+            .map(|it| (it.name.as_deref(), &it.value));
+        secrets.arguments(&self.call.fun, &given.collect::<Vec<_>>(), pillar)
+    }
+}
+
 impl Argument {
     pub fn type_name(&self) -> &'static str {
         type_name(&self.value)
@@ -167,7 +178,6 @@ fn argument(word: &str, no_parse: &[String]) -> Argument {
         name: name.map(str::to_owned),
         typed: typed.to_owned(),
         value,
-        surprise: None,
     }
 }
 

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::{Argument, keyword, spell, type_name};
-use crate::engine::redact::is_secret_name;
+use indexmap::IndexSet;
+
+use super::{Argument, Parsed, keyword, spell, type_name};
+use crate::engine::redact::{self, MASK, Secrets};
+use crate::engine::target::Pillar;
 use crate::engine::text;
 use crate::engine::value::Value;
 use crate::engine::yaml;
@@ -30,41 +33,58 @@ impl fmt::Display for Surprise {
     }
 }
 
-pub fn annotate(fun: &str, arguments: &mut [Argument]) {
-    let names = arguments.iter().map(|argument| argument.name.clone());
-    let last: HashMap<_, _> = names.zip(0..).collect();
-    let takes_command = fun.starts_with("cmd.run") || matches!(fun, "cmd.shell" | "cmd.retcode");
-    let lacks_command =
-        takes_command && !last.contains_key(&None) && !last.contains_key(&Some("cmd".to_owned()));
-    let parameter = match fun {
-        _ if takes_command => Some("cmd"),
-        "test.echo" => Some("text"),
-        _ => None,
-    };
-    for (at, argument) in arguments.iter_mut().enumerate() {
-        argument.surprise = match &argument.name {
-            Some(name) if last.get(&argument.name) != Some(&at) => Some(Surprise {
-                effect: format!("{name} is given again later, and only the last one counts"),
-                spelling: None,
-            }),
-            Some(name) if is_variable(name) || (lacks_command && argument.typed.contains(' ')) => {
-                Some(keyword_by_accident(name, &argument.typed, parameter))
-            }
-            Some(name) if is_secret_name(name) && name != "pillar" => {
-                retyped(argument).map(|_| Surprise {
-                    effect: format!(
-                        "{name} will not arrive as typed; to keep the text, write {name}=\"'...'\""
-                    ),
-                    spelling: None,
-                })
-            }
-            Some(_) => retyped(argument),
-            // Quotes get it past the client, but the minion looks for keywords once more.
-            None => match argument.value.as_str().and_then(keyword) {
-                Some((name, typed)) => Some(keyword_by_accident(name, typed, parameter)),
-                None => retyped(argument),
-            },
+impl Parsed {
+    /// The surprises in each argument. None repeats a secret.
+    pub fn surprises(&self, secrets: &Secrets) -> Vec<Vec<Surprise>> {
+        let (fun, arguments) = (self.call.fun.as_str(), &self.arguments);
+        let names = arguments.iter().map(|argument| argument.name.as_deref());
+        let last: HashMap<_, _> = names.zip(0..).collect();
+        let takes_command =
+            fun.starts_with("cmd.run") || matches!(fun, "cmd.shell" | "cmd.retcode");
+        let lacks_command =
+            takes_command && !last.contains_key(&None) && !last.contains_key(&Some("cmd"));
+        let parameter = match fun {
+            _ if takes_command => Some("cmd"),
+            "test.echo" => Some("text"),
+            _ => None,
         };
+        let of = |(at, (argument, masked)): (usize, (&Argument, Value))| {
+            let is_hidden = masked.as_str() == Some(MASK);
+            let by_accident = |name, typed| {
+                let typed = if is_hidden { MASK } else { typed };
+                vec![keyword_by_accident(name, typed, parameter)]
+            };
+            match argument.name.as_deref() {
+                Some(name) if last.get(&Some(name)) != Some(&at) => vec![Surprise::of(format!(
+                    "{name} is given again later, and only the last one counts"
+                ))],
+                Some(name)
+                    if is_variable(name) || (lacks_command && argument.typed.contains(' ')) =>
+                {
+                    by_accident(name, &argument.typed)
+                }
+                Some(_) => retyped(argument, &masked),
+                // Quotes get it past the client, but the minion looks for keywords once more.
+                None => match argument.value.as_str().and_then(keyword) {
+                    Some((name, typed)) if !is_hidden => by_accident(name, typed),
+                    Some(_) => vec![Surprise::of(
+                        "a secret holds `=`, and becomes a keyword; put its parameter's name first",
+                    )],
+                    None => retyped(argument, &masked),
+                },
+            }
+        };
+        let masked = self.masked(secrets, Pillar::Shown);
+        arguments.iter().zip(masked).enumerate().map(of).collect()
+    }
+}
+
+impl Surprise {
+    fn of(effect: impl Into<String>) -> Self {
+        Self {
+            effect: effect.into(),
+            spelling: None,
+        }
     }
 }
 
@@ -74,11 +94,8 @@ fn is_variable(name: &str) -> bool {
 }
 
 fn keyword_by_accident(name: &str, typed: &str, parameter: Option<&str>) -> Surprise {
-    let word = format!("{name}={typed}");
-    let (shown, spelling) = match is_secret_name(name) {
-        true => (format!("{name}=..."), format!("'{name}=...'")),
-        false => (abridged(&word), spelled(&word)),
-    };
+    let word = redact::text(&format!("{name}={typed}"));
+    let (shown, spelling) = (abridged(&word), spell::shell_word(&word));
     let effect = format!("{shown} becomes the keyword {name}");
     match parameter {
         Some(parameter) => Surprise {
@@ -94,60 +111,89 @@ fn keyword_by_accident(name: &str, typed: &str, parameter: Option<&str>) -> Surp
     }
 }
 
-fn retyped(argument: &Argument) -> Option<Surprise> {
-    let Argument { typed, value, .. } = argument;
-    let prefix = argument
-        .name
+/// `masked` is the argument's value without its secrets.
+fn retyped(argument: &Argument, masked: &Value) -> Vec<Surprise> {
+    let Argument { name, typed, value } = argument;
+    let prefix = name
         .as_ref()
         .map_or(String::new(), |name| format!("{name}="));
-    let (effect, spelling) = match value {
+    let effect = match value {
         Value::Str(kept) if kept == typed => {
-            let meant_as_data = argument.name.is_some() && typed.starts_with('{');
-            let error = yaml::load(typed).err().filter(|_| meant_as_data)?;
-            (
-                format!("{prefix}{{...}} stays text, not a map ({error})"),
-                None,
-            )
+            let meant_as_data = name.is_some() && typed.starts_with('{');
+            let error = yaml::load(typed).err().filter(|_| meant_as_data);
+            let effect =
+                error.map(|error| format!("{prefix}{{...}} stays text, not a map ({error})"));
+            return Vec::from_iter(effect.map(Surprise::of));
         }
-        Value::Str(_) if typed.starts_with(['\'', '"']) => return None,
-        Value::List(items) if items.len() == 1 && typed.starts_with("[ ") => (
-            format!("{} becomes a list", abridged(typed)),
-            Some(spelled(typed)),
-        ),
+        Value::Str(_) if typed.starts_with(['\'', '"']) => None,
+        Value::List(items) if items.len() == 1 && typed.starts_with("[ ") => {
+            Some(format!("{} becomes a list", abridged(typed)))
+        }
         Value::List(_) | Value::Map(_) if typed.starts_with(['[', '{']) => {
-            let (effect, mended) = retyped_within(typed)?;
-            // A pillar may hold secrets beside the value in question.
-            match prefix == "pillar=" {
-                true => (
-                    format!("in pillar, {effect}; quote it to keep the text"),
-                    None,
-                ),
-                false => (effect, Some(spell::shell_word(&mended))),
-            }
+            return retyped_within(argument, masked, &prefix);
         }
-        _ => (change(typed, value)?, Some(spelled(typed))),
+        _ => change(typed, value),
     };
-    Some(Surprise {
-        effect,
-        spelling: spelling.map(|spelling| prefix + &spelling),
-    })
+    Vec::from_iter(effect.map(|effect| match masked == value {
+        true => Surprise {
+            effect,
+            spelling: Some(prefix + &spelled(typed)),
+        },
+        false => Surprise::of(format!(
+            "{} will not arrive as typed; to keep the text, write {prefix}\"'...'\"",
+            name.as_deref().unwrap_or("a secret")
+        )),
+    }))
 }
 
-/// The first change inside a list or a map, and the text with every such scalar quoted.
-fn retyped_within(typed: &str) -> Option<(String, String)> {
-    let (mut first, mut mended, mut done) = (None, String::new(), 0);
+/// Each change inside a list or a map. The last has the whole text with every such scalar quoted.
+fn retyped_within(argument: &Argument, masked: &Value, prefix: &str) -> Vec<Surprise> {
+    let typed = &argument.typed;
+    let place = argument
+        .name
+        .as_ref()
+        .map_or(String::new(), |name| format!("in {name}, "));
+    let (mut effects, mut mended, mut done) = (IndexSet::new(), String::new(), 0);
     for range in yaml::plain_scalars(typed) {
-        let word = typed.get(range.clone())?;
+        let (Some(before), Some(word)) = (typed.get(done..range.start), typed.get(range.clone()))
+        else {
+            continue;
+        };
         let value = yaml::load(word)
             .ok()
             .filter(|value| value.as_str().is_none());
-        if let Some(effect) = value.and_then(|value| change(word, &value)) {
-            first.get_or_insert(effect);
-            mended += &format!("{}\"{word}\"", typed.get(done..range.start)?);
-            done = range.end;
-        }
+        let Some((effect, value)) = value.and_then(|value| Some((change(word, &value)?, value)))
+        else {
+            continue;
+        };
+        effects.insert(match *masked == argument.value || holds(masked, &value) {
+            true => format!("{place}{effect}"),
+            false => format!("{place}a secret will not arrive as typed"),
+        });
+        mended += &format!("{before}\"{word}\"");
+        done = range.end;
     }
-    Some((first?, mended + typed.get(done..)?))
+    mended += typed.get(done..).unwrap_or_default();
+    let mut surprises: Vec<_> = effects.into_iter().map(Surprise::of).collect();
+    match surprises.last_mut() {
+        // A pillar may hold secrets under any name.
+        Some(last) if *masked != argument.value || prefix == "pillar=" => {
+            last.effect += "; quote a value to keep its text";
+        }
+        Some(last) => last.spelling = Some(format!("{prefix}{}", spell::shell_word(&mended))),
+        None => {}
+    }
+    surprises
+}
+
+fn holds(whole: &Value, part: &Value) -> bool {
+    match whole {
+        Value::List(items) => items.iter().any(|item| holds(item, part)),
+        Value::Map(entries) => entries
+            .iter()
+            .any(|(key, value)| key == part || holds(value, part)),
+        _ => whole == part,
+    }
 }
 
 /// What becomes of `typed`, unless `value` still reads the same.
@@ -179,8 +225,9 @@ mod tests {
     fn warnings(line: &str) -> String {
         let words = split(line).unwrap();
         let parsed = parse(&words[0], &words[1..], &[]).unwrap();
-        let surprises = parsed.arguments.iter().filter_map(|a| a.surprise.as_ref());
+        let surprises = parsed.surprises(&Default::default()).concat();
         surprises
+            .iter()
             .map(ToString::to_string)
             .collect::<Vec<_>>()
             .join("\n")
@@ -215,7 +262,10 @@ mod tests {
             ),
             (
                 "a.b 'v=[1.10, x, no]'",
-                r#"1.10 becomes the float 1.1; to keep the text, write v='["1.10", x, "no"]'"#,
+                concat!(
+                    "in v, 1.10 becomes the float 1.1\n",
+                    r#"in v, no becomes the boolean False; to keep the text, write v='["1.10", x, "no"]'"#
+                ),
             ),
             (
                 "a.b k=1 k=2",
@@ -235,8 +285,10 @@ mod tests {
 
     #[test]
     fn secrets_are_not_repeated() {
-        let shown = warnings("a.b password=0123 'pillar={token: abc, v: 1.10}' DB_PASSWORD=abc");
-        assert_eq!(shown.lines().count(), 3);
+        let shown = warnings(
+            "mysql.user_create a b 0123 password=0123 'pillar={token: 0123, v: 1.10}' DB_PASSWORD=abc",
+        );
+        assert_eq!(shown.lines().count(), 5, "{shown}");
         assert!(!shown.contains("123") && !shown.contains("abc"), "{shown}");
     }
 }

@@ -1,11 +1,13 @@
 //! The functions that a job can name: their arguments and documentation, and which only read.
 
+mod brief;
 mod complete;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use brief::Brief;
 pub use complete::Candidate;
 
 use super::MinionId;

@@ -15,9 +15,11 @@ pub use filter::{Filter, Pattern, Verdict};
 pub use tally::{Outcomes, Tally};
 
 use super::event::{Load, Origin};
+use super::functions::Brief;
 use super::jid::Jid;
 use super::job::Job;
 use super::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
+use super::redact::Secrets;
 use super::time::Moment;
 use super::{redact, text};
 
@@ -37,12 +39,14 @@ const LOOKUPS: [&str; 8] = [
 ];
 
 /// Its text is inert, and has no secret that can be told by its name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
     /// A rollout's id, for its waves.
     pub jid: Jid,
     pub fun: String,
     pub args: String,
+    #[serde(skip)]
+    brief: Brief,
     pub user: String,
     pub target: String,
     pub probe: bool,
@@ -59,11 +63,11 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(load: &Load) -> Self {
+    pub fn of(load: &Load, secrets: &Secrets) -> Self {
         let target = match &load.target {
             Some(wire) => match (&wire.body, wire.kind) {
                 (TargetBody::Words(ids), TargetKind::List) => text::some_of(ids, LISTED_IDS),
-                _ => wire.to_string(),
+                _ => redact::target(&wire.to_string()),
             },
             None => String::new(),
         };
@@ -71,10 +75,11 @@ impl Summary {
             jid: load.jid.clone(),
             fun: short(&load.call.fun),
             args: if load.has_args {
-                short(&arguments(&load.call))
+                arguments(&load.call, secrets)
             } else {
                 "(arguments unknown)".into()
             },
+            brief: Brief::of(&load.call),
             time: load.time(),
             user: short(&load.user),
             target: short(&target),
@@ -88,8 +93,8 @@ impl Summary {
         }
     }
 
-    pub fn of_job(job: &Job) -> Self {
-        let mut summary = Self::of(&job.load);
+    pub fn of_job(job: &Job, secrets: &Secrets) -> Self {
+        let mut summary = Self::of(&job.load, secrets);
         (summary.expected, summary.time) = (job.rows().len(), Some(job.started));
         summary.target = job.typed_target.as_deref().map_or(summary.target, short);
         summary
@@ -106,6 +111,16 @@ impl Summary {
     pub fn call(&self) -> String {
         format!("{} {}", self.fun, self.args).trim_end().to_owned()
     }
+
+    /// [`Self::call`] in about `width` characters. A cut never makes a dry run read as a real one.
+    pub fn call_within(&self, width: usize) -> String {
+        let whole = self.call();
+        match self.brief.is_test() {
+            _ if whole.chars().count() <= width => whole,
+            Some(_) => self.brief.within(width),
+            None => text::abridged(&whole, width.saturating_sub(1)),
+        }
+    }
 }
 
 /// saltscope's probes, those with which `salt` waits for a job, and lookups on the master.
@@ -115,8 +130,10 @@ fn is_probe(load: &Load) -> bool {
     load.is_probe() || fun == FIND_JOB || is_lookup
 }
 
-fn arguments(call: &Call) -> String {
-    Vec::from_iter(redact::arguments(call, |value| value.python_str().into())).join(" ")
+fn arguments(call: &Call, secrets: &Secrets) -> String {
+    let mut words = Brief::of(call).arguments(LONGEST_TEXT / 2);
+    words.extend(secrets.details(call, |value| value.python_str().into()));
+    short(&words.join(" "))
 }
 
 fn short(raw: &str) -> String {

@@ -15,30 +15,51 @@ pub struct Tally {
     statuses: BTreeMap<Status, usize>,
     /// On how many a dry run found changes pending.
     would_change: usize,
+    returned_false: usize,
     /// It is unknown whom the master expected, so the silent may be missing.
     pub is_partial: bool,
 }
 
 /// Each minion's latest outcome, so that one that was retried counts once.
 #[derive(Debug, Default)]
-pub struct Outcomes(HashMap<MinionId, (Status, bool)>);
+pub struct Outcomes(HashMap<MinionId, Outcome>);
+
+#[derive(Debug)]
+struct Outcome {
+    status: Status,
+    would_change: bool,
+    returned_false: bool,
+}
 
 impl Outcomes {
     pub fn add_job(&mut self, job: &Job) {
         for row in job.rows() {
-            self.0
-                .insert(row.id.clone(), (row.status, row.would_change));
+            let outcome = Outcome {
+                status: row.status,
+                would_change: row.would_change,
+                returned_false: row.returned_false(),
+            };
+            self.0.insert(row.id.clone(), outcome);
         }
     }
 
     pub fn expect(&mut self, ids: Vec<MinionId>) {
         for id in ids {
-            self.0.insert(id, (Status::Pending, false));
+            let outcome = Outcome {
+                status: Status::Pending,
+                would_change: false,
+                returned_false: false,
+            };
+            self.0.insert(id, outcome);
         }
     }
 
     pub fn add_return(&mut self, ret: &Return) {
-        let outcome = (Status::of(ret), ret.digest.would_change);
+        let outcome = Outcome {
+            status: Status::of(ret),
+            would_change: ret.digest.would_change,
+            returned_false: ret.digest.is_false,
+        };
         self.0.insert(ret.id.clone(), outcome);
     }
 
@@ -50,9 +71,10 @@ impl Outcomes {
     pub fn tally(&self, filter: &Filter) -> Tally {
         let named = self.0.iter().filter(|(id, _)| filter.takes_minion(id));
         let mut tally = Tally::default();
-        for (_, (status, would_change)) in named {
-            *tally.statuses.entry(*status).or_default() += 1;
-            tally.would_change += usize::from(*would_change);
+        for (_, outcome) in named {
+            *tally.statuses.entry(outcome.status).or_default() += 1;
+            tally.would_change += usize::from(outcome.would_change);
+            tally.returned_false += usize::from(outcome.returned_false);
         }
         tally
     }
@@ -63,6 +85,7 @@ impl Tally {
         Self {
             statuses: job.counts().collect(),
             would_change: job.count_would_change(),
+            returned_false: job.count_returned_false(),
             is_partial: matches!(job.forecast(), Forecast::Pending | Forecast::Unknown),
         }
     }
@@ -83,6 +106,22 @@ impl Tally {
         self.statuses
             .iter()
             .map(|(status, count)| (*status, *count))
+    }
+
+    /// The counts that cut across the statuses, where they are not zero.
+    fn remarks(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let remarks = [
+            ("would_change", self.would_change),
+            ("returned_false", self.returned_false),
+        ];
+        remarks.into_iter().filter(|(_, count)| *count > 0)
+    }
+
+    pub fn remarks_in_words(&self) -> impl Iterator<Item = String> {
+        let words = |(name, count): (&str, _)| {
+            format!("{} {}", text::number(count), name.replace('_', " "))
+        };
+        self.remarks().map(words)
     }
 
     pub fn count(&self, status: Status) -> usize {
@@ -117,10 +156,7 @@ impl Tally {
             _ => (status, format!("{} {status}", text::number(count))),
         };
         let mut words: Vec<_> = counts.into_iter().map(words).collect();
-        if self.would_change > 0 {
-            let count = text::number(self.would_change);
-            words.push((Status::Ok, format!("{count} would change")));
-        }
+        words.extend(self.remarks_in_words().map(|remark| (Status::Ok, remark)));
         if self.is_partial {
             words.push((Status::Unknown, "others unknown".into()));
         }
@@ -145,8 +181,8 @@ impl Serialize for Tally {
         for (status, count) in &self.statuses {
             map.serialize_entry(status, count)?;
         }
-        if self.would_change > 0 {
-            map.serialize_entry("would_change", &self.would_change)?;
+        for (name, count) in self.remarks() {
+            map.serialize_entry(name, &count)?;
         }
         map.end()
     }

@@ -30,7 +30,7 @@ fn lines(filter: &Filter) -> Vec<Summary> {
     ];
     let mut folding = Folding::default();
     let lines = loads.iter().flat_map(|load| {
-        let summary = Summary::of(load);
+        let summary = Summary::of(load, &Default::default());
         let taken = filter.takes(&summary, load.minions.iter());
         folding.push(summary, taken)
     });
@@ -103,10 +103,10 @@ fn outcomes_filter() {
 #[test]
 fn arguments_are_masked_inert_and_short() {
     let mut load = load(1, "root", "user.add", "web1", None);
-    load.call = Call::new("user.add", ["bob\x1b".into(), "token=abc".into()])
+    load.call = Call::new("app.add", ["bob\x1b".into(), "token=abc".into()])
         .with_keyword("password", "hunter2".into())
         .with_keyword("note", "é".repeat(9999).into());
-    let args = Summary::of(&load).args;
+    let args = Summary::of(&load, &Default::default()).args;
     assert!(args.starts_with(r"bob\x1b token=******** password=******** note=éé"));
     assert!(args.ends_with('…') && args.len() < 2 * LONGEST_TEXT);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Cause, Flag, Forecast, Job, Ran, Row, Status};
+use crate::engine::functions::Brief;
 use crate::engine::history::Tally;
 use crate::engine::jid::Jid;
 use crate::engine::value::Value;
@@ -40,6 +41,10 @@ struct JobJson<'a> {
     /// Null if nothing was published.
     jid: Option<&'a Jid>,
     fun: &'a str,
+    /// The function, its state names and `test`.
+    call: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    test: Option<bool>,
     target: String,
     user: &'a str,
     /// `known`, `worked_out` or `unknown`.
@@ -89,6 +94,8 @@ impl Serialize for Job {
         let json = JobJson {
             jid: self.published_jid(),
             fun: &self.load.call.fun,
+            call: self.brief(),
+            test: Brief::of(&self.load.call).is_test(),
             target: self.target_text(),
             user: &self.load.user,
             forecast: match self.forecast {

@@ -28,8 +28,10 @@ pub use watch::{Need, Probe, Surroundings};
 
 use super::MinionId;
 use super::event::{CachedJob, Load, Origin};
+use super::functions::Brief;
 use super::jid::Jid;
 use super::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
+use super::redact;
 use super::roll_call::Latecomers;
 use super::time::Moment;
 use super::timeouts::Timeouts;
@@ -40,7 +42,7 @@ use watch::Watch;
 pub struct Job {
     /// As published, but for the forecast, which is in the rows.
     pub load: Load,
-    /// The target as the operator typed it, where it is known.
+    /// The target as the operator typed it, less its secrets, where it is known.
     pub typed_target: Option<String>,
     pub started: Moment,
     audience: Audience,
@@ -52,6 +54,7 @@ pub struct Job {
     counts: [usize; Status::ALL.len()],
     awaited: usize,
     would_change: usize,
+    returned_false: usize,
     /// The position of each row that changed, in order.
     changes: Vec<usize>,
     weight: usize,
@@ -148,6 +151,7 @@ impl Job {
             counts: Default::default(),
             awaited: 0,
             would_change: 0,
+            returned_false: 0,
             changes: Vec::new(),
             watch: None,
         }
@@ -188,9 +192,18 @@ impl Job {
         &self.delivery
     }
 
+    /// The function, its state names and `test`, as one inert line.
+    pub fn brief(&self) -> String {
+        let brief = Brief::of(&self.load.call);
+        match self.load.has_args {
+            true => brief.to_string(),
+            false => format!("{brief} (arguments unknown)"),
+        }
+    }
+
     /// The target in words: as typed if that is known, otherwise as published.
     pub fn target_text(&self) -> String {
-        let published = || self.load.target.as_ref().map(ToString::to_string);
+        let published = || Some(redact::target(&self.load.target.as_ref()?.to_string()));
         self.typed_target
             .clone()
             .or_else(published)
@@ -261,6 +274,10 @@ impl Job {
     /// On how many minions a dry run found changes pending.
     pub fn count_would_change(&self) -> usize {
         self.would_change
+    }
+
+    pub fn count_returned_false(&self) -> usize {
+        self.returned_false
     }
 
     pub fn is_ours(&self) -> bool {
@@ -381,7 +398,9 @@ impl Job {
         let weight = |row: &Row| row.ret.as_ref().map_or(0, |ret| ret.digest.weight);
         self.weight -= weight(row);
         self.would_change -= usize::from(row.would_change);
+        self.returned_false -= usize::from(row.returned_false());
         change(row);
+        self.returned_false += usize::from(row.returned_false());
         self.would_change += usize::from(row.would_change);
         self.awaited = self.awaited + usize::from(row.is_awaited()) - usize::from(was_awaited);
         self.counts[before.0 as usize] -= 1;

@@ -208,6 +208,10 @@ impl Row {
             || (self.cause.is_none() && matches!(self.status, Status::Ok | Status::Failed))
     }
 
+    pub fn returned_false(&self) -> bool {
+        self.ret.as_ref().is_some_and(|ret| ret.digest.is_false)
+    }
+
     /// Since when an unreachable minion has left probes unanswered.
     pub fn silent_since(&self) -> Option<Moment> {
         self.evidence

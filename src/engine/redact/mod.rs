@@ -1,168 +1,184 @@
-//! Hiding secrets in loads, events and arguments before they are shown or exported.
+//! The one rule for what is secret, for every screen, output and file.
+//!
+//! A value is secret by its name: a keyword's, a key's in a map, a parameter's in the function's
+//! signature, or the word before it. Secrets inside text are found by [`text`].
 
-mod typed;
+mod in_text;
+mod names;
+mod signatures;
+#[cfg(test)]
+mod tests;
 
-pub use typed::{mentions_secret, without_secrets};
+pub use in_text::{target, text};
+pub use signatures::Secrets;
 
+use super::args::{self, spell};
+use super::functions::Brief;
 use super::publish::Call;
+use super::returns;
+use super::target::Pillar;
 use super::value::Value;
+use names::{PILLAR, is_secret_name};
 
 pub const MASK: &str = "********";
 
-const SECRET_NAMES: &[&str] = &["key", "pub", "tok", "aes", "sig", "pass", "pwd", "pillar"];
-const SECRET_PARTS: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "credential",
-    "_key",
-    "apikey",
-    "_pass",
-    "authorization",
-];
+const LONGEST_DETAILS: usize = 120;
+/// The keywords that hold the value in a pair such as `key=api_token val=X`.
+const VALUE_KEYWORDS: [&str; 3] = ["val", "value", "data"];
+/// Where a load, a return or a running job has the arguments of its `fun`.
+const ARGUMENT_FIELDS: [&str; 2] = ["arg", "fun_args"];
 
-/// Whether a field or keyword of this name is likely to hold a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_lowercase().replace('-', "_");
-    SECRET_NAMES.contains(&name.as_str()) || SECRET_PARTS.iter().any(|part| name.contains(part))
-}
-
-/// A copy of `value` without what stands under a secret's name, as a key or as `name=text`.
-pub fn masked(value: &Value) -> Value {
-    match value {
-        Value::Map(entries) => Value::Map(
-            entries
-                .iter()
-                .map(
-                    |(key, value)| match key.as_str().is_some_and(is_secret_name) {
-                        true => (key.clone(), MASK.into()),
-                        false => (key.clone(), masked(value)),
-                    },
-                )
-                .collect(),
-        ),
-        Value::List(items) => Value::List(items.iter().map(masked).collect()),
-        Value::Str(text)
-            if text.contains("PRIVATE KEY-----") || text.contains("PUBLIC KEY-----") =>
-        {
-            MASK.into()
+impl Secrets {
+    /// A copy of `call` without its secrets or its pillar.
+    pub fn call(&self, call: &Call) -> Call {
+        let positional = call.positional().map(|value| (None, value));
+        let keywords = call.keywords().map(|(name, value)| (Some(name), value));
+        let given: Vec<_> = positional.chain(keywords).collect();
+        let values = self.arguments(&call.fun, &given, Pillar::Masked);
+        if values.iter().eq(given.iter().map(|(_, value)| *value)) {
+            return call.clone();
         }
-        Value::Str(text) => without_values(text).into(),
-        _ => value.clone(),
+        let mut masked = Call::new(&call.fun, []);
+        for ((name, _), value) in given.iter().zip(values) {
+            match name {
+                Some(name) => masked = masked.with_keyword(name, value),
+                None => masked.args.push(value),
+            }
+        }
+        masked
     }
-}
 
-/// The value of one of `fun`'s keyword arguments, masked.
-pub fn keyword(fun: &str, name: &str, value: &Value) -> Value {
-    let names_a_grain = name == "key" && fun.starts_with("grains.");
-    match is_secret_name(name) && !names_a_grain {
-        true => MASK.into(),
-        false => masked(value),
-    }
-}
-
-/// Each argument of a call as a word, masked and then put into words by `show`.
-pub fn arguments(call: &Call, show: fn(&Value) -> String) -> impl Iterator<Item = String> {
-    let keywords = call
-        .keywords()
-        .map(move |(name, value)| format!("{name}={}", show(&keyword(&call.fun, name, value))));
-    call.positional()
-        .map(move |value| show(&masked(value)))
-        .chain(keywords)
-}
-
-/// A command line with each `secret=value` masked. The rest stays, or a mask could hide a command.
-fn without_values(text: &str) -> String {
-    let (mut kept, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('=') {
-        let name = before
-            .trim_end()
-            .rsplit(|char| !is_name_part(char) && char != '.')
-            .next()
-            .unwrap_or_default();
-        kept.extend([before, "="]);
-        rest = after;
-        if name
-            .split('.')
-            .any(|part| is_secret_name(part.trim_start_matches('-')))
-        {
-            // Salt reads such an argument as one keyword, spaces and all.
-            let is_keyword = kept.len() == name.len() + 1 && name.starts_with(char::is_lowercase);
-            rest = if is_keyword {
-                ""
-            } else {
-                after_word(after.trim_start())
+    /// The masked value of each argument, which is a keyword if it has a name.
+    pub fn arguments(
+        &self,
+        fun: &str,
+        given: &[(Option<&str>, &Value)],
+        pillar: Pillar,
+    ) -> Vec<Value> {
+        let names_a_secret = |value: &Value| {
+            !fun.starts_with("state.") && value.as_str().is_some_and(names::is_secret_path)
+        };
+        let has_secret_name = given.iter().any(|(_, value)| names_a_secret(value));
+        let (mut position, mut follows_name) = (0, false);
+        let mask = |&(name, value): &(Option<&str>, &Value)| {
+            let is_secret = match name {
+                Some(PILLAR) => pillar == Pillar::Masked,
+                Some(name) => {
+                    self.is_secret_keyword(fun, name)
+                        || (has_secret_name && VALUE_KEYWORDS.contains(&name))
+                }
+                None => {
+                    position += 1;
+                    std::mem::replace(&mut follows_name, names_a_secret(value))
+                        || self.is_secret_position(fun, position)
+                }
             };
-            kept.push_str(MASK);
-        }
-    }
-    kept + rest
-}
-
-/// What follows the first word, as a shell would end it.
-fn after_word(text: &str) -> &str {
-    let (mut quote, mut is_escaped) = (None, false);
-    let end = text.find(|char: char| {
-        match (std::mem::take(&mut is_escaped), quote, char) {
-            (true, ..) => {}
-            (_, None | Some('"'), '\\') => is_escaped = true,
-            (_, None, '\'' | '"') => quote = Some(char),
-            (_, None, _) => return char.is_whitespace() || ";|&".contains(char),
-            (_, Some(open), _) => quote = (char != open).then_some(open),
-        }
-        false
-    });
-    &text[end.unwrap_or(text.len())..]
-}
-
-fn is_name_part(char: char) -> bool {
-    char.is_alphanumeric() || "_-".contains(char)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_secret_is_hidden_wherever_it_stands_in_a_command() {
-        let call = Call::new("cmd.run", ["mysql --user=ann --password=hunter2".into()]);
-        let words = Vec::from_iter(arguments(&call.with_keyword("key", 1.into()), |it| {
-            it.python_str().into()
-        }));
-        assert_eq!(
-            words,
-            ["mysql --user=ann --password=********", "key=********"]
-        );
-        assert_eq!(
-            keyword("grains.setval", "key", &"rack".into()),
-            "rack".into()
-        );
+            match is_secret {
+                true => hidden(value),
+                false => self.value(value),
+            }
+        };
+        given.iter().map(mask).collect()
     }
 
-    #[test]
-    fn a_mask_hides_the_value_and_no_more() {
-        for (text, shown) in [
-            ("mysql --password=x -e DROP", "mysql --password=* -e DROP"),
-            (r#"A=1 TOKEN='a b'"\" c"; rm x"#, "A=1 TOKEN=*; rm x"),
-            ("set token.value = x|tee", "set token.value =*|tee"),
-            ("password=two words", "password=*"),
-        ] {
-            assert_eq!(masked(&text.into()), shown.replace('*', MASK).into());
+    /// A copy of an event, or of any other value, without its secrets.
+    pub fn value(&self, value: &Value) -> Value {
+        match value {
+            Value::Map(entries) => {
+                let entry = |(key, inner): &(Value, Value)| {
+                    let name = key.as_str().unwrap_or_default();
+                    let masked = match value.get("fun") {
+                        _ if name == PILLAR || is_secret_name(name) => hidden(inner),
+                        Some(fun) if ARGUMENT_FIELDS.contains(&name) => self.arg_array(fun, inner),
+                        _ if name == "tgt" => target_value(inner),
+                        _ => self.value(inner),
+                    };
+                    (key.clone(), masked)
+                };
+                Value::Map(entries.iter().map(entry).collect())
+            }
+            Value::List(items) => Value::List(items.iter().map(|it| self.value(it)).collect()),
+            Value::Str(raw) => text(raw).into(),
+            _ => value.clone(),
         }
     }
 
-    #[test]
-    fn secrets_are_hidden_at_any_depth() {
-        let load = Value::map([
-            ("fun", "user.add".into()),
-            ("arg", Value::list(["bob", "db_password=hunter2"])),
-            ("kwargs", Value::map([("Token", "abc".into())])),
-        ]);
-        assert_eq!(
-            masked(&load).python_repr(),
-            "{'fun': 'user.add', 'arg': ['bob', 'db_password=********'], 'kwargs': {'Token': '********'}}"
+    /// The words of a masked call after its [`Brief`], each value put into words by `show`.
+    pub fn details(&self, call: &Call, show: fn(&Value) -> String) -> Vec<String> {
+        let rest = Brief::rest_of(&self.call(call));
+        let keywords = rest
+            .keywords()
+            .map(|(name, value)| format!("{name}={}", show(value)));
+        rest.positional().map(show).chain(keywords).collect()
+    }
+
+    /// A call as one inert line for a prompt. Its [`Brief`] is never cut for the other arguments.
+    pub fn describe(&self, call: &Call) -> String {
+        let details = self.details(call, returns::headline).join(" ");
+        let line = format!(
+            "{} {}",
+            Brief::of(call),
+            super::text::abridged(&details, LONGEST_DETAILS)
         );
+        line.trim_end().to_owned()
+    }
+
+    /// What of a typed line may be remembered. The review refuses a line that holds a mask, so a
+    /// recalled one cannot quietly mean something else.
+    pub fn typed_line(&self, line: &str) -> String {
+        let words = args::split(line).unwrap_or_default();
+        let parsed = words
+            .split_first()
+            .map(|(fun, rest)| args::parse(fun, rest, &[]));
+        let Some(Ok(parsed)) = parsed else {
+            return text(line.trim());
+        };
+        let masked = parsed.masked(self, Pillar::Masked);
+        let mut kept = vec![parsed.call.fun.clone()];
+        for (argument, masked) in parsed.arguments.iter().zip(masked) {
+            let name = argument.name.as_ref().map(|name| format!("{name}="));
+            kept.push(match masked {
+                _ if masked == argument.value => {
+                    name.unwrap_or_default() + &spell::shell_word(&argument.typed)
+                }
+                Value::Str(all) if all == MASK => name.unwrap_or_default() + MASK,
+                Value::Str(part) => name.unwrap_or_default() + &spell::shell_word(&part),
+                _ => name.unwrap_or_default() + &spell::word(&masked),
+            });
+        }
+        match kept.iter().any(|word| word.contains(MASK)) {
+            true => kept.join(" "),
+            false => line.trim().into(),
+        }
+    }
+
+    /// Salt's `arg` array, or one such array for each function of a compound job.
+    fn arg_array(&self, fun: &Value, args: &Value) -> Value {
+        match (fun, args) {
+            (Value::Str(fun), Value::List(args)) => {
+                Value::List(self.call(&Call::new(fun, args.clone())).args)
+            }
+            (Value::List(funs), Value::List(arrays)) => {
+                let each = funs.iter().zip(arrays);
+                Value::list(each.map(|(fun, args)| self.arg_array(fun, args)))
+            }
+            _ => self.value(args),
+        }
+    }
+}
+
+/// A switch such as `allow_passwordless=True` holds no secret.
+fn hidden(value: &Value) -> Value {
+    match value {
+        Value::Nil | Value::Bool(_) => value.clone(),
+        _ => MASK.into(),
+    }
+}
+
+fn target_value(value: &Value) -> Value {
+    match value {
+        Value::Str(raw) => target(raw).into(),
+        Value::List(words) => Value::list(words.iter().map(target_value)),
+        _ => value.clone(),
     }
 }

@@ -24,6 +24,8 @@ pub struct Digest {
     pub weight: usize,
     pub fingerprint: Fingerprint,
     pub is_trimmed: bool,
+    /// A bare `false` is how `service.restart` and its kin report failure, with retcode 0.
+    pub is_false: bool,
     /// Whether a state run changed anything. `None` for any other return.
     pub changed: Option<bool>,
     pub would_change: bool,
@@ -36,6 +38,7 @@ impl Digest {
             weight: value.weight(),
             fingerprint: Fingerprint::of(value),
             is_trimmed: value.is_trimmed(),
+            is_false: *value == Value::Bool(false),
             changed: run.as_ref().map(StateRun::changed),
             would_change: run.is_some_and(|run| run.with(Outcome::WouldChange).next().is_some()),
         }

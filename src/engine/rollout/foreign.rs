@@ -185,6 +185,8 @@ impl Batch {
     fn new(wave: &Load, targeted: &Load, mut order: Vec<MinionId>, now: Moment) -> Self {
         order.sort_unstable();
         let plan = Plan {
+            erased: false,
+            overlaps: Vec::new(),
             id: wave.jid.clone(),
             target: targeted
                 .target

@@ -1,20 +1,18 @@
 //! A rollout as one job, with a row for every minion, whichever wave it ran in.
 
-use std::time::Duration;
-
-use super::{Entry, Health, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
+use super::{Check, Entry, Health, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
 use crate::engine::event::{CachedJob, Load};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Cause, Delivery, Flag, Job, Ran, Row, Status};
-use crate::engine::publish::{PublishError, Purpose, WireTarget};
+use crate::engine::publish::{Call, PublishError, Purpose, WireTarget};
 use crate::engine::returns::state::{self, StateRun};
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
-use crate::engine::{MinionId, returns};
+use crate::engine::{MinionId, functions, redact, returns};
 
 impl Sign {
-    /// What a minion's row in its wave says, if anything yet.
-    pub fn of(row: &Row) -> Option<Self> {
+    /// What a minion's row in its wave of `call` says, if anything yet.
+    pub fn of(row: &Row, call: &Call) -> Option<Self> {
         let outcome = match row.status {
             // With no way to ask, nothing more will be learned: it keeps its slot, but is not waited for.
             _ if row.cause == Some(Cause::NotAsked) => {
@@ -25,6 +23,9 @@ impl Sign {
             Status::Unreachable => {
                 return Some(Self::Silent(row.silent_since().unwrap_or_default()));
             }
+            Status::Ok if row.returned_false() && !functions::only_reads(call) => {
+                return Some(Self::Over(Outcome::Failed, "returned false".into()));
+            }
             Status::Ok => return Some(Self::Over(Outcome::Ok, String::new())),
             Status::Failed => Outcome::Failed,
             Status::Lost | Status::NotMatching => Outcome::Lost,
@@ -32,7 +33,7 @@ impl Sign {
             Status::Stopped => Outcome::Stopped,
         };
         let note = match (&row.ret, row.cause) {
-            (Some(ret), _) => what_failed(&ret.value),
+            (Some(ret), _) => redact::text(&what_failed(&ret.value)),
             (None, cause) => cause.map(Cause::brief).unwrap_or_default().into(),
         };
         Some(Self::Over(outcome, note))
@@ -55,18 +56,18 @@ pub(super) fn what_failed(value: &Value) -> String {
 
 impl Health {
     /// What a round of the health check says of a minion, if anything yet.
-    pub fn of(check: &Job, id: &str, deadline: Duration, now: Moment) -> Option<Self> {
-        let row = check.row(id)?;
-        Some(match (&row.ret, check.delivery()) {
-            (Some(ret), _) if ret.retcode == 0 && *ret.value != Value::Bool(false) => Self::Passed,
-            (Some(ret), _) => Self::Failed(returns::headline(&ret.value)),
+    pub fn of(round: &Job, id: &str, check: &Check, now: Moment) -> Option<Self> {
+        let row = round.row(id)?;
+        Some(match (&row.ret, round.delivery()) {
+            (Some(ret), _) if check.is_passed_by(ret) => Self::Passed,
+            (Some(ret), _) => Self::Failed(redact::text(&returns::headline(&ret.value))),
             (_, Delivery::Unconfirmed(_) | Delivery::Refused(PublishError::NotSent(_))) => {
                 Self::NotAsked
             }
             (_, Delivery::Refused(PublishError::NoMatch)) => Self::Failed("its key is gone".into()),
             (_, Delivery::Refused(refusal)) => Self::Refused(refusal.clone()),
             _ if !row.status.is_open() || row.cause == Some(Cause::NotAsked) => Self::NoAnswer,
-            _ if row.status == Status::Running && now > check.started + deadline => {
+            _ if row.status == Status::Running && now > round.started + check.deadline => {
                 Self::Failed("it still runs".into())
             }
             _ => return None,
@@ -91,13 +92,21 @@ impl Rollout {
         );
         ledger.typed_target = Some(self.plan.target.clone());
 
+        // With the whole call, the job can be run again.
+        if let Some(wave) = cached
+            .iter()
+            .find(|wave| self.plan.erased && wave.load.has_args)
+        {
+            ledger.load.call = wave.load.call.clone();
+        }
+
         let mut entries = Vec::new();
         for cached in cached {
             let mut wave = Job::published(cached.load.clone(), now);
             wave.backfill(cached);
             for row in wave.rows() {
-                if let Some(step) =
-                    Sign::of(row).and_then(|sign| self.on_sign(wave.jid(), &row.id, sign, now))
+                if let Some(step) = Sign::of(row, &self.plan.call)
+                    .and_then(|sign| self.on_sign(wave.jid(), &row.id, sign, now))
                 {
                     self.apply(entries.push_mut(Entry { at: now, step }));
                 }

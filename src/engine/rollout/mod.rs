@@ -1,9 +1,11 @@
 //! A rollout as a state machine. It changes only by [`Rollout::apply`], so replaying a journal
 //! gives the state that wrote it; its other methods propose steps and change nothing.
 
+mod check;
 pub mod foreign;
 mod ledger;
 mod member;
+mod overlap;
 mod pace;
 pub mod plan;
 mod schedule;
@@ -15,10 +17,12 @@ mod tests;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+pub use check::Check;
 use indexmap::IndexMap;
 use member::Tally;
 pub use member::{Mark, Member, Stage};
-pub use plan::{Amount, Plan, Settings};
+pub use overlap::{LiveRollout, Overlap};
+pub use plan::{Amount, Plan, SafeBatch, Settings};
 pub use schedule::Phase;
 pub use signs::{Health, Sign};
 pub use step::{Entry, Outcome, Step};
@@ -222,8 +226,8 @@ impl Rollout {
 
     /// Whether there is anything left to start or to hear of.
     pub fn can_resume(&self) -> bool {
-        self.ended.is_none()
-            || !(self.aborted || self.waiting.is_empty() && self.under_way.is_empty())
+        let is_done = self.aborted || self.waiting.is_empty() && self.under_way.is_empty();
+        !self.plan.erased && (self.ended.is_none() || !is_done)
     }
 
     fn enlist(&mut self, id: &MinionId, group: Option<usize>) {

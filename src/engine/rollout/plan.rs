@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Check, LiveRollout, Overlap};
 use crate::engine::MinionId;
+use crate::engine::functions::Brief;
 use crate::engine::jid::Jid;
 use crate::engine::job::{Cause, Flag, Status};
 use crate::engine::publish::{Call, PING};
+use crate::engine::redact::{self, Secrets};
 use crate::engine::roll_call::Latecomers;
 use crate::engine::roster::Roster;
 use crate::engine::target::Preview;
@@ -68,6 +71,30 @@ impl fmt::Display for Amount {
     }
 }
 
+/// Salt's `batch_safe_limit` and `batch_safe_size`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SafeBatch {
+    pub limit: usize,
+    pub size: Amount,
+}
+
+impl Default for SafeBatch {
+    fn default() -> Self {
+        Self {
+            limit: 0,
+            size: Amount::Count(8),
+        }
+    }
+}
+
+impl SafeBatch {
+    /// The window for a job on this many minions, if it must go in batches. Salt takes a limit
+    /// of 1 for none.
+    pub fn window_for(self, minions: usize) -> Option<Amount> {
+        (self.limit > 1 && minions >= self.limit).then_some(self.size)
+    }
+}
+
 /// Reads a span typed in seconds.
 pub fn seconds(text: &str) -> Result<Duration, String> {
     let span = text.trim().parse().ok();
@@ -101,6 +128,7 @@ pub struct Settings {
     /// A grain's path.
     pub spread: Option<String>,
     pub check: Option<Call>,
+    pub check_returns: Option<String>,
     pub check_deadline: Duration,
     pub expect_restart: bool,
 }
@@ -115,6 +143,7 @@ impl Default for Settings {
             budget: None,
             spread: None,
             check: None,
+            check_returns: None,
             check_deadline: DEFAULT_CHECK_DEADLINE,
             expect_restart: false,
         }
@@ -140,13 +169,15 @@ pub struct Roll {
     pub left_out: BTreeMap<MinionId, Cause>,
     pub stale: BTreeSet<MinionId>,
     pub latecomers: Option<Latecomers>,
+    pub live: Vec<LiveRollout>,
     /// The question's jid. See [`Plan::witness`].
     pub witness: Option<Jid>,
 }
 
 impl Roll {
-    pub fn new(preview: &Preview, roster: Roster) -> Self {
+    pub fn new(preview: &Preview, roster: Roster, live: Vec<LiveRollout>) -> Self {
         Self {
+            live,
             confirmed: roster.run,
             is_ordered: !preview.order().is_empty(),
             left_out: roster
@@ -185,6 +216,11 @@ pub struct Plan {
     pub check: Option<Check>,
     /// A job older than every wave. While the job cache has it, a wave that it lacks was never sent.
     pub witness: Option<Jid>,
+    /// Its calls have lost their secrets, so they must never be sent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
+    #[serde(skip)]
+    pub overlaps: Vec<Overlap>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,15 +228,6 @@ pub struct Spread {
     pub grain: String,
     /// By the grain's value. Minions that lack it are one group, under the empty text.
     pub groups: BTreeMap<String, Vec<MinionId>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    #[serde(with = "exact_call")]
-    pub call: Call,
-    pub deadline: Duration,
-    /// A minion is not checked until it has started again.
-    pub restart: bool,
 }
 
 impl Plan {
@@ -215,7 +242,7 @@ impl Plan {
         let grain = |id: &str, path: &str| fleet.grain(fleet.find(id)?, path);
         Self::new(
             id,
-            preview.target().text.clone(),
+            redact::target(&preview.target().text),
             call,
             roll,
             settings,
@@ -262,10 +289,13 @@ impl Plan {
         let implied = settings.expect_restart.then(|| Call::new(PING, []));
         let check = settings.check.clone().or(implied).map(|check| Check {
             call: check,
+            returns: settings.check_returns.clone(),
             deadline: settings.check_deadline,
             restart: settings.expect_restart || restarts_minion(&call),
         });
-        Self {
+        let mut plan = Self {
+            erased: false,
+            overlaps: Vec::new(),
             window: settings.window.of(order.len()).max(1),
             wait: settings.wait,
             canary: settings.canary.min(most),
@@ -280,7 +310,23 @@ impl Plan {
             left_out,
             spread,
             check,
+        };
+        plan.overlaps = plan.overlaps_with(&roll.live);
+        plan
+    }
+
+    /// A copy whose calls hold no secret, if they held any.
+    pub fn without_secrets(&self, secrets: &Secrets) -> Option<Self> {
+        let mut plan = self.clone();
+        plan.call = secrets.call(&self.call);
+        if let Some(check) = &mut plan.check {
+            check.call = secrets.call(&check.call);
         }
+        let is_same = (&plan.call, &plan.check) == (&self.call, &self.check);
+        (!is_same).then_some(Self {
+            erased: true,
+            ..plan
+        })
     }
 
     pub fn left_out_by_cause(&self) -> BTreeMap<Cause, Vec<&MinionId>> {
@@ -302,6 +348,7 @@ impl Plan {
         let mut warnings: Vec<_> = left_out
             .map(|(cause, ids)| format!("{}: {}", text::some_of(ids, 3), cause.brief()))
             .collect();
+        warnings.extend(self.overlaps.iter().map(Overlap::to_string));
         if !self.stale.is_empty() {
             warnings.push(format!(
                 "{}: {}",
@@ -352,9 +399,11 @@ impl Plan {
             } else {
                 ""
             };
+            let pattern = check.returns.as_deref().map(redact::target);
+            let returning = pattern.map_or(String::new(), |it| format!(" for {}", text::line(&it)));
             terms.push(format!(
-                "checked with {}{when}",
-                text::line(&check.call.fun)
+                "checked with {}{returning}{when}",
+                Brief::of(&check.call)
             ));
         }
         terms
@@ -408,7 +457,7 @@ impl Spread {
 }
 
 /// Arguments are stored as msgpack: JSON would turn a numeric key or an infinity into text.
-mod exact_call {
+pub(super) mod exact_call {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 

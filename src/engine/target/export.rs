@@ -2,7 +2,7 @@
 
 use super::program::{Origin, Program};
 use super::term::COLON;
-use super::{Preview, Target, TargetKind};
+use super::{Preview, Target, TargetKind, list};
 use crate::engine::args::spell;
 use crate::engine::publish::TargetBody;
 use crate::engine::text::is_active;
@@ -71,7 +71,11 @@ impl Preview {
     }
 
     fn for_salt(&self) -> Target {
-        match needs_us(&self.program) || self.target.kind == TargetKind::PillarExact {
+        let is_ours = match self.target.kind {
+            TargetKind::List => list::exact_ids(&self.target.text).is_some(),
+            kind => kind == TargetKind::PillarExact,
+        };
+        match is_ours || needs_us(&self.program) {
             true => Target::compound(self.as_compound()),
             false => self.target.clone(),
         }

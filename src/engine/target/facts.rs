@@ -14,6 +14,7 @@ use crate::engine::fleet::Fleet;
 use crate::engine::fleet::packed::Node;
 use crate::engine::jid::Jid;
 use crate::engine::job::Status;
+use crate::engine::master::Keys;
 use crate::engine::value::Value;
 
 pub const LAST: &str = "last";
@@ -28,6 +29,7 @@ pub struct Facts {
     /// By the name typed, a jid or `last`. An error says why there is no such job.
     pub jobs: BTreeMap<String, Result<Arc<JobFacts>, String>>,
     pub saved: BTreeMap<String, Target>,
+    pub keys: Arc<Keys>,
     /// Jobs to offer in completion, newest first, each with its function.
     pub recent: Vec<(Jid, String)>,
 }
@@ -132,6 +134,14 @@ pub fn return_as_data(term: &Term, value: &Value) -> Vec<u8> {
     const MAP_OF_ONE: u8 = 0x81;
     let name = Value::from(job_named(term).unwrap_or_default());
     [vec![MAP_OF_ONE], name.to_msgpack(), value.to_msgpack()].concat()
+}
+
+/// Whether `ret@JOB:pattern` would select a minion that returned `value`.
+pub fn return_matches(pattern: &str, value: &Value) -> bool {
+    let term = Term::new(Engine::Return, format!("{LAST}{COLON}{pattern}"));
+    let assumptions = Assumptions::default();
+    let lookup = Lookup::new(&term.pattern, COLON, Compare::Glob, &assumptions);
+    lookup.matches(Node::new(&return_as_data(&term, value))) == Ok(true)
 }
 
 fn match_returns(term: &Term, job: &JobFacts, fleet: &Fleet, hits: &mut Hits, cancel: Cancel) {

@@ -36,7 +36,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::complete::{Completion, Completions, complete};
 pub use self::explain::Explanation;
-pub use self::facts::{Facts, JobFacts, LAST, MinionFacts, Needs};
+pub use self::facts::{Facts, JobFacts, LAST, MinionFacts, Needs, return_matches};
 pub use self::lint::{Diagnostic, Severity};
 pub use self::list::read_list;
 pub use self::preview::{Preview, Previewer, preview};

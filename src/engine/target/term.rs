@@ -4,7 +4,7 @@ use super::address::Address;
 use super::catalog::is_typable;
 use super::pattern::{GLOB_SYNTAX, Regex, Validity, escape_glob};
 use super::words::{self, Operator};
-use super::{Target, TargetKind};
+use super::{Target, TargetKind, list};
 use crate::engine::fleet::Side;
 
 pub const COLON: &str = ":";
@@ -154,6 +154,9 @@ impl Term {
         match kind {
             TargetKind::Glob | TargetKind::Compound => Self::new(Engine::Glob, text),
             TargetKind::Pcre => Self::new(Engine::Regex, text),
+            TargetKind::List if let Some(ids) = list::exact_ids(text) => {
+                Self::ids(ids.iter().map(String::as_str))
+            }
             TargetKind::List if text.contains(',') => Self::ids(text.replace(' ', "").split(',')),
             TargetKind::List => Self::ids(words::split(text).map(|(_, name)| name)),
             TargetKind::Grain => data(Side::Grains, Compare::Glob).cut_at(delimiter),

@@ -84,9 +84,10 @@ impl World {
                 .map(|name| (name.clone(), self.job_facts(name)))
                 .collect(),
             saved: self.saved.clone(),
+            keys: self.keys.clone(),
             recent: jobs
                 .take(RECENT_JOBS)
-                .map(|job| (job.jid().clone(), job.load.call.fun.clone()))
+                .map(|job| (job.jid().clone(), job.brief()))
                 .collect(),
         }
     }
@@ -123,7 +124,7 @@ fn facts_of(job: &Job) -> Arc<JobFacts> {
     });
     Arc::new(JobFacts {
         jid: job.jid().clone(),
-        fun: job.load.call.fun.clone(),
+        fun: job.brief(),
         minions: minions.collect(),
     })
 }

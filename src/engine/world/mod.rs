@@ -32,6 +32,7 @@ use super::job::{Job, Probe};
 use super::master::{Keys, Link, MasterInfo};
 use super::publish::{Publish, PublishError};
 use super::reach::Reaches;
+use super::redact::Secrets;
 use super::roll_call::RollCall;
 use super::stream::StreamMonitor;
 use super::target::Target;
@@ -54,6 +55,7 @@ pub struct World {
     pub last_job: LastJob,
     pub saved: BTreeMap<String, Target>,
     pub timeouts: Timeouts,
+    pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
     pub watches_all: bool,
     stream: StreamMonitor,

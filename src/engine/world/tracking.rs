@@ -69,7 +69,7 @@ impl World {
             roster.audience(),
             now,
         );
-        job.typed_target = Some(roster.typed.clone());
+        job.typed_target = Some(crate::engine::redact::target(&roster.typed));
         job.follow(roster.question.clone(), self.timeouts, self.surroundings());
         if let Some(latecomers) = roster.latecomers.take() {
             job.expect_latecomers(latecomers);

@@ -81,16 +81,13 @@ impl Checks {
     }
 
     pub fn answers(&mut self, world: &mut World, rollout: &Rollout) -> Vec<(MinionId, Health)> {
-        let deadline = rollout
-            .plan()
-            .check
-            .as_ref()
-            .map(|check| check.deadline)
-            .unwrap_or_default();
+        let Some(check) = &rollout.plan().check else {
+            return Vec::new();
+        };
         let mut answers = Vec::new();
         self.asked.retain(|id, jid| {
             let health = world.jobs.get(jid).map_or(Some(Health::NotAsked), |job| {
-                Health::of(job, id, deadline, now())
+                Health::of(job, id, check, now())
             });
             let Some(health) = health else { return true };
             self.answered.insert(id.clone(), now());

@@ -2,6 +2,7 @@
 //! it is fed back to the state machine.
 
 mod checks;
+mod neighbours;
 mod recovery;
 
 use std::collections::HashMap;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use checks::Checks;
+pub use neighbours::{Conflict, live};
 use recovery::Inquiry;
 pub use recovery::{Recovered, recall, recover, unfinished};
 
@@ -55,11 +57,31 @@ pub enum Fault {
     CheckRefused(PublishError),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Journal(#[from] journal::Error),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+}
+
 impl Driver {
-    pub fn start(session: &mut Session, plan: Plan) -> Result<Self, journal::Error> {
+    pub fn start(
+        session: &mut Session,
+        mut plan: Plan,
+        allow_overlap: bool,
+    ) -> Result<Self, StartError> {
         let (store, master) = (session.store(), &session.world().master);
-        let journal =
-            Journals::under(store.root()).create(&master.identity, store.person(), &plan)?;
+        let journals = Journals::under(store.root());
+        // Of two that start at once, the second must see the first.
+        let turn = journals.lock()?;
+        plan.overlaps = neighbours::overlaps_now(store, session.master(), &plan);
+        if !allow_overlap {
+            Conflict::among(&plan.overlaps)?;
+        }
+        journals.prune(&session.world().secrets);
+        let journal = journals.create(&master.identity, store.person(), &plan)?;
+        drop(turn);
         let mut rollout = Rollout::new(plan);
         let (mut ledger, _) = rollout.ledger(&master.user, Vec::new(), now());
         for id in rollout
@@ -300,7 +322,8 @@ impl Driver {
                 minions: minions.clone(),
             },
         };
-        if let Err(error) = self.journal.commit(&entry) {
+        let kept = self.journal.keep_secrets_for(&self.rollout, &world.secrets);
+        if let Err(error) = kept.and_then(|()| self.journal.commit(&entry)) {
             (self.fault, self.not_before) = (Some(Fault::Journal(error)), at + SETBACK);
             return;
         }
@@ -410,7 +433,8 @@ impl Driver {
             .filter_map(|member| Some((member.jid.clone()?, member.id.clone())))
             .filter(|(jid, id)| {
                 let row = world.jobs.get(jid).and_then(|wave| wave.row(id));
-                matches!(row.and_then(Sign::of), Some(Sign::Silent(_)))
+                let sign = row.and_then(|row| Sign::of(row, &self.rollout.plan().call));
+                matches!(sign, Some(Sign::Silent(_)))
             })
             .collect();
         away.iter()
@@ -431,7 +455,8 @@ impl Driver {
 
     /// Takes in a minion's row of a wave.
     fn mirror(&mut self, world: &mut World, jid: &Jid, id: &MinionId) {
-        let sign = world.jobs.get(jid).and_then(|wave| Sign::of(wave.row(id)?));
+        let row = world.jobs.get(jid).and_then(|wave| wave.row(id));
+        let sign = row.and_then(|row| Sign::of(row, &self.rollout.plan().call));
         match sign.and_then(|sign| self.rollout.on_sign(jid, id, sign, now())) {
             Some(step) => self.take(world, step),
             None => self.show(world, id),
@@ -472,7 +497,8 @@ impl Driver {
 
     /// Only a wave depends on the journal, and its own write will fail too.
     fn flush(&mut self, world: &mut World) {
-        let error = self.journal.flush().err();
+        let kept = self.journal.keep_secrets_for(&self.rollout, &world.secrets);
+        let error = self.journal.flush().and(kept).err();
         let was_behind = std::mem::replace(&mut self.is_journal_behind, error.is_some());
         if let Some(error) = error.filter(|_| !was_behind) {
             world.report(error.to_string());

@@ -11,7 +11,7 @@ use crate::engine::event::CachedJob;
 use crate::engine::jid::Jid;
 use crate::engine::job::Job;
 use crate::engine::publish::{Call, FIND_JOB, PublishError};
-use crate::engine::rollout::{Entry, Rollout, Step};
+use crate::engine::rollout::{Entry, Mark, Overlap, Rollout, Step};
 use crate::session::{Caller, Session, now};
 use crate::store::Store;
 use crate::store::journal::{self, Journal, Journals};
@@ -26,6 +26,17 @@ pub struct Recovered {
     pub(super) rollout: Rollout,
     pub(super) journal: Journal,
     pub(super) ledger: Job,
+}
+
+impl Recovered {
+    /// The live rollouts that share its minions, unless it has none left to start.
+    pub async fn overlaps(&self, store: &Store, master: &Master, caller: &Caller) -> Vec<Overlap> {
+        let plan = self.rollout.plan();
+        match self.rollout.can_resume() && self.rollout.count(Mark::Waiting) > 0 {
+            true => plan.overlaps_with(&super::live(store, master, caller, &plan.order).await),
+            false => Vec::new(),
+        }
+    }
 }
 
 pub async fn recover(

@@ -73,7 +73,7 @@ impl Local {
                 Some(grants),
             );
         }
-        let info = describe(&local.settings);
+        let info = describe(&local.settings)?;
         Ok((local, access, info))
     }
 
@@ -301,6 +301,17 @@ pub fn unix_user() -> String {
     user.map_or_else(|| Uid::effective().to_string(), |user| user.name)
 }
 
+/// Whether `sudo_acl` keeps this person from some jobs, on the master with this configuration.
+/// One that cannot be read may do so.
+pub fn sudo_acl_limits(config_dir: &Path, person: &str) -> bool {
+    let route = LocalRoute {
+        config_dir: config_dir.to_owned(),
+        ..LocalRoute::default()
+    };
+    let settings = Settings::read(&route).ok();
+    settings.is_none_or(|settings| unix_identity(&settings, Some(person)).1.is_restricted())
+}
+
 /// Whose key file this process uses, and what that lets it do.
 fn unix_identity(settings: &Settings, sudo_user: Option<&str>) -> (String, Access) {
     let (uid, login) = (Uid::effective(), unix_user());
@@ -324,10 +335,12 @@ fn unix_identity(settings: &Settings, sudo_user: Option<&str>) -> (String, Acces
     }
 }
 
-fn describe(settings: &Settings) -> MasterInfo {
+fn describe(settings: &Settings) -> Result<MasterInfo, Error> {
     let (release, release_source) = release::find(settings);
     let cachedir = settings.cachedir.canonicalize();
-    MasterInfo {
+    let [limit, size] = ["batch_safe_limit", "batch_safe_size"].map(|name| settings.get(name));
+    Ok(MasterInfo {
+        safe_batch: super::settings::safe_batch(limit, size)?,
         name: gethostname()
             .unwrap_or_default()
             .to_string_lossy()
@@ -346,7 +359,7 @@ fn describe(settings: &Settings) -> MasterInfo {
         minion_data_cache_off: !settings.flag("minion_data_cache", true),
         joins_words: settings.syndic_wait().is_some(),
         ..MasterInfo::default()
-    }
+    })
 }
 
 /// Salt runs without a configuration file, so only its folders tell that a master is here.

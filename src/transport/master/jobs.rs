@@ -37,6 +37,11 @@ impl Master {
         .await
     }
 
+    /// Whether the job cache is read from its files, with no runner.
+    pub fn has_job_files(&self) -> bool {
+        self.job_cache().is_some()
+    }
+
     pub(super) fn job_cache(&self) -> Option<JobCache> {
         self.0.local()?.job_cache.clone()
     }

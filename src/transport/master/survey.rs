@@ -48,7 +48,16 @@ impl Inner {
                 None => Some(self.query(Query::Release).await),
             }
         };
-        let (release, timeout, job_cache, nodegroups, order_masters, gather, data_cache) = tokio::join!(
+        let (
+            release,
+            timeout,
+            job_cache,
+            nodegroups,
+            order_masters,
+            gather,
+            data_cache,
+            safe_limit,
+        ) = tokio::join!(
             release,
             setting("timeout"),
             setting("master_job_cache"),
@@ -56,7 +65,13 @@ impl Inner {
             setting("order_masters"),
             setting("gather_job_timeout"),
             setting("minion_data_cache"),
+            setting("batch_safe_limit"),
         );
+        let safe_limit = safe_limit.ok().filter(Value::is_truthy);
+        let safe_size = match safe_limit {
+            Some(_) => setting("batch_safe_size").await.ok(),
+            None => None,
+        };
         if order_masters.is_ok_and(|on| on.is_truthy()) {
             let wait = setting("syndic_wait")
                 .await
@@ -74,6 +89,10 @@ impl Inner {
                 None => "the master's salt.cmd runner did not tell it; give it with --salt-version"
                     .into(),
             };
+        }
+        match settings::safe_batch(safe_limit.as_ref(), safe_size.as_ref()) {
+            Ok(safe) => self.info.safe_batch = safe,
+            Err(error) => self.warnings.push(error.to_string()),
         }
         self.info.timeout = timeout.ok().as_ref().and_then(settings::seconds);
         self.sends_metadata = job_cache != Ok(CACHE_WITHOUT_METADATA.into());

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Error, LocalRoute};
 use crate::engine::master::Nodegroups;
+use crate::engine::rollout::{Amount, SafeBatch};
 use crate::engine::value::Value;
 use load::Loaded;
 
@@ -131,6 +132,20 @@ impl Settings {
 
 pub fn seconds(value: &Value) -> Option<Duration> {
     Duration::try_from_secs_f64(value.python_str().trim().parse().ok()?).ok()
+}
+
+pub fn safe_batch(limit: Option<&Value>, size: Option<&Value>) -> Result<SafeBatch, Error> {
+    let mut safe = SafeBatch::default();
+    if let Some(limit) = limit.filter(|it| it.is_truthy()) {
+        let count = limit.python_str().trim().parse::<i64>();
+        let count = count.map_err(|_| invalid("batch_safe_limit", limit, "a count"))?;
+        safe.limit = count.try_into().unwrap_or(0);
+    }
+    if let Some(size) = size.filter(|it| it.is_truthy()) {
+        safe.size = Amount::window(&size.python_str())
+            .map_err(|_| invalid("batch_safe_size", size, "a count, or a share such as 10%"))?;
+    }
+    Ok(safe)
 }
 
 /// The setting is a map, or a list of one-key maps.

@@ -7,10 +7,11 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+use crate::engine::functions::Brief;
 use crate::engine::publish::Call;
 use crate::engine::returns::headline;
-use crate::engine::{redact, text};
-use crate::ui::{Theme, glyph};
+use crate::engine::text;
+use crate::ui::{Theme, View, glyph};
 
 /// No more is wrapped: the rest would be off any screen.
 const MOST_WRAPPED_BYTES: usize = 32 * 1024;
@@ -149,14 +150,23 @@ pub fn beside(left: Line<'static>, right: Line<'static>, width: u16) -> Line<'st
 }
 
 /// `state.apply nginx on web*`, with its secrets masked and its arguments cut to leave room.
-pub fn call_on(call: &Call, target: &str, width: u16, theme: &Theme) -> Line<'static> {
+pub fn call_on(call: &Call, target: &str, width: u16, view: &View) -> Line<'static> {
     const MOST_ARGUMENTS: usize = 20;
-    let arguments = redact::arguments(call, headline).take(MOST_ARGUMENTS);
-    let arguments: String = arguments.map(|word| format!(" {word}")).collect();
-    let width = usize::from(width);
+    let (width, theme) = (usize::from(width), view.theme);
+    let spaced = |words: Vec<String>| -> String {
+        words
+            .iter()
+            .take(MOST_ARGUMENTS)
+            .map(|word| format!(" {word}"))
+            .collect()
+    };
+    let brief = spaced(Brief::of(call).arguments(width / 3));
+    let details = spaced(view.world.secrets.details(call, headline));
+    let room = (width / 3).saturating_sub(brief.width()).max(2);
     Line::from(vec![
         Span::styled(cut(&call.fun, width), theme.title),
-        cut(&arguments, width / 3).into(),
+        brief.into(),
+        cut(&details, room).into(),
         Span::styled(" on ", theme.muted),
         cut(target, width).into(),
     ])

@@ -1,11 +1,14 @@
 //! Mistakes in globs and lists of ids.
 
+use std::collections::HashSet;
+
 use super::{Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, nearest, warning};
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::target::TargetKind;
 use crate::engine::target::address::Address;
 use crate::engine::target::catalog::is_listable;
-use crate::engine::target::pattern::{GLOB_SYNTAX, escape_glob};
+use crate::engine::target::list::exact_ids;
+use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, Regex, escape_glob};
 use crate::engine::target::term::{COLON, Compare, Engine, Term};
 use crate::engine::target::words::{self, Operator};
 use crate::engine::text::some_of;
@@ -56,6 +59,39 @@ impl Linter<'_, '_> {
         let meant = nearest(stem, starts).filter(|_| !stem.contains(GLOB_SYNTAX))?;
         let meant = escape_glob(meant) + &pattern[stem.len()..];
         subject.because(did_you_mean(Some(&meant))?, subject.respelt(&meant))
+    }
+
+    /// A name whose key is not accepted is no slip of the finger, so no other host is offered.
+    pub(super) fn unaccepted_key(&self, subject: Subject) -> Option<Finding> {
+        let term = subject.term;
+        let (path, value) = term.last_cut();
+        let (pattern, compare) = match term.engine {
+            _ if !subject.selects_nobody => return None,
+            Engine::Glob => (term.pattern.as_str(), Compare::Glob),
+            Engine::Regex => (term.pattern.as_str(), Compare::Regex),
+            Engine::Data(Side::Grains, compare)
+                if matches!(
+                    path[..],
+                    ["id" | "host" | "fqdn" | "nodename" | "localhost"]
+                ) =>
+            {
+                (value, compare)
+            }
+            _ => return None,
+        };
+        let glob = Glob::new(&pattern.to_lowercase());
+        let regex = Regex::new(pattern)
+            .ok()
+            .filter(|_| compare == Compare::Regex);
+        let fits = |name: &str| match &regex {
+            Some(regex) => regex.matches(name) == Ok(true),
+            None => glob.matches(&name.to_lowercase()) == Ok(true),
+        };
+        let keys = &self.evaluator.facts.keys;
+        subject.because(
+            keys.explain_absence(|id| fits(id) || fits(host_of(id)))?,
+            None,
+        )
     }
 
     /// A compound given as another type of target.
@@ -142,8 +178,12 @@ impl Linter<'_, '_> {
 
     pub(super) fn list(&mut self, subject: Subject) -> Option<Finding> {
         let (fleet, target) = (&self.preview.fleet, &self.preview.target);
-        let list = |names: &[&str]| Mend::Term(Term::new(Engine::List, names.join(",")));
-        let is_split = subject.term.engine == Engine::Ids && target.kind == TargetKind::List;
+        let is_exact = exact_ids(&target.text).is_some();
+        let list = |names: &[&str]| {
+            (!is_exact).then(|| Mend::Term(Term::new(Engine::List, names.join(","))))
+        };
+        let is_split =
+            subject.term.engine == Engine::Ids && target.kind == TargetKind::List && !is_exact;
         let has_spaces = || {
             target.text.contains(',') && target.text.split(',').any(|it| it.trim().contains(' '))
         };
@@ -177,7 +217,19 @@ impl Linter<'_, '_> {
                 .selects_nobody
                 .then(|| warning("the list names no minion", None))?;
         }
-        if missing.iter().any(|name| name.contains(GLOB_SYNTAX)) {
+        let wanted: HashSet<_> = missing.iter().map(|name| name.to_lowercase()).collect();
+        let is_meant = |id: &str| {
+            [id, host_of(id)]
+                .iter()
+                .any(|it| wanted.contains(&it.to_lowercase()))
+        };
+        if let Some(why) = self.evaluator.facts.keys.explain_absence(is_meant) {
+            return warning(
+                format!("no accepted key for {}: {why}", some_of(&missing, 5)),
+                None,
+            );
+        }
+        if missing.iter().any(|name| name.contains(GLOB_SYNTAX)) && !is_exact {
             return warning(
                 "a list takes exact ids, not globs",
                 names_or_globs(named().collect()),
@@ -200,7 +252,7 @@ impl Linter<'_, '_> {
             None => fleet.find(name).map(|_| name),
         });
         let names: Vec<_> = names.collect();
-        let mend = (!names.is_empty()).then(|| list(&names));
+        let mend = list(&names).filter(|_| !names.is_empty());
         warning(
             format!("no accepted key for {}; {advice}", some_of(&missing, 5)),
             mend,
@@ -291,6 +343,10 @@ pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Me
             Mend::Term(respelt(&glob.replace(".*", "*"))),
         )
     })
+}
+
+fn host_of(id: &str) -> &str {
+    id.split('.').next().unwrap_or(id)
 }
 
 fn names_or_globs(names: Vec<&str>) -> Mend {

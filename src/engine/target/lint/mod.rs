@@ -178,6 +178,9 @@ impl Linter<'_, '_> {
                 None,
             );
         }
+        if let Some(finding) = self.unaccepted_key(subject) {
+            return Some(finding);
+        }
         let follows =
             |rule| super::evaluate::followers(&self.preview.fleet, self.preview.release, rule);
         let has_3008 = || !follows(Rule::ResourceTerms).maybe.is_empty();

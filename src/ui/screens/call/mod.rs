@@ -54,6 +54,8 @@ pub enum Msg {
 pub enum Effect {
     Fetch(MinionId),
     Remember(String),
+    /// Its signatures tell which arguments are secrets.
+    Learn(Arc<Catalog>),
 }
 
 impl Screen for CallScreen {
@@ -75,7 +77,7 @@ impl Screen for CallScreen {
                 Ok(_) => cx.review(Draft {
                     target: self.target.clone(),
                     line: self.field.text().into(),
-                    warnings: Vec::new(),
+                    ..Draft::default()
                 }),
                 Err(why) => cx.warn(why),
             },
@@ -119,6 +121,7 @@ impl Screen for CallScreen {
                     let count = text::counted(catalog.functions().len(), "function");
                     cx.notice(format!("Got {count} from {}.", id.unwrap_or_default()));
                     self.catalog = catalog.into();
+                    cx.effect(Effect::Learn(self.catalog.clone()));
                 }
                 (_, Err(why)) => cx.warn(why),
             },
@@ -198,7 +201,7 @@ impl CallScreen {
 pub fn parse(line: &str) -> Result<Parsed, String> {
     if line.contains(MASK) {
         return Err(format!(
-            "The history left a secret out of this line: type it again in place of {MASK}."
+            "A secret was left out of this line: type it again in place of {MASK}."
         ));
     }
     let mut words = args::split(line).map_err(|error| sentence(&error))?;

@@ -109,7 +109,7 @@ impl CallScreen {
         let theme = view.theme;
         let mut sections = Vec::new();
         if let Ok(parsed) = super::parse(self.field.text()) {
-            sections.push(review::arguments(&parsed, width, theme));
+            sections.push(review::arguments(&parsed, false, width, view));
         }
         if let Some(function) = function {
             sections.push(widgets::wrap(&function.signature(), width, theme.name));

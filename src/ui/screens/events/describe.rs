@@ -1,18 +1,23 @@
 //! An event in words and in full, with its secrets masked.
 
 use crate::engine::event::{AuthVerdict, Event, EventKind};
+use crate::engine::functions::Brief;
+use crate::engine::redact::Secrets;
 use crate::engine::returns::outline::{Outline, Tone};
 use crate::engine::value::Value;
 use crate::engine::world::EventLog;
 use crate::engine::{redact, text};
 
-/// A few words to go beside the tag. They come from no argument and no return.
+/// A few words to go beside the tag. They come from no return, and from no argument that may be a secret.
 pub fn gist(event: &Event) -> (String, Tone) {
     let fun = event.data.text("fun").unwrap_or_default();
     match &event.kind {
         EventKind::Published(load) => {
             let minions = text::counted(load.minions.len(), "minion");
-            (format!("{} to {minions}", load.call.fun), Tone::Plain)
+            (
+                format!("{} to {minions}", Brief::of(&load.call)),
+                Tone::Plain,
+            )
         }
         EventKind::Returned(ret) if ret.retcode == 0 => (format!("ok {fun}"), Tone::Good),
         EventKind::Returned(_) => (format!("failed {fun}"), Tone::Failed),
@@ -31,19 +36,22 @@ pub fn gist(event: &Event) -> (String, Tone) {
     }
 }
 
-pub fn outline(event: &Event) -> Outline {
+pub fn outline(event: &Event, secrets: &Secrets) -> Outline {
     let mut outline = Outline::default();
     outline.field("tag", &event.tag.as_str().into());
-    outline.contents(&masked(event));
+    outline.contents(&masked(event, secrets));
     outline
 }
 
-pub fn json(event: &Event) -> String {
-    let whole = Value::map([("tag", event.tag.as_str().into()), ("data", masked(event))]);
+pub fn json(event: &Event, secrets: &Secrets) -> String {
+    let whole = Value::map([
+        ("tag", event.tag.as_str().into()),
+        ("data", masked(event, secrets)),
+    ]);
     text::pretty_json(&whole).unwrap_or_default()
 }
 
-fn masked(event: &Event) -> Value {
+fn masked(event: &Event, secrets: &Secrets) -> Value {
     let mut data = event.data.clone();
     let returned = match &event.kind {
         EventKind::Returned(ret) => Some((*ret.value).clone()),
@@ -68,5 +76,5 @@ fn masked(event: &Event) -> Value {
         };
         entries.push(("return".into(), value));
     }
-    redact::masked(&data)
+    secrets.value(&data)
 }

@@ -97,7 +97,9 @@ impl Screen for EventsScreen {
                     cx.open(jobs::Msg::OfMinion(id.clone()));
                 }
             }
-            (Action::Copy, Some(event)) => cx.copy("the event", describe::json(&event)),
+            (Action::Copy, Some(event)) => {
+                cx.copy("the event", describe::json(&event, &cx.world.secrets))
+            }
             (_, None) => {}
         }
     }
@@ -162,7 +164,8 @@ impl Screen for EventsScreen {
             self.list.step(Motion::Bottom);
         }
         if self.detail.as_ref().map(|(number, _)| number) != self.list.selected() {
-            let reader = |it: &Logged| (it.number, Reader::new(describe::outline(&it.event)));
+            let outline = |it: &Logged| describe::outline(&it.event, &cx.world.secrets);
+            let reader = |it: &Logged| (it.number, Reader::new(outline(it)));
             self.detail = self.selected(cx).map(reader);
         }
     }

@@ -177,6 +177,7 @@ impl Screen for GrainsScreen {
             }
             (Action::Refresh, Some(found)) => {
                 let draft = Draft {
+                    was_rollout: false,
                     target: stale(found),
                     line: audit::REFRESH.into(),
                     warnings: Vec::new(),

@@ -9,8 +9,10 @@ use crate::engine::MinionId;
 use crate::engine::args::spell;
 use crate::engine::event::{Load, Origin};
 use crate::engine::fleet::Fleet;
+use crate::engine::functions::Brief;
 use crate::engine::grains::audit;
 use crate::engine::job::{Cause, Job, Ran, Row, Status};
+use crate::engine::publish::Purpose;
 use crate::engine::report::{self, Format};
 use crate::engine::target::Target;
 use crate::engine::text::{self, counted, some_of};
@@ -215,7 +217,7 @@ impl JobScreen {
             choice(who, &some_of(ids(job, &minions), 3), Choice::Rerun(minions))
         });
         cx.pick(
-            &format!("run {} again on", job.load.call.fun),
+            &format!("run {} again on", Brief::of(&job.load.call).within(50)),
             choices.collect(),
         );
     }
@@ -229,10 +231,14 @@ impl Choice {
             target: target(job, minions, fleet),
             line,
             warnings,
+            was_rollout: false,
         };
         match &self {
             Self::Rerun(minions) => match retyped(&job.load) {
-                Some(line) => cx.review(draft(minions, line, rerun_warnings(job, minions))),
+                Some(line) => cx.review(Draft {
+                    was_rollout: matches!(job.load.purpose, Some(Purpose::Rollout(_))) && minions.len() > 1,
+                    ..draft(minions, line, rerun_warnings(job, minions))
+                }),
                 None => cx.warn(format!(
                     "This job's arguments cannot be repeated exactly. Press {} to target these minions, and type it anew.",
                     cx.key("job.target")
@@ -257,7 +263,7 @@ impl Choice {
             },
             Self::Stop => {
                 let line = format!("saltutil.term_job {}", job.jid());
-                let warning = format!("A stopped {} sends no return, and may leave its work half done.", job.load.call.fun);
+                let warning = format!("A stopped {} sends no return, and may leave its work half done.", Brief::of(&job.load.call));
                 cx.review(draft(&busy, line, vec![warning]));
             }
             Self::Export(format) => {
@@ -287,10 +293,6 @@ fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {
         (!ids.is_empty()).then(|| format!("{ids} {words}."))
     };
     let warnings = [
-        job.is_ledger().then(|| {
-            "This was a rollout. Unless you choose batches, it now runs on all of them at once."
-                .to_owned()
-        }),
         warn(
             |row| row.status.is_open(),
             "may be running this job right now",

@@ -8,6 +8,7 @@ use ratatui::widgets::Paragraph;
 
 use super::JobScreen;
 use super::listing::{Item, Lens};
+use crate::engine::history::Tally;
 use crate::engine::job::{Delivery, Job, Row, Status};
 use crate::engine::text::{counted, number, some_of};
 use crate::engine::time::roughly;
@@ -107,7 +108,7 @@ fn title(job: &Job, width: u16, view: &View) -> Line<'static> {
         true => job.jid().to_string(),
         false => format!("{}  by {}, {age} ago", job.jid(), job.load.user),
     };
-    let left = widgets::call_on(&job.load.call, &job.target_text(), width, view.theme);
+    let left = widgets::call_on(&job.load.call, &job.target_text(), width, view);
     beside(left, Span::styled(origin, view.theme.muted).into(), width)
 }
 
@@ -122,6 +123,9 @@ fn counts(screen: &JobScreen, job: &Job, width: u16, theme: &Theme) -> Line<'sta
             style,
         ));
         parts.extend((status != Status::Pending).then_some((count, style)));
+    }
+    for remark in Tally::of(job).remarks_in_words() {
+        line.push_span(Span::styled(remark + "  ", theme.warning));
     }
     if screen.listing.distinct_returns > 1 {
         let distinct = counted(screen.listing.distinct_returns, "different return");

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::engine::history::{Filter, Folding, Summary, Tally};
 use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Status};
+use crate::engine::redact::Secrets;
 use crate::engine::time::Moment;
 use crate::engine::world::Jobs;
 
@@ -52,7 +53,7 @@ impl Listing {
             .extend(lines.into_iter().map(|line| (line.jid.clone(), line)));
     }
 
-    pub fn hear(&mut self, jobs: &Jobs) {
+    pub fn hear(&mut self, jobs: &Jobs, secrets: &Secrets) {
         let newest = jobs.iter().next_back().map(|job| job.jid().clone());
         let revisions = jobs.iter().map(Job::revision).sum();
         let fingerprint = Some((jobs.iter().count(), revisions, newest));
@@ -63,7 +64,7 @@ impl Listing {
 
         let (mut folding, mut lines) = (Folding::default(), Vec::new());
         for job in jobs.iter().rev() {
-            let summary = Summary::of_job(job);
+            let summary = Summary::of_job(job, secrets);
             // A rollout of ours has a job of its own, which accounts for all its waves.
             if summary
                 .rollout

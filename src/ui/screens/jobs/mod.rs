@@ -216,7 +216,7 @@ impl Screen for JobsScreen {
             self.listing.doubt();
             self.begin_search(cx);
         }
-        self.listing.hear(&cx.world.jobs);
+        self.listing.hear(&cx.world.jobs, &cx.world.secrets);
         if let Some(rows) = self.listing.take_rows() {
             self.list.set(rows);
         }

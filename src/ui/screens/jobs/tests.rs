@@ -26,7 +26,10 @@ fn data(fun: &str) -> Value {
 }
 
 fn line(minutes: u64, fun: &str) -> Summary {
-    Summary::of(&Load::read(minutes_ago(minutes), &data(fun)))
+    Summary::of(
+        &Load::read(minutes_ago(minutes), &data(fun)),
+        &Default::default(),
+    )
 }
 
 fn tally(statuses: [Status; 3]) -> Tally {

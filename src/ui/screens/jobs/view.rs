@@ -193,7 +193,12 @@ fn row(entry: &Entry, columns: Columns, view: &View) -> Line<'static> {
     let plain = if job.probe { theme.muted } else { Style::new() };
     let cells = columns.cells(
         &clock,
-        [job.jid.as_str(), &job.user, &job.call(), &job.target],
+        [
+            job.jid.as_str(),
+            &job.user,
+            &job.call_within(columns.call.saturating_sub(1)),
+            &job.target,
+        ],
     );
     let styles = [theme.muted, theme.muted, plain, plain, plain];
 

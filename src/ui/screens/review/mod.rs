@@ -17,8 +17,9 @@ use crate::engine::jid::Jid;
 use crate::engine::master::Link;
 use crate::engine::publish::Call;
 use crate::engine::roll_call::Latecomer;
+use crate::engine::rollout::Amount;
 use crate::engine::roster::{Mode, Roster};
-use crate::engine::target::{Preview, Target};
+use crate::engine::target::{Pillar, Preview, Target};
 use crate::engine::world::World;
 use crate::ui::widgets::{List, Motion, Pager};
 use crate::ui::{Binding, Cx, Screen, View};
@@ -31,6 +32,8 @@ pub struct Draft {
     pub line: String,
     /// What the operator should know first, beyond what the review finds itself.
     pub warnings: Vec<String>,
+    /// It repeats a rollout, so it must not run everywhere at once.
+    pub was_rollout: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +49,8 @@ pub struct ReviewScreen {
     rows: List<usize>,
     notes: Pager,
     reads_notes: bool,
+    /// Shows the secrets in the arguments.
+    reveals: bool,
     /// From the key until the test run is shown, so that no key behind it publishes.
     is_rehearsing: bool,
 }
@@ -73,6 +78,7 @@ pub enum Action {
     Retry,
     Edit,
     Copy,
+    Reveal,
 }
 
 pub enum Msg {
@@ -101,6 +107,7 @@ impl Screen for ReviewScreen {
         Binding::new("publish", &["enter"], Action::Publish, "publish the job").hint("publish").publishes(),
         Binding::new("test", &["t"], Action::Rehearse, "run it with test=True first").hint("test first").publishes(),
         Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").publishes(),
+        Binding::new("reveal", &["v"], Action::Reveal, "show or mask the secrets in the arguments").hint("reveal"),
         Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").publishes(),
         Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").publishes(),
         Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").publishes(),
@@ -114,6 +121,7 @@ impl Screen for ReviewScreen {
             Action::AskAll => self.restart(toggled(Mode::AskAll), cx),
             Action::Broadcast => self.restart(toggled(Mode::Broadcast), cx),
             Action::Retry => self.restart(self.mode, cx),
+            Action::Reveal => self.reveals ^= true,
             Action::Edit => cx.open(call::Msg::Edit(
                 self.draft.target.clone(),
                 self.draft.line.clone(),
@@ -126,6 +134,16 @@ impl Screen for ReviewScreen {
             Action::Publish | Action::Rehearse if *cx.world.link() != Link::Up => {
                 cx.warn("Nothing was sent: the master is not answering. The review stays, for when it is back.");
             }
+            Action::Publish | Action::Rehearse
+                if self.mode == Mode::Broadcast && self.required_batches(cx).is_some() =>
+            {
+                let key = cx.key("review.broadcast");
+                cx.warn(format!(
+                    "Nothing was sent: a broadcast cannot go in batches. {key} binds it again."
+                ));
+            }
+            Action::Publish if self.required_batches(cx).is_some() => self.act(Action::RollOut, cx),
+            Action::Rehearse if self.safe_window(cx).is_some() => self.plan(self.rehearsal(), cx),
             Action::Publish => {
                 if let (Some(roster), Some(Parsed { call, .. })) = (self.roster(), &self.parsed) {
                     cx.confirm_run(call, roster.may_run(), Msg::Confirmed(self.generation));
@@ -137,18 +155,7 @@ impl Screen for ReviewScreen {
                     cx.effect(Effect::Rehearse(roster, call));
                 }
             }
-            Action::RollOut => {
-                if let (Some(preview), Some(Parsed { call, .. })) =
-                    (self.preview.clone(), self.parsed.clone())
-                {
-                    cx.effect(call::Effect::Remember(self.draft.line.clone()));
-                    cx.open(rollout::Msg::Plan {
-                        preview,
-                        call,
-                        mode: self.mode,
-                    });
-                }
-            }
+            Action::RollOut => self.plan(self.parsed.clone().map(|parsed| parsed.call), cx),
         }
     }
 
@@ -164,8 +171,22 @@ impl Screen for ReviewScreen {
             Action::Broadcast | Action::Copy => valid.is_some(),
             Action::Retry if matches!(self.stage, Stage::Failed(_)) => self.parsed.is_some(),
             Action::Retry => !self.turned_up(view.world).is_empty(),
+            Action::Reveal => self.parsed.as_ref().is_some_and(|parsed| {
+                let masked = parsed.masked(&view.world.secrets, Pillar::Shown);
+                !masked
+                    .iter()
+                    .eq(parsed.arguments.iter().map(|it| &it.value))
+            }),
             Action::Edit => true,
         }
+    }
+
+    fn commits(&self, action: Action) -> bool {
+        matches!(action, Action::Publish | Action::Rehearse)
+    }
+
+    fn left(&mut self) {
+        self.reveals = false;
     }
 
     fn update(&mut self, msg: Msg, cx: &mut Cx) {
@@ -240,6 +261,35 @@ impl ReviewScreen {
         self.observe(cx);
     }
 
+    fn plan(&self, call: Option<Call>, cx: &mut Cx) {
+        if let (Some(preview), Some(call)) = (self.preview.clone(), call) {
+            cx.effect(call::Effect::Remember(self.draft.line.clone()));
+            cx.open(rollout::Msg::Plan {
+                preview,
+                call,
+                mode: self.mode,
+                window: self.safe_window(cx),
+            });
+        }
+    }
+
+    /// The window that the master's `batch_safe_limit` asks for.
+    fn safe_window(&self, view: &View) -> Option<Amount> {
+        let safe = view.world.master.safe_batch;
+        safe.window_for(self.roster()?.may_run())
+    }
+
+    /// Why the job must go in batches, if it must.
+    fn required_batches(&self, view: &View) -> Option<String> {
+        match self.safe_window(view) {
+            Some(_) => Some(format!(
+                "The master's batch_safe_limit is {}",
+                view.world.master.safe_batch.limit
+            )),
+            None => self.draft.was_rollout.then(|| "This was a rollout".into()),
+        }
+    }
+
     fn awaits_a_job(&self, world: &World) -> bool {
         let names = self.draft.target.needs(&world.saved).jobs;
         let mut jids = names.iter().filter_map(|name| world.job_named(name).ok());
@@ -267,7 +317,7 @@ impl ReviewScreen {
             self.stage = Stage::Spent;
             cx.effect(Effect::Publish(roster, call));
             cx.effect(call::Effect::Remember(self.draft.line.clone()));
-            // With the line gone, an Enter key that is held down cannot run the job again.
+
             cx.send(call::Msg::Line(String::new()));
         }
     }

@@ -11,12 +11,16 @@ use unicode_width::UnicodeWidthStr;
 use super::{ReviewScreen, Stage};
 use crate::engine::MinionId;
 use crate::engine::args::Parsed;
+use crate::engine::functions::Brief;
 use crate::engine::job::{Cause, Flag, Row, Status};
 use crate::engine::reach::Reach;
-use crate::engine::redact;
 use crate::engine::roster::{Mode, Roster};
+use crate::engine::target::Pillar;
 use crate::engine::text::{self, counted, number};
 use crate::ui::{Theme, View, glyph, widgets};
+
+/// Leaves room for the count of minions on 80 columns.
+const LONGEST_BRIEF: usize = 44;
 
 impl ReviewScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -55,11 +59,8 @@ impl ReviewScreen {
             Stage::Spent => return Span::styled("Published", theme.muted).into(),
             Stage::Ready(roster) => roster,
         };
-        let fun = self
-            .parsed
-            .as_ref()
-            .map_or("", |parsed| &parsed.call.fun)
-            .to_owned();
+        let brief = |parsed: &Parsed| Brief::of(&parsed.call).within(LONGEST_BRIEF);
+        let fun = self.parsed.as_ref().map(brief).unwrap_or_default();
         let mut line = Line::from(match roster.run.len() {
             0 if self.mode == Mode::Broadcast => vec![
                 "Broadcast ".into(),
@@ -103,7 +104,7 @@ impl ReviewScreen {
         );
         if let Some(parsed) = &self.parsed {
             job.extend(labelled("function", &parsed.call.fun, width, theme));
-            job.extend(arguments(parsed, width, theme));
+            job.extend(arguments(parsed, self.reveals, width, view));
         }
         let failure = match &self.stage {
             Stage::Failed(why) => widgets::bullet(glyph::FAILED, why, width, theme.failed),
@@ -171,6 +172,12 @@ impl ReviewScreen {
         }
         for (cause, ids) in causes {
             warnings.push(format!("Left out: {} ({cause}).", text::some_of(ids, 3)));
+        }
+        if let Some(why) = self.required_batches(view) {
+            warnings.push(format!(
+                "{why}, so {} opens a rollout's plan.",
+                view.key("review.publish")
+            ));
         }
         if self.mode == Mode::Broadcast {
             warnings.push("Broadcast: the plain expression goes out, so minions that are not listed here may run it too.".into());
@@ -288,14 +295,17 @@ fn entry(roster: &Roster, at: usize) -> (&MinionId, Option<&Row>) {
 }
 
 /// Each argument as the minion will get it, with its type and any surprise in that.
-pub fn arguments(parsed: &Parsed, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<Line<'static>> {
+    let (theme, secrets) = (view.theme, &view.world.secrets);
+    let masked = parsed.masked(secrets, Pillar::Shown);
+    let each = parsed
+        .arguments
+        .iter()
+        .zip(masked)
+        .zip(parsed.surprises(secrets));
     let mut lines = Vec::new();
-    for argument in &parsed.arguments {
-        let value = match &argument.name {
-            Some(name) => redact::keyword(&parsed.call.fun, name, &argument.value),
-            None => redact::masked(&argument.value),
-        };
-        let value = value.python_repr();
+    for ((argument, masked), surprises) in each {
+        let value = if reveal { &argument.value } else { &masked }.python_repr();
         let name = argument
             .name
             .as_ref()
@@ -306,7 +316,7 @@ pub fn arguments(parsed: &Parsed, width: u16, theme: &Theme) -> Vec<Line<'static
             width,
             theme,
         ));
-        if let Some(surprise) = &argument.surprise {
+        for surprise in surprises {
             lines.extend(widgets::bullet(
                 glyph::WARNING,
                 &surprise.to_string(),

@@ -40,12 +40,13 @@ pub enum Setting {
     Subset,
     Spread,
     Check,
+    Returns,
     Deadline,
     Restart,
 }
 
 /// Each setting with its label, and what to type for it.
-const SETTINGS: [(Setting, &str, &str); 9] = [
+const SETTINGS: [(Setting, &str, &str); 10] = [
     (
         Setting::Window,
         "window",
@@ -82,6 +83,11 @@ const SETTINGS: [(Setting, &str, &str); 9] = [
         "A function that must pass, such as: service.status nginx",
     ),
     (
+        Setting::Returns,
+        "check returns",
+        "What the check must return, as for ret@, such as status:200",
+    ),
+    (
         Setting::Deadline,
         "check deadline",
         "Seconds that a minion has to pass the check",
@@ -94,9 +100,9 @@ const SETTINGS: [(Setting, &str, &str); 9] = [
 ];
 
 impl Form {
-    pub fn new(preview: Arc<Preview>, call: Call) -> Self {
+    pub fn new(preview: Arc<Preview>, call: Call, window: Option<Amount>) -> Self {
         let settings = Settings {
-            window: Amount::Percent(10.0),
+            window: window.unwrap_or(Amount::Percent(10.0)),
             canary: 1,
             budget: Some(Amount::Count(0)),
             expect_restart: plan::restarts_minion(&call),
@@ -125,6 +131,10 @@ impl Form {
         self.plan.as_ref().filter(|plan| !plan.order.is_empty())
     }
 
+    pub fn is_on_start(&self) -> bool {
+        self.rows.selected() == Some(&None)
+    }
+
     pub fn called(&mut self, asked: &Arc<Preview>, answers: &Result<(Jid, Roll), String>) {
         if Arc::ptr_eq(asked, &self.preview) {
             self.answers = Some(answers.clone());
@@ -136,7 +146,12 @@ impl Form {
         match (self.rows.selected().copied().flatten(), self.plan()) {
             (Some(Setting::Restart), _) => cx.send(Msg::Set(Setting::Restart, String::new())),
             (Some(setting), _) => ask(setting, &self.typed(setting), cx),
-            (None, Some(plan)) => cx.confirm_run(&self.call, plan.order.len(), Msg::Start),
+            (None, Some(plan)) => {
+                let start = Msg::Start {
+                    allow_overlap: false,
+                };
+                cx.confirm_run(&self.call, plan.order.len(), start);
+            }
             (None, None) => {}
         }
     }
@@ -194,6 +209,7 @@ impl Form {
                 settings.check = given.map(plan::check).transpose()?;
                 self.check_line = typed.into();
             }
+            Setting::Returns => settings.check_returns = given.map(Into::into),
             Setting::Deadline => settings.check_deadline = plan::seconds(typed)?,
             Setting::Restart => settings.expect_restart ^= true,
         }
@@ -217,17 +233,20 @@ impl Form {
                 .unwrap_or_default(),
             Setting::Spread => settings.spread.clone().unwrap_or_default(),
             Setting::Check => self.check_line.clone(),
+            Setting::Returns => settings.check_returns.clone().unwrap_or_default(),
             Setting::Deadline => seconds(settings.check_deadline),
             Setting::Restart => if settings.expect_restart { "yes" } else { "no" }.into(),
         }
     }
 
-    fn shown(&self, setting: Setting) -> String {
+    fn shown(&self, setting: Setting, view: &View) -> String {
         match (setting, self.typed(setting)) {
+            (Setting::Returns, typed) if typed.is_empty() => "any success".into(),
             (Setting::Budget, typed) if typed.is_empty() => "no limit".into(),
             (Setting::Subset, typed) if typed.is_empty() => "all".into(),
             (_, typed) if typed.is_empty() => "none".into(),
             (Setting::Wait | Setting::Deadline, typed) => format!("{typed} s"),
+            (Setting::Check, typed) => view.world.secrets.typed_line(&typed),
             (_, typed) => typed,
         }
     }
@@ -254,7 +273,7 @@ impl Form {
             }
         };
         let width = padded(area).width;
-        let title = widgets::call_on(&self.call, &plan.target, width, theme);
+        let title = widgets::call_on(&self.call, &plan.target, width, view);
         let mut head = vec![widgets::clip(title, width)];
         head.extend(widgets::wrap(
             &plan.terms(plan.window).join(", "),
@@ -295,7 +314,7 @@ impl Form {
             .into(),
             Some(setting) => Line::from(vec![
                 Span::styled(fit(words(*setting).0, 18), theme.muted),
-                self.shown(*setting).into(),
+                self.shown(*setting, view).into(),
             ]),
         });
         if let Some(Some(setting)) = self.rows.selected() {

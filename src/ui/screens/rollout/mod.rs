@@ -17,7 +17,7 @@ use crate::engine::jid::Jid;
 use crate::engine::publish::Call;
 use crate::engine::rollout::foreign::Batch;
 use crate::engine::rollout::plan::Roll;
-use crate::engine::rollout::{Mark, Member, Phase, Plan, Rollout, Step};
+use crate::engine::rollout::{Amount, Mark, Member, Phase, Plan, Rollout, Step};
 use crate::engine::roster::Mode;
 use crate::engine::target::Preview;
 use crate::engine::text;
@@ -46,11 +46,17 @@ pub enum Msg {
         preview: Arc<Preview>,
         call: Call,
         mode: Mode,
+        /// In place of the usual one.
+        window: Option<Amount>,
     },
     /// The answers to [`Effect::Ask`] about this preview, with an id for the rollout.
     Called(Arc<Preview>, Result<(Jid, Roll), String>),
     Set(Setting, String),
-    Start,
+    Start {
+        allow_overlap: bool,
+    },
+    /// Another rollout may change the same minions as the planned one, or this one to resume.
+    Conflict(Option<Jid>, String),
     Started(Jid),
     NotStarted(String),
     /// One that this console drives, with what holds it up from outside.
@@ -59,15 +65,19 @@ pub enum Msg {
     Unfinished(Vec<Arc<Rollout>>),
     Theirs(Vec<Batch>),
     Steer(Jid, Vec<Step>),
-    Resume(Jid),
+    Resume {
+        id: Jid,
+        allow_overlap: bool,
+    },
 }
 
+/// A `bool` says to go ahead although another rollout may change the same minions.
 pub enum Effect {
     Ask(Arc<Preview>, Mode),
-    Start(Box<Plan>),
+    Start(Box<Plan>, bool),
     Steer(Jid, Vec<Step>),
     List,
-    Resume(Jid),
+    Resume(Jid, bool),
     Tick,
 }
 
@@ -142,6 +152,13 @@ impl Screen for RolloutScreen {
         }
     }
 
+    fn commits(&self, action: Action) -> bool {
+        match &self.form {
+            Some(form) => action == Action::Select && form.is_on_start(),
+            None => action == Action::GoOn,
+        }
+    }
+
     fn act(&mut self, action: Action, cx: &mut Cx) {
         if let Some(form) = &self.form {
             return form.select(cx);
@@ -192,9 +209,10 @@ impl Screen for RolloutScreen {
                 preview,
                 call,
                 mode,
+                window,
             } => {
                 cx.effect(Effect::Ask(preview.clone(), mode));
-                self.form = Some(Form::new(preview, call));
+                self.form = Some(Form::new(preview, call, window));
             }
             Msg::Called(preview, answers) => self
                 .form
@@ -204,17 +222,30 @@ impl Screen for RolloutScreen {
                 .form
                 .iter_mut()
                 .for_each(|form| form.set(setting, &typed, cx)),
-            Msg::Start => {
+            Msg::Conflict(resumed, why) => {
+                self.is_starting = false;
+                let allow_overlap = true;
+                let yes = resumed.map_or(Msg::Start { allow_overlap }, |id| Msg::Resume {
+                    id,
+                    allow_overlap,
+                });
+                cx.confirm(
+                    "Run beside another rollout?",
+                    &format!("Not started: {why}."),
+                    yes,
+                );
+            }
+            Msg::Start { allow_overlap } => {
                 let plan = self.form.as_ref().and_then(Form::plan);
                 if let Some(plan) = plan.filter(|_| !std::mem::replace(&mut self.is_starting, true))
                 {
-                    cx.effect(Effect::Start(Box::new(plan.clone())));
+                    cx.effect(Effect::Start(Box::new(plan.clone()), allow_overlap));
                 }
             }
             Msg::Started(id) => {
                 (self.form, self.is_starting) = (None, false);
                 self.show(id);
-                // With the line gone, an Enter key that is held down cannot run the job again.
+
                 cx.send(call::Msg::Line(String::new()));
             }
             Msg::NotStarted(why) => {
@@ -240,7 +271,7 @@ impl Screen for RolloutScreen {
                 );
             }
             Msg::Steer(id, steps) => cx.effect(Effect::Steer(id, steps)),
-            Msg::Resume(id) => cx.effect(Effect::Resume(id)),
+            Msg::Resume { id, allow_overlap } => cx.effect(Effect::Resume(id, allow_overlap)),
         }
     }
 

@@ -127,6 +127,7 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
         preview: preview.clone(),
         call,
         mode: Mode::Bound,
+        window: None,
     });
     console.sees("Asking the minions").press("enter");
     console.send(Msg::Called(preview, Ok((Jid::at(NOW), roll(30)))));
@@ -140,10 +141,12 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
     console
         .press("ctrl-u 7 enter")
         .sees("7 at a time")
-        .press("up enter enter");
+        .press("up")
+        .decide("enter")
+        .decide("enter");
     let plans: Vec<_> = effects(&mut console)
         .filter_map(|effect| {
-            if let Effect::Start(plan) = effect {
+            if let Effect::Start(plan, _) = effect {
                 Some(plan)
             } else {
                 None
@@ -168,7 +171,7 @@ fn progress_is_readable_at_any_size_of_fleet_and_terminal() {
 #[test]
 fn keys_steer_it_and_quitting_asks_first() {
     let mut console = watching(60, &[]);
-    console.press("p + - a y");
+    console.press("p + - a").decide("y");
     assert_eq!(
         steps(&mut console),
         [
@@ -178,7 +181,7 @@ fn keys_steer_it_and_quitting_asks_first() {
             Step::Abort
         ]
     );
-    console.press("R").sees("web04, web08").press("y");
+    console.press("R").sees("web04, web08").decide("y");
     assert_eq!(
         steps(&mut console),
         ["web04", "web08"].map(|id| Step::Retry { id: id.into() })
@@ -192,7 +195,7 @@ fn a_silent_minion_is_asked_about_once() {
     let mut console = watching(60, &silent);
     console
         .sees("web22 went silent")
-        .press("enter")
+        .decide("enter")
         .sees("Halted: the failure budget of 2 is spent");
     let again = under_way(&console, 60, &silent);
     console
@@ -200,6 +203,6 @@ fn a_silent_minion_is_asked_about_once() {
         .sees_no("web22 went silent")
         .press("r s")
         .sees("Give its slot away?")
-        .press("y");
+        .decide("y");
     assert_eq!(steps(&mut console), [Step::Skip { id: "web22".into() }]);
 }

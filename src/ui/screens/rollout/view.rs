@@ -68,7 +68,7 @@ pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: 
 
 fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> Vec<Line<'static>> {
     let (rollout, theme) = (&*watched.rollout, view.theme);
-    let what = widgets::call_on(&rollout.plan().call, &rollout.plan().target, width, theme);
+    let what = widgets::call_on(&rollout.plan().call, &rollout.plan().target, width, view);
     let place = screen
         .watched
         .iter()

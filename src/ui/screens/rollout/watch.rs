@@ -65,18 +65,22 @@ impl Watched {
 
     pub fn go_on(&self, cx: &mut Cx) {
         let waiting = text::counted(self.rollout.count(Mark::Waiting), "more minion");
+        let call = cx.world.secrets.describe(&self.rollout.plan().call);
         match (&self.source, self.rollout.obstacle()) {
             (Source::Journal, _) => {
-                let question = format!("{} will run on {waiting}.", self.rollout.plan().call.fun);
+                let question = format!("{call} will run on {waiting}.");
                 cx.confirm(
                     "Resume the rollout?",
                     &question,
-                    Msg::Resume(self.id().clone()),
+                    Msg::Resume {
+                        id: self.id().clone(),
+                        allow_overlap: false,
+                    },
                 );
             }
             (_, Some(why)) if self.rollout.phase() == Phase::Halted => {
                 let question = format!(
-                    "It halted because {why}. The failures so far will no longer count, and {waiting} will run."
+                    "It halted because {why}. The failures so far will no longer count, and {call} will run on {waiting}."
                 );
                 cx.confirm(
                     "Continue past the failures?",
@@ -109,7 +113,7 @@ impl Watched {
         let names = text::some_of(members.iter().map(|member| &member.id), 5);
         let mut question = format!(
             "{} will run on {names}, within the window.",
-            self.rollout.plan().call.fun
+            cx.world.secrets.describe(&self.rollout.plan().call)
         );
         if members
             .iter()

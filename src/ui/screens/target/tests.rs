@@ -207,21 +207,26 @@ fn keys_that_outrun_the_preview_land_in_the_next_field() {
         "an Enter before the review is drawn is ignored"
     );
     assert_eq!(
-        console.settle().press("enter").published(),
+        console.settle().decide("enter").published(),
         ["db1 test.ping"]
     );
 }
 
 #[test]
-fn a_held_enter_key_publishes_once() {
+fn a_held_enter_key_publishes_nothing() {
     let mut console = console();
-    console
-        .review("web1", "test.ping")
-        .press("enter enter enter F2");
-    for _ in 0..6 {
-        console.press("enter").settle();
+    console.review("web1", "test.ping").wait(500);
+    for _ in 0..60 {
+        console.wait(33).press("enter").settle();
     }
-    assert_eq!(console.published().len(), 1);
+    assert!(
+        console
+            .wait(3000)
+            .sees("Nothing was sent")
+            .published()
+            .is_empty()
+    );
+    assert_eq!(console.press("enter enter enter").published().len(), 1);
 }
 
 #[test]
@@ -229,7 +234,9 @@ fn no_key_behind_a_rehearsal_publishes() {
     let mut console = console();
     console
         .review("web*", "state.apply nginx")
-        .press("t t enter");
+        .decide("t")
+        .decide("t")
+        .decide("enter");
     assert_eq!(console.published(), ["web* state.apply test"]);
 }
 
@@ -268,19 +275,20 @@ fn a_wide_run_that_may_change_things_needs_its_count() {
     assert_eq!(
         wide()
             .review("web*", "test.ping")
-            .press("enter")
+            .decide("enter")
             .published()
             .len(),
         1
     );
 
     let mut console = wide();
-    console.review("web*", "state.apply nginx").press("t");
+    console.review("web*", "state.apply nginx").decide("t");
     console
         .send(review::Msg::Rehearsing(Jid::at(NOW)))
         .press("esc");
     console
-        .press("enter enter 3 enter")
+        .decide("enter")
+        .press("enter 3 enter")
         .sees("type 2 to confirm")
         .survives_any_size();
     assert_eq!(console.published(), ["web* state.apply test"]);

@@ -1,0 +1,154 @@
+//! Secrets inside a command line or other text. A mask hides the value and no more, or it could
+//! hide a command.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::MASK;
+use super::names::{PILLAR, is_name_part, is_secret_name, is_secret_word};
+
+/// Every secret name holds one of these, so other words need no closer look.
+static HINT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern("(?i-u)pass|secret|tok|credential|key|auth|pw|psk|aes|sig|pub|hook_url|pillar")
+});
+/// What may stand between a name and its value.
+static SEPARATOR: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:["']?[ \t]*[=:][ \t]*|[ \t]+)(?i:(?:bearer|basic|token) +)?"#));
+/// Secrets that have no name. The first group of each is the secret.
+static UNNAMED: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+    [
+        r"://[^/\s:@]*:((?:[^\d\s]|\d+[^/\d\s])\S*|\d+)@",
+        r"https?://([^/\s:@]+)@",
+        r#"(?:^|\s)(?:-u|--user)[ =]['"]?[^\s:]+:([^\s'"]+)"#,
+        r"\b(?:mysql\w*|mariadb[\w-]*)\s(?:[^;|&]*\s)?-p([^\s;|&]+)",
+        r#"\bsshpass\s+-p\s*('[^']*'|"[^"]*"|\S+)"#,
+        r#"(?i)\bidentified\s+(?:with\s+\S+\s+)?by\s+('[^']*'|"[^"]*"|\S+)"#,
+        r#":([^|\s'"]+)['"]?\s*\|\s*(?:\S*/)?chpasswd"#,
+    ]
+    .map(pattern)
+});
+
+#[expect(clippy::expect_used, reason = "constant patterns")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("valid")
+}
+
+pub fn text(raw: &str) -> String {
+    if raw.contains("PRIVATE KEY-----") || raw.contains("PUBLIC KEY-----") {
+        return MASK.into();
+    }
+    let mut spans = named_values(raw);
+    let unnamed = UNNAMED
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(raw));
+    spans.extend(unnamed.filter_map(|found| Some(found.get(1)?.range())));
+    masked(raw, spans)
+}
+
+/// A target, in which only `name:value` can hold a secret.
+pub fn target(raw: &str) -> String {
+    let values = names(raw).filter_map(|name| {
+        let value = raw[name.end..].strip_prefix(':')?;
+        let length = value.find(char::is_whitespace).unwrap_or(value.len());
+        is_secret_word(&raw[name.clone()]).then_some(name.end + 1..name.end + 1 + length)
+    });
+    masked(raw, values.collect())
+}
+
+fn masked(raw: &str, mut spans: Vec<Range<usize>>) -> String {
+    spans.retain(|span| !span.is_empty());
+    spans.sort_by_key(|span| span.start);
+    let (mut kept, mut done) = (String::new(), 0);
+    for span in spans {
+        if span.start >= done {
+            kept.extend([&raw[done..span.start], MASK]);
+        }
+        done = done.max(span.end);
+    }
+    kept + &raw[done..]
+}
+
+/// Each word that may be a secret's name.
+fn names(raw: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let hint = HINT.find_at(raw, done)?;
+        let start = done + raw[done..hint.start()].trim_end_matches(is_name_part).len();
+        done = raw.len() - raw[hint.end()..].trim_start_matches(is_name_part).len();
+        Some(start..done)
+    })
+}
+
+fn named_values(raw: &str) -> Vec<Range<usize>> {
+    let (mut values, mut quotes, mut done) = (Vec::new(), Quotes::default(), 0);
+    for span in names(raw) {
+        let Some(separator) = SEPARATOR
+            .find(&raw[span.end..])
+            .filter(|_| span.start >= done)
+        else {
+            continue;
+        };
+        let (name, start) = (&raw[span.clone()], span.end + separator.end());
+        let is_assigned = separator.as_str().contains('=');
+        let is_secret = match is_assigned {
+            true => name == PILLAR || name.split('.').any(is_secret_name) || is_secret_word(name),
+            // The end of a path is no name, and a flag is no value.
+            false => {
+                is_secret_word(name)
+                    && !raw[..span.start].ends_with('/')
+                    && !raw[start..].starts_with(['-', '<', '>'])
+            }
+        };
+        if !is_secret {
+            continue;
+        }
+        quotes.read(&raw[done..start]);
+        // Salt reads such an argument as one keyword, spaces and all.
+        let is_keyword =
+            span.start == 0 && separator.as_str() == "=" && name.starts_with(char::is_lowercase);
+        done = match is_keyword {
+            true => raw.len(),
+            false => start + word_length(&raw[start..], quotes.open),
+        };
+        values.push(start..done);
+    }
+    values
+}
+
+/// The length of the first word, as a shell would end it. `around` is a quote that is open already.
+fn word_length(text: &str, around: Option<char>) -> usize {
+    let mut quotes = Quotes::default();
+    let end = text.find(|char: char| {
+        let is_bare = quotes.open.is_none() && !quotes.is_escaped;
+        quotes.take(char);
+        is_bare && (char.is_whitespace() || ";|&".contains(char) || Some(char) == around)
+    });
+    end.unwrap_or(text.len())
+}
+
+/// Follows a shell's quoting.
+#[derive(Default)]
+struct Quotes {
+    open: Option<char>,
+    is_escaped: bool,
+}
+
+impl Quotes {
+    fn read(&mut self, text: &str) {
+        for char in text.chars() {
+            self.take(char);
+        }
+    }
+
+    fn take(&mut self, char: char) {
+        match (std::mem::take(&mut self.is_escaped), self.open, char) {
+            (true, ..) => {}
+            (_, None | Some('"'), '\\') => self.is_escaped = true,
+            (_, None, '\'' | '"') => self.open = Some(char),
+            (_, Some(open), _) if char == open => self.open = None,
+            _ => {}
+        }
+    }
+}

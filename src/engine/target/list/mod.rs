@@ -1,0 +1,125 @@
+//! A list of ids as people save it. Where it is not clear which words are ids, none is taken.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use super::catalog::is_listable;
+use super::{Target, TargetKind};
+use crate::engine::master::Keys;
+use crate::engine::text;
+
+/// No error quotes a line: a file that was named by mistake may hold anything.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadList {
+    #[error("it names no minion; put one id on each line")]
+    Empty,
+    #[error(
+        "line {0} holds several words, and no column is headed id, minion, host or hostname, so it is not clear which are ids; name the column with --column NAME or --column NUMBER, or put one id on each line"
+    )]
+    Unclear(usize),
+    #[error("the columns `{0}` and `{1}` could each hold the ids; name one with --column")]
+    TwoColumns(String, String),
+    #[error("it has no column `{}`; give --column a heading, or a number from 1", text::line(.0))]
+    NoSuchColumn(String),
+    #[error(
+        "line {0} has not as many cells as the heading, so its id is not clear; quote any cell that holds the separator"
+    )]
+    Ragged(u64),
+    #[error("it is JSON, but not an array of ids; write it with --out ids")]
+    OtherJson,
+}
+
+/// What `salt-key` prints between its ids, and the start of a YAML document.
+const HEADINGS: [&str; 5] = [
+    "Accepted Keys:",
+    "Denied Keys:",
+    "Unaccepted Keys:",
+    "Rejected Keys:",
+    "---",
+];
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+
+/// Reads a JSON array, a table, or one id on each line. `column` is a heading or a number.
+pub fn read_list(text: &str, column: Option<&str>, keys: &Keys) -> Result<Target, BadList> {
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
+    let ids = match exact_ids(&text).filter(|_| column.is_none()) {
+        Some(ids) => ids,
+        None if text.trim_start().starts_with('{') => return Err(BadList::OtherJson),
+        None => match table::read(&text, column, keys)? {
+            Some(ids) => ids,
+            None => one_on_each_line(&text, keys)?,
+        },
+    };
+    let text = match ids.iter().all(|id| is_listable(id)) {
+        _ if ids.is_empty() => return Err(BadList::Empty),
+        true => ids.join(","),
+        false => serde_json::Value::from(ids).to_string(),
+    };
+    Ok(Target::new(TargetKind::List, text))
+}
+
+/// A JSON array is the one spelling of a list whose ids may hold spaces and commas.
+pub(super) fn exact_ids(text: &str) -> Option<Vec<String>> {
+    serde_json::from_str(text).ok()
+}
+
+fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, BadList> {
+    let lines = text.lines().zip(1..).filter_map(|(line, number)| {
+        let id = known(line, keys).or_else(|| without_comment(line).map(Into::into))?;
+        Some((id, number))
+    });
+    let lines: Vec<_> = lines.collect();
+    let mut ids = Vec::new();
+    for (line, number) in &lines {
+        let cell = line.strip_prefix("- ").unwrap_or(line);
+        let words = cell.split(|char: char| char.is_whitespace() || SEPARATORS.contains(&char));
+        let words: Vec<_> = words
+            .map(unquoted)
+            .filter(|word| !word.is_empty())
+            .collect();
+        match known(line, keys).or_else(|| known(cell, keys)) {
+            Some(id) => ids.push(id),
+            // A table of one row would have a word that is no id.
+            None if words.len() <= 1
+                || (lines.len() == 1 && words.iter().all(|word| has_key(word, keys))) =>
+            {
+                ids.extend(words.into_iter().map(String::from));
+            }
+            None => return Err(BadList::Unclear(*number)),
+        }
+    }
+    Ok(ids)
+}
+
+/// `None` for a line that names nobody.
+fn without_comment(line: &str) -> Option<&str> {
+    let starts_comment =
+        |(at, _): &(usize, &str)| line[..*at].chars().last().is_none_or(char::is_whitespace);
+    let end = line.match_indices('#').find(starts_comment);
+    let line = line[..end.map_or(line.len(), |(at, _)| at)].trim();
+    (!line.is_empty() && !HEADINGS.contains(&line)).then_some(line)
+}
+
+fn unquoted(word: &str) -> &str {
+    word.trim().trim_matches(['"', '\'', '`'])
+}
+
+fn has_key(id: &str, keys: &Keys) -> bool {
+    keys.accepted.contains(id) || keys.is_unaccepted(id)
+}
+
+/// The id that `cell` is, as it stands, in quotes, or with its controls spelt out as we print them.
+fn known(cell: &str, keys: &Keys) -> Option<String> {
+    let spellings = [cell, cell.trim(), unquoted(cell)];
+    let plain = spellings.into_iter().find(|id| has_key(id, keys));
+    let spelt_out = || {
+        let ids = keys.accepted.iter().take_while(|_| cell.contains('\\'));
+        ids.map(|id| &**id)
+            .find(|id| spellings.contains(&&*text::line(id)))
+    };
+    plain.or_else(spelt_out).map(Into::into)
+}

@@ -1,0 +1,163 @@
+//! The ids in one column of a table.
+
+use super::{BadList, SEPARATORS, known, unquoted};
+use crate::engine::master::Keys;
+use crate::engine::text;
+
+const ID_HEADINGS: [&str; 9] = [
+    "id",
+    "ids",
+    "minion",
+    "minions",
+    "minionid",
+    "host",
+    "hosts",
+    "hostname",
+    "hostnames",
+];
+/// A title or a note may stand above the heading.
+const HEADING_WITHIN: usize = 10;
+
+struct Row {
+    line: u64,
+    cells: Vec<String>,
+    /// Where spaces separate the cells, an empty first one shows only in this.
+    indent: usize,
+}
+
+/// One way to read the text as a table.
+struct Layout {
+    /// `None` for columns aligned with spaces.
+    separator: Option<char>,
+    /// The heading, or the first row if there is none.
+    model: Row,
+    /// How many rows stand above the ids.
+    above: usize,
+    columns: Vec<usize>,
+}
+
+/// `None` if no column is named or headed as the ids'.
+pub fn read(text: &str, column: Option<&str>, keys: &Keys) -> Result<Option<Vec<String>>, BadList> {
+    let separators = || SEPARATORS.map(Some).into_iter().chain([None]);
+    let headed = separators().filter_map(|it| Layout::headed(text, it, column, keys));
+    let number = column.and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
+    let numbered = separators().filter_map(|it| Layout::numbered(text, it, number?));
+    let Some(layout) = best(headed).or_else(|| best(numbered)) else {
+        return column.map_or(Ok(None), |name| Err(BadList::NoSuchColumn(name.into())));
+    };
+    let heading = |at: usize| text::line(layout.model.cells[at].trim()).into_owned();
+    match layout.columns[..] {
+        [at] => layout.ids(text, at, keys).map(Some),
+        [first, second, ..] => Err(BadList::TwoColumns(heading(first), heading(second))),
+        [] => Ok(None),
+    }
+}
+
+/// A heading may hold spaces, so any other separator that cuts it comes first.
+fn best(layouts: impl Iterator<Item = Layout>) -> Option<Layout> {
+    layouts.min_by_key(|it| {
+        let cells = it.model.cells.len();
+        (cells == 1, it.separator.is_none(), std::cmp::Reverse(cells))
+    })
+}
+
+impl Layout {
+    fn headed(
+        text: &str,
+        separator: Option<char>,
+        column: Option<&str>,
+        keys: &Keys,
+    ) -> Option<Self> {
+        let is_wanted = |cell: &str| match column {
+            Some(name) => plain(cell) == plain(name),
+            None => ID_HEADINGS.contains(&plain(cell).as_str()),
+        };
+        // A word such as `host` in a row of data is no heading.
+        let is_data = |row: &Row| row.cells.iter().any(|cell| known(cell, keys).is_some());
+        let top = rows(text, separator).take(HEADING_WITHIN);
+        let mut top = top
+            .take_while(|row| column.is_some() || !is_data(row))
+            .zip(1..);
+        let (model, above) = top.find(|(row, _)| row.cells.iter().any(|cell| is_wanted(cell)))?;
+        let columns = (0..model.cells.len()).filter(|at| is_wanted(&model.cells[*at]));
+        Some(Self {
+            separator,
+            columns: columns.collect(),
+            model,
+            above,
+        })
+    }
+
+    fn numbered(text: &str, separator: Option<char>, at: usize) -> Option<Self> {
+        let model = rows(text, separator).next()?;
+        let is_heading = ID_HEADINGS.contains(&plain(model.cells.get(at)?).as_str());
+        Some(Self {
+            separator,
+            model,
+            above: usize::from(is_heading),
+            columns: vec![at],
+        })
+    }
+
+    fn ids(&self, text: &str, at: usize, keys: &Keys) -> Result<Vec<String>, BadList> {
+        let mut ids = Vec::new();
+        for row in rows(text, self.separator).skip(self.above) {
+            let is_whole = row.cells.len() == self.model.cells.len();
+            let is_first = at == 0 && row.indent == self.model.indent && self.model.cells.len() > 1;
+            let cell = match row.cells.get(at) {
+                Some(cell) if is_whole || is_first => cell,
+                _ => return Err(BadList::Ragged(row.line)),
+            };
+            let is_heading = self.above > 0 && row.cells == self.model.cells;
+            let bare = unquoted(cell.trim().trim_start_matches("- "));
+            match known(cell, keys) {
+                _ if is_heading || bare.is_empty() => {}
+                Some(id) => ids.push(id),
+                None => ids.push(bare.into()),
+            }
+        }
+        Ok(ids)
+    }
+}
+
+/// Without blank lines, comments, ruled lines, or the `sep=` line that Excel reads.
+fn rows(text: &str, separator: Option<char>) -> impl Iterator<Item = Row> {
+    let separated = separator.into_iter().flat_map(|separator| {
+        let mut reader = csv::ReaderBuilder::new();
+        reader
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(separator as u8);
+        let records = reader.from_reader(text.as_bytes()).into_records().flatten();
+        records.map(|record| Row {
+            line: record.position().map_or(0, csv::Position::line),
+            cells: record.iter().map(Into::into).collect(),
+            indent: 0,
+        })
+    });
+    let lines = text
+        .lines()
+        .zip(1..)
+        .take_while(move |_| separator.is_none());
+    let aligned = lines.map(|(line, number)| Row {
+        line: number,
+        cells: line.split_whitespace().map(Into::into).collect(),
+        indent: line.len() - line.trim_start().len(),
+    });
+    separated.chain(aligned).filter(move |row| {
+        let first = row.cells.first().map_or("", |cell| cell.trim());
+        // A column of row numbers is often headed `#`.
+        let is_comment = first.starts_with('#') && (first.len() > 1 || separator.is_none());
+        let is_ruled = row
+            .cells
+            .iter()
+            .all(|cell| cell.chars().all(|char| "-=+:| ".contains(char)));
+        !(is_comment || is_ruled || first.starts_with("sep="))
+    })
+}
+
+/// A heading without its case, spaces or punctuation.
+fn plain(heading: &str) -> String {
+    let letters = heading.chars().filter(|char| char.is_alphanumeric());
+    letters.flat_map(char::to_lowercase).collect()
+}

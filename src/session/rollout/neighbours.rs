@@ -1,0 +1,159 @@
+//! Finding the other rollouts that are live, so that two do not change one minion unawares.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::engine::MinionId;
+use crate::engine::event::Load;
+use crate::engine::jid::Jid;
+use crate::engine::publish::{Call, FIND_JOB, Purpose};
+use crate::engine::rollout::{LiveRollout, Overlap, Plan};
+use crate::session::Caller;
+use crate::store::Store;
+use crate::store::journal::Journals;
+use crate::transport::Master;
+
+/// How much of the job cache is searched for the waves of other accounts.
+const NEWEST_JOBS: usize = 1000;
+const NEWEST_WAVES: usize = 8;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Both rollouts may change things, and nobody has said to go ahead.
+#[derive(Debug, thiserror::Error)]
+#[error("{}. Both may change things", Vec::from_iter(.0.iter().map(Overlap::to_string)).join("; "))]
+pub struct Conflict(Vec<Overlap>);
+
+impl Conflict {
+    pub fn among(overlaps: &[Overlap]) -> Result<(), Self> {
+        let conflicts: Vec<_> = overlaps
+            .iter()
+            .filter(|it| it.is_conflict)
+            .cloned()
+            .collect();
+        match conflicts.is_empty() {
+            true => Ok(()),
+            false => Err(Self(conflicts)),
+        }
+    }
+}
+
+/// Those that may share any of `minions`. The search is best effort for other accounts' rollouts.
+pub async fn live(
+    store: &Store,
+    master: &Master,
+    caller: &Caller,
+    minions: &[MinionId],
+) -> Vec<LiveRollout> {
+    let mut found = of_other_accounts(store, master, caller, minions)
+        .await
+        .unwrap_or_default();
+    found.extend(of_this_account(store, master));
+    found
+}
+
+/// The plan's overlaps, with those that journals tell of as they are now.
+pub(super) fn overlaps_now(store: &Store, master: &Master, plan: &Plan) -> Vec<Overlap> {
+    let journaled = Journals::under(store.root()).ids();
+    let mut overlaps = plan.overlaps_with(&of_this_account(store, master));
+    overlaps.extend(
+        plan.overlaps
+            .iter()
+            .filter(|it| !journaled.contains(&it.id))
+            .cloned(),
+    );
+    overlaps
+}
+
+/// Everyone who uses `sudo` shares root's journals.
+fn of_this_account(store: &Store, master: &Master) -> Vec<LiveRollout> {
+    let journals = Journals::under(store.root());
+    let driven = journals
+        .ids()
+        .into_iter()
+        .filter(|id| journals.is_driven(id));
+    driven
+        .filter_map(|id| journals.read(&id).ok())
+        .filter(|it| it.master == master.info().identity && it.rollout.ended().is_none())
+        .map(|recorded| {
+            let plan = recorded.rollout.plan();
+            LiveRollout {
+                id: plan.id.clone(),
+                user: recorded.user.clone(),
+                call: plan.call.clone(),
+                minions: plan.order.iter().cloned().collect(),
+            }
+        })
+        .collect()
+}
+
+/// The job cache shows only the waves so far, and only a minion can say that one still runs.
+async fn of_other_accounts(
+    store: &Store,
+    master: &Master,
+    caller: &Caller,
+    minions: &[MinionId],
+) -> Option<Vec<LiveRollout>> {
+    // The runner that lists jobs puts the whole cache on the bus.
+    master.has_job_files().then_some(())?;
+    let (list, journaled) = (
+        master.jobs().await.ok()?,
+        Journals::under(store.root()).ids(),
+    );
+    let group = move || {
+        let mut rollouts = BTreeMap::<Jid, Vec<Load>>::new();
+        let newest = list.jids().iter().take(NEWEST_JOBS);
+        for load in newest.filter_map(|jid| list.load(jid).ok()?) {
+            match &load.purpose {
+                Some(Purpose::Rollout(id)) if !journaled.contains(id) => {
+                    rollouts.entry(id.clone()).or_default().push(load);
+                }
+                _ => {}
+            }
+        }
+        rollouts
+    };
+    let rollouts = tokio::task::spawn_blocking(group).await.ok()?;
+    let caller = caller.clone().waiting(PATIENCE);
+    let examine = async |(id, waves): (Jid, Vec<Load>)| {
+        let theirs: BTreeSet<_> = waves.iter().flat_map(|wave| wave.minions.clone()).collect();
+        minions.iter().find(|id| theirs.contains(*id))?;
+        let newest = waves.iter().take(NEWEST_WAVES);
+        let running = join_all(newest.map(|wave| is_running(master, &caller, wave))).await;
+        // Health checks carry the rollout's id too, but never come first.
+        let first = waves.last().filter(|_| running.contains(&true))?;
+        Some(LiveRollout {
+            id,
+            user: first.user.clone(),
+            call: first.call.clone(),
+            minions: theirs,
+        })
+    };
+    let live = join_all(rollouts.into_iter().map(examine)).await;
+    Some(live.into_iter().flatten().collect())
+}
+
+async fn is_running(master: &Master, caller: &Caller, wave: &Load) -> bool {
+    let mut awaited: BTreeSet<_> = wave.minions.iter().cloned().collect();
+    for ret in master
+        .job(&wave.jid)
+        .await
+        .into_iter()
+        .flatten()
+        .flat_map(|job| job.returns)
+    {
+        awaited.remove(&ret.id);
+    }
+    if awaited.is_empty() {
+        return false;
+    }
+    let answers = caller
+        .ask(awaited, Call::new(FIND_JOB, [wave.jid.as_str().into()]))
+        .await;
+    answers.is_ok_and(|it| {
+        it.returns
+            .values()
+            .any(|answer| answer.value.get("jid").is_some())
+    })
+}

@@ -1,0 +1,61 @@
+//! A journal holds a job's secrets only while there is something to resume.
+
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::{Error, FORMAT, Header, Journal};
+use crate::engine::redact::Secrets;
+use crate::engine::rollout::{Entry, Plan, Rollout, Step};
+
+impl Journal {
+    /// Erases the secrets of a rollout that is over, and puts them back if it is reopened.
+    pub fn keep_secrets_for(&mut self, rollout: &Rollout, secrets: &Secrets) -> Result<(), Error> {
+        let is_over = !rollout.can_resume();
+        if is_over == self.is_erased {
+            return Ok(());
+        }
+        if let Some(erased) = rollout.plan().without_secrets(secrets) {
+            self.flush()?;
+            let plan = if is_over { &erased } else { rollout.plan() };
+            self.rewrite(plan).map_err(|error| self.failed(error))?;
+        }
+        self.is_erased = is_over;
+        Ok(())
+    }
+
+    /// Replaces the file whole, with the calls of `plan`.
+    fn rewrite(&mut self, plan: &Plan) -> io::Result<()> {
+        let mut old = vec![0; self.length as usize];
+        self.file.read_exact_at(&mut old, 0)?;
+        let mut lines = old
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.trim_ascii().is_empty());
+        let mut header: Header = serde_json::from_slice(lines.next().unwrap_or_default())?;
+        // An earlier release would take the mask for the secret, so it must refuse the file.
+        header.format = FORMAT;
+        (header.plan.call, header.plan.check) = (plan.call.clone(), plan.check.clone());
+        header.plan.erased = plan.erased;
+
+        let mut new = serde_json::to_vec(&header)?;
+        for line in lines {
+            let mut entry: Entry = serde_json::from_slice(line)?;
+            // A failure's text often repeats the arguments. The job cache still has it.
+            if let Step::Ended { note, .. } = &mut entry.step {
+                note.clear();
+            }
+            new.push(b'\n');
+            serde_json::to_writer(&mut new, &entry)?;
+        }
+        new.push(b'\n');
+
+        let mut file = NamedTempFile::new_in(self.path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(&new)?;
+        file.as_file().lock()?;
+        file.as_file().sync_data()?;
+        (self.file, self.length) = (file.persist(&self.path)?, new.len() as u64);
+        Ok(())
+    }
+}

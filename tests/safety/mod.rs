@@ -1,0 +1,24 @@
+//! What must do no harm, and leak nothing, with no option set.
+
+mod checks;
+mod keys;
+mod overlap;
+mod secrets;
+#[cfg(feature = "system-tests")]
+mod sudo;
+mod targets;
+
+use crate::running::words;
+use crate::support::Output;
+use crate::support::sim::Sim;
+
+/// A tab in `line` stands for a space inside a word.
+fn run(sim: &Sim, line: &str) -> Output {
+    sim.saltscope(&words(line)).run()
+}
+
+fn ran(sim: &Sim, function: &str) -> Vec<String> {
+    let mut ids = sim.ran(function);
+    ids.sort();
+    ids
+}
