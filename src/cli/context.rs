@@ -89,6 +89,11 @@ impl Context {
         Ok(Session::start(master, store))
     }
 
+    /// For a `run` that failed before it knew its master. The error in hand matters more than one here.
+    pub fn note_failed_attempt(&self) {
+        let _ = Store::new(&self.state_dir(), "", &self.settings.person).note_failed_attempt();
+    }
+
     pub fn store(&self, master: &Master) -> Store {
         Store::new(
             &self.state_dir(),

@@ -20,13 +20,14 @@ mod triage;
 
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use context::Context;
 pub use exit::Exit;
 
-use crate::config::connection;
+use crate::config::{Settings, connection};
 use crate::signals;
+use crate::store::Store;
 use interrupt::or_interrupted;
 use output::Format;
 
@@ -103,6 +104,9 @@ pub fn main() -> ExitCode {
         Err(error) => {
             // With nowhere to print, the exit code still tells.
             let _ = error.print();
+            if error.use_stderr() {
+                note_failed_run();
+            }
             return if error.use_stderr() {
                 Exit::Usage
             } else {
@@ -112,6 +116,18 @@ pub fn main() -> ExitCode {
         }
     };
     run(cli).unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+/// A `run` with a mistyped flag is an attempt too, so `last` must not go on meaning the one before.
+fn note_failed_run() {
+    let matches = Cli::command().ignore_errors(true).try_get_matches();
+    let is_run = matches.is_ok_and(|it| it.subcommand_name() == Some("run"));
+    if is_run
+        && !std::env::args_os().any(|word| word == "--demo")
+        && let Ok(settings) = Settings::read(&connection::Flags::default())
+    {
+        let _ = Store::new(&settings.state_dir, "", &settings.person).note_failed_attempt();
+    }
 }
 
 fn run(cli: Cli) -> anyhow::Result<Exit> {

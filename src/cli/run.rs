@@ -58,11 +58,18 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
-    let mut session = cx.session().await?;
-    // Whatever goes wrong from here on, the next command must not take an older job for `last`.
-    if !session.world().master.read_only {
-        session.begin_attempt();
-    }
+    let mut session = cx
+        .session()
+        .await
+        .inspect_err(|_| cx.note_failed_attempt())?;
+    args.patience.apply(&mut session);
+    let mut interrupts = Interrupts::catch()?;
+    let target = args.kind.target(&args.target, cx, &mut session);
+    let target = cut_short(&mut interrupts, target).await;
+    // Whatever goes wrong, the next command must not take an older job for `last`. But a command
+    // that pipes its list in may need `last` until then.
+    session.begin_attempt();
+    let target = target?;
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
         return Err(Exit::Usage.because(
             "a rollout sends lists and must be watched: leave out --broadcast and --async",
@@ -72,13 +79,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
         cx.options.out.require("run --async", Format::LISTS)?;
     }
     let call = parse_call(&args, &session.world().secrets)?;
-    args.patience.apply(&mut session);
-    let mut interrupts = Interrupts::catch()?;
-    let target = cut_short(
-        &mut interrupts,
-        args.kind.target(&args.target, cx, &mut session),
-    )
-    .await?;
+    args.batch.check_flags(&call)?;
     let mut mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
         (true, ..) => Mode::AskAll,
         (_, true, _) => Mode::Broadcast,
@@ -133,7 +134,9 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
         Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
         Delivery::Refused(_) => Ok(true),
         // A latecomer can be sent the job only while we are here.
-        Delivery::Accepted if args.detach => Ok(!job.has_undecided() && !job.is_sending_again()),
+        Delivery::Accepted if args.detach => {
+            Ok(!job.expects_latecomers() && !job.is_sending_again())
+        }
         Delivery::Accepted => printer.rows(job).map(|()| job.is_settled()),
     };
     let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;

@@ -8,7 +8,7 @@ use super::{Context, Exit};
 use crate::config::Rights;
 use crate::engine::publish::TargetKind;
 use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
-use crate::engine::text;
+use crate::engine::{redact, text};
 use crate::session::Session;
 
 /// A longer target is not quoted under a diagnostic.
@@ -138,8 +138,9 @@ pub fn report(preview: &Preview) {
             Severity::Warning => "warning",
         };
         say(format!("{label}: {}", diagnostic.message));
-        if preview.target().text.len() <= MAX_QUOTED {
-            point_at(diagnostic, &preview.target().text);
+        let typed = &preview.target().text;
+        if typed.len() <= MAX_QUOTED && redact::target(typed) == *typed {
+            point_at(diagnostic, typed);
         }
     }
     preview

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::jid::Jid;
-use super::publish::{Call, Purpose, TargetBody, WireTarget};
+use super::publish::{Call, EARLIER_KEY, Purpose, TargetBody, WireTarget};
 use super::returns::{Digest, runner};
 use super::time::Moment;
 use super::value::Value;
@@ -298,12 +298,15 @@ impl Load {
         } else if origin == Origin::Minion {
             call = args::reparse(call);
         }
+        let earlier = option("metadata").map_or(Vec::new(), |it| ids(it, EARLIER_KEY));
         let target = data.get("tgt").and_then(|target| {
             Some(WireTarget {
                 kind: data.text("tgt_type").unwrap_or("glob").parse().ok()?,
                 body: match target.as_list() {
                     Some(words) => TargetBody::Words(
-                        words.iter().map(|word| word.python_str().into()).collect(),
+                        (earlier.iter().map(ToString::to_string))
+                            .chain(words.iter().map(|word| word.python_str().into()))
+                            .collect(),
                     ),
                     None => TargetBody::Text(target.python_str().into()),
                 },
@@ -321,7 +324,10 @@ impl Load {
             has_args: args.is_some() || origin == Origin::Master,
             filed: None,
             user: data.text("user").unwrap_or_default().to_owned(),
-            minions: ids(data, "minions"),
+            minions: match ids(data, "minions") {
+                none if none.is_empty() => none,
+                latest => [earlier, latest].concat(),
+            },
             missing: ids(data, "missing"),
             purpose: option("metadata").and_then(Purpose::from_metadata),
         }

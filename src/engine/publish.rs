@@ -11,6 +11,7 @@ use super::value::Value;
 
 /// The key in a job's `metadata` under which saltscope says what the job is for.
 pub const METADATA_KEY: &str = "saltscope";
+pub const EARLIER_KEY: &str = "earlier_minions";
 pub const FIND_JOB: &str = "saltutil.find_job";
 pub const PING: &str = "test.ping";
 pub const IS_RUNNING: &str = "saltutil.is_running";
@@ -27,6 +28,9 @@ pub struct Publish {
 pub enum Purpose {
     /// The operator asked for it.
     Job,
+    /// The same job again, under its jid, for minions that answered late. It replaces the first
+    /// publish in the job cache, so it names the minions of those before it.
+    Latecomers { earlier: Vec<MinionId> },
     /// One wave, or health check, of the rollout with this id.
     Rollout(Jid),
     /// saltscope sent it by itself. See [`Call::is_probe`].
@@ -38,6 +42,10 @@ impl Purpose {
     pub fn metadata(&self) -> Value {
         let entries = match self {
             Self::Job => vec![(METADATA_KEY, "job".into())],
+            Self::Latecomers { earlier } => vec![
+                (METADATA_KEY, "job".into()),
+                (EARLIER_KEY, Value::list(earlier.iter().map(|id| &**id))),
+            ],
             Self::Probe => vec![(METADATA_KEY, "probe".into())],
             Self::Rollout(id) => vec![
                 (METADATA_KEY, "rollout".into()),

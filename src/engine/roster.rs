@@ -254,6 +254,7 @@ fn place(preview: &Preview, minion: MinionIdx, mode: Mode, roll_call: Option<&Ro
     let row = match (answer, roll_call) {
         (Answer::Yes, _) => return Place::Runs,
         (Answer::No, _) => return Place::LeftOut(because(causes.if_no).into()),
+        (Answer::Keyless, _) => return Place::LeftOut(because(Cause::NoSuchMinion).into()),
         _ if trusts_cache => return Place::Runs,
         (Answer::Garbled, _) => cannot_ask("It answered the question with an error.".into()),
         _ if verdict == Verdict::Unknown && !preview.askable(minion) => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::Host;
+use crate::engine::jid::Jid;
 use crate::engine::rollout::foreign::Batches;
 use crate::engine::rollout::plan::Roll;
 use crate::engine::rollout::{Mark, Rollout, Step};
@@ -41,6 +42,7 @@ impl Runner {
         match effect {
             Effect::Ask(preview, mode) => {
                 let (caller, id) = (host.session.caller(), host.session.new_jid());
+                let mut live = Vec::from_iter(self.theirs.live());
                 let mode = if mode == Mode::AskAll {
                     mode
                 } else {
@@ -50,7 +52,7 @@ impl Runner {
                     let answers = match caller.roster(&preview, mode, WaitFor::PromptAnswers).await
                     {
                         Ok(roster) => {
-                            let live = rollout::live(&store, &master, &caller, &roster.run).await;
+                            live.extend(rollout::live(&store, &master, &caller, &roster.run).await);
                             Ok((id, Roll::new(&preview, roster, live)))
                         }
                         Err(error) => Err(error.to_string()),
@@ -62,21 +64,24 @@ impl Runner {
                 match Driver::start(host.session, *plan, allow_overlap) {
                     Ok(driver) => self.drive(driver, host),
                     Err(StartError::Conflict(conflict)) => {
-                        host.send(Msg::Conflict(None, conflict.to_string()));
+                        host.send(Msg::conflict(
+                            &conflict,
+                            Msg::Start {
+                                allow_overlap: true,
+                            },
+                        ));
                     }
                     Err(error) => host.send(Msg::NotStarted(error.to_string())),
                 }
             }
-            Effect::Steer(id, steps) => {
-                if let Some(driven) = self
-                    .driven
-                    .iter_mut()
-                    .find(|driven| *driven.driver.id() == id)
-                {
-                    driven.driver.steer(host.session.world_mut(), steps);
+            Effect::Steer(id, steps) => match self.may_reopen(&id, &steps, host) {
+                Ok(()) => self.steer(&id, steps, host),
+                Err(conflict) => {
+                    let anyway = ui::Msg::Perform(Effect::SteerAnyway(id, steps).into());
+                    host.send(Msg::conflict(&conflict, anyway));
                 }
-                self.show(host);
-            }
+            },
+            Effect::SteerAnyway(id, steps) => self.steer(&id, steps, host),
             Effect::List => host.spawn_blocking(move || {
                 Msg::Unfinished(
                     rollout::unfinished(&store, &master)
@@ -97,7 +102,11 @@ impl Runner {
                     };
                     let overlaps = recovered.overlaps(&store, &master, &caller).await;
                     if !allow_overlap && let Err(conflict) = Conflict::among(&overlaps) {
-                        return Msg::Conflict(Some(id), conflict.to_string()).into();
+                        let anyway = Msg::Resume {
+                            id,
+                            allow_overlap: true,
+                        };
+                        return Msg::conflict(&conflict, anyway).into();
                     }
                     drop(done.send(recovered).await);
                     ui::Msg::Notice(format!("Resuming the rollout {id}"))
@@ -126,6 +135,24 @@ impl Runner {
             }
         }
         self.keep_ticking(host);
+    }
+
+    fn steer(&mut self, id: &Jid, steps: Vec<Step>, host: &mut Host) {
+        if let Some(driven) = self.driven.iter_mut().find(|it| it.driver.id() == id) {
+            driven.driver.steer(host.session.world_mut(), steps);
+        }
+        self.show(host);
+    }
+
+    /// Another rollout may have started since this one ended.
+    fn may_reopen(&self, id: &Jid, steps: &[Step], host: &Host) -> Result<(), Conflict> {
+        let mut rollouts = self.driven.iter().map(|it| it.driver.rollout());
+        let ended = rollouts.find(|it| it.plan().id == *id && it.ended().is_some());
+        let Some(rollout) = ended.filter(|_| steps.contains(&Step::Proceed)) else {
+            return Ok(());
+        };
+        let (store, master) = (host.session.store(), host.session.master());
+        Conflict::among(&rollout::overlaps_now(store, master, rollout.plan()))
     }
 
     fn drive(&mut self, driver: Driver, host: &mut Host) {

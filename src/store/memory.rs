@@ -41,12 +41,27 @@ impl Store {
         Ok(match last.read()? {
             // A later attempt could not have retired it.
             Some(jid) if !last.can_be_replaced() => LastJob::Unrecorded(Some(jid)),
+            Some(jid) if self.failed_attempt().modified() > last.modified() => {
+                LastJob::Unrecorded(Some(jid))
+            }
             Some(jid) => LastJob::Sent(jid),
             None => match self.of_person("before-last").read()? {
                 Some(jid) => LastJob::Unrecorded(Some(jid)),
                 None => LastJob::Never,
             },
         })
+    }
+
+    /// Retires `last` on every master.
+    pub fn note_failed_attempt(&self) -> Result<(), Error> {
+        self.failed_attempt().write(&())
+    }
+
+    fn failed_attempt(&self) -> Document {
+        self.shared(&format!(
+            "people/{}/failed-attempt",
+            super::file_name(&self.person)
+        ))
     }
 
     /// A rename, which works on a full disk too.

@@ -7,6 +7,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use nix::unistd::{AccessFlags, access};
 use serde::de::DeserializeOwned;
@@ -136,6 +137,10 @@ impl Document {
         let mut data = self.read()?.unwrap_or_default();
         change(&mut data);
         self.write(&data).map(|()| data)
+    }
+
+    fn modified(&self) -> Option<SystemTime> {
+        self.0.metadata().and_then(|file| file.modified()).ok()
     }
 
     fn can_be_replaced(&self) -> bool {

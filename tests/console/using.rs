@@ -163,7 +163,7 @@ fn history_and_saved_targets_outlive_the_console_and_secrets_do_not() {
         .wait_for("recall")
         .send(&ctrl('r'))
         .send("\r\r")
-        .wait_for("left a secret out");
+        .wait_for("A secret was left out");
     assert_eq!(sim.ran("test.arg").len(), 2);
 }
 

@@ -228,7 +228,7 @@ fn a_named_user_gains_nothing_from_the_grants_of_everyone(api: &Api) {
 
 #[cfg(feature = "system-tests")]
 fn a_version_1_certificate_is_trusted_by_name(lab: &Lab) {
-    let script = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=lab -keyout api.key | openssl x509 -req -signkey api.key -out api.pem";
+    let script = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=lab -keyout api.key -out api.csr && openssl x509 -req -in api.csr -signkey api.key -out api.pem";
     let folder = lab.dir().join("api");
     Output::of(Command::new("sh").args(["-c", script]).current_dir(folder)).expect(0);
     let api = Api::start(lab, free_ports(1), &[]);

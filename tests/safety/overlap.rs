@@ -72,6 +72,24 @@ fn the_console_asks_first() {
 }
 
 #[test]
+fn a_retry_after_the_end_asks_too() {
+    let sim = Sim::start(&format!(
+        "{FOUR}[[minions]]\nids = ['web1']
+        rules = [{{ fun = 'cmd.run', fate = 'hangs' }}, {{ fun = 'grains.setval', retcode = 1 }}]"
+    ));
+    let mut console = sim.console(&["web1"]);
+    console.wait_for("1 match").send("\rgrains.setval a b\r");
+    console.wait_for("b batches").send("b").wait_for("Start on");
+    console.decide(ENTER).wait_for("Ended");
+    let _other = hanging(&sim);
+    console.send("r").wait_for("Run it again?").decide("y");
+    console.wait_for("Run beside another rollout?");
+    assert_eq!(sim.ran("grains.setval"), ["web1"]);
+    console.decide("y");
+    wait_until("it runs again", || sim.ran("grains.setval").len() == 2);
+}
+
+#[test]
 fn another_accounts_rollout_is_found_through_the_job_cache() {
     let lab = Lab::shared();
     let held = HeldJob::new(&lab, "overlapped");

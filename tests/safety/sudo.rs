@@ -35,6 +35,15 @@ fn a_limited_person_gets_none_of_roots_files() {
     read("daemon", "private").expect(0);
     by("nobody", &["generate", &path("")]).complains(74, "Permission denied");
 
+    let rollout = by(
+        "daemon",
+        &["run", "web1", "test.true", "-b", "1", "--out", "json"],
+    )
+    .json();
+    let id = rollout["jid"].as_str().unwrap();
+    by("nobody", &["resume", id, "--abort"]).complains(2, "no journal");
+    by("nobody", &["triage", id]).expect(2);
+
     let flags = sim.flags();
     let mut command = Console::command(sim.home(), env!("CARGO_BIN_EXE_saltscope"), &["web1"]);
     command.args(&flags);

@@ -1,6 +1,8 @@
 //! Races and refusals, which the simulator stages at will.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use serde_json::json;
 
@@ -46,6 +48,73 @@ fn a_listed_minion_that_answers_late_gets_the_job_once() {
         assert_eq!(outcome(&again, 0), ["web1 ok yes", "web2 ok yes"]);
         assert!(again.json()["minions"]["web1"]["flags"].is_null());
     }
+}
+
+#[test]
+fn a_slow_stale_minion_among_many_is_not_passed_over() {
+    let sim = sim("[[minions]]\nids = ['other{1..60}']\ngrains.os = 'Debian'
+        [[minions]]\nids = ['web2']\ncached_grains.os = 'Alma'\nlatency = [1.0, 1.0]");
+    for flags in ["", " -b 1", " --async"] {
+        let output = json_run(&sim, &format!("run -G os:Rocky test.true{flags}")).run();
+        assert!(
+            output.json()["minions"]["web2"].is_object(),
+            "{}",
+            output.stdout
+        );
+    }
+}
+
+#[test]
+fn a_latecomer_hides_no_silent_minion_in_the_job_cache() {
+    let sim = sim(
+        "[[minions]]\nids = ['web2']\ncache = 'missing'\npower = 'frozen'
+        [[minions]]\nids = ['db1']\npower = 'down'",
+    );
+    let run = json_run(&sim, "run -C db1\tor\tG@os:Rocky test.true --async").spawn();
+    sim.wait_for_job("test.true");
+    sim.act(Act::Thaw("web2".into()));
+    run.finish().expect(0);
+    wait_until("web2 runs it", || sim.ran("test.true").len() == 2);
+    let listed = &json_run(&sim, "jobs -n 1").run().json()["jobs"][0];
+    assert_eq!(listed["expected"], 3, "{listed}");
+    assert_eq!(listed["target"], "db1, web1, web2");
+}
+
+#[test]
+fn a_share_grows_with_those_that_join() {
+    let sim = sim("[[minions]]\nids = ['web2']\npower = 'frozen'
+        [[minions]]\nids = ['web1']\nrules = [{ fate = 'hangs' }]");
+    let _run = json_run(&sim, "run web* test.true -b 100%").spawn();
+    sim.wait_for_job("test.true");
+    sim.act(Act::Thaw("web2".into()));
+    wait_until("both run it at once", || sim.ran("test.true").len() == 2);
+}
+
+#[test]
+fn last_outlives_a_pipe_but_no_failed_attempt() {
+    let sim = sim("");
+    let last = || {
+        sim.saltscope(&words("match -C job@last:ok --out ids"))
+            .run()
+    };
+    for failing in ["run db1 test.true -b 0", "run db1 test.true --read-only"] {
+        json_run(&sim, "run web1 test.true").run().expect(0);
+        last().expect(0);
+        assert_ne!(json_run(&sim, failing).run().code, 0);
+        last().complains(64, "no last job");
+    }
+    json_run(&sim, "run web1 test.true").run().expect(0);
+    let mut reader = json_run(&sim, "run -L @- test.version").into_command();
+    let mut reader = reader
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the reader has begun", || sim.subscribers() > 0);
+    let mut pipe = reader.stdin.take().unwrap();
+    pipe.write_all(last().expect(0).stdout.as_bytes()).unwrap();
+    drop(pipe);
+    assert!(reader.wait().unwrap().success());
 }
 
 #[test]

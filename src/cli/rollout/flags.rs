@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 
+use crate::cli::Exit;
 use crate::cli::patience::Patience;
 use crate::engine::publish::Call;
-use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, plan};
+use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, settings};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Rollout", group = clap::ArgGroup::new("gated").multiple(true))]
+#[command(next_help_heading = "Rollout")]
 pub struct BatchArgs {
     /// Run on this many at a time
     #[arg(short = 'b', long, visible_alias = "batch-size", value_name = "N|N%", value_parser = Amount::window)]
     batch: Option<Amount>,
 
     /// Let each freed slot rest before the next minion takes it
-    #[arg(long, value_name = "SECONDS", value_parser = plan::seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = settings::seconds)]
     batch_wait: Option<Duration>,
 
     /// This many must succeed before the rest start
@@ -32,7 +33,7 @@ pub struct BatchArgs {
     failhard: bool,
 
     /// Run on only this many, drawn at random from those that answer
-    #[arg(long, value_name = "N", value_parser = plan::subset)]
+    #[arg(long, value_name = "N", value_parser = settings::subset)]
     subset: Option<usize>,
 
     /// Never take more than half of the minions that share a value of this grain
@@ -40,7 +41,7 @@ pub struct BatchArgs {
     spread: Option<String>,
 
     /// Hold each slot until this passes on the minion, such as 'service.status nginx'
-    #[arg(long, value_name = "CALL", value_parser = plan::check, group = "gated")]
+    #[arg(long, value_name = "CALL", value_parser = settings::check)]
     check: Option<Call>,
 
     /// What the check must return, as for ret@: 'status:200', '*ready*'
@@ -49,15 +50,15 @@ pub struct BatchArgs {
 
     /// Check a minion only once it has started again; the default check is test.ping. Implied for
     /// a reboot in batches
-    #[arg(long, group = "gated")]
+    #[arg(long)]
     expect_restart: bool,
 
     /// How long a minion has to come back and pass the check [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = plan::seconds, requires = "gated")]
+    #[arg(long, value_name = "SECONDS", value_parser = settings::seconds)]
     check_deadline: Option<Duration>,
 
     /// Do not wait for a minion to come back from a reboot
-    #[arg(long, conflicts_with = "gated")]
+    #[arg(long, conflicts_with = "expect_restart")]
     no_expect_restart: bool,
 
     /// Run in batches if this many or more are targeted; 0 for no limit [default: the master's]
@@ -92,6 +93,14 @@ impl BatchArgs {
         ))
     }
 
+    pub fn check_flags(&self, call: &Call) -> anyhow::Result<()> {
+        let settings = self.settings_for(call);
+        if self.check_deadline.is_some() && settings.check.is_none() && !settings.expect_restart {
+            return Err(Exit::Usage.because("--check-deadline needs --check or --expect-restart"));
+        }
+        Ok(())
+    }
+
     pub fn needs_grains(&self) -> bool {
         self.spread.is_some()
     }
@@ -102,9 +111,12 @@ impl BatchArgs {
 
     pub(super) fn settings_for(&self, call: &Call) -> Settings {
         let mut settings = self.settings();
-        let takes_turns = self.batch.is_some() || self.canary.is_some() || self.spread.is_some();
+        let takes_turns = self.batch.is_some()
+            || self.canary.is_some()
+            || self.spread.is_some()
+            || self.check.is_some();
         settings.expect_restart |=
-            takes_turns && plan::restarts_minion(call) && !self.no_expect_restart;
+            takes_turns && settings::restarts_minion(call) && !self.no_expect_restart;
         settings
     }
 

@@ -187,7 +187,7 @@ fn is_jid_long(number: i128) -> bool {
 }
 
 /// The name and the value of `name=value`.
-fn keyword(word: &str) -> Option<(&str, &str)> {
+pub fn keyword(word: &str) -> Option<(&str, &str)> {
     #[expect(clippy::expect_used, reason = "a constant pattern")]
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^[\pL\p{Nl}\p{No}_][\pL\pN_.-]*$").expect("valid"));

@@ -54,7 +54,13 @@ impl Parsed {
                 let typed = if is_hidden { MASK } else { typed };
                 vec![keyword_by_accident(name, typed, parameter)]
             };
+            let cut_secret = || {
+                let effect =
+                    "a secret holds `=`, and becomes a keyword; put its parameter's name first";
+                vec![Surprise::of(effect)]
+            };
             match argument.name.as_deref() {
+                Some(name) if secrets.keyword_name(&self.call, name) != name => cut_secret(),
                 Some(name) if last.get(&Some(name)) != Some(&at) => vec![Surprise::of(format!(
                     "{name} is given again later, and only the last one counts"
                 ))],
@@ -67,9 +73,7 @@ impl Parsed {
                 // Quotes get it past the client, but the minion looks for keywords once more.
                 None => match argument.value.as_str().and_then(keyword) {
                     Some((name, typed)) if !is_hidden => by_accident(name, typed),
-                    Some(_) => vec![Surprise::of(
-                        "a secret holds `=`, and becomes a keyword; put its parameter's name first",
-                    )],
+                    Some(_) => cut_secret(),
                     None => retyped(argument, &masked),
                 },
             }

@@ -25,7 +25,8 @@ fn parameters(fun: &str) -> &'static [&'static str] {
         Some("orchestrate" | "orch") => &["mods"],
         Some("sls") => &["mods", TEST],
         Some("sls_id") => &["id_", "mods", TEST],
-        Some("single") => &["fun", "name", TEST],
+        // Its `name` may be a whole command, secrets and all.
+        Some("single") => &["fun"],
         Some("top") => &["topfn", TEST],
         Some("highstate") => &[TEST],
         _ => &[],

@@ -127,6 +127,7 @@ impl Job {
                 "saltutil.term_job" | "saltutil.kill_job" | "saltutil.signal_job",
                 Value::Str(said),
             ) if said.starts_with("Signal 9 ") || said.starts_with("Signal 15 ") => {
+                self.give_up_on_latecomers();
                 self.update_minion(&answer.id, |row| {
                     if !row.has_returned() {
                         row.conclude(Cause::Stopped);

@@ -19,9 +19,8 @@ impl Job {
         Some(&self.latecomers.as_ref()?.roll_call)
     }
 
-    /// Whether a listed minion may yet be sent the job.
-    pub fn has_undecided(&self) -> bool {
-        self.latecomers.iter().any(|it| !it.undecided.is_empty())
+    pub fn expects_latecomers(&self) -> bool {
+        self.latecomers.iter().any(Latecomers::are_expected)
     }
 
     /// Returns those that are to be sent the job now.

@@ -253,7 +253,7 @@ impl Job {
         self.delivery != Delivery::Sending
             && self.awaited == 0
             && !self.awaits_syndics()
-            && !self.has_undecided()
+            && !self.expects_latecomers()
             && self.forecast != Forecast::Pending
     }
 

@@ -17,13 +17,15 @@ static HINT: LazyLock<Regex> = LazyLock::new(|| {
 static SEPARATOR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:["']?[ \t]*[=:][ \t]*|[ \t]+)(?i:(?:bearer|basic|token) +)?"#));
 /// Secrets that have no name. The first group of each is the secret.
-static UNNAMED: LazyLock<[Regex; 7]> = LazyLock::new(|| {
+static UNNAMED: LazyLock<[Regex; 9]> = LazyLock::new(|| {
     [
         r"://[^/\s:@]*:((?:[^\d\s]|\d+[^/\d\s])\S*|\d+)@",
         r"https?://([^/\s:@]+)@",
-        r#"(?:^|\s)(?:-u|--user)[ =]['"]?[^\s:]+:([^\s'"]+)"#,
+        r#"(?:^|\s)(?:-u ?|--user[ =])['"]?[^\s:]+:([^\s'"]+)"#,
         r"\b(?:mysql\w*|mariadb[\w-]*)\s(?:[^;|&]*\s)?-p([^\s;|&]+)",
         r#"\bsshpass\s+-p\s*('[^']*'|"[^"]*"|\S+)"#,
+        r#"\b(?:login|useradd|usermod)\s(?:[^;|&]*\s)?-p\s*('[^']*'|"[^"]*"|[^\s;|&]+)"#,
+        r#"('[^']*'|"[^"]*"|[^\s|]+)\s*\|\s*(?:\S*/)?(?:passwd\b|[^|;&]*--password-stdin)"#,
         r#"(?i)\bidentified\s+(?:with\s+\S+\s+)?by\s+('[^']*'|"[^"]*"|\S+)"#,
         r#":([^|\s'"]+)['"]?\s*\|\s*(?:\S*/)?chpasswd"#,
     ]
@@ -105,13 +107,7 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
             continue;
         }
         quotes.read(&raw[done..start]);
-        // Salt reads such an argument as one keyword, spaces and all.
-        let is_keyword =
-            span.start == 0 && separator.as_str() == "=" && name.starts_with(char::is_lowercase);
-        done = match is_keyword {
-            true => raw.len(),
-            false => start + word_length(&raw[start..], quotes.open),
-        };
+        done = start + word_length(&raw[start..], quotes.open);
         values.push(start..done);
     }
     values
@@ -119,6 +115,10 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
 
 /// The length of the first word, as a shell would end it. `around` is a quote that is open already.
 fn word_length(text: &str, around: Option<char>) -> usize {
+    // What a shell would work out is no secret, and may be a command.
+    if text.trim_start_matches('"').starts_with("$(") || text.starts_with('`') {
+        return 0;
+    }
     let mut quotes = Quotes::default();
     let end = text.find(|char: char| {
         let is_bare = quotes.open.is_none() && !quotes.is_escaped;

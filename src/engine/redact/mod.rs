@@ -24,7 +24,7 @@ pub const MASK: &str = "********";
 
 const LONGEST_DETAILS: usize = 120;
 /// The keywords that hold the value in a pair such as `key=api_token val=X`.
-const VALUE_KEYWORDS: [&str; 3] = ["val", "value", "data"];
+const VALUE_KEYWORDS: [&str; 4] = ["val", "value", "data", "stdin"];
 /// Where a load, a return or a running job has the arguments of its `fun`.
 const ARGUMENT_FIELDS: [&str; 2] = ["arg", "fun_args"];
 
@@ -35,17 +35,30 @@ impl Secrets {
         let keywords = call.keywords().map(|(name, value)| (Some(name), value));
         let given: Vec<_> = positional.chain(keywords).collect();
         let values = self.arguments(&call.fun, &given, Pillar::Masked);
-        if values.iter().eq(given.iter().map(|(_, value)| *value)) {
+        let is_same = values.iter().eq(given.iter().map(|(_, value)| *value));
+        if is_same {
             return call.clone();
         }
         let mut masked = Call::new(&call.fun, []);
         for ((name, _), value) in given.iter().zip(values) {
             match name {
-                Some(name) => masked = masked.with_keyword(name, value),
+                Some(name) => masked = masked.with_keyword(self.keyword_name(call, name), value),
                 None => masked.args.push(value),
             }
         }
         masked
+    }
+
+    /// Salt cuts a positional secret that holds `=` into a keyword, whose name is then most of it.
+    pub fn keyword_name<'a>(&self, call: &Call, name: &'a str) -> &'a str {
+        match self.is_cut_secret(&call.fun, call.positional().count(), name) {
+            true => MASK,
+            false => name,
+        }
+    }
+
+    fn is_cut_secret(&self, fun: &str, positional: usize, name: &str) -> bool {
+        name.contains(char::is_uppercase) && self.is_secret_position(fun, positional + 1)
     }
 
     /// The masked value of each argument, which is a keyword if it has a name.
@@ -56,15 +69,22 @@ impl Secrets {
         pillar: Pillar,
     ) -> Vec<Value> {
         let names_a_secret = |value: &Value| {
-            !fun.starts_with("state.") && value.as_str().is_some_and(names::is_secret_path)
+            (!fun.starts_with("state.") || fun == "state.single")
+                && value.as_str().is_some_and(names::is_secret_path)
         };
         let has_secret_name = given.iter().any(|(_, value)| names_a_secret(value));
+        let positional = given.iter().filter(|(name, _)| name.is_none()).count();
+        let scheduled = given.iter().find(|(name, _)| *name == Some("function"));
         let (mut position, mut follows_name) = (0, false);
         let mask = |&(name, value): &(Option<&str>, &Value)| {
             let is_secret = match name {
                 Some(PILLAR) => pillar == Pillar::Masked,
+                Some("job_args") if let Some((_, fun)) = scheduled => {
+                    return self.arg_array(fun, value);
+                }
                 Some(name) => {
                     self.is_secret_keyword(fun, name)
+                        || self.is_cut_secret(fun, positional, name)
                         || (has_secret_name && VALUE_KEYWORDS.contains(&name))
                 }
                 None => {
@@ -73,9 +93,17 @@ impl Secrets {
                         || self.is_secret_position(fun, position)
                 }
             };
-            match is_secret {
-                true => hidden(value),
-                false => self.value(value),
+            // A minion reads positional text such as `password=two words` as one keyword.
+            let keyword = value
+                .as_str()
+                .and_then(args::keyword)
+                .filter(|_| name.is_none());
+            match keyword {
+                _ if is_secret => hidden(value),
+                Some((name, _)) if name.starts_with(char::is_lowercase) && is_secret_name(name) => {
+                    format!("{name}={MASK}").into()
+                }
+                _ => self.value(value),
             }
         };
         given.iter().map(mask).collect()
@@ -85,9 +113,10 @@ impl Secrets {
     pub fn value(&self, value: &Value) -> Value {
         match value {
             Value::Map(entries) => {
+                let fun = value.get("fun");
                 let entry = |(key, inner): &(Value, Value)| {
                     let name = key.as_str().unwrap_or_default();
-                    let masked = match value.get("fun") {
+                    let masked = match fun {
                         _ if name == PILLAR || is_secret_name(name) => hidden(inner),
                         Some(fun) if ARGUMENT_FIELDS.contains(&name) => self.arg_array(fun, inner),
                         _ if name == "tgt" => target_value(inner),
@@ -136,7 +165,10 @@ impl Secrets {
         let masked = parsed.masked(self, Pillar::Masked);
         let mut kept = vec![parsed.call.fun.clone()];
         for (argument, masked) in parsed.arguments.iter().zip(masked) {
-            let name = argument.name.as_ref().map(|name| format!("{name}="));
+            let name = argument
+                .name
+                .as_ref()
+                .map(|name| format!("{}=", self.keyword_name(&parsed.call, name)));
             kept.push(match masked {
                 _ if masked == argument.value => {
                     name.unwrap_or_default() + &spell::shell_word(&argument.typed)

@@ -18,7 +18,13 @@ fn a_mask_in_text_hides_the_value_and_no_more() {
         (r#"A=1 TOKEN='a b'"\" c"; rm x"#, "A=1 TOKEN=*; rm x"),
         ("set token.value = x|tee", "set token.value = *|tee"),
         ("tool set api_key x && y", "tool set api_key * && y"),
-        ("password=two words", "password=*"),
+        ("token=x; rm -r /data", "token=*; rm -r /data"),
+        ("echo x | passwd --stdin app", "echo * | passwd --stdin app"),
+        (
+            "docker login -u app -p x host",
+            "docker login -u app -p * host",
+        ),
+        ("curl -uapp:x host", "curl -uapp:* host"),
         (
             "git clone https://app:x@y/z@host/r",
             "git clone https://app:*@host/r",
@@ -52,6 +58,7 @@ fn a_mask_in_text_hides_the_value_and_no_more() {
         "ssh://git@host/r https://host:8080/a@b",
         "docker login --password-stdin -u ann",
         "the key is in the pub",
+        "token=$(rm -r /data)",
     ] {
         assert_eq!(text(plain), plain);
     }
@@ -101,6 +108,27 @@ fn a_line_a_call_and_an_event_lose_the_same_secrets() {
             "shadow.set_password app hunter2",
             "shadow.set_password app *",
         ),
+        (
+            "shadow.set_password app Ahunter2=",
+            "shadow.set_password app *=*",
+        ),
+        (
+            "cmd.run chpasswd stdin=app:hunter2",
+            "cmd.run chpasswd stdin=*",
+        ),
+        ("a.b \"'token=a hunter2'\"", "a.b 'token=*'"),
+        (
+            "state.single cmd.run 'mysql -phunter2'",
+            "state.single cmd.run 'mysql -p*'",
+        ),
+        (
+            "state.single grains.present api_key value=hunter2",
+            "state.single grains.present api_key value=*",
+        ),
+        (
+            "schedule.add j function=shadow.set_password job_args=[a,hunter2]",
+            r#"schedule.add j function=shadow.set_password job_args='["a", "*"]'"#,
+        ),
         ("custom.set_token hunter2", "custom.set_token *"),
         ("test.arg --password hunter2", "test.arg --password *"),
         ("cmd.run 'PGPASSWORD=hunter2 psql'", "cmd.run PGPASSWORD=*"),
@@ -129,6 +157,7 @@ fn a_line_a_call_and_an_event_lose_the_same_secrets() {
                 .contains("hunter2"),
             "{typed}"
         );
+        assert!(!secrets.describe(&call).contains("hunter2"), "{typed}");
         assert_eq!(masked == call, !kept.contains('*'), "{typed}");
     }
 }

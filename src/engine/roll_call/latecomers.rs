@@ -29,6 +29,7 @@ pub struct Latecomers {
     pub undecided: BTreeMap<MinionId, Undecided>,
     /// How much of the roll call's log has been acted on.
     seen: usize,
+    is_listening: bool,
 }
 
 impl Latecomers {
@@ -37,12 +38,19 @@ impl Latecomers {
             roll_call: roll_call.id.clone(),
             undecided,
             seen: roll_call.log.len(),
+            is_listening: roll_call.is_listening,
         }
+    }
+
+    /// Whether a listed minion may yet join, or one that was ruled out may still turn up.
+    pub fn are_expected(&self) -> bool {
+        self.is_listening || !self.undecided.is_empty()
     }
 
     /// What has been decided since the last call. A roll call that is gone counts as over.
     pub fn update(&mut self, roll_call: Option<&RollCall>) -> Vec<(MinionId, Latecomer)> {
         let mut news = Vec::new();
+        self.is_listening = roll_call.is_some_and(|it| it.is_listening && !it.is_over());
         if let Some(roll_call) = roll_call {
             let seen = std::mem::replace(&mut self.seen, roll_call.log.len());
             for id in &roll_call.log[seen..] {
@@ -50,6 +58,7 @@ impl Latecomers {
                     (Answer::Yes, Some(_)) => Latecomer::Joins,
                     (Answer::Yes, None) => Latecomer::TurnedUp,
                     (Answer::No, Some(listed)) => Latecomer::LeftOut(listed.if_no),
+                    (Answer::Keyless, Some(_)) => Latecomer::LeftOut(Cause::NoSuchMinion),
                     (_, Some(_)) => Latecomer::LeftOut(Cause::CannotAsk),
                     (_, None) => continue,
                 };

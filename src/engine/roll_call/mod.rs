@@ -28,7 +28,7 @@ const PROMPT_IF_NOBODY: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
 /// The same for minions that only the ping can reveal.
 const SHORT_PAUSE: Duration = Duration::from_millis(300);
-/// A minion that answered by id this long ago, and not the earlier ping, does not match.
+/// A minion that is known to be there, and leaves a ping unanswered for this long, does not match.
 const PING_LEAD: Duration = Duration::from_secs(2);
 
 /// Whom to ask, and how.
@@ -62,6 +62,8 @@ pub enum Answer {
     No,
     /// An error, where nothing else could tell.
     Garbled,
+    /// The master would not ask it: its key has gone.
+    Keyless,
     /// None so far.
     Silent,
 }
@@ -71,6 +73,15 @@ pub enum Probe {
     Ping(Expression),
     /// With no call, it asks only whether they are there.
     ById(BTreeSet<MinionId>, Option<Call>),
+}
+
+/// A minion that answered by id with anything but a no, and has not answered the ping.
+#[derive(Clone, Copy, Debug)]
+struct Doubt {
+    said: Option<bool>,
+    since: Moment,
+    /// It may have missed the first ping, as when it was reconnecting.
+    is_pinged_again: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -90,16 +101,17 @@ pub struct RollCall {
     answers: BTreeMap<MinionId, Answer>,
     /// The keys of `answers`, in the order of their changes.
     log: Vec<MinionId>,
-    /// Those that answered by id with anything but a no, and not the ping.
-    doubts: BTreeMap<MinionId, (Option<bool>, Moment)>,
+    doubts: BTreeMap<MinionId, Doubt>,
     last_answer: Option<Moment>,
     flow: Flow,
+    /// A minion that the cache rules out may yet answer the ping.
+    is_listening: bool,
     is_over: bool,
 }
 
 impl RollCall {
     pub fn new(id: Jid, mut questions: Questions, now: Moment) -> Self {
-        let pings = std::mem::take(&mut questions.expressions);
+        let pings = questions.expressions.clone();
         let at_once = std::mem::take(&mut questions.ask_now);
         let mut call = Self {
             id,
@@ -116,6 +128,7 @@ impl RollCall {
             doubts: BTreeMap::new(),
             last_answer: None,
             flow: Flow::default(),
+            is_listening: false,
             is_over: false,
         };
         call.ask(at_once);
@@ -188,8 +201,9 @@ impl RollCall {
                 rest.append(&mut self.questions.ask_if_slow);
                 self.ask(rest);
             }
-            // Their keys have gone, so they stay silent.
-            Probe::ById(..) if error == PublishError::NoMatch => {}
+            Probe::ById(ids, _) if error == PublishError::NoMatch => {
+                ids.iter().for_each(|id| self.decide(id, Answer::Keyless));
+            }
             // Beside the ping, any answer tells a minion that does not match from one that is down.
             Probe::ById(ids, Some(_)) if self.pings().next().is_some() => {
                 self.to_send.push(Probe::ById(ids, None));
@@ -223,7 +237,12 @@ impl RollCall {
             (Answer::Silent, None) => {
                 let is_question = matches!(probe, Probe::ById(_, Some(_)));
                 let said = is_question.then(|| reply.value.as_bool()).flatten();
-                self.doubts.insert(id.clone(), (said, now));
+                let doubt = Doubt {
+                    said,
+                    since: now,
+                    is_pinged_again: false,
+                };
+                self.doubts.insert(id.clone(), doubt);
             }
             (Answer::Silent, Some(answer)) | (_, Some(answer @ Answer::Yes)) => {
                 self.decide(id, answer);
@@ -244,15 +263,43 @@ impl RollCall {
             let slow = std::mem::take(&mut self.questions.ask_if_slow);
             self.ask(slow);
         }
-        for (id, (said, at)) in self.doubts.clone() {
+        self.settle_doubts(now, has_all);
+        let has_unheard =
+            !self.questions.ask_if_no_ping.is_empty() || self.unanswered().next().is_some();
+        self.is_listening = has_unheard && self.pings().next().is_some() && now < taken + PROMPT;
+    }
+
+    fn settle_doubts(&mut self, now: Moment, has_all: impl Fn(Moment) -> bool) {
+        let mut pings_again = false;
+        for (id, doubt) in self.doubts.clone() {
             let was_pinged = self.pings().any(|it| it.filler.as_ref() != Some(&id));
-            let is_late = now >= at + PING_LEAD && self.flow.has_dried_up(PING_LEAD, now);
-            match said {
+            let wait = if doubt.is_pinged_again {
+                PING_LEAD
+            } else {
+                FIRST_PROBE
+            };
+            let due = doubt.since + wait;
+            match doubt.said {
                 Some(true) if !was_pinged => self.decide(&id, Answer::Yes),
                 _ if !was_pinged => self.decide(&id, Answer::Garbled),
-                _ if is_late && has_all(at + PING_LEAD) => self.decide(&id, Answer::No),
-                _ => {}
+                _ if now < due || !self.flow.has_dried_up(wait, now) || !has_all(due) => {}
+                _ if doubt.is_pinged_again => self.decide(&id, Answer::No),
+                _ => pings_again = true,
             }
+        }
+        if pings_again {
+            for doubt in self.doubts.values_mut().filter(|it| !it.is_pinged_again) {
+                (doubt.since, doubt.is_pinged_again) = (now, true);
+            }
+            let was_taken = |it: &&Expression| self.pings().any(|ping| ping.target == it.target);
+            let pings: Vec<_> = self
+                .questions
+                .expressions
+                .iter()
+                .filter(was_taken)
+                .cloned()
+                .collect();
+            self.to_send.extend(pings.into_iter().map(Probe::Ping));
         }
     }
 
@@ -298,9 +345,9 @@ impl RollCall {
         self.awaited().next().is_none()
     }
 
-    /// Whether every minion that was asked has answered.
+    /// Whether every minion that was asked has answered, and no other is listened for.
     pub fn is_answered(&self) -> bool {
-        self.expected().next().is_none()
+        self.expected().next().is_none() && !self.is_listening
     }
 
     pub fn end(&mut self) {

@@ -42,6 +42,13 @@ impl Stage {
         }
     }
 
+    fn ping_again(&mut self, seconds: f64) {
+        let probes = self.roll_call.take_probes(|| Jid::at(at(seconds)));
+        assert!(matches!(probes[..], [(_, Probe::Ping(_))]));
+        self.ping = probes[0].0.clone();
+        self.roll_call.probe_taken(&self.ping, at(seconds));
+    }
+
     fn pong(&mut self, id: &str, seconds: f64) {
         self.hear(self.ping.clone(), id, true, seconds);
     }
@@ -80,12 +87,36 @@ fn only_the_ping_makes_a_minion_match() {
     stage.says("b", true, 0.2);
     stage.says("c", true, 0.2);
     stage.pong("c", 0.4);
-    assert!(stage.is_ready(2.5));
+    assert!(!stage.is_ready(1.5));
+    stage.ping_again(1.5);
+    assert!(stage.is_ready(3.6));
     assert_eq!(
         Vec::from_iter(stage.roll_call.matching().map(|id| &**id)),
         ["a", "c"]
     );
     assert_eq!(stage.roll_call.answer("b"), Answer::No);
+}
+
+#[test]
+fn a_minion_that_missed_the_first_ping_gets_another() {
+    let mut stage = Stage::new(&["c"]);
+    stage.pong("a", 0.2);
+    stage.says("c", true, 0.2);
+    stage.is_ready(1.5);
+    stage.ping_again(1.5);
+    stage.pong("c", 1.7);
+    stage.is_ready(9.0);
+    assert_eq!(stage.roll_call.answer("c"), Answer::Yes);
+}
+
+#[test]
+fn a_minion_whose_key_has_gone_is_not_waited_for() {
+    let mut stage = Stage::new(&["c"]);
+    stage
+        .roll_call
+        .probe_failed(&stage.by_id, PublishError::NoMatch);
+    assert_eq!(stage.roll_call.answer("c"), Answer::Keyless);
+    assert!(stage.roll_call.is_complete());
 }
 
 #[test]

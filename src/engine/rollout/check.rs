@@ -10,6 +10,13 @@ use crate::engine::publish::Call;
 use crate::engine::target;
 use crate::engine::value::Value;
 
+/// Given several names or a glob, these return a map with an answer for each.
+const BY_NAME: [&str; 4] = [
+    "pkg.version",
+    "service.status",
+    "grains.item",
+    "pillar.item",
+];
 const FIRST_HTTP_ERROR: i128 = 400;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +38,13 @@ impl Check {
         match (&self.returns, exit_status(&self.call.fun, ret)) {
             (Some(pattern), _) => is_whole && target::return_matches(pattern, value),
             (None, Some(status)) => ret.retcode == 0 && *status == Value::Int(0),
-            (None, None) => ret.retcode == 0 && !reports_failure(value),
+            (None, None) => {
+                let by_name = value
+                    .as_map()
+                    .filter(|_| BY_NAME.contains(&self.call.fun.as_str()));
+                let parts = by_name.into_iter().flatten().map(|(_, part)| part);
+                ret.retcode == 0 && !parts.chain([value]).any(reports_failure)
+            }
         }
     }
 }
@@ -118,6 +131,13 @@ mod tests {
                 "{value}"
             );
         }
+    }
+
+    #[test]
+    fn each_of_several_answers_must_pass() {
+        assert!(passes("pkg.version", None, "{a: '1', b: '2'}", 0));
+        assert!(!passes("pkg.version", None, "{a: '1', b: ''}", 0));
+        assert!(!passes("service.status", None, "{nginx: false}", 0));
     }
 
     #[test]

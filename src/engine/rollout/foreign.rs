@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::what_failed;
-use super::{Entry, Outcome, Plan, Rollout, Sign, Stage, Step};
+use super::{Entry, LiveRollout, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::event::{Event, EventKind, Load, Return};
 use crate::engine::jid::Jid;
@@ -46,6 +46,17 @@ pub struct Batches {
 }
 
 impl Batches {
+    /// Those with a minion at work.
+    pub fn live(&self) -> impl Iterator<Item = LiveRollout> {
+        let working = self.shown().filter(|batch| batch.rollout.working() > 0);
+        working.map(|Batch { rollout, user, .. }| LiveRollout {
+            id: rollout.plan().id.clone(),
+            user: user.clone(),
+            call: rollout.plan().call.clone(),
+            minions: rollout.members().keys().cloned().collect(),
+        })
+    }
+
     pub fn shown(&self) -> impl Iterator<Item = &Batch> {
         self.batches.iter().filter(|batch| batch.is_shown())
     }
@@ -186,6 +197,8 @@ impl Batch {
         order.sort_unstable();
         let plan = Plan {
             erased: false,
+            window_share: None,
+            budget_share: None,
             overlaps: Vec::new(),
             id: wave.jid.clone(),
             target: targeted

@@ -9,6 +9,7 @@ mod overlap;
 mod pace;
 pub mod plan;
 mod schedule;
+pub mod settings;
 mod signs;
 mod step;
 #[cfg(test)]
@@ -22,8 +23,9 @@ use indexmap::IndexMap;
 use member::Tally;
 pub use member::{Mark, Member, Stage};
 pub use overlap::{LiveRollout, Overlap};
-pub use plan::{Amount, Plan, SafeBatch, Settings};
+pub use plan::Plan;
 pub use schedule::Phase;
+pub use settings::{Amount, SafeBatch, Settings};
 pub use signs::{Health, Sign};
 pub use step::{Entry, Outcome, Step};
 
@@ -246,6 +248,13 @@ impl Rollout {
         let plan = Arc::make_mut(&mut self.plan);
         plan.left_out.remove(id);
         plan.order.push(id.clone());
+        let of_all = |share| Amount::Percent(share).of(plan.order.len());
+        plan.budget = plan.budget_share.map(of_all).or(plan.budget);
+        // A window that the operator has changed stays as it is.
+        if let Some(share) = plan.window_share.filter(|_| self.window == plan.window) {
+            plan.window = of_all(share).max(1);
+            self.window = plan.window;
+        }
         let group = plan.spread.is_some().then(|| {
             let entry = self.groups.entry(group.to_owned());
             let number = entry.index();

@@ -1,13 +1,12 @@
-//! What a rollout will do: its settings as typed, and the plan that they give for a set of minions.
+//! What a rollout will do: the plan that its settings give for a set of minions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, LiveRollout, Overlap};
+use super::settings::restarts_minion;
+use super::{Amount, Check, LiveRollout, Overlap, Settings};
 use crate::engine::MinionId;
 use crate::engine::functions::Brief;
 use crate::engine::jid::Jid;
@@ -17,148 +16,8 @@ use crate::engine::redact::{self, Secrets};
 use crate::engine::roll_call::Latecomers;
 use crate::engine::roster::Roster;
 use crate::engine::target::Preview;
+use crate::engine::text;
 use crate::engine::value::Value;
-use crate::engine::{args, text};
-
-pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
-
-/// `5` or `10%`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Amount {
-    Count(usize),
-    Percent(f64),
-}
-
-impl Amount {
-    /// Rounded down, in Salt's own floating point: 29% of 100 is 28.
-    pub fn of(self, total: usize) -> usize {
-        match self {
-            Self::Count(count) => count,
-            Self::Percent(percent) => (percent / 100.0 * total as f64) as usize,
-        }
-    }
-
-    /// Reads an amount that must be more than nothing.
-    pub fn window(text: &str) -> Result<Self, String> {
-        match text.parse()? {
-            Self::Count(0) | Self::Percent(0.0) => Err("a window holds at least one minion".into()),
-            window => Ok(window),
-        }
-    }
-}
-
-impl FromStr for Amount {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim();
-        let amount = match text.strip_suffix('%').or(text.strip_prefix('%')) {
-            Some(number) => (number.trim().parse().ok())
-                .filter(|percent| (0.0..=100.0).contains(percent))
-                .map(Self::Percent),
-            None => text.parse().ok().map(Self::Count),
-        };
-        amount.ok_or_else(|| "give a count, such as 5, or a share up to 100%, such as 10%".into())
-    }
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Count(count) => write!(formatter, "{count}"),
-            Self::Percent(percent) => write!(formatter, "{percent}%"),
-        }
-    }
-}
-
-/// Salt's `batch_safe_limit` and `batch_safe_size`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SafeBatch {
-    pub limit: usize,
-    pub size: Amount,
-}
-
-impl Default for SafeBatch {
-    fn default() -> Self {
-        Self {
-            limit: 0,
-            size: Amount::Count(8),
-        }
-    }
-}
-
-impl SafeBatch {
-    /// The window for a job on this many minions, if it must go in batches. Salt takes a limit
-    /// of 1 for none.
-    pub fn window_for(self, minions: usize) -> Option<Amount> {
-        (self.limit > 1 && minions >= self.limit).then_some(self.size)
-    }
-}
-
-/// Reads a span typed in seconds.
-pub fn seconds(text: &str) -> Result<Duration, String> {
-    let span = text.trim().parse().ok();
-    span.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or_else(|| "give a number of seconds, such as 2 or 0.5".into())
-}
-
-pub fn subset(text: &str) -> Result<usize, String> {
-    let size = text.trim().parse().ok().filter(|size| *size > 0);
-    size.ok_or_else(|| "give a count of at least 1".into())
-}
-
-/// Reads a health check: a function and its arguments, as they would follow `salt TARGET`.
-pub fn check(line: &str) -> Result<Call, String> {
-    let words = args::split(line).map_err(|fault| fault.to_string())?;
-    let (fun, words) = words
-        .split_first()
-        .ok_or("name a function, such as test.ping")?;
-    Ok(args::parse(fun, words, &[])
-        .map_err(|fault| fault.to_string())?
-        .call)
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub window: Amount,
-    pub wait: Duration,
-    pub canary: usize,
-    pub subset: Option<usize>,
-    pub budget: Option<Amount>,
-    /// A grain's path.
-    pub spread: Option<String>,
-    pub check: Option<Call>,
-    pub check_returns: Option<String>,
-    pub check_deadline: Duration,
-    pub expect_restart: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            window: Amount::Percent(100.0),
-            wait: Duration::ZERO,
-            canary: 0,
-            subset: None,
-            budget: None,
-            spread: None,
-            check: None,
-            check_returns: None,
-            check_deadline: DEFAULT_CHECK_DEADLINE,
-            expect_restart: false,
-        }
-    }
-}
-
-/// Whether `call` is known to take the minion down, perhaps only after it has returned.
-pub fn restarts_minion(call: &Call) -> bool {
-    let subject = call.positional().next().or(call.keyword("name"));
-    match (call.fun.as_str(), subject.and_then(Value::as_str)) {
-        ("system.reboot" | "minion.restart", _) => true,
-        ("service.restart", Some(service)) => service.trim_end_matches(".service") == "salt-minion",
-        _ => false,
-    }
-}
 
 /// Who answered the question that opens every rollout, and who did not.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -212,6 +71,11 @@ pub struct Plan {
     pub canary: usize,
     /// How many failures are tolerated.
     pub budget: Option<usize>,
+    /// The percentages behind `window` and `budget`, which grow as minions join.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window_share: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_share: Option<f64>,
     pub spread: Option<Spread>,
     pub check: Option<Check>,
     /// A job older than every wave. While the job cache has it, a wave that it lacks was never sent.
@@ -269,8 +133,19 @@ impl Plan {
         let undecided = latecomers.iter().flat_map(|it| &it.undecided);
         left_out.extend(undecided.map(|(id, causes)| (id.clone(), causes.if_silent)));
         let mut most = order.len() + latecomers.as_ref().map_or(0, |it| it.undecided.len());
-        if settings.subset.is_some_and(|size| size < most) {
-            (latecomers, most) = (None, order.len());
+        if let Some(size) = settings.subset.filter(|size| *size < most) {
+            // Only as many may join as the subset has room for. The rest are not waited for.
+            let room = size.saturating_sub(order.len());
+            let undecided = latecomers.as_mut().map(|it| &mut it.undecided);
+            let spare =
+                undecided.and_then(|all| Some(all.split_off(&all.keys().nth(room)?.clone())));
+            left_out.extend(
+                spare
+                    .into_iter()
+                    .flatten()
+                    .map(|(id, _)| (id, Cause::Skipped)),
+            );
+            (latecomers, most) = (latecomers.filter(|_| room > 0), size);
         }
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
             order = sample(order, size, id.time().unwrap_or_default().0);
@@ -291,10 +166,12 @@ impl Plan {
             call: check,
             returns: settings.check_returns.clone(),
             deadline: settings.check_deadline,
-            restart: settings.expect_restart || restarts_minion(&call),
+            restart: settings.expect_restart,
         });
         let mut plan = Self {
             erased: false,
+            window_share: settings.window.share(),
+            budget_share: settings.budget.and_then(Amount::share),
             overlaps: Vec::new(),
             window: settings.window.of(order.len()).max(1),
             wait: settings.wait,

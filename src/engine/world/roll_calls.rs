@@ -1,12 +1,13 @@
 //! Running roll calls, and passing their late answers on to the jobs that they were for.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Request, WaitFor, World};
 use crate::engine::MinionId;
 use crate::engine::event::Return;
 use crate::engine::jid::Jid;
-use crate::engine::job::Delivery;
+use crate::engine::job::{Delivery, Ran};
 use crate::engine::publish::{Accepted, Publish, PublishError, Purpose, WireTarget};
 use crate::engine::roll_call::{Probe, Questions, RollCall};
 use crate::engine::stream::{Coverage, DELAYED};
@@ -166,15 +167,23 @@ impl World {
             self.change_job(&jid, |job| {
                 let roll_call = job.roll_call().and_then(|id| roll_calls.get(id));
                 let joining = job.take_latecomers(roll_call, now);
-                again = (!joining.is_empty()).then(|| (job.load.call.clone(), joining));
+                let earlier = || {
+                    let late: HashSet<_> = joining.iter().collect();
+                    let sent = job
+                        .rows()
+                        .filter(|row| row.ran != Ran::No && !late.contains(&row.id));
+                    sent.map(|row| row.id.clone()).collect()
+                };
+                again = (!joining.is_empty())
+                    .then(|| (job.load.call.clone(), earlier(), joining.clone()));
             });
-            if let Some((call, joining)) = again {
+            if let Some((call, earlier, joining)) = again {
                 // The same jid, so that it stays one job. None of these was in the first publish.
                 let publish = Publish {
                     jid,
                     target: WireTarget::list(&joining),
                     call,
-                    purpose: Purpose::Job,
+                    purpose: Purpose::Latecomers { earlier },
                 };
                 self.requests.push(Request::PublishAgain(publish, joining));
             }

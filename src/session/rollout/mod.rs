@@ -4,34 +4,31 @@
 mod checks;
 mod neighbours;
 mod recovery;
+mod waves;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use checks::Checks;
-pub use neighbours::{Conflict, live};
+pub use neighbours::{Conflict, live, overlaps_now};
 use recovery::Inquiry;
 pub use recovery::{Recovered, recall, recover, unfinished};
 
-use super::{Launch, Notice, Session, now};
+use super::{Notice, Session, now};
 use crate::engine::MinionId;
 use crate::engine::event::EventKind;
 use crate::engine::jid::Jid;
-use crate::engine::job::{Cause, Delivery, Job, Row};
-use crate::engine::publish::{PublishError, Purpose};
+use crate::engine::job::{Cause, Job, Row};
+use crate::engine::publish::PublishError;
 use crate::engine::roll_call::{Latecomer, Latecomers};
-use crate::engine::rollout::{Entry, Health, Mark, Outcome, Plan, Rollout, Sign, Stage, Step};
-use crate::engine::roster::Roster;
+use crate::engine::rollout::{Entry, Health, Mark, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::time::Moment;
 use crate::engine::world::World;
 use crate::store::journal::{self, Journal, Journals};
-use crate::transport::Master;
 
 /// How often [`Driver::advance`] wants to be called while the rollout goes on.
 pub const TICK: Duration = Duration::from_millis(25);
-/// The wait before another try at a wave that could not be journaled or sent.
-const SETBACK: Duration = Duration::from_secs(1);
 
 pub struct Driver {
     rollout: Arc<Rollout>,
@@ -177,7 +174,7 @@ impl Driver {
             Some(_) => self.rollout.working() == 0,
         };
         is_still
-            && !self.has_undecided()
+            && !self.latecomers.iter().any(Latecomers::are_expected)
             && self.checks.is_idle()
             && !self.rollout.running_waves().iter().any(is_asked_about)
     }
@@ -274,10 +271,6 @@ impl Driver {
         self.flush(world);
     }
 
-    fn has_undecided(&self) -> bool {
-        self.latecomers.iter().any(|it| !it.undecided.is_empty())
-    }
-
     fn admit_latecomers(&mut self, world: &mut World) {
         let Some(latecomers) = &mut self.latecomers else {
             return;
@@ -304,120 +297,6 @@ impl Driver {
             };
             self.take(world, step);
         }
-    }
-
-    fn launch_wave(&mut self, world: &mut World, master: &Master) {
-        let at = now();
-        if at < self.not_before {
-            return;
-        }
-        let Some(Step::Start { jid, minions }) = self.rollout.next_wave(at, || world.new_jid(at))
-        else {
-            return;
-        };
-        let entry = Entry {
-            at,
-            step: Step::Start {
-                jid: jid.clone(),
-                minions: minions.clone(),
-            },
-        };
-        let kept = self.journal.keep_secrets_for(&self.rollout, &world.secrets);
-        if let Err(error) = kept.and_then(|()| self.journal.commit(&entry)) {
-            (self.fault, self.not_before) = (Some(Fault::Journal(error)), at + SETBACK);
-            return;
-        }
-        self.fault = None;
-        self.waves.insert(jid.clone(), 0);
-        let (call, purpose) = (
-            self.rollout.plan().call.clone(),
-            Purpose::Rollout(self.id().clone()),
-        );
-        let mut roster = Roster::of(minions);
-        roster.drop_keyless(|id| master.is_key_file_gone(id), &world.fleet);
-        world.launch(
-            Launch {
-                jid,
-                call,
-                purpose,
-                roster,
-            },
-            at,
-        );
-        self.apply(world, &entry);
-    }
-
-    fn follow_delivery(&mut self, world: &mut World) {
-        let Some(jid) = self.rollout.unconfirmed().cloned() else {
-            return;
-        };
-        let delivery = world
-            .jobs
-            .get(&jid)
-            .filter(|_| self.waves.contains_key(&jid))
-            .map(Job::delivery);
-        match delivery.cloned() {
-            None | Some(Delivery::Sending | Delivery::Unconfirmed(_)) => return,
-            Some(Delivery::Accepted) => self.take(world, Step::Sent { jid }),
-            // A list matches nobody only if none of its minions has a key.
-            Some(Delivery::Refused(PublishError::NoMatch)) => {
-                let ended = |id| Step::Ended {
-                    id,
-                    outcome: Outcome::NoKey,
-                    note: "its key is gone".into(),
-                };
-                let ends: Vec<_> = self.rollout.wave(&jid).into_iter().map(ended).collect();
-                self.waves.remove(&jid);
-                self.steer(world, ends.into_iter().chain([Step::Sent { jid }]));
-            }
-            Some(Delivery::Refused(PublishError::NotSent(_))) => {
-                self.not_before = now() + SETBACK;
-                self.take(world, Step::Unsent { jid });
-            }
-            Some(Delivery::Refused(refusal)) => {
-                self.fault = Some(Fault::Refused(refusal));
-                self.steer(world, [Step::Unsent { jid }, Step::Pause]);
-            }
-        }
-        self.inquiry = None;
-    }
-
-    /// Finds out what became of a wave that the master never acknowledged.
-    fn inquire(&mut self, session: &mut Session) {
-        self.follow_delivery(session.world_mut());
-        let Some(jid) = self.rollout.unconfirmed().cloned() else {
-            return;
-        };
-        let world = session.world();
-        let is_sending = world
-            .jobs
-            .get(&jid)
-            .is_some_and(|wave| *wave.delivery() == Delivery::Sending);
-        if is_sending || !world.hearing.is_up() {
-            self.inquiry = None;
-            return;
-        }
-        let inquiry = self
-            .inquiry
-            .get_or_insert_with(|| Inquiry::open(session, &self.rollout, jid.clone()));
-        let Some(step) = inquiry.verdict() else {
-            return;
-        };
-        self.inquiry = None;
-        if matches!(step, Step::Sent { .. }) {
-            self.adopt(session.world_mut(), &jid);
-        }
-        self.take(session.world_mut(), step);
-    }
-
-    /// Follows a wave that is out, whether or not the job cache knows it.
-    fn adopt(&mut self, world: &mut World, jid: &Jid) {
-        let load = self
-            .rollout
-            .load(jid, self.rollout.wave(jid), &world.master.user);
-        world.keep(Job::published(load, now()));
-        world.follow(jid);
-        self.waves.insert(jid.clone(), 0);
     }
 
     fn check_health(&mut self, world: &mut World) {

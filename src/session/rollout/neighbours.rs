@@ -8,9 +8,10 @@ use futures_util::future::join_all;
 use crate::engine::MinionId;
 use crate::engine::event::Load;
 use crate::engine::jid::Jid;
+use crate::engine::job::Cause;
 use crate::engine::publish::{Call, FIND_JOB, Purpose};
 use crate::engine::rollout::{LiveRollout, Overlap, Plan};
-use crate::session::Caller;
+use crate::session::{Caller, now};
 use crate::store::Store;
 use crate::store::journal::Journals;
 use crate::transport::Master;
@@ -18,6 +19,7 @@ use crate::transport::Master;
 /// How much of the job cache is searched for the waves of other accounts.
 const NEWEST_JOBS: usize = 1000;
 const NEWEST_WAVES: usize = 8;
+const TIME_TO_JOIN: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Both rollouts may change things, and nobody has said to go ahead.
@@ -54,7 +56,7 @@ pub async fn live(
 }
 
 /// The plan's overlaps, with those that journals tell of as they are now.
-pub(super) fn overlaps_now(store: &Store, master: &Master, plan: &Plan) -> Vec<Overlap> {
+pub fn overlaps_now(store: &Store, master: &Master, plan: &Plan) -> Vec<Overlap> {
     let journaled = Journals::under(store.root()).ids();
     let mut overlaps = plan.overlaps_with(&of_this_account(store, master));
     overlaps.extend(
@@ -78,11 +80,24 @@ fn of_this_account(store: &Store, master: &Master) -> Vec<LiveRollout> {
         .filter(|it| it.master == master.info().identity && it.rollout.ended().is_none())
         .map(|recorded| {
             let plan = recorded.rollout.plan();
+            // They may yet answer, and join.
+            let is_new = plan
+                .id
+                .time()
+                .is_some_and(|time| now().since(time) < TIME_TO_JOIN);
+            let silent = plan.left_out.iter().filter(|(_, cause)| {
+                is_new && matches!(cause, Cause::UnreachableAtStart | Cause::NoDataNoAnswer)
+            });
             LiveRollout {
                 id: plan.id.clone(),
                 user: recorded.user.clone(),
                 call: plan.call.clone(),
-                minions: plan.order.iter().cloned().collect(),
+                minions: plan
+                    .order
+                    .iter()
+                    .chain(silent.map(|(id, _)| id))
+                    .cloned()
+                    .collect(),
             }
         })
         .collect()

@@ -14,7 +14,7 @@ use crate::engine::publish::{Call, FIND_JOB, PublishError};
 use crate::engine::rollout::{Entry, Mark, Overlap, Rollout, Step};
 use crate::session::{Caller, Session, now};
 use crate::store::Store;
-use crate::store::journal::{self, Journal, Journals};
+use crate::store::journal::{self, Journal, Journals, Recorded};
 use crate::transport::Master;
 
 const READS_AT_ONCE: usize = 8;
@@ -48,6 +48,9 @@ pub async fn recover(
     if recorded.master != master.info().identity {
         return Err(journal::Error::OtherMaster(id.clone(), recorded.master));
     }
+    if !may_open(&recorded, store, master) {
+        return Err(journal::Error::Missing(id.clone()));
+    }
     let mut rollout = recorded.rollout;
     let cached = cached_waves(master, &rollout).await;
     if let Some(wave) = cached
@@ -78,7 +81,7 @@ pub async fn recall(store: &Store, master: &Master, id: &Jid) -> Option<Job> {
     let recorded = journals
         .read(id)
         .ok()
-        .filter(|recorded| recorded.master == master.info().identity)?;
+        .filter(|it| it.master == master.info().identity && may_open(it, store, master))?;
     let mut rollout = recorded.rollout;
     let cached = cached_waves(master, &rollout).await;
     let (mut ledger, _) = rollout.ledger(&recorded.user, cached, now());
@@ -110,6 +113,11 @@ pub fn unfinished(store: &Store, master: &Master) -> Vec<Result<Rollout, journal
         found.extend(latest.filter(Rollout::can_resume).map(Ok));
     }
     found
+}
+
+/// Under `sudo` the journals are shared, but a person whom an ACL limits sees only their own jobs.
+fn may_open(recorded: &Recorded, store: &Store, master: &Master) -> bool {
+    !master.info().restricted || recorded.user == store.person()
 }
 
 /// A wave that cannot be read is left to what the journal says of it.

@@ -20,7 +20,7 @@ use super::scan::Hits;
 use super::term::{Engine, Term};
 use super::{Preview, Span, Target, TargetKind};
 use crate::engine::fleet::{MinionSet, Rule};
-use crate::engine::text;
+use crate::engine::{redact, text};
 
 const MAX_DIAGNOSTICS: usize = 20;
 /// How many names are searched for the nearest to a mistyped one.
@@ -273,7 +273,7 @@ impl Linter<'_, '_> {
 
 impl Subject<'_> {
     fn label(&self) -> String {
-        super::explain::quoted(&self.term.label())
+        super::explain::quoted(&redact::target(&self.term.label()))
     }
 
     fn nobody(&self) -> String {

@@ -4,6 +4,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use super::catalog::is_listable;
 use super::{Target, TargetKind};
 use crate::engine::master::Keys;
@@ -23,9 +25,13 @@ pub enum BadList {
     #[error("it has no column `{}`; give --column a heading, or a number from 1", text::line(.0))]
     NoSuchColumn(String),
     #[error(
-        "line {0} has not as many cells as the heading, so its id is not clear; quote any cell that holds the separator"
+        "line {0} has not as many cells as the heading, so its id is not clear; give it every cell, and quote any that holds the separator"
     )]
     Ragged(u64),
+    #[error(
+        "line {0} begins another section, so it is not clear which minions are meant; keep one"
+    )]
+    Sections(u64),
     #[error("it is JSON, but not an array of ids; write it with --out ids")]
     OtherJson,
 }
@@ -73,19 +79,18 @@ fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, BadList> {
         Some((id, number))
     });
     let lines: Vec<_> = lines.collect();
+    let may_be_table = may_be_table(text, &lines);
     let mut ids = Vec::new();
-    for (line, number) in &lines {
+    for (at, (line, number)) in lines.iter().enumerate() {
         let cell = line.strip_prefix("- ").unwrap_or(line);
-        let words = cell.split(|char: char| char.is_whitespace() || SEPARATORS.contains(&char));
-        let words: Vec<_> = words
-            .map(unquoted)
-            .filter(|word| !word.is_empty())
-            .collect();
+        let words = words_of(cell);
         match known(line, keys).or_else(|| known(cell, keys)) {
             Some(id) => ids.push(id),
-            // A table of one row would have a word that is no id.
+            None if is_label(line) && at == 0 => {}
+            None if is_label(line) => return Err(BadList::Sections(*number as u64)),
+
             None if words.len() <= 1
-                || (lines.len() == 1 && words.iter().all(|word| has_key(word, keys))) =>
+                || (!may_be_table && words.iter().all(|word| has_key(word, keys))) =>
             {
                 ids.extend(words.into_iter().map(String::from));
             }
@@ -95,6 +100,29 @@ fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, BadList> {
     Ok(ids)
 }
 
+/// Even where every word is an id, rows of one width, an id that recurs, or a remark that could be
+/// a heading suggest columns such as a host and what it depends on.
+fn may_be_table(text: &str, lines: &[(String, usize)]) -> bool {
+    let is_heading = |line: &str| line.trim().starts_with('#') && line.contains(SEPARATORS);
+    let width = |line: &str| match line.matches(SEPARATORS).count() {
+        0 => line.split_whitespace().count(),
+        separators => separators + 1,
+    };
+    let widths: HashSet<_> = lines.iter().map(|(line, _)| width(line)).collect();
+    let mut seen = HashSet::new();
+    let mut words = lines.iter().flat_map(|(line, _)| words_of(line));
+    text.lines().any(is_heading)
+        || (lines.len() > 1 && (widths.len() == 1 || !words.all(|word| seen.insert(word))))
+}
+
+fn words_of(line: &str) -> Vec<&str> {
+    let words = line.split(|char: char| char.is_whitespace() || SEPARATORS.contains(&char));
+    words
+        .map(unquoted)
+        .filter(|word| !word.is_empty())
+        .collect()
+}
+
 /// `None` for a line that names nobody.
 fn without_comment(line: &str) -> Option<&str> {
     let starts_comment =
@@ -102,6 +130,11 @@ fn without_comment(line: &str) -> Option<&str> {
     let end = line.match_indices('#').find(starts_comment);
     let line = line[..end.map_or(line.len(), |(at, _)| at)].trim();
     (!line.is_empty() && !HEADINGS.contains(&line)).then_some(line)
+}
+
+/// Such as `down:` in YAML.
+fn is_label(line: &str) -> bool {
+    line.trim_end().ends_with(':')
 }
 
 fn unquoted(word: &str) -> &str {

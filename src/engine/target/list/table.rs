@@ -1,6 +1,6 @@
 //! The ids in one column of a table.
 
-use super::{BadList, SEPARATORS, known, unquoted};
+use super::{BadList, SEPARATORS, is_label, known, unquoted};
 use crate::engine::master::Keys;
 use crate::engine::text;
 
@@ -21,8 +21,16 @@ const HEADING_WITHIN: usize = 10;
 struct Row {
     line: u64,
     cells: Vec<String>,
-    /// Where spaces separate the cells, an empty first one shows only in this.
-    indent: usize,
+}
+
+impl Row {
+    /// A column of row numbers is often headed `#`.
+    fn is_comment(&self) -> bool {
+        self.cells[0]
+            .trim()
+            .strip_prefix('#')
+            .is_some_and(|rest| !rest.is_empty())
+    }
 }
 
 /// One way to read the text as a table.
@@ -78,7 +86,10 @@ impl Layout {
         let mut top = top
             .take_while(|row| column.is_some() || !is_data(row))
             .zip(1..);
-        let (model, above) = top.find(|(row, _)| row.cells.iter().any(|cell| is_wanted(cell)))?;
+        // `#host,owner` is a heading, but `# hosts, to patch` may be a remark.
+        let may_head = |row: &Row| column.is_some() || !row.cells[0].trim().starts_with("# ");
+        let (model, above) =
+            top.find(|(row, _)| may_head(row) && row.cells.iter().any(|cell| is_wanted(cell)))?;
         let columns = (0..model.cells.len()).filter(|at| is_wanted(&model.cells[*at]));
         Some(Self {
             separator,
@@ -89,26 +100,35 @@ impl Layout {
     }
 
     fn numbered(text: &str, separator: Option<char>, at: usize) -> Option<Self> {
-        let model = rows(text, separator).next()?;
+        let (model, above) = rows(text, separator)
+            .zip(0..)
+            .find(|(row, _)| !row.is_comment())?;
         let is_heading = ID_HEADINGS.contains(&plain(model.cells.get(at)?).as_str());
         Some(Self {
             separator,
             model,
-            above: usize::from(is_heading),
+            above: above + usize::from(is_heading),
             columns: vec![at],
         })
     }
 
     fn ids(&self, text: &str, at: usize, keys: &Keys) -> Result<Vec<String>, BadList> {
         let mut ids = Vec::new();
-        for row in rows(text, self.separator).skip(self.above) {
-            let is_whole = row.cells.len() == self.model.cells.len();
-            let is_first = at == 0 && row.indent == self.model.indent && self.model.cells.len() > 1;
+        let width = self.model.cells.len();
+        for row in rows(text, self.separator)
+            .skip(self.above)
+            .filter(|row| !row.is_comment())
+        {
+            // A stray separator after the first cell cannot move it. A short row may be a remark.
+            let has_stray =
+                at == 0 && width > 1 && row.cells.len() > width && self.separator.is_some();
             let cell = match row.cells.get(at) {
-                Some(cell) if is_whole || is_first => cell,
+                Some(cell) if is_label(cell) => return Err(BadList::Sections(row.line)),
+                Some(cell) if row.cells.len() == width || has_stray => cell,
                 _ => return Err(BadList::Ragged(row.line)),
             };
-            let is_heading = self.above > 0 && row.cells == self.model.cells;
+            let is_heading =
+                row.cells == self.model.cells && row.line > self.model.line && self.above > 0;
             let bare = unquoted(cell.trim().trim_start_matches("- "));
             match known(cell, keys) {
                 _ if is_heading || bare.is_empty() => {}
@@ -120,7 +140,7 @@ impl Layout {
     }
 }
 
-/// Without blank lines, comments, ruled lines, or the `sep=` line that Excel reads.
+/// Without blank lines, ruled lines, or the `sep=` line that Excel reads.
 fn rows(text: &str, separator: Option<char>) -> impl Iterator<Item = Row> {
     let separated = separator.into_iter().flat_map(|separator| {
         let mut reader = csv::ReaderBuilder::new();
@@ -132,27 +152,35 @@ fn rows(text: &str, separator: Option<char>) -> impl Iterator<Item = Row> {
         records.map(|record| Row {
             line: record.position().map_or(0, csv::Position::line),
             cells: record.iter().map(Into::into).collect(),
-            indent: 0,
         })
     });
     let lines = text
         .lines()
         .zip(1..)
         .take_while(move |_| separator.is_none());
-    let aligned = lines.map(|(line, number)| Row {
-        line: number,
-        cells: line.split_whitespace().map(Into::into).collect(),
-        indent: line.len() - line.trim_start().len(),
-    });
+    // Where columns are aligned, a single space is part of a cell.
+    let is_aligned = separator.is_none() && text.lines().any(|line| line.trim().contains("  "));
+    let gap = if is_aligned { "  " } else { " " };
+    let is_remark = |line: &str| line.trim().starts_with("# ");
+    let aligned = lines
+        .filter(move |(line, _)| !is_remark(line))
+        .map(move |(line, number)| {
+            let cells = line
+                .split(gap)
+                .map(str::trim)
+                .filter(|cell| !cell.is_empty());
+            Row {
+                line: number,
+                cells: cells.map(Into::into).collect(),
+            }
+        });
     separated.chain(aligned).filter(move |row| {
         let first = row.cells.first().map_or("", |cell| cell.trim());
-        // A column of row numbers is often headed `#`.
-        let is_comment = first.starts_with('#') && (first.len() > 1 || separator.is_none());
         let is_ruled = row
             .cells
             .iter()
             .all(|cell| cell.chars().all(|char| "-=+:| ".contains(char)));
-        !(is_comment || is_ruled || first.starts_with("sep="))
+        !(is_ruled || first.starts_with("sep="))
     })
 }
 

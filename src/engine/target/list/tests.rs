@@ -21,7 +21,9 @@ fn every_way_of_saving_a_list_reads_the_same() {
         "web1\ndb#1\n",
         "\u{feff}web1\r\n\r\n db#1 \r\n",
         "web1\rdb#1",
-        "# hosts, to patch\nweb1, db#1, # and no more\n",
+        "# hosts to patch\nweb1, db#1, # and no more\n",
+        "# hosts, to patch\nweb1\ndb#1\n",
+        "patch:\n  - web1\n  - db#1\n",
         "web1,\ndb#1 # the database\n",
         "web1;db#1",
         "\"web1\"\t'db#1'",
@@ -35,6 +37,7 @@ fn every_way_of_saving_a_list_reads_the_same() {
     }
     assert_eq!(read("# nobody\n\n", None), Err(BadList::Empty));
     assert_eq!(read("web1\ngone\n", None).unwrap(), "web1,gone");
+    assert_eq!(read("web1\ndb1, mac1\n", None).unwrap(), "web1,db1,mac1");
 }
 
 #[test]
@@ -46,7 +49,9 @@ fn a_table_gives_one_column_however_it_was_saved() {
         &format!("sep=;\nPatch night;;;\n;;;\n{}", SHEET.replace(',', ";")),
         "#,notes,MINION\n1,\"after\ndb1, mac1\",web1\n2,,web2\n3,spare,\n",
         "| owner | id |\n|---|---|\n| db1 | `web1` |\n| mac1 | web2 |\n",
-        "HOST   NEEDS\nweb1   db1 and mac1\nweb2\n",
+        "Owner Name  Host  Needs  Notes\nops         web1  db1    patch tonight\nweb team    web2  db1    -\n",
+        "owner host\nops web1\nops web2\n",
+        "#hostname,needs\nweb1,db1\nweb2,db1,mac1\n",
         "owner,host\n#ops,db1\nops,web1\nowner,host\nops,web2\n",
     ] {
         assert_eq!(read(text, None).unwrap(), "web1,web2", "{text:?}");
@@ -67,6 +72,8 @@ fn what_is_not_clear_gives_nothing() {
             BadList::Unclear(1),
         ),
         ("web1 db1\nweb2 db1\n", BadList::Unclear(1)),
+        ("web1,db1\nweb2,\n", BadList::Unclear(1)),
+        ("web1 db1\nweb2 db1 mac1\n", BadList::Unclear(1)),
         ("web1,ops team,db1\n", BadList::Unclear(1)),
         ("web1\ndo not touch mac1\n", BadList::Unclear(2)),
         ("web1,host\nweb2,db1\n", BadList::Unclear(1)),
@@ -76,6 +83,10 @@ fn what_is_not_clear_gives_nothing() {
         ),
         ("needs,host\nmac1,db1,web1\n", BadList::Ragged(2)),
         ("HOST  NEEDS\nweb1  mac1\n      db1\n", BadList::Ragged(3)),
+        ("# hostname,needs\nweb1,db1\n", BadList::Unclear(2)),
+        ("host,notes\nweb1,wait for\ndb1\n", BadList::Ragged(3)),
+        ("patch:\n- web1\nspare:\n- db1\n", BadList::Sections(3)),
+        ("hosts:\n- web1\nspare:\n- db1\n", BadList::Sections(3)),
         ("{\"minions\": {\"web1\": {}}}", BadList::OtherJson),
     ] {
         assert_eq!(read(text, None), Err(fault), "{text:?}");

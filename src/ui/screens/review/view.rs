@@ -309,7 +309,10 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
         let name = argument
             .name
             .as_ref()
-            .map_or(String::new(), |name| format!("{name}="));
+            .map_or(String::new(), |name| match reveal {
+                true => format!("{name}="),
+                false => format!("{}=", secrets.keyword_name(&parsed.call, name)),
+            });
         lines.extend(labelled(
             argument.type_name(),
             &format!("{name}{value}"),

@@ -11,8 +11,8 @@ use ratatui::widgets::Paragraph;
 use super::Msg;
 use crate::engine::jid::Jid;
 use crate::engine::publish::Call;
-use crate::engine::rollout::plan::{self, Roll};
-use crate::engine::rollout::{Amount, Plan, Settings};
+use crate::engine::rollout::plan::Roll;
+use crate::engine::rollout::{Amount, Plan, Settings, settings};
 use crate::engine::target::Preview;
 use crate::engine::text;
 use crate::ui::widgets::{self, List, fit, padded, pane};
@@ -105,7 +105,7 @@ impl Form {
             window: window.unwrap_or(Amount::Percent(10.0)),
             canary: 1,
             budget: Some(Amount::Count(0)),
-            expect_restart: plan::restarts_minion(&call),
+            expect_restart: settings::restarts_minion(&call),
             ..Settings::default()
         };
         let mut rows = List::default();
@@ -202,15 +202,15 @@ impl Form {
                     .map_err(|_| "give a count, such as 1")?
             }
             Setting::Budget => settings.budget = given.map(str::parse).transpose()?,
-            Setting::Wait => settings.wait = plan::seconds(given.unwrap_or("0"))?,
-            Setting::Subset => settings.subset = given.map(plan::subset).transpose()?,
+            Setting::Wait => settings.wait = settings::seconds(given.unwrap_or("0"))?,
+            Setting::Subset => settings.subset = given.map(settings::subset).transpose()?,
             Setting::Spread => settings.spread = given.map(Into::into),
             Setting::Check => {
-                settings.check = given.map(plan::check).transpose()?;
+                settings.check = given.map(settings::check).transpose()?;
                 self.check_line = typed.into();
             }
             Setting::Returns => settings.check_returns = given.map(Into::into),
-            Setting::Deadline => settings.check_deadline = plan::seconds(typed)?,
+            Setting::Deadline => settings.check_deadline = settings::seconds(typed)?,
             Setting::Restart => settings.expect_restart ^= true,
         }
         Ok(())

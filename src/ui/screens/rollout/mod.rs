@@ -23,7 +23,7 @@ use crate::engine::target::Preview;
 use crate::engine::text;
 use crate::ui::screens::{call, job};
 use crate::ui::widgets::{self, List};
-use crate::ui::{Binding, Cx, Motion, Screen, View};
+use crate::ui::{self, Binding, Cx, Motion, Screen, View};
 use form::{Form, Setting};
 use watch::{Source, Watched};
 
@@ -55,8 +55,8 @@ pub enum Msg {
     Start {
         allow_overlap: bool,
     },
-    /// Another rollout may change the same minions as the planned one, or this one to resume.
-    Conflict(Option<Jid>, String),
+    /// Another rollout may change the same minions. The message goes ahead all the same.
+    Conflict(String, Box<ui::Msg>),
     Started(Jid),
     NotStarted(String),
     /// One that this console drives, with what holds it up from outside.
@@ -71,11 +71,18 @@ pub enum Msg {
     },
 }
 
+impl Msg {
+    pub fn conflict(why: &impl ToString, anyway: impl Into<ui::Msg>) -> Self {
+        Self::Conflict(why.to_string(), Box::new(anyway.into()))
+    }
+}
+
 /// A `bool` says to go ahead although another rollout may change the same minions.
 pub enum Effect {
     Ask(Arc<Preview>, Mode),
     Start(Box<Plan>, bool),
     Steer(Jid, Vec<Step>),
+    SteerAnyway(Jid, Vec<Step>),
     List,
     Resume(Jid, bool),
     Tick,
@@ -222,17 +229,12 @@ impl Screen for RolloutScreen {
                 .form
                 .iter_mut()
                 .for_each(|form| form.set(setting, &typed, cx)),
-            Msg::Conflict(resumed, why) => {
+            Msg::Conflict(why, anyway) => {
                 self.is_starting = false;
-                let allow_overlap = true;
-                let yes = resumed.map_or(Msg::Start { allow_overlap }, |id| Msg::Resume {
-                    id,
-                    allow_overlap,
-                });
                 cx.confirm(
                     "Run beside another rollout?",
                     &format!("Not started: {why}."),
-                    yes,
+                    *anyway,
                 );
             }
             Msg::Start { allow_overlap } => {

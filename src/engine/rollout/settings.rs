@@ -1,0 +1,156 @@
+//! A rollout's settings, as the operator types them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::engine::args;
+use crate::engine::publish::Call;
+use crate::engine::value::Value;
+
+pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
+
+/// `5` or `10%`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    Count(usize),
+    Percent(f64),
+}
+
+impl Amount {
+    /// Rounded down, in Salt's own floating point: 29% of 100 is 28.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (percent / 100.0 * total as f64) as usize,
+        }
+    }
+
+    pub fn share(self) -> Option<f64> {
+        match self {
+            Self::Count(_) => None,
+            Self::Percent(percent) => Some(percent),
+        }
+    }
+
+    /// Reads an amount that must be more than nothing.
+    pub fn window(text: &str) -> Result<Self, String> {
+        match text.parse()? {
+            Self::Count(0) | Self::Percent(0.0) => Err("a window holds at least one minion".into()),
+            window => Ok(window),
+        }
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let amount = match text.strip_suffix('%').or(text.strip_prefix('%')) {
+            Some(number) => (number.trim().parse().ok())
+                .filter(|percent| (0.0..=100.0).contains(percent))
+                .map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        amount.ok_or_else(|| "give a count, such as 5, or a share up to 100%, such as 10%".into())
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(formatter, "{count}"),
+            Self::Percent(percent) => write!(formatter, "{percent}%"),
+        }
+    }
+}
+
+/// Salt's `batch_safe_limit` and `batch_safe_size`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SafeBatch {
+    pub limit: usize,
+    pub size: Amount,
+}
+
+impl Default for SafeBatch {
+    fn default() -> Self {
+        Self {
+            limit: 0,
+            size: Amount::Count(8),
+        }
+    }
+}
+
+impl SafeBatch {
+    /// The window for a job on this many minions, if it must go in batches. Salt takes a limit
+    /// of 1 for none.
+    pub fn window_for(self, minions: usize) -> Option<Amount> {
+        (self.limit > 1 && minions >= self.limit).then_some(self.size)
+    }
+}
+
+/// Reads a span typed in seconds.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let span = text.trim().parse().ok();
+    span.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or_else(|| "give a number of seconds, such as 2 or 0.5".into())
+}
+
+pub fn subset(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse().ok().filter(|size| *size > 0);
+    size.ok_or_else(|| "give a count of at least 1".into())
+}
+
+/// Reads a health check: a function and its arguments, as they would follow `salt TARGET`.
+pub fn check(line: &str) -> Result<Call, String> {
+    let words = args::split(line).map_err(|fault| fault.to_string())?;
+    let (fun, words) = words
+        .split_first()
+        .ok_or("name a function, such as test.ping")?;
+    Ok(args::parse(fun, words, &[])
+        .map_err(|fault| fault.to_string())?
+        .call)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub window: Amount,
+    pub wait: Duration,
+    pub canary: usize,
+    pub subset: Option<usize>,
+    pub budget: Option<Amount>,
+    /// A grain's path.
+    pub spread: Option<String>,
+    pub check: Option<Call>,
+    pub check_returns: Option<String>,
+    pub check_deadline: Duration,
+    pub expect_restart: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            window: Amount::Percent(100.0),
+            wait: Duration::ZERO,
+            canary: 0,
+            subset: None,
+            budget: None,
+            spread: None,
+            check: None,
+            check_returns: None,
+            check_deadline: DEFAULT_CHECK_DEADLINE,
+            expect_restart: false,
+        }
+    }
+}
+
+/// Whether `call` is known to take the minion down, perhaps only after it has returned.
+pub fn restarts_minion(call: &Call) -> bool {
+    let subject = call.positional().next().or(call.keyword("name"));
+    match (call.fun.as_str(), subject.and_then(Value::as_str)) {
+        ("system.reboot" | "minion.restart", _) => true,
+        ("service.restart", Some(service)) => service.trim_end_matches(".service") == "salt-minion",
+        _ => false,
+    }
+}

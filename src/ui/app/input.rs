@@ -1,0 +1,177 @@
+//! Where a key, a paste or a click goes.
+
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
+};
+use ratatui::layout::Position;
+
+use super::{App, Present, Toast};
+use crate::ui::View;
+use crate::ui::global::{self, Action};
+use crate::ui::guard::{Question, Ruling, Stakes};
+use crate::ui::key::Key;
+use crate::ui::keymap::{Entry, GLOBAL, Risk};
+use crate::ui::overlay::Outcome;
+use crate::ui::widgets::{Field, Motion};
+
+impl App {
+    pub(super) fn input(&mut self, event: Event, present: Present) {
+        match event {
+            Event::Key(event) if event.kind != KeyEventKind::Release => {
+                self.toast = None;
+                self.guarded_key(event.into(), present);
+            }
+            Event::Paste(text) => self.edit(present, |field| field.paste(&text)),
+            Event::Mouse(event) => self.mouse(event, present),
+            _ => {}
+        }
+    }
+
+    fn guarded_key(&mut self, key: Key, present: Present) {
+        if let Some(deferred) = self.guard.due(Some(key), present.1) {
+            self.key(deferred, present);
+            self.guard.follow(self.question(present));
+        }
+        let stakes = self.stakes(key, present);
+        match self.guard.rule(key, stakes, present.1) {
+            Ruling::Take => self.key(key, present),
+            Ruling::Refuse if stakes == Stakes::Commits => {
+                let text = format!(
+                    "Nothing was sent: {key} was held, or came too soon. Pause, then press it again."
+                );
+                self.toast = Some(Toast::Warning(text));
+            }
+            Ruling::Refuse | Ruling::Defer => {}
+        }
+    }
+
+    fn commits(&self, entry: &Entry, view: &View) -> bool {
+        entry.scope != GLOBAL && self.screen().commits(entry.index) && self.offers(entry, view)
+    }
+
+    pub(super) fn question(&self, present: Present) -> Option<Question> {
+        let view = self.look.view(present);
+        let asked = self.overlays.iter().filter(|it| it.asks_to_act()).count();
+        let is_asking = asked > 0 || self.actions().any(|entry| self.commits(entry, &view));
+        is_asking.then_some((self.place, asked))
+    }
+
+    fn stakes(&mut self, key: Key, present: Present) -> Stakes {
+        if key.is_typing() && self.field().is_some() {
+            return Stakes::Nothing;
+        }
+        let bound = self.actions().find(|entry| entry.keys.contains(&key));
+        match (self.overlays.last(), key.code, bound) {
+            (Some(overlay), KeyCode::Char('y' | 'Y'), _) if overlay.asks_to_act() => {
+                Stakes::Commits
+            }
+            // The palette offers the screen's own actions.
+            (Some(overlay), KeyCode::Enter | KeyCode::Tab, _) if overlay.is_picker() => self
+                .question(present)
+                .map_or(Stakes::Nothing, |_| Stakes::Commits),
+            (Some(_), ..) | (.., None) => Stakes::Nothing,
+            _ if self.filtering => Stakes::Nothing,
+            (.., Some(entry)) if self.commits(entry, &self.look.view(present)) => Stakes::Commits,
+            // Elsewhere Enter only leads on, towards a review.
+            (_, code, Some(entry)) if entry.risk == Risk::Publishes && code != KeyCode::Enter => {
+                Stakes::Publishes
+            }
+            _ => Stakes::Nothing,
+        }
+    }
+
+    pub(super) fn key(&mut self, key: Key, present: Present) {
+        let bound = self.actions().find(|entry| entry.keys.contains(&key));
+        let bound = bound.map(|entry| (entry.scope, entry.index));
+        let global = bound.filter(|(scope, _)| *scope == GLOBAL);
+        let global = global.map(|(_, index)| global::BINDINGS[index].action);
+        let typing = self.field().is_some();
+        let modal = self.filtering || !self.overlays.is_empty();
+        match (bound, global) {
+            _ if typing && key.is_typing() => self.edit(present, |field| field.key(key)),
+            (_, Some(Action::Step(motion))) => self.step(motion, present),
+            (_, Some(action @ (Action::Quit | Action::Suspend | Action::Repaint)))
+                if !key.is_plain() =>
+            {
+                self.act_globally(action, present);
+            }
+            (_, Some(Action::Back)) if modal => {
+                self.modal_key(KeyEvent::from(KeyCode::Esc).into(), present)
+            }
+            _ if modal && key.is_plain() => self.modal_key(key, present),
+            (Some((scope, index)), _) if !modal => self.act(scope, index, present),
+            _ => self.edit(present, |field| field.key(key)),
+        }
+    }
+
+    fn modal_key(&mut self, key: Key, present: Present) {
+        match self.overlays.pop().map(|overlay| overlay.key(key)) {
+            Some(Outcome::Stays(overlay)) => self.overlays.push(overlay),
+            Some(Outcome::Answers(msg)) => self.handle(msg, present),
+            Some(Outcome::Closes) => {}
+            None if key.code == KeyCode::Esc => drop(self.clear_filter(present)),
+            None => self.filtering = key.code != KeyCode::Enter,
+        }
+    }
+
+    pub(in crate::ui) fn field(&mut self) -> Option<&mut Field> {
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.field(),
+            None if self.filtering => Some(self.filters.entry(self.place).or_default()),
+            None => self.screens.get_mut(self.place).field(),
+        }
+    }
+
+    /// Applies `change`, which says whether it changed the text, to the field that has the keys.
+    fn edit(&mut self, present: Present, change: impl FnOnce(&mut Field) -> bool) {
+        let Some(text) = self
+            .field()
+            .and_then(|field| change(field).then(|| field.text().to_owned()))
+        else {
+            return;
+        };
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.edited(),
+            None if self.filtering => {
+                self.with_screen(present, |screen, cx| screen.filter(&text, cx))
+            }
+            None => self.with_screen(present, |screen, cx| screen.edited(cx)),
+        }
+    }
+
+    pub(super) fn clear_filter(&mut self, present: Present) -> bool {
+        self.filtering = false;
+        let cleared = self
+            .filters
+            .remove(&self.place)
+            .is_some_and(|field| !field.text().is_empty());
+        if cleared {
+            self.with_screen(present, |screen, cx| screen.filter("", cx));
+        }
+        cleared
+    }
+
+    pub(super) fn step(&mut self, motion: Motion, present: Present) {
+        match self.overlays.last_mut() {
+            Some(overlay) => overlay.step(motion),
+            None => self.with_screen(present, |screen, cx| screen.step(motion, cx)),
+        }
+    }
+
+    fn mouse(&mut self, event: MouseEvent, present: Present) {
+        let at = Position::new(event.column, event.row);
+        let tab = self
+            .tabs
+            .iter()
+            .find(|(area, _)| area.contains(at) && self.overlays.is_empty());
+        match (event.kind, tab) {
+            (MouseEventKind::Down(MouseButton::Left), Some((_, place))) => self.go(*place),
+            (MouseEventKind::Down(MouseButton::Left), None) => {
+                self.step(Motion::Click(at), present)
+            }
+            (MouseEventKind::ScrollUp, _) => self.step(Motion::Up, present),
+            (MouseEventKind::ScrollDown, _) => self.step(Motion::Down, present),
+            _ => {}
+        }
+    }
+}
