@@ -8,8 +8,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub use surprise::Surprise;
-
 use super::publish::Call;
 use super::redact::Secrets;
 use super::target::Pillar;

@@ -71,6 +71,7 @@ impl Secrets {
     }
 
     /// All that it knows, in the format of the built-in table.
+    #[cfg(feature = "internals")]
     pub fn table(&self) -> String {
         let mut all = built_in().clone();
         for (fun, positions) in &self.learned {
