@@ -88,5 +88,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             );
         }
     }
-    drop(target::read_list(text));
+    drop(target::read_list(text, None, &Default::default()));
 });
