@@ -1,6 +1,7 @@
 //! Whether salt-api's event stream is up to date. A proxy may hold events back, and then a missing
 //! return shows nothing until the job cache has been read.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -19,6 +20,12 @@ pub const DELAYED: &str = "salt-api's events arrive late. If a proxy stands befo
 pub struct StreamMonitor {
     /// Our publishes whose own event has not come, each with the time that the master took it.
     unseen: BTreeMap<Jid, Option<Moment>>,
+    /// When the latest publish whose event has come was sent. A proxy may hold back all after it.
+    /// `None` on a route that has no proxy.
+    current_until: Option<Moment>,
+    /// The latest time for which coverage was asked.
+    wanted_until: Cell<Moment>,
+    next_marker: Moment,
     delayed_until: Option<Moment>,
     /// When the round of reads from the job cache began, and the jobs that are left in it.
     poll: Option<(Moment, BTreeSet<Jid>)>,
@@ -38,19 +45,37 @@ pub enum Coverage<'a> {
 }
 
 impl StreamMonitor {
+    /// An answer of `NotYet` also makes the monitor find out.
     pub fn coverage(&self, until: Moment) -> Coverage<'_> {
-        let is_complete = match self.delayed_until {
-            Some(_) => self.polled_until >= until,
-            None => self.unseen.is_empty(),
-        };
+        self.wanted_until.update(|wanted| wanted.max(until));
         match &self.fault {
-            _ if is_complete => Coverage::Complete,
+            _ if self.covers(until) => Coverage::Complete,
             Some(fault) => Coverage::Impossible(fault),
             None => Coverage::NotYet,
         }
     }
 
+    fn covers(&self, until: Moment) -> bool {
+        self.current_until
+            .is_none_or(|current| current.max(self.polled_until) >= until)
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+
+    /// Whether to publish a probe now, whose event will show how far the stream has got.
+    pub fn wants_marker(&mut self, now: Moment) -> bool {
+        let is_idle = self.unseen.is_empty() && self.delayed_until.is_none();
+        let is_due = is_idle && now >= self.next_marker && !self.covers(self.wanted_until.get());
+        if is_due {
+            self.next_marker = now + POLL_PAUSE;
+        }
+        is_due
+    }
+
     pub fn publishing(&mut self, jid: &Jid) {
+        self.current_until.get_or_insert_default();
         self.unseen.insert(jid.clone(), None);
     }
 
@@ -60,7 +85,13 @@ impl StreamMonitor {
         }
     }
 
-    /// The job's event has come, or never will.
+    pub fn on_event_of(&mut self, jid: &Jid) {
+        if self.unseen.remove(jid).is_some() {
+            self.current_until = self.current_until.max(jid.time());
+        }
+    }
+
+    /// The publish failed, so its event will not come.
     pub fn forget(&mut self, jid: &Jid) {
         self.unseen.remove(jid);
     }
@@ -72,6 +103,7 @@ impl StreamMonitor {
 
     /// Returns whether this is news.
     pub fn delayed(&mut self, now: Moment) -> bool {
+        self.current_until.get_or_insert_default();
         self.delayed_until.replace(now + DISTRUST).is_none()
     }
 
@@ -115,5 +147,25 @@ impl StreamMonitor {
             }
             (self.poll, self.next_poll) = (None, now + POLL_PAUSE);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_own_event_says_nothing_of_the_returns_behind_it() {
+        let at = |seconds: u64| Moment(1_767_323_045_000_000) + Duration::from_secs(seconds);
+        let (mut stream, ping, marker) = (StreamMonitor::default(), Jid::at(at(0)), Jid::at(at(5)));
+        stream.publishing(&ping);
+        stream.on_event_of(&ping);
+        assert!(!stream.wants_marker(at(3)));
+        assert_eq!(stream.coverage(at(4)), Coverage::NotYet);
+        assert!(stream.wants_marker(at(5)));
+        stream.publishing(&marker);
+        stream.on_event_of(&marker);
+        assert_eq!(stream.coverage(at(4)), Coverage::Complete);
+        assert!(!stream.wants_marker(at(6)));
     }
 }

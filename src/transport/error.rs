@@ -3,8 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use crate::engine::jid::Jid;
-use crate::engine::publish::PublishError;
+use crate::engine::publish::{Publish, PublishError, Purpose};
 use crate::engine::text;
 
 /// Its text is inert, and names the cause and the fix.
@@ -77,13 +76,16 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub fn of_publish(self, jid: &Jid) -> PublishError {
+    pub fn of_publish(self, Publish { jid, purpose, .. }: &Publish) -> PublishError {
         match self {
             Self::NotSent(Error { kind, message }) => match kind {
                 ErrorKind::Unreachable => PublishError::NotSent(message),
                 ErrorKind::NotPermitted => PublishError::NotPermitted(message),
                 ErrorKind::Config => PublishError::Rejected(message),
             },
+            Self::Unanswered(cause) if *purpose == Purpose::Probe => {
+                PublishError::FateUnknown(format!("{}. See its log", text::line(&cause)))
+            }
             Self::Unanswered(cause) => PublishError::FateUnknown(format!(
                 "{}, so job {jid} may or may not run. Do not send it again before `saltscope triage {jid}` settles it",
                 text::line(&cause)

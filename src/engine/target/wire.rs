@@ -71,8 +71,19 @@ impl Preview {
         Some(compound(words))
     }
 
-    /// The plain expression, as `salt` would send it, with our own terms as lists of ids.
+    /// The plain expression, to publish. Without a data cache, 3008 sends a grain or pillar target
+    /// on but then fails to encode its reply, so there it goes as a compound.
     pub fn broadcast(&self) -> WireTarget {
+        let words = self.words(&self.fleet.everyone()).filter(|words| {
+            self.cache_is_off
+                && self.has_question()
+                && !words.iter().any(|word| word.contains(is_space))
+        });
+        words.map_or_else(|| self.plain(), compound)
+    }
+
+    /// The expression as `salt` would send it, with our own terms as lists of ids.
+    fn plain(&self) -> WireTarget {
         let (kind, terms) = (self.program.kind, &self.program.terms);
         let body = match (kind, terms.first()) {
             (TargetKind::Compound, _) | (_, None) => match self.compound() {
@@ -102,7 +113,7 @@ impl Preview {
             return None;
         }
         if self.program.kind != TargetKind::Compound {
-            return question(&self.broadcast());
+            return question(&self.plain());
         }
         question(&WireTarget::new(TargetKind::Compound, self.compound()?))
     }

@@ -33,7 +33,7 @@ impl World {
             EventKind::KeyChanged(_) => self.requests.push(Request::RescanFleet),
             EventKind::Auth { id, verdict } => self.hear_sign_in(id, *verdict, &event.kind, now),
             EventKind::Returned(ret) => self.hear_answer(&event, ret, now),
-            EventKind::Published(load) => self.stream.forget(&load.jid),
+            EventKind::Published(load) => self.stream.on_event_of(&load.jid),
             _ => {}
         }
         self.pass_to_job(&event, now);

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Request, World, is_live};
 use crate::engine::event::{CachedJob, Event, EventKind};
 use crate::engine::jid::Jid;
+use crate::engine::publish::{Call, FIND_JOB, Publish, Purpose, WireTarget};
 use crate::engine::stream::DELAYED;
 use crate::engine::time::Moment;
 use crate::engine::value::Value;
@@ -57,11 +58,25 @@ impl World {
         if self.stream.take_overdue(now) {
             self.stream_delayed(now);
         }
+        if self.stream.wants_marker(now) {
+            self.publish_marker(now);
+        }
         let mut stream = std::mem::take(&mut self.stream);
         let jids = stream.start_poll(|| self.open_jids(), now);
         self.stream = stream;
         self.requests
             .extend(jids.into_iter().map(Request::ReadReturns));
+    }
+
+    /// The master announces a job only if it expects a minion, so the probe names one.
+    fn publish_marker(&mut self, now: Moment) {
+        let jid = self.new_jid(now);
+        self.publish(Publish {
+            target: WireTarget::list(self.keys.accepted.first()),
+            call: Call::new(FIND_JOB, [jid.as_str().into()]),
+            purpose: Purpose::Probe,
+            jid,
+        });
     }
 
     /// Everything to which an answer is still awaited.

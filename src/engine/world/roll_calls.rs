@@ -134,7 +134,7 @@ impl World {
     }
 
     fn end_if_overdue(&mut self, roll_call: &mut RollCall, now: Moment) {
-        if let Coverage::Impossible(why) = self.stream.coverage(now) {
+        if let Some(why) = self.stream.fault() {
             return roll_call.fail(PublishError::FateUnknown(format!(
                 "{DELAYED}. The job cache could not stand in: {why}"
             )));

@@ -125,7 +125,7 @@ impl Master {
             Link::Local(local) => local.publish(publish, metadata, &access.user).await,
             Link::Api(api) => api.publish(publish, metadata).await,
         };
-        match verdict.map_err(|failure| failure.of_publish(&publish.jid))? {
+        match verdict.map_err(|failure| failure.of_publish(publish))? {
             Verdict::Accepted(accepted) => Ok(accepted),
             Verdict::NoMatch => Err(PublishError::NoMatch),
             Verdict::Forbidden => {
