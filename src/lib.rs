@@ -10,13 +10,13 @@ mod signals;
 mod ui;
 
 #[cfg(feature = "internals")]
+pub mod console;
+#[cfg(not(feature = "internals"))]
+mod console;
+#[cfg(feature = "internals")]
 pub mod engine;
 #[cfg(not(feature = "internals"))]
 mod engine;
-#[cfg(feature = "internals")]
-pub mod runtime;
-#[cfg(not(feature = "internals"))]
-mod runtime;
 #[cfg(feature = "internals")]
 pub mod session;
 #[cfg(not(feature = "internals"))]

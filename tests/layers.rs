@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::files_under;
-use crate::support::in_checkout;
+use crate::support::{files_under, in_checkout};
 
 const WORLD: &[&str] = &[
     "std::fs",
@@ -27,7 +26,7 @@ fn check(layer: &str, may_use: &[&str], banned: &[&str]) {
     let layers = [
         "cli",
         "config",
-        "runtime",
+        "console",
         "session",
         "signals",
         "sim",
@@ -69,7 +68,7 @@ fn each_layer_uses_only_those_below_it() {
         &["ratatui", "crossterm"],
     );
     check(
-        "runtime",
+        "console",
         &["config", "session", "signals", "store", "transport", "ui"],
         &[],
     );

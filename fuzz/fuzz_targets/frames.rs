@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use bytes::BytesMut;
-use saltscope::engine::event::{Event, EventKind};
-use saltscope::engine::time::Moment;
-use saltscope::engine::world::World;
-use saltscope::engine::{returns, text};
+use saltscope::engine::protocol::event::{Event, EventKind};
+use saltscope::engine::data::time::{Moment};
+use saltscope::engine::state::MasterState;
+use saltscope::engine::results::{returns};
+use saltscope::engine::data::{text};
 use saltscope::transport::frames::{self, Frame, Frames};
 use tokio_util::codec::Decoder;
 
@@ -30,8 +31,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let whole = frames(bytes, usize::MAX);
     assert_eq!(whole, frames(bytes, 7));
 
-    let mut world = World::default();
-    world.watches_all = true;
+    let mut state = MasterState::default();
+    state.keeps_all_jobs = true;
     for frame in whole {
         let Frame::Event { tag, data } = frame else {
             continue;
@@ -46,6 +47,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
                 .chain([returns::headline(&ret.value)]);
             assert!(!lines.any(|line| line.contains(text::is_active)));
         }
-        world.hear(event, Moment(1));
+        state.hear(event, Moment(1));
     }
 });

@@ -4,10 +4,10 @@
 use std::sync::{Arc, LazyLock};
 
 use saltscope::engine::fleet::Fleet;
-use saltscope::engine::master::{Absence, CacheEntry, MasterInfo, Release};
-use saltscope::engine::publish::TargetKind;
+use saltscope::engine::protocol::master::{Absence, CacheEntry, MasterInfo, Release};
+use saltscope::engine::protocol::publish::{TargetKind};
 use saltscope::engine::target::{self, Facts, Scope, Target};
-use saltscope::engine::yaml;
+use saltscope::engine::data::{yaml};
 
 static FLEET: LazyLock<Arc<Fleet>> = LazyLock::new(|| {
     let cached = |text| CacheEntry::Combined(Ok(yaml::load(text).unwrap().to_msgpack()));

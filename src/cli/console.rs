@@ -2,10 +2,10 @@
 
 use std::io::{IsTerminal, stdin, stdout};
 
-use super::patience::Patience;
+use super::timeout::TimeoutArg;
 use super::{Context, Exit};
+use crate::console::{self, End};
 use crate::engine::target::Target;
-use crate::runtime::{self, End};
 use crate::sim::Simulator;
 use crate::ui::Msg;
 use crate::ui::screens::target;
@@ -16,19 +16,19 @@ pub struct Args {
     /// A compound target for the console to open on
     pub target: Option<String>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub timeout: TimeoutArg,
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let mut settings = cx.settings.console.clone();
     settings.theme = cx.options.theme.clone().unwrap_or(settings.theme);
-    let app = runtime::app(settings, &cx.settings.config_dir)
+    let app = console::app(settings, &cx.settings.config_dir)
         .map_err(|error| Exit::Config.because(error))?;
     let mut session = cx.session().await?;
     if let Some(timeout) = cx.settings.console.timeout {
         session.set_timeout(timeout.0);
     }
-    args.patience.apply(&mut session);
+    args.timeout.apply(&mut session);
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return Err(Exit::Usage.because(
             "the console needs a terminal; in a script, use `saltscope match` or `saltscope run`",
@@ -51,7 +51,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         opening.push(Msg::Perform(target::Effect::PingWhenReady.into()));
     }
     Ok(
-        match runtime::run(&mut session, app, opening, cx.settings.rights).await? {
+        match console::run(&mut session, app, opening, cx.settings.rights).await? {
             End::Quit => Exit::Ok,
             End::Interrupted => Exit::Interrupted,
         },

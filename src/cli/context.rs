@@ -104,21 +104,21 @@ impl Context {
 
     /// The finished preview, after the ping that `is@` needs. Says which job `last` is.
     pub async fn preview(&self, session: &mut Session, target: &Target) -> anyhow::Result<Preview> {
-        let needs = target.needs(&session.world().saved);
+        let needs = target.needs(&session.state().saved);
         if needs.reach && !self.options.no_ping {
             session.listed().await?;
             session.pinged().await?;
         }
         let preview = session.preview(target).await?;
         output::warn_all(session.take_problems());
-        let world = session.world();
+        let state = session.state();
         let is_used = needs.jobs.iter().any(|name| name == LAST);
         if is_used
-            && let Some(job) = world
+            && let Some(job) = state
                 .last_job
                 .jid()
                 .ok()
-                .and_then(|jid| world.jobs.get(&jid))
+                .and_then(|jid| state.jobs.get(&jid))
         {
             output::say(format!(
                 "last is job {}: {} on {}",

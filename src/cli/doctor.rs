@@ -10,11 +10,11 @@ use tokio::time::timeout;
 use super::output::Format;
 use super::{Context, Exit};
 use crate::engine::MinionId;
+use crate::engine::data::text::{counted, number, some_of};
+use crate::engine::fleet::health::{Finding, Survey};
 use crate::engine::fleet::{Fleet, Side};
-use crate::engine::health::{Finding, Survey};
-use crate::engine::master::{Absence, Keys};
-use crate::engine::stream::{DELAYED, MOST_LAG};
-use crate::engine::text::{counted, number, some_of};
+use crate::engine::protocol::master::{Absence, Keys};
+use crate::engine::state::stream::{DELAYED, MOST_LAG};
 use crate::session::fleet::{Feed, FleetUpdate};
 use crate::transport::{Bus, BusMessage, Master};
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::engine::job::Outcome;
-use crate::engine::publish::PublishError;
+use crate::engine::protocol::publish::PublishError;
 use crate::transport::{self, ErrorKind};
 
 pub const HELP: &str = "\

@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use super::output;
-use super::{Context, Exit};
-use crate::engine::jid::Jid;
+use super::{Context, Exit, output};
+use crate::engine::data::time::Moment;
 use crate::engine::job::{Delivery, Job};
-use crate::engine::master::Link;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Link;
+use crate::engine::state::{Lookup, MasterState};
 use crate::engine::target::LAST;
-use crate::engine::time::Moment;
-use crate::engine::world::{Lookup, World};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 
 /// How long a command waits for a master that went away; a restart takes about half of it.
-const MASTER_PATIENCE: Duration = Duration::from_secs(60);
+const MASTER_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long to look for a job whose publish got no answer.
-const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
@@ -37,45 +36,48 @@ pub async fn follow(
     let mut banner = Banner::default();
     let mut unconfirmed_since = None;
     loop {
-        let job = job(session.world(), jid)?;
+        let job = job(session.state(), jid)?;
         if step(job)? {
             return Ok(End::Done);
         }
         let is_unconfirmed = matches!(job.delivery(), Delivery::Unconfirmed(_));
         unconfirmed_since = is_unconfirmed.then(|| unconfirmed_since.unwrap_or_else(now));
         let give_up = unconfirmed_since
-            .map(|since| since + CONFIRMATION_PATIENCE)
-            .or(give_up_on_master(session.world()));
+            .map(|since| since + CONFIRMATION_TIMEOUT)
+            .or(give_up_on_master(session.state()));
         tokio::select! {
             biased;
             () = interrupts.next() => return Ok(End::Interrupted),
             () = cx.out.closed() => return Ok(End::Interrupted),
             () = session::until(give_up) => return Ok(End::MasterGone),
-            notice = session.next() => {
-                output::warn_all(notice.problems);
-                banner.follow(session.world());
+            changes = session.next() => {
+                output::warn_all(changes.problems);
+                banner.follow(session.state());
             }
         }
     }
 }
 
 /// When to stop waiting for the master, if it is away.
-pub fn give_up_on_master(world: &World) -> Option<Moment> {
-    world.hearing.lost_at().map(|since| since + MASTER_PATIENCE)
+pub fn give_up_on_master(state: &MasterState) -> Option<Moment> {
+    state
+        .connection
+        .lost_at()
+        .map(|since| since + MASTER_TIMEOUT)
 }
 
 /// The job that an operator means by a jid or by `last`.
-pub fn named(world: &World, name: &str) -> anyhow::Result<Jid> {
+pub fn named(state: &MasterState, name: &str) -> anyhow::Result<Jid> {
     let exit = if name == LAST {
         Exit::NoMatch
     } else {
         Exit::Usage
     };
-    world.job_named(name).map_err(|why| exit.because(why))
+    state.job_named(name).map_err(|why| exit.because(why))
 }
 
-pub fn job<'a>(world: &'a World, jid: &Jid) -> anyhow::Result<&'a Job> {
-    world
+pub fn job<'a>(state: &'a MasterState, jid: &Jid) -> anyhow::Result<&'a Job> {
+    state
         .jobs
         .get(jid)
         .ok_or_else(|| Exit::NoMatch.because(Lookup::Absent.describe(jid)))
@@ -88,8 +90,8 @@ pub struct Banner {
 }
 
 impl Banner {
-    pub fn follow(&mut self, world: &World) {
-        let is_lost = matches!(world.link(), Link::Down(_) | Link::Stalled);
+    pub fn follow(&mut self, state: &MasterState) {
+        let is_lost = matches!(state.link(), Link::Down(_) | Link::Stalled);
         match (std::mem::replace(&mut self.is_shown, is_lost), is_lost) {
             (false, true) => output::say(
                 "the master is not answering; waiting for it, and blaming no minion meanwhile",

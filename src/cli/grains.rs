@@ -3,17 +3,18 @@
 use serde_json::json;
 
 use super::output::{self, Format};
-use super::patience::Patience;
 use super::target::TargetArgs;
+use super::timeout::TimeoutArg;
 use super::{Context, Exit};
-use crate::engine::grains::audit::{self, Audit, Difference};
-use crate::engine::grains::{Inspection, Trap};
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::returns::diff;
-use crate::engine::returns::outline::Outline;
+use crate::engine::MinionId;
+use crate::engine::data::fuzzy;
+use crate::engine::data::text::{self, counted, some_of};
+use crate::engine::fleet::grains::audit::{self, Audit, Difference};
+use crate::engine::fleet::grains::{Inspection, Trap};
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::results::returns::diff;
+use crate::engine::results::returns::outline::Outline;
 use crate::engine::target::Target;
-use crate::engine::text::{self, counted, some_of};
-use crate::engine::{MinionId, fuzzy};
 use crate::session::Session;
 use crate::session::grains::{Error, Inspector};
 
@@ -45,13 +46,13 @@ pub struct Args {
     target: TargetArgs,
 
     #[command(flatten)]
-    patience: Patience,
+    timeout: TimeoutArg,
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     cx.options.out.require("grains", Format::DOCUMENTS)?;
     let mut session = cx.session().await?;
-    args.patience.apply(&mut session);
+    args.timeout.apply(&mut session);
     session.connected().await?;
     let inspector = Inspector::new(&session);
     if args.check {

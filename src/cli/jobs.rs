@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Context, Exit};
-use crate::engine::history::{Filter, Pattern, Summary, Tally, Verdict};
-use crate::engine::text;
-use crate::engine::time::roughly;
+use crate::engine::data::text;
+use crate::engine::data::time::roughly;
+use crate::engine::results::history::{Filter, Pattern, Summary, Tally, Verdict};
 use crate::session::history::{self, Running, Search};
 use crate::session::now;
 use crate::transport::Master;
@@ -122,7 +122,7 @@ async fn open(cx: &Context, filter: &Filter) -> anyhow::Result<(Master, Option<R
     }
     let mut session = cx.session().await?;
     let named = filter.minion.as_ref().map_or("", Pattern::as_str);
-    if let Some(at) = session.world().reach.last_heard(named) {
+    if let Some(at) = session.state().reach.last_heard(named) {
         let age = roughly(now().since(at));
         output::say(format!("saltscope last heard {named} {age} ago"));
     }
@@ -132,7 +132,7 @@ async fn open(cx: &Context, filter: &Filter) -> anyhow::Result<(Master, Option<R
 
     session.connected().await?;
     session.loaded().await?;
-    let ids = session.world().fleet.ids().iter();
+    let ids = session.state().fleet.ids().iter();
     let ids = ids.filter(|id| filter.takes_minion(id)).cloned().collect();
     let caller = session.caller();
     let running = session.during(history::running(&caller, ids)).await?;

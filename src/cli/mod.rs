@@ -11,11 +11,11 @@ mod interrupt;
 mod jobs;
 mod matching;
 mod output;
-mod patience;
 mod print;
 mod rollout;
 mod run;
 mod target;
+mod timeout;
 mod triage;
 
 use std::process::ExitCode;
@@ -148,7 +148,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
             "`{target}` stands before the command; put the target after it"
         )));
     }
-    if cli.command.is_some() && cli.console.patience.timeout.is_some() {
+    if cli.command.is_some() && cli.console.timeout.timeout.is_some() {
         return Err(Exit::Usage.because("-t stands before the command; put it after it"));
     }
     let command = match cli.command {

@@ -10,7 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::Exit;
 use crate::config::Settings;
-use crate::engine::text;
+use crate::engine::data::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {

@@ -6,12 +6,13 @@ use crossterm::style::Color;
 use serde::Serialize;
 
 use super::output::{Format, Out};
+use crate::engine::MinionId;
+use crate::engine::data::text::{self, counted};
 use crate::engine::fleet::Fleet;
-use crate::engine::jid::Jid;
 use crate::engine::job::{Job, Row, RowJson, Status};
-use crate::engine::text::{self, counted};
-use crate::engine::triage::{self, CauseGroup, Triage};
-use crate::engine::{MinionId, report, returns};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::triage::{self, CauseGroup, Triage};
+use crate::engine::results::{report, returns};
 
 /// A return of one line up to this long stands beside its minion.
 const SHORT_RETURN: usize = 100;

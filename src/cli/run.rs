@@ -3,18 +3,18 @@
 use super::follow::{self, End};
 use super::interrupt::cut_short;
 use super::output::{self, Format};
-use super::patience::Patience;
 use super::print::Printer;
 use super::target::{self, TargetArgs};
+use super::timeout::TimeoutArg;
 use super::{Context, Exit, rollout};
-use crate::engine::args;
+use crate::engine::call::args;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::text::counted;
 use crate::engine::job::{Delivery, Job, Status};
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::redact::Secrets;
-use crate::engine::roster::{Mode, Roster};
+use crate::engine::probing::recipients::{Mode, Recipients};
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::state::{MasterState, WaitFor};
 use crate::engine::target::Preview;
-use crate::engine::text::counted;
-use crate::engine::world::{WaitFor, World};
 use crate::session::Session;
 use crate::signals::Interrupts;
 
@@ -32,7 +32,7 @@ pub struct Args {
     arguments: Vec<String>,
 
     #[command(flatten)]
-    patience: Patience,
+    timeout: TimeoutArg,
 
     /// Ask every minion whether it matches, in place of trusting the master's cache
     #[arg(long, conflicts_with = "broadcast")]
@@ -62,7 +62,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
         .session()
         .await
         .inspect_err(|_| cx.note_failed_attempt())?;
-    args.patience.apply(&mut session);
+    args.timeout.apply(&mut session);
     let mut interrupts = Interrupts::catch()?;
     let target = args.kind.target(&args.target, cx, &mut session);
     let target = cut_short(&mut interrupts, target).await;
@@ -78,7 +78,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     if args.detach {
         cx.options.out.require("run --async", Format::LISTS)?;
     }
-    let call = parse_call(&args, &session.world().secrets)?;
+    let call = parse_call(&args, &session.state().secrets)?;
     args.batch.check_flags(&call)?;
     let mut mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
         (true, ..) => Mode::AskAll,
@@ -92,15 +92,15 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
             session.loaded().await?;
         }
         let mut preview = cx.preview(&mut session, &target).await?;
-        if may_hide_behind_syndic(session.world(), &preview, mode) && !cx.options.no_ping {
+        if may_hide_behind_syndic(session.state(), &preview, mode) && !cx.options.no_ping {
             session.pinged().await?;
             preview = cx.preview(&mut session, &target).await?;
         }
-        let mut roster = review(&mut session, &preview, mode).await?;
+        let mut recipients = review(&mut session, &preview, mode).await?;
         let caller = session.caller();
         if let Some(why) = args
             .batch
-            .obey(session.world().master.safe_batch, roster.may_run())
+            .obey(session.state().master.safe_batch, recipients.may_run())
         {
             if args.broadcast || args.detach {
                 return Err(Exit::Usage.because(format!(
@@ -110,25 +110,36 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
             output::say(why);
             if mode == Mode::Bound {
                 mode = Mode::Listed;
-                roster = session
-                    .during(caller.roster(&preview, mode, WaitFor::PromptAnswers))
+                recipients = session
+                    .during(caller.recipients(&preview, mode, WaitFor::PromptAnswers))
                     .await?;
             }
         }
         // A subset takes no latecomers, so one that is short of minions waits for them first.
-        if args.batch.wants_more_than(roster.run.len()) && roster.undecided().next().is_some() {
-            roster = session
-                .during(caller.roster(&preview, mode, WaitFor::AllAnswers))
+        if args.batch.wants_more_than(recipients.run.len())
+            && recipients.undecided().next().is_some()
+        {
+            recipients = session
+                .during(caller.recipients(&preview, mode, WaitFor::AllAnswers))
                 .await?;
         }
-        anyhow::Ok((preview, roster))
+        anyhow::Ok((preview, recipients))
     };
-    let (preview, roster) = cut_short(&mut interrupts, prepare).await?;
+    let (preview, recipients) = cut_short(&mut interrupts, prepare).await?;
     if args.batch.is_wanted() {
-        return rollout::run(cx, session, interrupts, &preview, roster, call, &args.batch).await;
+        return rollout::run(
+            cx,
+            session,
+            interrupts,
+            &preview,
+            recipients,
+            call,
+            &args.batch,
+        )
+        .await;
     }
 
-    let jid = session.run(roster, call);
+    let jid = session.run(recipients, call);
     let mut printer = Printer::new(&cx.out, cx.options.out);
     let step = |job: &Job| match job.delivery() {
         Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
@@ -142,7 +153,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
     output::warn_all(session.take_problems());
 
-    let job = follow::job(session.world(), &jid)?;
+    let job = follow::job(session.state(), &jid)?;
     match job.delivery() {
         Delivery::Refused(PublishError::NoMatch) if job.count(Status::Skipped) == 0 => {
             output::say(format!(
@@ -162,7 +173,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
         }
         _ => {}
     }
-    printer.finish(job, &session.world().fleet)?;
+    printer.finish(job, &session.state().fleet)?;
     Ok(match end {
         End::Done if args.detach && !job.is_settled() => exit_of_detached(job),
         End::Done => job.outcome().into(),
@@ -183,29 +194,33 @@ fn parse_call(args: &Args, secrets: &Secrets) -> anyhow::Result<Call> {
 }
 
 /// Minions behind a syndic become known only by answering, so a ping comes first where it matters.
-fn may_hide_behind_syndic(world: &World, preview: &Preview, mode: Mode) -> bool {
+fn may_hide_behind_syndic(state: &MasterState, preview: &Preview, mode: Mode) -> bool {
     let is_in_doubt = mode == Mode::AskAll
-        || world.keys.behind_syndic.is_empty()
+        || state.keys.behind_syndic.is_empty()
         || !preview.missing().is_empty();
-    world.master.syndic_wait.is_some()
+    state.master.syndic_wait.is_some()
         && mode != Mode::Broadcast
         && preview.is_valid()
         && is_in_doubt
 }
 
 /// What the console's review does, without the question.
-async fn review(session: &mut Session, preview: &Preview, mode: Mode) -> anyhow::Result<Roster> {
+async fn review(
+    session: &mut Session,
+    preview: &Preview,
+    mode: Mode,
+) -> anyhow::Result<Recipients> {
     target::report(preview);
     if !preview.is_valid() {
         return Err(Exit::Usage.because("the target is invalid, so nothing was sent"));
     }
-    if session.world().master.read_only {
+    if session.state().master.read_only {
         return Err(PublishError::read_only().into());
     }
     session.connected().await?;
     let caller = session.caller();
     Ok(session
-        .during(caller.roster(preview, mode, WaitFor::PromptAnswers))
+        .during(caller.recipients(preview, mode, WaitFor::PromptAnswers))
         .await?)
 }
 

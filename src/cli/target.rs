@@ -6,9 +6,10 @@ use std::io::{self, Read};
 use super::output::say;
 use super::{Context, Exit};
 use crate::config::Rights;
-use crate::engine::publish::TargetKind;
+use crate::engine::call::redact;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
-use crate::engine::{redact, text};
 use crate::session::Session;
 
 /// A longer target is not quoted under a diagnostic.
@@ -99,7 +100,7 @@ impl TargetArgs {
                 let read = tokio::task::spawn_blocking(move || read_text(&owned, rights));
                 let list = read.await?.map_err(unusable)?;
                 session.listed().await?;
-                target::read_list(&list, self.column.as_deref(), &session.world().keys)
+                target::read_list(&list, self.column.as_deref(), &session.state().keys)
                     .map_err(|fault| unusable(fault.into()))?
             }
             _ if self.column.is_some() => {

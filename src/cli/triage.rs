@@ -3,14 +3,15 @@
 use super::follow::{self, End};
 use super::interrupt::cut_short;
 use super::output::{self, Format};
-use super::patience::Patience;
 use super::print::{self, Printer};
+use super::timeout::TimeoutArg;
 use super::{Context, Exit};
+use crate::engine::data::text;
+use crate::engine::data::time::roughly;
 use crate::engine::job::{Job, Status};
-use crate::engine::time::roughly;
-use crate::engine::triage::Triage;
-use crate::engine::world::World;
-use crate::engine::{returns, text};
+use crate::engine::results::returns;
+use crate::engine::results::triage::Triage;
+use crate::engine::state::MasterState;
 use crate::session::now;
 use crate::signals::Interrupts;
 
@@ -23,7 +24,7 @@ pub struct Args {
     jid: String,
 
     #[command(flatten)]
-    patience: Patience,
+    timeout: TimeoutArg,
 
     /// Wait for the minions that are still running it
     #[arg(long)]
@@ -32,8 +33,8 @@ pub struct Args {
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let mut session = cx.session().await?;
-    args.patience.apply(&mut session);
-    let jid = follow::named(session.world(), &args.jid)?;
+    args.timeout.apply(&mut session);
+    let jid = follow::named(session.state(), &args.jid)?;
 
     let mut interrupts = Interrupts::catch()?;
     let open = async {
@@ -43,7 +44,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         session.followed(&jid).await?;
         // The cached data tells why a minion did not match, so a job with no silence needs none.
         if session
-            .world()
+            .state()
             .jobs
             .get(&jid)
             .is_some_and(|job| job.rows().any(|row| !row.has_returned()))
@@ -55,7 +56,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let connection = cut_short(&mut interrupts, open).await?;
     output::warn_all(session.take_problems());
 
-    let job = follow::job(session.world(), &jid)?;
+    let job = follow::job(session.state(), &jid)?;
     let end = match connection {
         Err(error) if !job.is_settled() => {
             output::warn(format!("the silent minions cannot be asked: {error}"));
@@ -69,12 +70,12 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         }
     };
 
-    let world = session.world();
-    let job = follow::job(world, &jid)?;
+    let state = session.state();
+    let job = follow::job(state, &jid)?;
     let mut printer = Printer::new(&cx.out, cx.options.out);
     match cx.options.out {
-        Format::Text => describe(cx, &printer, job, world),
-        _ => printer.finish(job, &world.fleet)?,
+        Format::Text => describe(cx, &printer, job, state),
+        _ => printer.finish(job, &state.fleet)?,
     }
     Ok(if end == End::Interrupted {
         Exit::Interrupted
@@ -83,7 +84,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
+fn describe(cx: &Context, printer: &Printer, job: &Job, state: &MasterState) {
     let (call, user) = (job.brief(), &job.load.user);
     let target = match text::abridged(&job.target_text(), LONGEST_TARGET) {
         target if target.is_empty() => "an unknown target".into(),
@@ -95,7 +96,7 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, world: &World) {
     };
     cx.out
         .line(format!("{call} on {target}, by {user}, {when}"));
-    let triage = Triage::of(job, &world.fleet);
+    let triage = Triage::of(job, &state.fleet);
     triage
         .headline()
         .into_iter()

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::text;
-use crate::engine::timeouts::{self, BadTimeout};
+use crate::engine::data::text;
+use crate::engine::probing::timeouts::{self, BadTimeout};
 
 pub const WITHOUT_COLOUR: &str = "mono";
 

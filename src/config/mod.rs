@@ -14,7 +14,7 @@ use etcetera::BaseStrategy;
 use nix::unistd::{Uid, User};
 use serde::Deserialize;
 
-use crate::engine::text;
+use crate::engine::data::text;
 use crate::transport::unix_user;
 use connection::Profile;
 use console::Source;

@@ -9,13 +9,13 @@ use tokio::sync::oneshot;
 
 use super::requests::Done;
 use crate::engine::MinionId;
-use crate::engine::gather::Answers;
-use crate::engine::master::Keys;
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::roll_call::{Questions, RollCall};
-use crate::engine::roster::{Mode, Roster};
+use crate::engine::probing::pending_call::Answers;
+use crate::engine::probing::recipients::{Mode, Recipients};
+use crate::engine::probing::roll_call::{Questions, RollCall};
+use crate::engine::protocol::master::Keys;
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::state::WaitFor;
 use crate::engine::target::Preview;
-use crate::engine::world::WaitFor;
 use crate::transport::Master;
 
 pub(super) type Reply = oneshot::Sender<Result<Answers, PublishError>>;
@@ -77,14 +77,14 @@ impl Caller {
     }
 
     /// Settles who runs a job, asking the minions where `mode` or the target calls for it.
-    pub async fn roster(
+    pub async fn recipients(
         &self,
         preview: &Preview,
         mode: Mode,
         wait: WaitFor,
-    ) -> Result<Roster, PublishError> {
+    ) -> Result<Recipients, PublishError> {
         for mode in [mode, Mode::Listed] {
-            let roll_call = self.call_roll(preview, mode, wait).await?;
+            let roll_call = self.start_roll_call(preview, mode, wait).await?;
             let keys = self.keys().await?;
             let must_confirm = matches!(mode, Mode::Listed | Mode::AskAll);
             match roll_call.as_ref().and_then(|it| it.failure.clone()) {
@@ -95,21 +95,21 @@ impl Caller {
                 Some(PublishError::FateUnknown(why)) => return Err(not_asked(&why)),
                 Some(error) => return Err(error),
             }
-            if let Some(roster) = Roster::draw(preview, mode, roll_call.as_ref(), &keys) {
-                return Ok(roster);
+            if let Some(recipients) = Recipients::draw(preview, mode, roll_call.as_ref(), &keys) {
+                return Ok(recipients);
             }
         }
         Err(PublishError::NoMatch)
     }
 
     /// `None` where there is nothing to ask.
-    pub async fn call_roll(
+    pub async fn start_roll_call(
         &self,
         preview: &Preview,
         mode: Mode,
         wait: WaitFor,
     ) -> Result<Option<RollCall>, PublishError> {
-        let Some(questions) = Roster::questions(preview, mode, self.master.info()) else {
+        let Some(questions) = Recipients::questions(preview, mode, self.master.info()) else {
             return Ok(None);
         };
         self.request(|reply| {

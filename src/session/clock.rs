@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
 
 /// The time of day, read once and then advanced steadily: a step of the system's clock must not
 /// pass for a minion's silence.

@@ -11,9 +11,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::engine::MinionId;
+use crate::engine::data::text::counted;
 use crate::engine::fleet::{BATCH_SIZE, Batch, Fleet};
-use crate::engine::master::Keys;
-use crate::engine::text::counted;
+use crate::engine::protocol::master::Keys;
 use crate::transport::{self, FileWatch, Master, MinionData};
 
 /// The least time between snapshots, each of which makes the console match again.

@@ -7,15 +7,16 @@ use futures_util::future::join3;
 
 use super::Caller;
 use crate::engine::MinionId;
-use crate::engine::functions::Catalog;
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::redact::Secrets;
-use crate::engine::{returns, text};
+use crate::engine::call::functions::Catalog;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::results::returns;
 use crate::store::{self, Store};
 
 const DOCUMENT: &str = "functions";
 /// To answer, a minion loads every module that it has.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,7 +43,7 @@ pub fn secrets(store: &Store) -> Arc<Secrets> {
 
 /// These are no probes, so the operator must have asked for it.
 pub async fn fetch(caller: &Caller, store: &Store, id: &MinionId) -> Result<Catalog, Error> {
-    let caller = caller.clone().waiting(PATIENCE);
+    let caller = caller.clone().waiting(TIMEOUT);
     let ask = async |call: Call| {
         let mut answers = caller.ask([id.clone()], call).await?;
         let answer = answers.returns.remove(id).map(|answer| answer.value);

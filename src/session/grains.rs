@@ -6,21 +6,21 @@ use futures_util::future::{join, join_all, join3};
 
 use super::{Caller, Session};
 use crate::engine::MinionId;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
-use crate::engine::grains::Inspection;
-use crate::engine::grains::audit::Audit;
-use crate::engine::grains::reads::{self, Answer, Block, Disk, Places};
-use crate::engine::master::Absence;
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::returns::headline;
-use crate::engine::value::Value;
+use crate::engine::fleet::grains::Inspection;
+use crate::engine::fleet::grains::audit::Audit;
+use crate::engine::fleet::grains::reads::{self, Answer, Block, Disk, Places};
+use crate::engine::protocol::master::Absence;
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::results::returns::headline;
 use crate::transport::Master;
 
 /// Each costs a job.
 const MOST_INCLUDES: usize = 32;
 
 /// A minion that has just answered is busy, not gone, if several reads at once take it a while.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,7 +52,7 @@ impl Inspector {
         let live = self.live(&id).await?;
         let cache = self.cache(vec![id.clone()]).await;
         let disk = Reader {
-            caller: self.caller.clone().waiting(PATIENCE),
+            caller: self.caller.clone().waiting(TIMEOUT),
             id: &id,
         }
         .disk(&live)

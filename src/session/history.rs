@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::{Caller, rollout};
 use crate::engine::MinionId;
-use crate::engine::event::{Load, Origin};
+use crate::engine::call::redact::Secrets;
 use crate::engine::fleet::Fleet;
-use crate::engine::history::{Filter, Folding, Outcomes, Summary, Tally};
-use crate::engine::jid::Jid;
 use crate::engine::job::forecast;
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::redact::Secrets;
+use crate::engine::protocol::event::{Load, Origin};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::results::history::{Filter, Folding, Outcomes, Summary, Tally};
 use crate::store::Store;
 use crate::transport::{JobList, Master, Outline};
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Notice, Session, now};
-use crate::engine::jid::Jid;
+use super::{Changes, Session, now};
+use crate::engine::fleet::reach::Reaches;
 use crate::engine::job::Delivery;
-use crate::engine::reach::Reaches;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::state::LastJob;
 use crate::engine::target::{LAST, Target};
-use crate::engine::world::LastJob;
 use crate::store;
 
 const SAVE_HEARD_EVERY: Duration = Duration::from_secs(300);
@@ -16,7 +16,7 @@ impl Session {
     /// Makes `jid` what `last` means for this person.
     pub fn set_last_job(&mut self, jid: &Jid) {
         self.begin_attempt();
-        self.world.last_job = LastJob::Sent(jid.clone());
+        self.state.last_job = LastJob::Sent(jid.clone());
         let saved = self.store.save_last_job(jid);
         self.or_report(saved);
     }
@@ -30,23 +30,23 @@ impl Session {
     /// Starts reading the jobs that `target` speaks of. Another saltscope may have run one since this
     /// one started.
     pub fn open_jobs_of(&mut self, target: &Target) {
-        let names = target.needs(&self.world.saved).jobs;
+        let names = target.needs(&self.state.saved).jobs;
         if names.iter().any(|name| name == LAST)
             && let Ok(stored) = self.store.last_job()
         {
-            self.world.last_job = stored;
+            self.state.last_job = stored;
         }
-        self.world.open_jobs_of(target);
+        self.state.open_jobs_of(target);
     }
 
     pub(super) fn recall_last_job(&mut self) {
         let last = self.store.last_job();
-        self.world.last_job = self.or_report(last);
+        self.state.last_job = self.or_report(last);
     }
 
     /// Saves a target for `saved@NAME`, or forgets it given `None`.
     pub fn save_target(&mut self, name: &str, target: Option<Target>) -> Result<(), store::Error> {
-        self.world.saved = self.store.change_saved_targets(|saved| {
+        self.state.saved = self.store.change_saved_targets(|saved| {
             match target {
                 Some(target) => saved.insert(name.to_owned(), target),
                 None => saved.remove(name),
@@ -57,16 +57,16 @@ impl Session {
 
     pub(super) fn recall(&mut self) {
         let (heard, saved) = (self.store.last_heard(), self.store.saved_targets());
-        self.world.reach = Reaches::remembering(self.or_report(heard));
+        self.state.reach = Reaches::remembering(self.or_report(heard));
         self.recall_last_job();
-        self.world.saved = self.or_report(saved);
-        self.world.secrets = super::functions::secrets(&self.store);
+        self.state.saved = self.or_report(saved);
+        self.state.secrets = super::functions::secrets(&self.store);
     }
 
-    pub(super) fn remember(&mut self, notice: &Notice) {
-        let ours: Vec<_> = notice.jobs.intersection(&self.launched).cloned().collect();
+    pub(super) fn remember(&mut self, changes: &Changes) {
+        let ours: Vec<_> = changes.jobs.intersection(&self.launched).cloned().collect();
         for jid in ours {
-            let Some(job) = self.world.jobs.get(&jid) else {
+            let Some(job) = self.state.jobs.get(&jid) else {
                 continue;
             };
             if matches!(job.delivery(), Delivery::Sending | Delivery::Refused(_)) {
@@ -89,7 +89,7 @@ impl Session {
     fn save_outcome(&mut self, jid: &Jid) {
         self.launched.remove(jid);
         let job = self
-            .world
+            .state
             .jobs
             .get(jid)
             .filter(|job| job.published_jid().is_some());
@@ -99,15 +99,15 @@ impl Session {
 
     fn save_heard(&mut self) {
         self.heard_saved = now();
-        if self.world.reach.version() > 0 {
-            let saved = self.store.save_last_heard(&self.world.reach);
+        if self.state.reach.version() > 0 {
+            let saved = self.store.save_last_heard(&self.state.reach);
             self.or_report(saved);
         }
     }
 
     fn or_report<T: Default>(&mut self, result: Result<T, store::Error>) -> T {
         result.unwrap_or_else(|error| {
-            self.world.report(error.to_string());
+            self.state.report(error.to_string());
             T::default()
         })
     }

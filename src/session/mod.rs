@@ -1,6 +1,6 @@
 //! Drives the engine from the transport, for the console and the plain commands alike.
 //!
-//! A [`Session`] owns the [`World`] and moves only while [`Session::next`] is awaited.
+//! A [`Session`] owns the [`MasterState`] and moves only while [`Session::next`] is awaited.
 
 mod caller;
 mod clock;
@@ -20,17 +20,17 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 
-pub use crate::engine::world::{Launch, Notice};
+pub use crate::engine::state::{Changes, Launch};
 pub use caller::Caller;
 pub use clock::{now, until};
 
-use crate::engine::jid::Jid;
-use crate::engine::publish::{Call, Purpose};
-use crate::engine::roll_call::RollCall;
-use crate::engine::roster::Roster;
-use crate::engine::time::Moment;
-use crate::engine::timeouts::Timeouts;
-use crate::engine::world::World;
+use crate::engine::data::time::Moment;
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::probing::roll_call::RollCall;
+use crate::engine::probing::timeouts::Timeouts;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, Purpose};
+use crate::engine::state::MasterState;
 use crate::store::Store;
 use crate::transport::{self, Bus, BusMessage, Master};
 use fleet::{Feed, FleetUpdate};
@@ -40,7 +40,7 @@ use requests::Done;
 const DRAIN: Duration = Duration::from_millis(3);
 
 pub struct Session {
-    world: World,
+    state: MasterState,
     master: Master,
     store: Store,
     bus: Bus,
@@ -63,7 +63,7 @@ impl Session {
     /// Joins the bus and starts reading the fleet; neither is waited for.
     pub fn start(master: Master, store: Store) -> Self {
         let mut session = Self {
-            world: World::new(master.info().clone()),
+            state: MasterState::new(master.info().clone()),
             bus: master.subscribe(),
             feed: Feed::start(master.clone()),
             master,
@@ -80,19 +80,19 @@ impl Session {
             has_backlog: false,
         };
         for warning in session.master.warnings() {
-            session.world.report(warning.clone());
+            session.state.report(warning.clone());
         }
         session.recall();
         session
     }
 
-    pub fn world(&self) -> &World {
-        &self.world
+    pub fn state(&self) -> &MasterState {
+        &self.state
     }
 
     /// What is asked of the world is done by the next [`Session::next`].
-    pub fn world_mut(&mut self) -> &mut World {
-        &mut self.world
+    pub fn state_mut(&mut self) -> &mut MasterState {
+        &mut self.state
     }
 
     pub fn master(&self) -> &Master {
@@ -109,15 +109,15 @@ impl Session {
 
     /// Sets the silence after which a minion is unreachable.
     pub fn set_timeout(&mut self, silence: Duration) {
-        self.world.timeouts = Timeouts::explicit(&self.world.master, silence);
+        self.state.timeouts = Timeouts::explicit(&self.state.master, silence);
     }
 
     pub fn new_jid(&mut self) -> Jid {
-        self.world.new_jid(now())
+        self.state.new_jid(now())
     }
 
     /// Publishes the operator's job, once, and follows it.
-    pub fn run(&mut self, roster: Roster, call: Call) -> Jid {
+    pub fn run(&mut self, recipients: Recipients, call: Call) -> Jid {
         let jid = self.new_jid();
         self.begin_attempt();
         self.recall_last_job();
@@ -127,26 +127,26 @@ impl Session {
             jid: jid.clone(),
             call,
             purpose: Purpose::Job,
-            roster,
+            recipients,
         };
-        self.world.launch(launch, now());
-        self.world.open(&jid);
+        self.state.launch(launch, now());
+        self.state.open(&jid);
         jid
     }
 
     /// Waits for something to change. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Notice {
+    pub async fn next(&mut self) -> Changes {
         loop {
             if self.has_backlog {
                 tokio::task::yield_now().await;
             }
             self.take_in_what_has_come();
-            let notice = self.world.take_notice();
-            if !notice.is_empty() {
-                self.remember(&notice);
-                return notice;
+            let changes = self.state.take_changes();
+            if !changes.is_empty() {
+                self.remember(&changes);
+                return changes;
             }
-            let wake = self.world.next_wake();
+            let wake = self.state.next_wake();
             tokio::select! {
                 message = self.bus.recv() => self.take_message(message),
                 Some(done) = self.done.1.recv() => self.finish(done),
@@ -173,26 +173,26 @@ impl Session {
             self.take_fleet(update);
         }
         if !self.has_backlog {
-            self.world.tick(now());
+            self.state.tick(now());
         }
         self.perform_requests();
     }
 
     fn take_message(&mut self, message: BusMessage) {
         match message {
-            BusMessage::Event(event) => self.world.hear(event, now()),
+            BusMessage::Event(event) => self.state.on_event(event, now()),
             BusMessage::Up => {
                 self.bus_error = None;
-                self.world.bus_up(now());
+                self.state.bus_up(now());
             }
             BusMessage::Down(error) => {
-                self.world.bus_down(error.to_string(), now());
+                self.state.bus_down(error.to_string(), now());
                 self.bus_error = Some(error);
             }
-            BusMessage::Closed => self.world.bus_closed(now()),
-            BusMessage::Skipped(why) => self.world.skipped(why, now()),
-            BusMessage::Delayed => self.world.stream_delayed(now()),
-            BusMessage::Gap => self.world.gap(now()),
+            BusMessage::Closed => self.state.bus_closed(now()),
+            BusMessage::Skipped(why) => self.state.skipped(why, now()),
+            BusMessage::Delayed => self.state.stream_delayed(now()),
+            BusMessage::Gap => self.state.gap(now()),
         }
     }
 
@@ -201,11 +201,11 @@ impl Session {
             .error
             .as_ref()
             .map_or(Ok(()), |error| Err(error.to_string()));
-        self.world.set_fleet(update.fleet, update.keys, listing);
+        self.state.set_fleet(update.fleet, update.keys, listing);
         self.fleet_error = update.error;
         update
             .problems
             .into_iter()
-            .for_each(|problem| self.world.report(problem));
+            .for_each(|problem| self.state.report(problem));
     }
 }

@@ -5,13 +5,13 @@ use tokio::sync::oneshot;
 use super::caller::{Question, RollCallRequest};
 use super::{Session, now, rollout};
 use crate::engine::MinionId;
-use crate::engine::event::CachedJob;
-use crate::engine::jid::Jid;
+use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Record};
-use crate::engine::master::Keys;
-use crate::engine::publish::{Accepted, PublishError, WireTarget};
-use crate::engine::time::Moment;
-use crate::engine::world::Request;
+use crate::engine::protocol::event::CachedJob;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Keys;
+use crate::engine::protocol::publish::{Accepted, PublishError, WireTarget};
+use crate::engine::state::Request;
 use crate::transport;
 
 pub(super) enum Done {
@@ -33,7 +33,7 @@ pub(super) enum Done {
 
 impl Session {
     pub(super) fn perform_requests(&mut self) {
-        for request in self.world.take_requests() {
+        for request in self.state.take_requests() {
             let (master, store) = (self.master.clone(), self.store.clone());
             match request {
                 Request::Publish(publish) => self.spawn(async move {
@@ -101,7 +101,7 @@ impl Session {
 
     pub(super) fn finish(&mut self, done: Done) {
         match done {
-            Done::Published(jid, answer) => self.world.published(&jid, answer, now()),
+            Done::Published(jid, answer) => self.state.published(&jid, answer, now()),
             Done::JobRead {
                 jid,
                 cached,
@@ -110,32 +110,34 @@ impl Session {
             } => {
                 self.job_error = cached.as_ref().as_ref().err().cloned();
                 let cached = cached.map_err(|error| error.to_string());
-                self.world.job_read(&jid, cached, record, asked);
+                self.state.job_read(&jid, cached, record, asked);
             }
             Done::PublishedAgain(jid, minions, answer) => {
-                self.world.published_again(&jid, &minions, answer)
+                self.state.published_again(&jid, &minions, answer)
             }
             Done::ReturnsRead(jid, cached) => {
                 let cached = cached.map_err(|error| error.to_string());
-                self.world.returns_read(&jid, cached, now());
+                self.state.returns_read(&jid, cached, now());
             }
             Done::RollCallWanted(request) => {
-                let id = self.world.call_roll(request.questions, request.wait, now());
+                let id = self
+                    .state
+                    .start_roll_call(request.questions, request.wait, now());
                 self.roll_callers.insert(id, request.reply);
             }
-            Done::LedgerRead(ledger) => self.world.ledger_read(*ledger),
-            Done::MasterChecked(answered) => self.world.master_checked(answered, now()),
+            Done::LedgerRead(ledger) => self.state.ledger_read(*ledger),
+            Done::MasterChecked(answered) => self.state.master_checked(answered, now()),
             Done::Asked(Question {
                 minions,
                 call,
                 wait,
                 reply,
             }) => {
-                let call = call.unwrap_or_else(|| self.world.presence_probe());
-                let jid = self.world.ask(minions, call, wait, now());
+                let call = call.unwrap_or_else(|| self.state.presence_probe());
+                let jid = self.state.ask(minions, call, wait, now());
                 self.askers.insert(jid, reply);
             }
-            Done::KeysWanted(reply) => drop(reply.send(self.world.keys.clone())),
+            Done::KeysWanted(reply) => drop(reply.send(self.state.keys.clone())),
         }
     }
 

@@ -3,22 +3,22 @@
 use std::pin::pin;
 
 use super::{Session, now};
-use crate::engine::jid::Jid;
-use crate::engine::master::Link;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Link;
+use crate::engine::state::MasterState;
 use crate::engine::target::{self, Preview, Scope, Target};
-use crate::engine::world::World;
 use crate::transport;
 
 impl Session {
     /// Problems met on the way stay for the next [`Session::next`], or [`Session::take_problems`].
-    pub async fn until(&mut self, is_so: impl Fn(&World) -> bool) {
+    pub async fn until(&mut self, is_so: impl Fn(&MasterState) -> bool) {
         let mut problems = Vec::new();
-        while !is_so(&self.world) {
+        while !is_so(&self.state) {
             problems.append(&mut self.next().await.problems);
         }
         problems
             .into_iter()
-            .for_each(|problem| self.world.report(problem));
+            .for_each(|problem| self.state.report(problem));
     }
 
     /// Drives the session while `work`, which uses a [`super::Caller`], runs to its end.
@@ -27,69 +27,69 @@ impl Session {
         let result = loop {
             tokio::select! {
                 result = &mut work => break result,
-                mut notice = self.next() => problems.append(&mut notice.problems),
+                mut changes = self.next() => problems.append(&mut changes.problems),
             }
         };
         problems
             .into_iter()
-            .for_each(|problem| self.world.report(problem));
+            .for_each(|problem| self.state.report(problem));
         result
     }
 
     pub fn take_problems(&mut self) -> Vec<String> {
-        self.world.take_problems()
+        self.state.take_problems()
     }
 
     /// Waits for the first word from the bus.
     pub async fn connected(&mut self) -> Result<(), transport::Error> {
-        self.until(|world| *world.link() != Link::Connecting).await;
+        self.until(|state| *state.link() != Link::Connecting).await;
         self.bus_error.clone().map_or(Ok(()), Err)
     }
 
     /// Waits for the keys.
     pub async fn listed(&mut self) -> Result<(), transport::Error> {
-        self.until(|world| world.listing.is_some()).await;
+        self.until(|state| state.listing.is_some()).await;
         self.fleet_error.clone().map_or(Ok(()), Err)
     }
 
     /// Waits for the keys and all the cached data.
     pub async fn loaded(&mut self) -> Result<(), transport::Error> {
-        self.until(World::is_loaded).await;
+        self.until(MasterState::is_loaded).await;
         self.listed().await
     }
 
     /// Reads a job and starts probing its silent minions. A job that does not exist is no error.
     pub async fn followed(&mut self, jid: &Jid) -> Result<(), transport::Error> {
-        self.world.follow(jid);
-        self.until(|world| !world.is_opening(jid)).await;
+        self.state.follow(jid);
+        self.until(|state| !state.is_opening(jid)).await;
         let error = self
             .job_error
             .clone()
-            .filter(|_| self.world.jobs.get(jid).is_none());
+            .filter(|_| self.state.jobs.get(jid).is_none());
         error.map_or(Ok(()), Err)
     }
 
     /// Pings the fleet and waits for the outcome. A refusal is reported, and leaves it not asked.
     pub async fn pinged(&mut self) -> Result<(), transport::Error> {
         self.connected().await?;
-        self.world.ping(now());
-        self.until(|world| !world.is_pinging()).await;
+        self.state.ping(now());
+        self.until(|state| !state.is_pinging()).await;
         Ok(())
     }
 
     /// The preview, once the fleet and the jobs that the target names have been read. For `is@`
     /// to know anything, call [`Session::pinged`] first.
     pub async fn preview(&mut self, target: &Target) -> Result<Preview, transport::Error> {
-        let jids = self.world.open_jobs_of(target);
-        match target.needs(&self.world.saved).data {
+        let jids = self.state.open_jobs_of(target);
+        match target.needs(&self.state.saved).data {
             true => self.loaded().await?,
             false => self.listed().await?,
         }
-        self.until(|world| !jids.iter().any(|jid| world.is_reading(jid)))
+        self.until(|state| !jids.iter().any(|jid| state.is_reading(jid)))
             .await;
-        let preview = |world: &World| {
-            let World { fleet, master, .. } = world;
-            let facts = &world.facts(target);
+        let preview = |state: &MasterState| {
+            let MasterState { fleet, master, .. } = state;
+            let facts = &state.facts(target);
             target::preview(
                 target,
                 &Scope {
@@ -99,12 +99,12 @@ impl Session {
                 },
             )
         };
-        let early = preview(&self.world);
-        if early.unknown.is_empty() || self.world.is_loaded() {
+        let early = preview(&self.state);
+        if early.unknown.is_empty() || self.state.is_loaded() {
             return Ok(early);
         }
         // Even a glob on ids can depend on grains: Windows minions ignore its case.
         self.loaded().await?;
-        Ok(preview(&self.world))
+        Ok(preview(&self.state))
     }
 }

@@ -10,9 +10,9 @@ use super::master::{Master, Step, Swallow};
 use super::minion::Job;
 use super::script::{Act, Command, Mode};
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::publish::{Call, PING, WireTarget};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, PING, WireTarget};
 
 /// How long `salt -b` waits for its ping, and between a return and the next wave.
 const BATCH_PING: Duration = Duration::from_secs(2);

@@ -11,8 +11,8 @@ use serde_json::{Map, Value as Json};
 use super::script::Cue;
 use super::states::State;
 use crate::engine::MinionId;
-use crate::engine::master::Release;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::Release;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,7 +22,7 @@ pub struct Description {
     /// Lines for the master's configuration file.
     #[serde(default)]
     pub config: Map<String, Json>,
-    /// Whether to keep a [`super::Entry`] of all that happens.
+    /// Whether to keep a [`super::LedgerEntry`] of all that happens.
     #[serde(default)]
     pub record: bool,
     #[serde(default)]

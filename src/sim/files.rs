@@ -3,7 +3,7 @@
 use super::description::fits;
 use super::minion::Minion;
 use super::modules::{Context, Outcome};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 
 const CONF_FILE: &str = "/etc/salt/minion";
 const GRAINS_FILE: &str = "/etc/salt/grains";

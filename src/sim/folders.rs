@@ -13,16 +13,16 @@ use sha2::{Digest, Sha256};
 use super::description::{Cache, Description, Key};
 use super::minion::Minion;
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::publish::WireTarget;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::WireTarget;
 
-/// Beside the configuration: a line of JSON for each [`Entry`].
+/// Beside the configuration: a line of JSON for each [`LedgerEntry`].
 pub const RECORD_FILE: &str = "record.jsonl";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
-pub enum Entry {
+pub enum LedgerEntry {
     /// The master was asked for a job, whether or not it then sent it on.
     Published {
         jid: Jid,
@@ -163,7 +163,7 @@ impl Folders {
         })
     }
 
-    pub fn record(&mut self, entry: impl FnOnce() -> Entry) -> io::Result<()> {
+    pub fn record(&mut self, entry: impl FnOnce() -> LedgerEntry) -> io::Result<()> {
         match &mut self.record {
             Some(file) => file.write_all((serde_json::to_string(&entry())? + "\n").as_bytes()),
             None => Ok(()),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::description::{Cache, Fate, Key, Power};
-use super::folders::Entry;
+use super::folders::LedgerEntry;
 use super::master::{Master, Step};
 use super::minion::{Job, Run};
 use super::modules::{self, Context, Effect, Outcome};
-use crate::engine::jid::Jid;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
 
 const RESTART: Duration = Duration::from_millis(500);
 
@@ -111,7 +111,7 @@ impl Master {
         if let Some(takes) = rule.takes {
             outcome.takes = takes.pick(&mut self.dice);
         }
-        self.folders.record(|| Entry::Began {
+        self.folders.record(|| LedgerEntry::Began {
             jid: jid.clone(),
             id: id.clone(),
             fun: call.fun.clone(),
@@ -213,7 +213,7 @@ impl Master {
         let run = minion.running.remove(jid);
         if run.is_some() {
             let (jid, id) = (jid.clone(), minion.id.clone());
-            self.folders.record(|| Entry::Ended { jid, id })?;
+            self.folders.record(|| LedgerEntry::Ended { jid, id })?;
         }
         Ok(run)
     }

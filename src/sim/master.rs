@@ -10,18 +10,18 @@ use indexmap::IndexMap;
 
 use super::acts::Batch;
 use super::description::{Description, Key, seconds};
-use super::folders::{self, Entry, Folders, Put};
+use super::folders::{self, Folders, LedgerEntry, Put};
 use super::jobs::Turn;
 use super::minion::{Job, Minion};
 use super::script::{Cue, Mode};
 use super::states::StateTree;
 use super::targets::{Audience, Matcher};
 use crate::engine::MinionId;
-use crate::engine::event::Load;
-use crate::engine::jid::Jid;
-use crate::engine::master::{MasterInfo, Release};
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::{MasterInfo, Release};
 
 /// The one release that puts a length before each frame.
 const LENGTH_PREFIXED: Release = Release::new(3006, 29);
@@ -223,7 +223,7 @@ impl Master {
     }
 
     fn record_publish(&mut self, job: &Job) -> io::Result<()> {
-        self.folders.record(|| Entry::Published {
+        self.folders.record(|| LedgerEntry::Published {
             jid: job.load.jid.clone(),
             fun: job.load.call.fun.clone(),
             target: job.load.target.clone(),

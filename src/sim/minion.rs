@@ -7,11 +7,11 @@ use super::description::{Cache, Fate, Key, Power, Rule, Traits, fits};
 use super::jobs::Turn;
 use super::modules::Outcome;
 use crate::engine::MinionId;
-use crate::engine::event::Load;
-use crate::engine::jid::Jid;
-use crate::engine::master::Release;
-use crate::engine::publish::{FIND_JOB, Purpose};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Release;
+use crate::engine::protocol::publish::{FIND_JOB, Purpose};
 
 /// Salt's `minion_jid_queue_hwm`.
 const REMEMBERED_JIDS: usize = 100;

@@ -28,10 +28,10 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 pub use description::{Description, Suggestion};
 #[cfg(feature = "internals")]
-pub use folders::{Entry, RECORD_FILE};
+pub use folders::{LedgerEntry, RECORD_FILE};
 pub use script::{Act, Mode};
 
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 use server::{Order, Server};
 
 pub struct Simulator {

@@ -6,11 +6,11 @@ use super::description::{Span, fits, seconds};
 use super::minion::{Minion, Run, merged};
 use super::states::{self, StateTree};
 use super::{files, targets};
-use crate::engine::functions::{Catalog, Function};
-use crate::engine::jid::Jid;
-use crate::engine::publish::Call;
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::call::functions::{Catalog, Function};
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
 
 const REBOOT: Span = Span(3.0, 6.0);
 

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use crate::engine::MinionId;
-use crate::engine::publish::{Call, TargetBody, TargetKind, WireTarget};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::publish::{Call, TargetBody, TargetKind, WireTarget};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Cue {

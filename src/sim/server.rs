@@ -15,11 +15,11 @@ use tokio::task::JoinSet;
 use zeromq::{RouterSocket, Socket, SocketRecv, SocketSend, ZmqMessage};
 
 use super::description::Description;
-use super::folders::Entry;
+use super::folders::LedgerEntry;
 use super::master::Master;
 use super::script::{Act, Mode};
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
 
 /// How many writes a reader of the bus may fall behind before it is cut off, as Salt would.
 const BACKLOG: usize = 10_000;
@@ -116,7 +116,9 @@ impl Server {
 
     fn count_subscribers(&mut self) -> io::Result<()> {
         let count = self.writers.len();
-        self.master.folders.record(|| Entry::Subscribers { count })
+        self.master
+            .folders
+            .record(|| LedgerEntry::Subscribers { count })
     }
 
     /// Sends what the master has fired, and opens or closes the sockets to suit its mode.

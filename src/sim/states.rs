@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::description::seconds;
 use super::modules::{Context, Outcome};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 
 /// The states of each state file.
 pub type StateTree = IndexMap<String, Vec<State>>;

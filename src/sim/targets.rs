@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::description::Key;
 use super::minion::Minion;
 use crate::engine::MinionId;
-use crate::engine::event::Load;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
-use crate::engine::master::{Absence, CacheEntry, MasterInfo};
-use crate::engine::publish::{Call, TargetBody, WireTarget};
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
+use crate::engine::protocol::publish::{Call, TargetBody, WireTarget};
 use crate::engine::target::{self, Verdict};
-use crate::engine::value::Value;
 
 pub struct Matcher {
     master: MasterInfo,

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::jid::Jid;
-use crate::engine::redact::Secrets;
-use crate::engine::rollout::{Entry, Plan, Rollout};
+use crate::engine::call::redact::Secrets;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::rollout::{JournalEntry, Plan, Rollout};
 
 /// Format 2 only adds to format 1, so one reader serves both.
 const FORMAT: u32 = 2;
@@ -34,11 +34,11 @@ pub enum Error {
     #[error("cannot use the journal {}: {error}; check its permissions and the free space", path.display())]
     Io { path: PathBuf, error: io::Error },
     #[error("cannot read the journal {}: {fault}", path.display())]
-    Unreadable { path: PathBuf, fault: Fault },
+    Unreadable { path: PathBuf, fault: ParseError },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum ParseError {
     #[error("its format is {0}, and this saltscope reads {FORMAT}; upgrade saltscope")]
     Newer(u32),
     // The parser's own message may quote the line, and so a secret.
@@ -68,7 +68,7 @@ pub struct Recorded {
 
 impl Recorded {
     /// A last record that a crash cut short is left out: its step was never taken.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
@@ -79,20 +79,20 @@ impl Recorded {
             .split_inclusive(|byte| *byte == b'\n')
             .zip(1..)
             .peekable();
-        let (first, _) = lines.next().ok_or(Fault::Damaged(1))?;
+        let (first, _) = lines.next().ok_or(ParseError::Damaged(1))?;
         if let Ok(Versioned { format }) = serde_json::from_slice(first)
             && format > FORMAT
         {
-            return Err(Fault::Newer(format));
+            return Err(ParseError::Newer(format));
         }
-        let header: Header = serde_json::from_slice(first).map_err(|_| Fault::Damaged(1))?;
+        let header: Header = serde_json::from_slice(first).map_err(|_| ParseError::Damaged(1))?;
         let (mut rollout, mut length) = (Rollout::new(header.plan), first.len());
         while let Some((line, number)) = lines.next() {
             match serde_json::from_slice(line) {
                 Ok(entry) => rollout.apply(&entry),
                 Err(_) if line.trim_ascii().is_empty() => {}
                 Err(error) if lines.peek().is_none() && !error.is_data() => break,
-                Err(_) => return Err(Fault::Damaged(number)),
+                Err(_) => return Err(ParseError::Damaged(number)),
             }
             length += line.len();
         }
@@ -286,7 +286,7 @@ pub struct Journal {
 
 impl Journal {
     /// Records a step that is yet to be taken. Unless this succeeds, it must not be.
-    pub fn commit(&mut self, entry: &Entry) -> Result<(), Error> {
+    pub fn commit(&mut self, entry: &JournalEntry) -> Result<(), Error> {
         let noted = self.backlog.len();
         let written = self.push(entry).and_then(|()| self.sync());
         written.map_err(|error| {
@@ -296,7 +296,7 @@ impl Journal {
     }
 
     /// Keeps what has happened for the next write. A crash may lose it: the master knows it too.
-    pub fn note(&mut self, entry: &Entry) {
+    pub fn note(&mut self, entry: &JournalEntry) {
         // Writing to memory cannot fail.
         let _ = self.push(entry);
     }

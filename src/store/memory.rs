@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::{Document, Error, Store};
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
+use crate::engine::data::time::Moment;
+use crate::engine::fleet::reach::Reaches;
 use crate::engine::job::Record;
-use crate::engine::reach::Reaches;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::state::LastJob;
 use crate::engine::target::Target;
-use crate::engine::time::Moment;
-use crate::engine::world::LastJob;
 
 const KEPT_OUTCOMES: usize = 500;
 const HEARD_KEPT: Duration = Duration::from_hours(90 * 24);

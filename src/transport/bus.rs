@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Error, lock};
-use crate::engine::event::Event;
+use crate::engine::protocol::event::Event;
 use crate::signals;
 
 /// The memory that waiting events may hold. A larger event is taken only when none waits.

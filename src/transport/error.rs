@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use crate::engine::publish::{Publish, PublishError, Purpose};
-use crate::engine::text;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::{Publish, PublishError, Purpose};
 
 /// Its text is inert, and names the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,8 +7,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use rmp::Marker;
 use tokio_util::codec::Decoder;
 
-use crate::engine::text;
-use crate::engine::value::Value;
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
 
 /// A larger event is skipped unread.
 pub const MAX_EVENT_BYTES: usize = 128 << 20;

@@ -6,7 +6,7 @@ use reqwest::Url;
 use secrecy::SecretString;
 
 use super::Certificates;
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 
 pub const DEFAULT_CONFIG_DIR: &str = match cfg!(target_os = "freebsd") {
     true => "/usr/local/etc/salt",

@@ -8,11 +8,11 @@ use super::api::json;
 use super::files::returned;
 use super::{Error, JobList, wire};
 use crate::engine::MinionId;
-use crate::engine::event::{CachedJob, Load, Origin};
-use crate::engine::jid::Jid;
-use crate::engine::master::Keys;
-use crate::engine::value::Value;
-use crate::engine::yaml;
+use crate::engine::data::value::Value;
+use crate::engine::data::yaml;
+use crate::engine::protocol::event::{CachedJob, Load, Origin};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Keys;
 
 /// A runner that is given wrong arguments may never answer.
 pub const DEADLINE: Duration = Duration::from_secs(90);

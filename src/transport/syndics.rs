@@ -6,9 +6,9 @@ use std::sync::Mutex;
 
 use super::{lock, wire};
 use crate::engine::MinionId;
-use crate::engine::event::{Event, EventKind};
-use crate::engine::master::Keys;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::{Event, EventKind};
+use crate::engine::protocol::master::Keys;
 
 /// Any minion can pose as a syndic, so what is learned has a limit.
 const MAX_LEARNED: usize = 1_000_000;

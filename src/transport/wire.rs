@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::Error;
 use super::error::Failure;
 use crate::engine::MinionId;
-use crate::engine::event::Event;
-use crate::engine::publish::{Accepted, Publish, TargetBody};
-use crate::engine::redact::{MASK, Secrets};
-use crate::engine::value::Value;
+use crate::engine::call::redact::{MASK, Secrets};
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Event;
+use crate::engine::protocol::publish::{Accepted, Publish, TargetBody};
 
 const PUBLISH_DEADLINE: Duration = Duration::from_secs(15);
 const DEADLINE_PER_ID: Duration = Duration::from_millis(3);
@@ -110,7 +110,7 @@ pub fn excerpt(complaint: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::publish::{Call, Purpose, TargetKind, WireTarget};
+    use crate::engine::protocol::publish::{Call, Purpose, TargetKind, WireTarget};
 
     #[test]
     fn the_ids_inside_a_compound_lengthen_the_deadline() {

@@ -7,21 +7,21 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::app::Toast;
-use super::keymap::{Entry, GLOBAL};
+use super::keymap::{BoundAction, GLOBAL};
 use super::screens::Place;
 use super::{App, View, glyph, widgets};
-use crate::engine::master::Link;
-use crate::engine::text;
-use crate::engine::time::Moment;
-use crate::engine::world::World;
+use crate::engine::data::text;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::master::Link;
+use crate::engine::state::MasterState;
 
 const MOST_BANNER_ROWS: usize = 3;
 const FILTER_HINTS: [(&str, &str); 2] = [("enter", "keep"), ("esc", "clear")];
 
 impl App {
-    pub fn draw(&mut self, frame: &mut Frame, world: &World, now: Moment) {
+    pub fn draw(&mut self, frame: &mut Frame, state: &MasterState, now: Moment) {
         let typing = self.field().is_some();
-        let view = self.look.view((world, now));
+        let view = self.look.view((state, now));
         let area = frame.area();
         frame.buffer_mut().set_style(area, view.theme.text);
 
@@ -126,7 +126,7 @@ impl App {
         if let Some(hints) = modal.or(self.filtering.then_some(&FILTER_HINTS)) {
             return frame.render_widget(widgets::hints(hints.iter().copied(), view.theme), area);
         }
-        let key = |entry: &Entry| {
+        let key = |entry: &BoundAction| {
             Some(
                 entry
                     .keys
@@ -142,7 +142,7 @@ impl App {
         let always = always.filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
         let right = widgets::hints(always, view.theme);
 
-        let word = |entry: &Entry| match (entry.scope, entry.name, self.place) {
+        let word = |entry: &BoundAction| match (entry.scope, entry.name, self.place) {
             (GLOBAL, "back", Place::Target) => Some(if typing { "list" } else { "edit" }),
             _ => entry.hint,
         };
@@ -166,8 +166,8 @@ impl App {
 
 /// Which master this is and how it stands; `details` adds the release, then the user.
 fn identity(view: &View, details: usize) -> Line<'static> {
-    let (theme, master) = (view.theme, &view.world.master);
-    let (mark, word, style) = match view.world.link() {
+    let (theme, master) = (view.theme, &view.state.master);
+    let (mark, word, style) = match view.state.link() {
         Link::Up => (glyph::UP, "connected", theme.ok),
         Link::Connecting => (glyph::PENDING, "connecting", theme.muted),
         Link::Stalled => (glyph::WARNING, "not answering", theme.warning),
@@ -195,7 +195,7 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 }
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
-    let text = match view.world.link() {
+    let text = match view.state.link() {
         Link::Down(why) => format!("No contact with the master (previews still work): {why}"),
         Link::Stalled => {
             "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile."

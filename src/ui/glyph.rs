@@ -5,9 +5,9 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 
 use super::Theme;
+use crate::engine::data::text;
+use crate::engine::fleet::reach::Reach;
 use crate::engine::job::Status;
-use crate::engine::reach::Reach;
-use crate::engine::text;
 
 pub const UP: &str = "●";
 pub const NOT_ASKED: &str = "○";

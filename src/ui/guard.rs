@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::key::Key;
 use super::screens::Place;
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
 
 /// A key that comes sooner after a question was drawn was not an answer to it.
 const TIME_TO_SEE: Duration = Duration::from_millis(250);

@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::global::{self, Action};
-use super::keymap::{Entry, GLOBAL, Risk};
+use super::keymap::{BoundAction, GLOBAL, Risk};
 use super::overlay::Overlay;
 use super::{App, Choice, Msg, Theme, View, glyph, widgets};
 
@@ -23,7 +23,8 @@ pub fn keys(app: &App, view: &View) -> Overlay {
         ])
     };
     let section = |scope| {
-        let allowed = |entry: &&Entry| entry.risk == Risk::Reads || !view.world.master.read_only;
+        let allowed =
+            |entry: &&BoundAction| entry.risk == Risk::Reads || !view.state.master.read_only;
         view.keymap
             .of(scope)
             .filter(allowed)
@@ -53,7 +54,7 @@ pub fn problems(problems: &[String], theme: &Theme) -> Overlay {
 }
 
 pub fn palette(app: &App, view: &View) -> Overlay {
-    let worth_listing = |entry: &&Entry| {
+    let worth_listing = |entry: &&BoundAction| {
         entry.scope != GLOBAL
             || !matches!(
                 global::BINDINGS[entry.index].action,
@@ -64,7 +65,7 @@ pub fn palette(app: &App, view: &View) -> Overlay {
         .actions()
         .filter(worth_listing)
         .filter(|entry| app.offers(entry, view));
-    let choice = |entry: &Entry| {
+    let choice = |entry: &BoundAction| {
         Choice::new(
             entry.help,
             entry.listed_keys(),

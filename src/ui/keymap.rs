@@ -61,7 +61,7 @@ impl<A: Copy> Binding<A> {
 
 /// A binding with the keys that are in force.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct BoundAction {
     pub scope: &'static str,
     /// Its place in the scope's table.
     pub index: usize,
@@ -72,7 +72,7 @@ pub struct Entry {
     pub risk: Risk,
 }
 
-impl Entry {
+impl BoundAction {
     pub fn all_of<A>(scope: &'static str, table: &[Binding<A>]) -> Vec<Self> {
         let entry = |(index, binding): (usize, &Binding<A>)| Self {
             scope,
@@ -104,7 +104,7 @@ impl Entry {
 }
 
 #[derive(Clone, Debug)]
-pub struct Keymap(Vec<Entry>);
+pub struct Keymap(Vec<BoundAction>);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a key in quotes, or a list of them")]
@@ -114,21 +114,21 @@ enum Keys {
 }
 
 impl Keymap {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<BoundAction>) -> Self {
         Self(entries)
     }
 
     #[cfg(test)]
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[BoundAction] {
         &self.0
     }
 
-    pub fn of(&self, scope: &'static str) -> impl Iterator<Item = &Entry> {
+    pub fn of(&self, scope: &'static str) -> impl Iterator<Item = &BoundAction> {
         self.0.iter().filter(move |entry| entry.scope == scope)
     }
 
     /// The entry called `scope.name`.
-    pub fn named(&self, path: &str) -> Option<&Entry> {
+    pub fn named(&self, path: &str) -> Option<&BoundAction> {
         let path = path.split_once('.')?;
         self.0
             .iter()
@@ -187,8 +187,8 @@ impl Keymap {
     }
 
     /// Says which other action answers to one of this entry's keys on the same screen.
-    pub fn clash(&self, entry: &Entry) -> Option<String> {
-        let meets = |other: &&Entry| match other.scope == entry.scope {
+    pub fn clash(&self, entry: &BoundAction) -> Option<String> {
+        let meets = |other: &&BoundAction| match other.scope == entry.scope {
             true => other.index != entry.index,
             false => other.scope == GLOBAL || entry.scope == GLOBAL,
         };

@@ -11,8 +11,8 @@ use ratatui::widgets::Paragraph;
 use super::key::Key;
 use super::widgets::{self, Field, List, Motion, Pager};
 use super::{Effect, Msg, Theme};
-use crate::engine::functions::Brief;
-use crate::engine::{fuzzy, text};
+use crate::engine::call::functions::Brief;
+use crate::engine::data::{fuzzy, text};
 
 const WIDTH: u16 = 72;
 const WIDEST_PAGE: u16 = 100;

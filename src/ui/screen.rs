@@ -4,18 +4,18 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::keymap::{Binding, Entry, Keymap};
+use super::keymap::{Binding, BoundAction, Keymap};
 use super::overlay::{Choice, Overlay};
 use super::screens::{review, target};
 use super::theme::Theme;
 use super::widgets::{Field, Motion};
 use super::{Effect, Msg};
 use crate::config::console::Settings;
-use crate::engine::functions::{self, Brief};
-use crate::engine::publish::Call;
+use crate::engine::call::functions::{self, Brief};
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::publish::Call;
+use crate::engine::state::MasterState;
 use crate::engine::target::Target;
-use crate::engine::time::Moment;
-use crate::engine::world::World;
 
 /// One screen. There is one of each, which keeps its state while others are shown.
 pub trait Screen {
@@ -87,7 +87,7 @@ pub trait Screen {
 /// What a screen reads.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub world: &'a World,
+    pub state: &'a MasterState,
     pub theme: &'a Theme,
     pub settings: &'a Settings,
     pub keymap: &'a Keymap,
@@ -245,7 +245,7 @@ impl<'a> Cx<'a> {
 /// A [`Screen`] whose actions are known by their place in its table.
 pub(super) trait AnyScreen {
     fn name(&self) -> &'static str;
-    fn entries(&self) -> Vec<Entry>;
+    fn entries(&self) -> Vec<BoundAction>;
     fn filter_hint(&self) -> Option<&'static str>;
     fn act(&mut self, index: usize, cx: &mut Cx);
     fn can(&self, index: usize, view: &View) -> bool;
@@ -267,8 +267,8 @@ impl<S: Screen> AnyScreen for S {
     fn name(&self) -> &'static str {
         S::NAME
     }
-    fn entries(&self) -> Vec<Entry> {
-        Entry::all_of(S::NAME, S::BINDINGS)
+    fn entries(&self) -> Vec<BoundAction> {
+        BoundAction::all_of(S::NAME, S::BINDINGS)
     }
     fn filter_hint(&self) -> Option<&'static str> {
         S::filter_hint(self)

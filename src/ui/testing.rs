@@ -10,16 +10,16 @@ use unicode_width::UnicodeWidthStr;
 use super::key::Key;
 use super::{App, Effect, Msg, Theme};
 use crate::config::console::Settings;
-use crate::engine::master::{MasterInfo, Release};
-use crate::engine::time::Moment;
-use crate::engine::world::World;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::master::{MasterInfo, Release};
+use crate::engine::state::MasterState;
 
 /// 2026-01-02 03:04:05 UTC.
 pub const NOW: Moment = Moment(1_767_323_045_000_000);
 
 pub struct Harness {
     pub app: App,
-    pub world: World,
+    pub state: MasterState,
     pub now: Moment,
     /// All that the console has asked for, until a test takes them.
     pub effects: Vec<Effect>,
@@ -34,18 +34,18 @@ impl Default for Harness {
 impl Harness {
     pub fn with(settings: Settings) -> Self {
         let theme = Theme::built_in(&settings.theme).unwrap();
-        let mut world = World::new(MasterInfo {
+        let mut state = MasterState::new(MasterInfo {
             name: "salt01".into(),
             user: "root".into(),
             release: Some(Release::new(3007, 16)),
             nodegroups: Some(Default::default()),
             ..MasterInfo::default()
         });
-        world.bus_up(NOW);
-        world.master_checked(true, NOW);
+        state.bus_up(NOW);
+        state.master_checked(true, NOW);
         Self {
             app: App::new(settings, theme, App::keymap()),
-            world,
+            state,
             now: NOW,
             effects: Vec::new(),
         }
@@ -53,8 +53,8 @@ impl Harness {
 
     pub fn send(&mut self, msg: impl Into<Msg>) -> &mut Self {
         self.effects
-            .extend(self.app.update(msg.into(), &self.world, self.now));
-        self.effects.extend(self.app.observe(&self.world, self.now));
+            .extend(self.app.update(msg.into(), &self.state, self.now));
+        self.effects.extend(self.app.observe(&self.state, self.now));
         self
     }
 
@@ -81,7 +81,7 @@ impl Harness {
 
     pub fn wait(&mut self, milliseconds: u64) -> &mut Self {
         self.now = self.now + Duration::from_millis(milliseconds);
-        self.effects.extend(self.app.observe(&self.world, self.now));
+        self.effects.extend(self.app.observe(&self.state, self.now));
         self
     }
 
@@ -94,10 +94,10 @@ impl Harness {
 
     /// The screen as text, for a snapshot.
     pub fn screen(&mut self, width: u16, height: u16) -> String {
-        self.effects.extend(self.app.observe(&self.world, self.now));
+        self.effects.extend(self.app.observe(&self.state, self.now));
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let frame = terminal
-            .draw(|frame| self.app.draw(frame, &self.world, self.now))
+            .draw(|frame| self.app.draw(frame, &self.state, self.now))
             .unwrap();
         let rows = frame.buffer.content.chunks(width.into()).map(|cells| {
             let mut row = String::new();

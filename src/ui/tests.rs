@@ -1,6 +1,6 @@
 //! The table of actions, and the page that documents it.
 
-use super::keymap::{Entry, Risk};
+use super::keymap::{BoundAction, Risk};
 use super::testing::Harness;
 use super::{App, Theme};
 use crate::config::console::{Settings, Source};
@@ -47,7 +47,7 @@ fn no_two_actions_share_a_key_or_a_name() {
 #[test]
 fn the_documented_table_is_the_one_in_force() {
     let keymap = App::keymap();
-    let row = |entry: &Entry| {
+    let row = |entry: &BoundAction| {
         let keys: Vec<_> = entry.keys.iter().map(|key| format!("`{key}`")).collect();
         let publishes = if entry.risk == Risk::Publishes {
             " †"

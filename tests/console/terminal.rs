@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::pty::{Winsize, openpty};
-use saltscope::engine::value::Value;
+use saltscope::engine::data::value::Value;
 use saltscope::session::Session;
 use saltscope::store::Store;
 use saltscope::transport::Master;
@@ -54,8 +54,8 @@ fn panic_under_a_console(thread: &str) {
     let console = async {
         let master = Master::open(sim.options()).await.unwrap();
         let mut session = Session::start(master, Store::new(&sim.home().state_dir(), "", ""));
-        let app = saltscope::runtime::app(Default::default(), &sim.home().config_dir()).unwrap();
-        saltscope::runtime::run(&mut session, app, Vec::new(), Default::default()).await
+        let app = saltscope::console::app(Default::default(), &sim.home().config_dir()).unwrap();
+        saltscope::console::run(&mut session, app, Vec::new(), Default::default()).await
     };
     let fault = async {
         while !crossterm::terminal::is_raw_mode_enabled().unwrap() {

@@ -1,10 +1,9 @@
 use std::fs;
 
 use super::open;
-use crate::support::files_under;
 use crate::support::pty::{Console, ENTER, ESC, F2, TAB, ctrl};
 use crate::support::sim::{Act, FOUR, Mode, Sim};
-use crate::support::{Home, wait_until};
+use crate::support::{Home, files_under, wait_until};
 
 #[test]
 fn the_demo_goes_from_a_suggested_target_to_returns() {

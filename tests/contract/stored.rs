@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use saltscope::engine::functions::Catalog;
+use saltscope::engine::call::functions::Catalog;
 use saltscope::engine::target::Target;
 use saltscope::store::Store;
 use serde::Serialize;

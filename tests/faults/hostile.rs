@@ -1,5 +1,5 @@
-use saltscope::engine::text::is_active;
-use saltscope::engine::value::Value;
+use saltscope::engine::data::text::is_active;
+use saltscope::engine::data::value::Value;
 
 use super::web1_hangs;
 use crate::running::words;

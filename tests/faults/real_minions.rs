@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use saltscope::engine::publish::{Call, Publish, WireTarget};
+use saltscope::engine::protocol::publish::{Call, Publish, WireTarget};
 use saltscope::transport::{Master, Options};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Completion from what a real minion says of itself.
 
-use saltscope::engine::functions::Catalog;
+use saltscope::engine::call::functions::Catalog;
 use saltscope::session::{Session, functions};
 use saltscope::store::Store;
 use saltscope::transport::{Master, Options};

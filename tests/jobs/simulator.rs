@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use saltscope::engine::event::{EventKind, Return};
-use saltscope::engine::jid::Jid;
-use saltscope::engine::publish::*;
-use saltscope::engine::time::Moment;
-use saltscope::engine::value::Value;
+use saltscope::engine::data::time::Moment;
+use saltscope::engine::data::value::Value;
+use saltscope::engine::protocol::event::{EventKind, Return};
+use saltscope::engine::protocol::jid::Jid;
+use saltscope::engine::protocol::publish::*;
 use saltscope::transport::{Bus, BusMessage, Master};
 
 use crate::support::sim::{Act, FOUR, Mode, Sim};

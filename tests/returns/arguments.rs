@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use fastrand::Rng;
-use saltscope::engine::args;
-use saltscope::engine::value::Value;
+use saltscope::engine::call::args;
+use saltscope::engine::data::value::Value;
 
 use crate::support::{in_checkout, python};
 

@@ -1,6 +1,6 @@
 //! What a lab cannot stage, or only slowly, against the simulated master.
 
-use saltscope::engine::value::Value;
+use saltscope::engine::data::value::Value;
 
 use super::account;
 use crate::support::sim::{Act, Sim};

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::process::Command;
 
-use saltscope::engine::event::EventKind;
+use saltscope::engine::protocol::event::EventKind;
 use saltscope::transport::{ApiRoute, BusMessage, LocalRoute, Login, Master, Options, Route};
 use serde_json::json;
 

@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use saltscope::engine::world::WaitFor;
-use saltscope::engine::{publish::Call, roster::Mode, target::Target};
+use saltscope::engine::probing::recipients::Mode;
+use saltscope::engine::protocol::publish::Call;
+use saltscope::engine::state::WaitFor;
+use saltscope::engine::target::Target;
 use saltscope::{session::Session, store::Store, transport::Master};
 use serde_json::{Value, json};
 
@@ -212,15 +214,15 @@ async fn a_key_accepted_after_the_review_does_not_run_the_job() {
     session.connected().await.unwrap();
     let preview = session.preview(&Target::compound("web*")).await.unwrap();
     let caller = session.caller();
-    let roster = session
-        .during(caller.roster(&preview, Mode::Bound, WaitFor::PromptAnswers))
+    let recipients = session
+        .during(caller.recipients(&preview, Mode::Bound, WaitFor::PromptAnswers))
         .await
         .unwrap();
 
     sim.act(Act::AcceptKey("web3".into()));
-    let jid = session.run(roster, Call::new("test.true", []));
+    let jid = session.run(recipients, Call::new("test.true", []));
     session
-        .until(|world| world.jobs.get(&jid).unwrap().is_settled())
+        .until(|state| state.jobs.get(&jid).unwrap().is_settled())
         .await;
     let mut ran = sim.ran("test.true");
     ran.sort();

@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use saltscope::engine::functions::Function;
-use saltscope::engine::redact::Secrets;
+use saltscope::engine::call::functions::Function;
+use saltscope::engine::call::redact::Secrets;
 use saltscope::store::journal::Recorded;
 
 use super::run;
@@ -13,7 +13,7 @@ use crate::support::pty::{ENTER, F4, F6};
 use crate::support::sim::{FOUR, Sim};
 use crate::support::{Output, files_under, in_checkout, python};
 
-const TABLE: &str = "src/engine/redact/signatures.txt";
+const TABLE: &str = "src/engine/call/redact/signatures.txt";
 
 /// `UPDATE_DOCS=1` adds this release's functions to the table.
 #[test]

@@ -21,7 +21,7 @@ pub use swarm::{Run, Swarm};
 pub use tether::Tether;
 
 /// Generous, since it only ever delays a failure.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// The Salt release under test.
 pub fn release() -> String {
@@ -68,7 +68,7 @@ pub fn wait_until(what: &str, done: impl FnMut() -> bool) {
 fn eventually(mut done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !done() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             return false;
         }
         std::thread::sleep(

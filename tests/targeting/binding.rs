@@ -2,8 +2,8 @@
 
 use saltscope::engine::MinionId;
 use saltscope::engine::fleet::Batch;
-use saltscope::engine::master::CacheEntry;
-use saltscope::engine::publish::{TargetBody, TargetKind};
+use saltscope::engine::protocol::master::CacheEntry;
+use saltscope::engine::protocol::publish::{TargetBody, TargetKind};
 use saltscope::engine::target::{Target, judge};
 use serde_json::json;
 

@@ -1,11 +1,11 @@
 //! Counts, reasons, completion and browsing.
 
+use saltscope::engine::data::value::Value;
 use saltscope::engine::fleet::{Batch, Fleet};
-use saltscope::engine::master::{Absence, CacheEntry};
+use saltscope::engine::protocol::master::{Absence, CacheEntry};
 use saltscope::engine::target::{
     Pillar, Previewer, Role, Target, Verdict, browse, complete, highlight,
 };
-use saltscope::engine::value::Value;
 
 use super::world::{World, flagged};
 
@@ -294,7 +294,7 @@ fn a_target_leaves_as_a_command_or_a_nodegroup() {
         "-C N@webordb and G@env:prod",
     ] {
         let preview = world.preview(&flagged(typed));
-        let file = saltscope::engine::yaml::load(&preview.as_nodegroup("on")).unwrap();
+        let file = saltscope::engine::data::yaml::load(&preview.as_nodegroup("on")).unwrap();
         let group = file.get("nodegroups").unwrap().get("on").unwrap().clone();
         world
             .master

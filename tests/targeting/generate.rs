@@ -1,6 +1,6 @@
 //! Random fleets and targets, drawn from few and awkward parts so that they often meet.
 
-use saltscope::engine::publish::TargetKind;
+use saltscope::engine::protocol::publish::TargetKind;
 use serde_json::{Map, Value as Json, json};
 
 use super::world::Case;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use saltscope::engine::MinionId;
+use saltscope::engine::data::value::Value;
 use saltscope::engine::fleet::{Fleet, MinionSet};
-use saltscope::engine::master::{Absence, CacheEntry, MasterInfo};
-use saltscope::engine::publish::TargetKind;
+use saltscope::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
+use saltscope::engine::protocol::publish::TargetKind;
 use saltscope::engine::target::{self, Facts, Preview, Scope, Target};
-use saltscope::engine::value::Value;
 use serde::{Deserialize, Serialize};
 
 pub struct World {

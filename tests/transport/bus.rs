@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
-use saltscope::engine::event::EventKind;
-use saltscope::engine::value::Value;
+use saltscope::engine::data::value::Value;
+use saltscope::engine::protocol::event::EventKind;
 use saltscope::transport::frames::MAX_EVENT_BYTES;
 use saltscope::transport::{Bus, BusMessage};
 

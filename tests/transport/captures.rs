@@ -4,10 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use bytes::BytesMut;
-use saltscope::engine::event::{Event, EventKind};
+use saltscope::engine::data::value::Value;
 use saltscope::engine::fleet::Fleet;
-use saltscope::engine::master::{Absence, CacheEntry};
-use saltscope::engine::value::Value;
+use saltscope::engine::protocol::event::{Event, EventKind};
+use saltscope::engine::protocol::master::{Absence, CacheEntry};
 use saltscope::transport::frames::{Frame, Frames, payload};
 use tokio_util::codec::Decoder;
 

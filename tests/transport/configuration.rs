@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use saltscope::engine::value::Value;
+use saltscope::engine::data::value::Value;
 use saltscope::transport::{BusMessage, ErrorKind};
 use serde_json::json;
 

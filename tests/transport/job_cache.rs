@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use saltscope::engine::jid::Jid;
+use saltscope::engine::protocol::jid::Jid;
 
 use super::Folders;
 use crate::support::{Output, python};

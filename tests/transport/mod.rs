@@ -11,8 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use saltscope::engine::jid::Jid;
-use saltscope::engine::publish::{Call, Publish, Purpose, WireTarget};
+use saltscope::engine::protocol::jid::Jid;
+use saltscope::engine::protocol::publish::{Call, Publish, Purpose, WireTarget};
 use saltscope::transport::{Bus, BusMessage, Error, Master, Options};
 use tempfile::TempDir;
 

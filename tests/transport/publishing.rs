@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use saltscope::engine::publish::PublishError;
+use saltscope::engine::protocol::publish::PublishError;
 use saltscope::transport::Master;
 
 use super::job;

@@ -2,8 +2,10 @@ use std::fs;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use saltscope::engine::jid::Jid;
-use saltscope::engine::publish::{Call, Publish, Purpose, TargetBody, TargetKind, WireTarget};
+use saltscope::engine::protocol::jid::Jid;
+use saltscope::engine::protocol::publish::{
+    Call, Publish, Purpose, TargetBody, TargetKind, WireTarget,
+};
 use saltscope::session::now;
 use saltscope::transport::{Master, Options};
 use serde_json::Value;

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Findings, Why};
 use crate::engine::MinionId;
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::TargetKind;
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::Severity;
 
 #[derive(Serialize)]

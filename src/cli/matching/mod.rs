@@ -9,11 +9,11 @@ use super::output::{self, Format};
 use super::target::{self, TargetArgs};
 use super::{Context, Exit};
 use crate::engine::fleet::{MinionIdx, MinionSet};
-use crate::engine::publish::PublishError;
-use crate::engine::roll_call::Answer;
-use crate::engine::roster::Mode;
+use crate::engine::probing::recipients::Mode;
+use crate::engine::probing::roll_call::Answer;
+use crate::engine::protocol::publish::PublishError;
+use crate::engine::state::WaitFor;
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
-use crate::engine::world::WaitFor;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub struct Args {
     as_nodegroup: Option<String>,
 
     #[command(flatten)]
-    patience: super::patience::Patience,
+    timeout: super::timeout::TimeoutArg,
 
     #[command(flatten)]
     kind: TargetArgs,
@@ -81,7 +81,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         format.require("match --as-nodegroup", &[Format::Text])?;
     }
     let mut session = cx.session().await?;
-    args.patience.apply(&mut session);
+    args.timeout.apply(&mut session);
     let target = args.kind.target(&args.target, cx, &mut session).await?;
     let preview = cx.preview(&mut session, &target).await?;
     target::report(&preview);
@@ -90,7 +90,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if !preview.is_valid() {
         if format == Format::Json {
             cx.out
-                .json(&findings.document(&session.world().master, None))?;
+                .json(&findings.document(&session.state().master, None))?;
         }
         return Ok(Exit::Usage);
     }
@@ -132,7 +132,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         why.explanation.verdict = findings.row(why.minion).verdict;
     }
 
-    let master = &session.world().master;
+    let master = &session.state().master;
     match (format, why) {
         (Format::Json, why) => cx.out.json(&findings.document(master, why))?,
         (Format::Ids, _) => preview
@@ -220,7 +220,7 @@ impl<'a> Findings<'a> {
         }
         session.connected().await?;
         let caller = session.caller();
-        let asking = caller.call_roll(preview, Mode::AskAll, WaitFor::AllAnswers);
+        let asking = caller.start_roll_call(preview, Mode::AskAll, WaitFor::AllAnswers);
         let Some(roll_call) = session.during(asking).await? else {
             return Ok(());
         };

@@ -5,10 +5,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Findings, Why};
 use crate::cli::output::Out;
+use crate::engine::data::text::{self, number, some_of};
 use crate::engine::fleet::MinionSet;
-use crate::engine::master::MasterInfo;
+use crate::engine::protocol::master::MasterInfo;
 use crate::engine::target::Verdict;
-use crate::engine::text::{self, number, some_of};
 
 /// A longer id pushes its own row's words to the right, and no other's.
 const MAX_ID_COLUMN: usize = 48;

@@ -8,8 +8,8 @@ use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType};
 
 use crate::cli::output::Format;
+use crate::engine::data::time::Moment;
 use crate::engine::rollout::Rollout;
-use crate::engine::time::Moment;
 use crate::session::now;
 
 const CELLS: usize = 20;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 
 use crate::cli::Exit;
-use crate::cli::patience::Patience;
-use crate::engine::publish::Call;
+use crate::cli::timeout::TimeoutArg;
+use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, settings};
 
 #[derive(clap::Args)]
@@ -161,7 +161,7 @@ pub struct ResumeArgs {
     allow_overlap: bool,
 
     #[command(flatten)]
-    pub(super) patience: Patience,
+    pub(super) timeout: TimeoutArg,
 }
 
 impl ResumeArgs {

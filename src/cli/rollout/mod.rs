@@ -11,15 +11,15 @@ use super::interrupt::cut_short;
 use super::output::{self, Format};
 use super::print::Printer;
 use super::{Context, Exit};
-use crate::engine::jid::Jid;
-use crate::engine::publish::{Call, PublishError};
-use crate::engine::redact::Secrets;
-use crate::engine::rollout::plan::Roll;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::text::{self, counted};
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::rollout::plan::Participants;
 use crate::engine::rollout::{Mark, Phase, Plan, Rollout, Step};
-use crate::engine::roster::Roster;
 use crate::engine::target::Preview;
-use crate::engine::text::{self, counted};
-use crate::session::rollout::{self, Conflict, Driver, Fault, StartError, TICK};
+use crate::session::rollout::{self, Blocker, Conflict, Driver, StartError, TICK};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 use crate::store::journal;
@@ -31,7 +31,7 @@ pub async fn run(
     mut session: Session,
     mut interrupts: Interrupts,
     preview: &Preview,
-    roster: Roster,
+    recipients: Recipients,
     call: Call,
     args: &BatchArgs,
 ) -> anyhow::Result<Exit> {
@@ -42,12 +42,15 @@ pub async fn run(
     );
     let search = async {
         Ok(session
-            .during(rollout::live(&store, &master, &caller, &roster.run))
+            .during(rollout::live(&store, &master, &caller, &recipients.run))
             .await)
     };
     let live = cut_short(&mut interrupts, search).await?;
-    let (roll, settings) = (Roll::new(preview, roster, live), args.settings_for(&call));
-    let plan = Plan::of_preview(session.new_jid(), preview, call, roll, &settings);
+    let (participants, settings) = (
+        Participants::new(preview, recipients, live),
+        args.settings_for(&call),
+    );
+    let plan = Plan::of_preview(session.new_jid(), preview, call, participants, &settings);
     if plan.order.is_empty() {
         return nobody(cx, &session, plan);
     }
@@ -66,7 +69,7 @@ pub async fn run(
             StartError::Journal(error) => refusal(error),
             StartError::Conflict(conflict) => overlapping(&conflict),
         })?;
-    announce(driver.rollout(), &session.world().secrets);
+    announce(driver.rollout(), &session.state().secrets);
     driver
         .rollout()
         .plan()
@@ -78,12 +81,12 @@ pub async fn run(
 
 pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
     let mut session = cx.session().await?;
-    args.patience.apply(&mut session);
+    args.timeout.apply(&mut session);
     let id = match &args.rollout {
-        Some(name) => follow::named(session.world(), name)?,
+        Some(name) => follow::named(session.state(), name)?,
         None => the_unfinished_one(&session)?,
     };
-    if session.world().master.read_only {
+    if session.state().master.read_only {
         return Err(PublishError::read_only().into());
     }
     let mut interrupts = Interrupts::catch()?;
@@ -111,14 +114,14 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
         output::say(format!("rollout {id} has ended, so nothing is left to run"));
     } else {
         let steps = args.steps(driver.rollout().members().len());
-        driver.steer(session.world_mut(), steps);
-        announce(driver.rollout(), &session.world().secrets);
+        driver.steer(session.state_mut(), steps);
+        announce(driver.rollout(), &session.state().secrets);
     }
     drive(cx, session, driver, interrupts).await
 }
 
 fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
-    let world = session.world();
+    let state = session.state();
     let who = if plan.left_out.is_empty() {
         "matches"
     } else {
@@ -128,10 +131,10 @@ fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
         "no minion {who} {}, so nothing was sent",
         plan.target
     ));
-    let (mut ledger, _) = Rollout::new(plan).ledger(&world.master.user, Vec::new(), now());
+    let (mut ledger, _) = Rollout::new(plan).ledger(&state.master.user, Vec::new(), now());
     ledger.answered(Err(PublishError::NoMatch));
     if ledger.rows().len() > 0 || cx.options.out != Format::Text {
-        Printer::new(&cx.out, cx.options.out).finish(&ledger, &world.fleet)?;
+        Printer::new(&cx.out, cx.options.out).finish(&ledger, &state.fleet)?;
     }
     Ok(ledger.outcome().into())
 }
@@ -152,7 +155,7 @@ fn the_unfinished_one(session: &Session) -> anyhow::Result<Jid> {
                 } = rollout.plan();
                 output::say(format!(
                     "{id}  {} on {target}: {}",
-                    session.world().secrets.describe(call),
+                    session.state().secrets.describe(call),
                     rollout.counts_in_words()
                 ));
             }
@@ -210,7 +213,7 @@ async fn drive(
     let (mut bar, mut banner) = (Bar::new(cx.options.out), Banner::default());
     let (mut next_tick, mut printed) = (now(), 0);
     let end = loop {
-        let give_up = follow::give_up_on_master(session.world());
+        let give_up = follow::give_up_on_master(session.state());
         tokio::select! {
             biased;
             () = interrupts.next() => break End::Interrupted,
@@ -219,22 +222,22 @@ async fn drive(
             () = session::until(Some(next_tick)) => {
                 next_tick = now() + TICK;
                 driver.advance(&mut session);
-                let ledger = follow::job(session.world(), &id)?;
+                let ledger = follow::job(session.state(), &id)?;
                 if std::mem::replace(&mut printed, ledger.revision()) != printed {
                     bar.make_way_for_rows();
                     printer.rows(ledger)?;
                 }
-                if driver.is_at_rest(session.world()) {
+                if driver.is_at_rest(session.state()) {
                     break End::Done;
                 }
                 bar.draw(driver.rollout());
             }
-            notice = session.next() => {
-                driver.notice(session.world_mut(), &notice);
-                if notice.link || !notice.problems.is_empty() {
+            changes = session.next() => {
+                driver.changes(session.state_mut(), &changes);
+                if changes.link || !changes.problems.is_empty() {
                     bar.clear();
-                    banner.follow(session.world());
-                    output::warn_all(notice.problems);
+                    banner.follow(session.state());
+                    output::warn_all(changes.problems);
                 }
             }
         }
@@ -243,8 +246,8 @@ async fn drive(
 
     let why = conclude(&mut session, &mut driver, end);
     output::warn_all(session.take_problems());
-    let ledger = follow::job(session.world(), &id)?;
-    printer.finish(ledger, &session.world().fleet)?;
+    let ledger = follow::job(session.state(), &id)?;
+    printer.finish(ledger, &session.state().fleet)?;
     if bar.is_on_terminal() {
         cut_short(&mut interrupts, cx.out.finish()).await?;
     }
@@ -255,8 +258,8 @@ async fn drive(
     Ok(match (end, driver.fault()) {
         (End::Interrupted, _) => Exit::Interrupted,
         (End::MasterGone, _) => Exit::Unsettled,
-        (End::Done, Some(Fault::Refused(refusal))) if nothing_ran => refusal.into(),
-        (End::Done, Some(Fault::Journal(_))) => Exit::Broken,
+        (End::Done, Some(Blocker::Refused(refusal))) if nothing_ran => refusal.into(),
+        (End::Done, Some(Blocker::Journal(_))) => Exit::Broken,
         (End::Done, _) => ledger.outcome().into(),
     })
 }
@@ -269,11 +272,11 @@ fn conclude(session: &mut Session, driver: &mut Driver, end: End) -> Option<Stri
         (End::Done, Some(fault)) => Some(fault.to_string()),
         (End::Done, None) => driver.rollout().obstacle(),
     };
-    let is_cut_short = end != End::Done || matches!(driver.fault(), Some(Fault::Journal(_)));
+    let is_cut_short = end != End::Done || matches!(driver.fault(), Some(Blocker::Journal(_)));
     if !is_cut_short && driver.rollout().ended().is_none() {
-        driver.steer(session.world_mut(), [Step::End]);
+        driver.steer(session.state_mut(), [Step::End]);
     }
-    driver.leave(session.world_mut(), why.as_deref().unwrap_or_default());
+    driver.leave(session.state_mut(), why.as_deref().unwrap_or_default());
     why
 }
 

@@ -10,7 +10,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::Rights;
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 use crate::transport::{
     ApiRoute, Certificates, DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute, Login, Options,
     Route, unix_user,

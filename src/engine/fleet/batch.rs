@@ -2,12 +2,12 @@
 //! build them without a lock.
 
 use super::Side;
-use super::packed::{Fault, Node, Shape, pack_map};
+use super::packed::{Node, PackedError, Shape, pack_map};
 use super::rules::Build;
 use super::table::{Row, Table, TableBuilder};
 use crate::engine::MinionId;
-use crate::engine::master::{Absence, CacheEntry, Packed};
-use crate::engine::value::MAX_DEPTH;
+use crate::engine::data::value::MAX_DEPTH;
+use crate::engine::protocol::master::{Absence, CacheEntry, Packed};
 
 /// The most minions in one batch.
 pub const BATCH_SIZE: usize = 512;
@@ -65,7 +65,7 @@ impl Batch {
     }
 
     /// A batch of rows from others.
-    pub(super) fn gather(rows: &[(&Batch, Row)]) -> Self {
+    pub(super) fn pending_call(rows: &[(&Batch, Row)]) -> Self {
         let mut builder = Builder::default();
         for (at, &(batch, row)) in rows.iter().enumerate() {
             let mut member = batch.members[usize::from(row)].clone();
@@ -188,8 +188,8 @@ fn read<'a>(packed: &'a Packed, file: &str, id: &str) -> Reading<'a> {
         Ok(()) if node.shape() == Shape::Map => return Ok(node),
         Ok(()) => ("does not hold a map".into(), Filing::Unseen),
         Err(_) if bytes.is_empty() => ("is empty".into(), Filing::Nothing),
-        Err(Fault::Malformed) => ("is not valid msgpack".into(), Filing::Garbage),
-        Err(Fault::TooDeep) => (
+        Err(PackedError::Malformed) => ("is not valid msgpack".into(), Filing::Garbage),
+        Err(PackedError::TooDeep) => (
             format!("is nested over {MAX_DEPTH} levels deep"),
             Filing::Unseen,
         ),

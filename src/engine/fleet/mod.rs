@@ -4,8 +4,11 @@
 //! that supersedes older rows, so it never copies the data of the minions that it leaves alone.
 
 mod batch;
+pub mod grains;
+pub mod health;
 mod ids;
 pub mod packed;
+pub mod reach;
 mod rules;
 mod set;
 mod table;
@@ -23,8 +26,8 @@ use self::ids::Ids;
 use self::packed::Node;
 use self::table::Row;
 use super::MinionId;
-use super::master::{Absence, CacheEntry};
-use super::value::Value;
+use super::data::value::Value;
+use super::protocol::master::{Absence, CacheEntry};
 
 /// Batches that are small or mostly superseded are merged once there are more than this.
 const MAX_SPARSE_BATCHES: usize = 16;
@@ -115,7 +118,7 @@ impl Fleet {
             .collect();
         let merged = rows
             .chunks(BATCH_SIZE)
-            .map(|rows| self.adopt(Batch::gather(rows)));
+            .map(|rows| self.adopt(Batch::pending_call(rows)));
         let parts = full.into_iter().cloned().chain(merged).collect();
         Some(Self::assemble(self.ids.clone(), parts))
     }
@@ -293,7 +296,7 @@ impl Fleet {
         problems.dedup();
         problems
             .iter()
-            .map(|it| super::text::line(it).into())
+            .map(|it| crate::engine::data::text::line(it).into())
             .collect()
     }
 

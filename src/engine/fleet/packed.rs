@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::engine::value::{MAX_DEPTH, Value};
+use crate::engine::data::value::{MAX_DEPTH, Value};
 
 const LIST_32: u8 = 0xdd;
 
@@ -129,7 +129,7 @@ impl<'a> Node<'a> {
     }
 
     /// Whether the bytes are one value, with nothing missing, nothing left over and sane nesting.
-    pub(super) fn check(self) -> Result<(), Fault> {
+    pub(super) fn check(self) -> Result<(), PackedError> {
         let mut open = vec![1_usize];
         let mut rest = self.0;
         while let Some(left) = open.last_mut() {
@@ -138,21 +138,21 @@ impl<'a> Node<'a> {
                 continue;
             };
             *left = fewer;
-            let header = header(rest).ok_or(Fault::Malformed)?;
-            rest = (rest.get(header.length + header.payload..)).ok_or(Fault::Malformed)?;
+            let header = header(rest).ok_or(PackedError::Malformed)?;
+            rest = (rest.get(header.length + header.payload..)).ok_or(PackedError::Malformed)?;
             if header.children > 0 {
                 open.push(header.children);
                 if open.len() > MAX_DEPTH {
-                    return Err(Fault::TooDeep);
+                    return Err(PackedError::TooDeep);
                 }
             }
         }
-        rest.is_empty().then_some(()).ok_or(Fault::Malformed)
+        rest.is_empty().then_some(()).ok_or(PackedError::Malformed)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum PackedError {
     Malformed,
     TooDeep,
 }
@@ -263,12 +263,12 @@ mod tests {
 
     #[test]
     fn damage_is_found() {
-        assert_eq!(Node(&[0x92, 1]).check(), Err(Fault::Malformed));
-        assert_eq!(Node(&[0x90, 1]).check(), Err(Fault::Malformed));
+        assert_eq!(Node(&[0x92, 1]).check(), Err(PackedError::Malformed));
+        assert_eq!(Node(&[0x90, 1]).check(), Err(PackedError::Malformed));
         assert_eq!(
             Node(&[0xdb, 255, 255, 255, 255]).check(),
-            Err(Fault::Malformed)
+            Err(PackedError::Malformed)
         );
-        assert_eq!(Node(&[0x91; 100_000]).check(), Err(Fault::TooDeep));
+        assert_eq!(Node(&[0x91; 100_000]).check(), Err(PackedError::TooDeep));
     }
 }

@@ -1,6 +1,6 @@
 //! The ways in which matching depends on the release of Salt, and of Python, that does it.
 
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::cause::Cause;
-use crate::engine::jid::Jid;
-use crate::engine::time::{Moment, roughly};
+use crate::engine::data::time::{Moment, roughly};
+use crate::engine::protocol::jid::Jid;
 
 /// `find_job` is also empty just before a job starts and while its return is on the way, so an
 /// empty answer counts only once a probe sent this much later is empty too.

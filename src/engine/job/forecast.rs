@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::{Audience, Flag, Job};
-use crate::engine::MinionId;
-use crate::engine::event::{Load, Origin};
 use crate::engine::fleet::Fleet;
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::{TargetBody, TargetKind};
-use crate::engine::target;
+use crate::engine::protocol::event::{Load, Origin};
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::publish::{TargetBody, TargetKind};
+use crate::engine::{MinionId, target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Forecast {

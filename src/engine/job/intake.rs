@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::{Audience, Cause, Delivery, Flag, Forecast, Job, Row, Status};
 use crate::engine::MinionId;
-use crate::engine::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
-use crate::engine::publish::{Accepted, PublishError, TargetKind};
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
+use crate::engine::protocol::publish::{Accepted, PublishError, TargetKind};
 
 /// A minion that keeps coming and going is asked about one job this many more times.
 const MAX_REOPENINGS: u8 = 3;
@@ -51,7 +51,7 @@ impl Job {
     }
 
     /// Takes an event that carries this job's jid.
-    pub fn hear(&mut self, event: &Event, now: Moment) {
+    pub fn on_event(&mut self, event: &Event, now: Moment) {
         self.confirm();
         match &event.kind {
             EventKind::Published(load) if self.audience == Audience::Forecast => {
@@ -79,7 +79,7 @@ impl Job {
     }
 
     /// Takes an event about one of this job's minions that does not carry its jid.
-    pub fn overhear(&mut self, id: &str, kind: &EventKind, now: Moment) {
+    pub fn on_minion_event(&mut self, id: &str, kind: &EventKind, now: Moment) {
         let mut reopened = false;
         self.update_minion(id, |row| {
             match kind {
@@ -109,7 +109,7 @@ impl Job {
     }
 
     /// Takes a minion's answer to anybody's `find_job`, `term_job` or `kill_job` about this job.
-    pub fn hear_about(&mut self, fun: &str, answer: &Return, now: Moment) {
+    pub fn on_saltutil_return(&mut self, fun: &str, answer: &Return, now: Moment) {
         match (fun, &*answer.value) {
             ("saltutil.find_job", job) if job.get("jid").is_some() => {
                 let queued = job.get("queued").is_some_and(Value::is_truthy);
@@ -211,8 +211,8 @@ impl Job {
     }
 
     fn confirm(&mut self) {
-        if let Some(watch) = &mut self.watch {
-            watch.announced = true;
+        if let Some(probe_schedule) = &mut self.probe_schedule {
+            probe_schedule.announced = true;
         }
         if matches!(self.delivery, Delivery::Unconfirmed(_)) {
             self.delivery = Delivery::Accepted;
@@ -221,7 +221,9 @@ impl Job {
     }
 
     fn forecast_seen(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.announced)
+        self.probe_schedule
+            .as_ref()
+            .is_some_and(|probe_schedule| probe_schedule.announced)
     }
 
     pub(super) fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {

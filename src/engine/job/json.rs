@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Cause, Flag, Forecast, Job, Ran, Row, Status};
-use crate::engine::functions::Brief;
-use crate::engine::history::Tally;
-use crate::engine::jid::Jid;
-use crate::engine::value::Value;
+use crate::engine::call::functions::Brief;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::Tally;
 
 #[derive(Serialize)]
 pub struct RowJson<'a> {

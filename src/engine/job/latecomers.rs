@@ -2,10 +2,10 @@
 
 use super::{Cause, Job, Ran, Row};
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::publish::{Accepted, PublishError};
-use crate::engine::roll_call::{Latecomer, Latecomers, RollCall};
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
+use crate::engine::probing::roll_call::{Latecomer, Latecomers, RollCall};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Accepted, PublishError};
 
 impl Job {
     pub fn expect_latecomers(&mut self, latecomers: Latecomers) {

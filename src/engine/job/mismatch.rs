@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Cause;
 use crate::engine::fleet::{Fleet, Side};
-use crate::engine::master::{Absence, MasterInfo};
-use crate::engine::publish::{TargetKind, WireTarget};
+use crate::engine::protocol::master::{Absence, MasterInfo};
+use crate::engine::protocol::publish::{TargetKind, WireTarget};
 use crate::engine::target;
 
 /// Judges the target once, for any number of minions.

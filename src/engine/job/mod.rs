@@ -10,11 +10,11 @@ mod intake;
 mod json;
 mod latecomers;
 mod mismatch;
+mod probe_schedule;
 mod queue;
 mod record;
 mod row;
 mod verdict;
-mod watch;
 
 use indexmap::IndexMap;
 
@@ -22,21 +22,21 @@ pub use cause::Cause;
 pub use forecast::Forecast;
 pub use json::RowJson;
 pub use mismatch::cause_of_mismatch;
+pub use probe_schedule::{JobContext, Need, Probe};
 pub use record::Record;
 pub use row::{Flag, Ran, Row, Status};
-pub use watch::{Need, Probe, Surroundings};
 
 use super::MinionId;
-use super::event::{CachedJob, Load, Origin};
-use super::functions::Brief;
-use super::jid::Jid;
-use super::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
-use super::redact;
-use super::roll_call::Latecomers;
-use super::time::Moment;
-use super::timeouts::Timeouts;
-use super::value::Value;
-use watch::Watch;
+use super::call::functions::Brief;
+use super::call::redact;
+use super::data::time::Moment;
+use super::data::value::Value;
+use super::probing::roll_call::Latecomers;
+use super::probing::timeouts::Timeouts;
+use super::protocol::event::{CachedJob, Load, Origin};
+use super::protocol::jid::Jid;
+use super::protocol::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
+use probe_schedule::ProbeSchedule;
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -58,7 +58,7 @@ pub struct Job {
     /// The position of each row that changed, in order.
     changes: Vec<usize>,
     weight: usize,
-    watch: Option<Watch>,
+    probe_schedule: Option<ProbeSchedule>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,7 +153,7 @@ impl Job {
             would_change: 0,
             returned_false: 0,
             changes: Vec::new(),
-            watch: None,
+            probe_schedule: None,
         }
     }
 
@@ -268,7 +268,7 @@ impl Job {
     }
 
     pub fn is_followed(&self) -> bool {
-        self.watch.is_some()
+        self.probe_schedule.is_some()
     }
 
     /// On how many minions a dry run found changes pending.
@@ -311,22 +311,22 @@ impl Job {
 
     /// Starts probing for those that have not returned. `question` is the `match.*` call for the
     /// job's target.
-    pub fn follow(&mut self, question: Option<Call>, timeouts: Timeouts, around: Surroundings) {
-        let syndic_wait = around
+    pub fn follow(&mut self, question: Option<Call>, timeouts: Timeouts, context: JobContext) {
+        let syndic_wait = context
             .master
             .syndic_wait
             .filter(|_| self.audience.is_open());
-        self.watch
-            .get_or_insert_with(|| Watch::new(question, timeouts, syndic_wait));
+        self.probe_schedule
+            .get_or_insert_with(|| ProbeSchedule::new(question, timeouts, syndic_wait));
         for position in 0..self.rows.len() {
             self.update(position, |row| {
                 match row.status {
-                    Status::NoKey if around.keys.is_unaccepted(&row.id) => {
+                    Status::NoKey if context.keys.is_unaccepted(&row.id) => {
                         row.conclude(Cause::KeyNotAccepted)
                     }
                     // This master calls the minions of its syndics missing too.
                     Status::NoKey
-                        if around.keys.accepted.contains(&row.id) && syndic_wait.is_some() =>
+                        if context.keys.accepted.contains(&row.id) && syndic_wait.is_some() =>
                     {
                         row.reopen()
                     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::evidence::Queue;
 use super::{Cause, Job};
-use crate::engine::event::Return;
-use crate::engine::jid::Jid;
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Return;
+use crate::engine::protocol::jid::Jid;
 
 /// The jid of a scheduled run comes from the minion's own clock.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
@@ -27,7 +27,7 @@ impl Job {
     }
 
     /// Takes a minion's answer to `saltutil.is_running 'state.*'`.
-    pub(super) fn hear_of_state_runs(&mut self, answer: &Return, now: Moment) {
+    pub(super) fn on_state_runs(&mut self, answer: &Return, now: Moment) {
         let runs = answer.value.as_list().unwrap_or_default().iter();
         let jids: Vec<Jid> = runs
             .filter_map(|run| run.text("jid")?.parse().ok())

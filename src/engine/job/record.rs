@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Audience, Cause, Flag, Forecast, Job, Ran, Row, Status};
 use crate::engine::MinionId;
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Cause;
 use super::evidence::Evidence;
-use crate::engine::event::Return;
-use crate::engine::jid::Jid;
-use crate::engine::time::Moment;
-use crate::engine::{MinionId, returns};
+use crate::engine::MinionId;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::event::Return;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::returns;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

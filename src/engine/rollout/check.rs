@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::plan::exact_call;
-use crate::engine::event::Return;
-use crate::engine::publish::Call;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Return;
+use crate::engine::protocol::publish::Call;
 use crate::engine::target;
-use crate::engine::value::Value;
 
 /// Given several names or a glob, these return a map with an answer for each.
 const BY_NAME: [&str; 4] = [
@@ -80,7 +80,7 @@ fn reports_failure(value: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::yaml;
+    use crate::engine::data::yaml;
 
     fn passes(fun: &str, returns: Option<&str>, value: &str, retcode: i64) -> bool {
         let check = Check {

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::what_failed;
-use super::{Entry, LiveRollout, Outcome, Plan, Rollout, Sign, Stage, Step};
+use super::{JournalEntry, LiveRollout, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::MinionId;
-use crate::engine::event::{Event, EventKind, Load, Return};
-use crate::engine::jid::Jid;
-use crate::engine::publish::{Call, FIND_JOB, PING, Purpose, TargetKind};
+use crate::engine::protocol::event::{Event, EventKind, Load, Return};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, FIND_JOB, PING, Purpose, TargetKind};
 
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
 
 /// After this long with nothing running, a like job is a new one.
 const LULL: Duration = Duration::from_secs(120);
@@ -267,7 +267,7 @@ impl Batch {
     }
 
     fn apply(&mut self, step: Step, at: Moment) {
-        Arc::make_mut(&mut self.rollout).apply(&Entry { at, step });
+        Arc::make_mut(&mut self.rollout).apply(&JournalEntry { at, step });
         self.heard = at;
     }
 }

@@ -1,14 +1,16 @@
 //! A rollout as one job, with a row for every minion, whichever wave it ran in.
 
-use super::{Check, Entry, Health, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
-use crate::engine::event::{CachedJob, Load};
-use crate::engine::jid::Jid;
+use super::{Check, Health, JournalEntry, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
+use crate::engine::MinionId;
+use crate::engine::call::{functions, redact};
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
 use crate::engine::job::{Cause, Delivery, Flag, Job, Ran, Row, Status};
-use crate::engine::publish::{Call, PublishError, Purpose, WireTarget};
-use crate::engine::returns::state::{self, StateRun};
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
-use crate::engine::{MinionId, functions, redact, returns};
+use crate::engine::protocol::event::{CachedJob, Load};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, PublishError, Purpose, WireTarget};
+use crate::engine::results::returns;
+use crate::engine::results::returns::state::{self, StateRun};
 
 impl Sign {
     /// What a minion's row in its wave of `call` says, if anything yet.
@@ -78,7 +80,12 @@ impl Health {
 impl Rollout {
     /// The whole rollout under its own id, with the returns that the `cached` waves hold. What they
     /// tell of minions still under way is taken in, and given back as the entries to record.
-    pub fn ledger(&mut self, user: &str, cached: Vec<CachedJob>, now: Moment) -> (Job, Vec<Entry>) {
+    pub fn ledger(
+        &mut self,
+        user: &str,
+        cached: Vec<CachedJob>,
+        now: Moment,
+    ) -> (Job, Vec<JournalEntry>) {
         let left_out = self
             .plan
             .left_out
@@ -108,7 +115,7 @@ impl Rollout {
                 if let Some(step) = Sign::of(row, &self.plan.call)
                     .and_then(|sign| self.on_sign(wave.jid(), &row.id, sign, now))
                 {
-                    self.apply(entries.push_mut(Entry { at: now, step }));
+                    self.apply(entries.push_mut(JournalEntry { at: now, step }));
                 }
                 if let Some(member) = self
                     .member(&row.id)

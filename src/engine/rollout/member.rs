@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Outcome;
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::jid::Jid;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {

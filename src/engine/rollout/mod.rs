@@ -27,11 +27,11 @@ pub use plan::Plan;
 pub use schedule::Phase;
 pub use settings::{Amount, SafeBatch, Settings};
 pub use signs::{Health, Sign};
-pub use step::{Entry, Outcome, Step};
+pub use step::{JournalEntry, Outcome, Step};
 
 use super::MinionId;
-use super::jid::Jid;
-use super::time::Moment;
+use super::data::time::Moment;
+use super::protocol::jid::Jid;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rollout {
@@ -94,7 +94,7 @@ impl Rollout {
     }
 
     /// A step that makes no sense in the present state changes nothing.
-    pub fn apply(&mut self, &Entry { at, ref step }: &Entry) {
+    pub fn apply(&mut self, &JournalEntry { at, ref step }: &JournalEntry) {
         match step {
             Step::Start { jid, minions } => self.start(jid, minions, at),
             Step::Sent { jid } => drop(self.unconfirmed.take_if(|wave| wave == jid)),

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Plan;
-use crate::engine::functions::{self, Brief};
-use crate::engine::jid::Jid;
-use crate::engine::publish::Call;
-use crate::engine::{MinionId, text};
+use crate::engine::MinionId;
+use crate::engine::call::functions::{self, Brief};
+use crate::engine::data::text;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LiveRollout {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::{Mark, Member, Phase, Rollout, Stage};
-use crate::engine::text;
-use crate::engine::time::{Moment, roughly};
+use crate::engine::data::text;
+use crate::engine::data::time::{Moment, roughly};
 
 /// The rate is that of the latest stretch, so that a pause or a new window soon shows in it.
 const RECENT: Duration = Duration::from_secs(120);

@@ -8,20 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::settings::restarts_minion;
 use super::{Amount, Check, LiveRollout, Overlap, Settings};
 use crate::engine::MinionId;
-use crate::engine::functions::Brief;
-use crate::engine::jid::Jid;
+use crate::engine::call::functions::Brief;
+use crate::engine::call::redact::{self, Secrets};
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
 use crate::engine::job::{Cause, Flag, Status};
-use crate::engine::publish::{Call, PING};
-use crate::engine::redact::{self, Secrets};
-use crate::engine::roll_call::Latecomers;
-use crate::engine::roster::Roster;
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::probing::roll_call::Latecomers;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, PING};
 use crate::engine::target::Preview;
-use crate::engine::text;
-use crate::engine::value::Value;
 
 /// Who answered the question that opens every rollout, and who did not.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Roll {
+pub struct Participants {
     pub confirmed: Vec<MinionId>,
     /// The operator listed them in this order.
     pub is_ordered: bool,
@@ -33,20 +33,20 @@ pub struct Roll {
     pub witness: Option<Jid>,
 }
 
-impl Roll {
-    pub fn new(preview: &Preview, roster: Roster, live: Vec<LiveRollout>) -> Self {
+impl Participants {
+    pub fn new(preview: &Preview, recipients: Recipients, live: Vec<LiveRollout>) -> Self {
         Self {
             live,
-            confirmed: roster.run,
+            confirmed: recipients.run,
             is_ordered: !preview.order().is_empty(),
-            left_out: roster
+            left_out: recipients
                 .left_out
                 .into_iter()
                 .filter_map(|row| Some((row.id, row.cause?)))
                 .collect(),
-            stale: roster.stale,
-            latecomers: roster.latecomers,
-            witness: roster.asked,
+            stale: recipients.stale,
+            latecomers: recipients.latecomers,
+            witness: recipients.asked,
         }
     }
 }
@@ -99,7 +99,7 @@ impl Plan {
         id: Jid,
         preview: &Preview,
         call: Call,
-        roll: Roll,
+        participants: Participants,
         settings: &Settings,
     ) -> Self {
         let fleet = preview.fleet();
@@ -108,7 +108,7 @@ impl Plan {
             id,
             redact::target(&preview.target().text),
             call,
-            roll,
+            participants,
             settings,
             grain,
         )
@@ -119,17 +119,17 @@ impl Plan {
         id: Jid,
         target: String,
         call: Call,
-        roll: Roll,
+        participants: Participants,
         settings: &Settings,
         grain: impl Fn(&str, &str) -> Option<Value>,
     ) -> Self {
-        let Roll {
+        let Participants {
             confirmed: mut order,
             mut left_out,
             mut stale,
             mut latecomers,
             ..
-        } = roll;
+        } = participants;
         let undecided = latecomers.iter().flat_map(|it| &it.undecided);
         left_out.extend(undecided.map(|(id, causes)| (id.clone(), causes.if_silent)));
         let mut most = order.len() + latecomers.as_ref().map_or(0, |it| it.undecided.len());
@@ -158,7 +158,7 @@ impl Plan {
         }
         let spread =
             (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
-        if let Some(spread) = spread.as_ref().filter(|_| !roll.is_ordered) {
+        if let Some(spread) = spread.as_ref().filter(|_| !participants.is_ordered) {
             order = spread.interleaved();
         }
         let implied = settings.expect_restart.then(|| Call::new(PING, []));
@@ -179,7 +179,7 @@ impl Plan {
             stale,
             latecomers,
             budget: settings.budget.map(|budget| budget.of(order.len())),
-            witness: roll.witness,
+            witness: participants.witness,
             id,
             target,
             call,
@@ -188,7 +188,7 @@ impl Plan {
             spread,
             check,
         };
-        plan.overlaps = plan.overlaps_with(&roll.live);
+        plan.overlaps = plan.overlaps_with(&participants.live);
         plan
     }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::plan::Spread;
 use super::{Mark, Rollout, Step};
-use crate::engine::jid::Jid;
-use crate::engine::text;
-use crate::engine::time::Moment;
+use crate::engine::data::text;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::jid::Jid;
 
 /// Slots that come free within this of each other go out in one publish.
 const GATHER: Duration = Duration::from_millis(50);

@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::engine::args;
-use crate::engine::publish::Call;
-use crate::engine::value::Value;
+use crate::engine::call::args;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::publish::Call;
 
 pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
 

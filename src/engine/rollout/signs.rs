@@ -1,9 +1,9 @@
 //! What a sign from a minion means for the rollout.
 
 use super::{Member, Outcome, Rollout, Stage, Step};
-use crate::engine::jid::Jid;
-use crate::engine::publish::PublishError;
-use crate::engine::time::{Moment, roughly};
+use crate::engine::data::time::{Moment, roughly};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::PublishError;
 
 /// What is known of one minion's job. Signs may come late, twice, or never.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,12 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
+use crate::engine::data::time::Moment;
 use crate::engine::job::Cause;
-use crate::engine::time::Moment;
+use crate::engine::protocol::jid::Jid;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     pub at: Moment,
     #[serde(flatten)]
     pub step: Step,

@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
+use crate::engine::data::value::Value;
 use crate::engine::fleet::packed::{Node, Shape};
-use crate::engine::value::Value;
 
 pub enum Address {
     /// Compared as text, in its canonical form.
@@ -14,21 +14,21 @@ pub enum Address {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum AddressError {
     /// Holds the network that was probably meant.
     HostBits(IpNet),
     Malformed,
 }
 
 impl Address {
-    pub fn read(text: &str) -> Result<Self, Fault> {
+    pub fn read(text: &str) -> Result<Self, AddressError> {
         if let Some((ip, zone)) = scoped(text) {
             return Ok(Self::One(ip, canonical(ip) + zone));
         }
-        let network = network(text).ok_or(Fault::Malformed)?;
+        let network = network(text).ok_or(AddressError::Malformed)?;
         match network.trunc() == network {
             true => Ok(Self::Network(network)),
-            false => Err(Fault::HostBits(network.trunc())),
+            false => Err(AddressError::HostBits(network.trunc())),
         }
     }
 

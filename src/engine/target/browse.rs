@@ -1,6 +1,6 @@
 //! Grains by value within a set of minions, and the target that narrows to one value.
 
-pub use super::catalog::Entry;
+pub use super::catalog::ValueCount;
 use super::catalog::{Catalog, term_for};
 use super::program::has_loose;
 use super::term::Compare;
@@ -10,7 +10,7 @@ use crate::engine::fleet::{Fleet, MinionSet, Side};
 
 /// What `among` have under a path of grains, most common first. The empty path gives the grains'
 /// names, and an entry that is a key leads one step further.
-pub fn entries(fleet: &Fleet, among: &MinionSet, path: &[&str]) -> Vec<Entry> {
+pub fn entries(fleet: &Fleet, among: &MinionSet, path: &[&str]) -> Vec<ValueCount> {
     let among = (among.len() < fleet.len()).then_some(among);
     Catalog {
         fleet,

@@ -6,15 +6,15 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::pattern::{escape_glob, escape_regex};
-use super::term::{COLON, Compare, Engine, Term};
+use super::term::{COLON, Compare, Term, TermKind};
 use super::words::is_space;
+use crate::engine::data::text::is_active;
 use crate::engine::fleet::packed::{Node, Shape};
 use crate::engine::fleet::{Fleet, MinionSet, Side};
-use crate::engine::text::is_active;
 
 /// A key or a value, with how many minions have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct ValueCount {
     /// As the minion gave it, so not inert.
     pub text: String,
     pub count: usize,
@@ -40,12 +40,17 @@ impl<'a> Catalog<'a> {
 
     /// The first `limit` distinct entries under `path` that are `wanted`, most common first.
     /// Values that differ only in case count as one, as they do in a match.
-    pub fn under(&self, path: &[&str], wanted: impl Fn(&str) -> bool, limit: usize) -> Vec<Entry> {
+    pub fn under(
+        &self,
+        path: &[&str],
+        wanted: impl Fn(&str) -> bool,
+        limit: usize,
+    ) -> Vec<ValueCount> {
         self.tally(path, wanted, limit, |_| false)
     }
 
     /// Stops once it has `limit` entries, so their counts may fall short.
-    pub fn sample(&self, path: &[&str], limit: usize) -> Vec<Entry> {
+    pub fn sample(&self, path: &[&str], limit: usize) -> Vec<ValueCount> {
         self.tally(path, |_| true, limit, |found| found == limit)
     }
 
@@ -55,7 +60,7 @@ impl<'a> Catalog<'a> {
         wanted: impl Fn(&str) -> bool,
         limit: usize,
         is_enough: impl Fn(usize) -> bool,
-    ) -> Vec<Entry> {
+    ) -> Vec<ValueCount> {
         let mut tally = Tally {
             limit,
             ..Tally::default()
@@ -100,7 +105,7 @@ fn enter<'a>(node: Node<'a>, step: &&str) -> Option<Node<'a>> {
 #[derive(Default)]
 struct Tally {
     /// Each with the last value that counted towards it, so that a repeated member counts once.
-    entries: IndexMap<String, (Entry, usize), RandomState>,
+    entries: IndexMap<String, (ValueCount, usize), RandomState>,
     value: usize,
     limit: usize,
     name: String,
@@ -143,7 +148,7 @@ impl Tally {
                 (entry.count, *last) = (entry.count + count, self.value);
             }
             None if has_room && count > 0 => {
-                let entry = Entry {
+                let entry = ValueCount {
                     text: text.to_owned(),
                     count,
                     is_key,
@@ -184,5 +189,5 @@ pub fn term_for(side: Side, path: &[&str], value: &str, compare: Compare) -> Opt
         false => (Compare::Glob, escape_glob(value)),
     };
     let text = [path.join(delimiter), pattern].join(delimiter);
-    Some(Term::new(Engine::Data(side, compare), text).cut_at(delimiter))
+    Some(Term::new(TermKind::Data(side, compare), text).cut_at(delimiter))
 }

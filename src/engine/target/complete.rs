@@ -2,16 +2,15 @@
 
 use std::cell::RefCell;
 
-use super::address;
-use super::catalog::{Catalog, Entry, delimiter_for, is_listable, is_typable, term_for};
+use super::catalog::{Catalog, ValueCount, delimiter_for, is_listable, is_typable, term_for};
 use super::facts::{LAST, REACHES, return_as_data, statuses};
 use super::pattern::{escape_glob, escape_regex};
-use super::term::{COLON, Compare, Engine, PREFIXES, Term};
+use super::term::{COLON, Compare, PREFIXES, Term, TermKind};
 use super::words::{self, Operator, Span};
-use super::{Pillar, Previewer, Scope, Target};
+use super::{Pillar, Previewer, Scope, Target, address};
+use crate::engine::data::{fuzzy, text};
 use crate::engine::fleet::{Fleet, Side};
-use crate::engine::master::{Absence, CacheEntry};
-use crate::engine::{fuzzy, text};
+use crate::engine::protocol::master::{Absence, CacheEntry};
 
 const MAX_SHOWN: usize = 50;
 /// How many candidates are ranked. Past it, those that start with the query are preferred.
@@ -73,7 +72,7 @@ pub fn complete(target: &Target, cursor: usize, scope: &Scope, pillar: Pillar) -
 fn read(typed: &str) -> Option<Term> {
     let mut term = Term::typed(&format!("{typed}_"));
     term.pattern.pop();
-    (term.engine != Engine::Glob).then_some(term)
+    (term.engine != TermKind::Glob).then_some(term)
 }
 
 struct Completer<'a> {
@@ -85,14 +84,17 @@ struct Completer<'a> {
 impl Completer<'_> {
     fn bare(&self, typed: &str) -> Vec<Completion> {
         let prefixes = PREFIXES.iter().filter(|(prefix, engine, _)| {
-            let is_offered = !matches!(engine, Engine::Range | Engine::Resource | Engine::Manager);
+            let is_offered = !matches!(
+                engine,
+                TermKind::Range | TermKind::Resource | TermKind::Manager
+            );
             is_offered && prefix.to_lowercase().starts_with(&typed.to_lowercase())
         });
         let prefixes = prefixes.map(|(prefix, _, what)| {
             partial(format!("{prefix}@"), &format!("{prefix}@  {what}"), None)
         });
         let ids = self.ids(typed).into_iter().filter_map(|id| {
-            let glob = Term::new(Engine::Glob, escape_glob(id)).word()?;
+            let glob = Term::new(TermKind::Glob, escape_glob(id)).word()?;
             Some(whole(
                 if is_listable(id) {
                     glob
@@ -106,9 +108,9 @@ impl Completer<'_> {
         let mut items: Vec<_> = prefixes.chain(ids).collect();
         if !typed.is_empty() {
             items.truncate(MAX_SHOWN / 2);
-            let grain = Term::new(Engine::Data(Side::Grains, Compare::Glob), typed);
+            let grain = Term::new(TermKind::Data(Side::Grains, Compare::Glob), typed);
             let others = self
-                .term(&Term::new(Engine::Nodegroup, typed))
+                .term(&Term::new(TermKind::Nodegroup, typed))
                 .into_iter()
                 .chain(self.term(&grain));
             items.extend(others.map(|item| Completion {
@@ -133,20 +135,20 @@ impl Completer<'_> {
         } = self.scope;
         let typed = term.pattern.as_str();
         match term.engine {
-            Engine::Data(side, compare) => self.data(term, side, compare),
-            Engine::Regex => self
+            TermKind::Data(side, compare) => self.data(term, side, compare),
+            TermKind::Regex => self
                 .ids(typed)
                 .iter()
                 .map(|id| whole(exact_regex(id), id, Some(1)))
                 .collect(),
-            Engine::List => {
+            TermKind::List => {
                 let (before, last) = typed.split_at(typed.rfind(',').map_or(0, |at| at + 1));
                 let is_new = |id: &&str| is_listable(id) && !before.split(',').any(|it| it == *id);
                 let ids = self.ids(last).into_iter().filter(is_new);
                 ids.map(|id| whole(format!("L@{before}{id}"), id, Some(1)))
                     .collect()
             }
-            Engine::Address => {
+            TermKind::Address => {
                 let catalog = Catalog::whole(fleet, Side::Grains);
                 let found = search(&catalog, &[address::grain_for(typed)], typed).into_iter();
                 let addresses =
@@ -155,13 +157,15 @@ impl Completer<'_> {
                     .map(|it| whole(format!("S@{}", it.text), &it.text, Some(it.count)))
                     .collect()
             }
-            Engine::Nodegroup => {
+            TermKind::Nodegroup => {
                 let names = master.nodegroups.iter().flat_map(|groups| groups.keys());
                 self.counted("N@", typed, names.map(String::as_str))
             }
-            Engine::Saved => self.counted("saved@", typed, facts.saved.keys().map(String::as_str)),
-            Engine::Is => self.counted("is@", typed, REACHES),
-            Engine::Job | Engine::Return => self.job(term),
+            TermKind::Saved => {
+                self.counted("saved@", typed, facts.saved.keys().map(String::as_str))
+            }
+            TermKind::Is => self.counted("is@", typed, REACHES),
+            TermKind::Job | TermKind::Return => self.job(term),
             _ => Vec::new(),
         }
     }
@@ -220,7 +224,7 @@ impl Completer<'_> {
                 .map(|(name, label)| partial(format!("{prefix}@{name}:"), &label, None))
                 .collect();
         };
-        if term.engine == Engine::Job {
+        if term.engine == TermKind::Job {
             return self.counted(&format!("job@{name}:"), typed, statuses());
         }
         let returns = facts.job_of(term).into_iter().flat_map(|job| &job.minions);
@@ -276,7 +280,7 @@ impl Completer<'_> {
 }
 
 /// The entries for the last cut of the term that has any: a value may hold the delimiter.
-fn search_cuts<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<Entry>) {
+fn search_cuts<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<ValueCount>) {
     let (mut path, mut typed) = term.last_cut();
     loop {
         let entries = search(catalog, &path, typed.trim_end_matches(['*', '$']));
@@ -288,7 +292,7 @@ fn search_cuts<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<Entr
     }
 }
 
-fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<Entry> {
+fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<ValueCount> {
     let starts = |text: &str| {
         text.get(..typed.len())
             .is_some_and(|it| it.eq_ignore_ascii_case(typed))

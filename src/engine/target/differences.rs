@@ -2,10 +2,10 @@
 
 use super::Preview;
 use super::forecast::Refusal;
-use super::term::{Engine, Term};
+use super::term::{Term, TermKind};
 use super::truth::Truth;
+use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::{Filing, MinionSet};
-use crate::engine::text::{counted, some_of};
 
 const MAX_NAMED: usize = 3;
 
@@ -111,19 +111,19 @@ impl Preview {
         let all = |reason| vec![(self.fleet.everyone(), reason)];
         let Some(side) = term.engine.side() else {
             return match term.engine {
-                Engine::Glob if term.pattern.contains(',') => {
+                TermKind::Glob if term.pattern.contains(',') => {
                     all("this master splits a glob at its commas, and minions do not")
                 }
-                Engine::Glob => {
+                TermKind::Glob => {
                     all("a Windows minion ignores the case of a glob, and the master does not")
                 }
-                Engine::List => all(
+                TermKind::List => all(
                     "the master splits a list at commas, but a minion looks for its whole id in the text",
                 ),
-                Engine::Regex => {
+                TermKind::Regex => {
                     all("the master's Python and the minion's do not take the same regexes")
                 }
-                Engine::Manager | Engine::Resource => {
+                TermKind::Manager | TermKind::Resource => {
                     all("the master and the minion read T@ and M@ differently")
                 }
                 _ => Vec::new(),

@@ -9,7 +9,7 @@ use super::term::Term;
 use super::truth::Truth;
 use super::{Facts, MAX_LENGTH, Scope};
 use crate::engine::fleet::{Fleet, Rule};
-use crate::engine::master::{MasterInfo, Release};
+use crate::engine::protocol::master::{MasterInfo, Release};
 
 /// Enough for every term of a long editing session, in a few megabytes.
 const MAX_CACHED_TERMS: usize = 256;

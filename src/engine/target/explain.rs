@@ -5,14 +5,14 @@ use super::facts::{REACHES, return_as_data};
 use super::lookup::Lookup;
 use super::pattern::{Glob, Regex};
 use super::scan::Assumptions;
-use super::term::{Compare, Engine, Term};
+use super::term::{Compare, Term, TermKind};
 use super::{Pillar, Preview, Verdict};
-use crate::engine::args;
+use crate::engine::call::args;
+use crate::engine::call::redact::MASK;
+use crate::engine::data::text::{self, some_of};
 use crate::engine::fleet::packed::{Node, Shape};
 use crate::engine::fleet::{MinionIdx, Rule, Side};
-use crate::engine::master::{Absence, Release};
-use crate::engine::redact::MASK;
-use crate::engine::text::{self, some_of};
+use crate::engine::protocol::master::{Absence, Release};
 
 /// Characters of a term or a value that an explanation quotes.
 const MAX_QUOTED: usize = 160;
@@ -128,30 +128,30 @@ impl Explainer<'_> {
         let (fleet, matches) = (&self.preview.fleet, hits.truth.yes.contains(self.minion));
         let id = fleet.id(self.minion);
         let detail = match term.engine {
-            Engine::Address if hits.raises.yes.contains(self.minion) => {
+            TermKind::Address if hits.raises.yes.contains(self.minion) => {
                 "its address grain holds something else, so Salt drops the whole target".into()
             }
             _ if hits.raises.yes.contains(self.minion) => {
                 "it cannot evaluate this, and drops the whole target".into()
             }
-            Engine::Data(side, compare) => {
+            TermKind::Data(side, compare) => {
                 let data = fleet.packed(self.minion, side).unwrap_or_default();
                 return self.data(number, Node::new(&data), Some(side), compare);
             }
-            Engine::Address => {
+            TermKind::Address => {
                 let grain = super::address::grain_for(&term.pattern);
                 match fleet.grain(self.minion, grain) {
                     Some(value) => format!("{grain} is {}", quoted(&value.python_str())),
                     None => format!("no grain {grain}"),
                 }
             }
-            Engine::List | Engine::Ids => if matches { "listed" } else { "not listed" }.into(),
-            Engine::Is => format!(
+            TermKind::List | TermKind::Ids => if matches { "listed" } else { "not listed" }.into(),
+            TermKind::Is => format!(
                 "it is {}",
                 REACHES[usize::from(matches != (term.pattern == REACHES[0]))]
             ),
-            Engine::Job | Engine::Return => return self.job(number),
-            Engine::Resource => "saltscope cannot see which resources it manages".into(),
+            TermKind::Job | TermKind::Return => return self.job(number),
+            TermKind::Resource => "saltscope cannot see which resources it manages".into(),
             _ => {
                 return (
                     format!("the id is {id}"),
@@ -194,11 +194,11 @@ impl Explainer<'_> {
                 term.engine,
                 job.map(|job| job.minions.get(fleet.id(self.minion))),
             ) {
-                (Engine::Is, _) => "not pinged yet".into(),
-(Engine::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
+                (TermKind::Is, _) => "not pinged yet".into(),
+(TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
 "it matches only on Windows, where case is ignored, and its grains are not known".into()
 }
-                (Engine::Job | Engine::Return, None) => "the job is not known".into(),
+                (TermKind::Job | TermKind::Return, None) => "the job is not known".into(),
                 (_, Some(None)) => "it was not part of that job".into(),
                 (_, Some(Some(facts))) if facts.status != "ok" => {
                     format!("no value: it is {} in that job", facts.status)
@@ -224,7 +224,7 @@ impl Explainer<'_> {
         let job = self.preview.jobs[number].as_ref();
         let facts = job.and_then(|job| job.minions.get(self.preview.fleet.id(self.minion)));
         match (facts, facts.and_then(|facts| facts.value.as_ref())) {
-            (_, Some(value)) if term.engine == Engine::Return => self.data(
+            (_, Some(value)) if term.engine == TermKind::Return => self.data(
                 number,
                 Node::new(&return_as_data(term, value)),
                 None,
@@ -346,7 +346,7 @@ fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
         _ => vec![value],
     };
     let as_yaml = args::value(pattern);
-    let is_regex = matches!(term.engine, Engine::Data(_, Compare::Regex));
+    let is_regex = matches!(term.engine, TermKind::Data(_, Compare::Regex));
     members.into_iter().find_map(|member| {
         let (text, pattern) = (member.python_str().to_lowercase(), pattern.to_lowercase());
         if member.shape() == Shape::Other && member.to_value() == as_yaml {
@@ -383,16 +383,16 @@ fn near_id(term: &Term, id: &str) -> Option<String> {
     let is_regex = |pattern: &str| Regex::new(pattern).is_ok_and(|it| it.matches(id) == Ok(true));
     let is_glob = |pattern: &str, id: &str| Glob::new(pattern).matches(id) == Ok(true);
     Some(match term.engine {
-        Engine::Glob if is_glob(&pattern.to_lowercase(), &id.to_lowercase()) => {
+        TermKind::Glob if is_glob(&pattern.to_lowercase(), &id.to_lowercase()) => {
             "ids are case-sensitive".into()
         }
-        Engine::Glob if is_glob(&format!("{pattern}.*"), id) => {
+        TermKind::Glob if is_glob(&format!("{pattern}.*"), id) => {
             format!("a glob must cover the whole id: `{pattern}.*` matches")
         }
-        Engine::Regex if is_regex(&format!("(?i){pattern}")) => {
+        TermKind::Regex if is_regex(&format!("(?i){pattern}")) => {
             format!("ids are case-sensitive: `E@(?i){pattern}` matches")
         }
-        Engine::Regex if is_regex(&format!(".*{pattern}")) => {
+        TermKind::Regex if is_regex(&format!(".*{pattern}")) => {
             format!("a regex is anchored at the start: `E@.*{pattern}` matches")
         }
         _ => return None,

@@ -3,9 +3,9 @@
 use super::program::{Origin, Program};
 use super::term::COLON;
 use super::{Preview, Target, TargetKind, list};
-use crate::engine::args::spell;
-use crate::engine::publish::TargetBody;
-use crate::engine::text::is_active;
+use crate::engine::call::args::spell;
+use crate::engine::data::text::is_active;
+use crate::engine::protocol::publish::TargetBody;
 
 impl Target {
     /// The flags and the text as `salt` and `saltscope` take them, quoted for a shell.

@@ -7,15 +7,15 @@ use super::Target;
 use super::lookup::Lookup;
 use super::program::Program;
 use super::scan::{Assumptions, Cancel, Hits};
-use super::term::{COLON, Compare, Engine, Term};
+use super::term::{COLON, Compare, Term, TermKind};
 use super::truth::Truth;
 use crate::engine::MinionId;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::packed::Node;
-use crate::engine::jid::Jid;
 use crate::engine::job::Status;
-use crate::engine::master::Keys;
-use crate::engine::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Keys;
 
 pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
@@ -67,7 +67,7 @@ impl Target {
             jobs: jobs.into_iter().map(str::to_owned).collect(),
             // Nodegroups are not expanded here, so each is a problem, and may hold anything.
             data: !program.problems.is_empty() || program.terms.iter().any(Term::reads_data),
-            reach: program.has(|engine| engine == Engine::Is),
+            reach: program.has(|engine| engine == TermKind::Is),
         }
     }
 }
@@ -86,7 +86,7 @@ pub fn job_named(term: &Term) -> Option<&str> {
     // Any word could be a job's name, so only the colon after it shows that it is whole.
     let is_whole = |jid: Jid| jid.time().is_some() || name.len() < term.pattern.len();
     let is_job = name == LAST || name.parse().is_ok_and(is_whole);
-    (matches!(term.engine, Engine::Job | Engine::Return) && is_job).then_some(name)
+    (matches!(term.engine, TermKind::Job | TermKind::Return) && is_job).then_some(name)
 }
 
 impl Facts {
@@ -98,13 +98,13 @@ impl Facts {
     pub(super) fn answer(&self, term: &Term, fleet: &Fleet, cancel: Cancel) -> Hits {
         let mut hits = Hits::none(fleet);
         let known = match (term.engine, self.job_of(term)) {
-            (Engine::Is, _) => {
+            (TermKind::Is, _) => {
                 let [up, down] = [&self.up, &self.unreachable].map(|ids| fleet.set_of(ids));
                 let known = &up | &down;
                 hits.truth = Truth::certain(if term.pattern == REACHES[0] { up } else { down });
                 known
             }
-            (Engine::Job, Some(job)) => {
+            (TermKind::Job, Some(job)) => {
                 let wanted = term.pattern.split_once(COLON).map(|(_, status)| status);
                 let chosen = job.minions.iter().filter(|(_, facts)| {
                     wanted == Some(facts.status)
@@ -138,7 +138,7 @@ pub fn return_as_data(term: &Term, value: &Value) -> Vec<u8> {
 
 /// Whether `ret@JOB:pattern` would select a minion that returned `value`.
 pub fn return_matches(pattern: &str, value: &Value) -> bool {
-    let term = Term::new(Engine::Return, format!("{LAST}{COLON}{pattern}"));
+    let term = Term::new(TermKind::Return, format!("{LAST}{COLON}{pattern}"));
     let assumptions = Assumptions::default();
     let lookup = Lookup::new(&term.pattern, COLON, Compare::Glob, &assumptions);
     lookup.matches(Node::new(&return_as_data(&term, value))) == Ok(true)

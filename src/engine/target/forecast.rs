@@ -3,12 +3,12 @@
 use super::TargetKind;
 use super::evaluate::Evaluator;
 use super::program::Program;
-use super::term::{COLON, Engine, Term};
+use super::term::{COLON, Term, TermKind};
 use super::tree::Tree;
 use super::truth::Truth;
 use crate::engine::MinionId;
 use crate::engine::fleet::{DISTINCT_RELEASES, Filing, Fleet, Rule, Side};
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
@@ -111,7 +111,7 @@ impl Evaluator<'_> {
             truth = truth.or(&hits.truth);
             if !hits.raises.yes.is_empty() {
                 refusal = Some(match term.engine {
-                    Engine::Address => Refusal::JunkAddress,
+                    TermKind::Address => Refusal::JunkAddress,
                     _ => Refusal::InvalidTerm,
                 });
             }
@@ -120,14 +120,14 @@ impl Evaluator<'_> {
         if from_3008(release)
             && term
                 .names()
-                .any(|name| is_unusable(name) && (term.engine == Engine::Ids || !name.is_empty()))
+                .any(|name| is_unusable(name) && (term.engine == TermKind::Ids || !name.is_empty()))
         {
             refusal = Some(Refusal::UnusableName);
         }
         let Some(side) = term
             .engine
             .side()
-            .filter(|_| term.engine != Engine::Address || term.can_match())
+            .filter(|_| term.engine != TermKind::Address || term.can_match())
         else {
             return Some((truth, refusal));
         };
@@ -138,7 +138,7 @@ impl Evaluator<'_> {
         let unlisted = Truth::certain(fleet.filed(Side::Grains, Filing::Nothing).clone());
         let filed = truth.and(&Truth::certain(fleet.filed(side, Filing::Data).clone()));
         let by_default =
-            everyone_if(!Rule::OmitsUncached.holds_in(release) || term.engine == Engine::Address);
+            everyone_if(!Rule::OmitsUncached.holds_in(release) || term.engine == TermKind::Address);
         let truth = unlisted.choose(
             &by_default,
             &filed.unknown_for(fleet.filed(side, Filing::Unseen)),
@@ -152,13 +152,13 @@ fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<
     let globs = |pattern: &str| {
         pattern
             .split(',')
-            .map(|it| Term::new(Engine::Glob, it))
+            .map(|it| Term::new(TermKind::Glob, it))
             .collect()
     };
     match (term.engine, program.ignored_delimiter()) {
-        (Engine::Glob | Engine::Manager, _) if from_3008(release) => globs(&term.pattern),
-        (Engine::Resource, _) if from_3008(release) => vec![Term::ids(resource_name(term))],
-        (Engine::List, _) => vec![Term::ids(term.names())],
+        (TermKind::Glob | TermKind::Manager, _) if from_3008(release) => globs(&term.pattern),
+        (TermKind::Resource, _) if from_3008(release) => vec![Term::ids(resource_name(term))],
+        (TermKind::List, _) => vec![Term::ids(term.names())],
         (_, Some(delimiter)) => vec![term.clone().cut_at(delimiter)],
         _ => vec![term.clone()],
     }
@@ -166,7 +166,7 @@ fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<
 
 fn resource_name(term: &Term) -> Option<&str> {
     let (kind, name) = term.pattern.split_once(COLON)?;
-    (term.engine == Engine::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
+    (term.engine == TermKind::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
 }
 
 fn strangers(tree: &Tree, terms: &[Term], fleet: &Fleet) -> Vec<MinionId> {

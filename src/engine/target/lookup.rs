@@ -5,10 +5,10 @@ use std::cell::{Cell, OnceCell, RefCell};
 use super::pattern::{Answer, Glob, OUT_OF_BUDGET, Refusal, Regex};
 use super::scan::Assumptions;
 use super::term::{COLON, Compare};
-use crate::engine::args;
+use crate::engine::call::args;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Rule;
 use crate::engine::fleet::packed::{Node, Shape};
-use crate::engine::value::Value;
 
 /// Wildcards can revisit a map many times over. These bound the work on one value.
 const MAX_VISITS: usize = 100_000;

@@ -44,8 +44,8 @@ pub use self::published::{judge, verdict};
 pub use self::wire::{excluding, question};
 pub use self::words::{Role, Span, highlight};
 use super::fleet::{Fleet, MinionIdx, MinionSet};
-use super::master::MasterInfo;
-use super::publish::TargetKind;
+use super::protocol::master::MasterInfo;
+use super::protocol::publish::TargetKind;
 
 /// The longest target, in bytes, once expanded.
 pub const MAX_LENGTH: usize = 16 << 20;

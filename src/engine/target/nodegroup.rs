@@ -2,8 +2,8 @@
 
 use super::MAX_WORDS;
 use super::words::{self, Operator};
-use crate::engine::master::Nodegroups;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::Nodegroups;
 
 /// Salt puts each level in parentheses, so this stays within the limit on those.
 const MAX_DEPTH: usize = 32;
@@ -11,7 +11,7 @@ const REGEX_SYNTAX: [char; 8] = ['(', ')', '[', ']', '{', '}', '\\', '?'];
 
 /// Each names the group at fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum NodegroupError {
     Unknown(String),
     Cyclic(String),
     /// Neither text nor a list.
@@ -24,7 +24,7 @@ pub enum Fault {
 pub struct Expansion {
     /// What Salt would send, in which a faulty group leaves no words.
     pub words: Vec<String>,
-    pub fault: Option<Fault>,
+    pub fault: Option<NodegroupError>,
 }
 
 pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
@@ -74,21 +74,21 @@ struct Expander<'a> {
     groups: &'a Nodegroups,
     open: Vec<&'a str>,
     visited: usize,
-    fault: Option<Fault>,
+    fault: Option<NodegroupError>,
 }
 
 impl Expander<'_> {
-    fn group(&mut self, name: &str) -> Result<Vec<String>, Fault> {
+    fn group(&mut self, name: &str) -> Result<Vec<String>, NodegroupError> {
         let found = self.groups.get_key_value(name);
-        let (name, definition) = found.ok_or_else(|| Fault::Unknown(name.into()))?;
+        let (name, definition) = found.ok_or_else(|| NodegroupError::Unknown(name.into()))?;
         if self.open.contains(&name.as_str()) {
-            return Err(Fault::Cyclic(name.clone()));
+            return Err(NodegroupError::Cyclic(name.clone()));
         }
-        let items = items(definition).ok_or_else(|| Fault::Malformed(name.clone()))?;
+        let items = items(definition).ok_or_else(|| NodegroupError::Malformed(name.clone()))?;
         let one_term = as_one_term(&items);
         self.visited += if one_term.is_some() { 1 } else { items.len() };
         if self.visited > MAX_WORDS || self.open.len() > MAX_DEPTH {
-            return Err(Fault::TooLarge);
+            return Err(NodegroupError::TooLarge);
         }
 
         let is_inner = !self.open.is_empty();
@@ -97,7 +97,7 @@ impl Expander<'_> {
         let members = definition.as_list().unwrap_or_default();
         let takes_numbers = is_wrapped && (has_operator || !is_inner);
         if !takes_numbers && members.iter().any(|item| item.as_str().is_none()) {
-            self.note(Fault::NotText(name.clone()));
+            self.note(NodegroupError::NotText(name.clone()));
         }
         match one_term {
             Some(term) => Ok(vec![term]),
@@ -115,7 +115,7 @@ impl Expander<'_> {
         let mut words = Vec::new();
         for item in items {
             match reference(&item) {
-                Some(_) if self.visited > MAX_WORDS => drop(self.note(Fault::TooLarge)),
+                Some(_) if self.visited > MAX_WORDS => drop(self.note(NodegroupError::TooLarge)),
                 Some(name) => words.extend(self.group(name).unwrap_or_else(|it| self.note(it))),
                 None => words.push(item),
             }
@@ -127,7 +127,7 @@ impl Expander<'_> {
         words
     }
 
-    fn note(&mut self, fault: Fault) -> Vec<String> {
+    fn note(&mut self, fault: NodegroupError) -> Vec<String> {
         self.fault.get_or_insert(fault);
         Vec::new()
     }

@@ -14,9 +14,9 @@ use super::wire::Route;
 use super::words::Span;
 use super::{JobFacts, Scope, Target, Verdict};
 use crate::engine::MinionId;
+use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
-use crate::engine::master::{MasterInfo, Release};
-use crate::engine::text::{counted, some_of};
+use crate::engine::protocol::master::{MasterInfo, Release};
 
 /// Every minion is in exactly one of the first three sets. An invalid target matches nobody.
 #[derive(Clone, Debug, Default)]

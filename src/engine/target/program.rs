@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use super::nodegroup;
-use super::term::{COLON, Engine, Term};
-use super::tree::{Fault, SyntaxError, Token, Tree};
+use super::term::{COLON, Term, TermKind};
+use super::tree::{SyntaxError, SyntaxErrorKind, Token, Tree};
 use super::words::{self, Operator, Span};
-use super::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target, TargetKind};
+use super::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target, TargetKind, nodegroup};
 use crate::engine::MinionId;
 use crate::engine::fleet::Fleet;
-use crate::engine::master::Nodegroups;
-use crate::engine::publish::{TargetBody, WireTarget};
+use crate::engine::protocol::master::Nodegroups;
+use crate::engine::protocol::publish::{TargetBody, WireTarget};
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -51,7 +50,7 @@ pub enum Problem {
     NodegroupsUnreadable,
     Nodegroup {
         name: String,
-        fault: nodegroup::Fault,
+        fault: nodegroup::NodegroupError,
     },
     /// A list item of several words hid an `N@`, which minions would get as it is.
     HiddenNodegroup {
@@ -116,7 +115,7 @@ impl Program {
             (TargetKind::List, TargetBody::Words(ids)) => {
                 Some(Term::ids(ids.iter().map(String::as_str)))
             }
-            (TargetKind::List, TargetBody::Text(text)) => Some(Term::new(Engine::List, text)),
+            (TargetKind::List, TargetBody::Text(text)) => Some(Term::new(TermKind::List, text)),
             (kind, TargetBody::Text(text)) => Some(Term::of_kind(kind, text, &target.delimiter)),
             (_, TargetBody::Words(_)) => None,
         };
@@ -201,17 +200,17 @@ impl Program {
     }
 
     pub fn is_past_limits(&self) -> bool {
-        matches!(self.tree, Err((Fault::TooDeep, _)))
+        matches!(self.tree, Err((SyntaxErrorKind::TooDeep, _)))
             || self.problems.iter().any(|(_, it)| it.is_limit())
     }
 
-    pub fn has(&self, wanted: impl Fn(Engine) -> bool) -> bool {
+    pub fn has(&self, wanted: impl Fn(TermKind) -> bool) -> bool {
         self.terms.iter().any(|term| wanted(term.engine))
     }
 
     /// Whether Salt 3008 takes it to be meant for resources, so that minions stand aside.
     pub fn is_for_resources(&self) -> bool {
-        !self.has(|engine| !matches!(engine, Engine::Resource | Engine::Manager))
+        !self.has(|engine| !matches!(engine, TermKind::Resource | TermKind::Manager))
     }
 
     /// The delimiter that the master cuts at although minions do not.
@@ -282,7 +281,7 @@ impl<'a> Builder<'a> {
 
     fn add_whole(&mut self, target: &Target, span: &Span, origin: Origin) {
         let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
-        if matches!(term.engine, Engine::Data(..)) && target.delimiter.is_empty() {
+        if matches!(term.engine, TermKind::Data(..)) && target.delimiter.is_empty() {
             return self.problems.push((span.clone(), Problem::EmptyDelimiter));
         }
         let text = term.label();
@@ -311,11 +310,11 @@ impl<'a> Builder<'a> {
         self.length += term.pattern.len();
         let problem = match term.engine {
             _ if self.length > MAX_LENGTH => Problem::TooLong,
-            Engine::Nodegroup => return self.add_nodegroup(term.pattern, span, origin),
-            Engine::Saved => return self.add_saved(term.pattern, span),
+            TermKind::Nodegroup => return self.add_nodegroup(term.pattern, span, origin),
+            TermKind::Saved => return self.add_saved(term.pattern, span),
             engine
                 if term.pattern.len() <= MAX_PATTERN
-                    || matches!(engine, Engine::List | Engine::Ids) =>
+                    || matches!(engine, TermKind::List | TermKind::Ids) =>
             {
                 self.push(Token::Term(self.terms.len()), text, span, origin);
                 return self.terms.push(term);
@@ -375,7 +374,7 @@ impl<'a> Builder<'a> {
             }
         } else {
             let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
-            if term.engine != Engine::Ids && term.word().is_none() {
+            if term.engine != TermKind::Ids && term.word().is_none() {
                 self.problems
                     .push((span.clone(), Problem::UnspeakableSaved(name.clone())));
             }

@@ -6,10 +6,10 @@ use super::evaluate::{Evaluator, TermCache};
 use super::program::Program;
 use super::{Facts, Scope, Verdict};
 use crate::engine::MinionId;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
-use crate::engine::master::{CacheEntry, MasterInfo};
-use crate::engine::publish::WireTarget;
-use crate::engine::value::Value;
+use crate::engine::protocol::master::{CacheEntry, MasterInfo};
+use crate::engine::protocol::publish::WireTarget;
 
 #[derive(Clone, Debug, Default)]
 pub struct Judgement {

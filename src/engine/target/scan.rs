@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::address::Address;
 use super::lookup::Lookup;
 use super::pattern::{Answer, Glob, Refusal, Regex, Validity};
-use super::term::{Engine, Term};
+use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
 use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, MinionIdx, MinionSet, Rule, Side};
@@ -152,26 +152,28 @@ impl Scanner<'_> {
     fn run(&self, term: &Term) -> Option<Hits> {
         let fleet = self.fleet;
         match term.engine {
-            Engine::Glob => self.glob(&term.pattern),
-            Engine::Regex => self.regex(&term.pattern),
-            Engine::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),
-            Engine::List => Some(Hits::of(
+            TermKind::Glob => self.glob(&term.pattern),
+            TermKind::Regex => self.regex(&term.pattern),
+            TermKind::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),
+            TermKind::List => Some(Hits::of(
                 &fleet.set_of(term.names()) | &stowaways(term, fleet),
                 fleet,
             )),
-            Engine::Data(side, compare) => {
+            TermKind::Data(side, compare) => {
                 let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, self.assumptions);
                 self.lookup(side, &lookup)
             }
-            Engine::Address => match Address::read(&term.pattern) {
+            TermKind::Address => match Address::read(&term.pattern) {
                 Ok(address) => self.address(&address),
                 Err(_) => Some(Hits::none(fleet)),
             },
-            Engine::Resource | Engine::Manager if !self.assumptions.holds(Rule::ResourceTerms) => {
+            TermKind::Resource | TermKind::Manager
+                if !self.assumptions.holds(Rule::ResourceTerms) =>
+            {
                 self.glob(&term.label())
             }
-            Engine::Manager => Some(Hits::of(fleet.set_of([&term.pattern]), fleet)),
-            Engine::Range => Some(self.raising()),
+            TermKind::Manager => Some(Hits::of(fleet.set_of([&term.pattern]), fleet)),
+            TermKind::Range => Some(self.raising()),
             _ => Some(Hits::none(fleet)),
         }
     }

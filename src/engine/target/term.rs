@@ -8,18 +8,18 @@ use super::{Target, TargetKind, list};
 use crate::engine::fleet::Side;
 
 pub const COLON: &str = ":";
-/// Separates the names in an [`Engine::Ids`] pattern. No id can hold it.
+/// Separates the names in an [`TermKind::Ids`] pattern. No id can hold it.
 const ID_SEPARATOR: &str = "\0";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
-    pub engine: Engine,
+    pub engine: TermKind,
     pub pattern: String,
     pub delimiter: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Engine {
+pub enum TermKind {
     Glob,
     Regex,
     /// `L@`, in whose text a minion searches for its id.
@@ -46,41 +46,41 @@ pub enum Compare {
 }
 
 /// What stands before the `@`, and what that tests.
-pub const PREFIXES: [(&str, Engine, &str); 15] = [
+pub const PREFIXES: [(&str, TermKind, &str); 15] = [
     (
         "G",
-        Engine::Data(Side::Grains, Compare::Glob),
+        TermKind::Data(Side::Grains, Compare::Glob),
         "a grain, by glob",
     ),
     (
         "P",
-        Engine::Data(Side::Grains, Compare::Regex),
+        TermKind::Data(Side::Grains, Compare::Regex),
         "a grain, by regex",
     ),
     (
         "I",
-        Engine::Data(Side::Pillar, Compare::Glob),
+        TermKind::Data(Side::Pillar, Compare::Glob),
         "pillar, by glob",
     ),
     (
         "J",
-        Engine::Data(Side::Pillar, Compare::Regex),
+        TermKind::Data(Side::Pillar, Compare::Regex),
         "pillar, by regex",
     ),
-    ("L", Engine::List, "a list of ids"),
-    ("E", Engine::Regex, "the id, by regex"),
-    ("S", Engine::Address, "an address or subnet"),
-    ("N", Engine::Nodegroup, "a nodegroup"),
-    ("is", Engine::Is, "up or unreachable"),
-    ("job", Engine::Job, "the outcome of a job"),
-    ("ret", Engine::Return, "what a job returned"),
-    ("saved", Engine::Saved, "a saved target"),
-    ("R", Engine::Range, "a range cluster"),
-    ("T", Engine::Resource, "a resource"),
-    ("M", Engine::Manager, "a managing minion"),
+    ("L", TermKind::List, "a list of ids"),
+    ("E", TermKind::Regex, "the id, by regex"),
+    ("S", TermKind::Address, "an address or subnet"),
+    ("N", TermKind::Nodegroup, "a nodegroup"),
+    ("is", TermKind::Is, "up or unreachable"),
+    ("job", TermKind::Job, "the outcome of a job"),
+    ("ret", TermKind::Return, "what a job returned"),
+    ("saved", TermKind::Saved, "a saved target"),
+    ("R", TermKind::Range, "a range cluster"),
+    ("T", TermKind::Resource, "a resource"),
+    ("M", TermKind::Manager, "a managing minion"),
 ];
 
-impl Engine {
+impl TermKind {
     pub fn prefixed(prefix: &str) -> Option<Self> {
         let entry = PREFIXES.iter().find(|entry| entry.0 == prefix);
         entry.map(|entry| entry.1)
@@ -107,7 +107,7 @@ impl Engine {
 }
 
 impl Term {
-    pub fn new(engine: Engine, pattern: impl Into<String>) -> Self {
+    pub fn new(engine: TermKind, pattern: impl Into<String>) -> Self {
         Self {
             engine,
             pattern: pattern.into(),
@@ -117,13 +117,13 @@ impl Term {
 
     pub fn ids<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let names: Vec<_> = names.into_iter().collect();
-        Self::new(Engine::Ids, names.join(ID_SEPARATOR))
+        Self::new(TermKind::Ids, names.join(ID_SEPARATOR))
     }
 
     /// A word that the operator typed, which may be one of our own terms.
     pub fn typed(word: &str) -> Self {
         let parts = word.split_once('@');
-        let ours = parts.and_then(|(prefix, rest)| Some((Engine::prefixed(prefix)?, rest)));
+        let ours = parts.and_then(|(prefix, rest)| Some((TermKind::prefixed(prefix)?, rest)));
         match ours {
             Some((engine, pattern)) if engine.is_ours() => Self::new(engine, pattern),
             _ => Self::salt(word),
@@ -134,26 +134,26 @@ impl Term {
     pub fn salt(word: &str) -> Self {
         let read = || {
             let (letter, rest) = word.split_at_checked(1)?;
-            let engine = Engine::prefixed(letter)?;
+            let engine = TermKind::prefixed(letter)?;
             let pattern =
                 |rest: &str| Some(rest.strip_prefix('@')?.to_owned()).filter(|it| !it.is_empty());
             let (delimiter, after) = rest.split_at(rest.chars().next()?.len_utf8());
             match (engine, pattern(after)) {
-                (Engine::Data(..), Some(pattern)) => {
+                (TermKind::Data(..), Some(pattern)) => {
                     Some(Self::new(engine, pattern).cut_at(delimiter))
                 }
                 _ => Some(Self::new(engine, pattern(rest)?)),
             }
         };
-        read().unwrap_or_else(|| Self::new(Engine::Glob, word))
+        read().unwrap_or_else(|| Self::new(TermKind::Glob, word))
     }
 
     /// A whole target of any kind but compound, as a minion takes it from `salt`.
     pub fn of_kind(kind: TargetKind, text: &str, delimiter: &str) -> Self {
-        let data = |side, compare| Self::new(Engine::Data(side, compare), text);
+        let data = |side, compare| Self::new(TermKind::Data(side, compare), text);
         match kind {
-            TargetKind::Glob | TargetKind::Compound => Self::new(Engine::Glob, text),
-            TargetKind::Pcre => Self::new(Engine::Regex, text),
+            TargetKind::Glob | TargetKind::Compound => Self::new(TermKind::Glob, text),
+            TargetKind::Pcre => Self::new(TermKind::Regex, text),
             TargetKind::List if let Some(ids) = list::exact_ids(text) => {
                 Self::ids(ids.iter().map(String::as_str))
             }
@@ -165,16 +165,16 @@ impl Term {
             // Minions do not pass the delimiter on to these two.
             TargetKind::PillarPcre => data(Side::Pillar, Compare::Regex),
             TargetKind::PillarExact => data(Side::Pillar, Compare::Exact),
-            TargetKind::Ipcidr => Self::new(Engine::Address, text),
-            TargetKind::Nodegroup => Self::new(Engine::Nodegroup, text),
+            TargetKind::Ipcidr => Self::new(TermKind::Address, text),
+            TargetKind::Nodegroup => Self::new(TermKind::Nodegroup, text),
         }
     }
 
     /// The whole target, of the type that `salt` has for it, that is this one term.
     pub fn as_target(&self) -> Option<Target> {
         let text = self.pattern.replace(ID_SEPARATOR, ",");
-        let engine = if self.engine == Engine::List {
-            Engine::Ids
+        let engine = if self.engine == TermKind::List {
+            TermKind::Ids
         } else {
             self.engine
         };
@@ -203,8 +203,8 @@ impl Term {
     /// The names that a list holds, empty ones included.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let separator = match self.engine {
-            Engine::List => Some(","),
-            Engine::Ids if !self.pattern.is_empty() => Some(ID_SEPARATOR),
+            TermKind::List => Some(","),
+            TermKind::Ids if !self.pattern.is_empty() => Some(ID_SEPARATOR),
             _ => None,
         };
         separator.into_iter().flat_map(|it| self.pattern.split(it))
@@ -223,10 +223,12 @@ impl Term {
         }
         let is_plain = |word: &str| Operator::read(word).is_none() && Self::typed(word) == *self;
         match *engine {
-            Engine::Glob if is_plain(pattern) => Some(pattern.clone()).filter(|it| !it.is_empty()),
-            Engine::Glob => Some(format!("[{}]{}", pattern.get(..1)?, &pattern[1..])),
-            Engine::Data(side, Compare::Exact) if escape_glob(pattern) == *pattern => {
-                Self::new(Engine::Data(side, Compare::Glob), pattern).word()
+            TermKind::Glob if is_plain(pattern) => {
+                Some(pattern.clone()).filter(|it| !it.is_empty())
+            }
+            TermKind::Glob => Some(format!("[{}]{}", pattern.get(..1)?, &pattern[1..])),
+            TermKind::Data(side, Compare::Exact) if escape_glob(pattern) == *pattern => {
+                Self::new(TermKind::Data(side, Compare::Glob), pattern).word()
             }
             _ if engine.is_ours() => Some(format!("{}@{pattern}", engine.prefix()?)),
             _ => {
@@ -243,7 +245,7 @@ impl Term {
     /// The term for people to read.
     pub fn label(&self) -> String {
         match self.engine {
-            Engine::Ids => format!("L@{}", self.pattern.replace(ID_SEPARATOR, ",")),
+            TermKind::Ids => format!("L@{}", self.pattern.replace(ID_SEPARATOR, ",")),
             _ => self.word().unwrap_or_else(|| self.pattern.clone()),
         }
     }
@@ -251,10 +253,10 @@ impl Term {
     /// Whether cached grains or pillar bear on it, if only through a minion's release.
     pub fn reads_data(&self) -> bool {
         match self.engine {
-            Engine::Regex => {
+            TermKind::Regex => {
                 Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always)
             }
-            Engine::Resource | Engine::Manager => true,
+            TermKind::Resource | TermKind::Manager => true,
             engine => engine.side().is_some(),
         }
     }
@@ -273,14 +275,14 @@ impl Term {
     /// False for a term on data that is false whatever the data.
     pub fn can_match(&self) -> bool {
         match self.engine {
-            Engine::Data(..) => self.pattern.contains(&self.delimiter),
-            Engine::Address => Address::read(&self.pattern).is_ok(),
+            TermKind::Data(..) => self.pattern.contains(&self.delimiter),
+            TermKind::Address => Address::read(&self.pattern).is_ok(),
             _ => true,
         }
     }
 
     /// Whether it is a glob that can match only the id that it spells.
     pub fn is_literal(&self) -> bool {
-        self.engine == Engine::Glob && !self.pattern.contains(GLOB_SYNTAX)
+        self.engine == TermKind::Glob && !self.pattern.contains(GLOB_SYNTAX)
     }
 }

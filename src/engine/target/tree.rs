@@ -21,10 +21,10 @@ pub enum Tree {
 }
 
 /// A fault, and the position of the token that shows it.
-pub type SyntaxError = (Fault, usize);
+pub type SyntaxError = (SyntaxErrorKind, usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum SyntaxErrorKind {
     Empty,
     /// Nothing joins this token to the one before.
     Adjacent,
@@ -42,7 +42,7 @@ impl Tree {
         let (opening, closing) = tokens.split_at(tokens.len() / 2);
         let all = |tokens: &[Token], wanted| tokens.iter().all(|&it| it == Token::Operator(wanted));
         if tokens.is_empty() {
-            return Err((Fault::Empty, 0));
+            return Err((SyntaxErrorKind::Empty, 0));
         }
         // Python reads bare parentheses as an empty tuple, on the master and on minions alike.
         if opening.len() == closing.len()
@@ -59,8 +59,8 @@ impl Tree {
         let tree = parser.any_of()?;
         match parser.peek() {
             None => Ok(tree),
-            Some(Token::Operator(Operator::Close)) => Err((Fault::Unopened, parser.at)),
-            Some(_) => Err((Fault::Adjacent, parser.at)),
+            Some(Token::Operator(Operator::Close)) => Err((SyntaxErrorKind::Unopened, parser.at)),
+            Some(_) => Err((SyntaxErrorKind::Adjacent, parser.at)),
         }
     }
 
@@ -137,7 +137,7 @@ impl Parser<'_> {
             return self.operand();
         }
         if self.sees(Operator::Not) {
-            return Err((Fault::DoubleNot, self.at));
+            return Err((SyntaxErrorKind::DoubleNot, self.at));
         }
         Ok(Tree::Not(self.operand()?.into()))
     }
@@ -152,28 +152,30 @@ impl Parser<'_> {
             Some(Token::Term(number)) => Ok(Tree::Term(number)),
             Some(Token::Operator(Operator::Open)) => self.group(at),
             Some(Token::Operator(Operator::Close)) if after_open => {
-                Err((Fault::EmptyParentheses, at))
+                Err((SyntaxErrorKind::EmptyParentheses, at))
             }
             Some(Token::Operator(Operator::Close)) if before.is_none() => {
-                Err((Fault::Unopened, at))
+                Err((SyntaxErrorKind::Unopened, at))
             }
-            None if after_open => Err((Fault::Unclosed, at - 1)),
-            None | Some(Token::Operator(Operator::Close)) => Err((Fault::Dangling, at - 1)),
-            Some(_) => Err((Fault::Dangling, at)),
+            None if after_open => Err((SyntaxErrorKind::Unclosed, at - 1)),
+            None | Some(Token::Operator(Operator::Close)) => {
+                Err((SyntaxErrorKind::Dangling, at - 1))
+            }
+            Some(_) => Err((SyntaxErrorKind::Dangling, at)),
         }
     }
 
     fn group(&mut self, opened: usize) -> Result<Tree, SyntaxError> {
         if self.depth == MAX_NESTING {
-            return Err((Fault::TooDeep, opened));
+            return Err((SyntaxErrorKind::TooDeep, opened));
         }
         self.depth += 1;
         let inner = self.any_of()?;
         self.depth -= 1;
         match self.peek() {
-            None => Err((Fault::Unclosed, opened)),
+            None => Err((SyntaxErrorKind::Unclosed, opened)),
             _ if self.eat(Operator::Close) => Ok(inner),
-            _ => Err((Fault::Adjacent, self.at)),
+            _ => Err((SyntaxErrorKind::Adjacent, self.at)),
         }
     }
 

@@ -3,16 +3,16 @@
 use super::catalog::is_listable;
 use super::pattern::{escape_glob, escape_regex};
 use super::scan::stowaways;
-use super::term::{COLON, Engine, Term};
+use super::term::{COLON, Term, TermKind};
 use super::tree::Token;
 use super::truth::Truth;
 use super::words::{self, is_space};
 use super::{Preview, Target, TargetKind, Verdict};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::{Call, TargetBody, WireTarget};
-use crate::engine::roll_call::Expression;
+use crate::engine::probing::roll_call::Expression;
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::publish::{Call, TargetBody, WireTarget};
 
 /// What the way to the minions allows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +45,7 @@ impl Preview {
                 && self.unknown.is_empty();
             let is_plain = !self
                 .program
-                .has(|engine| !matches!(engine, Engine::Glob | Engine::Regex));
+                .has(|engine| !matches!(engine, TermKind::Glob | TermKind::Regex));
             return Some(
                 match is_unchanged && is_plain && self.route.takes_patterns {
                     true => self.broadcast(),
@@ -196,7 +196,7 @@ impl Preview {
             let is_unsure =
                 hits.truth.yes != hits.truth.maybe || hits.raises.yes != hits.raises.maybe;
             term.engine.side().is_some()
-                || term.engine == Engine::Resource
+                || term.engine == TermKind::Resource
                 || (is_unsure && !term.engine.is_ours())
         })
     }
@@ -222,7 +222,7 @@ impl Preview {
                     words.extend(listing(&!&truth.maybe));
                     words.push(")".into());
                 }
-                engine if engine.is_ours() || engine == Engine::Ids => {
+                engine if engine.is_ours() || engine == TermKind::Ids => {
                     words.extend(listing(&truth.yes))
                 }
                 _ => words.push(term.word()?),
@@ -285,7 +285,7 @@ pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
         .partition(|id| is_listable(id));
     let mut parts = Vec::new();
     if !plain.is_empty() {
-        let list = Term::new(Engine::List, plain.join(","));
+        let list = Term::new(TermKind::List, plain.join(","));
         parts.push(format!("L@{}", list.pattern));
         // A minion named `a,b` would find itself in the list of `a` and `b`.
         if !stowaways(&list, fleet).is_empty() {

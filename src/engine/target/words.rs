@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::term::{Engine, Term};
+use super::term::{Term, TermKind};
 use super::{Target, TargetKind};
 
 /// A range of bytes in a target's text.
@@ -82,12 +82,12 @@ pub fn highlight(target: &Target) -> Vec<(Span, Role)> {
 
 fn add_term(spans: &mut Vec<(Span, Role)>, span: Span, word: &str, term: &Term) {
     let pattern = match term.engine {
-        Engine::Ids => word,
+        TermKind::Ids => word,
         _ => &term.pattern,
     };
     let path_start = span.end - pattern.len();
     let path_length = match term.engine {
-        Engine::Data(..) | Engine::Job | Engine::Return => {
+        TermKind::Data(..) | TermKind::Job | TermKind::Return => {
             let last = pattern.rfind(&term.delimiter);
             last.map_or(pattern.len(), |at| at + term.delimiter.len())
         }

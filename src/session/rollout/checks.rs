@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::publish::Purpose;
+use crate::engine::data::time::Moment;
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Purpose;
 use crate::engine::rollout::{Health, Mark, Member, Rollout};
-use crate::engine::roster::Roster;
-use crate::engine::time::Moment;
-use crate::engine::world::{Launch, World};
+use crate::engine::state::{Launch, MasterState};
 use crate::session::now;
 
 /// Those that are due within this of each other are asked in one publish.
@@ -38,7 +38,7 @@ impl Checks {
         self.answered.remove(id);
     }
 
-    pub fn ask(&mut self, world: &mut World, rollout: &Rollout) {
+    pub fn ask(&mut self, state: &mut MasterState, rollout: &Rollout) {
         let (plan, now) = (rollout.plan(), now());
         let Some(check) = plan.check.as_ref().filter(|_| now >= self.next_round) else {
             return;
@@ -63,30 +63,34 @@ impl Checks {
         if due.is_empty() {
             return;
         }
-        let jid = world.new_jid(now);
+        let jid = state.new_jid(now);
         self.asked
             .extend(due.iter().map(|id| (id.clone(), jid.clone())));
         self.rounds.push(jid.clone());
         self.next_round = now + GATHER;
         let purpose = Purpose::Rollout(plan.id.clone());
-        world.launch(
+        state.launch(
             Launch {
                 jid,
                 call: check.call.clone(),
                 purpose,
-                roster: Roster::of(due),
+                recipients: Recipients::of(due),
             },
             now,
         );
     }
 
-    pub fn answers(&mut self, world: &mut World, rollout: &Rollout) -> Vec<(MinionId, Health)> {
+    pub fn answers(
+        &mut self,
+        state: &mut MasterState,
+        rollout: &Rollout,
+    ) -> Vec<(MinionId, Health)> {
         let Some(check) = &rollout.plan().check else {
             return Vec::new();
         };
         let mut answers = Vec::new();
         self.asked.retain(|id, jid| {
-            let health = world.jobs.get(jid).map_or(Some(Health::NotAsked), |job| {
+            let health = state.jobs.get(jid).map_or(Some(Health::NotAsked), |job| {
                 Health::of(job, id, check, now())
             });
             let Some(health) = health else { return true };
@@ -97,7 +101,7 @@ impl Checks {
         // Or a minion that comes back would be probed about each check that it missed.
         let awaited: HashSet<_> = self.asked.values().collect();
         let over = self.rounds.extract_if(.., |jid| !awaited.contains(jid));
-        over.for_each(|jid| world.forget(&jid));
+        over.for_each(|jid| state.forget(&jid));
         answers
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use crate::engine::MinionId;
-use crate::engine::event::Load;
-use crate::engine::jid::Jid;
 use crate::engine::job::Cause;
-use crate::engine::publish::{Call, FIND_JOB, Purpose};
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose};
 use crate::engine::rollout::{LiveRollout, Overlap, Plan};
 use crate::session::{Caller, now};
 use crate::store::Store;
@@ -20,7 +20,7 @@ use crate::transport::Master;
 const NEWEST_JOBS: usize = 1000;
 const NEWEST_WAVES: usize = 8;
 const TIME_TO_JOIN: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Both rollouts may change things, and nobody has said to go ahead.
 #[derive(Debug, thiserror::Error)]
@@ -130,7 +130,7 @@ async fn of_other_accounts(
         rollouts
     };
     let rollouts = tokio::task::spawn_blocking(group).await.ok()?;
-    let caller = caller.clone().waiting(PATIENCE);
+    let caller = caller.clone().waiting(TIMEOUT);
     let examine = async |(id, waves): (Jid, Vec<Load>)| {
         let theirs: BTreeSet<_> = waves.iter().flat_map(|wave| wave.minions.clone()).collect();
         minions.iter().find(|id| theirs.contains(*id))?;

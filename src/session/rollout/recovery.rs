@@ -7,11 +7,11 @@ use futures_util::{FutureExt, StreamExt, stream};
 use tokio::task::JoinHandle;
 
 use crate::engine::MinionId;
-use crate::engine::event::CachedJob;
-use crate::engine::jid::Jid;
 use crate::engine::job::Job;
-use crate::engine::publish::{Call, FIND_JOB, PublishError};
-use crate::engine::rollout::{Entry, Mark, Overlap, Rollout, Step};
+use crate::engine::protocol::event::CachedJob;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, FIND_JOB, PublishError};
+use crate::engine::rollout::{JournalEntry, Mark, Overlap, Rollout, Step};
 use crate::session::{Caller, Session, now};
 use crate::store::Store;
 use crate::store::journal::{self, Journal, Journals, Recorded};
@@ -57,7 +57,7 @@ pub async fn recover(
         .iter()
         .find(|wave| Some(&wave.load.jid) == rollout.unconfirmed())
     {
-        let sent = Entry {
+        let sent = JournalEntry {
             at: now(),
             step: Step::Sent {
                 jid: wave.load.jid.clone(),

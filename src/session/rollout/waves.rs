@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::recovery::Inquiry;
-use super::{Driver, Fault};
-use crate::engine::jid::Jid;
+use super::{Blocker, Driver};
 use crate::engine::job::{Delivery, Job};
-use crate::engine::publish::{PublishError, Purpose};
-use crate::engine::rollout::{Entry, Outcome, Step};
-use crate::engine::roster::Roster;
-use crate::engine::world::{Launch, World};
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{PublishError, Purpose};
+use crate::engine::rollout::{JournalEntry, Outcome, Step};
+use crate::engine::state::{Launch, MasterState};
 use crate::session::{Session, now};
 use crate::transport::Master;
 
@@ -17,25 +17,25 @@ use crate::transport::Master;
 const SETBACK: Duration = Duration::from_secs(1);
 
 impl Driver {
-    pub(super) fn launch_wave(&mut self, world: &mut World, master: &Master) {
+    pub(super) fn launch_wave(&mut self, state: &mut MasterState, master: &Master) {
         let at = now();
         if at < self.not_before {
             return;
         }
-        let Some(Step::Start { jid, minions }) = self.rollout.next_wave(at, || world.new_jid(at))
+        let Some(Step::Start { jid, minions }) = self.rollout.next_wave(at, || state.new_jid(at))
         else {
             return;
         };
-        let entry = Entry {
+        let entry = JournalEntry {
             at,
             step: Step::Start {
                 jid: jid.clone(),
                 minions: minions.clone(),
             },
         };
-        let kept = self.journal.keep_secrets_for(&self.rollout, &world.secrets);
+        let kept = self.journal.keep_secrets_for(&self.rollout, &state.secrets);
         if let Err(error) = kept.and_then(|()| self.journal.commit(&entry)) {
-            (self.fault, self.not_before) = (Some(Fault::Journal(error)), at + SETBACK);
+            (self.fault, self.not_before) = (Some(Blocker::Journal(error)), at + SETBACK);
             return;
         }
         self.fault = None;
@@ -44,32 +44,32 @@ impl Driver {
             self.rollout.plan().call.clone(),
             Purpose::Rollout(self.id().clone()),
         );
-        let mut roster = Roster::of(minions);
-        roster.drop_keyless(|id| master.is_key_file_gone(id), &world.fleet);
-        world.launch(
+        let mut recipients = Recipients::of(minions);
+        recipients.drop_keyless(|id| master.is_key_file_gone(id), &state.fleet);
+        state.launch(
             Launch {
                 jid,
                 call,
                 purpose,
-                roster,
+                recipients,
             },
             at,
         );
-        self.apply(world, &entry);
+        self.apply(state, &entry);
     }
 
-    pub(super) fn follow_delivery(&mut self, world: &mut World) {
+    pub(super) fn follow_delivery(&mut self, state: &mut MasterState) {
         let Some(jid) = self.rollout.unconfirmed().cloned() else {
             return;
         };
-        let delivery = world
+        let delivery = state
             .jobs
             .get(&jid)
             .filter(|_| self.waves.contains_key(&jid))
             .map(Job::delivery);
         match delivery.cloned() {
             None | Some(Delivery::Sending | Delivery::Unconfirmed(_)) => return,
-            Some(Delivery::Accepted) => self.take(world, Step::Sent { jid }),
+            Some(Delivery::Accepted) => self.take(state, Step::Sent { jid }),
             // A list matches nobody only if none of its minions has a key.
             Some(Delivery::Refused(PublishError::NoMatch)) => {
                 let ended = |id| Step::Ended {
@@ -79,15 +79,15 @@ impl Driver {
                 };
                 let ends: Vec<_> = self.rollout.wave(&jid).into_iter().map(ended).collect();
                 self.waves.remove(&jid);
-                self.steer(world, ends.into_iter().chain([Step::Sent { jid }]));
+                self.steer(state, ends.into_iter().chain([Step::Sent { jid }]));
             }
             Some(Delivery::Refused(PublishError::NotSent(_))) => {
                 self.not_before = now() + SETBACK;
-                self.take(world, Step::Unsent { jid });
+                self.take(state, Step::Unsent { jid });
             }
             Some(Delivery::Refused(refusal)) => {
-                self.fault = Some(Fault::Refused(refusal));
-                self.steer(world, [Step::Unsent { jid }, Step::Pause]);
+                self.fault = Some(Blocker::Refused(refusal));
+                self.steer(state, [Step::Unsent { jid }, Step::Pause]);
             }
         }
         self.inquiry = None;
@@ -95,16 +95,16 @@ impl Driver {
 
     /// Finds out what became of a wave that the master never acknowledged.
     pub(super) fn inquire(&mut self, session: &mut Session) {
-        self.follow_delivery(session.world_mut());
+        self.follow_delivery(session.state_mut());
         let Some(jid) = self.rollout.unconfirmed().cloned() else {
             return;
         };
-        let world = session.world();
-        let is_sending = world
+        let state = session.state();
+        let is_sending = state
             .jobs
             .get(&jid)
             .is_some_and(|wave| *wave.delivery() == Delivery::Sending);
-        if is_sending || !world.hearing.is_up() {
+        if is_sending || !state.connection.is_up() {
             self.inquiry = None;
             return;
         }
@@ -116,18 +116,18 @@ impl Driver {
         };
         self.inquiry = None;
         if matches!(step, Step::Sent { .. }) {
-            self.adopt(session.world_mut(), &jid);
+            self.adopt(session.state_mut(), &jid);
         }
-        self.take(session.world_mut(), step);
+        self.take(session.state_mut(), step);
     }
 
     /// Follows a wave that is out, whether or not the job cache knows it.
-    pub(super) fn adopt(&mut self, world: &mut World, jid: &Jid) {
+    pub(super) fn adopt(&mut self, state: &mut MasterState, jid: &Jid) {
         let load = self
             .rollout
-            .load(jid, self.rollout.wave(jid), &world.master.user);
-        world.keep(Job::published(load, now()));
-        world.follow(jid);
+            .load(jid, self.rollout.wave(jid), &state.master.user);
+        state.keep(Job::published(load, now()));
+        state.follow(jid);
         self.waves.insert(jid.clone(), 0);
     }
 }

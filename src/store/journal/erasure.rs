@@ -7,8 +7,8 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use super::{Error, FORMAT, Header, Journal};
-use crate::engine::redact::Secrets;
-use crate::engine::rollout::{Entry, Plan, Rollout, Step};
+use crate::engine::call::redact::Secrets;
+use crate::engine::rollout::{JournalEntry, Plan, Rollout, Step};
 
 impl Journal {
     /// Erases the secrets of a rollout that is over, and puts them back if it is reopened.
@@ -41,7 +41,7 @@ impl Journal {
 
         let mut new = serde_json::to_vec(&header)?;
         for line in lines {
-            let mut entry: Entry = serde_json::from_slice(line)?;
+            let mut entry: JournalEntry = serde_json::from_slice(line)?;
             // A failure's text often repeats the arguments. The job cache still has it.
             if let Step::Ended { note, .. } = &mut entry.step {
                 note.clear();

@@ -1,9 +1,9 @@
 use std::os::unix::fs::PermissionsExt;
 
 use super::*;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
 use crate::engine::rollout::{Mark, Step};
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
 
 /// Released journals must always open: add a new file for a new format, and never edit this one.
 const FORMAT_1: &str = include_str!("../../../tests/rollouts/journal-1.jsonl");
@@ -16,8 +16,8 @@ fn plan() -> Plan {
         .clone()
 }
 
-fn window(size: usize) -> Entry {
-    Entry {
+fn window(size: usize) -> JournalEntry {
+    JournalEntry {
         at: Moment(0),
         step: Step::Window { size },
     }
@@ -108,11 +108,11 @@ fn a_journal_cut_anywhere_past_its_header_opens_and_can_be_continued() {
 #[test]
 fn damage_before_the_end_and_what_a_later_release_wrote_are_refused() {
     let fault = |from, to| Recorded::parse(FORMAT_1.replacen(from, to, 1).as_bytes()).unwrap_err();
-    assert_eq!(fault(r#""step":"start""#, "\0"), Fault::Damaged(2));
-    assert_eq!(fault("abort", "rewind"), Fault::Damaged(25));
+    assert_eq!(fault(r#""step":"start""#, "\0"), ParseError::Damaged(2));
+    assert_eq!(fault("abort", "rewind"), ParseError::Damaged(25));
     assert_eq!(
         fault(r#""format":1,"master""#, r#""format":3,"origin""#),
-        Fault::Newer(3)
+        ParseError::Newer(3)
     );
 }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use regex::Regex;
 
 use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
-use crate::engine::master::{Absence, CacheEntry, MasterInfo};
-use crate::engine::publish::{Publish, TargetBody, TargetKind, WireTarget};
+use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
+use crate::engine::protocol::publish::{Publish, TargetBody, TargetKind, WireTarget};
 use crate::engine::target::judge;
-use crate::engine::text;
-use crate::engine::value::Value;
 
 const MAX_TARGET_CHARS: usize = 120;
 
@@ -226,8 +226,8 @@ fn starts(pattern: &str, text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::publish::{Call, Purpose};
-    use crate::engine::yaml::load;
+    use crate::engine::data::yaml::load;
+    use crate::engine::protocol::publish::{Call, Purpose};
 
     fn refusal(acl: &str, fun: &str) -> String {
         let publish = Publish {

@@ -11,9 +11,9 @@ use std::sync::Mutex;
 use indexmap::IndexSet;
 
 use super::lock;
-use crate::engine::event::Load;
-use crate::engine::jid::Jid;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::jid::Jid;
 
 pub use grants::Grants;
 pub use token::Token;
@@ -137,7 +137,7 @@ impl Access {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::yaml;
+    use crate::engine::data::yaml;
 
     const OURS: &str = "20200102030405000001";
     const THEIRS: &str = "20200102030405000002";

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 use crate::transport::{Error, ErrorKind, Login};
 
 /// A refused password is not tried again sooner, so that retries cannot lock the account.

@@ -1,6 +1,6 @@
 //! salt-api's event stream: for each event a `tag:` line, and a `data:` line that holds it whole.
 
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 use crate::transport::frames::{MAX_EVENT_BYTES, too_large};
 
 /// Gathers lines from the chunks of a response.

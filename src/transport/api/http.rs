@@ -8,8 +8,8 @@ use reqwest::{Client, Method, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::json;
-use crate::engine::value::Value;
-use crate::engine::yaml;
+use crate::engine::data::value::Value;
+use crate::engine::data::yaml;
 use crate::transport::error::{Failure, plain};
 use crate::transport::{ApiRoute, Error, tls};
 

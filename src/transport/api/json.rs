@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 
 /// A string, which is left alone, or one of the words for a number that JSON lacks.
 static NOT_FINITE: LazyLock<Option<Regex>> =

@@ -18,10 +18,10 @@ use super::error::Failure;
 use super::query::{self, Query};
 use super::wire::{self, Verdict};
 use super::{ApiRoute, Error, lock};
-use crate::engine::jid::Jid;
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::Publish;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::publish::Publish;
 use http::{Complaint, Format, Http, Request};
 
 const DEADLINE: Duration = Duration::from_secs(20);

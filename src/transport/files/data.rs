@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::engine::MinionId;
-use crate::engine::master::{Absence, CacheEntry, Packed};
-use crate::engine::text;
-use crate::engine::value::Value;
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::{Absence, CacheEntry, Packed};
 use crate::transport::error::plain;
 
 const MAX_ENTRY_BYTES: u64 = 64 << 20;

@@ -11,10 +11,10 @@ use sha2::Digest;
 
 use super::{JobList, in_parallel, names, read_in};
 use crate::engine::MinionId;
-use crate::engine::event::{CachedJob, Load, Return};
-use crate::engine::history::Outcomes;
-use crate::engine::jid::Jid;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::{CachedJob, Load, Return};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::Outcomes;
 use crate::transport::error::plain;
 use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};

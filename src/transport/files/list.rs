@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::JobCache;
-use crate::engine::event::Load;
-use crate::engine::history::Outcomes;
-use crate::engine::jid::Jid;
-use crate::engine::time::Moment;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::event::Load;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::Outcomes;
 
 /// The jobs that the master remembered at one moment.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::Error;
 use crate::engine::MinionId;
-use crate::engine::master::Keys;
+use crate::engine::protocol::master::Keys;
 
 pub use data::MinionData;
 pub use jobs::{JobCache, returned};

@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 use crate::transport::error::{Failure, plain};
 use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};

@@ -21,9 +21,9 @@ use super::query::{self, Query};
 use super::settings::Settings;
 use super::wire::{self, Verdict};
 use super::{DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute};
-use crate::engine::master::MasterInfo;
-use crate::engine::publish::Publish;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::publish::Publish;
 use channel::Channel;
 use socket::EventSocket;
 

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crate::engine::MinionId;
-use crate::engine::event::{Event, EventKind, Return};
-use crate::engine::jid::Jid;
-use crate::engine::publish::Purpose;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::{Event, EventKind, Return};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Purpose;
 use crate::transport::Error;
 use crate::transport::access::Access;
 use crate::transport::bus::Sink;
@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How long a probe, or a job that has all its returns, is still watched for more.
 const LINGER: Duration = Duration::from_secs(60);
 
-struct Watch {
+struct PolledJob {
     since: Instant,
     /// `None` once nothing more is expected.
     due: Option<Instant>,
@@ -37,7 +37,7 @@ pub async fn follow(cache: &JobCache, access: &Access, sink: &mut Sink) -> Resul
             let (expected, returned) = Default::default();
             watches.insert(
                 jid,
-                Watch {
+                PolledJob {
                     since: now,
                     due: Some(now),
                     expected,
@@ -54,7 +54,7 @@ pub async fn follow(cache: &JobCache, access: &Access, sink: &mut Sink) -> Resul
     }
 }
 
-impl Watch {
+impl PolledJob {
     fn look(&mut self, jid: &Jid, cache: &JobCache, sink: &mut Sink) -> Result<(), Error> {
         let age = self.since.elapsed();
         self.due = Some(Instant::now() + (age / 10).min(LONGEST_PAUSE));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::engine::master::Release;
+use crate::engine::protocol::master::Release;
 use crate::transport::settings::Settings;
 
 /// Where Salt's own packages, a distribution's and pip's put it.

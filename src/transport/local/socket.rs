@@ -8,7 +8,7 @@ use tokio::io::AsyncRead;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_util::codec::FramedRead;
 
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
 use crate::transport::Error;
 use crate::transport::bus::Sink;
 use crate::transport::error::plain;

@@ -8,9 +8,9 @@ use futures_util::{StreamExt, stream};
 
 use super::{Master, blocking};
 use crate::engine::MinionId;
-use crate::engine::master::{Absence, CacheEntry, Keys};
-use crate::engine::publish::{TargetBody, TargetKind, WireTarget};
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::{Absence, CacheEntry, Keys};
+use crate::engine::protocol::publish::{TargetBody, TargetKind, WireTarget};
 use crate::transport::query::{self, Query};
 use crate::transport::{Error, ErrorKind, MinionData, files, lock};
 

@@ -1,8 +1,8 @@
 //! Past jobs: from the local job cache, or else through the master's runners.
 
 use super::{Master, blocking};
-use crate::engine::event::CachedJob;
-use crate::engine::jid::Jid;
+use crate::engine::protocol::event::CachedJob;
+use crate::engine::protocol::jid::Jid;
 use crate::transport::files::JobCache;
 use crate::transport::query::{self, Query};
 use crate::transport::{Error, JobList};

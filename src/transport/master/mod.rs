@@ -21,13 +21,14 @@ use super::query::Query;
 use super::syndics::Syndics;
 use super::wire::{self, Verdict};
 use super::{Bus, Error, ErrorKind, Options, Route, lock};
-use crate::engine::jid::Jid;
-use crate::engine::master::{Keys, MasterInfo};
-use crate::engine::publish::{
+use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::{Keys, MasterInfo};
+use crate::engine::protocol::publish::{
     Accepted, Call, FIND_JOB, Publish, PublishError, Purpose, WireTarget,
 };
-use crate::engine::value::Value;
-use crate::engine::{MinionId, text};
 
 #[derive(Clone, Debug)]
 pub struct Master(Arc<Inner>);

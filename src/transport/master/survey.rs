@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Inner;
-use crate::engine::jid::Jid;
-use crate::engine::master::Release;
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
-use crate::engine::{MinionId, text};
+use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Release;
 use crate::transport::access::Sight;
 use crate::transport::query::Query;
 use crate::transport::{ErrorKind, files, settings};
@@ -54,7 +55,7 @@ impl Inner {
             job_cache,
             nodegroups,
             order_masters,
-            gather,
+            pending_call,
             data_cache,
             safe_limit,
         ) = tokio::join!(
@@ -104,8 +105,8 @@ impl Inner {
                 .warnings
                 .push(format!("the master's settings are unknown: {error}")),
         }
-        let gather = gather.ok().as_ref().and_then(settings::seconds);
-        self.info.gather_job_timeout = gather.filter(|wait| *wait != DEFAULT_GATHER);
+        let pending_call = pending_call.ok().as_ref().and_then(settings::seconds);
+        self.info.gather_job_timeout = pending_call.filter(|wait| *wait != DEFAULT_GATHER);
         self.info.minion_data_cache_off = data_cache == Ok(Value::Bool(false));
         if !runners_work {
             self.confirm_sight().await;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use crate::engine::value::Value;
-use crate::engine::yaml;
+use crate::engine::data::value::Value;
+use crate::engine::data::yaml;
 use crate::transport::error::plain;
 use crate::transport::{Error, LocalRoute};
 
@@ -28,7 +28,7 @@ pub struct Loaded {
     open: Vec<PathBuf>,
 }
 
-enum Fault {
+enum LoadError {
     Unreadable(Error),
     Invalid(String),
 }
@@ -56,8 +56,8 @@ impl Loaded {
     /// A file that may be absent, but that Salt will not start on if it is broken.
     fn required(&mut self, path: &Path) -> Result<Table, Error> {
         self.file(path).map_err(|fault| match fault {
-            Fault::Unreadable(error) => error,
-            Fault::Invalid(problem) => Error::config(format!(
+            LoadError::Unreadable(error) => error,
+            LoadError::Invalid(problem) => Error::config(format!(
                 "{problem}. Correct the file: Salt cannot start on it either"
             )),
         })
@@ -76,8 +76,8 @@ impl Loaded {
             }
             let mut table = match self.file(&path) {
                 Ok(table) => table,
-                Err(Fault::Unreadable(error)) => return Err(error),
-                Err(Fault::Invalid(problem)) => {
+                Err(LoadError::Unreadable(error)) => return Err(error),
+                Err(LoadError::Invalid(problem)) => {
                     self.skipped.push(format!(
                         "{problem}. Salt skips the whole file, and so does saltscope: correct it"
                     ));
@@ -96,16 +96,16 @@ impl Loaded {
         Ok(merged)
     }
 
-    fn file(&mut self, path: &Path) -> Result<Table, Fault> {
+    fn file(&mut self, path: &Path) -> Result<Table, LoadError> {
         let shown = path.display();
         let bytes = match crate::transport::files::read(path, MAX_FILE_BYTES) {
             Ok(bytes) => bytes,
             Err(fault) if fault.kind() == NotFound => return Ok(Table::new()),
-            Err(fault) => return Err(Fault::Unreadable(unreadable(path, &fault))),
+            Err(fault) => return Err(LoadError::Unreadable(unreadable(path, &fault))),
         };
         self.files.push(path.to_owned());
         let text = String::from_utf8(bytes).map_err(|_| {
-            Fault::Invalid(format!(
+            LoadError::Invalid(format!(
                 "{shown} is not saved as UTF-8, which Salt requires"
             ))
         })?;
@@ -117,15 +117,15 @@ impl Loaded {
             Ok(other) if !other.is_truthy() => Table::new(),
             Ok(_) => {
                 let problem = format!("{shown} does not hold `name: value` settings");
-                return Err(Fault::Invalid(problem));
+                return Err(LoadError::Invalid(problem));
             }
             // Skipping a file that Salt reads would give other settings than the master's.
             Err(fault) if fault.is_our_limit() => {
-                return Err(Fault::Unreadable(Error::config(format!(
+                return Err(LoadError::Unreadable(Error::config(format!(
                     "{shown}: {fault}. Salt may read this file, but saltscope cannot: write that part more simply"
                 ))));
             }
-            Err(fault) => return Err(Fault::Invalid(format!("{shown}: {fault}"))),
+            Err(fault) => return Err(LoadError::Invalid(format!("{shown}: {fault}"))),
         };
         let groups = table.get("nodegroups").map(super::nodegroups);
         let names = groups.into_iter().flat_map(IndexMap::into_keys);

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Error, LocalRoute};
-use crate::engine::master::Nodegroups;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::master::Nodegroups;
 use crate::engine::rollout::{Amount, SafeBatch};
-use crate::engine::value::Value;
 use load::Loaded;
 
 const DEFAULT_PKI_DIR: &str = if cfg!(target_os = "freebsd") {

@@ -10,7 +10,7 @@ use crate::ui::View;
 use crate::ui::global::{self, Action};
 use crate::ui::guard::{Question, Ruling, Stakes};
 use crate::ui::key::Key;
-use crate::ui::keymap::{Entry, GLOBAL, Risk};
+use crate::ui::keymap::{BoundAction, GLOBAL, Risk};
 use crate::ui::overlay::Outcome;
 use crate::ui::widgets::{Field, Motion};
 
@@ -45,7 +45,7 @@ impl App {
         }
     }
 
-    fn commits(&self, entry: &Entry, view: &View) -> bool {
+    fn commits(&self, entry: &BoundAction, view: &View) -> bool {
         entry.scope != GLOBAL && self.screen().commits(entry.index) && self.offers(entry, view)
     }
 

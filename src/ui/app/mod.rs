@@ -9,15 +9,15 @@ use ratatui::layout::Rect;
 
 use super::global::{self, Action};
 use super::guard::Guard;
-use super::keymap::{Entry, GLOBAL, Keymap, Risk};
+use super::keymap::{BoundAction, GLOBAL, Keymap, Risk};
 use super::overlay::Overlay;
 use super::screen::{AnyScreen, Request};
 use super::screens::{Place, Screens};
 use super::widgets::Field;
 use super::{Cx, Effect, Msg, Theme, View, help};
 use crate::config::console::Settings;
-use crate::engine::time::Moment;
-use crate::engine::world::World;
+use crate::engine::data::time::Moment;
+use crate::engine::state::MasterState;
 
 const NOTICE_LASTS: Duration = Duration::from_secs(4);
 const MOST_PROBLEMS: usize = 200;
@@ -54,17 +54,17 @@ pub(super) enum Toast {
 }
 
 /// The world at one moment.
-type Present<'a> = (&'a World, Moment);
+type Present<'a> = (&'a MasterState, Moment);
 
 impl Look {
-    pub fn view<'a>(&'a self, (world, now): Present<'a>) -> View<'a> {
+    pub fn view<'a>(&'a self, (state, now): Present<'a>) -> View<'a> {
         let Self {
             theme,
             settings,
             keymap,
         } = self;
         View {
-            world,
+            state,
             theme,
             settings,
             keymap,
@@ -100,7 +100,7 @@ impl App {
     /// Every action, with its default keys.
     pub fn keymap() -> Keymap {
         let screens = Screens::default();
-        let mut entries = Entry::all_of(GLOBAL, global::BINDINGS);
+        let mut entries = BoundAction::all_of(GLOBAL, global::BINDINGS);
         entries.extend(
             Place::ALL
                 .iter()
@@ -113,30 +113,30 @@ impl App {
         &self.look.settings
     }
 
-    pub fn update(&mut self, msg: Msg, world: &World, now: Moment) -> Vec<Effect> {
-        self.handle(msg, (world, now));
-        self.guard.follow(self.question((world, now)));
+    pub fn update(&mut self, msg: Msg, state: &MasterState, now: Moment) -> Vec<Effect> {
+        self.handle(msg, (state, now));
+        self.guard.follow(self.question((state, now)));
         std::mem::take(&mut self.effects)
     }
 
     /// Lets the screen catch up with the world. Call it before [`App::draw`].
-    pub fn observe(&mut self, world: &World, now: Moment) -> Vec<Effect> {
+    pub fn observe(&mut self, state: &MasterState, now: Moment) -> Vec<Effect> {
         self.toast
             .take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
         if let Some(key) = self.guard.due(None, now) {
-            self.key(key, (world, now));
+            self.key(key, (state, now));
         }
-        self.with_screen((world, now), |screen, cx| screen.observe(cx));
-        self.guard.follow(self.question((world, now)));
+        self.with_screen((state, now), |screen, cx| screen.observe(cx));
+        self.guard.follow(self.question((state, now)));
         self.guard.note_drawn(now);
         std::mem::take(&mut self.effects)
     }
 
     /// How soon the passing of time alone changes the screen.
-    pub fn stale_in(&self, world: &World, now: Moment) -> Option<Duration> {
+    pub fn stale_in(&self, state: &MasterState, now: Moment) -> Option<Duration> {
         let tick = self
             .screen()
-            .ticks(&self.look.view((world, now)))
+            .ticks(&self.look.view((state, now)))
             .then_some(TICK);
         let notice_ends = match self.toast {
             Some(Toast::Notice { until, .. }) => Some(until.since(now)),
@@ -150,9 +150,9 @@ impl App {
     }
 
     /// Whether the action would do something now.
-    pub(super) fn offers(&self, entry: &Entry, view: &View) -> bool {
+    pub(super) fn offers(&self, entry: &BoundAction, view: &View) -> bool {
         if entry.scope != GLOBAL {
-            return !self.withholds(entry, view.world) && self.screen().can(entry.index, view);
+            return !self.withholds(entry, view.state) && self.screen().can(entry.index, view);
         }
         match global::BINDINGS[entry.index].action {
             Action::Filter => self.screen().filter_hint().is_some(),
@@ -162,14 +162,14 @@ impl App {
         }
     }
 
-    fn withholds(&self, entry: &Entry, world: &World) -> bool {
-        world.master.read_only
+    fn withholds(&self, entry: &BoundAction, state: &MasterState) -> bool {
+        state.master.read_only
             && entry.risk == Risk::Publishes
             && !self.screen().only_edits(entry.index)
     }
 
     /// The actions of this screen, then those of all screens.
-    pub(super) fn actions(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn actions(&self) -> impl Iterator<Item = &BoundAction> {
         let keymap = &self.look.keymap;
         keymap.of(self.screen().name()).chain(keymap.of(GLOBAL))
     }

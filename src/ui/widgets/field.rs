@@ -11,7 +11,7 @@ use ratatui::text::{Line, Span};
 use tui_input::{Input, InputRequest};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::engine::text;
+use crate::engine::data::text;
 use crate::ui::key::Key;
 
 #[derive(Default)]

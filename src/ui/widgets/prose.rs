@@ -7,10 +7,10 @@ use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::engine::functions::Brief;
-use crate::engine::publish::Call;
-use crate::engine::returns::headline;
-use crate::engine::text;
+use crate::engine::call::functions::Brief;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::Call;
+use crate::engine::results::returns::headline;
 use crate::ui::{Theme, View, glyph};
 
 /// No more is wrapped: the rest would be off any screen.
@@ -161,7 +161,7 @@ pub fn call_on(call: &Call, target: &str, width: u16, view: &View) -> Line<'stat
             .collect()
     };
     let brief = spaced(Brief::of(call).arguments(width / 3));
-    let details = spaced(view.world.secrets.details(call, headline));
+    let details = spaced(view.state.secrets.details(call, headline));
     let room = (width / 3).saturating_sub(brief.width()).max(2);
     Line::from(vec![
         Span::styled(cut(&call.fun, width), theme.title),

@@ -13,8 +13,8 @@ use ratatui::text::{Line, Span};
 use regex::{Regex, RegexBuilder};
 
 use super::{Motion, pane, wrap};
-use crate::engine::returns::outline::{Outline, Tone};
-use crate::engine::text::counted;
+use crate::engine::data::text::counted;
+use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::ui::{Theme, glyph};
 
 #[derive(Default)]
@@ -291,7 +291,7 @@ impl Theme {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::value::Value;
+    use crate::engine::data::value::Value;
 
     fn shown(reader: &Reader) -> Vec<String> {
         reader.area.set(Rect::new(0, 0, 21, 9));

@@ -30,7 +30,7 @@ impl Scene {
 
     fn take(&mut self, step: impl Into<Option<Step>>) {
         if let Some(step) = step.into() {
-            self.rollout.apply(&Entry { at: self.now, step });
+            self.rollout.apply(&JournalEntry { at: self.now, step });
         }
     }
 
@@ -212,10 +212,10 @@ fn a_spread_takes_at_most_half_of_a_rack() {
     let mut scene = Scene::new("a1 a2 a3 a4 b1 b2", settings.clone());
     assert_eq!(scene.rollout.plan().order, ids("a1 b1 a2 a3 b2 a4"));
     assert_eq!(scene.next(), "a1 b1 a2");
-    let listed = Roll {
+    let listed = Participants {
         confirmed: ids("a2 a1 b1"),
         is_ordered: true,
-        ..Roll::default()
+        ..Participants::default()
     };
     assert_eq!(plan_for(listed, &settings).order, ids("a2 a1 b1"));
 }
@@ -223,14 +223,14 @@ fn a_spread_takes_at_most_half_of_a_rack() {
 #[test]
 fn only_a_subset_that_cannot_be_filled_misses_the_unreachable() {
     let left_out = [("d".into(), Cause::UnreachableAtStart)].into();
-    let roll = Roll {
+    let participants = Participants {
         confirmed: ids("a b c"),
         left_out,
-        ..Roll::default()
+        ..Participants::default()
     };
     let sizes = [2, 4].map(|size| {
         let plan = plan_for(
-            roll.clone(),
+            participants.clone(),
             &Settings {
                 subset: Some(size),
                 ..window(9)

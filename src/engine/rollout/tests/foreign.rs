@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::event::Event;
+use crate::engine::protocol::event::Event;
 use crate::engine::rollout::foreign::Batches;
 
 fn jid(number: u64) -> Jid {

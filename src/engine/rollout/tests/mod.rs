@@ -4,10 +4,10 @@ mod properties;
 
 use std::time::Duration;
 
-use super::plan::Roll;
+use super::plan::Participants;
 use super::*;
-use crate::engine::publish::Call;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::publish::Call;
 
 const EPOCH: Moment = Moment(1_800_000_000_000_000);
 
@@ -20,13 +20,13 @@ fn ids(names: &str) -> Vec<MinionId> {
 }
 
 /// A minion's rack is the first letter of its id.
-fn plan_for(roll: Roll, settings: &Settings) -> Plan {
+fn plan_for(participants: Participants, settings: &Settings) -> Plan {
     let rack = |id: &str, _: &str| Some(Value::from(&id[..1]));
     Plan::new(
         Jid::at(EPOCH),
         "*".into(),
         Call::new("state.apply", []),
-        roll,
+        participants,
         settings,
         rack,
     )
@@ -34,9 +34,9 @@ fn plan_for(roll: Roll, settings: &Settings) -> Plan {
 
 fn plan(confirmed: Vec<MinionId>, settings: &Settings) -> Plan {
     plan_for(
-        Roll {
+        Participants {
             confirmed,
-            ..Roll::default()
+            ..Participants::default()
         },
         settings,
     )

@@ -12,7 +12,7 @@ struct World {
     now: Moment,
     plan: Plan,
     rollout: Rollout,
-    journal: Vec<Entry>,
+    journal: Vec<JournalEntry>,
     /// How much of the journal a crash cannot take away.
     synced: usize,
     master_took: BTreeSet<Jid>,
@@ -67,7 +67,7 @@ impl World {
 
     fn take(&mut self, step: impl Into<Option<Step>>) {
         if let Some(step) = step.into() {
-            let entry = Entry { at: self.now, step };
+            let entry = JournalEntry { at: self.now, step };
             self.rollout.apply(&entry);
             self.journal.push(entry);
         }

@@ -6,27 +6,27 @@ use super::ids::{class_mistake, foreign_syntax};
 use super::{
     Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, error, nearest, warning,
 };
-use crate::engine::args;
+use crate::engine::call::args;
+use crate::engine::data::text::some_of;
+use crate::engine::data::value::Value;
 use crate::engine::fleet::packed::Node;
 use crate::engine::fleet::{Rule, Side};
-use crate::engine::target::address::{Address, Fault};
-use crate::engine::target::catalog::{Catalog, Entry, term_for};
+use crate::engine::target::address::{Address, AddressError};
+use crate::engine::target::catalog::{Catalog, ValueCount, term_for};
 use crate::engine::target::evaluate::followers;
 use crate::engine::target::explain::quoted;
 use crate::engine::target::lookup::Lookup;
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, escape_regex};
 use crate::engine::target::scan::Assumptions;
-use crate::engine::target::term::{Compare, Engine, Term};
+use crate::engine::target::term::{Compare, Term, TermKind};
 use crate::engine::target::truth::Truth;
-use crate::engine::text::some_of;
-use crate::engine::value::Value;
 
 /// The most exact keys that a fix spells out.
 const MAX_KEYS: usize = 8;
 
 pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
     let (pattern, delimiter) = (&term.pattern, &term.delimiter);
-    let any = if matches!(term.engine, Engine::Data(_, Compare::Regex)) {
+    let any = if matches!(term.engine, TermKind::Data(_, Compare::Regex)) {
         ".*"
     } else {
         "*"
@@ -50,13 +50,13 @@ pub(super) fn invalid_address(term: &Term) -> Option<Finding> {
     let mend = |text: String| Mend::Term(term.with_pattern(text));
     let text = quoted(&term.pattern);
     match Address::read(&term.pattern).err()? {
-        Fault::HostBits(network) => error(
+        AddressError::HostBits(network) => error(
             format!(
                 "`{text}` has host bits set, so Salt takes it as false; its network is {network}"
             ),
             mend(network.to_string()),
         ),
-        Fault::Malformed => error(
+        AddressError::Malformed => error(
             format!(
                 "`{text}` is neither an address nor a network such as 192.0.2.0/24, so Salt takes it as false"
             ),
@@ -86,7 +86,7 @@ fn meant_address(text: &str) -> Option<String> {
 
 impl Linter<'_, '_> {
     pub(super) fn data(&mut self, subject: Subject) -> Option<Finding> {
-        let Engine::Data(side, compare) = subject.term.engine else {
+        let TermKind::Data(side, compare) = subject.term.engine else {
             return None;
         };
         let class = || class_mistake(subject).filter(|_| compare == Compare::Glob);
@@ -165,7 +165,7 @@ impl Linter<'_, '_> {
                 break;
             }
             let exact = Term {
-                engine: Engine::Data(side, Compare::Glob),
+                engine: TermKind::Data(side, Compare::Glob),
                 ..exact
             };
             left = &left - &self.probe(&exact);
@@ -209,12 +209,12 @@ impl Linter<'_, '_> {
         subject: Subject,
         at: usize,
         step: &str,
-        entries: &[Entry],
+        entries: &[ValueCount],
     ) -> Option<Finding> {
         let (term, keys) = (subject.term, || {
             entries.iter().map(|entry| entry.text.as_str())
         });
-        if let (0, Engine::Data(side, compare)) = (at, term.engine) {
+        if let (0, TermKind::Data(side, compare)) = (at, term.engine) {
             let (other, noun) = if side == Side::Grains {
                 (Side::Pillar, "pillar")
             } else {
@@ -227,7 +227,7 @@ impl Linter<'_, '_> {
                 .any(|column| column.key.is_text(step))
             {
                 let moved = Term {
-                    engine: Engine::Data(other, compare),
+                    engine: TermKind::Data(other, compare),
                     ..term.clone()
                 };
                 return subject.because(
@@ -268,9 +268,9 @@ impl Linter<'_, '_> {
         subject: Subject,
         path: &[&str],
         at: usize,
-        mut entries: Vec<Entry>,
+        mut entries: Vec<ValueCount>,
     ) -> Option<Finding> {
-        let (term, Engine::Data(side, compare)) = (subject.term, subject.term.engine) else {
+        let (term, TermKind::Data(side, compare)) = (subject.term, subject.term.engine) else {
             return None;
         };
         let (start, typed) = term.pattern.split_at(at);
@@ -285,14 +285,14 @@ impl Linter<'_, '_> {
         if typed.contains('/') && side == Side::Grains && Address::read(typed).is_ok() {
             return subject.because(
                 "a network takes -S or `S@`",
-                Mend::Term(Term::new(Engine::Address, typed)),
+                Mend::Term(Term::new(TermKind::Address, typed)),
             );
         }
         // A suggestion would give a pillar value away.
         entries.retain(|entry| entry.is_key || side == Side::Grains);
         if let Some(numbers) = numbers_where(typed, &entries) {
             let regex = Term {
-                engine: Engine::Data(side, Compare::Regex),
+                engine: TermKind::Data(side, Compare::Regex),
                 ..respelt(&format!("({})$", numbers.join("|")))
             };
             return subject.because(
@@ -331,7 +331,7 @@ impl Linter<'_, '_> {
 }
 
 /// For a comparison such as `>4`, the values that satisfy it, as regexes.
-fn numbers_where(typed: &str, entries: &[Entry]) -> Option<Vec<String>> {
+fn numbers_where(typed: &str, entries: &[ValueCount]) -> Option<Vec<String>> {
     let number = typed.trim_start_matches(['<', '>', '=']);
     let (sign, bound) = (
         &typed[..typed.len() - number.len()],

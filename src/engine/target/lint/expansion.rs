@@ -1,14 +1,14 @@
 //! Nodegroups and saved targets that are missing, broken, or not what they seem.
 
 use super::{Linter, Severity, did_you_mean, nearest, replaced};
+use crate::engine::data::text::{number, some_of};
 use crate::engine::target::explain::quoted;
-use crate::engine::target::nodegroup::{self, Fault};
+use crate::engine::target::nodegroup::{self, NodegroupError};
 use crate::engine::target::program::{Origin, Problem, Word};
-use crate::engine::target::term::{Engine, Term};
+use crate::engine::target::term::{Term, TermKind};
 use crate::engine::target::tree::{self, Token};
 use crate::engine::target::words::Operator;
 use crate::engine::target::{MAX_LENGTH, MAX_PATTERN, MAX_WORDS, Span, Target, TargetKind};
-use crate::engine::text::{number, some_of};
 
 impl Linter<'_, '_> {
     pub(super) fn expansion(&mut self) {
@@ -39,7 +39,7 @@ impl Linter<'_, '_> {
             }
             Problem::TooManyWords
             | Problem::Nodegroup {
-                fault: Fault::TooLarge,
+                fault: NodegroupError::TooLarge,
                 ..
             } => format!(
                 "the target expands to over {} words, or nests its groups too deeply; put ids in one `L@` list",
@@ -75,7 +75,7 @@ impl Linter<'_, '_> {
             }
             Problem::Nodegroup {
                 name,
-                fault: Fault::Unknown(culprit),
+                fault: NodegroupError::Unknown(culprit),
             } if culprit == name => {
                 let names = self
                     .evaluator
@@ -87,17 +87,19 @@ impl Linter<'_, '_> {
             }
             Problem::Nodegroup { name, fault } => {
                 let fault = match fault {
-                    Fault::Unknown(culprit) => {
+                    NodegroupError::Unknown(culprit) => {
                         format!("refers to `{culprit}`, which does not exist")
                     }
-                    Fault::Cyclic(culprit) => format!("leads back to `{culprit}` in a circle"),
-                    Fault::NotText(culprit) => {
+                    NodegroupError::Cyclic(culprit) => {
+                        format!("leads back to `{culprit}` in a circle")
+                    }
+                    NodegroupError::NotText(culprit) => {
                         format!("cannot be sent: `{culprit}` lists a number that needs quotes")
                     }
-                    Fault::Malformed(culprit) => {
+                    NodegroupError::Malformed(culprit) => {
                         format!("cannot be sent: `{culprit}` is neither text nor a list")
                     }
-                    Fault::TooLarge => "is too large".into(),
+                    NodegroupError::TooLarge => "is too large".into(),
                 };
                 let message = format!(
                     "the nodegroup `{name}` {fault}; mend it in the master's configuration"
@@ -146,10 +148,12 @@ impl Linter<'_, '_> {
     }
 
     /// A fault of grammar within one group's own words.
-    pub(super) fn broken_group(&mut self, word: &Word, fault: tree::Fault) {
+    pub(super) fn broken_group(&mut self, word: &Word, fault: tree::SyntaxErrorKind) {
         let fault = match fault {
-            tree::Fault::Adjacent => "has terms side by side, with no `or` between them",
-            tree::Fault::Unclosed | tree::Fault::Unopened => "has unbalanced parentheses",
+            tree::SyntaxErrorKind::Adjacent => "has terms side by side, with no `or` between them",
+            tree::SyntaxErrorKind::Unclosed | tree::SyntaxErrorKind::Unopened => {
+                "has unbalanced parentheses"
+            }
             _ => "has an operator that lacks a term",
         };
         let group = quoted(&self.preview.target.text[word.span.clone()]);
@@ -226,7 +230,7 @@ impl Linter<'_, '_> {
         let is_regex = word.text.starts_with("E@");
         let fault = match &items[..] {
             [] => "is empty".into(),
-            _ if items.iter().any(|item| Term::salt(item).engine != Engine::Glob) => {
+            _ if items.iter().any(|item| Term::salt(item).engine != TermKind::Glob) => {
                 "has a term with its own delimiter, which Salt takes for an id unless it is in parentheses".into()
             }
             [_, _, ..] if is_regex => format!("is joined into the one regex `{}`, commas and all", quoted(&word.text)),

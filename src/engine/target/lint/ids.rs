@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use super::{Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, nearest, warning};
+use crate::engine::data::text::some_of;
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::target::TargetKind;
 use crate::engine::target::address::Address;
 use crate::engine::target::catalog::is_listable;
 use crate::engine::target::list::exact_ids;
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, Regex, escape_glob};
-use crate::engine::target::term::{COLON, Compare, Engine, Term};
+use crate::engine::target::term::{COLON, Compare, Term, TermKind};
 use crate::engine::target::words::{self, Operator};
-use crate::engine::text::some_of;
 
 /// How many unknown names of one list are looked up for a likely spelling.
 const MAX_RESPELT: usize = 3;
@@ -67,9 +67,9 @@ impl Linter<'_, '_> {
         let (path, value) = term.last_cut();
         let (pattern, compare) = match term.engine {
             _ if !subject.selects_nobody => return None,
-            Engine::Glob => (term.pattern.as_str(), Compare::Glob),
-            Engine::Regex => (term.pattern.as_str(), Compare::Regex),
-            Engine::Data(Side::Grains, compare)
+            TermKind::Glob => (term.pattern.as_str(), Compare::Glob),
+            TermKind::Regex => (term.pattern.as_str(), Compare::Regex),
+            TermKind::Data(Side::Grains, compare)
                 if matches!(
                     path[..],
                     ["id" | "host" | "fqdn" | "nodename" | "localhost"]
@@ -97,8 +97,9 @@ impl Linter<'_, '_> {
     /// A compound given as another type of target.
     pub(super) fn wrong_type(&self, subject: Subject) -> Option<Finding> {
         let text = &self.preview.target.text;
-        let is_compound =
-            |(_, word)| Operator::read(word).is_some() || Term::typed(word).engine != Engine::Glob;
+        let is_compound = |(_, word)| {
+            Operator::read(word).is_some() || Term::typed(word).engine != TermKind::Glob
+        };
         if self.preview.program.kind == TargetKind::Compound || !words::split(text).any(is_compound)
         {
             return None;
@@ -111,7 +112,7 @@ impl Linter<'_, '_> {
 
     fn missing_prefix(&self, subject: Subject) -> Option<Finding> {
         let pattern = subject.term.pattern.as_str();
-        let data = |side| Engine::Data(side, Compare::Glob);
+        let data = |side| TermKind::Data(side, Compare::Glob);
         let as_term = |engine| Mend::Term(Term::new(engine, pattern));
         if let Some(rest) = pattern.strip_prefix('!').filter(|rest| !rest.is_empty()) {
             return subject.because(
@@ -121,7 +122,7 @@ impl Linter<'_, '_> {
         }
         if let Some((prefix, rest)) = pattern.split_once('@') {
             let mut spellings = [prefix.to_uppercase(), prefix.to_lowercase()].into_iter();
-            return match spellings.find(|prefix| Engine::prefixed(prefix).is_some()) {
+            return match spellings.find(|prefix| TermKind::prefixed(prefix).is_some()) {
                 Some(_) if rest.is_empty() => subject.because("nothing follows the prefix", None),
                 Some(right) => subject.because(
                     format!("the prefix is `{right}@`, so this is a glob"),
@@ -132,7 +133,7 @@ impl Linter<'_, '_> {
                     let engine = if rest.contains(COLON) {
                         data(Side::Grains)
                     } else {
-                        Engine::Glob
+                        TermKind::Glob
                     };
                     subject.because(
                         format!("Salt has no prefix `{prefix}@`, so this is a glob"),
@@ -150,11 +151,11 @@ impl Linter<'_, '_> {
         {
             return subject.because(
                 "it is the name of a nodegroup, which takes -N or `N@`",
-                as_term(Engine::Nodegroup),
+                as_term(TermKind::Nodegroup),
             );
         }
         if Address::read(pattern).is_ok() {
-            return subject.because("an address takes -S or `S@`", as_term(Engine::Address));
+            return subject.because("an address takes -S or `S@`", as_term(TermKind::Address));
         }
         let (key, value) = pattern.split_once([':', '='])?;
         let has_key = |side| {
@@ -180,10 +181,10 @@ impl Linter<'_, '_> {
         let (fleet, target) = (&self.preview.fleet, &self.preview.target);
         let is_exact = exact_ids(&target.text).is_some();
         let list = |names: &[&str]| {
-            (!is_exact).then(|| Mend::Term(Term::new(Engine::List, names.join(","))))
+            (!is_exact).then(|| Mend::Term(Term::new(TermKind::List, names.join(","))))
         };
         let is_split =
-            subject.term.engine == Engine::Ids && target.kind == TargetKind::List && !is_exact;
+            subject.term.engine == TermKind::Ids && target.kind == TargetKind::List && !is_exact;
         let has_spaces = || {
             target.text.contains(',') && target.text.split(',').any(|it| it.trim().contains(' '))
         };
@@ -262,9 +263,9 @@ impl Linter<'_, '_> {
 
 pub(super) fn resource(term: &Term) -> Option<Finding> {
     match term.engine {
-        Engine::Manager => warning(
+        TermKind::Manager => warning(
             "on Salt 3008 `M@` is a glob to the master and an exact id to minions, which stand aside unless the target has another kind of term",
-            Mend::Term(Term::new(Engine::Glob, &term.pattern)),
+            Mend::Term(Term::new(TermKind::Glob, &term.pattern)),
         ),
         _ => warning(
             "`T@` selects resources on Salt 3008, which the preview does not list; --broadcast reaches them",
@@ -282,7 +283,7 @@ pub(super) fn class_mistake(subject: Subject) -> Option<Finding> {
         let message = "in a glob `^` is a plain character; `[!...]` is what excludes";
         return warning(message, subject.respelt(pattern.replace("[^", "[!")));
     }
-    let is_list = class.len() > 2 && class.contains(',') && subject.term.engine == Engine::Glob;
+    let is_list = class.len() > 2 && class.contains(',') && subject.term.engine == TermKind::Glob;
     let mended = format!("{before}[{}]{after}", class.replace(',', ""));
     is_list.then(|| {
         warning(
@@ -325,8 +326,8 @@ pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Me
         || glob.contains("]+")
     {
         let engine = match term.engine {
-            Engine::Data(side, _) => Engine::Data(side, Compare::Regex),
-            _ => Engine::Regex,
+            TermKind::Data(side, _) => TermKind::Data(side, Compare::Regex),
+            _ => TermKind::Regex,
         };
         let regex = super::regexes::anchored(&super::regexes::with_dots(glob));
         return Some((
@@ -350,13 +351,13 @@ fn host_of(id: &str) -> &str {
 }
 
 fn names_or_globs(names: Vec<&str>) -> Mend {
-    let glob = |name: &&str| Term::new(Engine::Glob, *name);
+    let glob = |name: &&str| Term::new(TermKind::Glob, *name);
     match &names[..] {
         [only] => Mend::Term(glob(only)),
         _ if names.iter().any(|name| name.contains(GLOB_SYNTAX)) => {
             Mend::AnyOf(names.iter().map(glob).collect())
         }
-        _ => Mend::Term(Term::new(Engine::List, names.join(","))),
+        _ => Mend::Term(Term::new(TermKind::List, names.join(","))),
     }
 }
 

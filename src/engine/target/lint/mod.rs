@@ -17,10 +17,11 @@ use super::catalog::is_typable;
 use super::evaluate::Evaluator;
 use super::program::Origin;
 use super::scan::Hits;
-use super::term::{Engine, Term};
+use super::term::{Term, TermKind};
 use super::{Preview, Span, Target, TargetKind};
+use crate::engine::call::redact;
+use crate::engine::data::text;
 use crate::engine::fleet::{MinionSet, Rule};
-use crate::engine::{redact, text};
 
 const MAX_DIAGNOSTICS: usize = 20;
 /// How many names are searched for the nearest to a mistyped one.
@@ -160,13 +161,13 @@ impl Linter<'_, '_> {
 
     fn invalid(&mut self, subject: Subject) -> Option<Finding> {
         match subject.term.engine {
-            Engine::Range => error(
+            TermKind::Range => error(
                 "`R@` needs Salt's range library, without which it spoils the whole target; list the minions instead",
                 None,
             ),
-            Engine::Is | Engine::Job | Engine::Return => self.invalid_of_ours(subject),
-            Engine::Address => data::invalid_address(subject.term),
-            Engine::Data(..) if !subject.term.can_match() => data::no_delimiter(subject.term),
+            TermKind::Is | TermKind::Job | TermKind::Return => self.invalid_of_ours(subject),
+            TermKind::Address => data::invalid_address(subject.term),
+            TermKind::Data(..) if !subject.term.can_match() => data::no_delimiter(subject.term),
             _ => regexes::invalid(subject),
         }
     }
@@ -185,12 +186,14 @@ impl Linter<'_, '_> {
             |rule| super::evaluate::followers(&self.preview.fleet, self.preview.release, rule);
         let has_3008 = || !follows(Rule::ResourceTerms).maybe.is_empty();
         let found = match subject.term.engine {
-            Engine::Resource | Engine::Manager if has_3008() => ids::resource(subject.term),
-            Engine::Glob => self.glob(subject),
-            Engine::List | Engine::Ids => return self.list(subject),
-            Engine::Is | Engine::Job | Engine::Return => return ours::selects_nobody(subject),
-            Engine::Regex => self.regex(subject),
-            Engine::Data(..) => self.regex(subject).or_else(|| self.data(subject)),
+            TermKind::Resource | TermKind::Manager if has_3008() => ids::resource(subject.term),
+            TermKind::Glob => self.glob(subject),
+            TermKind::List | TermKind::Ids => return self.list(subject),
+            TermKind::Is | TermKind::Job | TermKind::Return => {
+                return ours::selects_nobody(subject);
+            }
+            TermKind::Regex => self.regex(subject),
+            TermKind::Data(..) => self.regex(subject).or_else(|| self.data(subject)),
             _ => None,
         };
         found.or_else(|| {
@@ -243,7 +246,8 @@ impl Linter<'_, '_> {
             }
         });
         let text = siblings.map(String::as_str).collect::<Vec<_>>().join(" ");
-        let is_whole = word.origin != Origin::Saved || !program.has(|engine| engine == Engine::Ids);
+        let is_whole =
+            word.origin != Origin::Saved || !program.has(|engine| engine == TermKind::Ids);
         is_whole.then(|| replaced(target, &word.span, &text))
     }
 

@@ -2,12 +2,12 @@
 
 use super::{Finding, Linter, Subject, error, nearest, warning};
 use crate::engine::target::facts::{LAST, REACHES, job_named, statuses};
-use crate::engine::target::term::{COLON, Engine};
+use crate::engine::target::term::{COLON, TermKind};
 
 impl Linter<'_, '_> {
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
-        if term.engine == Engine::Is {
+        if term.engine == TermKind::Is {
             let meant = if term.pattern == "down" {
                 Some(REACHES[1])
             } else {
@@ -35,13 +35,13 @@ impl Linter<'_, '_> {
             term.engine,
             term.pattern.split_once(COLON).map(|(_, rest)| rest),
         ) {
-            (Engine::Return, None) => {
+            (TermKind::Return, None) => {
                 return error(
                     "`ret@` takes a job and a pattern, as in `ret@last:true`",
                     subject.respelt(format!("{job}:*")),
                 );
             }
-            (Engine::Job, status)
+            (TermKind::Job, status)
                 if !status.is_some_and(|it| statuses().any(|known| known == it)) =>
             {
                 let meant = nearest(status.unwrap_or("ok"), statuses());
@@ -69,16 +69,16 @@ pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
     let knows_nobody = truth.yes.is_empty() && (!&truth.maybe).is_empty();
     match subject.term.engine {
         _ if !truth.yes.is_empty() => None,
-        Engine::Is if knows_nobody => warning(
+        TermKind::Is if knows_nobody => warning(
             "no minion has been pinged, so `is@` knows nothing yet",
             None,
         ),
-        Engine::Return if knows_nobody => warning(
+        TermKind::Return if knows_nobody => warning(
             "no minion returned `ok` in that job, so it has no values",
             None,
         ),
         // Leaving out the failed or unreachable is a sound guard even when there are none.
-        Engine::Is | Engine::Job if subject.negated => None,
+        TermKind::Is | TermKind::Job if subject.negated => None,
         _ => warning(subject.nobody(), None),
     }
 }

@@ -1,10 +1,10 @@
 //! Mistakes in `E@`, `P@` and `J@`.
 
 use super::{Finding, Linter, Mend, Subject, error, warning};
+use crate::engine::data::text::counted;
 use crate::engine::fleet::MinionIdx;
 use crate::engine::target::pattern::{Regex, Validity};
-use crate::engine::target::term::{Compare, Engine, Term};
-use crate::engine::text::counted;
+use crate::engine::target::term::{Compare, Term, TermKind};
 
 /// How many matching ids are tried against the anchored regex.
 const MAX_TRIED: usize = 2000;
@@ -44,7 +44,7 @@ impl Linter<'_, '_> {
     pub(super) fn regex(&mut self, subject: Subject) -> Option<Finding> {
         if !matches!(
             subject.term.engine,
-            Engine::Regex | Engine::Data(_, Compare::Regex)
+            TermKind::Regex | TermKind::Data(_, Compare::Regex)
         ) {
             return None;
         }
@@ -135,7 +135,7 @@ impl Linter<'_, '_> {
 }
 
 fn lower_cased(subject: Subject) -> Option<Finding> {
-    if !matches!(subject.term.engine, Engine::Data(_, Compare::Regex)) {
+    if !matches!(subject.term.engine, TermKind::Data(_, Compare::Regex)) {
         return None;
     }
     let (mut rest, mut mended) = (subject.term.pattern.as_str(), String::new());
@@ -180,7 +180,7 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
 
 /// The path with its last delimiter, and the regex. A delimiter inside the regex is no cut.
 fn cut(term: &Term) -> (&str, &str) {
-    if term.engine == Engine::Regex {
+    if term.engine == TermKind::Regex {
         return ("", &term.pattern);
     }
     let plain = term

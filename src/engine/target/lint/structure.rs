@@ -4,7 +4,7 @@ use super::{Linter, Severity, replaced};
 use crate::engine::target::catalog::is_typable;
 use crate::engine::target::explain::quoted;
 use crate::engine::target::program::{Origin, has_loose};
-use crate::engine::target::term::{COLON, Engine};
+use crate::engine::target::term::{COLON, TermKind};
 use crate::engine::target::tree::{Token, Tree};
 use crate::engine::target::words::Operator::{self, And, Not, Or};
 use crate::engine::target::{Target, TargetKind};
@@ -49,7 +49,7 @@ impl Linter<'_, '_> {
         let mut severity = Severity::Warning;
         for (number, word) in program.term_words().collect::<Vec<_>>().into_iter().rev() {
             let term = &program.terms[number];
-            let is_meant = matches!(term.engine, Engine::Data(..)) && term.delimiter == COLON;
+            let is_meant = matches!(term.engine, TermKind::Data(..)) && term.delimiter == COLON;
             if is_meant && word.origin == Origin::Typed && term.pattern.contains(&target.delimiter)
             {
                 let right = term
@@ -174,7 +174,8 @@ impl Linter<'_, '_> {
             parts.iter().all(|part| matches!(part, Tree::Term(_))) && !text.contains(['(', ')']);
         let key = |&number: &usize| {
             let term = &preview.program.terms[number];
-            matches!(term.engine, Engine::Data(..)).then(|| (term.engine.side(), term.last_cut().0))
+            matches!(term.engine, TermKind::Data(..))
+                .then(|| (term.engine.side(), term.last_cut().0))
         };
         let is_one_key = numbers
             .iter()

@@ -3,8 +3,8 @@
 use super::{Linter, Severity, replaced};
 use crate::engine::target::explain::quoted;
 use crate::engine::target::program::{Origin, Word};
-use crate::engine::target::term::{Compare, Engine, Term};
-use crate::engine::target::tree::{Fault, Token};
+use crate::engine::target::term::{Compare, Term, TermKind};
+use crate::engine::target::tree::{SyntaxErrorKind, Token};
 use crate::engine::target::words::Operator;
 use crate::engine::target::{MAX_NESTING, Span, Target, TargetKind};
 
@@ -36,7 +36,10 @@ impl Linter<'_, '_> {
         );
         let is_cause = matches!(
             program.tree,
-            Err((Fault::Unclosed | Fault::Unopened | Fault::Adjacent, _))
+            Err((
+                SyntaxErrorKind::Unclosed | SyntaxErrorKind::Unopened | SyntaxErrorKind::Adjacent,
+                _
+            ))
         );
         let severity = if is_cause {
             Severity::Error
@@ -57,15 +60,15 @@ impl Linter<'_, '_> {
         };
         let before = at.checked_sub(1).map(|before| &program.words[before]);
         let is_inside = word.origin != Origin::Typed
-            && (fault != Fault::Adjacent && fault != Fault::DoubleNot
+            && (fault != SyntaxErrorKind::Adjacent && fault != SyntaxErrorKind::DoubleNot
                 || before.is_some_and(|it| it.span == word.span));
-        if is_inside && fault != Fault::TooDeep {
+        if is_inside && fault != SyntaxErrorKind::TooDeep {
             return self.broken_group(word, fault);
         }
         let without = |span: &Span| Some(removed(target, span));
         let (span, message, fix) = match (fault, before) {
-            (Fault::Adjacent, Some(before)) => self.adjacent(before, at),
-            (Fault::DoubleNot, Some(_)) if word.origin != Origin::Typed => {
+            (SyntaxErrorKind::Adjacent, Some(before)) => self.adjacent(before, at),
+            (SyntaxErrorKind::DoubleNot, Some(_)) if word.origin != Origin::Typed => {
                 let group = &target.text[word.span.clone()];
                 let fix = replaced(target, &word.span, &format!("( {group} )"));
                 (
@@ -74,7 +77,7 @@ impl Linter<'_, '_> {
                     Some(fix),
                 )
             }
-            (Fault::DoubleNot, Some(before)) => {
+            (SyntaxErrorKind::DoubleNot, Some(before)) => {
                 let span = before.span.start..word.span.end;
                 (
                     span.clone(),
@@ -82,7 +85,7 @@ impl Linter<'_, '_> {
                     without(&span),
                 )
             }
-            (Fault::EmptyParentheses, Some(before)) => {
+            (SyntaxErrorKind::EmptyParentheses, Some(before)) => {
                 let span = before.span.start..word.span.end;
                 (
                     span.clone(),
@@ -90,17 +93,17 @@ impl Linter<'_, '_> {
                     without(&span),
                 )
             }
-            (Fault::Unclosed, _) => {
+            (SyntaxErrorKind::Unclosed, _) => {
                 let fix = Target::compound(format!("{} )", target.text.trim_end()));
                 let message = "this `(` is never closed: the master would wait, and no minion would run the job";
                 (word.span.clone(), message.into(), Some(fix))
             }
-            (Fault::Unopened, _) => (
+            (SyntaxErrorKind::Unopened, _) => (
                 word.span.clone(),
                 "this `)` closes nothing".into(),
                 without(&word.span),
             ),
-            (Fault::TooDeep, _) => (
+            (SyntaxErrorKind::TooDeep, _) => (
                 word.span.clone(),
                 format!("parentheses nest over {MAX_NESTING} deep; flatten the target"),
                 None,
@@ -157,7 +160,8 @@ impl Linter<'_, '_> {
             _ => None,
         };
         let is_bare = |word: &&Word| {
-            term(word).is_some_and(|it| it.engine == Engine::Glob) && meant_operator(word).is_none()
+            term(word).is_some_and(|it| it.engine == TermKind::Glob)
+                && meant_operator(word).is_none()
         };
         let bare: Vec<_> = program.words[at..].iter().take_while(is_bare).collect();
         let span = before.span.start..bare.last().unwrap_or(&word).span.end;
@@ -169,7 +173,7 @@ impl Linter<'_, '_> {
         let (message, joined) = match (term(before), bare.is_empty()) {
             (
                 Some(Term {
-                    engine: Engine::List,
+                    engine: TermKind::List,
                     ..
                 }),
                 false,
@@ -186,13 +190,13 @@ impl Linter<'_, '_> {
             }
             (
                 Some(Term {
-                    engine: engine @ (Engine::Data(..) | Engine::Return),
+                    engine: engine @ (TermKind::Data(..) | TermKind::Return),
                     pattern,
                     delimiter,
                 }),
                 false,
             ) => {
-                let space = if matches!(engine, Engine::Data(_, Compare::Regex)) {
+                let space = if matches!(engine, TermKind::Data(_, Compare::Regex)) {
                     r"\s"
                 } else {
                     "?"

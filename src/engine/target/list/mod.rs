@@ -8,8 +8,8 @@ use std::collections::HashSet;
 
 use super::catalog::is_listable;
 use super::{Target, TargetKind};
-use crate::engine::master::Keys;
-use crate::engine::text;
+use crate::engine::data::text;
+use crate::engine::protocol::master::Keys;
 
 /// No error quotes a line: a file that was named by mistake may hold anything.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

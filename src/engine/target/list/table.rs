@@ -1,8 +1,8 @@
 //! The ids in one column of a table.
 
 use super::{BadList, SEPARATORS, is_label, known, unquoted};
-use crate::engine::master::Keys;
-use crate::engine::text;
+use crate::engine::data::text;
+use crate::engine::protocol::master::Keys;
 
 const ID_HEADINGS: [&str; 9] = [
     "id",

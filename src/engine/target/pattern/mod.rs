@@ -69,7 +69,7 @@ impl Regex {
 pub fn escape_regex(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for char in text.chars() {
-        if super::words::is_space(char) || crate::engine::text::is_active(char) {
+        if super::words::is_space(char) || crate::engine::data::text::is_active(char) {
             out.push_str(&match u32::from(char) {
                 code @ ..=0xff => format!("\\x{code:02x}"),
                 code => format!("\\u{code:04x}"),

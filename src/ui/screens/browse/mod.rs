@@ -8,9 +8,9 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::target;
-use crate::engine::fuzzy;
+use crate::engine::data::fuzzy;
 use crate::engine::target::Preview;
-use crate::engine::target::browse::{self, Entry};
+use crate::engine::target::browse::{self, ValueCount};
 use crate::ui::widgets::{List, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -32,8 +32,8 @@ pub struct BrowseScreen {
 struct Column {
     /// What `all` was counted for.
     basis: Option<Count>,
-    all: Vec<Entry>,
-    list: List<Entry>,
+    all: Vec<ValueCount>,
+    list: List<ValueCount>,
 }
 
 /// What to count: whatever the matching minions have under a path.
@@ -54,7 +54,7 @@ pub enum Action {
 pub enum Msg {
     Open,
     Previewed(Arc<Preview>),
-    Counted(Count, Vec<Entry>),
+    Counted(Count, Vec<ValueCount>),
 }
 
 pub enum Effect {
@@ -155,7 +155,7 @@ impl Screen for BrowseScreen {
 }
 
 impl BrowseScreen {
-    fn take(&mut self, count: Count, mut entries: Vec<Entry>) {
+    fn take(&mut self, count: Count, mut entries: Vec<ValueCount>) {
         self.counting = false;
         let is_names = count.path == self.path && !self.names.is_of(&count.preview, &count.path);
         let column = if is_names {
@@ -239,7 +239,7 @@ impl BrowseScreen {
         !self.names.list.is_empty() && counted == Some(&self.selected_path())
     }
 
-    fn value(&self) -> Option<&Entry> {
+    fn value(&self) -> Option<&ValueCount> {
         self.values
             .list
             .selected()

@@ -5,8 +5,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::BrowseScreen;
-use crate::engine::target::browse::Entry;
-use crate::engine::text::{self, counted, number};
+use crate::engine::data::text::{self, counted, number};
+use crate::engine::target::browse::ValueCount;
 use crate::ui::screens::target;
 use crate::ui::{View, glyph, widgets};
 
@@ -92,7 +92,7 @@ impl BrowseScreen {
             .map(|entry| text::width(&entry.text))
             .max()
             .unwrap_or(0);
-        let line = |entry: &Entry, width: u16| {
+        let line = |entry: &ValueCount, width: u16| {
             let count = format!("{:>1$}  ", number(entry.count), number(total).len() + 2);
             let text_width =
                 (widest + 2).min((usize::from(width) * 4 / 5).saturating_sub(count.len()));

@@ -8,12 +8,13 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::review::Draft;
-use crate::engine::args::{self, Parsed};
-use crate::engine::functions::{Candidate, Catalog};
-use crate::engine::reach::Reach;
-use crate::engine::redact::MASK;
+use crate::engine::MinionId;
+use crate::engine::call::args::{self, Parsed};
+use crate::engine::call::functions::{Candidate, Catalog};
+use crate::engine::call::redact::MASK;
+use crate::engine::data::text;
+use crate::engine::fleet::reach::Reach;
 use crate::engine::target::{Preview, Target};
-use crate::engine::{MinionId, text};
 use crate::ui::widgets::{Field, List, Motion, Pager};
 use crate::ui::{Binding, Choice, Cx, Screen, View};
 
@@ -192,8 +193,8 @@ impl CallScreen {
             .matching
             .iter()
             .map(|minion| self.preview.fleet().id(minion));
-        let mut ids = matching.chain(view.world.fleet.ids());
-        ids.find(|id| view.world.reach.of(id) == Reach::Up).cloned()
+        let mut ids = matching.chain(view.state.fleet.ids());
+        ids.find(|id| view.state.reach.of(id) == Reach::Up).cloned()
     }
 }
 

@@ -5,8 +5,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::CallScreen;
-use crate::engine::functions::Function;
-use crate::engine::text;
+use crate::engine::call::functions::Function;
+use crate::engine::data::text;
 use crate::ui::screens::{review, target};
 use crate::ui::{View, widgets};
 

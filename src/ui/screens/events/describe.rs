@@ -1,12 +1,13 @@
 //! An event in words and in full, with its secrets masked.
 
-use crate::engine::event::{AuthVerdict, Event, EventKind};
-use crate::engine::functions::Brief;
-use crate::engine::redact::Secrets;
-use crate::engine::returns::outline::{Outline, Tone};
-use crate::engine::value::Value;
-use crate::engine::world::EventLog;
-use crate::engine::{redact, text};
+use crate::engine::call::functions::Brief;
+use crate::engine::call::redact;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::{AuthVerdict, Event, EventKind};
+use crate::engine::results::returns::outline::{Outline, Tone};
+use crate::engine::state::EventLog;
 
 /// A few words to go beside the tag. They come from no return, and from no argument that may be a secret.
 pub fn gist(event: &Event) -> (String, Tone) {

@@ -9,8 +9,8 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::{job, jobs};
-use crate::engine::history::Pattern;
-use crate::engine::world::{EventLog, Logged};
+use crate::engine::results::history::Pattern;
+use crate::engine::state::{EventLog, Logged};
 use crate::ui::widgets::{List, Motion, Reader};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -98,7 +98,7 @@ impl Screen for EventsScreen {
                 }
             }
             (Action::Copy, Some(event)) => {
-                cx.copy("the event", describe::json(&event, &cx.world.secrets))
+                cx.copy("the event", describe::json(&event, &cx.state.secrets))
             }
             (_, None) => {}
         }
@@ -149,7 +149,7 @@ impl Screen for EventsScreen {
     }
 
     fn observe(&mut self, cx: &mut Cx) {
-        let log = self.frozen.as_ref().unwrap_or(&cx.world.events);
+        let log = self.frozen.as_ref().unwrap_or(&cx.state.events);
         if self.examined < log.seen() {
             let oldest = log.kept().front().map_or(0, |logged| logged.number);
             let kept = self.list.rows().iter().filter(|number| **number >= oldest);
@@ -164,7 +164,7 @@ impl Screen for EventsScreen {
             self.list.step(Motion::Bottom);
         }
         if self.detail.as_ref().map(|(number, _)| number) != self.list.selected() {
-            let outline = |it: &Logged| describe::outline(&it.event, &cx.world.secrets);
+            let outline = |it: &Logged| describe::outline(&it.event, &cx.state.secrets);
             let reader = |it: &Logged| (it.number, Reader::new(outline(it)));
             self.detail = self.selected(cx).map(reader);
         }
@@ -177,7 +177,7 @@ impl Screen for EventsScreen {
 
 impl EventsScreen {
     fn log<'a>(&'a self, view: &View<'a>) -> &'a EventLog {
-        self.frozen.as_ref().unwrap_or(&view.world.events)
+        self.frozen.as_ref().unwrap_or(&view.state.events)
     }
 
     fn selected<'a>(&'a self, view: &View<'a>) -> Option<&'a Logged> {
@@ -193,7 +193,7 @@ impl EventsScreen {
     fn freeze(&mut self, view: &View) {
         if self.frozen.is_none() {
             // What came since the last draw must not move the selection.
-            let log = view.world.events.clone();
+            let log = view.state.events.clone();
             if !self.list.is_empty() {
                 self.examined = self.examined.max(log.seen());
             }

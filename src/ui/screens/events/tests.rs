@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use crate::engine::event::Event;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Event;
 use crate::ui::Effect;
 use crate::ui::testing::Harness;
 
@@ -9,14 +9,14 @@ const JID: &str = "20260102030400000000";
 
 fn console() -> Harness {
     let mut console = Harness::default();
-    console.world.watches_all = true;
+    console.state.keeps_all_jobs = true;
     console.press("f6");
     console
 }
 
 fn fire(console: &mut Harness, tag: &str, data: &str) {
     let event = Event::new(tag.into(), serde_json::from_str::<Value>(data).unwrap());
-    console.world.hear(Arc::new(event), console.now);
+    console.state.on_event(Arc::new(event), console.now);
 }
 
 fn returned(console: &mut Harness, id: &str, fun: &str, value: &str) {
@@ -34,7 +34,7 @@ fn busy() -> Harness {
         "salt/auth",
         r#"{"id": "db1", "act": "denied"}"#,
     );
-    console.world.gap(console.now);
+    console.state.gap(console.now);
     returned(&mut console, "web1", "pkg.version", r#""1.24.0""#);
     console
 }

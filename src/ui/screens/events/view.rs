@@ -3,9 +3,9 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::{EventsScreen, describe, find};
-use crate::engine::master::Link;
-use crate::engine::text::{counted, number};
-use crate::engine::world::{EventLog, Logged};
+use crate::engine::data::text::{counted, number};
+use crate::engine::protocol::master::Link;
+use crate::engine::state::{EventLog, Logged};
 use crate::ui::View;
 use crate::ui::widgets::{cut, empty, fit, pane};
 
@@ -51,14 +51,14 @@ fn title(screen: &EventsScreen, view: &View) -> String {
         title += &format!(", {} older dropped", number(count(log.seen()) - kept));
     }
     if screen.frozen.is_some() {
-        let missed = count(view.world.events.seen() - log.seen());
+        let missed = count(view.state.events.seen() - log.seen());
         title = format!("frozen, {} since · {title}", number(missed));
     }
     title
 }
 
 fn why_empty(screen: &EventsScreen, view: &View) -> (&'static str, &'static str) {
-    match view.world.link() {
+    match view.state.link() {
         _ if !screen.log(view).kept().is_empty() => (
             "No tag fits the filter",
             "Events that fit will show as they come.",

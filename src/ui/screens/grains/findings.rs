@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::engine::MinionId;
-use crate::engine::grains::audit::{Audit, Difference};
-use crate::engine::grains::{Inspection, Source, Trap};
-use crate::engine::returns::outline::{Outline, Tone};
-use crate::engine::returns::{diff, headline};
-use crate::engine::text::{counted, number, some_of};
-use crate::engine::value::Value;
+use crate::engine::data::text::{counted, number, some_of};
+use crate::engine::data::value::Value;
+use crate::engine::fleet::grains::audit::{Audit, Difference};
+use crate::engine::fleet::grains::{Inspection, Source, Trap};
+use crate::engine::results::returns::outline::{Outline, Tone};
+use crate::engine::results::returns::{diff, headline};
 
 pub enum Findings {
     Minion(Inspection),
@@ -18,7 +18,7 @@ pub enum Findings {
 }
 
 /// A grain, or in an audit a minion.
-pub struct Entry {
+pub struct FindingRow {
     pub name: String,
     pub word: String,
     pub text: String,
@@ -26,7 +26,7 @@ pub struct Entry {
 }
 
 /// The selection stays with its name when the rest is read again.
-impl PartialEq for Entry {
+impl PartialEq for FindingRow {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
@@ -61,8 +61,8 @@ impl Findings {
             .collect()
     }
 
-    pub fn entries(&self) -> Vec<Entry> {
-        let entry = |name: &str, word: &str, text, tone| Entry {
+    pub fn entries(&self) -> Vec<FindingRow> {
+        let entry = |name: &str, word: &str, text, tone| FindingRow {
             name: name.into(),
             word: word.into(),
             text,

@@ -11,12 +11,12 @@ use ratatui::layout::Rect;
 pub use findings::Findings;
 
 use crate::engine::MinionId;
-use crate::engine::grains::audit;
+use crate::engine::data::text::counted;
+use crate::engine::fleet::grains::audit;
 use crate::engine::target::Target;
-use crate::engine::text::counted;
 use crate::ui::widgets::{List, PAGE_WIDTH, Reader};
 use crate::ui::{Binding, Choice, Cx, Draft, Motion, Screen, View};
-use findings::Entry;
+use findings::FindingRow;
 
 #[derive(Default)]
 pub struct GrainsScreen {
@@ -31,7 +31,7 @@ struct Sheet {
     is_asking: bool,
     findings: Option<Result<Findings, String>>,
     summary: String,
-    list: List<Entry>,
+    list: List<FindingRow>,
     reader: Reader,
 }
 
@@ -157,7 +157,7 @@ impl Screen for GrainsScreen {
         let Some(sheet) = self.sheets.last_mut() else {
             return;
         };
-        let stale = |found: &Findings| Target::for_ids(&found.to_refresh(), &cx.world.fleet);
+        let stale = |found: &Findings| Target::for_ids(&found.to_refresh(), &cx.state.fleet);
         match (action, sheet.found()) {
             (Action::Again, _) => {
                 sheet.is_asking = true;
@@ -185,7 +185,7 @@ impl Screen for GrainsScreen {
                 cx.review(draft);
             }
             (Action::Compare, Some(Findings::Minion(found))) => {
-                let others = cx.world.keys.accepted.iter().filter(|id| **id != found.id);
+                let others = cx.state.keys.accepted.iter().filter(|id| **id != found.id);
                 let compare =
                     |id: &MinionId| Msg::Further(Question::Compare(found.id.clone(), id.clone()));
                 let choices = others

@@ -1,9 +1,9 @@
 use super::{Findings, Msg, Question};
-use crate::engine::grains::Inspection;
-use crate::engine::grains::audit::Audit;
-use crate::engine::grains::reads::{Block, Disk, Module};
-use crate::engine::value::Value;
-use crate::engine::yaml::load;
+use crate::engine::data::value::Value;
+use crate::engine::data::yaml::load;
+use crate::engine::fleet::grains::Inspection;
+use crate::engine::fleet::grains::audit::Audit;
+use crate::engine::fleet::grains::reads::{Block, Disk, Module};
 use crate::ui::testing::Harness;
 
 fn grains(rack: &str) -> Value {

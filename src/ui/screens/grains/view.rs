@@ -5,8 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::{Findings, Question, Sheet};
-use crate::engine::returns::outline::Tone;
-use crate::engine::text::{self, counted};
+use crate::engine::data::text::{self, counted};
+use crate::engine::results::returns::outline::Tone;
 use crate::ui::widgets::{self, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use super::view::triage_page;
 use super::{Action, Effect, Item, JobScreen, Lens, Listing, Msg};
 use crate::engine::MinionId;
-use crate::engine::args::spell;
-use crate::engine::event::{Load, Origin};
+use crate::engine::call::args::spell;
+use crate::engine::call::functions::Brief;
+use crate::engine::data::text::{self, counted, some_of};
+use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
-use crate::engine::functions::Brief;
-use crate::engine::grains::audit;
+use crate::engine::fleet::grains::audit;
 use crate::engine::job::{Cause, Job, Ran, Row, Status};
-use crate::engine::publish::Purpose;
-use crate::engine::report::{self, Format};
+use crate::engine::protocol::event::{Load, Origin};
+use crate::engine::protocol::publish::Purpose;
+use crate::engine::results::report::{self, Format};
 use crate::engine::target::Target;
-use crate::engine::text::{self, counted, some_of};
-use crate::engine::value::Value;
 use crate::ui::screens::{grains, jobs};
 use crate::ui::{self, Cx, Draft};
 
@@ -60,7 +60,7 @@ impl JobScreen {
 
     pub(super) fn perform(&mut self, action: Action, job: &Job, cx: &mut Cx) {
         let row = self.listing.selected_row(job);
-        let fleet = &cx.world.fleet;
+        let fleet = &cx.state.fleet;
         let minion = row.map(|row| row.id.clone()).unwrap_or_default();
         match action {
             Action::Read if self.reading => self.detail.reader.toggle(),
@@ -225,7 +225,7 @@ impl JobScreen {
 
 impl Choice {
     pub(super) fn carry_out(self, job: &Job, cx: &mut Cx) {
-        let fleet = &cx.world.fleet;
+        let fleet = &cx.state.fleet;
         let busy = those(job, |row| row.status.is_open());
         let draft = |minions, line, warnings| Draft {
             target: target(job, minions, fleet),

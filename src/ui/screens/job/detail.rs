@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::listing::{Item, Listing, StateItem};
 use super::{Effect, Msg};
-use crate::engine::event::Return;
+use crate::engine::data::text::{counted, some_of};
 use crate::engine::job::{Job, Row, Status};
-use crate::engine::returns::diff;
-use crate::engine::returns::fold::size;
-use crate::engine::returns::outline::{Outline, Tone};
-use crate::engine::text::{counted, some_of};
+use crate::engine::protocol::event::Return;
+use crate::engine::results::returns::diff;
+use crate::engine::results::returns::fold::size;
+use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::ui::widgets::Reader;
 
 /// A value up to about this size is laid out between two keys.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::engine::MinionId;
+use crate::engine::data::text;
 use crate::engine::job::{Cause, Job, Row, Status};
-use crate::engine::returns::fold::Folds;
-use crate::engine::text;
+use crate::engine::results::returns::fold::Folds;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
 

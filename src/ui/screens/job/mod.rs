@@ -16,11 +16,11 @@ use ratatui::layout::Rect;
 pub use actions::Choice;
 pub use keys::Action;
 
-use crate::engine::jid::Jid;
+use crate::engine::data::time::Moment;
 use crate::engine::job::Job;
-use crate::engine::returns::outline::Outline;
-use crate::engine::time::Moment;
-use crate::engine::triage::Triage;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::returns::outline::Outline;
+use crate::engine::results::triage::Triage;
 use crate::ui::{Binding, Cx, Motion, Screen, View};
 use detail::Detail;
 use listing::{Item, Lens, Listing};
@@ -78,7 +78,7 @@ impl Effect {
 
 impl JobScreen {
     fn job<'a>(&self, view: &View<'a>) -> Option<&'a Job> {
-        view.world.jobs.get(self.jid.as_ref()?)
+        view.state.jobs.get(self.jid.as_ref()?)
     }
 
     fn open(&mut self, jid: Jid, cx: &mut Cx) {
@@ -111,7 +111,7 @@ impl JobScreen {
             .is_none_or(|(summed, at)| summed != revision && cx.now.since(at) >= pause)
         {
             self.listing.rebuild(job);
-            self.triage = Triage::of(job, &cx.world.fleet);
+            self.triage = Triage::of(job, &cx.state.fleet);
             self.summed = Some((revision, cx.now));
         }
     }
@@ -162,7 +162,7 @@ impl Screen for JobScreen {
 
     fn observe(&mut self, cx: &mut Cx) {
         self.start_over_if_replaced(cx);
-        if let (None, Ok(last)) = (&self.jid, cx.world.last_job.jid()) {
+        if let (None, Ok(last)) = (&self.jid, cx.state.last_job.jid()) {
             self.open(last, cx);
         }
         let Some(job) = self.job(cx) else {

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use super::{Effect, Msg};
-use crate::engine::event::{Event, Load};
-use crate::engine::jid::Jid;
+use crate::engine::data::value::Value;
+use crate::engine::data::yaml::load;
 use crate::engine::job::{Cause, Job, Row};
-use crate::engine::publish::{Call, WireTarget};
-use crate::engine::value::Value;
-use crate::engine::yaml::load;
+use crate::engine::protocol::event::{Event, Load};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, WireTarget};
 use crate::ui::testing::{Harness, NOW};
 use crate::ui::{self, ScreenEffect};
 
@@ -22,7 +22,7 @@ fn opened(call: Call, rows: impl IntoIterator<Item = Row>) -> Harness {
     job.typed_target = Some("web*".into());
     rows.into_iter().for_each(|row| job.put(row));
     let mut console = Harness::default();
-    console.world.keep(job);
+    console.state.keep(job);
     console.open(Msg::Open(jid()));
     console
 }
@@ -40,7 +40,7 @@ fn arrives(console: &mut Harness, number: usize, value: Value, retcode: i64) {
         ("return", value),
     ];
     let event = Event::new(format!("salt/job/{}/ret/{id}", jid()), Value::map(fields));
-    console.world.hear(Arc::new(event), NOW);
+    console.state.on_event(Arc::new(event), NOW);
 }
 
 /// Does the work that was put aside, and returns the effects that are left.
@@ -124,9 +124,9 @@ fn each_view_at_two_sizes() {
 fn there_may_be_no_job() {
     let mut console = Harness::default();
     console.press("F3").sees("No job yet");
-    console.world.follow(&jid());
+    console.state.follow(&jid());
     console.open(Msg::Open(jid())).sees("from the job cache");
-    console.world.job_read(&jid(), Ok(None), None, NOW);
+    console.state.job_read(&jid(), Ok(None), None, NOW);
     console.sees("the master has no job").survives_any_size();
 }
 
@@ -216,8 +216,8 @@ fn a_flood_is_folded_over_several_rounds() {
 fn marks_do_not_outlive_the_rows_that_they_point_at() {
     let mut console = opened(Call::new("test.ping", []), pending(3));
     console.press("space").sees("1 marked");
-    let load = console.world.jobs.get(&jid()).unwrap().load.clone();
+    let load = console.state.jobs.get(&jid()).unwrap().load.clone();
     let reversed = pending(3).collect::<Vec<_>>().into_iter().rev();
-    console.world.keep(Job::ledger(load, reversed, NOW));
+    console.state.keep(Job::ledger(load, reversed, NOW));
     console.sees_no("marked").sees("3 minions");
 }

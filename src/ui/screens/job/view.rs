@@ -8,11 +8,11 @@ use ratatui::widgets::Paragraph;
 
 use super::JobScreen;
 use super::listing::{Item, Lens};
-use crate::engine::history::Tally;
+use crate::engine::data::text::{counted, number, some_of};
+use crate::engine::data::time::roughly;
 use crate::engine::job::{Delivery, Job, Row, Status};
-use crate::engine::text::{counted, number, some_of};
-use crate::engine::time::roughly;
-use crate::engine::triage::Triage;
+use crate::engine::results::history::Tally;
+use crate::engine::results::triage::Triage;
 use crate::ui::widgets::{self, PAGE_WIDTH, beside, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
@@ -89,7 +89,7 @@ fn draw_nothing(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) 
         return widgets::empty(frame, area, "No job yet", &advice, view.theme);
     };
     let state = view
-        .world
+        .state
         .jobs
         .lookup(jid)
         .map(|lookup| lookup.describe(jid));

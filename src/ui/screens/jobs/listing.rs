@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use crate::engine::history::{Filter, Folding, Summary, Tally};
-use crate::engine::jid::Jid;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
-use crate::engine::redact::Secrets;
-use crate::engine::time::Moment;
-use crate::engine::world::Jobs;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::{Filter, Folding, Summary, Tally};
+use crate::engine::state::Jobs;
 
 #[derive(Default)]
 pub struct Listing {
@@ -28,7 +28,7 @@ struct Count {
     asked_at: Option<usize>,
 }
 
-pub struct Entry<'a> {
+pub struct JobLine<'a> {
     pub summary: &'a Summary,
     /// `None` until the returns are counted.
     pub tally: Option<Result<&'a Tally, &'a str>>,
@@ -113,15 +113,15 @@ impl Listing {
         Some(rows)
     }
 
-    pub fn entry(&self, jid: &Jid) -> Option<Entry<'_>> {
+    pub fn entry(&self, jid: &Jid) -> Option<JobLine<'_>> {
         if let Some((summary, tally)) = self.wholly_heard(jid) {
-            return Some(Entry {
+            return Some(JobLine {
                 summary,
                 tally: Some(Ok(tally)),
             });
         }
         let tally = self.counts.get(jid).and_then(|count| count.tally.as_ref());
-        Some(Entry {
+        Some(JobLine {
             summary: self.cached.get(jid)?,
             tally: tally.map(|tally| tally.as_ref().map_err(String::as_str)),
         })

@@ -12,10 +12,11 @@ use ratatui::layout::Rect;
 
 use self::listing::Listing;
 use super::job;
-use crate::engine::history::{Filter, Pattern, Summary, Tally};
-use crate::engine::jid::Jid;
-use crate::engine::time::Moment;
-use crate::engine::{MinionId, text};
+use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::{Filter, Pattern, Summary, Tally};
 use crate::ui::widgets::{List, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -216,7 +217,7 @@ impl Screen for JobsScreen {
             self.listing.doubt();
             self.begin_search(cx);
         }
-        self.listing.hear(&cx.world.jobs, &cx.world.secrets);
+        self.listing.hear(&cx.state.jobs, &cx.state.secrets);
         if let Some(rows) = self.listing.take_rows() {
             self.list.set(rows);
         }

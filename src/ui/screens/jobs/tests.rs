@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use super::{Effect, Msg, PAGE, Progress};
-use crate::engine::event::{Event, Load};
-use crate::engine::history::{Filter, Summary, Tally};
-use crate::engine::jid::Jid;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
 use crate::engine::job::Status;
-use crate::engine::time::Moment;
-use crate::engine::value::Value;
+use crate::engine::protocol::event::{Event, Load};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::results::history::{Filter, Summary, Tally};
 use crate::ui;
 use crate::ui::screens::ScreenEffect;
 use crate::ui::testing::{Harness, NOW};
@@ -38,7 +38,7 @@ fn tally(statuses: [Status; 3]) -> Tally {
 
 fn console() -> Harness {
     let mut console = Harness::default();
-    console.world.watches_all = true;
+    console.state.keeps_all_jobs = true;
     console.press("f4");
     console
 }
@@ -70,7 +70,7 @@ fn find(console: &mut Harness, search: u64, lines: Vec<Summary>, total: usize) {
 fn hear_return(console: &mut Harness, jid: &Jid, id: &str) {
     let ret = Value::map([("id", id.into()), ("return", true.into())]);
     let event = Event::new(format!("salt/job/{jid}/ret/{id}"), ret);
-    console.world.hear(Arc::new(event), NOW);
+    console.state.on_event(Arc::new(event), NOW);
 }
 
 fn full() -> Harness {
@@ -112,7 +112,7 @@ fn it_looks_right() {
 fn a_new_job_comes_first_and_leaves_the_selection_where_it_is() {
     let (mut console, jid) = (full(), minutes_ago(0));
     let event = Event::new(format!("salt/job/{jid}/new"), data("cmd.run"));
-    console.world.hear(Arc::new(event), NOW);
+    console.state.on_event(Arc::new(event), NOW);
     hear_return(&mut console, &jid, "web1");
     console.sees("4 jobs").sees("2 no return, 1 ok");
     console.sees(minutes_ago(5).as_str());

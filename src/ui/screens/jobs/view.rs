@@ -7,11 +7,11 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::JobsScreen;
-use super::listing::Entry;
-use crate::engine::history::{Filter, Tally};
+use super::listing::JobLine;
+use crate::engine::data::text::{self, counted, number};
+use crate::engine::data::time::roughly;
 use crate::engine::job::Status;
-use crate::engine::text::{self, counted, number};
-use crate::engine::time::roughly;
+use crate::engine::results::history::{Filter, Tally};
 use crate::ui::screens::target;
 use crate::ui::widgets::{bar, clip, empty, fit, padded, pane};
 use crate::ui::{Theme, View, glyph};
@@ -133,8 +133,8 @@ fn notes(screen: &JobsScreen, view: &View) -> Vec<Line<'static>> {
     let theme = view.theme;
     let mut lines = Vec::new();
     let named = screen.listing.filter.minion.as_ref().map(|it| it.as_str());
-    if let Some(id) = named.filter(|id| view.world.fleet.find(id).is_some()) {
-        let (mark, word, style) = theme.reach(view.world.reach.of(id));
+    if let Some(id) = named.filter(|id| view.state.fleet.find(id).is_some()) {
+        let (mark, word, style) = theme.reach(view.state.reach.of(id));
         lines.push(Line::from(vec![
             Span::styled(format!("{}  ", text::line(id)), theme.title),
             Span::styled(format!("{mark} {word}"), style),
@@ -177,7 +177,7 @@ fn why_empty(screen: &JobsScreen, view: &View) -> (&'static str, String) {
     }
 }
 
-fn row(entry: &Entry, columns: Columns, view: &View) -> Line<'static> {
+fn row(entry: &JobLine, columns: Columns, view: &View) -> Line<'static> {
     let (theme, job) = (view.theme, entry.summary);
     let clock = job.time.map_or_else(String::new, |time| {
         let format = if view.now.since(time) < DAY {
@@ -228,7 +228,7 @@ fn look(status: Status, theme: &Theme) -> (&'static str, Style) {
     }
 }
 
-fn outcome(entry: &Entry, theme: &Theme) -> Vec<Span<'static>> {
+fn outcome(entry: &JobLine, theme: &Theme) -> Vec<Span<'static>> {
     let muted = |text: String| vec![Span::styled(text, theme.muted)];
     match entry.tally {
         None => muted(format!("{} expected", number(entry.summary.expected))),
@@ -244,7 +244,7 @@ fn outcome(entry: &Entry, theme: &Theme) -> Vec<Span<'static>> {
     }
 }
 
-fn details(entry: &Entry, view: &View) -> [Line<'static>; 3] {
+fn details(entry: &JobLine, view: &View) -> [Line<'static>; 3] {
     let (theme, job) = (view.theme, entry.summary);
     let age = job
         .jid

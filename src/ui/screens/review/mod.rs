@@ -11,16 +11,16 @@ pub use self::view::arguments;
 use super::target::query::Query;
 use super::{call, job, rollout, target};
 use crate::engine::MinionId;
-use crate::engine::args::{self, Parsed};
-use crate::engine::functions;
-use crate::engine::jid::Jid;
-use crate::engine::master::Link;
-use crate::engine::publish::Call;
-use crate::engine::roll_call::Latecomer;
+use crate::engine::call::args::{self, Parsed};
+use crate::engine::call::functions;
+use crate::engine::probing::recipients::{Mode, Recipients};
+use crate::engine::probing::roll_call::Latecomer;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Link;
+use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::Amount;
-use crate::engine::roster::{Mode, Roster};
+use crate::engine::state::MasterState;
 use crate::engine::target::{Pillar, Preview, Target};
-use crate::engine::world::World;
 use crate::ui::widgets::{List, Motion, Pager};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -61,7 +61,7 @@ enum Stage {
     Loading,
     Matching,
     Asking,
-    Ready(Box<Roster>),
+    Ready(Box<Recipients>),
     Failed(String),
     /// Nothing is under review: what was has been published.
     #[default]
@@ -84,7 +84,7 @@ pub enum Action {
 pub enum Msg {
     Open(Draft),
     Matched(u64, Arc<Preview>),
-    Drawn(u64, Result<Box<Roster>, String>),
+    Drawn(u64, Result<Box<Recipients>, String>),
     Confirmed(u64),
     /// The `test=True` run has gone out.
     Rehearsing(Jid),
@@ -93,8 +93,8 @@ pub enum Msg {
 pub enum Effect {
     Match(u64, Query),
     Ask(u64, Arc<Preview>, Mode),
-    Publish(Roster, Call),
-    Rehearse(Roster, Call),
+    Publish(Recipients, Call),
+    Rehearse(Recipients, Call),
 }
 
 impl Screen for ReviewScreen {
@@ -131,7 +131,7 @@ impl Screen for ReviewScreen {
                     cx.copy("the salt command", preview.salt_command(&words));
                 }
             }
-            Action::Publish | Action::Rehearse if *cx.world.link() != Link::Up => {
+            Action::Publish | Action::Rehearse if *cx.state.link() != Link::Up => {
                 cx.warn("Nothing was sent: the master is not answering. The review stays, for when it is back.");
             }
             Action::Publish | Action::Rehearse
@@ -145,14 +145,18 @@ impl Screen for ReviewScreen {
             Action::Publish if self.required_batches(cx).is_some() => self.act(Action::RollOut, cx),
             Action::Rehearse if self.safe_window(cx).is_some() => self.plan(self.rehearsal(), cx),
             Action::Publish => {
-                if let (Some(roster), Some(Parsed { call, .. })) = (self.roster(), &self.parsed) {
-                    cx.confirm_run(call, roster.may_run(), Msg::Confirmed(self.generation));
+                if let (Some(recipients), Some(Parsed { call, .. })) =
+                    (self.recipients(), &self.parsed)
+                {
+                    cx.confirm_run(call, recipients.may_run(), Msg::Confirmed(self.generation));
                 }
             }
             Action::Rehearse => {
-                if let (Some(roster), Some(call)) = (self.roster().cloned(), self.rehearsal()) {
+                if let (Some(recipients), Some(call)) =
+                    (self.recipients().cloned(), self.rehearsal())
+                {
                     self.is_rehearsing = true;
-                    cx.effect(Effect::Rehearse(roster, call));
+                    cx.effect(Effect::Rehearse(recipients, call));
                 }
             }
             Action::RollOut => self.plan(self.parsed.clone().map(|parsed| parsed.call), cx),
@@ -160,19 +164,21 @@ impl Screen for ReviewScreen {
     }
 
     fn can(&self, action: Action, view: &View) -> bool {
-        let runs = self.roster().is_some_and(|roster| !roster.run.is_empty());
+        let runs = self
+            .recipients()
+            .is_some_and(|recipients| !recipients.run.is_empty());
         let valid = self.preview.as_ref().filter(|preview| preview.is_valid());
         match action {
             _ if self.is_rehearsing => false,
-            Action::Publish => runs || self.roster().is_some() && self.mode == Mode::Broadcast,
+            Action::Publish => runs || self.recipients().is_some() && self.mode == Mode::Broadcast,
             Action::Rehearse => runs && self.rehearsal().is_some(),
             Action::RollOut => runs && self.mode != Mode::Broadcast,
             Action::AskAll => valid.is_some_and(|preview| preview.relies_on_cache()),
             Action::Broadcast | Action::Copy => valid.is_some(),
             Action::Retry if matches!(self.stage, Stage::Failed(_)) => self.parsed.is_some(),
-            Action::Retry => !self.turned_up(view.world).is_empty(),
+            Action::Retry => !self.turned_up(view.state).is_empty(),
             Action::Reveal => self.parsed.as_ref().is_some_and(|parsed| {
-                let masked = parsed.masked(&view.world.secrets, Pillar::Shown);
+                let masked = parsed.masked(&view.state.secrets, Pillar::Shown);
                 !masked
                     .iter()
                     .eq(parsed.arguments.iter().map(|it| &it.value))
@@ -207,12 +213,14 @@ impl Screen for ReviewScreen {
             Msg::Matched(generation, preview) if generation == self.generation => {
                 self.ask(preview, cx)
             }
-            Msg::Drawn(generation, roster) if generation == self.generation => {
-                let count = roster.as_ref().map_or(0, |roster| {
-                    roster.run.len() + roster.undecided().count() + roster.left_out.len()
+            Msg::Drawn(generation, recipients) if generation == self.generation => {
+                let count = recipients.as_ref().map_or(0, |recipients| {
+                    recipients.run.len()
+                        + recipients.undecided().count()
+                        + recipients.left_out.len()
                 });
                 self.rows.reset((0..count).collect());
-                self.stage = roster.map_or_else(Stage::Failed, Stage::Ready);
+                self.stage = recipients.map_or_else(Stage::Failed, Stage::Ready);
             }
             Msg::Confirmed(generation) if generation == self.generation => self.publish(cx),
             Msg::Rehearsing(jid) => {
@@ -241,13 +249,13 @@ impl Screen for ReviewScreen {
 
     fn observe(&mut self, cx: &mut Cx) {
         if matches!(self.stage, Stage::Loading)
-            && cx.world.is_loaded()
-            && !self.awaits_a_job(cx.world)
+            && cx.state.is_loaded()
+            && !self.awaits_a_job(cx.state)
         {
             self.stage = Stage::Matching;
             cx.effect(Effect::Match(
                 self.generation,
-                Query::new(self.draft.target.clone(), cx.world),
+                Query::new(self.draft.target.clone(), cx.state),
             ));
         }
     }
@@ -275,8 +283,8 @@ impl ReviewScreen {
 
     /// The window that the master's `batch_safe_limit` asks for.
     fn safe_window(&self, view: &View) -> Option<Amount> {
-        let safe = view.world.master.safe_batch;
-        safe.window_for(self.roster()?.may_run())
+        let safe = view.state.master.safe_batch;
+        safe.window_for(self.recipients()?.may_run())
     }
 
     /// Why the job must go in batches, if it must.
@@ -284,18 +292,18 @@ impl ReviewScreen {
         match self.safe_window(view) {
             Some(_) => Some(format!(
                 "The master's batch_safe_limit is {}",
-                view.world.master.safe_batch.limit
+                view.state.master.safe_batch.limit
             )),
             None => self.draft.was_rollout.then(|| "This was a rollout".into()),
         }
     }
 
-    fn awaits_a_job(&self, world: &World) -> bool {
-        let names = self.draft.target.needs(&world.saved).jobs;
-        let mut jids = names.iter().filter_map(|name| world.job_named(name).ok());
+    fn awaits_a_job(&self, state: &MasterState) -> bool {
+        let names = self.draft.target.needs(&state.saved).jobs;
+        let mut jids = names.iter().filter_map(|name| state.job_named(name).ok());
         jids.any(|jid| {
-            world.is_reading(&jid)
-                || (world.jobs.lookup(&jid).is_none() && world.jobs.get(&jid).is_none())
+            state.is_reading(&jid)
+                || (state.jobs.lookup(&jid).is_none() && state.jobs.get(&jid).is_none())
         })
     }
 
@@ -311,36 +319,36 @@ impl ReviewScreen {
     }
 
     fn publish(&mut self, cx: &mut Cx) {
-        if let (Some(roster), Some(Parsed { call, .. })) =
-            (self.roster().cloned(), self.parsed.take())
+        if let (Some(recipients), Some(Parsed { call, .. })) =
+            (self.recipients().cloned(), self.parsed.take())
         {
             self.stage = Stage::Spent;
-            cx.effect(Effect::Publish(roster, call));
+            cx.effect(Effect::Publish(recipients, call));
             cx.effect(call::Effect::Remember(self.draft.line.clone()));
 
             cx.send(call::Msg::Line(String::new()));
         }
     }
 
-    fn roster(&self) -> Option<&Roster> {
+    fn recipients(&self) -> Option<&Recipients> {
         match &self.stage {
-            Stage::Ready(roster) => Some(roster),
+            Stage::Ready(recipients) => Some(recipients),
             _ => None,
         }
     }
 
     /// Those that said that they match after the list was drawn up, and are not in it.
-    fn turned_up(&self, world: &World) -> Vec<MinionId> {
-        let Some(roster) = self.roster() else {
+    fn turned_up(&self, state: &MasterState) -> Vec<MinionId> {
+        let Some(recipients) = self.recipients() else {
             return Vec::new();
         };
-        let Some(mut latecomers) = roster.latecomers.clone() else {
+        let Some(mut latecomers) = recipients.latecomers.clone() else {
             return Vec::new();
         };
-        let news = latecomers.update(world.roll_call(&latecomers.roll_call));
+        let news = latecomers.update(state.roll_call(&latecomers.roll_call));
         let late = news
             .into_iter()
-            .filter(|(id, fate)| *fate == Latecomer::TurnedUp && !roster.run.contains(id));
+            .filter(|(id, fate)| *fate == Latecomer::TurnedUp && !recipients.run.contains(id));
         late.map(|(id, _)| id).collect()
     }
 

@@ -10,13 +10,13 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{ReviewScreen, Stage};
 use crate::engine::MinionId;
-use crate::engine::args::Parsed;
-use crate::engine::functions::Brief;
+use crate::engine::call::args::Parsed;
+use crate::engine::call::functions::Brief;
+use crate::engine::data::text::{self, counted, number};
+use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Cause, Flag, Row, Status};
-use crate::engine::reach::Reach;
-use crate::engine::roster::{Mode, Roster};
+use crate::engine::probing::recipients::{Mode, Recipients};
 use crate::engine::target::Pillar;
-use crate::engine::text::{self, counted, number};
 use crate::ui::{Theme, View, glyph, widgets};
 
 /// Leaves room for the count of minions on 80 columns.
@@ -50,18 +50,18 @@ impl ReviewScreen {
                 theme.running,
             ))
         };
-        let roster = match &self.stage {
+        let recipients = match &self.stage {
             Stage::Loading | Stage::Matching => return waiting("matching the whole fleet".into()),
             Stage::Asking => return waiting("asking the minions which of them match now".into()),
             Stage::Failed(_) => {
                 return Span::styled("This job cannot be sent", theme.failed).into();
             }
             Stage::Spent => return Span::styled("Published", theme.muted).into(),
-            Stage::Ready(roster) => roster,
+            Stage::Ready(recipients) => recipients,
         };
         let brief = |parsed: &Parsed| Brief::of(&parsed.call).within(LONGEST_BRIEF);
         let fun = self.parsed.as_ref().map(brief).unwrap_or_default();
-        let mut line = Line::from(match roster.run.len() {
+        let mut line = Line::from(match recipients.run.len() {
             0 if self.mode == Mode::Broadcast => vec![
                 "Broadcast ".into(),
                 Span::styled(fun, theme.title),
@@ -78,15 +78,15 @@ impl ReviewScreen {
                 Span::styled(counted(count, "minion"), theme.title),
             ],
         });
-        if let count @ 1.. = roster.undecided().count() {
+        if let count @ 1.. = recipients.undecided().count() {
             line.push_span(Span::styled(
                 format!("   {} more may join", number(count)),
                 theme.warning,
             ));
         }
-        if !roster.left_out.is_empty() {
+        if !recipients.left_out.is_empty() {
             line.push_span(Span::styled(
-                format!("   {} left out", number(roster.left_out.len())),
+                format!("   {} left out", number(recipients.left_out.len())),
                 theme.unknown,
             ));
         }
@@ -130,13 +130,13 @@ impl ReviewScreen {
         let mut warnings = self.draft.warnings.clone();
         let diagnostics = self.preview.iter().flat_map(|preview| &preview.diagnostics);
         warnings.extend(diagnostics.map(|diagnostic| diagnostic.message.clone()));
-        let Some(roster) = self.roster() else {
+        let Some(recipients) = self.recipients() else {
             return warnings;
         };
-        let unreachable: Vec<_> = roster
+        let unreachable: Vec<_> = recipients
             .run
             .iter()
-            .filter(|id| view.world.reach.of(id) == Reach::Unreachable)
+            .filter(|id| view.state.reach.of(id) == Reach::Unreachable)
             .collect();
         if !unreachable.is_empty() {
             let ids = text::some_of(&unreachable, 3);
@@ -145,26 +145,26 @@ impl ReviewScreen {
                 number(unreachable.len())
             ));
         }
-        if !roster.stale.is_empty() {
+        if !recipients.stale.is_empty() {
             warnings.push(format!(
                 "Stale: {}: {}.",
-                text::some_of(&roster.stale, 3),
+                text::some_of(&recipients.stale, 3),
                 Flag::Stale
             ));
         }
-        if roster.undecided().next().is_some() {
-            let ids = text::some_of(roster.undecided(), 3);
+        if recipients.undecided().next().is_some() {
+            let ids = text::some_of(recipients.undecided(), 3);
             warnings.push(format!(
                 "No answer yet from {ids}. Those that say in time that they match get the job too."
             ));
         }
-        let turned_up = self.turned_up(view.world);
+        let turned_up = self.turned_up(view.state);
         if !turned_up.is_empty() {
             let (ids, key) = (text::some_of(turned_up, 3), view.key("review.retry"));
             warnings.push(format!("Left out: {ids} (matches, but said so too late). Press {key} to list the minions again."));
         }
         let mut causes = BTreeMap::<_, Vec<_>>::new();
-        for row in &roster.left_out {
+        for row in &recipients.left_out {
             causes
                 .entry(row.cause.map_or("", reason))
                 .or_default()
@@ -186,8 +186,8 @@ impl ReviewScreen {
     }
 
     fn remarks(&self, view: &View) -> Vec<String> {
-        let (Some(roster), Some(preview), Some(parsed)) =
-            (self.roster(), &self.preview, &self.parsed)
+        let (Some(recipients), Some(preview), Some(parsed)) =
+            (self.recipients(), &self.preview, &self.parsed)
         else {
             return Vec::new();
         };
@@ -203,7 +203,7 @@ impl ReviewScreen {
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
-        } else if view.needs_count(&parsed.call, roster.may_run()) {
+        } else if view.needs_count(&parsed.call, recipients.may_run()) {
             remarks.push("Wide, and may change things: you will type the count.".into());
         }
         remarks
@@ -211,8 +211,8 @@ impl ReviewScreen {
 
     fn draw_minions(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
-        let roster = match &self.stage {
-            Stage::Ready(roster) if !self.rows.is_empty() => roster,
+        let recipients = match &self.stage {
+            Stage::Ready(recipients) if !self.rows.is_empty() => recipients,
             Stage::Ready(_) => {
                 return widgets::empty(
                     frame,
@@ -237,11 +237,11 @@ impl ReviewScreen {
             .rows
             .in_sight(area.height)
             .iter()
-            .map(|at| widgets::cut(entry(roster, *at).0, most).width());
+            .map(|at| widgets::cut(entry(recipients, *at).0, most).width());
         let id_width = ids.max().unwrap_or(0);
         self.rows.draw(frame, area, theme, |at, _| {
-            let (id, left_out) = entry(roster, *at);
-            let is_undecided = roster
+            let (id, left_out) = entry(recipients, *at);
+            let is_undecided = recipients
                 .latecomers
                 .iter()
                 .any(|it| it.undecided.contains_key(id));
@@ -251,13 +251,13 @@ impl ReviewScreen {
                     "left out",
                     theme.status(Status::Unknown).1,
                 ),
-                None => theme.reach(view.world.reach.of(id)),
+                None => theme.reach(view.state.reach.of(id)),
             };
             let note = match left_out.and_then(|row| row.cause) {
                 Some(cause) => reason(cause),
                 None if is_undecided => "joins if it answers in time",
-                None if roster.stale.contains(id) => "says it matches; the cache is stale",
-                None if roster.confirmed.contains(id) => "says it matches",
+                None if recipients.stale.contains(id) => "says it matches; the cache is stale",
+                None if recipients.confirmed.contains(id) => "says it matches",
                 None => "",
             };
             let note = if note.is_empty() {
@@ -285,18 +285,18 @@ fn reason(cause: Cause) -> &'static str {
 }
 
 /// Those left out are few and easy to overlook, so they come first.
-fn entry(roster: &Roster, at: usize) -> (&MinionId, Option<&Row>) {
-    if let Some(row) = roster.left_out.get(at) {
+fn entry(recipients: &Recipients, at: usize) -> (&MinionId, Option<&Row>) {
+    if let Some(row) = recipients.left_out.get(at) {
         return (&row.id, Some(row));
     }
-    let mut rest = roster.undecided().chain(&roster.run);
-    let id = rest.nth(at - roster.left_out.len());
-    (id.unwrap_or_else(|| &roster.run[0]), None)
+    let mut rest = recipients.undecided().chain(&recipients.run);
+    let id = rest.nth(at - recipients.left_out.len());
+    (id.unwrap_or_else(|| &recipients.run[0]), None)
 }
 
 /// Each argument as the minion will get it, with its type and any surprise in that.
 pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<Line<'static>> {
-    let (theme, secrets) = (view.theme, &view.world.secrets);
+    let (theme, secrets) = (view.theme, &view.state.secrets);
     let masked = parsed.masked(secrets, Pillar::Shown);
     let each = parsed
         .arguments

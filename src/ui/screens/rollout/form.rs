@@ -9,12 +9,12 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::Msg;
-use crate::engine::jid::Jid;
-use crate::engine::publish::Call;
-use crate::engine::rollout::plan::Roll;
+use crate::engine::data::text;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
+use crate::engine::rollout::plan::Participants;
 use crate::engine::rollout::{Amount, Plan, Settings, settings};
 use crate::engine::target::Preview;
-use crate::engine::text;
 use crate::ui::widgets::{self, List, fit, padded, pane};
 use crate::ui::{Cx, Motion, View, glyph};
 
@@ -24,7 +24,7 @@ pub struct Form {
     settings: Settings,
     check_line: String,
     /// `None` until the minions have been asked.
-    answers: Option<Result<(Jid, Roll), String>>,
+    answers: Option<Result<(Jid, Participants), String>>,
     plan: Option<Plan>,
     /// The first row, which has no setting, starts the rollout.
     rows: List<Option<Setting>>,
@@ -135,7 +135,7 @@ impl Form {
         self.rows.selected() == Some(&None)
     }
 
-    pub fn called(&mut self, asked: &Arc<Preview>, answers: &Result<(Jid, Roll), String>) {
+    pub fn called(&mut self, asked: &Arc<Preview>, answers: &Result<(Jid, Participants), String>) {
         if Arc::ptr_eq(asked, &self.preview) {
             self.answers = Some(answers.clone());
             self.replan();
@@ -178,12 +178,12 @@ impl Form {
     }
 
     fn replan(&mut self) {
-        if let Some(Ok((id, roll))) = self.answers.clone() {
+        if let Some(Ok((id, participants))) = self.answers.clone() {
             self.plan = Some(Plan::of_preview(
                 id,
                 &self.preview,
                 self.call.clone(),
-                roll,
+                participants,
                 &self.settings,
             ));
             self.order_top = 0;
@@ -246,7 +246,7 @@ impl Form {
             (Setting::Subset, typed) if typed.is_empty() => "all".into(),
             (_, typed) if typed.is_empty() => "none".into(),
             (Setting::Wait | Setting::Deadline, typed) => format!("{typed} s"),
-            (Setting::Check, typed) => view.world.secrets.typed_line(&typed),
+            (Setting::Check, typed) => view.state.secrets.typed_line(&typed),
             (_, typed) => typed,
         }
     }

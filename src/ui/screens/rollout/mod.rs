@@ -13,14 +13,14 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use crate::engine::MinionId;
-use crate::engine::jid::Jid;
-use crate::engine::publish::Call;
+use crate::engine::data::text;
+use crate::engine::probing::recipients::Mode;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::foreign::Batch;
-use crate::engine::rollout::plan::Roll;
+use crate::engine::rollout::plan::Participants;
 use crate::engine::rollout::{Amount, Mark, Member, Phase, Plan, Rollout, Step};
-use crate::engine::roster::Mode;
 use crate::engine::target::Preview;
-use crate::engine::text;
 use crate::ui::screens::{call, job};
 use crate::ui::widgets::{self, List};
 use crate::ui::{self, Binding, Cx, Motion, Screen, View};
@@ -50,7 +50,7 @@ pub enum Msg {
         window: Option<Amount>,
     },
     /// The answers to [`Effect::Ask`] about this preview, with an id for the rollout.
-    Called(Arc<Preview>, Result<(Jid, Roll), String>),
+    Called(Arc<Preview>, Result<(Jid, Participants), String>),
     Set(Setting, String),
     Start {
         allow_overlap: bool,

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use super::*;
+use crate::engine::data::time::Moment;
 use crate::engine::fleet::Fleet;
 use crate::engine::job::Cause;
-use crate::engine::publish::TargetKind;
-use crate::engine::rollout::{Amount, Entry, Outcome, Settings};
+use crate::engine::protocol::publish::TargetKind;
+use crate::engine::rollout::{Amount, JournalEntry, Outcome, Settings};
 use crate::engine::target::{self, Facts, Scope, Target};
-use crate::engine::time::Moment;
 use crate::ui::testing::{Harness, NOW};
 use crate::ui::{self, ScreenEffect};
 
@@ -22,20 +22,20 @@ fn preview(console: &Harness) -> Arc<Preview> {
     };
     let scope = Scope {
         fleet: &Arc::<Fleet>::default(),
-        master: &console.world.master,
+        master: &console.state.master,
         facts: &Facts::default(),
     };
     Arc::new(target::preview(&target, &scope))
 }
 
-fn roll(size: usize) -> Roll {
+fn participants(size: usize) -> Participants {
     let confirmed = (1..=size)
         .map(|number| format!("web{number:02}").into())
         .collect();
-    Roll {
+    Participants {
         confirmed,
         left_out: [("web00".into(), Cause::UnreachableAtStart)].into(),
-        ..Roll::default()
+        ..Participants::default()
     }
 }
 
@@ -50,7 +50,7 @@ fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
         Jid::at(ago(90)),
         &preview(console),
         Call::new("state.apply", []),
-        roll(size),
+        participants(size),
         &settings,
     );
     let (done, running) = (
@@ -59,7 +59,7 @@ fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
     );
     let mut rollout = Rollout::new(plan);
     let mut take = |seconds, step| {
-        rollout.apply(&Entry {
+        rollout.apply(&JournalEntry {
             at: ago(seconds),
             step,
         })
@@ -130,7 +130,7 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
         window: None,
     });
     console.sees("Asking the minions").press("enter");
-    console.send(Msg::Called(preview, Ok((Jid::at(NOW), roll(30)))));
+    console.send(Msg::Called(preview, Ok((Jid::at(NOW), participants(30)))));
     insta::assert_snapshot!("plan", console.screen(80, 24));
     console
         .survives_any_size()

@@ -9,9 +9,9 @@ use ratatui::widgets::Paragraph;
 use super::RolloutScreen;
 use super::map::{Map, look};
 use super::watch::{Source, Watched};
+use crate::engine::data::text;
+use crate::engine::data::time::roughly;
 use crate::engine::rollout::{Mark, Member, Phase, Rollout};
-use crate::engine::text;
-use crate::engine::time::roughly;
 use crate::ui::widgets::{self, fit, padded, pane};
 use crate::ui::{View, glyph};
 

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Msg;
-use crate::engine::jid::Jid;
+use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::foreign::Batch;
 use crate::engine::rollout::{Mark, Member, Outcome, Phase, Rollout, Stage, Step};
-use crate::engine::{MinionId, text};
 use crate::ui::{Choice, Cx};
 
 pub struct Watched {
@@ -65,7 +66,7 @@ impl Watched {
 
     pub fn go_on(&self, cx: &mut Cx) {
         let waiting = text::counted(self.rollout.count(Mark::Waiting), "more minion");
-        let call = cx.world.secrets.describe(&self.rollout.plan().call);
+        let call = cx.state.secrets.describe(&self.rollout.plan().call);
         match (&self.source, self.rollout.obstacle()) {
             (Source::Journal, _) => {
                 let question = format!("{call} will run on {waiting}.");
@@ -113,7 +114,7 @@ impl Watched {
         let names = text::some_of(members.iter().map(|member| &member.id), 5);
         let mut question = format!(
             "{} will run on {names}, within the window.",
-            cx.world.secrets.describe(&self.rollout.plan().call)
+            cx.state.secrets.describe(&self.rollout.plan().call)
         );
         if members
             .iter()

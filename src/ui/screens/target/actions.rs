@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::query::{self, Query};
 use super::rows::Group;
 use super::{Effect, Focus, Msg, TargetScreen};
-use crate::engine::publish::TargetKind;
+use crate::engine::MinionId;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{self, Severity, Target};
-use crate::engine::{MinionId, text};
 use crate::ui::screens::{browse, call, grains, jobs};
 use crate::ui::{self, Binding, Choice, Cx, View};
 
@@ -78,9 +79,9 @@ impl TargetScreen {
             Action::Browse => self.latest.is_valid(),
             Action::Columns => has_minion,
             Action::Fix => self.fix().is_some(),
-            Action::Ping => !view.world.is_pinging(),
+            Action::Ping => !view.state.is_pinging(),
             Action::Recall => {
-                self.history.len() + self.suggestions.len() + view.world.saved.len() > 0
+                self.history.len() + self.suggestions.len() + view.state.saved.len() > 0
             }
             Action::Mark | Action::Grains | Action::Jobs => has_minion,
             Action::Retarget | Action::CopyIds | Action::CheckGrains => {
@@ -92,7 +93,7 @@ impl TargetScreen {
             Action::CopyCommand | Action::Export => {
                 self.current().is_some_and(|preview| preview.is_valid())
             }
-            Action::Forget => !view.world.saved.is_empty(),
+            Action::Forget => !view.state.saved.is_empty(),
             Action::Edit => self.focus != Focus::Field,
             Action::Sort | Action::Groups | Action::Pillar | Action::Kind => true,
         }
@@ -187,7 +188,7 @@ impl TargetScreen {
             Action::Forget => {
                 let forget = |name: &String| ui::Msg::Perform(Effect::Forget(name.clone()).into());
                 let choices = cx
-                    .world
+                    .state
                     .saved
                     .iter()
                     .map(|(name, target)| Choice::new(name, &target.text, forget(name)));
@@ -211,7 +212,7 @@ impl TargetScreen {
     /// Enter may outrun the preview, and the keys after it belong to the next field. So validity
     /// is settled here and now; the review previews the target afresh.
     fn refusal(&self, view: &View) -> Option<String> {
-        let query = Query::new(self.listed_target(), view.world).without_fleet();
+        let query = Query::new(self.listed_target(), view.state).without_fleet();
         let checked = target::preview(&query.target, &query.scope());
         let mut diagnostics = self.current().unwrap_or(&checked).diagnostics.iter();
         let error = diagnostics.find(|diagnostic| diagnostic.severity == Severity::Error)?;
@@ -298,7 +299,7 @@ impl TargetScreen {
             .iter()
             .map(|target| choice(target, kind(target)));
         let saved =
-            view.world.saved.iter().map(|(name, target)| {
+            view.state.saved.iter().map(|(name, target)| {
                 choice(&Target::compound(format!("saved@{name}")), &target.text)
             });
         let suggested = self

@@ -8,15 +8,15 @@ use ratatui::text::{Line, Span};
 
 use super::rows::Rows;
 use crate::engine::MinionId;
+use crate::engine::call::redact::MASK;
+use crate::engine::data::text;
+use crate::engine::data::time::roughly;
+use crate::engine::data::value::Value;
+use crate::engine::fleet::reach::Reach;
 use crate::engine::fleet::{Fleet, MinionIdx};
-use crate::engine::master::Absence;
-use crate::engine::reach::Reach;
-use crate::engine::redact::MASK;
-use crate::engine::returns::outline::{Outline, Tone};
+use crate::engine::protocol::master::Absence;
+use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
-use crate::engine::text;
-use crate::engine::time::roughly;
-use crate::engine::value::Value;
 use crate::ui::widgets::{self, Pager};
 use crate::ui::{Theme, View, glyph};
 
@@ -150,7 +150,7 @@ impl Detail {
 }
 
 pub fn heard(id: &str, view: &View) -> String {
-    match view.world.reach.last_heard(id) {
+    match view.state.reach.last_heard(id) {
         Some(time) => format!("heard {} ago", roughly(view.now.since(time))),
         None => "not heard yet".into(),
     }
@@ -158,11 +158,11 @@ pub fn heard(id: &str, view: &View) -> String {
 
 /// An idle screen is not redrawn, so a minion that is up gets no age that would go stale.
 fn reach_line(id: &str, view: &View) -> Line<'static> {
-    let reach = view.world.reach.of(id);
+    let reach = view.state.reach.of(id);
     let (mark, word, style) = view.theme.reach(reach);
     let mut line = Line::from(Span::styled(format!("{mark} {word}"), style));
     if reach == Reach::Unreachable
-        || reach == Reach::NotAsked && view.world.reach.last_heard(id).is_some()
+        || reach == Reach::NotAsked && view.state.reach.last_heard(id).is_some()
     {
         line.push_span(Span::styled(
             format!(", {}", heard(id, view)),

@@ -5,8 +5,8 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
+use crate::engine::data::text::number;
 use crate::engine::target::{self, Completion, Completions};
-use crate::engine::text::number;
 use crate::ui::Theme;
 use crate::ui::widgets::{self, Field, List};
 

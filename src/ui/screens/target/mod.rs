@@ -25,9 +25,9 @@ use self::rows::{Group, Rows};
 pub use self::view::summary;
 use super::{browse, call};
 use crate::engine::fleet::Fleet;
-use crate::engine::publish::TargetKind;
+use crate::engine::protocol::publish::TargetKind;
+use crate::engine::state::MasterState;
 use crate::engine::target::{Completions, Needs, Pillar, Preview, Target};
-use crate::engine::world::World;
 use crate::ui::widgets::{self, Field, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -220,7 +220,7 @@ impl Screen for TargetScreen {
 
     fn observe(&mut self, cx: &mut Cx) {
         // A request under way is left to finish, or a fleet that is loading would starve them all.
-        if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.world)) {
+        if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.state)) {
             self.ask(cx);
         }
         if let Some((_, cursor)) = self
@@ -229,12 +229,12 @@ impl Screen for TargetScreen {
             .and_then(|menu| menu.question(&self.field))
         {
             cx.effect(Effect::Complete(
-                Query::new(self.target.clone(), cx.world),
+                Query::new(self.target.clone(), cx.state),
                 cursor,
                 self.detail.pillar(),
             ));
         }
-        self.rows.follow(&cx.world.reach);
+        self.rows.follow(&cx.state.reach);
         self.detail.follow(&self.rows);
     }
 
@@ -283,7 +283,7 @@ impl TargetScreen {
     }
 
     fn retarget(&mut self, cx: &mut Cx) {
-        self.needs = self.target.needs(&cx.world.saved);
+        self.needs = self.target.needs(&cx.state.saved);
         self.ask(cx);
     }
 
@@ -292,13 +292,13 @@ impl TargetScreen {
             cx.effect(Effect::OpenJobs(self.target.clone()));
         }
         self.wanted += 1;
-        self.basis = Some(Basis::of(&self.needs, cx.world));
+        self.basis = Some(Basis::of(&self.needs, cx.state));
         let arrangement = Arrangement {
             sort: self.sort.clone(),
             filter: self.filter.clone(),
             columns: self.columns(cx).to_vec(),
         };
-        let query = Query::new(self.listed_target(), cx.world);
+        let query = Query::new(self.listed_target(), cx.state);
         cx.effect(Effect::Preview(Request {
             generation: self.wanted,
             query,
@@ -315,7 +315,7 @@ impl TargetScreen {
         cx.send(call::Msg::Previewed(self.latest.clone()));
         if self.latest.is_valid() {
             cx.send(browse::Msg::Previewed(self.latest.clone()));
-            self.rows.show(answer, &cx.world.reach);
+            self.rows.show(answer, &cx.state.reach);
         }
     }
 
@@ -351,19 +351,19 @@ impl TargetScreen {
 }
 
 impl Basis {
-    fn of(needs: &Needs, world: &World) -> Self {
-        let state = |name: &String| match world.job_named(name) {
+    fn of(needs: &Needs, state: &MasterState) -> Self {
+        let describe = |name: &String| match state.job_named(name) {
             Ok(jid) => format!(
                 "{jid} {:?} {:?}",
-                world.jobs.get(&jid).map(|job| job.revision()),
-                world.jobs.lookup(&jid)
+                state.jobs.get(&jid).map(|job| job.revision()),
+                state.jobs.lookup(&jid)
             ),
             Err(why) => why,
         };
         Self {
-            fleet: world.fleet.clone(),
-            reach: needs.reach.then(|| world.reach.version()),
-            jobs: needs.jobs.iter().map(state).collect(),
+            fleet: state.fleet.clone(),
+            reach: needs.reach.then(|| state.reach.version()),
+            jobs: needs.jobs.iter().map(describe).collect(),
         }
     }
 }

@@ -3,9 +3,9 @@
 use ratatui::text::{Line, Span};
 
 use super::{Focus, TargetScreen};
-use crate::engine::publish::TargetKind;
+use crate::engine::data::text;
+use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{Diagnostic, Preview, Severity};
-use crate::engine::text;
 use crate::ui::{View, glyph, widgets};
 
 const MOST_SUGGESTIONS: usize = 4;
@@ -74,7 +74,7 @@ impl TargetScreen {
         }
         let aside = |mark, text: &str| widgets::bullet(mark, text, width, theme.muted);
         for job in preview.jobs() {
-            let name = if Ok(&job.jid) == view.world.last_job.jid().as_ref()
+            let name = if Ok(&job.jid) == view.state.last_job.jid().as_ref()
                 && !preview.target().text.contains(job.jid.as_str())
             {
                 "last is job"

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::Msg;
 use crate::engine::fleet::{Fleet, MinionIdx};
-use crate::engine::master::MasterInfo;
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::state::MasterState;
 use crate::engine::target::{self, Facts, Pillar, Preview, Previewer, Scope, Target};
-use crate::engine::world::World;
 
 /// A target with all that it is matched against, to take to another thread.
 pub struct Query {
@@ -46,11 +46,11 @@ pub struct Matcher {
 }
 
 impl Query {
-    pub fn new(target: Target, world: &World) -> Self {
+    pub fn new(target: Target, state: &MasterState) -> Self {
         Self {
-            fleet: world.fleet.clone(),
-            master: world.master.clone(),
-            facts: world.facts(&target),
+            fleet: state.fleet.clone(),
+            master: state.master.clone(),
+            facts: state.facts(&target),
             target,
         }
     }

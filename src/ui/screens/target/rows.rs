@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::query::Answer;
 use crate::engine::MinionId;
+use crate::engine::fleet::reach::{Reach, Reaches};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
-use crate::engine::reach::{Reach, Reaches};
 use crate::engine::target::{Preview, Verdict};
 use crate::ui::widgets::{List, Motion};
 

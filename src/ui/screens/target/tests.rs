@@ -8,10 +8,10 @@ use super::query::Matcher;
 use crate::config::console::Settings;
 use crate::engine::fleet::Fleet;
 
-use crate::engine::jid::Jid;
-use crate::engine::master::{Absence, CacheEntry, Keys};
-use crate::engine::roster::Roster;
-use crate::engine::value::Value;
+use crate::engine::data::value::Value;
+use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::{Absence, CacheEntry, Keys};
 use crate::engine::{MinionId, target};
 use crate::ui::screens::{browse, review};
 use crate::ui::testing::{Harness, NOW};
@@ -27,8 +27,8 @@ fn console() -> Harness {
 fn console_of(settings: Settings, ids: &[&str]) -> Harness {
     let mut console = Harness::with(settings);
     set_fleet(&mut console, ids);
-    console.world.reach.heard(&"web1".into(), NOW);
-    console.world.reach.silent(&"web2".into(), NOW);
+    console.state.reach.on_minion_seen(&"web1".into(), NOW);
+    console.state.reach.silent(&"web2".into(), NOW);
     console.send(super::Msg::Set(Default::default())).settle();
     console
 }
@@ -62,7 +62,7 @@ fn set_fleet(console: &mut Harness, ids: &[&str]) {
         ..Keys::default()
     };
     console
-        .world
+        .state
         .set_fleet(Arc::new(fleet), Arc::new(keys), Ok(()));
 }
 
@@ -71,7 +71,7 @@ impl Harness {
     fn settle(&mut self) -> &mut Self {
         self.screen(80, 24);
         for effect in std::mem::take(&mut self.effects) {
-            match answer(effect, &self.world.keys) {
+            match answer(effect, &self.state.keys) {
                 Ok(msg) => _ = self.send(msg).settle(),
                 Err(effect) => self.effects.push(effect),
             }
@@ -95,9 +95,10 @@ impl Harness {
     fn published(&self) -> Vec<String> {
         let job = |effect: &Effect| match effect {
             Effect::Screen(ScreenEffect::Review(effect)) => match &**effect {
-                review::Effect::Publish(roster, call) | review::Effect::Rehearse(roster, call) => {
+                review::Effect::Publish(recipients, call)
+                | review::Effect::Rehearse(recipients, call) => {
                     let test = call.keyword("test").map_or("", |_| " test");
-                    Some(format!("{} {}{test}", roster.target, call.fun))
+                    Some(format!("{} {}{test}", recipients.target, call.fun))
                 }
                 _ => None,
             },
@@ -128,8 +129,8 @@ fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
             )
             .into(),
             review::Effect::Ask(generation, preview, mode) => {
-                let roster = Roster::draw(&preview, mode, None, keys);
-                review::Msg::Drawn(generation, Ok(roster.unwrap().into())).into()
+                let recipients = Recipients::draw(&preview, mode, None, keys);
+                review::Msg::Drawn(generation, Ok(recipients.unwrap().into())).into()
             }
             other => return Err(other.into()),
         },
@@ -160,7 +161,7 @@ fn the_screens_from_target_to_review() {
 #[test]
 fn a_master_that_is_down_still_previews_and_takes_no_job() {
     let mut console = console();
-    console.world.bus_down("Start salt-master.".into(), NOW);
+    console.state.bus_down("Start salt-master.".into(), NOW);
     console
         .enter("web*")
         .sees("2 match (1 unreachable)")
@@ -251,7 +252,7 @@ fn a_review_masks_secrets_at_any_depth_and_shows_a_grains_name() {
 #[test]
 fn enter_takes_a_completion_in_read_only_mode() {
     let mut console = console();
-    console.world.master.read_only = true;
+    console.state.master.read_only = true;
     console
         .enter("web")
         .press("tab")
@@ -313,7 +314,7 @@ fn a_paste_never_submits() {
 #[test]
 fn read_only_mode_offers_nothing_that_publishes() {
     let mut console = console();
-    console.world.master.read_only = true;
+    console.state.master.read_only = true;
     console
         .enter("web*")
         .sees_no("ping")
@@ -420,7 +421,7 @@ fn a_marked_minion_that_the_target_rules_out_is_not_run() {
 fn the_cursor_stays_with_its_minion_as_rows_move() {
     let mut console = console();
     console.enter("web*").press("down").sees("╭ web1");
-    console.world.reach.heard(&"web2".into(), NOW);
+    console.state.reach.on_minion_seen(&"web2".into(), NOW);
     console.sees("╭ web1");
     set_fleet(&mut console, &["web0", "web1", "web2"]);
     console.settle().sees("3 match").sees("╭ web1");

@@ -9,11 +9,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::rows::Group;
 use super::{Focus, TargetScreen, detail, query};
+use crate::engine::data::text::{self, number};
 use crate::engine::fleet::MinionIdx;
-use crate::engine::publish::TargetKind;
-use crate::engine::reach::Reach;
+use crate::engine::fleet::reach::Reach;
+use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{self, Preview, Role, Severity, Target, Verdict};
-use crate::engine::text::{self, number};
 use crate::ui::{Theme, View, glyph, widgets};
 
 const PLACEHOLDER: &str = "web* and G@os:Rocky, N@group, S@10.0.0.0/8, or * for all";
@@ -190,10 +190,10 @@ impl TargetScreen {
     }
 
     fn draw_counts(&self, frame: &mut Frame, area: Rect, view: &View) {
-        let (theme, world, preview) = (view.theme, view.world, &self.rows.preview);
+        let (theme, state, preview) = (view.theme, view.state, &self.rows.preview);
         let unreachable = self.rows.unreachable_among(&preview.matching);
         let line = match self.lists_everyone() {
-            _ if world.listing.is_none() || self.answered == 0 => Line::default(),
+            _ if state.listing.is_none() || self.answered == 0 => Line::default(),
             true => Line::from(vec![
                 Span::styled(text::counted(preview.fleet().len(), "minion"), theme.title),
                 among(unreachable, theme),
@@ -202,12 +202,12 @@ impl TargetScreen {
         };
         let loading = preview.fleet().loading();
         let status = match () {
-            () if world.listing.is_none() => "reading the keys".into(),
+            () if state.listing.is_none() => "reading the keys".into(),
             () if loading > 0 => format!(
                 "partial: loading {}%",
                 100 - (100 * loading).div_ceil(preview.fleet().len())
             ),
-            () if world.is_pinging() => format!("{} pinging", glyph::RUNNING),
+            () if state.is_pinging() => format!("{} pinging", glyph::RUNNING),
             () => String::new(),
         };
         let aside = self
@@ -232,7 +232,7 @@ impl TargetScreen {
 
     /// What stands beside the counts while nothing is under way.
     fn aside(&self, view: &View) -> Option<&'static str> {
-        let (master, preview) = (&view.world.master, &self.rows.preview);
+        let (master, preview) = (&view.state.master, &self.rows.preview);
         let will_ask =
             !master.read_only && preview.unknown.iter().any(|minion| preview.askable(minion));
         match master.release {
@@ -312,7 +312,7 @@ impl TargetScreen {
         match self.rows.preview.verdict(minion) {
             Verdict::Match => view
                 .theme
-                .reach(view.world.reach.of(self.rows.fleet().id(minion))),
+                .reach(view.state.reach.of(self.rows.fleet().id(minion))),
             Verdict::Unknown => (glyph::UNKNOWN, "unknown", view.theme.unknown),
             Verdict::NoMatch => (glyph::NO_MATCH, "no match", view.theme.muted),
         }
@@ -323,7 +323,7 @@ impl TargetScreen {
         let (preview, id) = (&self.rows.preview, self.rows.fleet().id(minion));
         match self.rows.group_of(minion) {
             Group::Unreachable => Some(detail::heard(id, view)),
-            Group::Unknown if view.world.reach.of(id) == Reach::Unreachable => {
+            Group::Unknown if view.state.reach.of(id) == Reach::Unreachable => {
                 Some(format!("unreachable; {}", preview.unknown_because(minion)))
             }
             Group::Unknown => Some(preview.unknown_because(minion)),
@@ -345,8 +345,8 @@ impl TargetScreen {
     }
 
     fn why_empty(&self, view: &View) -> (&'static str, String) {
-        let keys = &view.world.keys;
-        match &view.world.listing {
+        let keys = &view.state.keys;
+        match &view.state.listing {
             Some(Err(why)) => ("The keys cannot be read", why.clone()),
             Some(Ok(())) if keys.accepted.is_empty() => {
                 let pending = text::counted(keys.pending.len(), "key");
@@ -383,7 +383,7 @@ pub fn summary(frame: &mut Frame, area: Rect, target: &Target, preview: &Preview
     if preview.target() == target {
         let unreachable = preview
             .fleet()
-            .set_of(view.world.reach.with(Reach::Unreachable));
+            .set_of(view.state.reach.with(Reach::Unreachable));
         lines.push(counts(
             preview,
             (&unreachable & &preview.matching).len(),

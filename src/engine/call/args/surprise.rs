@@ -1,0 +1,297 @@
+//! Arguments that will not arrive as they look, and how to type them so that they do.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use indexmap::IndexSet;
+
+use super::{Argument, Parsed, keyword, spell, type_name};
+use crate::engine::call::redact::{self, MASK, Secrets};
+use crate::engine::data::value::Value;
+use crate::engine::data::{text, yaml};
+use crate::engine::target::Pillar;
+
+const QUOTED_LENGTH: usize = 60;
+
+/// Displays as one inert sentence with both parts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Surprise {
+    /// `16:34 becomes the integer 994`.
+    pub effect: String,
+    /// The whole word, quoted for a shell or the console, that keeps the text.
+    pub spelling: Option<String>,
+}
+
+impl fmt::Display for Surprise {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&text::line(&self.effect))?;
+        match &self.spelling {
+            Some(word) => write!(formatter, "; to keep the text, write {}", text::line(word)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Parsed {
+    /// The surprises in each argument. None repeats a secret.
+    pub fn surprises(&self, secrets: &Secrets) -> Vec<Vec<Surprise>> {
+        let (fun, arguments) = (self.call.fun.as_str(), &self.arguments);
+        let names = arguments.iter().map(|argument| argument.name.as_deref());
+        let last: HashMap<_, _> = names.zip(0..).collect();
+        let takes_command =
+            fun.starts_with("cmd.run") || matches!(fun, "cmd.shell" | "cmd.retcode");
+        let lacks_command =
+            takes_command && !last.contains_key(&None) && !last.contains_key(&Some("cmd"));
+        let parameter = match fun {
+            _ if takes_command => Some("cmd"),
+            "test.echo" => Some("text"),
+            _ => None,
+        };
+        let of = |(at, (argument, masked)): (usize, (&Argument, Value))| {
+            let is_hidden = masked.as_str() == Some(MASK);
+            let by_accident = |name, typed| {
+                let typed = if is_hidden { MASK } else { typed };
+                vec![keyword_by_accident(name, typed, parameter)]
+            };
+            let cut_secret = || {
+                let effect =
+                    "a secret holds `=`, and becomes a keyword; put its parameter's name first";
+                vec![Surprise::of(effect)]
+            };
+            match argument.name.as_deref() {
+                Some(name) if secrets.keyword_name(&self.call, name) != name => cut_secret(),
+                Some(name) if last.get(&Some(name)) != Some(&at) => vec![Surprise::of(format!(
+                    "{name} is given again later, and only the last one counts"
+                ))],
+                Some(name)
+                    if is_variable(name) || (lacks_command && argument.typed.contains(' ')) =>
+                {
+                    by_accident(name, &argument.typed)
+                }
+                Some(_) => retyped(argument, &masked),
+                // Quotes get it past the client, but the minion looks for keywords once more.
+                None => match argument.value.as_str().and_then(keyword) {
+                    Some((name, typed)) if !is_hidden => by_accident(name, typed),
+                    Some(_) => cut_secret(),
+                    None => retyped(argument, &masked),
+                },
+            }
+        };
+        let masked = self.masked(secrets, Pillar::Shown);
+        arguments.iter().zip(masked).enumerate().map(of).collect()
+    }
+}
+
+impl Surprise {
+    fn of(effect: impl Into<String>) -> Self {
+        Self {
+            effect: effect.into(),
+            spelling: None,
+        }
+    }
+}
+
+/// Salt's parameters are lower-case, so `FOO=` was meant for a shell or a file.
+fn is_variable(name: &str) -> bool {
+    name.contains(char::is_uppercase) && !name.contains(char::is_lowercase)
+}
+
+fn keyword_by_accident(name: &str, typed: &str, parameter: Option<&str>) -> Surprise {
+    let word = redact::text(&format!("{name}={typed}"));
+    let (shown, spelling) = (abridged(&word), spell::shell_word(&word));
+    let effect = format!("{shown} becomes the keyword {name}");
+    match parameter {
+        Some(parameter) => Surprise {
+            effect,
+            spelling: Some(format!("{parameter}={spelling}")),
+        },
+        None => Surprise {
+            effect: format!(
+                "{effect}; to keep the text, put its parameter's name first, as in <parameter>={spelling}"
+            ),
+            spelling: None,
+        },
+    }
+}
+
+/// `masked` is the argument's value without its secrets.
+fn retyped(argument: &Argument, masked: &Value) -> Vec<Surprise> {
+    let Argument { name, typed, value } = argument;
+    let prefix = name
+        .as_ref()
+        .map_or(String::new(), |name| format!("{name}="));
+    let effect = match value {
+        Value::Str(kept) if kept == typed => {
+            let meant_as_data = name.is_some() && typed.starts_with('{');
+            let error = yaml::load(typed).err().filter(|_| meant_as_data);
+            let effect =
+                error.map(|error| format!("{prefix}{{...}} stays text, not a map ({error})"));
+            return Vec::from_iter(effect.map(Surprise::of));
+        }
+        Value::Str(_) if typed.starts_with(['\'', '"']) => None,
+        Value::List(items) if items.len() == 1 && typed.starts_with("[ ") => {
+            Some(format!("{} becomes a list", abridged(typed)))
+        }
+        Value::List(_) | Value::Map(_) if typed.starts_with(['[', '{']) => {
+            return retyped_within(argument, masked, &prefix);
+        }
+        _ => change(typed, value),
+    };
+    Vec::from_iter(effect.map(|effect| match masked == value {
+        true => Surprise {
+            effect,
+            spelling: Some(prefix + &spelled(typed)),
+        },
+        false => Surprise::of(format!(
+            "{} will not arrive as typed; to keep the text, write {prefix}\"'...'\"",
+            name.as_deref().unwrap_or("a secret")
+        )),
+    }))
+}
+
+/// Each change inside a list or a map. The last has the whole text with every such scalar quoted.
+fn retyped_within(argument: &Argument, masked: &Value, prefix: &str) -> Vec<Surprise> {
+    let typed = &argument.typed;
+    let place = argument
+        .name
+        .as_ref()
+        .map_or(String::new(), |name| format!("in {name}, "));
+    let (mut effects, mut mended, mut done) = (IndexSet::new(), String::new(), 0);
+    for range in yaml::plain_scalars(typed) {
+        let (Some(before), Some(word)) = (typed.get(done..range.start), typed.get(range.clone()))
+        else {
+            continue;
+        };
+        let value = yaml::load(word)
+            .ok()
+            .filter(|value| value.as_str().is_none());
+        let Some((effect, value)) = value.and_then(|value| Some((change(word, &value)?, value)))
+        else {
+            continue;
+        };
+        effects.insert(match *masked == argument.value || holds(masked, &value) {
+            true => format!("{place}{effect}"),
+            false => format!("{place}a secret will not arrive as typed"),
+        });
+        mended += &format!("{before}\"{word}\"");
+        done = range.end;
+    }
+    mended += typed.get(done..).unwrap_or_default();
+    let mut surprises: Vec<_> = effects.into_iter().map(Surprise::of).collect();
+    match surprises.last_mut() {
+        // A pillar may hold secrets under any name.
+        Some(last) if *masked != argument.value || prefix == "pillar=" => {
+            last.effect += "; quote a value to keep its text";
+        }
+        Some(last) => last.spelling = Some(format!("{prefix}{}", spell::shell_word(&mended))),
+        None => {}
+    }
+    surprises
+}
+
+fn holds(whole: &Value, part: &Value) -> bool {
+    match whole {
+        Value::List(items) => items.iter().any(|item| holds(item, part)),
+        Value::Map(entries) => entries
+            .iter()
+            .any(|(key, value)| key == part || holds(value, part)),
+        _ => whole == part,
+    }
+}
+
+/// What becomes of `typed`, unless `value` still reads the same.
+fn change(typed: &str, value: &Value) -> Option<String> {
+    let (shown, becomes) = (abridged(typed), abridged(&value.python_repr()));
+    match value {
+        Value::Nil if matches!(typed, "" | "None" | "null") => None,
+        Value::Nil => Some(format!("{shown} becomes null")),
+        _ if value.python_str().eq_ignore_ascii_case(typed) => None,
+        _ => Some(format!(
+            "{shown} becomes the {} {becomes}",
+            type_name(value)
+        )),
+    }
+}
+
+fn spelled(text: &str) -> String {
+    spell::word(&text.into())
+}
+
+fn abridged(text: &str) -> String {
+    crate::engine::data::text::abridged(text, QUOTED_LENGTH)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::call::args::{parse, split};
+
+    fn warnings(line: &str) -> String {
+        let words = split(line).unwrap();
+        let parsed = parse(&words[0], &words[1..], &[]).unwrap();
+        let surprises = parsed.surprises(&Default::default()).concat();
+        surprises
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    #[test]
+    fn each_surprise_has_its_spelling() {
+        let cases = [
+            (
+                "at.at 16:34",
+                r#"16:34 becomes the integer 994; to keep the text, write "'16:34'""#,
+            ),
+            (
+                "pkg.install version=1.10",
+                r#"1.10 becomes the float 1.1; to keep the text, write version="'1.10'""#,
+            ),
+            (
+                "grains.set a yes",
+                r#"yes becomes the boolean True; to keep the text, write "'yes'""#,
+            ),
+            (
+                "cmd.run 'FOO=bar env'",
+                "FOO=bar env becomes the keyword FOO; to keep the text, write cmd='FOO=bar env'",
+            ),
+            (
+                "cmd.run \"'a=b env'\"",
+                "a=b env becomes the keyword a; to keep the text, write cmd='a=b env'",
+            ),
+            (
+                "cmd.run '[ -f x ]'",
+                r#"[ -f x ] becomes a list; to keep the text, write "'[ -f x ]'""#,
+            ),
+            (
+                "a.b 'v=[1.10, x, no]'",
+                concat!(
+                    "in v, 1.10 becomes the float 1.1\n",
+                    r#"in v, no becomes the boolean False; to keep the text, write v='["1.10", x, "no"]'"#
+                ),
+            ),
+            (
+                "a.b k=1 k=2",
+                "k is given again later, and only the last one counts",
+            ),
+        ];
+        for (line, warning) in cases {
+            assert_eq!(warnings(line), warning);
+        }
+    }
+
+    #[test]
+    fn what_reads_as_typed_is_quiet() {
+        let line = r#"cmd.run 'ls -l' 5 1.5 test=true None "'0755'" env='{A: 1, B: }' cwd='/a b'"#;
+        assert_eq!(warnings(line), "");
+    }
+
+    #[test]
+    fn secrets_are_not_repeated() {
+        let shown = warnings(
+            "mysql.user_create a b 0123 password=0123 'pillar={token: 0123, v: 1.10}' DB_PASSWORD=abc",
+        );
+        assert_eq!(shown.lines().count(), 5, "{shown}");
+        assert!(!shown.contains("123") && !shown.contains("abc"), "{shown}");
+    }
+}

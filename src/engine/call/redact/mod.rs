@@ -1,0 +1,216 @@
+//! The one rule for what is secret, for every screen, output and file.
+//!
+//! A value is secret by its name: a keyword's, a key's in a map, a parameter's in the function's
+//! signature, or the word before it. Secrets inside text are found by [`text`].
+
+mod in_text;
+mod names;
+mod signatures;
+#[cfg(test)]
+mod tests;
+
+pub use in_text::{target, text};
+pub use signatures::Secrets;
+
+use super::args::{self, spell};
+use super::functions::Brief;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::publish::Call;
+use crate::engine::results::returns;
+use crate::engine::target::Pillar;
+use names::{PILLAR, is_secret_name};
+
+pub const MASK: &str = "********";
+
+const LONGEST_DETAILS: usize = 120;
+/// The keywords that hold the value in a pair such as `key=api_token val=X`.
+const VALUE_KEYWORDS: [&str; 4] = ["val", "value", "data", "stdin"];
+/// Where a load, a return or a running job has the arguments of its `fun`.
+const ARGUMENT_FIELDS: [&str; 2] = ["arg", "fun_args"];
+
+impl Secrets {
+    /// A copy of `call` without its secrets or its pillar.
+    pub fn call(&self, call: &Call) -> Call {
+        let positional = call.positional().map(|value| (None, value));
+        let keywords = call.keywords().map(|(name, value)| (Some(name), value));
+        let given: Vec<_> = positional.chain(keywords).collect();
+        let values = self.arguments(&call.fun, &given, Pillar::Masked);
+        let is_same = values.iter().eq(given.iter().map(|(_, value)| *value));
+        if is_same {
+            return call.clone();
+        }
+        let mut masked = Call::new(&call.fun, []);
+        for ((name, _), value) in given.iter().zip(values) {
+            match name {
+                Some(name) => masked = masked.with_keyword(self.keyword_name(call, name), value),
+                None => masked.args.push(value),
+            }
+        }
+        masked
+    }
+
+    /// Salt cuts a positional secret that holds `=` into a keyword, whose name is then most of it.
+    pub fn keyword_name<'a>(&self, call: &Call, name: &'a str) -> &'a str {
+        match self.is_cut_secret(&call.fun, call.positional().count(), name) {
+            true => MASK,
+            false => name,
+        }
+    }
+
+    fn is_cut_secret(&self, fun: &str, positional: usize, name: &str) -> bool {
+        name.contains(char::is_uppercase) && self.is_secret_position(fun, positional + 1)
+    }
+
+    /// The masked value of each argument, which is a keyword if it has a name.
+    pub fn arguments(
+        &self,
+        fun: &str,
+        given: &[(Option<&str>, &Value)],
+        pillar: Pillar,
+    ) -> Vec<Value> {
+        let names_a_secret = |value: &Value| {
+            (!fun.starts_with("state.") || fun == "state.single")
+                && value.as_str().is_some_and(names::is_secret_path)
+        };
+        let has_secret_name = given.iter().any(|(_, value)| names_a_secret(value));
+        let positional = given.iter().filter(|(name, _)| name.is_none()).count();
+        let scheduled = given.iter().find(|(name, _)| *name == Some("function"));
+        let (mut position, mut follows_name) = (0, false);
+        let mask = |&(name, value): &(Option<&str>, &Value)| {
+            let is_secret = match name {
+                Some(PILLAR) => pillar == Pillar::Masked,
+                Some("job_args") if let Some((_, fun)) = scheduled => {
+                    return self.arg_array(fun, value);
+                }
+                Some(name) => {
+                    self.is_secret_keyword(fun, name)
+                        || self.is_cut_secret(fun, positional, name)
+                        || (has_secret_name && VALUE_KEYWORDS.contains(&name))
+                }
+                None => {
+                    position += 1;
+                    std::mem::replace(&mut follows_name, names_a_secret(value))
+                        || self.is_secret_position(fun, position)
+                }
+            };
+            // A minion reads positional text such as `password=two words` as one keyword.
+            let keyword = value
+                .as_str()
+                .and_then(args::keyword)
+                .filter(|_| name.is_none());
+            match keyword {
+                _ if is_secret => hidden(value),
+                Some((name, _)) if name.starts_with(char::is_lowercase) && is_secret_name(name) => {
+                    format!("{name}={MASK}").into()
+                }
+                _ => self.value(value),
+            }
+        };
+        given.iter().map(mask).collect()
+    }
+
+    /// A copy of an event, or of any other value, without its secrets.
+    pub fn value(&self, value: &Value) -> Value {
+        match value {
+            Value::Map(entries) => {
+                let fun = value.get("fun");
+                let entry = |(key, inner): &(Value, Value)| {
+                    let name = key.as_str().unwrap_or_default();
+                    let masked = match fun {
+                        _ if name == PILLAR || is_secret_name(name) => hidden(inner),
+                        Some(fun) if ARGUMENT_FIELDS.contains(&name) => self.arg_array(fun, inner),
+                        _ if name == "tgt" => target_value(inner),
+                        _ => self.value(inner),
+                    };
+                    (key.clone(), masked)
+                };
+                Value::Map(entries.iter().map(entry).collect())
+            }
+            Value::List(items) => Value::List(items.iter().map(|it| self.value(it)).collect()),
+            Value::Str(raw) => text(raw).into(),
+            _ => value.clone(),
+        }
+    }
+
+    /// The words of a masked call after its [`Brief`], each value put into words by `show`.
+    pub fn details(&self, call: &Call, show: fn(&Value) -> String) -> Vec<String> {
+        let rest = Brief::rest_of(&self.call(call));
+        let keywords = rest
+            .keywords()
+            .map(|(name, value)| format!("{name}={}", show(value)));
+        rest.positional().map(show).chain(keywords).collect()
+    }
+
+    /// A call as one inert line for a prompt. Its [`Brief`] is never cut for the other arguments.
+    pub fn describe(&self, call: &Call) -> String {
+        let details = self.details(call, returns::headline).join(" ");
+        let line = format!(
+            "{} {}",
+            Brief::of(call),
+            crate::engine::data::text::abridged(&details, LONGEST_DETAILS)
+        );
+        line.trim_end().to_owned()
+    }
+
+    /// What of a typed line may be remembered. The review refuses a line that holds a mask, so a
+    /// recalled one cannot quietly mean something else.
+    pub fn typed_line(&self, line: &str) -> String {
+        let words = args::split(line).unwrap_or_default();
+        let parsed = words
+            .split_first()
+            .map(|(fun, rest)| args::parse(fun, rest, &[]));
+        let Some(Ok(parsed)) = parsed else {
+            return text(line.trim());
+        };
+        let masked = parsed.masked(self, Pillar::Masked);
+        let mut kept = vec![parsed.call.fun.clone()];
+        for (argument, masked) in parsed.arguments.iter().zip(masked) {
+            let name = argument
+                .name
+                .as_ref()
+                .map(|name| format!("{}=", self.keyword_name(&parsed.call, name)));
+            kept.push(match masked {
+                _ if masked == argument.value => {
+                    name.unwrap_or_default() + &spell::shell_word(&argument.typed)
+                }
+                Value::Str(all) if all == MASK => name.unwrap_or_default() + MASK,
+                Value::Str(part) => name.unwrap_or_default() + &spell::shell_word(&part),
+                _ => name.unwrap_or_default() + &spell::word(&masked),
+            });
+        }
+        match kept.iter().any(|word| word.contains(MASK)) {
+            true => kept.join(" "),
+            false => line.trim().into(),
+        }
+    }
+
+    /// Salt's `arg` array, or one such array for each function of a compound job.
+    fn arg_array(&self, fun: &Value, args: &Value) -> Value {
+        match (fun, args) {
+            (Value::Str(fun), Value::List(args)) => {
+                Value::List(self.call(&Call::new(fun, args.clone())).args)
+            }
+            (Value::List(funs), Value::List(arrays)) => {
+                let each = funs.iter().zip(arrays);
+                Value::list(each.map(|(fun, args)| self.arg_array(fun, args)))
+            }
+            _ => self.value(args),
+        }
+    }
+}
+
+/// A switch such as `allow_passwordless=True` holds no secret.
+fn hidden(value: &Value) -> Value {
+    match value {
+        Value::Nil | Value::Bool(_) => value.clone(),
+        _ => MASK.into(),
+    }
+}
+
+fn target_value(value: &Value) -> Value {
+    match value {
+        Value::Str(raw) => target(raw).into(),
+        Value::List(words) => Value::list(words.iter().map(target_value)),
+        _ => value.clone(),
+    }
+}

@@ -1,0 +1,83 @@
+//! A short question to some minions, and their answers. Unlike a job, it is not probed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::return_rate::ReturnRate;
+use crate::engine::MinionId;
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::event::Return;
+use crate::engine::protocol::jid::Jid;
+
+#[derive(Debug, Default)]
+pub struct Answers {
+    /// The job that asked, unless there was nobody to ask.
+    pub jid: Option<Jid>,
+    pub returns: BTreeMap<MinionId, Return>,
+    pub silent: BTreeSet<MinionId>,
+}
+
+#[derive(Debug)]
+pub struct PendingCall {
+    pub answers: Answers,
+    pub sent: Moment,
+    /// Silence in answer to this question makes a minion unreachable.
+    pub is_probe: bool,
+    /// Until then, more may answer than were expected.
+    pub open_until: Moment,
+    /// Answers may have gone unheard, so no silence counts until the job cache has been read.
+    pub has_gap: bool,
+    wait: Duration,
+    taken: Option<Moment>,
+    return_rate: ReturnRate,
+}
+
+impl PendingCall {
+    pub fn new(
+        jid: Jid,
+        minions: BTreeSet<MinionId>,
+        is_probe: bool,
+        wait: Duration,
+        now: Moment,
+    ) -> Self {
+        let answers = Answers {
+            jid: Some(jid),
+            returns: BTreeMap::new(),
+            silent: minions,
+        };
+        Self {
+            answers,
+            sent: now,
+            is_probe,
+            open_until: now,
+            has_gap: false,
+            wait,
+            taken: None,
+            return_rate: ReturnRate::default(),
+        }
+    }
+
+    /// The master took the publish, so the wait begins.
+    pub fn taken(&mut self, now: Moment) {
+        self.taken = Some(now);
+    }
+
+    pub fn answer(&mut self, answer: &Return, now: Moment) {
+        if self.answers.silent.remove(&answer.id) {
+            self.answers
+                .returns
+                .insert(answer.id.clone(), answer.clone());
+            self.return_rate.arrival(now);
+        }
+    }
+
+    pub fn is_complete(&self, now: Moment) -> bool {
+        self.answers.silent.is_empty() && now >= self.open_until
+    }
+
+    /// Since when the rest are overdue, if they are.
+    pub fn overdue(&self, excused_until: Moment, now: Moment) -> Option<Moment> {
+        let due = (self.taken? + self.wait).max(excused_until);
+        (now >= due && !self.has_gap && self.return_rate.has_stopped(self.wait, now)).then_some(due)
+    }
+}

@@ -1,0 +1,72 @@
+//! How long a minion may stay silent.
+
+use std::time::Duration;
+
+use crate::engine::protocol::master::MasterInfo;
+
+/// Salt's defaults for `timeout` and `gather_job_timeout`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_GATHER: Duration = Duration::from_secs(10);
+/// Early enough to see a short job running, late enough that a ping needs no probe.
+pub const FIRST_PROBE: Duration = Duration::from_millis(800);
+/// A minion needs this long to start a process and answer, however short the timeout.
+const SHORTEST_ANSWER: Duration = Duration::from_secs(2);
+const LONGEST_SECONDS: f64 = 86_400.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// The time between probes of a job that is running.
+    pub interval: Duration,
+    /// How long one probe may go unanswered.
+    pub answer: Duration,
+    /// The silence after which a minion is unreachable.
+    pub silence: Duration,
+}
+
+impl Timeouts {
+    /// Waits as long as `salt` does, so that nothing fails where `salt` would succeed.
+    pub fn like_salt(master: &MasterInfo) -> Self {
+        let timeout = master.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let pending_call = master.gather_job_timeout.unwrap_or(DEFAULT_GATHER);
+        Self {
+            interval: timeout,
+            answer: pending_call,
+            silence: timeout + pending_call,
+        }
+    }
+
+    /// The operator's `-t`.
+    pub fn explicit(master: &MasterInfo, silence: Duration) -> Self {
+        let rest = silence.saturating_sub(FIRST_PROBE).max(SHORTEST_ANSWER);
+        Self {
+            interval: silence,
+            answer: master.gather_job_timeout.unwrap_or(rest),
+            silence,
+        }
+    }
+
+    /// How long a question, which is asked only once, stays open.
+    pub fn question(&self, master: &MasterInfo) -> Duration {
+        let least = master.gather_job_timeout.unwrap_or_default();
+        self.silence.max(least) + master.syndic_wait.unwrap_or_default()
+    }
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self::like_salt(&MasterInfo::default())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("give a number of seconds from 0.1 to {LONGEST_SECONDS}")]
+pub struct BadTimeout;
+
+/// Checks a timeout that the operator gave.
+pub fn from_seconds(seconds: f64) -> Result<Duration, BadTimeout> {
+    if (0.1..=LONGEST_SECONDS).contains(&seconds) {
+        Ok(Duration::from_secs_f64(seconds))
+    } else {
+        Err(BadTimeout)
+    }
+}

@@ -1,0 +1,291 @@
+//! A job as it goes to the master.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::jid::Jid;
+use crate::engine::MinionId;
+use crate::engine::data::value::Value;
+
+/// The key in a job's `metadata` under which saltscope says what the job is for.
+pub const METADATA_KEY: &str = "saltscope";
+pub const EARLIER_KEY: &str = "earlier_minions";
+pub const FIND_JOB: &str = "saltutil.find_job";
+pub const PING: &str = "test.ping";
+pub const IS_RUNNING: &str = "saltutil.is_running";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Publish {
+    pub jid: Jid,
+    pub target: WireTarget,
+    pub call: Call,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The operator asked for it.
+    Job,
+    /// The same job again, under its jid, for minions that answered late. It replaces the first
+    /// publish in the job cache, so it names the minions of those before it.
+    Latecomers { earlier: Vec<MinionId> },
+    /// One wave, or health check, of the rollout with this id.
+    Rollout(Jid),
+    /// saltscope sent it by itself. See [`Call::is_probe`].
+    Probe,
+}
+
+impl Purpose {
+    /// The `metadata` publish option, which comes back in each return and stays in the job cache.
+    pub fn metadata(&self) -> Value {
+        let entries = match self {
+            Self::Job => vec![(METADATA_KEY, "job".into())],
+            Self::Latecomers { earlier } => vec![
+                (METADATA_KEY, "job".into()),
+                (EARLIER_KEY, Value::list(earlier.iter().map(|id| &**id))),
+            ],
+            Self::Probe => vec![(METADATA_KEY, "probe".into())],
+            Self::Rollout(id) => vec![
+                (METADATA_KEY, "rollout".into()),
+                ("rollout", id.as_str().into()),
+            ],
+        };
+        Value::map(entries)
+    }
+
+    pub fn from_metadata(metadata: &Value) -> Option<Self> {
+        match metadata.text(METADATA_KEY)? {
+            "job" => Some(Self::Job),
+            "probe" => Some(Self::Probe),
+            "rollout" => metadata.text("rollout")?.parse().ok().map(Self::Rollout),
+            _ => None,
+        }
+    }
+}
+
+/// A function and Salt's `arg` array: positional values, then a `__kwarg__` map if there is one.
+#[derive(Clone, Default, PartialEq)]
+pub struct Call {
+    pub fun: String,
+    pub args: Vec<Value>,
+}
+
+impl Call {
+    pub fn new(fun: &str, args: impl IntoIterator<Item = Value>) -> Self {
+        Self {
+            fun: fun.to_owned(),
+            args: args.into_iter().collect(),
+        }
+    }
+
+    /// Adds or replaces a keyword argument. Unlike positional text, minions never parse it again.
+    pub fn with_keyword(mut self, name: &str, value: Value) -> Self {
+        if !self.args.last().is_some_and(is_keywords) {
+            self.args.push(Value::map([("__kwarg__", true.into())]));
+        }
+        if let Some(Value::Map(entries)) = self.args.last_mut() {
+            entries.retain(|(key, _)| key.as_str() != Some(name));
+            entries.push((name.into(), value));
+        }
+        self
+    }
+
+    /// A schedule reports its keywords as a last argument, without Salt's mark for them.
+    pub fn with_last_map_as_keywords(mut self) -> Self {
+        if self.args.last().is_some_and(is_bare_map)
+            && let Some(Value::Map(entries)) = self.args.last_mut()
+        {
+            entries.insert(0, ("__kwarg__".into(), true.into()));
+        }
+        self
+    }
+
+    pub fn ends_in_bare_map(&self) -> bool {
+        self.args.last().is_some_and(is_bare_map)
+    }
+
+    /// Whether it is one of the harmless calls that saltscope may send by itself.
+    pub fn is_probe(&self) -> bool {
+        [PING, FIND_JOB, IS_RUNNING].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
+    }
+
+    pub fn positional(&self) -> impl Iterator<Item = &Value> {
+        self.args.iter().filter(|arg| !is_keywords(arg))
+    }
+
+    pub fn keywords(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let maps = self
+            .args
+            .iter()
+            .filter(|arg| is_keywords(arg))
+            .filter_map(Value::as_map);
+        maps.flatten()
+            .filter_map(|(key, value)| Some((key.as_str()?, value)))
+            .filter(|(name, _)| *name != "__kwarg__")
+    }
+
+    pub fn keyword(&self, name: &str) -> Option<&Value> {
+        self.keywords()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value)
+    }
+}
+
+fn is_bare_map(arg: &Value) -> bool {
+    arg.as_map().is_some() && !is_keywords(arg)
+}
+
+fn is_keywords(arg: &Value) -> bool {
+    arg.get("__kwarg__").is_some_and(Value::is_truthy)
+}
+
+/// Arguments may be secrets, so they stay out of panics and error text.
+impl fmt::Debug for Call {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}({} hidden)", self.fun, self.args.len())
+    }
+}
+
+/// A target as the master takes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WireTarget {
+    pub kind: TargetKind,
+    pub body: TargetBody,
+    pub delimiter: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TargetBody {
+    Text(String),
+    /// The ids of a list, or the words of a compound, which may then hold spaces.
+    Words(Vec<String>),
+}
+
+impl WireTarget {
+    pub fn new(kind: TargetKind, body: TargetBody) -> Self {
+        Self {
+            kind,
+            body,
+            delimiter: ":".into(),
+        }
+    }
+
+    /// Exactly these minions, whatever their ids hold.
+    pub fn list<'a>(ids: impl IntoIterator<Item = &'a MinionId>) -> Self {
+        let ids = ids.into_iter().map(|id| id.to_string()).collect();
+        Self::new(TargetKind::List, TargetBody::Words(ids))
+    }
+
+    /// The `tgt` field.
+    pub fn value(&self) -> Value {
+        match &self.body {
+            TargetBody::Text(text) => text.as_str().into(),
+            TargetBody::Words(words) => Value::list(words.iter().map(String::as_str)),
+        }
+    }
+}
+
+impl fmt::Display for WireTarget {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.body, self.kind) {
+            (TargetBody::Text(text), _) => formatter.write_str(text),
+            (TargetBody::Words(ids), TargetKind::List) => formatter.write_str(&ids.join(",")),
+            (TargetBody::Words(words), _) => formatter.write_str(&words.join(" ")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    #[default]
+    Glob,
+    Pcre,
+    List,
+    Grain,
+    GrainPcre,
+    Pillar,
+    PillarPcre,
+    PillarExact,
+    Ipcidr,
+    Nodegroup,
+    Compound,
+}
+
+impl TargetKind {
+    pub const ALL: [Self; 11] = [
+        Self::Glob,
+        Self::Pcre,
+        Self::List,
+        Self::Grain,
+        Self::GrainPcre,
+        Self::Pillar,
+        Self::PillarPcre,
+        Self::PillarExact,
+        Self::Ipcidr,
+        Self::Nodegroup,
+        Self::Compound,
+    ];
+
+    /// Salt's `tgt_type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Glob => "glob",
+            Self::Pcre => "pcre",
+            Self::List => "list",
+            Self::Grain => "grain",
+            Self::GrainPcre => "grain_pcre",
+            Self::Pillar => "pillar",
+            Self::PillarPcre => "pillar_pcre",
+            Self::PillarExact => "pillar_exact",
+            Self::Ipcidr => "ipcidr",
+            Self::Nodegroup => "nodegroup",
+            Self::Compound => "compound",
+        }
+    }
+}
+
+impl FromStr for TargetKind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|kind| kind.name() == name);
+        known.ok_or_else(|| format!("use one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+/// The master's answer to a publish that it sent on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Accepted {
+    /// Whom the master expects. A forecast, not a delivery list.
+    pub minions: Vec<MinionId>,
+}
+
+/// Why a publish did not go through. Each text names the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PublishError {
+    #[error("the master expects no minion for this target, so it sent nothing")]
+    NoMatch,
+    /// The request provably never reached the master.
+    #[error("{0}")]
+    NotSent(String),
+    /// Wrong credentials, an ACL, or read-only mode. Nothing ran.
+    #[error("{0}")]
+    NotPermitted(String),
+    /// The master answered that it would not take it. Nothing ran.
+    #[error("{0}")]
+    Rejected(String),
+    /// The request went out and no answer came. The job may yet run: never send it again.
+    #[error("{0}")]
+    FateUnknown(String),
+}
+
+impl PublishError {
+    pub fn read_only() -> Self {
+        let why = "read-only mode publishes no job; leave out --read-only, or use a profile that is not read-only";
+        Self::NotPermitted(why.into())
+    }
+}

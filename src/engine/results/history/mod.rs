@@ -1,0 +1,186 @@
+//! The list of jobs: a short summary of each, with a rollout's waves folded into one.
+
+mod filter;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use filter::{Filter, Pattern, Verdict};
+
+pub use tally::{Outcomes, Tally};
+
+use crate::engine::call::functions::Brief;
+use crate::engine::call::redact;
+use crate::engine::call::redact::Secrets;
+use crate::engine::data::text;
+use crate::engine::data::time::Moment;
+use crate::engine::job::Job;
+use crate::engine::protocol::event::{Load, Origin};
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
+
+/// A target or an argument can be megabytes long, and the list holds thousands of them.
+const LONGEST_TEXT: usize = 300;
+const LISTED_IDS: usize = 8;
+/// Calls on the master that only look something up. saltscope makes many of them on some routes.
+const LOOKUPS: [&str; 8] = [
+    "runner.jobs.",
+    "runner.cache.grains",
+    "runner.cache.list",
+    "runner.cache.pillar",
+    "runner.config.get",
+    "runner.salt.cmd",
+    "wheel.key.list",
+    "wheel.minions.connected",
+];
+
+/// Its text is inert, and has no secret that can be told by its name.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    /// A rollout's id, for its waves.
+    pub jid: Jid,
+    pub fun: String,
+    pub args: String,
+    #[serde(skip)]
+    brief: Brief,
+    pub user: String,
+    pub target: String,
+    pub probe: bool,
+    /// How many minions the master expected.
+    pub expected: usize,
+    #[serde(skip)]
+    pub time: Option<Moment>,
+    /// The rollout that this job is a part of.
+    #[serde(skip)]
+    pub rollout: Option<Jid>,
+    /// The jobs of a rollout, less its health checks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waves: Vec<Jid>,
+}
+
+impl Summary {
+    pub fn of(load: &Load, secrets: &Secrets) -> Self {
+        let target = match &load.target {
+            Some(wire) => match (&wire.body, wire.kind) {
+                (TargetBody::Words(ids), TargetKind::List) => text::some_of(ids, LISTED_IDS),
+                _ => redact::target(&wire.to_string()),
+            },
+            None => String::new(),
+        };
+        Self {
+            jid: load.jid.clone(),
+            fun: short(&load.call.fun),
+            args: if load.has_args {
+                arguments(&load.call, secrets)
+            } else {
+                "(arguments unknown)".into()
+            },
+            brief: Brief::of(&load.call),
+            time: load.time(),
+            user: short(&load.user),
+            target: short(&target),
+            probe: is_probe(load),
+            expected: load.minions.len(),
+            rollout: match &load.purpose {
+                Some(Purpose::Rollout(id)) if *id != load.jid => Some(id.clone()),
+                _ => None,
+            },
+            waves: Vec::new(),
+        }
+    }
+
+    pub fn of_job(job: &Job, secrets: &Secrets) -> Self {
+        let mut summary = Self::of(&job.load, secrets);
+        (summary.expected, summary.time) = (job.rows().len(), Some(job.started));
+        summary.target = job.typed_target.as_deref().map_or(summary.target, short);
+        summary
+    }
+
+    /// The jobs whose returns are this line's.
+    pub fn parts(&self) -> &[Jid] {
+        match self.waves.is_empty() {
+            true => std::slice::from_ref(&self.jid),
+            false => &self.waves,
+        }
+    }
+
+    pub fn call(&self) -> String {
+        format!("{} {}", self.fun, self.args).trim_end().to_owned()
+    }
+
+    /// [`Self::call`] in about `width` characters. A cut never makes a dry run read as a real one.
+    pub fn call_within(&self, width: usize) -> String {
+        let whole = self.call();
+        match self.brief.is_test() {
+            _ if whole.chars().count() <= width => whole,
+            Some(_) => self.brief.within(width),
+            None => text::abridged(&whole, width.saturating_sub(1)),
+        }
+    }
+}
+
+/// saltscope's probes, those with which `salt` waits for a job, and lookups on the master.
+fn is_probe(load: &Load) -> bool {
+    let fun = &load.call.fun;
+    let is_lookup = load.origin == Origin::Master && LOOKUPS.iter().any(|it| fun.starts_with(it));
+    load.is_probe() || fun == FIND_JOB || is_lookup
+}
+
+fn arguments(call: &Call, secrets: &Secrets) -> String {
+    let mut words = Brief::of(call).arguments(LONGEST_TEXT / 2);
+    words.extend(secrets.details(call, |value| value.python_str().into()));
+    short(&words.join(" "))
+}
+
+fn short(raw: &str) -> String {
+    text::abridged(raw, LONGEST_TEXT)
+}
+
+/// Turns jobs, newest first, into lines in the same order.
+#[derive(Default)]
+pub struct Folding {
+    /// Each rollout's waves so far, newest first, with whether the filter took each.
+    open: BTreeMap<Reverse<Jid>, Vec<(Summary, bool)>>,
+}
+
+impl Folding {
+    /// The lines that are complete once this job is known. `taken` is the filter's word on it.
+    pub fn push(&mut self, summary: Summary, taken: bool) -> Vec<Summary> {
+        if summary.jid.time().is_none() {
+            return Vec::from_iter(taken.then_some(summary));
+        }
+        // A rollout's id is older than all its waves.
+        let still_open = self.open.split_off(&Reverse(summary.jid.clone()));
+        let mut lines = std::mem::replace(self, Self { open: still_open }).finish();
+        match summary.rollout.clone() {
+            Some(id) => self
+                .open
+                .entry(Reverse(id))
+                .or_default()
+                .push((summary, taken)),
+            None => lines.extend(taken.then_some(summary)),
+        }
+        lines
+    }
+
+    pub fn finish(self) -> Vec<Summary> {
+        let fold = |(Reverse(id), mut jobs): (_, Vec<(Summary, bool)>)| {
+            let (first, _) = jobs.last()?.clone();
+            jobs.retain(|(job, _)| job.call() == first.call());
+            jobs.iter().any(|(_, taken)| *taken).then(|| Summary {
+                time: Jid::time(&id),
+                jid: id,
+                target: format!("rollout in {}", text::counted(jobs.len(), "wave")),
+                expected: jobs.iter().map(|(job, _)| job.expected).sum(),
+                waves: jobs.into_iter().rev().map(|(job, _)| job.jid).collect(),
+                ..first
+            })
+        };
+        self.open.into_iter().filter_map(fold).collect()
+    }
+}

@@ -1,0 +1,159 @@
+//! Reading and comparing returns.
+
+pub mod diff;
+pub mod fold;
+pub mod outline;
+pub mod runner;
+pub mod same;
+pub mod state;
+
+use outline::Outline;
+use same::Fingerprint;
+use state::{Outcome, StateRun};
+
+use crate::engine::data::text;
+use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+
+const HEADLINE_LENGTH: usize = 200;
+
+/// All that takes a walk through a whole return. It is made once, on the thread that read the
+/// return, so that no key waits for a large one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Digest {
+    pub weight: usize,
+    pub fingerprint: Fingerprint,
+    pub is_trimmed: bool,
+    /// A bare `false` is how `service.restart` and its kin report failure, with retcode 0.
+    pub is_false: bool,
+    /// Whether a state run changed anything. `None` for any other return.
+    pub changed: Option<bool>,
+    pub would_change: bool,
+}
+
+impl Digest {
+    pub fn of(value: &Value) -> Self {
+        let run = StateRun::read(runner::content(value).unwrap_or(value));
+        Self {
+            weight: value.weight(),
+            fingerprint: Fingerprint::of(value),
+            is_trimmed: value.is_trimmed(),
+            is_false: *value == Value::Bool(false),
+            changed: run.as_ref().map(StateRun::changed),
+            would_change: run.is_some_and(|run| run.with(Outcome::WouldChange).next().is_some()),
+        }
+    }
+}
+
+/// The job that was still running when a minion refused this state run.
+pub fn blocked_by(value: &Value) -> Option<Jid> {
+    let message = value.as_list()?.first()?.as_str()?;
+    let (start, jid) = message.rsplit_once(" with jid ")?;
+    let is_refusal = start.starts_with("The function ") && start.contains(" is running as PID ");
+    jid.trim().parse().ok().filter(|_| is_refusal)
+}
+
+/// One inert line: what a state run came to, or how any other value starts.
+pub fn headline(value: &Value) -> String {
+    let value = runner::content(value).unwrap_or(value);
+    let mut line = String::new();
+    if let Some(run) = StateRun::read(value) {
+        push(&mut line, &run.headline());
+    } else if let Some(jid) = blocked_by(value) {
+        line = format!("blocked by job {jid}");
+    } else if let Some([first, ..]) = state::errors(value) {
+        push_start(&mut line, first);
+    } else {
+        push_start(&mut line, value);
+    }
+    text::line(&line).into_owned()
+}
+
+/// Inert lines for the plain commands. A state run leaves out the states that did nothing.
+pub fn plain(value: &Value) -> Vec<String> {
+    let outline = match StateRun::read(value) {
+        Some(run) => run.outline_of(&Outcome::NOTABLE),
+        None => Outline::of(value),
+    };
+    outline.lines(0..outline.len())
+}
+
+/// Stops at the headline's length, so a huge value costs no more than a small one.
+fn push_start(line: &mut String, value: &Value) {
+    match value {
+        Value::Str(text) if text.trim_start().is_empty() => push(line, "''"),
+        Value::Str(text) => {
+            let start = text.trim_start();
+            let start = &start[..start.floor_char_boundary(HEADLINE_LENGTH + 4)];
+            push(
+                line,
+                &start.split_whitespace().collect::<Vec<_>>().join(" "),
+            );
+        }
+        Value::Bin(bytes) => push(line, &text::counted(bytes.len(), "byte")),
+        Value::List(items) => {
+            push_all(line, ["[", "]"], items, push_start);
+        }
+        Value::Map(entries) => push_all(line, ["{", "}"], entries, |line, (key, value)| {
+            push_start(line, key);
+            push(line, ": ");
+            push_start(line, value);
+        }),
+        _ => push(line, &value.python_repr()),
+    }
+}
+
+fn push_all<T>(
+    line: &mut String,
+    [open, close]: [&str; 2],
+    items: &[T],
+    each: fn(&mut String, &T),
+) {
+    push(line, open);
+    for (at, item) in items.iter().enumerate() {
+        if line.len() > HEADLINE_LENGTH {
+            return;
+        }
+        push(line, if at == 0 { "" } else { ", " });
+        each(line, item);
+    }
+    push(line, close);
+}
+
+fn push(line: &mut String, text: &str) {
+    if line.len() > HEADLINE_LENGTH {
+        return;
+    }
+    let end = text.ceil_char_boundary(HEADLINE_LENGTH - line.len());
+    line.push_str(&text[..end]);
+    if end < text.len() {
+        line.push_str("...");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::data::yaml::load;
+
+    #[test]
+    fn a_headline_is_short_and_inert() {
+        let value = load(r#"{a: [1, "x\ny"], b: "\e[2J", c: ~}"#).unwrap();
+        assert_eq!(headline(&value), r"{a: [1, x y], b: \x1b[2J, c: None}");
+        let long = headline(&Value::list(vec!["é".repeat(999); 999]));
+        assert!(long.len() < 210 && long.ends_with("é..."), "{long}");
+    }
+
+    #[test]
+    fn a_refused_state_run_names_the_job_in_its_way() {
+        let refusal = Value::list([
+            "The function \"state.apply\" is running as PID 7 and was started at \
+             2026, Jan 02 03:04:05.000000 with jid 20260102030405000000",
+        ]);
+        assert_eq!(headline(&refusal), "blocked by job 20260102030405000000");
+        assert_eq!(
+            blocked_by(&Value::list(["x with jid 20260102030405000000"])),
+            None
+        );
+    }
+}

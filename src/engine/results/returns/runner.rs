@@ -1,0 +1,37 @@
+//! A runner's or wheel function's return. The job cache keeps it inside an envelope, with no
+//! retcode outside.
+
+use crate::engine::data::value::Value;
+
+/// What the function itself returned, if `value` is such an envelope.
+pub fn result(value: &Value) -> Option<&Value> {
+    let fun = value.text("fun")?;
+    let is_on_master = fun.starts_with("runner.") || fun.starts_with("wheel.");
+    if is_on_master && value.get("jid").is_some() {
+        value.get("return")
+    } else {
+        None
+    }
+}
+
+/// The state run of an orchestration, or else the whole result.
+pub fn content(value: &Value) -> Option<&Value> {
+    let result = result(value)?;
+    match result.get("data").and_then(Value::as_map) {
+        Some([(_, run)]) if result.text("outputter") == Some("highstate") => Some(run),
+        _ => Some(result),
+    }
+}
+
+pub fn has_failed(value: &Value) -> bool {
+    let Some(result) = result(value) else {
+        return false;
+    };
+    let has_retcode = |map: &Value| map.get("retcode").is_some_and(Value::is_truthy);
+    // Salt calls this one a success.
+    let is_usage = |text: &str| text.trim_start().starts_with("Passed invalid arguments");
+    value.get("success") == Some(&Value::Bool(false))
+        || has_retcode(value)
+        || has_retcode(result)
+        || result.as_str().is_some_and(is_usage)
+}

@@ -1,0 +1,153 @@
+//! Whether the master can be heard, so that its silence is never taken for a minion's.
+
+use std::time::Duration;
+
+use crate::engine::data::time::Moment;
+use crate::engine::protocol::master::Link;
+
+/// After an outage minions must reconnect, sign in again and retry their returns.
+const RECONNECT_GRACE: Duration = Duration::from_secs(30);
+/// A shorter break is a dropped subscription; no master restarts this fast.
+const OUTAGE: Duration = Duration::from_secs(2);
+/// Minions keep their connection through a shorter stall.
+const LONG_STALL: Duration = Duration::from_secs(8);
+/// How long after an outage a minion may still be reconnecting.
+const RECONNECTS: Duration = Duration::from_secs(120);
+const STALL: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default)]
+pub struct ConnectionMonitor {
+    link: Link,
+    lost_at: Option<Moment>,
+    excused_until: Moment,
+    /// When the latest check that the master answered was sent, and how long it took.
+    answered: (Moment, Duration),
+    checking: Option<Moment>,
+    next_check: Moment,
+    bus_was_down: bool,
+    /// When the master last came back from a restart or a long stall.
+    returned_at: Option<Moment>,
+}
+
+impl ConnectionMonitor {
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.link == Link::Up
+    }
+
+    /// Since when the master has been out of reach.
+    pub fn lost_at(&self) -> Option<Moment> {
+        self.lost_at
+    }
+
+    /// Until when no silence counts against a minion.
+    pub fn excused_until(&self) -> Moment {
+        self.excused_until
+    }
+
+    /// Whether the master came back from a restart or a long stall after `time`.
+    pub fn was_away_since(&self, time: Moment) -> bool {
+        self.returned_at.is_some_and(|returned| returned >= time)
+    }
+
+    /// A minion that reconnects fires the same start event as one that restarts.
+    pub fn minions_may_reconnect(&self, now: Moment) -> bool {
+        self.lost_at.is_some()
+            || self
+                .returned_at
+                .is_some_and(|at| now.since(at) < RECONNECTS)
+    }
+
+    /// Whether the master has answered a request sent at or after `time`.
+    pub fn answered_since(&self, time: Moment) -> bool {
+        self.answered.0 >= time
+    }
+
+    pub fn bus_up(&mut self, now: Moment) {
+        match self.lost_at {
+            // A starting master opens its bus well before it takes requests.
+            Some(_) => (self.link, self.next_check) = (Link::Stalled, now),
+            None => (self.link, self.next_check) = (Link::Up, now + RETRY),
+        }
+    }
+
+    pub fn bus_down(&mut self, why: String, now: Moment) {
+        (self.link, self.bus_was_down) = (Link::Down(why), true);
+        self.lost_at.get_or_insert(now);
+    }
+
+    /// We closed the bus ourselves, which says nothing of the master.
+    pub fn bus_closed(&mut self) {
+        (self.link, self.checking) = (Link::Connecting, None);
+    }
+
+    pub fn check_soon(&mut self, now: Moment) {
+        if self.is_up() {
+            self.next_check = now;
+        }
+    }
+
+    /// Whether to send a check now; if so, it is taken as sent.
+    pub fn start_check(&mut self, now: Moment) -> bool {
+        if let Some(sent) = self.checking {
+            if self.is_up() && now.since(sent) >= STALL.max(self.answered.1 * 2) {
+                self.stall(sent);
+            }
+            return false;
+        }
+        let is_due = self.is_bus_up() && now >= self.next_check;
+        self.checking = is_due.then_some(now);
+        is_due
+    }
+
+    pub fn check_passed(&mut self, now: Moment) {
+        let Some(sent) = self.checking.take() else {
+            return;
+        };
+        self.answered = (sent, now.since(sent));
+        self.next_check = now + HEARTBEAT;
+        if self.link == Link::Stalled {
+            self.link = Link::Up;
+            let away = now.since(self.lost_at.take().unwrap_or(now));
+            let bus_was_down = std::mem::take(&mut self.bus_was_down);
+            if away >= OUTAGE {
+                self.excused_until = now + RECONNECT_GRACE;
+            }
+            if away >= LONG_STALL || (away >= OUTAGE && bus_was_down) {
+                self.returned_at = Some(now);
+            }
+        }
+    }
+
+    pub fn check_failed(&mut self, now: Moment) {
+        let Some(sent) = self.checking.take() else {
+            return;
+        };
+        self.next_check = now + RETRY;
+        if self.is_up() {
+            self.stall(sent);
+        }
+    }
+
+    /// When [`ConnectionMonitor::start_check`] next has something to do.
+    pub fn next_wake(&self) -> Option<Moment> {
+        match self.checking {
+            Some(sent) => self.is_up().then(|| sent + STALL.max(self.answered.1 * 2)),
+            None => self.is_bus_up().then_some(self.next_check),
+        }
+    }
+
+    fn is_bus_up(&self) -> bool {
+        matches!(self.link, Link::Up | Link::Stalled)
+    }
+
+    fn stall(&mut self, since: Moment) {
+        self.link = Link::Stalled;
+        self.lost_at.get_or_insert(since);
+    }
+}

@@ -1,0 +1,288 @@
+//! Taking in the bus: its events, and its comings and goings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{MasterState, Request, is_live};
+use crate::engine::MinionId;
+use crate::engine::data::time::Moment;
+use crate::engine::fleet::reach::Reach;
+use crate::engine::job::{Job, Status};
+use crate::engine::probing::roll_call::Answer;
+use crate::engine::protocol::event::{AuthVerdict, Event, EventKind, Load, Return};
+use crate::engine::protocol::master::Link;
+use crate::engine::protocol::publish::{FIND_JOB, PublishError, Purpose};
+use crate::engine::state::connection::ConnectionMonitor;
+
+/// Gaps come in runs while we are overloaded, and a run needs one warning.
+const GAP_STAYS_TOLD: Duration = Duration::from_secs(60);
+const TRIM_EVERY: Duration = Duration::from_millis(250);
+/// A thawed minion answers old probes; later than this they are read like anybody else's.
+const PROBE_MEMORY: Duration = Duration::from_secs(600);
+
+impl MasterState {
+    pub fn on_event(&mut self, event: Arc<Event>, now: Moment) {
+        if let Some(id) = event
+            .sender()
+            .filter(|id| !self.master.resources.contains_key(*id))
+        {
+            self.on_minion_seen(id, &event.kind, now);
+        }
+        match &event.kind {
+            EventKind::Refreshed(id) => self.requests.push(Request::RefreshMinion(id.clone())),
+            EventKind::KeyChanged(_) => self.requests.push(Request::RescanFleet),
+            EventKind::Auth { id, verdict } => self.on_auth(id, *verdict, &event.kind, now),
+            EventKind::Returned(ret) => self.on_return(&event, ret, now),
+            EventKind::Published(load) => self.stream.on_event_of(&load.jid),
+            _ => {}
+        }
+        self.pass_to_job(&event, now);
+        if self.keeps_all_jobs {
+            self.events.push(&event, now);
+        }
+        self.changes.events.push(event);
+        self.trim(now);
+    }
+
+    pub fn bus_up(&mut self, now: Moment) {
+        self.change_link(now, |connection| connection.bus_up(now));
+    }
+
+    pub fn bus_down(&mut self, why: String, now: Moment) {
+        self.change_link(now, |connection| connection.bus_down(why, now));
+    }
+
+    pub fn bus_closed(&mut self, now: Moment) {
+        self.change_link(now, ConnectionMonitor::bus_closed);
+    }
+
+    pub fn master_checked(&mut self, answered: bool, now: Moment) {
+        let check = if answered {
+            ConnectionMonitor::check_passed
+        } else {
+            ConnectionMonitor::check_failed
+        };
+        self.change_link(now, |connection| check(connection, now));
+        self.next_tick = now;
+    }
+
+    /// Events were lost. What they said is read from the master's files, and asked again.
+    pub fn gap(&mut self, now: Moment) {
+        self.events.push_gap("events were lost here", now);
+        self.changes.link = true;
+        // After an outage the catching up waits until the master answers again.
+        if self.connection.is_up() {
+            if std::mem::replace(&mut self.gap_told_until, now + GAP_STAYS_TOLD) <= now {
+                self.report(
+                    "some events were lost; open jobs are filled in from the job cache".into(),
+                );
+            }
+            self.catch_up();
+        }
+    }
+
+    /// One event could not be read.
+    pub fn skipped(&mut self, why: String, now: Moment) {
+        self.events.push_gap(&why, now);
+        self.report(why);
+    }
+
+    pub(super) fn change_link<T>(
+        &mut self,
+        now: Moment,
+        change: impl FnOnce(&mut ConnectionMonitor) -> T,
+    ) -> T {
+        let before = self.link().clone();
+        let result = change(&mut self.connection);
+        if *self.link() == before {
+            return result;
+        }
+        self.changes.link = true;
+        match (before, self.link()) {
+            (Link::Connecting, Link::Up)
+                if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
+            (Link::Connecting, Link::Down(_)) => self.drop_questions(now),
+            (_, Link::Up) => {
+                if self.connection.was_away_since(now) {
+                    for jid in self.jobs.jids(is_live) {
+                        self.change_job(&jid, Job::master_was_away);
+                    }
+                }
+                self.catch_up();
+            }
+            (Link::Up, link) => {
+                // A stalled master's bus stays open and loses nothing.
+                if *link != Link::Stalled {
+                    self.events.push_gap("the bus was closed here", now);
+                }
+                if *self.link() != Link::Connecting {
+                    self.drop_questions(now);
+                }
+                for jid in self.jobs.jids(is_live) {
+                    self.change_job(&jid, Job::master_lost);
+                }
+            }
+            _ => {}
+        }
+        result
+    }
+
+    fn catch_up(&mut self) {
+        self.requests.push(Request::ReloadFleet);
+        self.jobs.forget_lookups();
+        self.stream.forget_all();
+        for roll_call in self.roll_calls.values().filter(|it| !it.is_over()) {
+            let jids = roll_call.jids().cloned();
+            self.requests.extend(jids.map(Request::ReadReturns));
+        }
+        for (jid, pending_call) in &mut self.pending_calls {
+            pending_call.has_gap = true;
+            self.requests.push(Request::ReadJob(jid.clone()));
+        }
+        for jid in self.jobs.jids(is_live) {
+            self.change_job(&jid, Job::master_back);
+            self.requests.push(Request::ReadJob(jid));
+        }
+    }
+
+    fn drop_questions(&mut self, now: Moment) {
+        let why = "contact with the master broke off while the minions were being asked; try again";
+        let error = PublishError::FateUnknown(why.into());
+        for jid in self.pending_calls.keys().cloned().collect::<Vec<_>>() {
+            self.end_call(&jid, Some(error.clone()));
+        }
+        self.fail_undelivered_roll_calls(&error, now);
+    }
+
+    pub(super) fn on_minion_seen(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
+        let was = self.reach.of(id);
+        self.reach.on_minion_seen(id, now);
+        self.changes.reach |= was != Reach::Up;
+        if was == Reach::Unreachable || matches!(kind, EventKind::MinionStarted(_)) {
+            self.tell_jobs_of(id, kind, now);
+        }
+    }
+
+    fn on_auth(&mut self, id: &MinionId, verdict: AuthVerdict, kind: &EventKind, now: Moment) {
+        let keys = &self.keys;
+        let is_listed = match verdict {
+            AuthVerdict::Accepted => keys.accepted.contains(id),
+            AuthVerdict::Denied => keys.denied.contains(id),
+            AuthVerdict::NotAccepted => keys.is_unaccepted(id),
+        };
+        if !is_listed {
+            self.requests.push(Request::RescanFleet);
+        }
+        if verdict == AuthVerdict::Denied {
+            self.tell_jobs_of(id, kind, now);
+        }
+    }
+
+    fn tell_jobs_of(&mut self, id: &MinionId, kind: &EventKind, now: Moment) {
+        for jid in self
+            .jobs
+            .jids(|job| job.row(id).is_some_and(|row| !row.has_returned()))
+        {
+            self.change_job(&jid, |job| job.on_minion_event(id, kind, now));
+        }
+    }
+
+    /// Whether this answer to a probe or a question has not been taken in yet.
+    pub(super) fn is_new_answer(&self, answer: &Return) -> bool {
+        match (
+            self.probes.get(&answer.jid),
+            self.pending_calls.get(&answer.jid),
+        ) {
+            (Some(sent), _) => !sent.answered.contains(&answer.id),
+            (_, Some(pending_call)) => pending_call.answers.silent.contains(&answer.id),
+            _ => self
+                .roll_calls
+                .values()
+                .any(|it| it.has_probe(&answer.jid) && it.answer(&answer.id) != Answer::Yes),
+        }
+    }
+
+    /// A return may answer one of our questions or probes, or tell of some other job.
+    pub(super) fn on_return(&mut self, event: &Event, answer: &Return, now: Moment) {
+        if let Some(pending_call) = self.pending_calls.get_mut(&answer.jid) {
+            pending_call.answer(answer, now);
+            if pending_call.is_complete(now) {
+                self.end_call(&answer.jid, None);
+            }
+        } else if self.is_roll_call_probe(&answer.jid) {
+            self.on_roll_call_return(answer, now);
+        } else if let Some(sent) = self.probes.get_mut(&answer.jid) {
+            if !sent.answered.insert(answer.id.clone()) {
+                return;
+            }
+            let (jid, probe) = (sent.job.clone(), sent.probe.clone());
+            self.change_job(&jid, |job| {
+                job.on_minion_event(&answer.id, &event.kind, now);
+                job.probe_answered(&probe, answer, now);
+            });
+        } else if let Some(fun) = event
+            .data
+            .text("fun")
+            .filter(|fun| fun.starts_with("saltutil."))
+        {
+            let argument = event
+                .data
+                .get("fun_args")
+                .and_then(|args| args.as_list()?.first());
+            if let Some(jid) = argument.and_then(|jid| jid.python_str().parse().ok()) {
+                self.change_job(&jid, |job| job.on_saltutil_return(fun, answer, now));
+            }
+        }
+    }
+
+    fn pass_to_job(&mut self, event: &Event, now: Moment) {
+        let Some(jid) = event.jid() else { return };
+        let is_worth_keeping = self.keeps_all_jobs
+            && event.data.text("fun") != Some(FIND_JOB)
+            && !self.probes.contains_key(jid)
+            && !self.is_roll_call_probe(jid)
+            && !self
+                .pending_calls
+                .get(jid)
+                .is_some_and(|pending_call| pending_call.is_probe);
+        if is_worth_keeping && self.jobs.get(jid).is_none() {
+            match &event.kind {
+                // Hearing the event adds the forecast.
+                EventKind::Published(load) => {
+                    self.jobs.insert(Job::without_forecast(load.clone(), now))
+                }
+                EventKind::Returned(ret) if ret.purpose != Some(Purpose::Probe) => {
+                    self.jobs.insert(Job::without_forecast(
+                        Load::read(jid.clone(), &event.data),
+                        now,
+                    ));
+                }
+                _ => return,
+            }
+            self.changes.jobs.insert(jid.clone());
+        }
+        self.change_job(jid, |job| job.on_event(event, now));
+    }
+
+    fn trim(&mut self, now: Moment) {
+        if now >= self.next_trim {
+            self.next_trim = now + TRIM_EVERY;
+            let unread = &self.changes.jobs;
+            let dropped = self
+                .jobs
+                .trim(|job| is_needed(job) || unread.contains(job.jid()));
+            if !dropped.is_empty() {
+                self.requests.push(Request::Discard(dropped));
+            }
+            self.probes
+                .retain(|_, sent| now.since(sent.probe.sent) < PROBE_MEMORY);
+        }
+    }
+}
+
+/// A rollout still needs its ledger, and each wave from which a late return may come.
+fn is_needed(job: &Job) -> bool {
+    let is_wave = job.is_ours() && matches!(job.load.purpose, Some(Purpose::Rollout(_)));
+    let may_grow = is_wave && job.count(Status::Ok) + job.count(Status::Failed) < job.rows().len();
+    is_live(job) || may_grow || (job.is_ours() && !job.is_settled())
+}
