@@ -25,11 +25,13 @@ pub struct Context {
 
 impl Context {
     pub(super) fn new(options: Options, mut connection: connection::Flags) -> anyhow::Result<Self> {
-        let settings =
-            Settings::read(&connection).map_err(|error| match error.is::<transport::Error>() {
-                true => error,
-                false => Exit::Config.because(error),
-            })?;
+        let settings = Settings::read(&connection).map_err(|error| {
+            if error.is::<transport::Error>() {
+                error
+            } else {
+                Exit::Config.because(error)
+            }
+        })?;
         connection.profile = settings.profile_name.clone();
         let start = || {
             anyhow::Ok((

@@ -86,9 +86,10 @@ impl Out {
     /// One line of which the middle is in `colour`, on a terminal that wants colours.
     pub fn coloured(&self, before: &str, middle: &str, colour: Color, after: &str) {
         let [before, middle, after] = [before, middle, after].map(text::line);
-        match self.colours {
-            true => self.send(format!("{before}{}{after}\n", middle.with(colour))),
-            false => self.send(format!("{before}{middle}{after}\n")),
+        if self.colours {
+            self.send(format!("{before}{}{after}\n", middle.with(colour)))
+        } else {
+            self.send(format!("{before}{middle}{after}\n"))
         }
     }
 

@@ -62,18 +62,19 @@ impl Settings {
         let names = text::some_of(file.profiles.keys(), 10);
         let profile_name = profile.map(String::from).or(file.profile);
         let profile = profile_name.as_deref().map(|name| {
-            file.profiles
-                .remove(name)
-                .ok_or_else(|| match names.is_empty() {
-                    true => anyhow!(
+            file.profiles.remove(name).ok_or_else(|| {
+                if names.is_empty() {
+                    anyhow!(
                         "there is no profile `{name}`; add [profiles.{name}] to {}",
                         path.display()
-                    ),
-                    false => anyhow!(
+                    )
+                } else {
+                    anyhow!(
                         "there is no profile `{name}` in {}; use one of {names}",
                         path.display()
-                    ),
-                })
+                    )
+                }
+            })
         });
         let profile = profile.transpose()?;
         if let Some((profile, name)) = profile.as_ref().zip(profile_name.as_ref()) {

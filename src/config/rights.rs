@@ -63,9 +63,10 @@ fn lower_this_thread(uid: Uid, gid: Gid) -> io::Result<()> {
 
     // Each call gives the id that was in force before it, so the second shows whether the first took.
     let _ = (setfsgid(gid), setfsuid(uid));
-    match (setfsgid(gid), setfsuid(uid)) == (gid, uid) {
-        true => Ok(()),
-        false => Err(io::ErrorKind::PermissionDenied.into()),
+    if (setfsgid(gid), setfsuid(uid)) == (gid, uid) {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::PermissionDenied.into())
     }
 }
 

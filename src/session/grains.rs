@@ -98,9 +98,10 @@ impl Inspector {
             .remove(id)
             .ok_or_else(|| Error::Silent(id.clone()))?
             .value;
-        match value.as_map().is_some() && !value.is_trimmed() {
-            true => Ok(Value::clone(&value)),
-            false => Err(Error::Garbled(id.clone(), headline(&value))),
+        if value.as_map().is_some() && !value.is_trimmed() {
+            Ok(Value::clone(&value))
+        } else {
+            Err(Error::Garbled(id.clone(), headline(&value)))
         }
     }
 
@@ -176,9 +177,10 @@ impl Reader<'_> {
             .remove(self.id);
         let ret = ret.ok_or_else(|| format!("{fun} got no answer"))?;
         // A grep that finds nothing has a retcode too, but an exception comes back as text.
-        match ret.retcode != 0 && ret.value.as_str().is_some() {
-            true => Err(headline(&ret.value)),
-            false => Ok(Value::clone(&ret.value)),
+        if ret.retcode != 0 && ret.value.as_str().is_some() {
+            Err(headline(&ret.value))
+        } else {
+            Ok(Value::clone(&ret.value))
         }
     }
 }

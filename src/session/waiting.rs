@@ -81,9 +81,10 @@ impl Session {
     /// to know anything, call [`Session::pinged`] first.
     pub async fn preview(&mut self, target: &Target) -> Result<Preview, transport::Error> {
         let jids = self.state.open_jobs_of(target);
-        match target.needs(&self.state.saved).data {
-            true => self.loaded().await?,
-            false => self.listed().await?,
+        if target.needs(&self.state.saved).data {
+            self.loaded().await?
+        } else {
+            self.listed().await?
         }
         self.until(|state| !jids.iter().any(|jid| state.is_reading(jid)))
             .await;

@@ -72,9 +72,10 @@ impl Master {
             ("result", true.into()),
         ];
         self.fire("salt/key", Value::map(event));
-        match self.minions[at].is_down() {
-            true => Ok(()),
-            false => self.take_turn(at, Turn::Boot),
+        if self.minions[at].is_down() {
+            Ok(())
+        } else {
+            self.take_turn(at, Turn::Boot)
         }
     }
 

@@ -54,9 +54,10 @@ impl Folders {
     pub fn create(root: &Path, port: u16, fleet: &Description) -> io::Result<Self> {
         let user = User::from_uid(geteuid())?.map_or("root".into(), |user| user.name);
         let split_cache = fleet.release.major >= 3008;
-        let banks = match split_cache {
-            true => ["cache/grains", "cache/pillar"].as_slice(),
-            false => &["cache/minions"],
+        let banks = if split_cache {
+            ["cache/grains", "cache/pillar"].as_slice()
+        } else {
+            &["cache/minions"]
         };
         let keys = [Key::Accepted, Key::Pending, Key::Rejected, Key::Denied].map(key_folder);
         let others = ["conf", "sock", "cache/jobs"];

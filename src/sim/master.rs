@@ -108,11 +108,10 @@ impl Master {
         };
         for cue in fleet.script {
             // The past counts back from the hour, so that the next process has the same jids.
-            let wait = match cue.at < 0.0 {
-                true => {
-                    Duration::from_micros(now.0 - now.0 % HOUR).saturating_sub(seconds(-cue.at))
-                }
-                false => Duration::from_micros(now.0) + seconds(cue.at),
+            let wait = if cue.at < 0.0 {
+                Duration::from_micros(now.0 - now.0 % HOUR).saturating_sub(seconds(-cue.at))
+            } else {
+                Duration::from_micros(now.0) + seconds(cue.at)
             };
             master.schedule(wait, Step::Cue(cue));
         }

@@ -8,9 +8,10 @@ use secrecy::SecretString;
 use super::Certificates;
 use crate::engine::protocol::master::Release;
 
-pub const DEFAULT_CONFIG_DIR: &str = match cfg!(target_os = "freebsd") {
-    true => "/usr/local/etc/salt",
-    false => "/etc/salt",
+pub const DEFAULT_CONFIG_DIR: &str = if cfg!(target_os = "freebsd") {
+    "/usr/local/etc/salt"
+} else {
+    "/etc/salt"
 };
 
 #[derive(Clone, Debug)]

@@ -126,9 +126,10 @@ impl ServerCertVerifier for Trusted {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match self.certificates.iter().any(|trusted| trusted == own) {
-            true => Ok(ServerCertVerified::assertion()),
-            false => self.signed.verify_server_cert(own, chain, name, ocsp, now),
+        if self.certificates.iter().any(|trusted| trusted == own) {
+            Ok(ServerCertVerified::assertion())
+        } else {
+            self.signed.verify_server_cert(own, chain, name, ocsp, now)
         }
     }
 

@@ -68,9 +68,10 @@ impl App {
         let current = places.rfind(|place| place.is_tab()).copied();
         let tabs = |with_keys: bool| {
             Place::TABS.map(|(place, title, action)| {
-                let style = match current == Some(place) {
-                    true => view.theme.key.underlined(),
-                    false => Style::new(),
+                let style = if current == Some(place) {
+                    view.theme.key.underlined()
+                } else {
+                    Style::new()
                 };
                 let key = view
                     .keymap

@@ -25,13 +25,13 @@ pub fn keys(app: &App, view: &View) -> Overlay {
     let section = |scope| {
         let allowed =
             |entry: &&BoundAction| entry.risk == Risk::Reads || !view.state.master.read_only;
-        view.keymap
-            .of(scope)
-            .filter(allowed)
-            .map(|entry| match entry.keys.is_empty() {
-                true => row("(palette)", entry.help),
-                false => row(&entry.listed_keys(), entry.help),
-            })
+        view.keymap.of(scope).filter(allowed).map(|entry| {
+            if entry.keys.is_empty() {
+                row("(palette)", entry.help)
+            } else {
+                row(&entry.listed_keys(), entry.help)
+            }
+        })
     };
     let heading = |text| Line::styled(text, view.theme.title);
     let mut lines = vec![heading("On this screen")];

@@ -188,9 +188,12 @@ impl Keymap {
 
     /// Says which other action answers to one of this entry's keys on the same screen.
     pub fn clash(&self, entry: &BoundAction) -> Option<String> {
-        let meets = |other: &&BoundAction| match other.scope == entry.scope {
-            true => other.index != entry.index,
-            false => other.scope == GLOBAL || entry.scope == GLOBAL,
+        let meets = |other: &&BoundAction| {
+            if other.scope == entry.scope {
+                other.index != entry.index
+            } else {
+                other.scope == GLOBAL || entry.scope == GLOBAL
+            }
         };
         self.0.iter().filter(meets).find_map(|other| {
             let key = entry.keys.iter().find(|key| other.keys.contains(key))?;

@@ -211,13 +211,14 @@ impl<'a> Cx<'a> {
     /// Sends `yes` once the operator has typed `count`, or at once for a run that is narrow or
     /// known only to read.
     pub fn confirm_run(&mut self, call: &Call, count: usize, yes: impl Into<Msg>) {
-        match self.needs_count(call, count) {
-            true => self.requests.push(Request::Overlay(Overlay::count(
+        if self.needs_count(call, count) {
+            self.requests.push(Request::Overlay(Overlay::count(
                 &Brief::of(call),
                 count,
                 yes.into(),
-            ))),
-            false => self.send(yes),
+            )))
+        } else {
+            self.send(yes)
         }
     }
 

@@ -108,9 +108,10 @@ fn verdicts_and_checks_keep_their_names() {
     ));
     let names = |line: &str, field: &str| {
         let output = sim.saltscope(&words(line)).run();
-        let rows = match line.ends_with("jsonl") {
-            true => output.json_lines(),
-            false => output.json()["checks"].as_array().unwrap().clone(),
+        let rows = if line.ends_with("jsonl") {
+            output.json_lines()
+        } else {
+            output.json()["checks"].as_array().unwrap().clone()
         };
         Vec::from_iter(rows.iter().map(|row| row[field].as_str().unwrap())).join(" ")
     };

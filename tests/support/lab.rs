@@ -103,18 +103,20 @@ impl Lab {
     }
 
     fn cache_file(&self, bank: &str, id: &str) -> PathBuf {
-        self.dir.join(match release().as_str() < "3008" {
-            true => format!("master/cache/minions/{id}/data.p"),
-            false => format!("master/cache/{bank}/{id}.p"),
+        self.dir.join(if release().as_str() < "3008" {
+            format!("master/cache/minions/{id}/data.p")
+        } else {
+            format!("master/cache/{bank}/{id}.p")
         })
     }
 
     /// Removes the minion's cache entry, as if the master had never had one.
     pub fn uncache(&self, id: &str) {
         let grains = self.grains_file(id);
-        match grains.ends_with("data.p") {
-            true => fs::remove_dir_all(grains.parent().unwrap()).unwrap(),
-            false => fs::remove_file(grains).unwrap(),
+        if grains.ends_with("data.p") {
+            fs::remove_dir_all(grains.parent().unwrap()).unwrap()
+        } else {
+            fs::remove_file(grains).unwrap()
         }
     }
 

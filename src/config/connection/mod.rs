@@ -283,9 +283,10 @@ fn saltrc(home: Option<&Path>, variable: Variables) -> Option<PathBuf> {
 /// Never quotes the text, which may hold a password.
 fn parse_url(text: &str) -> anyhow::Result<Url> {
     let text = text.trim();
-    let url = match text.contains("://") {
-        true => Url::parse(text),
-        false => Url::parse(&format!("https://{text}")),
+    let url = if text.contains("://") {
+        Url::parse(text)
+    } else {
+        Url::parse(&format!("https://{text}"))
     };
     let example = "write it like https://salt.example.com:8000";
     let url =

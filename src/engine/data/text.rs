@@ -24,9 +24,12 @@ pub fn line(text: &str) -> Cow<'_, str> {
 
 /// The lines of `text`, each inert, with tabs as spaces.
 pub fn lines(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    text.lines().map(|raw| match raw.contains('\t') {
-        true => line(&raw.replace('\t', "    ")).into_owned().into(),
-        false => line(raw),
+    text.lines().map(|raw| {
+        if raw.contains('\t') {
+            line(&raw.replace('\t', "    ")).into_owned().into()
+        } else {
+            line(raw)
+        }
     })
 }
 
@@ -72,9 +75,10 @@ pub fn inert_json(json: String) -> String {
     }
     let mut out = String::with_capacity(json.len() + 16);
     for char in json.chars() {
-        match is_active(char) {
-            true => out.push_str(&format!("\\u{:04x}", u32::from(char))),
-            false => out.push(char),
+        if is_active(char) {
+            out.push_str(&format!("\\u{:04x}", u32::from(char)))
+        } else {
+            out.push(char)
         }
     }
     out

@@ -129,9 +129,12 @@ impl Evidence {
 
     /// Each observation in words, with times counted from the job's start.
     pub fn lines(&self, start: Moment) -> Vec<String> {
-        let when = |time: Moment| match time < start {
-            true => format!("{} before the job", roughly(start.since(time))),
-            false => format!("{} after the job went out", roughly(time.since(start))),
+        let when = |time: Moment| {
+            if time < start {
+                format!("{} before the job", roughly(start.since(time)))
+            } else {
+                format!("{} after the job went out", roughly(time.since(start)))
+            }
         };
         let says = |matches| {
             if matches {

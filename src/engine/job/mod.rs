@@ -117,9 +117,10 @@ impl Job {
         }) = &cached.load.target
         {
             let names = names.iter().map(|name| name.as_str().into()).collect();
-            match cached.load.minions.is_empty() {
-                true => cached.load.minions = names,
-                false => cached.load.missing = names,
+            if cached.load.minions.is_empty() {
+                cached.load.minions = names
+            } else {
+                cached.load.missing = names
             }
         }
         let mut job = Self::without_forecast(cached.load.clone(), now);
@@ -195,9 +196,10 @@ impl Job {
     /// The function, its state names and `test`, as one inert line.
     pub fn brief(&self) -> String {
         let brief = Brief::of(&self.load.call);
-        match self.load.has_args {
-            true => brief.to_string(),
-            false => format!("{brief} (arguments unknown)"),
+        if self.load.has_args {
+            brief.to_string()
+        } else {
+            format!("{brief} (arguments unknown)")
         }
     }
 

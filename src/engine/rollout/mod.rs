@@ -318,9 +318,10 @@ impl Rollout {
             (&mut self.waiting, member.stage == Stage::Waiting),
             (&mut self.under_way, member.is_under_way()),
         ] {
-            match belongs {
-                true => set.insert(place),
-                false => set.remove(&place),
+            if belongs {
+                set.insert(place)
+            } else {
+                set.remove(&place)
             };
         }
         if held_slot && !member.holds_slot() && member.was_started() {

@@ -55,9 +55,10 @@ impl MasterState {
 
     /// The probe that any live minion answers. Under an ACL only `find_job` needs no grant.
     pub fn presence_probe(&self) -> Call {
-        match self.master.restricted {
-            true => Call::new(FIND_JOB, [Jid::at(Moment::default()).as_str().into()]),
-            false => Call::new(PING, []),
+        if self.master.restricted {
+            Call::new(FIND_JOB, [Jid::at(Moment::default()).as_str().into()])
+        } else {
+            Call::new(PING, [])
         }
     }
 
@@ -162,9 +163,10 @@ impl MasterState {
             jid.clone(),
             PendingCall::new(jid.clone(), minions, publish.call.is_probe(), wait, now),
         );
-        match self.connection.is_up() {
-            true => self.publish(publish),
-            false => self.end_call(&jid, Some(self.cannot_send())),
+        if self.connection.is_up() {
+            self.publish(publish)
+        } else {
+            self.end_call(&jid, Some(self.cannot_send()))
         }
     }
 }

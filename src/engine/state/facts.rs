@@ -70,9 +70,12 @@ impl MasterState {
     /// Only what `target` needs is gathered, since this runs on every key.
     pub fn facts(&self, target: &Target) -> Facts {
         let needs = target.needs(&self.saved);
-        let with = |reach| match needs.reach {
-            true => self.reach.with(reach).cloned().collect(),
-            false => Default::default(),
+        let with = |reach| {
+            if needs.reach {
+                self.reach.with(reach).cloned().collect()
+            } else {
+                Default::default()
+            }
         };
         let jobs = self.jobs.iter().rev().filter(|job| !job.load.is_probe());
         Facts {

@@ -26,9 +26,10 @@ impl Address {
             return Ok(Self::One(ip, canonical(ip) + zone));
         }
         let network = network(text).ok_or(AddressError::Malformed)?;
-        match network.trunc() == network {
-            true => Ok(Self::Network(network)),
-            false => Err(AddressError::HostBits(network.trunc())),
+        if network.trunc() == network {
+            Ok(Self::Network(network))
+        } else {
+            Err(AddressError::HostBits(network.trunc()))
         }
     }
 

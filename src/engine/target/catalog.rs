@@ -184,9 +184,10 @@ pub fn delimiter_for(path: &[&str]) -> Option<&'static str> {
 pub fn term_for(side: Side, path: &[&str], value: &str, compare: Compare) -> Option<Term> {
     let delimiter = delimiter_for(path)?;
     // A word cannot hold a space, and a glob has nothing that stands for a space alone.
-    let (compare, pattern) = match compare == Compare::Regex || !is_typable(value) {
-        true => (Compare::Regex, escape_regex(value) + "$"),
-        false => (Compare::Glob, escape_glob(value)),
+    let (compare, pattern) = if compare == Compare::Regex || !is_typable(value) {
+        (Compare::Regex, escape_regex(value) + "$")
+    } else {
+        (Compare::Glob, escape_glob(value))
     };
     let text = [path.join(delimiter), pattern].join(delimiter);
     Some(Term::new(TermKind::Data(side, compare), text).cut_at(delimiter))

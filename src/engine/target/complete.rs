@@ -246,17 +246,20 @@ impl Completer<'_> {
             .iter()
             .filter(|entry| is_typable(&entry.text))
             .filter(|entry| !entry.is_key || delimiter_for(&[&entry.text]) == Some(COLON))
-            .map(|entry| match entry.is_key {
-                true => partial(
-                    format!("{start}{}:", entry.text),
-                    &entry.text,
-                    Some(entry.count),
-                ),
-                false => whole(
-                    format!("{start}{}", escape_glob(&entry.text)),
-                    &entry.text,
-                    Some(entry.count),
-                ),
+            .map(|entry| {
+                if entry.is_key {
+                    partial(
+                        format!("{start}{}:", entry.text),
+                        &entry.text,
+                        Some(entry.count),
+                    )
+                } else {
+                    whole(
+                        format!("{start}{}", escape_glob(&entry.text)),
+                        &entry.text,
+                        Some(entry.count),
+                    )
+                }
             });
         items.collect()
     }

@@ -64,9 +64,10 @@ impl Preview {
 
     /// [`Self::expanded`], with our own terms as the ids that they select.
     pub fn in_salts_terms(&self) -> String {
-        match self.is_valid() && self.program.has(|engine| engine.is_ours()) {
-            true => self.as_compound(),
-            false => self.expanded.clone(),
+        if self.is_valid() && self.program.has(|engine| engine.is_ours()) {
+            self.as_compound()
+        } else {
+            self.expanded.clone()
         }
     }
 
@@ -75,9 +76,10 @@ impl Preview {
             TargetKind::List => list::exact_ids(&self.target.text).is_some(),
             kind => kind == TargetKind::PillarExact,
         };
-        match is_ours || needs_us(&self.program) {
-            true => Target::compound(self.as_compound()),
-            false => self.target.clone(),
+        if is_ours || needs_us(&self.program) {
+            Target::compound(self.as_compound())
+        } else {
+            self.target.clone()
         }
     }
 
@@ -97,8 +99,9 @@ fn needs_us(program: &Program) -> bool {
 
 /// Controls are spelt out in `$'...'`, since a terminal would act on them as they are pasted.
 fn shell_word(text: &str) -> String {
-    match text.contains(is_active) {
-        true => format!("$'{}'", text.as_bytes().escape_ascii()),
-        false => spell::shell_word(text),
+    if text.contains(is_active) {
+        format!("$'{}'", text.as_bytes().escape_ascii())
+    } else {
+        spell::shell_word(text)
     }
 }

@@ -67,9 +67,10 @@ impl Evaluator<'_> {
         for (term, negated) in program.terms.iter().zip(program.negations()) {
             let (truth, refusal) = self.expected(term, program, release)?;
             // Our own terms reach the master as lists, in which the unknown count against.
-            forecast.terms.push(match term.engine.is_ours() {
-                true => Truth::certain(if negated { truth.maybe } else { truth.yes }),
-                false => truth,
+            forecast.terms.push(if term.engine.is_ours() {
+                Truth::certain(if negated { truth.maybe } else { truth.yes })
+            } else {
+                truth
             });
             forecast.refusal = forecast.refusal.or(refusal);
         }

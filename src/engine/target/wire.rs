@@ -46,12 +46,11 @@ impl Preview {
             let is_plain = !self
                 .program
                 .has(|engine| !matches!(engine, TermKind::Glob | TermKind::Regex));
-            return Some(
-                match is_unchanged && is_plain && self.route.takes_patterns {
-                    true => self.broadcast(),
-                    false => WireTarget::list(cached.iter().chain(confirmed)),
-                },
-            );
+            return Some(if is_unchanged && is_plain && self.route.takes_patterns {
+                self.broadcast()
+            } else {
+                WireTarget::list(cached.iter().chain(confirmed))
+            });
         }
         let relied_on = self.fleet.set_of(cached);
         if !relied_on.is_subset(&self.master_expects) || self.forecast.refusal.is_some() {
@@ -182,9 +181,10 @@ impl Preview {
     /// Text, unless a word holds a space.
     pub(super) fn compound(&self) -> Option<TargetBody> {
         let words = self.words(&self.fleet.everyone())?;
-        Some(match words.iter().any(|word| word.contains(is_space)) {
-            true => TargetBody::Words(words),
-            false => TargetBody::Text(words.join(" ")),
+        Some(if words.iter().any(|word| word.contains(is_space)) {
+            TargetBody::Words(words)
+        } else {
+            TargetBody::Text(words.join(" "))
         })
     }
 

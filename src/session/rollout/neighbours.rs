@@ -34,9 +34,10 @@ impl Conflict {
             .filter(|it| it.is_conflict)
             .cloned()
             .collect();
-        match conflicts.is_empty() {
-            true => Ok(()),
-            false => Err(Self(conflicts)),
+        if conflicts.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(conflicts))
         }
     }
 }

@@ -32,9 +32,10 @@ impl Recovered {
     /// The live rollouts that share its minions, unless it has none left to start.
     pub async fn overlaps(&self, store: &Store, master: &Master, caller: &Caller) -> Vec<Overlap> {
         let plan = self.rollout.plan();
-        match self.rollout.can_resume() && self.rollout.count(Mark::Waiting) > 0 {
-            true => plan.overlaps_with(&super::live(store, master, caller, &plan.order).await),
-            false => Vec::new(),
+        if self.rollout.can_resume() && self.rollout.count(Mark::Waiting) > 0 {
+            plan.overlaps_with(&super::live(store, master, caller, &plan.order).await)
+        } else {
+            Vec::new()
         }
     }
 }
@@ -152,9 +153,10 @@ impl Inquiry {
             rollout.wave(&jid),
         );
         Self(tokio::spawn(async move {
-            match never_went_out(&master, &caller, &jid, minions, witness).await {
-                true => Step::Unsent { jid },
-                false => Step::Sent { jid },
+            if never_went_out(&master, &caller, &jid, minions, witness).await {
+                Step::Unsent { jid }
+            } else {
+                Step::Sent { jid }
             }
         }))
     }

@@ -113,11 +113,12 @@ impl Api {
             }
             next = stream.chunk().await.ok().flatten();
         }
-        match begun {
-            true => Ok(()),
-            false => Err(Error::unreachable(format!(
+        if begun {
+            Ok(())
+        } else {
+            Err(Error::unreachable(format!(
                 "{self} ends its event stream at once. Check that its master is running, and see salt-api's log"
-            ))),
+            )))
         }
     }
 

@@ -71,13 +71,14 @@ impl MinionData {
 
     pub(in crate::transport) fn in_files(cachedir: &Path) -> Self {
         let bank = |name| Bank::open(cachedir.join(name));
-        Self::new(match is_split(cachedir) {
-            true => Source::Split {
+        Self::new(if is_split(cachedir) {
+            Source::Split {
                 grains: bank("grains"),
                 pillar: bank("pillar"),
                 environments: OnceLock::new(),
-            },
-            false => Source::Combined(bank("minions")),
+            }
+        } else {
+            Source::Combined(bank("minions"))
         })
     }
 
@@ -96,9 +97,10 @@ impl MinionData {
     }
 
     pub(in crate::transport) fn ids_in(cachedir: &Path) -> Vec<String> {
-        match is_split(cachedir) {
-            true => super::bank(cachedir, "grains"),
-            false => super::names(&cachedir.join("minions")).unwrap_or_default(),
+        if is_split(cachedir) {
+            super::bank(cachedir, "grains")
+        } else {
+            super::names(&cachedir.join("minions")).unwrap_or_default()
         }
     }
 

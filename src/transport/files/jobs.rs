@@ -196,11 +196,12 @@ impl JobCache {
     }
 
     fn require_returns(&self) -> Result<(), Error> {
-        match self.keeps_returns {
-            true => Ok(()),
-            false => Err(Error::config(
+        if self.keeps_returns {
+            Ok(())
+        } else {
+            Err(Error::config(
                 "the master keeps no returns, so they can be seen only as they come. Set `job_cache: True` to look at past jobs",
-            )),
+            ))
         }
     }
 

@@ -137,9 +137,10 @@ impl Master {
     }
 
     async fn fetch_data(&self, ids: &[MinionId]) -> HashMap<MinionId, CacheEntry> {
-        let with_pillarenv = match self.0.fetch_pillar && !ids.is_empty() {
-            true => self.0.bank("pillar").await,
-            false => Vec::new(),
+        let with_pillarenv = if self.0.fetch_pillar && !ids.is_empty() {
+            self.0.bank("pillar").await
+        } else {
+            Vec::new()
         };
         let with_pillarenv: HashSet<_> = with_pillarenv
             .iter()
@@ -162,9 +163,10 @@ impl Master {
         with_pillarenv: &HashSet<&str>,
     ) -> Vec<(MinionId, CacheEntry)> {
         let grains = self.fetch(Query::Grains(ids)).await;
-        let pillar = match self.0.fetch_pillar {
-            true => self.fetch(Query::Pillar(ids)).await,
-            false => Err(Absence::OutOfReach(PILLAR_NOT_FETCHED.into())),
+        let pillar = if self.0.fetch_pillar {
+            self.fetch(Query::Pillar(ids)).await
+        } else {
+            Err(Absence::OutOfReach(PILLAR_NOT_FETCHED.into()))
         };
         let entry = |id: &MinionId| {
             // The runners give an empty map for what they lack.

@@ -30,9 +30,12 @@ impl Master {
             return Ok(query::jobs(self.0.query(Query::Jobs).await?));
         };
         let master = self.clone();
-        blocking(move || match master.0.access.sees_all_jobs() {
-            true => cache.list(),
-            false => Ok(cache.list()?.of_user(&master.info().user)),
+        blocking(move || {
+            if master.0.access.sees_all_jobs() {
+                cache.list()
+            } else {
+                Ok(cache.list()?.of_user(&master.info().user))
+            }
         })
         .await
     }

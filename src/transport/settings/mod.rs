@@ -49,9 +49,10 @@ impl Settings {
             short => short.to_owned(),
         };
         let clustered = |name| loaded.table.get(name).is_some_and(Value::is_truthy);
-        let pki_dir = match clustered("cluster_id") && clustered("cluster_pki_dir") {
-            true => PathBuf::from(path("cluster_pki_dir", "")?),
-            false => under(&root_dir, path("pki_dir", DEFAULT_PKI_DIR)?),
+        let pki_dir = if clustered("cluster_id") && clustered("cluster_pki_dir") {
+            PathBuf::from(path("cluster_pki_dir", "")?)
+        } else {
+            under(&root_dir, path("pki_dir", DEFAULT_PKI_DIR)?)
         };
         Ok(Self {
             pki_dir,
@@ -167,8 +168,9 @@ pub fn invalid(name: &str, value: &Value, expected: &str) -> Error {
 
 /// Salt puts `root_dir` before a path, absolute or not, unless it is there already.
 fn under(root_dir: &Path, path: &str) -> PathBuf {
-    match Path::new(path).starts_with(root_dir) {
-        true => path.into(),
-        false => root_dir.join(path.trim_start_matches('/')),
+    if Path::new(path).starts_with(root_dir) {
+        path.into()
+    } else {
+        root_dir.join(path.trim_start_matches('/'))
     }
 }

@@ -91,9 +91,10 @@ impl Field {
 
     /// Draws the text and the cursor; `placeholder` stands in for no text.
     pub fn draw<'a>(&self, frame: &mut Frame, area: Rect, placeholder: impl Into<Span<'a>>) {
-        match self.text().is_empty() {
-            true => frame.render_widget(placeholder.into(), area),
-            false => frame.render_widget(self.styled(area.width, |_| Style::new()), area),
+        if self.text().is_empty() {
+            frame.render_widget(placeholder.into(), area)
+        } else {
+            frame.render_widget(self.styled(area.width, |_| Style::new()), area)
         }
         self.place_cursor(frame, area);
     }

@@ -16,11 +16,12 @@ const NARROWEST_WITH_DETAIL: u16 = 50;
 /// Draws a titled pane and returns its inside. On a small terminal it loses its border.
 pub fn pane(frame: &mut Frame, area: Rect, title: &str, focused: bool, theme: &Theme) -> Rect {
     let screen = frame.area();
-    let block =
-        match screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS {
-            true => Block::bordered(),
-            false => Block::new(),
-        };
+    let block = if screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS
+    {
+        Block::bordered()
+    } else {
+        Block::new()
+    };
     framed(
         frame,
         area,

@@ -137,15 +137,18 @@ fn retyped(argument: &Argument, masked: &Value) -> Vec<Surprise> {
         }
         _ => change(typed, value),
     };
-    Vec::from_iter(effect.map(|effect| match masked == value {
-        true => Surprise {
-            effect,
-            spelling: Some(prefix + &spelled(typed)),
-        },
-        false => Surprise::of(format!(
-            "{} will not arrive as typed; to keep the text, write {prefix}\"'...'\"",
-            name.as_deref().unwrap_or("a secret")
-        )),
+    Vec::from_iter(effect.map(|effect| {
+        if masked == value {
+            Surprise {
+                effect,
+                spelling: Some(prefix + &spelled(typed)),
+            }
+        } else {
+            Surprise::of(format!(
+                "{} will not arrive as typed; to keep the text, write {prefix}\"'...'\"",
+                name.as_deref().unwrap_or("a secret")
+            ))
+        }
     }))
 }
 
@@ -169,9 +172,10 @@ fn retyped_within(argument: &Argument, masked: &Value, prefix: &str) -> Vec<Surp
         else {
             continue;
         };
-        effects.insert(match *masked == argument.value || holds(masked, &value) {
-            true => format!("{place}{effect}"),
-            false => format!("{place}a secret will not arrive as typed"),
+        effects.insert(if *masked == argument.value || holds(masked, &value) {
+            format!("{place}{effect}")
+        } else {
+            format!("{place}a secret will not arrive as typed")
         });
         mended += &format!("{before}\"{word}\"");
         done = range.end;

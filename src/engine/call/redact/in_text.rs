@@ -94,14 +94,12 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
         };
         let (name, start) = (&raw[span.clone()], span.end + separator.end());
         let is_assigned = separator.as_str().contains('=');
-        let is_secret = match is_assigned {
-            true => name == PILLAR || name.split('.').any(is_secret_name) || is_secret_word(name),
-            // The end of a path is no name, and a flag is no value.
-            false => {
-                is_secret_word(name)
-                    && !raw[..span.start].ends_with('/')
-                    && !raw[start..].starts_with(['-', '<', '>'])
-            }
+        let is_secret = if is_assigned {
+            name == PILLAR || name.split('.').any(is_secret_name) || is_secret_word(name)
+        } else {
+            is_secret_word(name)
+                && !raw[..span.start].ends_with('/')
+                && !raw[start..].starts_with(['-', '<', '>'])
         };
         if !is_secret {
             continue;

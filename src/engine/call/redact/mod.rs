@@ -51,9 +51,10 @@ impl Secrets {
 
     /// Salt cuts a positional secret that holds `=` into a keyword, whose name is then most of it.
     pub fn keyword_name<'a>(&self, call: &Call, name: &'a str) -> &'a str {
-        match self.is_cut_secret(&call.fun, call.positional().count(), name) {
-            true => MASK,
-            false => name,
+        if self.is_cut_secret(&call.fun, call.positional().count(), name) {
+            MASK
+        } else {
+            name
         }
     }
 
@@ -178,9 +179,10 @@ impl Secrets {
                 _ => name.unwrap_or_default() + &spell::word(&masked),
             });
         }
-        match kept.iter().any(|word| word.contains(MASK)) {
-            true => kept.join(" "),
-            false => line.trim().into(),
+        if kept.iter().any(|word| word.contains(MASK)) {
+            kept.join(" ")
+        } else {
+            line.trim().into()
         }
     }
 

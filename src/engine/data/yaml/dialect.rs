@@ -34,9 +34,10 @@ pub fn spaced(line: &str) -> Option<String> {
         has_key = !is_marker && !matches!(token, "[" | "{" | "," | ":");
         has_key &= !(token == "-" && stands_alone);
         // Text that ends in a mark would turn into that mark once a space follows.
-        match (token == "-" && !stands_alone) || (token.ends_with(':') && !"!:".contains(first)) {
-            true => out.push_str(&format!("'{}'", token.replace('\'', "''"))),
-            false => out.push_str(token),
+        if (token == "-" && !stands_alone) || (token.ends_with(':') && !"!:".contains(first)) {
+            out.push_str(&format!("'{}'", token.replace('\'', "''")))
+        } else {
+            out.push_str(token)
         }
         out.push(' ');
         rest = after.trim_start_matches(' ');
@@ -62,9 +63,10 @@ fn anchor(text: &str) -> Option<usize> {
 }
 
 fn tag(text: &str, in_brackets: bool) -> Option<usize> {
-    let length = match text.starts_with("!<") {
-        true => text.find('>')? + 1,
-        false => run(text, "-_;/?:@&=+$.%!~*'()"),
+    let length = if text.starts_with("!<") {
+        text.find('>')? + 1
+    } else {
+        run(text, "-_;/?:@&=+$.%!~*'()")
     };
     let after = &text[length..];
     (ends_word(after) || (in_brackets && after.starts_with(','))).then_some(length)

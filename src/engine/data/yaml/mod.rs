@@ -277,9 +277,10 @@ impl<'a> Loader<'a> {
 
     fn charge(&mut self, bytes: usize) -> Result<(), Error> {
         self.copied += bytes;
-        match self.copied > MAX_COPIED {
-            true => Err(self.error(Problem::TooManyAliases)),
-            false => Ok(()),
+        if self.copied > MAX_COPIED {
+            Err(self.error(Problem::TooManyAliases))
+        } else {
+            Ok(())
         }
     }
 

@@ -124,9 +124,10 @@ impl Inspection {
     /// Only the grain that `key` names, or lies within (`roles:postgres`), and the traps that may
     /// bear on it.
     pub fn narrow(&mut self, key: &str) {
-        let name = match self.grains.contains_key(key) {
-            true => key,
-            false => key.split(':').next().unwrap_or(key),
+        let name = if self.grains.contains_key(key) {
+            key
+        } else {
+            key.split(':').next().unwrap_or(key)
         };
         self.grains.retain(|known, _| known == name);
         self.traps.retain(|trap| trap.bears_on(name));

@@ -135,9 +135,12 @@ impl Places {
             .iter()
             .filter_map(Value::as_str)
             .filter(|glob| !glob.is_empty());
-        let included = patterns.map(|glob| match glob.starts_with(['/', '~']) {
-            true => glob.to_owned(),
-            false => format!("{}{glob}", self.folder),
+        let included = patterns.map(|glob| {
+            if glob.starts_with(['/', '~']) {
+                glob.to_owned()
+            } else {
+                format!("{}{glob}", self.folder)
+            }
         });
         [
             vec![self.main.clone()],
@@ -197,9 +200,10 @@ pub fn modules(answer: Answer) -> Result<Vec<Module>, String> {
                 .trim_end_matches('=')
                 .trim()
                 .to_owned();
-            match code.ends_with([':', '=']) {
-                true => module.sets.insert(name),
-                false => module.reads.insert(name),
+            if code.ends_with([':', '=']) {
+                module.sets.insert(name)
+            } else {
+                module.reads.insert(name)
             };
         }
         module

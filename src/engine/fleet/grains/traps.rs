@@ -137,9 +137,10 @@ fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
         on_disk.as_map().is_some()
             && entries(on_disk).all(|(key, part)| same(Some(part), lookup(value, &key)))
     };
-    let doubt = match grain.value.as_ref().is_some_and(is_part) {
-        true => ", unless grains_deep_merge explains it",
-        false => "",
+    let doubt = if grain.value.as_ref().is_some_and(is_part) {
+        ", unless grains_deep_merge explains it"
+    } else {
+        ""
     };
     let message = format!(
         "{name} is edited on disk but not loaded{doubt}: the disk says {}, and the minion has \
@@ -174,13 +175,14 @@ fn derived(module: &Module, grains: &BTreeMap<String, Grain>, runs: ModulesRun) 
         .filter(|name| !module.reads.contains(*name))
         .collect();
     let is_empty = |value: &Value| !value.is_truthy() && value.as_f64().is_none();
-    let empty: Vec<_> = match outputs.iter().any(|name| value(name).is_some()) {
-        true => outputs
+    let empty: Vec<_> = if outputs.iter().any(|name| value(name).is_some()) {
+        outputs
             .into_iter()
             .filter(|name| value(name).is_some_and(is_empty))
             .cloned()
-            .collect(),
-        false => outputs.into_iter().cloned().collect(),
+            .collect()
+    } else {
+        outputs.into_iter().cloned().collect()
     };
     if empty.is_empty() {
         return None;

@@ -103,9 +103,10 @@ impl Summary {
 
     /// The jobs whose returns are this line's.
     pub fn parts(&self) -> &[Jid] {
-        match self.waves.is_empty() {
-            true => std::slice::from_ref(&self.jid),
-            false => &self.waves,
+        if self.waves.is_empty() {
+            std::slice::from_ref(&self.jid)
+        } else {
+            &self.waves
         }
     }
 

@@ -19,9 +19,10 @@ pub fn between([old_name, new_name]: [&str; 2], old: &Value, new: &Value) -> Out
     let mut outline = Outline::default();
     outline.push("", &format!("--- {old_name}"), Tone::Removed);
     outline.push("", &format!("+++ {new_name}"), Tone::Added);
-    match same(old, new) {
-        true => outline.push("", "no difference", Tone::Muted),
-        false => compare(&mut outline, None, old, new),
+    if same(old, new) {
+        outline.push("", "no difference", Tone::Muted)
+    } else {
+        compare(&mut outline, None, old, new)
     }
     outline
 }
@@ -134,14 +135,15 @@ fn align<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
     let shared = start + ends.take_while(|(a, b)| a == b).count();
     let (old_len, new_len) = (old.len() - shared, new.len() - shared);
-    match old_len.max(new_len) > LONGEST_ALIGNED {
-        true => vec![DiffOp::Replace {
+    if old_len.max(new_len) > LONGEST_ALIGNED {
+        vec![DiffOp::Replace {
             old_index: start,
             old_len,
             new_index: start,
             new_len,
-        }],
-        false => similar::capture_diff_slices(Algorithm::Myers, old, new),
+        }]
+    } else {
+        similar::capture_diff_slices(Algorithm::Myers, old, new)
     }
 }
 

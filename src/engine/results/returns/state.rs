@@ -264,9 +264,10 @@ fn has_changes(fields: &Value) -> bool {
 }
 
 fn duration(millis: f64) -> String {
-    match millis < 1000.0 {
-        true => format!("{millis:.0} ms"),
-        false => format!("{:.1} s", millis / 1000.0),
+    if millis < 1000.0 {
+        format!("{millis:.0} ms")
+    } else {
+        format!("{:.1} s", millis / 1000.0)
     }
 }
 

@@ -139,9 +139,10 @@ impl World {
             });
         }
         self.check_promises();
-        match self.one_in(10) {
-            true => self.crash(),
-            false => self.take(Step::Sent { jid }),
+        if self.one_in(10) {
+            self.crash()
+        } else {
+            self.take(Step::Sent { jid })
         }
     }
 

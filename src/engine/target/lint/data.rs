@@ -133,9 +133,12 @@ impl Linter<'_, '_> {
         // Only those for whom it changes the outcome count: another term may cover them.
         let tree = preview.program.tree.as_ref().ok()?;
         let matching_with = |replacement: &Truth| {
-            let truth = |number: usize| match number == subject.number {
-                true => replacement.clone(),
-                false => preview.outcomes[number].hits.truth.clone(),
+            let truth = |number: usize| {
+                if number == subject.number {
+                    replacement.clone()
+                } else {
+                    preview.outcomes[number].hits.truth.clone()
+                }
             };
             tree.evaluate(&truth, &fleet.nobody()).yes
         };
@@ -236,16 +239,15 @@ impl Linter<'_, '_> {
                 );
             }
         }
-        let (rule, meant) = match step.contains(GLOB_SYNTAX) {
-            true => {
-                let glob = Glob::new(step);
-                let fitting = keys().filter(|key| glob.matches(key) == Ok(true));
-                (
-                    ", and a key cannot be a pattern",
-                    fitting.min_by_key(|key| key.len()),
-                )
-            }
-            false => ("", nearest(step, keys())),
+        let (rule, meant) = if step.contains(GLOB_SYNTAX) {
+            let glob = Glob::new(step);
+            let fitting = keys().filter(|key| glob.matches(key) == Ok(true));
+            (
+                ", and a key cannot be a pattern",
+                fitting.min_by_key(|key| key.len()),
+            )
+        } else {
+            ("", nearest(step, keys()))
         };
         let mended = |meant| {
             subject.respelt(format!(

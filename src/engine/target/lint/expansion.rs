@@ -131,9 +131,12 @@ impl Linter<'_, '_> {
     ) -> (String, Option<Target>) {
         let target = &self.preview.target;
         let meant = nearest(name.trim_start_matches("N@"), names.iter().copied());
-        let advice = did_you_mean(meant).unwrap_or_else(|| match names.is_empty() {
-            true => "none is defined".into(),
-            false => format!("there are {}", some_of(&names, 5)),
+        let advice = did_you_mean(meant).unwrap_or_else(|| {
+            if names.is_empty() {
+                "none is defined".into()
+            } else {
+                format!("there are {}", some_of(&names, 5))
+            }
         });
         let fix = meant
             .filter(|_| target.text[span.clone()].ends_with(name))

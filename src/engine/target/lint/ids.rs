@@ -52,9 +52,12 @@ impl Linter<'_, '_> {
             return subject.because("a glob must cover the whole id", Mend::Term(with_domain));
         }
         let stem = pattern.trim_end_matches('*');
-        let starts = neighbours(fleet, stem).map(|id| match stem == pattern {
-            true => id,
-            false => id.get(..stem.len()).unwrap_or(id),
+        let starts = neighbours(fleet, stem).map(|id| {
+            if stem == pattern {
+                id
+            } else {
+                id.get(..stem.len()).unwrap_or(id)
+            }
         });
         let meant = nearest(stem, starts).filter(|_| !stem.contains(GLOB_SYNTAX))?;
         let meant = escape_glob(meant) + &pattern[stem.len()..];
@@ -164,12 +167,13 @@ impl Linter<'_, '_> {
                 .columns(side)
                 .any(|column| column.key.is_text(key))
         };
-        let (side, cause) = match !has_key(Side::Grains) && has_key(Side::Pillar) {
-            true => (Side::Pillar, "it is read as an id; pillar takes -I or `I@`"),
-            false => (
+        let (side, cause) = if !has_key(Side::Grains) && has_key(Side::Pillar) {
+            (Side::Pillar, "it is read as an id; pillar takes -I or `I@`")
+        } else {
+            (
                 Side::Grains,
                 "it is read as an id; a grain takes -G or `G@`",
-            ),
+            )
         };
         subject.because(
             cause,
@@ -303,20 +307,21 @@ pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Me
     if let Some((before, (choices, after))) =
         braces.filter(|(_, (choices, _))| choices.contains(','))
     {
-        let mend = match choices
+        let mend = if choices
             .split(',')
             .all(|it| it.len() == 1 && it.chars().all(char::is_alphanumeric))
         {
-            true => Mend::Term(respelt(&format!(
+            Mend::Term(respelt(&format!(
                 "{before}[{}]{after}",
                 choices.replace(',', "")
-            ))),
-            false => Mend::AnyOf(
+            )))
+        } else {
+            Mend::AnyOf(
                 choices
                     .split(',')
                     .map(|it| respelt(&format!("{before}{it}{after}")))
                     .collect(),
-            ),
+            )
         };
         return Some(("a glob has no braces", mend));
     }

@@ -233,9 +233,10 @@ impl Linter<'_, '_> {
                     target.text[span.end..].split_whitespace().next(),
                 );
                 let stands_alone = matches!(sides, (None, None) | (Some("("), Some(")")));
-                let joined = match operator == " or " && !stands_alone {
-                    true => format!("( {joined} )"),
-                    false => joined,
+                let joined = if operator == " or " && !stands_alone {
+                    format!("( {joined} )")
+                } else {
+                    joined
                 };
                 ("two terms need `and` or `or` between them", joined)
             }

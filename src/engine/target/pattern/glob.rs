@@ -36,9 +36,10 @@ impl Glob {
 pub fn escape_glob(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for char in text.chars() {
-        match GLOB_SYNTAX.contains(&char) {
-            true => out.extend(['[', char, ']']),
-            false => out.push(char),
+        if GLOB_SYNTAX.contains(&char) {
+            out.extend(['[', char, ']'])
+        } else {
+            out.push(char)
         }
     }
     out

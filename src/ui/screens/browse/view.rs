@@ -96,12 +96,13 @@ impl BrowseScreen {
             let count = format!("{:>1$}  ", number(entry.count), number(total).len() + 2);
             let text_width =
                 (widest + 2).min((usize::from(width) * 4 / 5).saturating_sub(count.len()));
-            let text = match entry.is_key {
-                true => Span::styled(
+            let text = if entry.is_key {
+                Span::styled(
                     widgets::fit(&format!("{} {}", entry.text, glyph::FOLDED), text_width),
                     theme.name,
-                ),
-                false => widgets::fit(&entry.text, text_width).into(),
+                )
+            } else {
+                widgets::fit(&entry.text, text_width).into()
             };
             let room = usize::from(width)
                 .saturating_sub(text_width + count.len())
@@ -109,9 +110,10 @@ impl BrowseScreen {
             let bar = "━".repeat((entry.count * room).div_ceil(total.max(entry.count)));
             Line::from(vec![text, count.into(), Span::styled(bar, theme.accent)])
         };
-        match self.on_values {
-            true => list.draw(frame, inside, theme, line),
-            false => list.draw_idle(frame, inside, theme, line),
+        if self.on_values {
+            list.draw(frame, inside, theme, line)
+        } else {
+            list.draw_idle(frame, inside, theme, line)
         }
     }
 }

@@ -122,9 +122,10 @@ impl Screen for EventsScreen {
 
     fn back(&mut self, _cx: &mut Cx) -> bool {
         let was_frozen = self.frozen.is_some();
-        match self.reading {
-            true => self.reading = false,
-            false => self.resume(),
+        if self.reading {
+            self.reading = false
+        } else {
+            self.resume()
         }
         was_frozen
     }

@@ -20,9 +20,10 @@ pub fn draw(screen: &EventsScreen, frame: &mut Frame, area: Rect, view: &View) {
         let (headline, advice) = why_empty(screen, view);
         return empty(frame, inside, headline, advice, theme);
     };
-    let shares = match screen.reading && area.width < WIDE {
-        true => [25, 75],
-        false => [60, 40],
+    let shares = if screen.reading && area.width < WIDE {
+        [25, 75]
+    } else {
+        [60, 40]
     };
     let [list, detail] = match area.width {
         WIDE.. => Layout::horizontal(Constraint::from_percentages(shares)).areas(area),

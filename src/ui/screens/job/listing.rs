@@ -123,9 +123,10 @@ impl Listing {
             .selected()
             .map(|item| self.members(item))
             .unwrap_or_default();
-        match members.is_subset(&self.marks) {
-            true => self.marks.retain(|position| !members.contains(position)),
-            false => self.marks.extend(members),
+        if members.is_subset(&self.marks) {
+            self.marks.retain(|position| !members.contains(position))
+        } else {
+            self.marks.extend(members)
         }
         self.step(Motion::Down);
     }
@@ -205,9 +206,10 @@ impl Listing {
             }
             Lens::States => self.states(),
         };
-        match self.moved {
-            true => self.list.set(items),
-            false => self.list.reset(items),
+        if self.moved {
+            self.list.set(items)
+        } else {
+            self.list.reset(items)
         }
     }
 

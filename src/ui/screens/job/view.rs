@@ -104,9 +104,10 @@ fn draw_nothing(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) 
 
 fn title(job: &Job, width: u16, view: &View) -> Line<'static> {
     let age = roughly(view.now.since(job.started));
-    let origin = match width < 100 {
-        true => job.jid().to_string(),
-        false => format!("{}  by {}, {age} ago", job.jid(), job.load.user),
+    let origin = if width < 100 {
+        job.jid().to_string()
+    } else {
+        format!("{}  by {}, {age} ago", job.jid(), job.load.user)
     };
     let left = widgets::call_on(&job.load.call, &job.target_text(), width, view);
     beside(left, Span::styled(origin, view.theme.muted).into(), width)
@@ -283,9 +284,10 @@ fn line(
         Status::Ok if row.changed == Some(true) => (glyph::CHANGED, theme.changed),
         status => theme.status(status),
     };
-    let label = match is_marked {
-        true => Span::styled(format!("*{label} "), theme.accent.bold()),
-        false => format!(" {label} ").into(),
+    let label = if is_marked {
+        Span::styled(format!("*{label} "), theme.accent.bold())
+    } else {
+        format!(" {label} ").into()
     };
     let flag = if row.flags.is_empty() {
         String::new()

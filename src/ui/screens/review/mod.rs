@@ -308,12 +308,11 @@ impl ReviewScreen {
     }
 
     fn ask(&mut self, preview: Arc<Preview>, cx: &mut Cx) {
-        self.stage = match preview.is_valid() {
-            true => {
-                cx.effect(Effect::Ask(self.generation, preview.clone(), self.mode));
-                Stage::Asking
-            }
-            false => Stage::Failed("The target is not valid. Go back and mend it.".into()),
+        self.stage = if preview.is_valid() {
+            cx.effect(Effect::Ask(self.generation, preview.clone(), self.mode));
+            Stage::Asking
+        } else {
+            Stage::Failed("The target is not valid. Go back and mend it.".into())
         };
         self.preview = Some(preview);
     }

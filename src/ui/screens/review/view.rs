@@ -306,13 +306,13 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
     let mut lines = Vec::new();
     for ((argument, masked), surprises) in each {
         let value = if reveal { &argument.value } else { &masked }.python_repr();
-        let name = argument
-            .name
-            .as_ref()
-            .map_or(String::new(), |name| match reveal {
-                true => format!("{name}="),
-                false => format!("{}=", secrets.keyword_name(&parsed.call, name)),
-            });
+        let name = argument.name.as_ref().map_or(String::new(), |name| {
+            if reveal {
+                format!("{name}=")
+            } else {
+                format!("{}=", secrets.keyword_name(&parsed.call, name))
+            }
+        });
         lines.extend(labelled(
             argument.type_name(),
             &format!("{name}{value}"),

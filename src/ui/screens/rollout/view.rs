@@ -132,12 +132,13 @@ fn standing(watched: &Watched, view: &View) -> (&'static str, Style, String) {
             } else {
                 ""
             };
-            let (mark, state) = match batch.is_live(view.now) {
-                true => (
+            let (mark, state) = if batch.is_live(view.now) {
+                (
                     glyph::RUNNING,
                     format!("{} at a time", text::number(rollout.window())),
-                ),
-                false => (glyph::STOPPED, "no longer going on".into()),
+                )
+            } else {
+                (glyph::STOPPED, "no longer going on".into())
             };
             (
                 mark,

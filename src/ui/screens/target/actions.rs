@@ -232,12 +232,15 @@ impl TargetScreen {
             return cx.open(call::Msg::Open(self.target.clone()));
         }
         let marked = &self.rows.fleet().set_of(&self.rows.marked) & &self.rows.candidates();
-        match marked.len() == self.rows.marked.len() && self.list_is_current() {
-            true => cx.open(call::Msg::Open(self.of_ids(&self.rows.preview.ids(&marked)))),
-            false => cx.warn(format!(
-                "The target rules out some of the marked minions. Unmark those, or press {} in the list to make the marked ones the target.",
-                cx.key("target.retarget")
-            )),
+        if marked.len() == self.rows.marked.len() && self.list_is_current() {
+            cx.open(call::Msg::Open(
+                self.of_ids(&self.rows.preview.ids(&marked)),
+            ))
+        } else {
+            cx.warn(format!(
+            "The target rules out some of the marked minions. Unmark those, or press {} in the list to make the marked ones the target.",
+            cx.key("target.retarget")
+        ))
         }
     }
 
@@ -313,14 +316,15 @@ impl TargetScreen {
 /// A name has to stand as one word after `saved@` or `N@`.
 fn named(typed: &str, then: impl FnOnce(&str) -> ui::Msg) -> ui::Msg {
     let name = typed.trim();
-    match !name.is_empty()
+    if !name.is_empty()
         && name
             .chars()
             .all(|char| char.is_alphanumeric() || "_-.".contains(char))
     {
-        true => then(name),
-        false => ui::Msg::Warn(
+        then(name)
+    } else {
+        ui::Msg::Warn(
             "A name is made of letters, digits, dots, dashes and underscores; try again.".into(),
-        ),
+        )
     }
 }

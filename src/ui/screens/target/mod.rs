@@ -321,9 +321,10 @@ impl TargetScreen {
 
     /// With nothing typed the whole fleet is listed, though it cannot be run on.
     fn listed_target(&self) -> Target {
-        match self.is_blank() {
-            true => Target::compound("*"),
-            false => self.target.clone(),
+        if self.is_blank() {
+            Target::compound("*")
+        } else {
+            self.target.clone()
         }
     }
 

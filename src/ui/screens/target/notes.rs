@@ -31,12 +31,13 @@ impl TargetScreen {
 
     pub(super) fn all_notes(&self, view: &View) -> Vec<Line<'static>> {
         let lines = self.notes_on(&self.latest, view, widgets::PAGE_WIDTH);
-        match lines.is_empty() {
-            true => vec![
+        if lines.is_empty() {
+            vec![
                 "Salt reads this target as it is written, and would wait for the same minions."
                     .into(),
-            ],
-            false => lines,
+            ]
+        } else {
+            lines
         }
     }
 

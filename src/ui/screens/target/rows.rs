@@ -156,9 +156,10 @@ impl Rows {
 
     /// The marked minions, or else all of `otherwise`.
     pub fn marked_or(&self, otherwise: &MinionSet) -> Vec<MinionId> {
-        match self.marked.is_empty() {
-            true => self.preview.ids(otherwise),
-            false => self.marked.iter().cloned().collect(),
+        if self.marked.is_empty() {
+            self.preview.ids(otherwise)
+        } else {
+            self.marked.iter().cloned().collect()
         }
     }
 

@@ -26,16 +26,13 @@ impl TargetScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let most_notes = (area.height / 4).min(8);
         let notes = self.notes(view, area.width.saturating_sub(2), most_notes.into());
-        let notes_height = match self.is_blank() {
-            true => {
-                self.notes_height.take();
-                notes.len() as u16
-            }
-            false => {
-                self.notes_height
-                    .update(|height| height.clamp(1, MOST_KEPT_ROWS).max(notes.len() as u16));
-                self.notes_height.get()
-            }
+        let notes_height = if self.is_blank() {
+            self.notes_height.take();
+            notes.len() as u16
+        } else {
+            self.notes_height
+                .update(|height| height.clamp(1, MOST_KEPT_ROWS).max(notes.len() as u16));
+            self.notes_height.get()
         };
         let spare = u16::from(area.height >= 10);
         let [_, field, mut ruler, mut counts, mut notes_area, panes] = Layout::vertical([
@@ -127,9 +124,10 @@ impl TargetScreen {
                 None => style.unwrap_or_default(),
             }
         });
-        match self.field.text().is_empty() {
-            true => frame.render_widget(Span::styled(PLACEHOLDER, theme.muted), area),
-            false => frame.render_widget(line, area),
+        if self.field.text().is_empty() {
+            frame.render_widget(Span::styled(PLACEHOLDER, theme.muted), area)
+        } else {
+            frame.render_widget(line, area)
         }
         if focused && view.has_keys {
             self.field.place_cursor(frame, area);

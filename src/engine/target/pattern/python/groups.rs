@@ -10,9 +10,10 @@ impl Parser<'_> {
     /// `None` for a comment or global flags, which leave nothing to repeat.
     pub(super) fn group(&mut self) -> Parsed<Option<Piece>> {
         if self.eat("?#") {
-            return match self.skip_comment(')')? {
-                true => Ok(None),
-                false => invalid("a comment is never closed"),
+            return if self.skip_comment(')')? {
+                Ok(None)
+            } else {
+                invalid("a comment is never closed")
             };
         }
         Ok(Some(if !self.eat("?") {
@@ -80,9 +81,10 @@ impl Parser<'_> {
             .get_or_insert(self.groups.len());
         let body = self.body()?;
         self.groups_before_lookbehind = outer;
-        match body.width.0 == body.width.1 {
-            true => Ok(body),
-            false => invalid("a lookbehind must match a fixed number of characters"),
+        if body.width.0 == body.width.1 {
+            Ok(body)
+        } else {
+            invalid("a lookbehind must match a fixed number of characters")
         }
     }
 
@@ -164,9 +166,10 @@ impl Parser<'_> {
         self.depth += 1;
         let body = read(self)?;
         self.depth -= 1;
-        match self.eat(")") {
-            true => Ok(body),
-            false => invalid("a `(` is never closed"),
+        if self.eat(")") {
+            Ok(body)
+        } else {
+            invalid("a `(` is never closed")
         }
     }
 }

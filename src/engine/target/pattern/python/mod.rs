@@ -23,9 +23,10 @@ pub enum Subject {
 impl Subject {
     pub fn of(text: &str) -> Self {
         let is_printable = |all: bool, byte: u8| all & (b' '..=b'~').contains(&byte);
-        match text.bytes().fold(!text.is_empty(), is_printable) {
-            true => Self::Plain,
-            false => Self::Any,
+        if text.bytes().fold(!text.is_empty(), is_printable) {
+            Self::Plain
+        } else {
+            Self::Any
         }
     }
 }
