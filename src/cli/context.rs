@@ -1,15 +1,18 @@
 //! What every command starts from.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use tempfile::TempDir;
 
 use super::output::{self, Out};
+use super::timeout::TimeoutArg;
 use super::{Exit, Options};
 use crate::config::{Settings, connection};
-use crate::engine::target::{LAST, Preview, Target};
-use crate::session::Session;
+use crate::engine::target::{LAST, Preview};
+use crate::session::target::PreviewTarget;
+use crate::session::{self, Session};
 use crate::sim::{self, Simulator};
 use crate::store::Store;
 use crate::transport::{self, Master};
@@ -85,13 +88,23 @@ impl Context {
         )
     }
 
-    pub async fn session(&self) -> anyhow::Result<Session> {
-        let master = Master::open(self.route()?).await?;
-        let store = self.store(&master);
-        Ok(Session::start(master, store))
+    pub async fn session(&self, timeout: &TimeoutArg) -> anyhow::Result<Session> {
+        let timeout = timeout.timeout;
+        self.start_session(session::Options {
+            timeout,
+            ..Default::default()
+        })
+        .await
     }
 
-    /// For a `run` that failed before it knew its master. The error in hand matters more than one here.
+    pub async fn start_session(&self, mut options: session::Options) -> anyhow::Result<Session> {
+        options.no_ping = self.options.no_ping;
+        let master = Master::open(self.route()?).await?;
+        let store = self.store(&master);
+        Ok(Session::start(master, store, options))
+    }
+
+    /// For a `run` that failed before it knew its master. An error here would hide that failure.
     pub fn note_failed_attempt(&self) {
         let _ = Store::new(&self.state_dir(), "", &self.settings.person).note_failed_attempt();
     }
@@ -104,31 +117,26 @@ impl Context {
         )
     }
 
-    /// The finished preview, after the ping that `is@` needs. Says which job `last` is.
-    pub async fn preview(&self, session: &mut Session, target: &Target) -> anyhow::Result<Preview> {
-        let needs = target.needs(&session.state().saved);
-        if needs.reach && !self.options.no_ping {
-            session.listed().await?;
-            session.pinged().await?;
-        }
-        let preview = session.preview(target).await?;
+    /// Previews a target, and prints its diagnostics and which job `last` is.
+    pub async fn preview(
+        &self,
+        session: &mut Session,
+        command: PreviewTarget,
+    ) -> anyhow::Result<Arc<Preview>> {
+        let preview = session.run(command).await?;
         output::warn_all(session.take_problems());
         let state = session.state();
-        let is_used = needs.jobs.iter().any(|name| name == LAST);
-        if is_used
-            && let Some(job) = state
-                .last_job
-                .jid()
-                .ok()
-                .and_then(|jid| state.jobs.get(&jid))
-        {
-            output::say(format!(
-                "last is job {}: {} on {}",
-                job.jid(),
-                job.brief(),
-                job.target_text()
-            ));
+        let names_last = preview
+            .target()
+            .needs(&state.saved)
+            .jobs
+            .iter()
+            .any(|name| name == LAST);
+        if names_last && let Ok(job) = state.last_job.jid().and_then(|jid| state.job(&jid)) {
+            let (call, target) = (job.brief(), job.target_text());
+            output::say(format!("last is job {}: {call} on {target}", job.jid()));
         }
+        super::target::report(&preview);
         Ok(preview)
     }
 }

@@ -13,6 +13,7 @@ use crate::engine::MinionId;
 use crate::engine::data::text::{counted, number, some_of};
 use crate::engine::fleet::health::{Finding, Survey};
 use crate::engine::fleet::{Fleet, Side};
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::master::{Absence, Keys};
 use crate::engine::state::stream::{DELAYED, MOST_LAG};
 use crate::session::fleet::{Feed, FleetUpdate};
@@ -41,7 +42,7 @@ struct Check {
 #[serde(rename_all = "snake_case")]
 enum Status {
     Ok,
-    /// The console works, with less.
+    /// saltscope works, but some features do not.
     Warning,
     Failed,
     Skipped,
@@ -68,7 +69,7 @@ pub async fn run(cx: &Context) -> anyhow::Result<Exit> {
 async fn examine(master: &Master, report: &mut Report<'_>) {
     let info = master.info();
     let limits = if info.restricted {
-        ", limited by an ACL as far as can be seen"
+        ", apparently limited by an ACL"
     } else {
         ""
     };
@@ -92,7 +93,7 @@ async fn examine(master: &Master, report: &mut Report<'_>) {
             Some(groups) => (Status::Ok, counted(groups.len(), "nodegroup")),
             None => (
                 Status::Warning,
-                "out of reach. They need salt-api's runner client, and a grant of config.get"
+                "cannot be read. They need salt-api's runner client, and a grant of config.get"
                     .into(),
             ),
         },
@@ -123,7 +124,7 @@ async fn examine(master: &Master, report: &mut Report<'_>) {
         "job_cache",
         check_jobs(master)
             .await
-            .unwrap_or_else(|why| (Status::Warning, why)),
+            .unwrap_or_else(|error| (Status::Warning, error.to_string())),
     );
 
     if loaded.error.is_none() {
@@ -239,21 +240,21 @@ async fn is_delayed(master: &Master, bus: &mut Bus, minion: Option<&MinionId>) -
         .unwrap_or(probe.is_some())
 }
 
-async fn check_jobs(master: &Master) -> Result<(Status, String), String> {
-    let jobs = master.jobs().await.map_err(|error| error.to_string())?;
+async fn check_jobs(master: &Master) -> Result<(Status, String), MasterError> {
+    let jobs = master.jobs().await?;
     if let Some(newest) = jobs.jids().first() {
-        master
-            .job(newest)
-            .await
-            .map_err(|error| error.to_string())?;
+        master.job(newest).await?;
     }
-    match jobs.damaged() {
-        [] => Ok((Status::Ok, counted(jobs.jids().len(), "job"))),
-        damaged => Err(format!(
-            "{}. They are skipped, and expire like any job",
-            some_of(damaged, 3)
-        )),
-    }
+    Ok(match jobs.damaged() {
+        [] => (Status::Ok, counted(jobs.jids().len(), "job")),
+        damaged => (
+            Status::Warning,
+            format!(
+                "{}. They are skipped, and expire like any job",
+                some_of(damaged, 3)
+            ),
+        ),
+    })
 }
 
 impl Report<'_> {
@@ -271,7 +272,10 @@ impl Report<'_> {
         if findings.is_empty() {
             self.print(
                 Status::Ok,
-                &format!("{:<14} nothing amiss in what can be seen", "fleet"),
+                &format!(
+                    "{:<14} no problem found in the data that can be read",
+                    "fleet"
+                ),
             );
         }
         for Finding { message, fix, .. } in &findings {

@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::engine::job::Outcome;
+use crate::engine::protocol::error::{ErrorKind, MasterError};
 use crate::engine::protocol::publish::PublishError;
-use crate::transport::{self, ErrorKind};
+use crate::session;
+use crate::store::journal;
 
 pub const HELP: &str = "\
 Exit codes:
@@ -82,8 +84,34 @@ impl From<&PublishError> for Exit {
     }
 }
 
-impl From<&transport::Error> for Exit {
-    fn from(error: &transport::Error) -> Self {
+impl From<&session::Error> for Exit {
+    fn from(error: &session::Error) -> Self {
+        use session::Error::*;
+        match error {
+            Master(error) => error.into(),
+            Publish(error) => error.into(),
+            InvalidTarget | NoSpreadGrain(_) | Journal(journal::Error::OtherMaster(..)) => {
+                Self::Usage
+            }
+            Conflict(_) | Journal(journal::Error::Busy(_)) => Self::Unsettled,
+            Store(_) | Journal(journal::Error::Io { .. }) => Self::Broken,
+            Journal(journal::Error::Missing(_)) => Self::NoMatch,
+            Journal(journal::Error::Unreadable { .. }) => Self::Config,
+            NoGrains(_) | BadGrains(..) | NoFunctions(_) | BadFunctions(..) => Self::Failed,
+        }
+    }
+}
+
+/// For a command that only reads. If the master did not answer, no job is left unsettled.
+pub fn of_read(error: session::Error) -> anyhow::Error {
+    match error {
+        session::Error::Publish(PublishError::FateUnknown(why)) => Exit::Unreachable.because(why),
+        error => error.into(),
+    }
+}
+
+impl From<&MasterError> for Exit {
+    fn from(error: &MasterError) -> Self {
         match error.kind() {
             ErrorKind::Unreachable => Self::Unreachable,
             ErrorKind::NotPermitted => Self::NotPermitted,
@@ -95,7 +123,8 @@ impl From<&transport::Error> for Exit {
 pub fn report(error: &anyhow::Error) -> Exit {
     output::say(format!("saltscope: {error:#}"));
     let own = error.downcast_ref::<Failure>().map(|failure| failure.exit);
-    own.or_else(|| error.downcast_ref::<transport::Error>().map(Exit::from))
+    own.or_else(|| error.downcast_ref::<session::Error>().map(Exit::from))
+        .or_else(|| error.downcast_ref::<MasterError>().map(Exit::from))
         .or_else(|| error.downcast_ref::<PublishError>().map(Exit::from))
         .unwrap_or(Exit::Broken)
 }

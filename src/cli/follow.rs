@@ -1,4 +1,4 @@
-//! Following a job from a plain command until it settles, or there is reason to stop.
+//! Waiting for a job or a rollout from a plain command, until there is a reason to stop.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::engine::target::LAST;
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 
-/// How long a command waits for a master that went away; a restart takes about half of it.
+/// How long a command waits for a master that stopped answering. A restart takes about half of it.
 const MASTER_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long to look for a job whose publish got no answer.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,12 +20,12 @@ const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
     Done,
-    /// By a signal, or by the reader of our output leaving.
+    /// By a signal, or because our output was closed.
     Interrupted,
     MasterGone,
 }
 
-/// Calls `step` whenever the job changes, until that says that it is done.
+/// Calls `step` whenever the job changes, until it returns true.
 pub async fn follow(
     cx: &Context,
     session: &mut Session,
@@ -33,7 +33,7 @@ pub async fn follow(
     jid: &Jid,
     mut step: impl FnMut(&Job) -> anyhow::Result<bool>,
 ) -> anyhow::Result<End> {
-    let mut banner = Banner::default();
+    let mut notices = Notices::default();
     let mut unconfirmed_since = None;
     loop {
         let job = job(session.state(), jid)?;
@@ -42,28 +42,32 @@ pub async fn follow(
         }
         let is_unconfirmed = matches!(job.delivery(), Delivery::Unconfirmed(_));
         unconfirmed_since = is_unconfirmed.then(|| unconfirmed_since.unwrap_or_else(now));
-        let give_up = unconfirmed_since
-            .map(|since| since + CONFIRMATION_TIMEOUT)
-            .or(give_up_on_master(session.state()));
-        tokio::select! {
-            biased;
-            () = interrupts.next() => return Ok(End::Interrupted),
-            () = cx.out.closed() => return Ok(End::Interrupted),
-            () = session::until(give_up) => return Ok(End::MasterGone),
-            changes = session.next() => {
-                output::warn_all(changes.problems);
-                banner.follow(session.state());
-            }
+        let deadline = unconfirmed_since.map(|since| since + CONFIRMATION_TIMEOUT);
+        if let Some(end) = next(cx, session, interrupts, deadline).await {
+            return Ok(end);
+        }
+        for line in notices.take(session) {
+            output::say(line);
         }
     }
 }
 
-/// When to stop waiting for the master, if it is away.
-pub fn give_up_on_master(state: &MasterState) -> Option<Moment> {
-    state
-        .connection
-        .lost_at()
-        .map(|since| since + MASTER_TIMEOUT)
+/// Waits for the state to change, or returns the reason to stop waiting.
+pub async fn next(
+    cx: &Context,
+    session: &mut Session,
+    interrupts: &mut Interrupts,
+    deadline: Option<Moment>,
+) -> Option<End> {
+    let lost_at = session.state().connection.lost_at();
+    let deadline = deadline.or(lost_at.map(|since| since + MASTER_TIMEOUT));
+    tokio::select! {
+        biased;
+        () = interrupts.next() => Some(End::Interrupted),
+        () = cx.out.closed() => Some(End::Interrupted),
+        () = session::until(deadline) => Some(End::MasterGone),
+        () = session.next() => None,
+    }
 }
 
 /// The job that an operator means by a jid or by `last`.
@@ -77,29 +81,27 @@ pub fn named(state: &MasterState, name: &str) -> anyhow::Result<Jid> {
 }
 
 pub fn job<'a>(state: &'a MasterState, jid: &Jid) -> anyhow::Result<&'a Job> {
-    state
-        .jobs
-        .get(jid)
-        .ok_or_else(|| Exit::NoMatch.because(Lookup::Absent.describe(jid)))
+    let job = state.jobs.get(jid);
+    job.ok_or_else(|| Exit::NoMatch.because(Lookup::Absent.describe(jid)))
 }
 
-/// One line when the master goes, and one when it is back.
+/// What to print on standard error while waiting.
 #[derive(Default)]
-pub struct Banner {
-    is_shown: bool,
+pub struct Notices {
+    is_master_lost: bool,
 }
 
-impl Banner {
-    pub fn follow(&mut self, state: &MasterState) {
-        let is_lost = matches!(state.link(), Link::Down(_) | Link::Stalled);
-        match (std::mem::replace(&mut self.is_shown, is_lost), is_lost) {
-            (false, true) => output::say(
-                "the master is not answering; waiting for it, and blaming no minion meanwhile",
-            ),
-            (true, false) => {
-                output::say("the master is back; the gap is filled from the job cache")
-            }
+impl Notices {
+    /// The session's problems, and a line when the master stops or starts answering.
+    pub fn take(&mut self, session: &mut Session) -> Vec<String> {
+        let problems = session.take_problems().into_iter();
+        let mut lines: Vec<_> = problems.map(|it| format!("warning: {it}")).collect();
+        let is_lost = matches!(session.state().link(), Link::Down(_) | Link::Stalled);
+        match (std::mem::replace(&mut self.is_master_lost, is_lost), is_lost) {
+            (false, true) => lines.push("the master is not answering; waiting for it to come back. Minions are not marked unreachable meanwhile".into()),
+            (true, false) => lines.push("the master is back; missed returns are read from the job cache".into()),
             _ => {}
         }
+        lines
     }
 }

@@ -5,18 +5,19 @@ use serde_json::json;
 use super::output::{self, Format};
 use super::target::TargetArgs;
 use super::timeout::TimeoutArg;
-use super::{Context, Exit};
+use super::{Context, Exit, exit};
 use crate::engine::MinionId;
 use crate::engine::data::fuzzy;
 use crate::engine::data::text::{self, counted, some_of};
-use crate::engine::fleet::grains::audit::{self, Audit, Difference};
+use crate::engine::fleet::grains::audit::{Audit, Difference};
 use crate::engine::fleet::grains::{Inspection, Trap};
-use crate::engine::protocol::publish::{Call, PublishError};
+
 use crate::engine::results::returns::diff;
 use crate::engine::results::returns::outline::Outline;
 use crate::engine::target::Target;
 use crate::session::Session;
-use crate::session::grains::{Error, Inspector};
+use crate::session::grains::{AuditGrains, CompareGrains, InspectGrains, RefreshGrains};
+use crate::session::target::{ListKeys, PreviewTarget};
 
 const WIDEST_NAME: usize = 24;
 
@@ -51,20 +52,16 @@ pub struct Args {
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     cx.options.out.require("grains", Format::DOCUMENTS)?;
-    let mut session = cx.session().await?;
-    args.timeout.apply(&mut session);
-    session.connected().await?;
-    let inspector = Inspector::new(&session);
+    let mut session = cx.session(&args.timeout).await?;
     if args.check {
-        return check(cx, &mut session, &inspector, &args).await;
+        return check(cx, &mut session, &args).await;
     }
-    let id = accepted(&session, &args.minion).await?;
+
+    let id = accepted(&mut session, &args.minion).await?;
     if let Some(other) = &args.compare {
-        let other = accepted(&session, other).await?;
-        let [ours, theirs] = session
-            .during(inspector.live_pair(&id, &other))
-            .await
-            .map_err(failure)?;
+        let other = accepted(&mut session, other).await?;
+        let both = CompareGrains([id.clone(), other.clone()]);
+        let [ours, theirs] = session.run(both).await.map_err(exit::of_read)?;
         if cx.options.out == Format::Json {
             let [ours, theirs] = Difference::sides(&ours, &theirs);
             cx.out
@@ -76,34 +73,37 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     }
 
     let mut inspection = session
-        .during(inspector.inspect(id))
+        .run(InspectGrains(id))
         .await
-        .map_err(failure)?;
-    args.key.iter().for_each(|key| inspection.narrow(key));
-    match cx.options.out {
-        Format::Json => cx.out.json(&inspection)?,
-        _ => {
-            match args.key {
-                Some(_) => inspection
-                    .in_order()
-                    .into_iter()
-                    .for_each(|(_, grain)| print(cx, &grain.outline())),
-                None => list(cx, &inspection),
+        .map_err(exit::of_read)?;
+    if let Some(key) = &args.key {
+        inspection.narrow(key);
+    }
+    if cx.options.out == Format::Json {
+        cx.out.json(&inspection)?;
+    } else {
+        if args.key.is_some() {
+            for (_, grain) in inspection.in_order() {
+                print(cx, &grain.outline());
             }
-            print_traps(cx, &inspection);
+        } else {
+            list(cx, &inspection);
         }
+        print_traps(cx, &inspection);
     }
-    match args.key.filter(|_| inspection.grains.is_empty()) {
-        Some(key) => Err(Exit::NoMatch.because(format!(
-            "{} has no grain `{key}`; leave the key out to list them",
-            inspection.id
-        ))),
-        None => Ok(Exit::Ok),
+    if let Some(key) = args.key
+        && inspection.grains.is_empty()
+    {
+        let id = &inspection.id;
+        return Err(Exit::NoMatch.because(format!(
+            "{id} has no grain `{key}`; leave the key out to list them"
+        )));
     }
+    Ok(Exit::Ok)
 }
 
-async fn accepted(session: &Session, name: &str) -> anyhow::Result<MinionId> {
-    let keys = session.master().keys().await?;
+async fn accepted(session: &mut Session, name: &str) -> anyhow::Result<MinionId> {
+    let keys = session.run(ListKeys).await?;
     keys.accepted.get(name).cloned().ok_or_else(|| {
         let advice = match fuzzy::rank(name, &keys.accepted, |id| id, 3) {
             _ if let Some(why) = keys.explain_absence(|id| id == name) => why,
@@ -112,14 +112,6 @@ async fn accepted(session: &Session, name: &str) -> anyhow::Result<MinionId> {
         };
         Exit::NoMatch.because(format!("no accepted key is called `{name}`; {advice}"))
     })
-}
-
-fn failure(error: Error) -> anyhow::Error {
-    match error {
-        Error::Publish(PublishError::FateUnknown(why)) => Exit::Unreachable.because(why),
-        Error::Publish(error) => error.into(),
-        Error::Silent(_) | Error::Garbled(..) => Exit::Failed.because(error),
-    }
 }
 
 fn list(cx: &Context, inspection: &Inspection) {
@@ -167,18 +159,12 @@ fn print_traps(cx: &Context, inspection: &Inspection) {
             ));
         }
     }
-    inspection.gaps.iter().for_each(output::warn);
+    output::warn_all(&inspection.gaps);
 }
 
-async fn check(
-    cx: &Context,
-    session: &mut Session,
-    inspector: &Inspector,
-    args: &Args,
-) -> anyhow::Result<Exit> {
+async fn check(cx: &Context, session: &mut Session, args: &Args) -> anyhow::Result<Exit> {
     let target = args.target.target(&args.minion, cx, session).await?;
-    let preview = cx.preview(session, &target).await?;
-    super::target::report(&preview);
+    let preview = cx.preview(session, PreviewTarget::of(target)).await?;
     if !preview.is_valid() {
         return Ok(Exit::Usage);
     }
@@ -193,23 +179,10 @@ async fn check(
     if ids.is_empty() {
         return Err(Exit::NoMatch.because("no minion matches this target"));
     }
-    let audit = session
-        .during(inspector.audit(ids))
-        .await
-        .map_err(failure)?;
+    let audit = session.run(AuditGrains(ids)).await.map_err(exit::of_read)?;
     let mut refreshed = Vec::new();
     if args.refresh {
-        let caller = session.caller();
-        let answers = session
-            .during(caller.ask(audit.to_refresh(), Call::new(audit::REFRESH, [])))
-            .await?;
-        refreshed.extend(
-            answers
-                .returns
-                .into_values()
-                .filter(|ret| ret.retcode == 0)
-                .map(|ret| ret.id),
-        );
+        refreshed = session.run(RefreshGrains(audit.to_refresh())).await?;
     }
     match cx.options.out {
         Format::Json => {
@@ -228,14 +201,12 @@ fn describe_audit(cx: &Context, audit: &Audit, refreshed: Option<&Vec<MinionId>>
         cx.out
             .line(format!("{id}  stale: {}", some_of(difference.names(), 8)));
     }
-    audit
-        .uncached
-        .iter()
-        .for_each(|id| cx.out.line(format!("{id}  not cached")));
-    audit
-        .unchecked
-        .iter()
-        .for_each(|(id, why)| cx.out.line(format!("{id}  not checked: {why}")));
+    for id in &audit.uncached {
+        cx.out.line(format!("{id}  not cached"));
+    }
+    for (id, why) in &audit.unchecked {
+        cx.out.line(format!("{id}  not checked: {why}"));
+    }
     cx.out.line(audit.summary());
     match (refreshed, audit.to_refresh().len()) {
         (_, 0) => {}
@@ -244,13 +215,10 @@ fn describe_audit(cx: &Context, audit: &Audit, refreshed: Option<&Vec<MinionId>>
             refreshed.len(),
             counted(due, "minion")
         )),
-        (None, _) => cx.out.line("--refresh mends those that differ"),
+        (None, _) => cx.out.line("--refresh updates those that differ"),
     }
 }
 
 fn print(cx: &Context, outline: &Outline) {
-    outline
-        .lines(0..outline.len())
-        .into_iter()
-        .for_each(|line| cx.out.line(line));
+    cx.out.lines(outline.lines(0..outline.len()));
 }

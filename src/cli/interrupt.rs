@@ -1,9 +1,9 @@
-//! Giving up at a signal, for work that leaves nothing running.
+//! Stops at a signal. Only for work that leaves nothing running on minions.
 
 use super::Exit;
 use crate::signals::Interrupts;
 
-pub async fn cut_short<T>(
+pub async fn interruptible<T>(
     interrupts: &mut Interrupts,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
@@ -15,5 +15,5 @@ pub async fn cut_short<T>(
 }
 
 pub async fn or_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    cut_short(&mut Interrupts::catch()?, work).await
+    interruptible(&mut Interrupts::catch()?, work).await
 }

@@ -1,16 +1,15 @@
 //! `saltscope jobs`.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use super::output::{self, Format};
 use super::{Context, Exit};
+use crate::engine::call::redact::Secrets;
 use crate::engine::data::text;
 use crate::engine::data::time::roughly;
 use crate::engine::results::history::{Filter, Pattern, Summary, Tally, Verdict};
-use crate::session::history::{self, Running, Search};
-use crate::session::now;
+use crate::session::history::{JobCache, ListRunning, Running, Search};
+use crate::session::{Options, Session, functions, now};
 use crate::transport::Master;
 
 /// The widths of the user, function and target columns.
@@ -88,19 +87,19 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         words: args.words,
         probes: args.probes,
     };
-    let (master, running) = open(cx, &filter).await?;
+    let master = Master::open(cx.route()?).await?;
+    let running = ask_minions(cx, &master, &filter).await?;
     let listing = tokio::select! {
         listing = list(cx, &master, &filter, running.as_ref(), limit) => listing?,
         () = cx.out.closed() => return Ok(Exit::Ok),
     };
 
-    listing
-        .damaged
-        .iter()
-        .for_each(|fault| output::warn(format!("skipped: {fault}")));
+    for error in &listing.damaged {
+        output::warn(format!("skipped: {error}"));
+    }
     match format {
         Format::Json => cx.out.json(&listing)?,
-        Format::Text if listing.jobs.is_empty() => output::say("no job in the job cache fits"),
+        Format::Text if listing.jobs.is_empty() => output::say("no job in the job cache matches"),
         Format::Text if listing.truncated => {
             cx.out.finish().await?;
             output::say(format!("these are the newest {limit}; -n lists more"));
@@ -114,33 +113,33 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-/// The job cache needs no running master; only what is running does.
-async fn open(cx: &Context, filter: &Filter) -> anyhow::Result<(Master, Option<Running>)> {
+/// Starts a session only if the filter is about minions. The job cache needs no running master.
+async fn ask_minions(
+    cx: &Context,
+    master: &Master,
+    filter: &Filter,
+) -> anyhow::Result<Option<Running>> {
     let asks = filter.status == Some(Verdict::Running);
     if !asks && filter.minion.is_none() {
-        return Ok((Master::open(cx.route()?).await?, None));
+        return Ok(None);
     }
-    let mut session = cx.session().await?;
+    let mut session = Session::start(master.clone(), cx.store(master), Options::default());
     let named = filter.minion.as_ref().map_or("", Pattern::as_str);
     if let Some(at) = session.state().reach.last_heard(named) {
         let age = roughly(now().since(at));
         output::say(format!("saltscope last heard {named} {age} ago"));
     }
     if !asks {
-        return Ok((session.master().clone(), None));
+        return Ok(None);
     }
-
-    session.connected().await?;
-    session.loaded().await?;
-    let ids = session.state().fleet.ids().iter();
-    let ids = ids.filter(|id| filter.takes_minion(id)).cloned().collect();
-    let caller = session.caller();
-    let running = session.during(history::running(&caller, ids)).await?;
+    let running = session.run(ListRunning(filter.clone())).await?;
     if !running.silent.is_empty() {
         let silent = text::some_of(&running.silent, 5);
-        output::warn(format!("no word of what is running on {silent}"));
+        output::warn(format!(
+            "no answer from {silent}, so what runs there is unknown"
+        ));
     }
-    Ok((session.master().clone(), Some(running)))
+    Ok(Some(running))
 }
 
 async fn list(
@@ -150,30 +149,27 @@ async fn list(
     running: Option<&Running>,
     limit: usize,
 ) -> anyhow::Result<Listing> {
-    let jobs = Arc::new(master.jobs().await?);
     let (mut listing, store) = (Listing::default(), cx.store(master));
-    let secrets = crate::session::functions::secrets(&store);
-    let mut search = Search::new(jobs.clone(), filter.clone(), secrets);
-    while listing.jobs.len() < limit && !search.is_over() {
-        let Some(mut job) = search.more(1).pop() else {
-            // A long search must still hear a signal.
-            tokio::task::yield_now().await;
-            continue;
-        };
-        let runners = running.map(|running| {
-            let runners = job.parts().iter().filter_map(|jid| running.jobs.get(jid));
-            runners.flatten().count()
+    let secrets = Secrets::with(functions::remembered(&store).functions());
+    let mut search = Search::new(JobCache::default(), filter.clone(), secrets.into());
+    while listing.jobs.len() < limit && !search.progress.is_over {
+        let mut lines;
+        (search, lines) = search.more(master, 1).await?;
+        let Some(mut job) = lines.pop() else { continue };
+        let busy = running.map(|running| {
+            let busy = job.parts().iter().filter_map(|jid| running.jobs.get(jid));
+            busy.flatten().count()
         });
-        if runners == Some(0) {
+        if busy == Some(0) {
             continue;
         }
-        let tally = history::tally(master, &store, &jobs, &job, filter).await;
+        let tally = search.cache.tally(master, &store, &job, filter).await;
         let mut summary = tally
-            .map_err(|fault| listing.damaged.push(fault))
+            .map_err(|error| listing.damaged.push(error.message))
             .unwrap_or_default();
-        summary.seen_running(runners.unwrap_or(0));
+        summary.seen_running(busy.unwrap_or(0));
         if filter.takes_outcome(&summary) {
-            // A minion that was retried stands in several waves.
+            // A minion that was retried is in several waves.
             if !job.waves.is_empty() && filter.minion.is_none() {
                 job.expected = summary.total();
             }
@@ -182,8 +178,8 @@ async fn list(
             listing.jobs.push(listed);
         }
     }
-    listing.truncated = !search.is_over();
-    listing.damaged.extend(search.take_damaged());
+    listing.truncated = !search.progress.is_over;
+    listing.damaged.extend(search.damaged);
     Ok(listing)
 }
 

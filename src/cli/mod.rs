@@ -9,6 +9,7 @@ mod generate;
 mod grains;
 mod interrupt;
 mod jobs;
+mod log;
 mod matching;
 mod output;
 mod print;
@@ -95,6 +96,8 @@ pub struct Options {
         default_value = "text"
     )]
     pub out: Format,
+    #[command(flatten)]
+    log: log::LogArgs,
 }
 
 /// Runs saltscope on this process's arguments.
@@ -102,17 +105,13 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
-            // With nowhere to print, the exit code still tells.
+            // If the message cannot be printed, the exit code still reports the error.
             let _ = error.print();
-            if error.use_stderr() {
-                note_failed_run();
+            if !error.use_stderr() {
+                return Exit::Ok.into();
             }
-            return if error.use_stderr() {
-                Exit::Usage
-            } else {
-                Exit::Ok
-            }
-            .into();
+            note_failed_run();
+            return Exit::Usage.into();
         }
     };
     run(cli).unwrap_or_else(|error| exit::report(&error)).into()
@@ -137,7 +136,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(dispatch(cli));
-    // A read that is still under way has nobody left to tell.
+    // Do not wait for reads whose results are no longer needed.
     runtime.shutdown_background();
     outcome
 }
@@ -145,11 +144,11 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
 async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
     if let (Some(_), Some(target)) = (&cli.command, &cli.console.target) {
         return Err(Exit::Usage.because(format!(
-            "`{target}` stands before the command; put the target after it"
+            "`{target}` comes before the command; put the target after it"
         )));
     }
     if cli.command.is_some() && cli.console.timeout.timeout.is_some() {
-        return Err(Exit::Usage.because("-t stands before the command; put it after it"));
+        return Err(Exit::Usage.because("-t comes before the command; put it after it"));
     }
     let command = match cli.command {
         // A package's build must not depend on the builder's settings.
@@ -158,6 +157,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         None => None,
     };
     let cx = Context::new(cli.options, cli.connection)?;
+    cx.options.log.start(&cx.settings)?;
     let outcome = match command {
         None => console::run(&cx, cli.console).await,
         Some(OnMaster::Run(args)) => run::run(&cx, *args).await,

@@ -1,4 +1,4 @@
-//! Standard output and standard error. Whatever goes through here is inert on a terminal.
+//! Standard output and standard error. Control characters in the text are escaped here.
 
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::sync::{OnceLock, mpsc};
@@ -62,7 +62,7 @@ pub struct Out {
 
 struct Writer {
     queue: mpsc::Sender<Piece>,
-    fault: watch::Receiver<Option<ErrorKind>>,
+    failure: watch::Receiver<Option<ErrorKind>>,
 }
 
 enum Piece {
@@ -81,6 +81,12 @@ impl Out {
     /// One line. Line breaks and controls in it become visible escapes.
     pub fn line(&self, line: impl AsRef<str>) {
         self.send(format!("{}\n", text::line(line.as_ref())));
+    }
+
+    pub fn lines(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        for line in lines {
+            self.line(line);
+        }
     }
 
     /// One line of which the middle is in `colour`, on a terminal that wants colours.
@@ -105,7 +111,12 @@ impl Out {
 
     /// Ready once nobody reads any more.
     pub async fn closed(&self) {
-        let _ = self.writer().fault.clone().wait_for(Option::is_some).await;
+        let _ = self
+            .writer()
+            .failure
+            .clone()
+            .wait_for(Option::is_some)
+            .await;
     }
 
     pub(super) fn is_used(&self) -> bool {
@@ -119,25 +130,25 @@ impl Out {
         if writer.queue.send(Piece::Flush(written)).is_err() || is_written.await.is_err() {
             self.closed().await;
         }
-        match *writer.fault.borrow() {
+        match *writer.failure.borrow() {
             None | Some(ErrorKind::BrokenPipe) => Ok(()),
-            Some(fault) => Err(anyhow::anyhow!("cannot write the output: {fault}")),
+            Some(failure) => Err(anyhow::anyhow!("cannot write the output: {failure}")),
         }
     }
 
     fn send(&self, text: String) {
-        // The writer has gone only after a fault, which `finish` reports.
+        // The writer ends only after an error, which `finish` reports.
         let _ = self.writer().queue.send(Piece::Text(text));
     }
 
     fn writer(&self) -> &Writer {
         self.writer.get_or_init(|| {
             let (queue, pieces) = mpsc::channel();
-            let (report, fault) = watch::channel(None);
+            let (report, failure) = watch::channel(None);
             std::thread::spawn(move || {
                 report.send(write_all(&pieces).err().map(|error| error.kind()))
             });
-            Writer { queue, fault }
+            Writer { queue, failure }
         })
     }
 }
@@ -159,7 +170,7 @@ fn write_all(pieces: &mpsc::Receiver<Piece>) -> io::Result<()> {
     Ok(())
 }
 
-/// One line on standard error. If that is closed there is nobody left to tell.
+/// One line on standard error. A failed write is ignored, because it cannot be reported.
 pub fn say(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", text::line(line.as_ref()));
 }
@@ -168,6 +179,8 @@ pub fn warn(line: impl std::fmt::Display) {
     say(format!("warning: {line}"));
 }
 
-pub fn warn_all(lines: Vec<String>) {
-    lines.into_iter().for_each(warn);
+pub fn warn_all(lines: impl IntoIterator<Item = impl std::fmt::Display>) {
+    for line in lines {
+        warn(line);
+    }
 }

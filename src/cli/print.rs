@@ -14,7 +14,7 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::results::triage::{self, CauseGroup, Triage};
 use crate::engine::results::{report, returns};
 
-/// A return of one line up to this long stands beside its minion.
+/// A return of one line up to this long is printed beside its minion.
 const SHORT_RETURN: usize = 100;
 const NAMES_SHOWN: usize = 8;
 const WIDEST_ID: usize = 40;
@@ -64,7 +64,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    /// Prints what is left to say of the job.
+    /// Prints the remaining rows, and the summary or the whole document.
     pub fn finish(&mut self, job: &Job, fleet: &Fleet) -> anyhow::Result<()> {
         self.rows(job)?;
         let triage = Triage::of(job, fleet);
@@ -86,11 +86,7 @@ impl<'a> Printer<'a> {
             Format::Markdown => self.report(job, fleet, report::Format::Markdown),
         }
         if matches!(self.format, Format::Ids | Format::Returns) {
-            triage
-                .headline()
-                .into_iter()
-                .chain(triage.findings())
-                .for_each(super::output::warn);
+            super::output::warn_all(triage.headline().into_iter().chain(triage.findings()));
         }
         Ok(())
     }
@@ -102,10 +98,9 @@ impl<'a> Printer<'a> {
             self.cause(job, group);
         }
         self.out.line("");
-        triage
-            .findings()
-            .iter()
-            .for_each(|finding| self.out.line(format!("note: {finding}")));
+        for finding in triage.findings() {
+            self.out.line(format!("note: {finding}"));
+        }
         let name = job
             .published_jid()
             .map_or("nothing was sent".into(), |jid| format!("job {jid}"));
@@ -114,9 +109,7 @@ impl<'a> Printer<'a> {
 
     fn report(&self, job: &Job, fleet: &Fleet, format: report::Format) {
         let report = report::render(job, fleet, format);
-        String::from_utf8_lossy(&report)
-            .lines()
-            .for_each(|line| self.out.line(line));
+        self.out.lines(String::from_utf8_lossy(&report).lines());
     }
 
     fn row(&mut self, job: &Job, row: &Row) -> anyhow::Result<()> {
@@ -169,9 +162,9 @@ impl<'a> Printer<'a> {
             colour(row.status),
             &beside,
         );
-        lines
-            .iter()
-            .for_each(|line| self.out.line(format!("    {line}")));
+        for line in lines {
+            self.out.line(format!("    {line}"));
+        }
     }
 
     fn cause(&self, job: &Job, CauseGroup { cause, minions }: &CauseGroup) {
@@ -188,10 +181,9 @@ impl<'a> Printer<'a> {
         self.out.line(format!("  cause     {}", cause.text()));
         let mut notes: Vec<_> = rows().filter_map(|row| row.note.as_deref()).collect();
         notes.dedup();
-        notes
-            .iter()
-            .take(3)
-            .for_each(|note| self.out.line(format!("            {note}")));
+        for note in notes.iter().take(3) {
+            self.out.line(format!("            {note}"));
+        }
         if let Some(row) = rows().next().filter(|row| !job.evidence(row).is_empty()) {
             self.out.line(format!(
                 "  evidence  {}: {}",

@@ -1,21 +1,23 @@
 //! `saltscope run`.
 
 use super::follow::{self, End};
-use super::interrupt::cut_short;
+use super::interrupt::interruptible;
 use super::output::{self, Format};
 use super::print::Printer;
-use super::target::{self, TargetArgs};
+use super::target::TargetArgs;
 use super::timeout::TimeoutArg;
 use super::{Context, Exit, rollout};
 use crate::engine::call::args;
 use crate::engine::call::redact::Secrets;
 use crate::engine::data::text::counted;
 use crate::engine::job::{Delivery, Job, Status};
-use crate::engine::probing::recipients::{Mode, Recipients};
+use crate::engine::probing::recipients::Mode;
+use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PublishError};
-use crate::engine::state::{MasterState, WaitFor};
-use crate::engine::target::Preview;
 use crate::session::Session;
+use crate::session::job::{ChooseRecipients, PublishJob};
+use crate::session::stored::{Flush, RetireLastJob};
+use crate::session::target::PreviewTarget;
 use crate::signals::Interrupts;
 
 #[derive(clap::Args)]
@@ -59,16 +61,15 @@ pub struct Args {
 
 pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     let mut session = cx
-        .session()
+        .session(&args.timeout)
         .await
         .inspect_err(|_| cx.note_failed_attempt())?;
-    args.timeout.apply(&mut session);
     let mut interrupts = Interrupts::catch()?;
     let target = args.kind.target(&args.target, cx, &mut session);
-    let target = cut_short(&mut interrupts, target).await;
-    // Whatever goes wrong, the next command must not take an older job for `last`. But a command
-    // that pipes its list in may need `last` until then.
-    session.begin_attempt();
+    let target = interruptible(&mut interrupts, target).await;
+    // If anything fails from here on, `last` must not mean an older job. Not earlier, because the
+    // command that pipes in our list may still need `last`.
+    session.run(RetireLastJob).await;
     let target = target?;
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
         return Err(Exit::Usage.because(
@@ -80,7 +81,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     }
     let call = parse_call(&args, &session.state().secrets)?;
     args.batch.check_flags(&call)?;
-    let mut mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
+    let mode = match (args.ask, args.broadcast, args.batch.is_wanted()) {
         (true, ..) => Mode::AskAll,
         (_, true, _) => Mode::Broadcast,
         (.., true) => Mode::Listed,
@@ -88,69 +89,57 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     };
 
     let prepare = async {
-        if args.batch.needs_grains() {
-            session.loaded().await?;
-        }
-        let mut preview = cx.preview(&mut session, &target).await?;
-        if may_hide_behind_syndic(session.state(), &preview, mode) && !cx.options.no_ping {
-            session.pinged().await?;
-            preview = cx.preview(&mut session, &target).await?;
-        }
-        let mut recipients = review(&mut session, &preview, mode).await?;
-        let caller = session.caller();
-        if let Some(why) = args
-            .batch
-            .obey(session.state().master.safe_batch, recipients.may_run())
-        {
-            if args.broadcast || args.detach {
-                return Err(Exit::Usage.because(format!(
-                    "{why}, which must be watched. Nothing was sent: leave out --async and --broadcast, or pass --batch-safe-limit 0"
-                )));
-            }
-            output::say(why);
-            if mode == Mode::Bound {
-                mode = Mode::Listed;
-                recipients = session
-                    .during(caller.recipients(&preview, mode, WaitFor::PromptAnswers))
-                    .await?;
-            }
-        }
-        // A subset takes no latecomers, so one that is short of minions waits for them first.
-        if args.batch.wants_more_than(recipients.run.len())
-            && recipients.undecided().next().is_some()
-        {
-            recipients = session
-                .during(caller.recipients(&preview, mode, WaitFor::AllAnswers))
-                .await?;
-        }
-        anyhow::Ok((preview, recipients))
+        let preview = PreviewTarget {
+            target,
+            mode: Some(mode),
+            needs_grains: args.batch.needs_grains(),
+        };
+        let preview = cx.preview(&mut session, preview).await?;
+        let choose = ChooseRecipients {
+            preview: preview.clone(),
+            mode,
+        };
+        Ok((preview, session.run(choose).await?))
     };
-    let (preview, recipients) = cut_short(&mut interrupts, prepare).await?;
-    if args.batch.is_wanted() {
-        return rollout::run(
-            cx,
-            session,
-            interrupts,
-            &preview,
-            recipients,
-            call,
-            &args.batch,
-        )
-        .await;
-    }
+    let (preview, recipients) = interruptible(&mut interrupts, prepare).await?;
 
-    let jid = session.run(recipients, call);
+    if let Some(why) = args
+        .batch
+        .obey(session.state().master.safe_batch, recipients.may_run())
+    {
+        if args.broadcast || args.detach {
+            return Err(Exit::Usage.because(format!("{why}, which must be watched. Nothing was sent: leave out --async and --broadcast, or pass --batch-safe-limit 0")));
+        }
+        output::say(why);
+    }
+    if args.batch.is_wanted() {
+        let batch = &args.batch;
+        return rollout::run(cx, session, interrupts, preview, recipients, call, batch).await;
+    }
+    let jid = session.run(PublishJob { recipients, call }).await;
+    watch(cx, session, interrupts, jid, &args).await
+}
+
+/// Prints each return as it comes, then the summary.
+async fn watch(
+    cx: &Context,
+    mut session: Session,
+    mut interrupts: Interrupts,
+    jid: Jid,
+    args: &Args,
+) -> anyhow::Result<Exit> {
     let mut printer = Printer::new(&cx.out, cx.options.out);
     let step = |job: &Job| match job.delivery() {
         Delivery::Sending | Delivery::Unconfirmed(_) => Ok(false),
         Delivery::Refused(_) => Ok(true),
-        // A latecomer can be sent the job only while we are here.
+        // A latecomer can be sent the job only while this process runs.
         Delivery::Accepted if args.detach => {
             Ok(!job.expects_latecomers() && !job.is_sending_again())
         }
         Delivery::Accepted => printer.rows(job).map(|()| job.is_settled()),
     };
     let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
+    session.run(Flush).await;
     output::warn_all(session.take_problems());
 
     let job = follow::job(session.state(), &jid)?;
@@ -185,43 +174,8 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
 fn parse_call(args: &Args, secrets: &Secrets) -> anyhow::Result<Call> {
     let parsed = args::parse(&args.function, &args.arguments, &args.no_parse);
     let parsed = parsed.map_err(|error| Exit::Usage.because(error))?;
-    parsed
-        .surprises(secrets)
-        .into_iter()
-        .flatten()
-        .for_each(output::warn);
+    output::warn_all(parsed.surprises(secrets).into_iter().flatten());
     Ok(parsed.call)
-}
-
-/// Minions behind a syndic become known only by answering, so a ping comes first where it matters.
-fn may_hide_behind_syndic(state: &MasterState, preview: &Preview, mode: Mode) -> bool {
-    let is_in_doubt = mode == Mode::AskAll
-        || state.keys.behind_syndic.is_empty()
-        || !preview.missing().is_empty();
-    state.master.syndic_wait.is_some()
-        && mode != Mode::Broadcast
-        && preview.is_valid()
-        && is_in_doubt
-}
-
-/// What the console's review does, without the question.
-async fn review(
-    session: &mut Session,
-    preview: &Preview,
-    mode: Mode,
-) -> anyhow::Result<Recipients> {
-    target::report(preview);
-    if !preview.is_valid() {
-        return Err(Exit::Usage.because("the target is invalid, so nothing was sent"));
-    }
-    if session.state().master.read_only {
-        return Err(PublishError::read_only().into());
-    }
-    session.connected().await?;
-    let caller = session.caller();
-    Ok(session
-        .during(caller.recipients(preview, mode, WaitFor::PromptAnswers))
-        .await?)
 }
 
 fn exit_of_detached(job: &Job) -> Exit {
@@ -232,7 +186,7 @@ fn exit_of_detached(job: &Job) -> Exit {
     }
 }
 
-/// Says what goes on without us, and how to follow it.
+/// Says that the job may still be running, and how to follow it.
 fn leave(job: &Job, exit: Exit) -> Exit {
     let jid = job.jid();
     let open = counted(

@@ -11,6 +11,7 @@ use crate::engine::data::text;
 use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
 use crate::session::Session;
+use crate::session::target::ListKeys;
 
 /// A longer target is not quoted under a diagnostic.
 const MAX_QUOTED: usize = 200;
@@ -94,14 +95,14 @@ impl TargetArgs {
         let mut target = match text.strip_prefix('@') {
             Some(path) if kind == TargetKind::List => {
                 let unusable =
-                    |fault| Exit::Usage.because(format!("cannot use the list {path}: {fault}"));
+                    |error| Exit::Usage.because(format!("cannot use the list {path}: {error}"));
                 let (owned, rights) = (path.to_owned(), cx.settings.rights);
-                // Standard input may never end, and a signal must still be heard.
+                // Standard input may never end, and a signal must still stop us.
                 let read = tokio::task::spawn_blocking(move || read_text(&owned, rights));
                 let list = read.await?.map_err(unusable)?;
-                session.listed().await?;
-                target::read_list(&list, self.column.as_deref(), &session.state().keys)
-                    .map_err(|fault| unusable(fault.into()))?
+                let keys = session.run(ListKeys).await?;
+                target::read_list(&list, self.column.as_deref(), &keys)
+                    .map_err(|error| unusable(error.into()))?
             }
             _ if self.column.is_some() => {
                 return Err(Exit::Usage.because("--column is for a table; give it with -L @FILE"));
@@ -144,10 +145,9 @@ pub fn report(preview: &Preview) {
             point_at(diagnostic, typed);
         }
     }
-    preview
-        .caveats
-        .iter()
-        .for_each(|caveat| say(format!("note: {caveat}")));
+    for caveat in &preview.caveats {
+        say(format!("note: {caveat}"));
+    }
 }
 
 fn point_at(diagnostic: &Diagnostic, text: &str) {

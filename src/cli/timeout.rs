@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use crate::engine::probing::timeouts::{self, BadTimeout};
-use crate::session::Session;
 
 #[derive(clap::Args)]
 pub struct TimeoutArg {
@@ -11,14 +10,6 @@ pub struct TimeoutArg {
     /// timeout plus gather_job_timeout, or 15]
     #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
-}
-
-impl TimeoutArg {
-    pub fn apply(&self, session: &mut Session) {
-        if let Some(timeout) = self.timeout {
-            session.set_timeout(timeout);
-        }
-    }
 }
 
 fn seconds(text: &str) -> Result<Duration, BadTimeout> {

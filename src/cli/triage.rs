@@ -1,7 +1,7 @@
 //! `saltscope triage`.
 
 use super::follow::{self, End};
-use super::interrupt::cut_short;
+use super::interrupt::interruptible;
 use super::output::{self, Format};
 use super::print::{self, Printer};
 use super::timeout::TimeoutArg;
@@ -9,9 +9,11 @@ use super::{Context, Exit};
 use crate::engine::data::text;
 use crate::engine::data::time::roughly;
 use crate::engine::job::{Job, Status};
+use crate::engine::protocol::master::Link;
 use crate::engine::results::returns;
 use crate::engine::results::triage::Triage;
 use crate::engine::state::MasterState;
+use crate::session::job::FollowJob;
 use crate::session::now;
 use crate::signals::Interrupts;
 
@@ -32,39 +34,23 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    let mut session = cx.session().await?;
-    args.timeout.apply(&mut session);
+    let mut session = cx.session(&args.timeout).await?;
     let jid = follow::named(session.state(), &args.jid)?;
 
     let mut interrupts = Interrupts::catch()?;
-    let open = async {
-        // The job cache can be read with the master stopped; only the probes need it.
-        let connection = session.connected().await;
-        session.listed().await?;
-        session.followed(&jid).await?;
-        // The cached data tells why a minion did not match, so a job with no silence needs none.
-        if session
-            .state()
-            .jobs
-            .get(&jid)
-            .is_some_and(|job| job.rows().any(|row| !row.has_returned()))
-        {
-            session.loaded().await?;
-        }
-        anyhow::Ok(connection)
-    };
-    let connection = cut_short(&mut interrupts, open).await?;
+    let open = async { Ok(session.run(FollowJob(jid.clone())).await?) };
+    interruptible(&mut interrupts, open).await?;
     output::warn_all(session.take_problems());
 
     let job = follow::job(session.state(), &jid)?;
-    let end = match connection {
-        Err(error) if !job.is_settled() => {
+    let end = match session.state().link() {
+        Link::Down(error) if !job.is_settled() => {
             output::warn(format!("the silent minions cannot be asked: {error}"));
             End::MasterGone
         }
         _ => {
             let step = |job: &Job| {
-                Ok(job.is_settled() || job.is_ledger() || (!args.wait && job.is_explained()))
+                Ok(job.is_settled() || job.is_parent() || (!args.wait && job.is_explained()))
             };
             follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?
         }
@@ -97,10 +83,7 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, state: &MasterState) {
     cx.out
         .line(format!("{call} on {target}, by {user}, {when}"));
     let triage = Triage::of(job, &state.fleet);
-    triage
-        .headline()
-        .into_iter()
-        .for_each(|headline| cx.out.line(headline));
+    cx.out.lines(triage.headline());
 
     let failures = job.rows().filter(|row| row.status == Status::Failed);
     let failures: Vec<_> = failures
@@ -122,11 +105,7 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, state: &MasterState) {
             &detail,
         );
     }
-    if let Some(more) = failures
-        .len()
-        .checked_sub(FAILURES_SHOWN)
-        .filter(|more| *more > 0)
-    {
+    if let more @ 1.. = failures.len().saturating_sub(FAILURES_SHOWN) {
         cx.out.line(format!(
             "and {} more that failed; --out json has them all",
             text::number(more)

@@ -10,8 +10,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::mpsc;
 
 const MOST_WAITING: usize = 1024;
-/// Once the console has closed, what is typed belongs to the shell.
-const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
+/// The thread must stop reading soon after the console closes, or it takes the shell's input.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Each event, and then `None` once the terminal has gone.
 pub fn start() -> io::Result<mpsc::Receiver<Option<Event>>> {
@@ -19,7 +19,7 @@ pub fn start() -> io::Result<mpsc::Receiver<Option<Event>>> {
     let watcher = sender.clone();
     let read = move || {
         while !sender.is_closed() {
-            if event::poll(LOOK_UP_EVERY).unwrap_or(true) {
+            if event::poll(POLL_INTERVAL).unwrap_or(true) {
                 let _ = sender.blocking_send(event::read().ok());
             }
         }
@@ -37,6 +37,6 @@ pub fn start() -> io::Result<mpsc::Receiver<Option<Event>>> {
 
 fn wait_for_hangup() {
     let terminal = io::stdin();
-    let mut only_faults = [PollFd::new(terminal.as_fd(), PollFlags::empty())];
-    while poll(&mut only_faults, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    let mut errors_only = [PollFd::new(terminal.as_fd(), PollFlags::empty())];
+    while poll(&mut errors_only, PollTimeout::NONE) == Err(Errno::EINTR) {}
 }

@@ -1,16 +1,8 @@
 //! The console's one event loop: it feeds the [`App`] messages, performs its effects, and draws.
 
-mod endings;
-mod grains;
-mod history;
-mod host;
 mod input;
-mod job;
-mod jobs;
-mod launch;
-mod rollout;
 mod setup;
-mod target;
+mod shutdown;
 mod terminal;
 
 use std::io::{self, Write};
@@ -19,24 +11,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::Event;
+use futures_util::FutureExt;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep_until};
 
-use self::endings::{Ending, Endings};
-pub use self::host::{Host, Sender};
 pub use self::setup::app;
+use self::shutdown::{Reason, Shutdown};
 use self::terminal::Terminal;
 use crate::config::Rights;
-use crate::session::{Changes, Session, now};
+use crate::session::target::PingFleet;
+use crate::session::{Command, Session, now};
 use crate::signals::{self, Suspension};
-use crate::ui::screens::browse;
-use crate::ui::{App, Effect, Msg, ScreenEffect};
+use crate::ui::{App, Effect, Msg};
 
-/// The least time between frames that the world asks for.
+/// The shortest time between two frames that no key caused.
 const FRAME: Duration = Duration::from_millis(16);
-/// A message this soon after a key is taken for its answer, and is drawn without waiting.
+/// A message this soon after a key is probably its result, and is drawn at once.
 const ANSWER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,28 +38,17 @@ pub enum End {
     Interrupted,
 }
 
-/// Runs the console until it ends. `opening` is delivered first.
-pub async fn run(
-    session: &mut Session,
-    app: App,
-    opening: Vec<Msg>,
-    rights: Rights,
-) -> io::Result<End> {
+pub async fn run(session: &mut Session, app: App, rights: Rights) -> io::Result<End> {
     // Declared before the terminal, so that a panic is reported after that is restored.
-    let mut endings = Endings::watch()?;
+    let mut shutdown = Shutdown::watch()?;
     let terminal = Terminal::open(app.settings().mouse)?;
     let (sender, inbox) = mpsc::unbounded_channel();
-    session.state_mut().keeps_all_jobs = true;
-    let runners = Runners::start(&Host {
-        session,
-        inbox: &sender,
-    })?;
+    tokio::spawn(PingFleet::AtStart.run(session.handle()));
     let mut console = Console {
         session,
         app,
         rights,
         terminal,
-        runners,
         sender,
         inbox,
         typed: Instant::now(),
@@ -75,10 +56,7 @@ pub async fn run(
         draw_at: Some(Instant::now()),
         quitting: false,
     };
-    for msg in opening {
-        console.deliver(msg)?;
-    }
-    console.run(&mut endings).await
+    console.run(&mut shutdown).await
 }
 
 struct Console<'a> {
@@ -86,7 +64,6 @@ struct Console<'a> {
     app: App,
     rights: Rights,
     terminal: Terminal,
-    runners: Runners,
     sender: UnboundedSender<Msg>,
     inbox: UnboundedReceiver<Msg>,
     typed: Instant,
@@ -96,23 +73,17 @@ struct Console<'a> {
     quitting: bool,
 }
 
-struct Runners {
-    target: target::Runner,
-    jobs: jobs::Runner,
-    rollout: rollout::Runner,
-}
-
 impl Console<'_> {
-    async fn run(&mut self, endings: &mut Endings) -> io::Result<End> {
+    async fn run(&mut self, shutdown: &mut Shutdown) -> io::Result<End> {
         let mut input = input::start()?;
         let mut suspensions = signals::suspensions();
         while !self.quitting {
             let draw_at = self.draw_at.filter(|_| self.terminal.is_ready());
             tokio::select! {
                 biased;
-                ending = endings.next() => return match ending {
-                    Ending::Signal => Ok(End::Interrupted),
-                    Ending::Panic => Err(io::Error::other("a fault in saltscope closed the console; please report it")),
+                reason = shutdown.next() => return match reason {
+                    Reason::Signal => Ok(End::Interrupted),
+                    Reason::Panic => Err(io::Error::other("a bug in saltscope closed the console; please report it")),
                 },
                 Some(suspension) = suspensions.recv() => self.sit_out(suspension)?,
                 event = input.recv() => match event.flatten() {
@@ -126,7 +97,7 @@ impl Console<'_> {
                     return Ok(End::Interrupted);
                 },
                 Some(msg) = self.inbox.recv() => self.deliver(msg)?,
-                notice = self.session.next() => self.notice(&notice),
+                () = self.session.next() => self.on_state_changed()?,
             }
         }
         Ok(End::Quit)
@@ -150,18 +121,12 @@ impl Console<'_> {
             .try_for_each(|effect| self.perform(effect))
     }
 
-    fn notice(&mut self, notice: &Changes) {
+    fn on_state_changed(&mut self) -> io::Result<()> {
         self.draw_by(self.drawn + FRAME);
-        let host = &mut Host {
-            session: self.session,
-            inbox: &self.sender,
-        };
-        notice
-            .problems
-            .iter()
-            .for_each(|problem| host.send(Msg::Problem(problem.clone())));
-        self.runners.target.notice(host);
-        self.runners.rollout.notice(notice, host);
+        for problem in self.session.take_problems() {
+            self.deliver(Msg::Problem(problem))?;
+        }
+        Ok(())
     }
 
     fn draw_by(&mut self, deadline: Instant) {
@@ -185,21 +150,29 @@ impl Console<'_> {
     }
 
     fn perform(&mut self, effect: Effect) -> io::Result<()> {
-        let host = &mut Host {
-            session: self.session,
-            inbox: &self.sender,
-        };
+        // A send fails only after the console has quit.
+        let sender = self.sender.clone();
         match effect {
-            Effect::Screen(effect) => self.runners.perform(effect, host),
+            Effect::Run(task) => {
+                let answer = task.run(self.session.handle());
+                let mut task = Box::pin(async move { _ = sender.send(answer.await) });
+                // Polled once here, so that commands reach the session in the order of the keys.
+                if (&mut task).now_or_never().is_none() {
+                    tokio::spawn(task);
+                }
+            }
+            Effect::Compute(work) => {
+                _ = tokio::task::spawn_blocking(move || _ = sender.send(work()))
+            }
             Effect::Copy { what, text } => {
                 self.terminal.copy(&text)?;
-                host.send(Msg::Notice(format!(
+                _ = sender.send(Msg::Notice(format!(
                     "Sent {what} to the terminal's clipboard."
                 )));
             }
             Effect::Save { path, bytes } => {
                 let rights = self.rights;
-                host.spawn_blocking(move || save(path, bytes, rights));
+                tokio::task::spawn_blocking(move || _ = sender.send(save(path, bytes, rights)));
             }
             Effect::Repaint => self.terminal.repaint()?,
             Effect::Suspend => self.suspend()?,
@@ -220,34 +193,6 @@ impl Console<'_> {
         suspension.sit_out();
         self.draw_by(self.drawn);
         self.terminal.enter()
-    }
-}
-
-impl Runners {
-    fn start(host: &Host) -> io::Result<Self> {
-        launch::start(host);
-        Ok(Self {
-            target: target::Runner::start(host)?,
-            jobs: Default::default(),
-            rollout: Default::default(),
-        })
-    }
-
-    fn perform(&mut self, effect: ScreenEffect, host: &mut Host) {
-        match effect {
-            ScreenEffect::Target(effect) => self.target.perform(*effect, host),
-            ScreenEffect::Browse(effect) => {
-                let browse::Effect::Count(count) = *effect;
-                host.spawn_blocking(|| count.answer());
-            }
-            ScreenEffect::Call(effect) => launch::call(*effect, host),
-            ScreenEffect::Review(effect) => launch::review(*effect, host),
-            ScreenEffect::Job(effect) => job::perform(*effect, host),
-            ScreenEffect::Grains(effect) => grains::perform(*effect, host),
-            ScreenEffect::Jobs(effect) => self.jobs.perform(*effect, host),
-            ScreenEffect::Rollout(effect) => self.rollout.perform(*effect, host),
-            ScreenEffect::Events(effect) => match *effect {},
-        }
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Terminal {
     is_taken: bool,
 }
 
-/// Bytes for the terminal, and whom to tell once it has taken them.
+/// Bytes for the terminal, and a callback for when they are written.
 type Chunk = (Vec<u8>, Box<dyn FnOnce(io::Result<()>) + Send>);
 
 #[derive(Clone, Default)]
@@ -48,9 +48,9 @@ impl Terminal {
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let (writer, chunks) = mpsc::channel::<Chunk>();
         let write = move || {
-            chunks
-                .into_iter()
-                .for_each(|(bytes, done)| done(output.write_all(&bytes)))
+            for (bytes, done) in chunks {
+                done(output.write_all(&bytes));
+            }
         };
         std::thread::Builder::new()
             .name("terminal".into())
@@ -111,7 +111,7 @@ impl Terminal {
         queue!(self.outbox, CopyToClipboard::to_clipboard_from(text))
     }
 
-    /// Not while the last frame is still on its way, so frames never pile up.
+    /// False while the last frame is still being written, so that frames never queue up.
     pub fn is_ready(&self) -> bool {
         self.is_taken && self.in_flight.is_none()
     }
@@ -137,7 +137,7 @@ impl Terminal {
     }
 
     fn send(&self, done: impl FnOnce(io::Result<()>) + Send + 'static) {
-        // Should the writer be gone, `done` is dropped, which its listener takes for a failure.
+        // If the writer has ended, `done` is dropped, which its receiver treats as a failure.
         let _ = self.writer.send((self.outbox.0.take(), Box::new(done)));
     }
 }

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use crate::engine::data::time::Moment;
 
-/// The time of day, read once and then advanced steadily: a step of the system's clock must not
-/// pass for a minion's silence.
+/// The time of day, read once and then advanced by the monotonic clock. A jump of the system clock
+/// must not look like a minion's silence.
 pub fn now() -> Moment {
     static START: LazyLock<(Moment, Instant)> =
         LazyLock::new(|| (jiff::Timestamp::now().into(), Instant::now()));

@@ -13,12 +13,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::engine::MinionId;
 use crate::engine::data::text::counted;
 use crate::engine::fleet::{BATCH_SIZE, Batch, Fleet};
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::master::Keys;
-use crate::transport::{self, FileWatch, Master, MinionData};
+use crate::transport::{FileWatch, Master, MinionData};
 
 /// The least time between snapshots, each of which makes the console match again.
-const PACE: Duration = Duration::from_millis(150);
-const LOOK_EVERY: Duration = Duration::from_secs(3);
+const MIN_INTERVAL: Duration = Duration::from_millis(150);
+const FILE_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_READERS: usize = 8;
 const MAX_PROBLEMS: usize = 5;
 
@@ -34,7 +35,7 @@ pub struct FleetUpdate {
     pub fleet: Arc<Fleet>,
     pub keys: Arc<Keys>,
     /// Why the keys could not be listed. The fleet is then the last one that could.
-    pub error: Option<transport::Error>,
+    pub error: Option<MasterError>,
     /// Damaged cache entries, each reported once.
     pub problems: Vec<String>,
 }
@@ -54,7 +55,7 @@ impl Feed {
             files: Some(master.watch_files()),
             master,
             outbox,
-            strangers: HashSet::new(),
+            unknown_ids: HashSet::new(),
         };
         Self {
             requests,
@@ -106,25 +107,25 @@ struct Loader {
     master: Master,
     outbox: watch::Sender<FleetUpdate>,
     /// Ids that refreshed their data without a key that we know of, and so caused a rescan.
-    strangers: HashSet<MinionId>,
+    unknown_ids: HashSet<MinionId>,
 }
 
 impl Loader {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Request>) {
         let mut requests = vec![Request::Reload];
-        let mut next_look = Instant::now() + LOOK_EVERY;
+        let mut next_check = Instant::now() + FILE_CHECK_INTERVAL;
         loop {
             if !requests.is_empty() {
                 self.serve(std::mem::take(&mut requests)).await;
-                sleep(PACE).await;
+                sleep(MIN_INTERVAL).await;
             }
-            let received = timeout_at(next_look, inbox.recv_many(&mut requests, usize::MAX)).await;
+            let received = timeout_at(next_check, inbox.recv_many(&mut requests, usize::MAX)).await;
             if received == Ok(0) {
                 return;
             }
-            if Instant::now() >= next_look {
+            if Instant::now() >= next_check {
                 requests.extend(self.look_at_files().await);
-                next_look = Instant::now() + LOOK_EVERY;
+                next_check = Instant::now() + FILE_CHECK_INTERVAL;
             }
         }
     }
@@ -150,7 +151,7 @@ impl Loader {
         for request in requests {
             match request {
                 Request::Refresh(id) if self.fleet().find(&id).is_some() => drop(stale.insert(id)),
-                Request::Refresh(id) => rescan |= self.strangers.insert(id),
+                Request::Refresh(id) => rescan |= self.unknown_ids.insert(id),
                 Request::Rescan => rescan = true,
                 Request::Reload => reload = true,
             }
@@ -186,12 +187,12 @@ impl Loader {
     async fn load(&self, ids: Vec<MinionId>) {
         let data = self.master.minion_data(ids.clone()).await;
         let mut batches = read_in_parallel(data, ids);
-        let (mut ready, mut due) = (Vec::new(), Instant::now() + PACE);
+        let (mut ready, mut due) = (Vec::new(), Instant::now() + MIN_INTERVAL);
         while let Some(batch) = batches.recv().await {
             ready.push(batch);
             if Instant::now() >= due {
                 self.publish(std::mem::take(&mut ready));
-                due = Instant::now() + PACE;
+                due = Instant::now() + MIN_INTERVAL;
             }
         }
         if !ready.is_empty() {

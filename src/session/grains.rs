@@ -1,116 +1,111 @@
-//! Reading a minion's grains, their sources, and the master's copy.
+//! Reads minions' live grains, their sources on disk, and the master's copy.
 
 use std::time::Duration;
 
 use futures_util::future::{join, join_all, join3};
 
-use super::{Caller, Session};
+use super::handle::blocking;
+use super::{Command, Error, Handle};
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::grains::Inspection;
-use crate::engine::fleet::grains::audit::Audit;
-use crate::engine::fleet::grains::reads::{self, Answer, Block, Disk, Places};
+use crate::engine::fleet::grains::audit::{self, Audit};
+use crate::engine::fleet::grains::reads::{self, Answer, Block, Disk, Places, ReadError};
 use crate::engine::protocol::master::Absence;
-use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::protocol::publish::Call;
 use crate::engine::results::returns::headline;
-use crate::transport::Master;
 
-/// Each costs a job.
-const MOST_INCLUDES: usize = 32;
-
-/// A minion that has just answered is busy, not gone, if several reads at once take it a while.
+/// Each include costs one job.
+const MAX_INCLUDES: usize = 32;
+/// The minion has just answered, so a slow read means that it is busy, not gone.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Publish(#[from] PublishError),
-    #[error(
-        "{0} did not answer, so its live grains are unknown; check the host and its salt-minion"
-    )]
-    Silent(MinionId),
-    #[error("{0} did not return its grains whole: {1}")]
-    Garbled(MinionId, String),
-}
+/// One minion's grains, each with its source.
+pub struct InspectGrains(pub MinionId);
 
-#[derive(Clone)]
-pub struct Inspector {
-    caller: Caller,
-    master: Master,
-}
+impl Command for InspectGrains {
+    type Output = Result<Inspection, Error>;
 
-impl Inspector {
-    pub fn new(session: &Session) -> Self {
-        Self {
-            caller: session.caller(),
-            master: session.master().clone(),
-        }
-    }
-
-    pub async fn inspect(&self, id: MinionId) -> Result<Inspection, Error> {
-        let live = self.live(&id).await?;
-        let cache = self.cache(vec![id.clone()]).await;
-        let disk = Reader {
-            caller: self.caller.clone().waiting(TIMEOUT),
-            id: &id,
-        }
-        .disk(&live)
-        .await;
+    async fn run(self, session: Handle) -> Self::Output {
+        let id = &self.0;
+        let live = live(&session, id).await?;
+        let cache = cache(&session, vec![id.clone()]).await;
+        let disk = Reader { session, id }.disk(&live).await;
         Ok(Inspection::new(
             id.clone(),
             &live,
-            &cached(&cache, &id),
+            &cached(&cache, id),
             &disk,
         ))
     }
+}
 
-    pub async fn live_pair(&self, one: &MinionId, other: &MinionId) -> Result<[Value; 2], Error> {
-        let (one, other) = join(self.live(one), self.live(other)).await;
+/// The live grains of two minions.
+pub struct CompareGrains(pub [MinionId; 2]);
+
+impl Command for CompareGrains {
+    type Output = Result<[Value; 2], Error>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        let (one, other) = join(live(&session, &self.0[0]), live(&session, &self.0[1])).await;
         Ok([one?, other?])
     }
+}
 
-    pub async fn audit(&self, ids: Vec<MinionId>) -> Result<Audit, Error> {
-        let answers = self.caller.ask(ids, reads::live()).await?;
-        let cache = self.cache(answers.returns.keys().cloned().collect()).await;
+/// Checks the master's cache against the live grains of these minions.
+pub struct AuditGrains(pub Vec<MinionId>);
+
+impl Command for AuditGrains {
+    type Output = Result<Audit, Error>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        session.connected().await?;
+        let answers = session.ask(self.0, reads::live(), None).await?;
+        let cache = cache(&session, answers.returns.keys().cloned().collect()).await;
         let compare = move || {
             let mut audit = Audit::default();
             for (id, ret) in &answers.returns {
                 audit.record(id.clone(), &ret.value, cached(&cache, id));
             }
-            audit.unchecked.extend(
-                answers
-                    .silent
-                    .into_iter()
-                    .map(|id| (id, "it did not answer".into())),
-            );
+            for id in answers.silent {
+                audit.unchecked.insert(id, "it did not answer".into());
+            }
             audit
         };
-        Ok(tokio::task::spawn_blocking(compare)
-            .await
-            .unwrap_or_default())
+        Ok(blocking(compare).await)
     }
+}
 
-    async fn live(&self, id: &MinionId) -> Result<Value, Error> {
-        let mut answers = self.caller.ask([id.clone()], reads::live()).await?;
-        let value = answers
-            .returns
-            .remove(id)
-            .ok_or_else(|| Error::Silent(id.clone()))?
-            .value;
-        if value.as_map().is_some() && !value.is_trimmed() {
-            Ok(Value::clone(&value))
-        } else {
-            Err(Error::Garbled(id.clone(), headline(&value)))
-        }
-    }
+/// Returns the minions on which the refresh succeeded.
+pub struct RefreshGrains(pub Vec<MinionId>);
 
-    /// Read afresh: the session's own fleet is a copy of the cache, and may lag behind it.
-    async fn cache(&self, ids: Vec<MinionId>) -> Fleet {
-        let data = self.master.minion_data(ids.clone()).await;
-        let read = move || Fleet::new(ids.into_iter().map(|id| (id.clone(), data.read(&id))));
-        tokio::task::spawn_blocking(read).await.unwrap_or_default()
+impl Command for RefreshGrains {
+    type Output = Result<Vec<MinionId>, Error>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        let answers = session
+            .ask(self.0, Call::new(audit::REFRESH, []), None)
+            .await?;
+        let succeeded = answers.returns.into_values().filter(|ret| ret.retcode == 0);
+        Ok(succeeded.map(|ret| ret.id).collect())
     }
+}
+
+async fn live(session: &Handle, id: &MinionId) -> Result<Value, Error> {
+    session.connected().await?;
+    let answers = session.ask([id.clone()], reads::live(), None).await?;
+    match answers.returns.get(id).map(|ret| &*ret.value) {
+        Some(grains) if grains.as_map().is_some() && !grains.is_trimmed() => Ok(grains.clone()),
+        Some(other) => Err(Error::BadGrains(id.clone(), headline(other))),
+        None => Err(Error::NoGrains(id.clone())),
+    }
+}
+
+/// Reads the master's cache again, because the state's copy may be older.
+async fn cache(session: &Handle, ids: Vec<MinionId>) -> Fleet {
+    let data = session.master.minion_data(ids.clone()).await;
+    blocking(move || Fleet::new(ids.into_iter().map(|id| (id.clone(), data.read(&id))))).await
 }
 
 fn cached(cache: &Fleet, id: &MinionId) -> Result<Value, Absence> {
@@ -118,7 +113,7 @@ fn cached(cache: &Fleet, id: &MinionId) -> Result<Value, Absence> {
 }
 
 struct Reader<'a> {
-    caller: Caller,
+    session: Handle,
     id: &'a MinionId,
 }
 
@@ -131,9 +126,10 @@ impl Reader<'_> {
         )
         .await;
         let places = reads::path(places).map(Places::new);
+        let places = || places.as_ref().map_err(Clone::clone);
         let (config, file, modules) = join3(
-            async { self.config(places.as_ref()?, &include?).await },
-            async { self.file(places.as_ref()?.grains_file(), live).await },
+            async { self.config(places()?, &include?).await },
+            async { self.file(places()?.grains_file(), live).await },
             async { reads::modules(self.ask(reads::modules_in(&reads::path(modules)?)).await) },
         )
         .await;
@@ -144,24 +140,21 @@ impl Reader<'_> {
         }
     }
 
-    async fn config(&self, places: &Places, include: &Value) -> Result<[Vec<Block>; 3], String> {
+    async fn config(&self, places: &Places, include: &Value) -> Result<[Vec<Block>; 3], ReadError> {
         let level = async |globs: Vec<String>| {
             let answers = join_all(globs.iter().map(|glob| self.ask(reads::blocks_in(glob)))).await;
-            answers
-                .into_iter()
-                .map(reads::blocks)
-                .collect::<Result<Vec<_>, _>>()
-                .map(|blocks| blocks.concat())
+            let blocks: Result<Vec<_>, _> = answers.into_iter().map(reads::blocks).collect();
+            blocks.map(|blocks| blocks.concat())
         };
         let [main, folder, included] = places.config(include);
-        if included.len() > MOST_INCLUDES {
-            return Err(format!("it has more than {MOST_INCLUDES} includes"));
+        if included.len() > MAX_INCLUDES {
+            return Err(ReadError::TooManyIncludes(MAX_INCLUDES));
         }
         let (main, folder, included) = join3(level(main), level(folder), level(included)).await;
         Ok([main?, folder?, included?])
     }
 
-    async fn file(&self, path: String, live: &Value) -> Result<Option<Block>, String> {
+    async fn file(&self, path: String, live: &Value) -> Result<Option<Block>, ReadError> {
         match self.ask(reads::exists(&path)).await? {
             Value::Bool(false) => Ok(None),
             _ => reads::file(path.clone(), self.ask(reads::contents(&path)).await, live).map(Some),
@@ -170,17 +163,18 @@ impl Reader<'_> {
 
     async fn ask(&self, call: Call) -> Answer {
         let fun = call.fun.clone();
-        let answers = self.caller.ask([self.id.clone()], call).await;
+        let answers = self
+            .session
+            .ask([self.id.clone()], call, Some(TIMEOUT))
+            .await?;
         let ret = answers
-            .map_err(|error| error.to_string())?
             .returns
-            .remove(self.id);
-        let ret = ret.ok_or_else(|| format!("{fun} got no answer"))?;
+            .get(self.id)
+            .ok_or(ReadError::NoAnswer(fun))?;
         // A grep that finds nothing has a retcode too, but an exception comes back as text.
         if ret.retcode != 0 && ret.value.as_str().is_some() {
-            Err(headline(&ret.value))
-        } else {
-            Ok(Value::clone(&ret.value))
+            return Err(ReadError::Failed(headline(&ret.value)));
         }
+        Ok(Value::clone(&ret.value))
     }
 }

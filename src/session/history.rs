@@ -1,139 +1,234 @@
-//! Reading the list of jobs from the master, newest first and only as far as it is wanted.
+//! Searches the job cache, newest job first and only as far as needed.
+//!
+//! This needs no bus and no fleet, so [`Search`] and [`JobCache`] also work without a session.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Caller, rollout};
+use tokio::sync::OnceCell;
+
+use super::handle::blocking;
+use super::{Command, Error, Handle, rollout};
 use crate::engine::MinionId;
 use crate::engine::call::redact::Secrets;
 use crate::engine::fleet::Fleet;
 use crate::engine::job::forecast;
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::event::{Load, Origin};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::{Call, PublishError};
+use crate::engine::protocol::publish::Call;
 use crate::engine::results::history::{Filter, Folding, Outcomes, Summary, Tally};
 use crate::store::Store;
 use crate::transport::{JobList, Master, Outline};
 
-/// A search that finds little reports this often, and can be dropped between reports.
-const SLICE: Duration = Duration::from_millis(50);
+/// A search that finds little returns after this long, so that it can report or be dropped.
+const TIME_SLICE: Duration = Duration::from_millis(50);
 
+/// The job cache as it was first listed. Clones share that list.
+#[derive(Clone, Default)]
+pub struct JobCache(Arc<OnceCell<Result<Arc<JobList>, MasterError>>>);
+
+#[derive(Default)]
 pub struct Search {
-    list: Arc<JobList>,
-    filter: Filter,
+    pub cache: JobCache,
+    pub filter: Filter,
+    pub progress: Progress,
+    /// The entries that were skipped, each with its file and the error.
+    pub damaged: Vec<String>,
     secrets: Arc<Secrets>,
-    searched: usize,
     folding: Folding,
     found: VecDeque<Summary>,
-    damaged: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub searched: usize,
+    /// `None` until the job cache has been listed.
+    pub total: Option<usize>,
+    pub is_over: bool,
+    /// Whether counting a job's returns takes a runner call, and so a second or more.
+    pub is_remote: bool,
+}
+
+/// Continues a search, and gives it back with the lines that it found.
+pub struct FindJobs {
+    pub search: Search,
+    pub most: usize,
+}
+
+impl Command for FindJobs {
+    type Output = Result<(Search, Vec<Summary>), MasterError>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        self.search.more(&session.master, self.most).await
+    }
+}
+
+pub struct CountReturns {
+    pub cache: JobCache,
+    pub line: Summary,
+    pub filter: Filter,
+}
+
+impl Command for CountReturns {
+    type Output = Result<Tally, MasterError>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        self.cache
+            .tally(&session.master, &session.store, &self.line, &self.filter)
+            .await
+    }
+}
+
+/// Asks the minions of the filter what they are running. The operator must have asked for this.
+pub struct ListRunning(pub Filter);
+
+#[derive(Default)]
+pub struct Running {
+    pub jobs: BTreeMap<Jid, BTreeSet<MinionId>>,
+    pub silent: BTreeSet<MinionId>,
+}
+
+impl Command for ListRunning {
+    type Output = Result<Running, Error>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        session.connected().await?;
+        session.listed().await?;
+        let mut ids = session.with(|it| it.state.fleet.ids().to_vec()).await;
+        ids.retain(|id| self.0.takes_minion(id));
+        let answers = session
+            .ask(ids, Call::new("saltutil.running", []), None)
+            .await?;
+        let mut jobs = BTreeMap::<_, BTreeSet<_>>::new();
+        for (id, answer) in answers.returns {
+            let listed = answer.value.as_list().unwrap_or_default().iter();
+            let jids = listed.filter_map(|job| job.text("jid")?.parse().ok());
+            for jid in jids.filter(|jid| Some(jid) != answers.jid.as_ref()) {
+                jobs.entry(jid).or_default().insert(id.clone());
+            }
+        }
+        Ok(Running {
+            jobs,
+            silent: answers.silent,
+        })
+    }
 }
 
 impl Search {
-    pub fn new(list: Arc<JobList>, filter: Filter, secrets: Arc<Secrets>) -> Self {
+    pub fn new(cache: JobCache, filter: Filter, secrets: Arc<Secrets>) -> Self {
         Self {
-            damaged: list.damaged().to_vec(),
-            list,
+            cache,
             filter,
             secrets,
-            searched: 0,
-            folding: Folding::default(),
-            found: VecDeque::new(),
+            ..Self::default()
         }
     }
 
-    /// How many of the list's jobs have been looked at.
-    pub fn searched(&self) -> usize {
-        self.searched
+    /// Up to `most` more lines, whatever their outcome. There may be none before the search is over.
+    pub async fn more(
+        mut self,
+        master: &Master,
+        most: usize,
+    ) -> Result<(Self, Vec<Summary>), MasterError> {
+        let list = self.cache.list(master).await?;
+        if self.progress.total.replace(list.jids().len()).is_none() {
+            self.damaged = list.damaged().to_vec();
+            self.progress.is_remote = !list.is_local();
+        }
+        Ok(blocking(move || {
+            let lines = self.read(&list, most);
+            (self, lines)
+        })
+        .await)
     }
 
-    pub fn is_over(&self) -> bool {
-        self.found.is_empty() && self.searched == self.list.jids().len()
-    }
-
-    /// The entries that were skipped since the last call, each with its file and the fault.
-    pub fn take_damaged(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.damaged)
-    }
-
-    /// Up to `most` more lines, whatever their outcome. It blocks for a moment, and may find none.
-    pub fn more(&mut self, most: usize) -> Vec<Summary> {
-        let start = Instant::now();
-        let jids = self.list.jids();
-        while self.found.len() < most && self.searched < jids.len() && start.elapsed() < SLICE {
-            match self.list.load(&jids[self.searched]) {
+    fn read(&mut self, list: &JobList, most: usize) -> Vec<Summary> {
+        let (start, searched) = (Instant::now(), &mut self.progress.searched);
+        while self.found.len() < most
+            && start.elapsed() < TIME_SLICE
+            && let Some(jid) = list.jids().get(*searched)
+        {
+            match list.load(jid) {
                 Ok(Some(load)) => {
                     let summary = Summary::of(&load, &self.secrets);
-                    let taken = self.filter.takes(&summary, load.minions.iter());
-                    self.found.extend(self.folding.push(summary, taken));
+                    let is_wanted = self.filter.takes(&summary, load.minions.iter());
+                    self.found.extend(self.folding.push(summary, is_wanted));
                 }
                 Ok(None) => {}
-                Err(fault) => self.damaged.push(fault),
+                Err(error) => self.damaged.push(error.to_string()),
             }
-            self.searched += 1;
+            *searched += 1;
         }
-        if self.searched == jids.len() {
+        let is_at_end = *searched == list.jids().len();
+        if is_at_end {
             self.found
                 .extend(std::mem::take(&mut self.folding).finish());
         }
+        self.progress.is_over = is_at_end && self.found.len() <= most;
         self.found.drain(..most.min(self.found.len())).collect()
     }
 }
 
-/// A line's outcome by the job cache, which means reading each of its returns.
-pub async fn tally(
-    master: &Master,
-    store: &Store,
-    list: &Arc<JobList>,
-    line: &Summary,
-    filter: &Filter,
-) -> Result<Tally, String> {
-    // Only the journal knows of failed health checks, and of minions that were never started.
-    if !line.waves.is_empty()
-        && let Some(ledger) = rollout::recall(store, master, &line.jid).await
-    {
-        return Ok(Tally::of_parts(&[&ledger], filter));
-    }
-    let (mut outcomes, mut is_partial) = (Outcomes::default(), false);
-    for jid in line.parts() {
-        let Some(Outline { load, returned }) = outline(master, list, jid).await? else {
-            continue;
-        };
-        match expected(master, load).await {
-            Some(ids) => outcomes.expect(ids),
-            None => is_partial = true,
+impl JobCache {
+    /// A line's outcome, for which each of its returns is read.
+    pub async fn tally(
+        &self,
+        master: &Master,
+        store: &Store,
+        line: &Summary,
+        filter: &Filter,
+    ) -> Result<Tally, MasterError> {
+        // Only the journal knows about failed health checks, and minions that never started.
+        if !line.waves.is_empty()
+            && let Some(parent) = rollout::read_parent(store, master, &line.jid).await
+        {
+            return Ok(Tally::of_parts(&[&parent], filter));
         }
-        outcomes.extend(returned);
+        let (mut outcomes, mut is_partial) = (Outcomes::default(), false);
+        for jid in line.parts() {
+            let Some(Outline { load, returned }) = self.outline(master, jid).await? else {
+                continue;
+            };
+            match expected(master, load).await {
+                Some(ids) => outcomes.expect(ids),
+                None => is_partial = true,
+            }
+            outcomes.extend(returned);
+        }
+        let mut tally = outcomes.tally(filter);
+        tally.is_partial = is_partial;
+        Ok(tally)
     }
-    let mut tally = outcomes.tally(filter);
-    tally.is_partial = is_partial;
-    Ok(tally)
-}
 
-async fn outline(
-    master: &Master,
-    list: &Arc<JobList>,
-    jid: &Jid,
-) -> Result<Option<Outline>, String> {
-    let (list, wanted) = (list.clone(), jid.clone());
-    let in_files = tokio::task::spawn_blocking(move || list.outline(&wanted)).await;
-    if let Some(outline) = in_files.map_err(|error| error.to_string())?? {
-        return Ok(Some(outline));
+    async fn list(&self, master: &Master) -> Result<Arc<JobList>, MasterError> {
+        let list = self
+            .0
+            .get_or_init(|| async { master.jobs().await.map(Arc::new) });
+        list.await.clone()
     }
-    let job = master.job(jid).await.map_err(|error| error.to_string())?;
-    Ok(job.map(|job| {
+
+    async fn outline(&self, master: &Master, jid: &Jid) -> Result<Option<Outline>, MasterError> {
+        let (list, wanted) = (self.list(master).await?, jid.clone());
+        if let Some(outline) = blocking(move || list.outline(&wanted)).await? {
+            return Ok(Some(outline));
+        }
+        let Some(job) = master.job(jid).await? else {
+            return Ok(None);
+        };
         let mut returned = Outcomes::default();
         for ret in &job.returns {
             returned.add_return(ret);
         }
-        Outline {
+        Ok(Some(Outline {
             load: job.load,
             returned,
-        }
-    }))
+        }))
+    }
 }
 
-/// Where the job cache keeps no forecast, the keys can still answer a target on ids.
+/// If the job cache keeps no forecast, the keys can still answer a target on ids.
 async fn expected(master: &Master, load: Load) -> Option<Vec<MinionId>> {
     if !load.minions.is_empty() || load.origin != Origin::Published {
         return Some(load.minions);
@@ -141,30 +236,4 @@ async fn expected(master: &Master, load: Load) -> Option<Vec<MinionId>> {
     let keys = master.keys().await.ok()?;
     let fleet = Arc::new(Fleet::default().with_ids(keys.accepted));
     forecast::work_out(&load, &fleet, master.info())
-}
-
-#[derive(Default)]
-pub struct Running {
-    /// Who is running each job.
-    pub jobs: BTreeMap<Jid, BTreeSet<MinionId>>,
-    pub silent: BTreeSet<MinionId>,
-}
-
-/// Only the minions know what is running. This is no probe, so the operator must have asked for it.
-pub async fn running(caller: &Caller, minions: Vec<MinionId>) -> Result<Running, PublishError> {
-    let answers = caller
-        .ask(minions, Call::new("saltutil.running", []))
-        .await?;
-    let mut running = Running {
-        silent: answers.silent,
-        ..Running::default()
-    };
-    for (id, answer) in answers.returns {
-        let jobs = answer.value.as_list().unwrap_or_default().iter();
-        let jids = jobs.filter_map(|job| job.text("jid")?.parse().ok());
-        for jid in jids.filter(|jid| Some(jid) != answers.jid.as_ref()) {
-            running.jobs.entry(jid).or_default().insert(id.clone());
-        }
-    }
-    Ok(running)
 }

@@ -1,88 +1,124 @@
-//! Drives the engine from the transport, for the console and the plain commands alike.
+//! The application layer: every workflow, once, for the console and the plain commands.
 //!
-//! A [`Session`] owns the [`MasterState`] and moves only while [`Session::next`] is awaited.
+//! A front end runs a [`Command`] and shows the [`MasterState`], which it cannot change. The
+//! [`Session`] owns that state, feeds it from the bus, and performs what it requests. Start with
+//! [`job`] to follow one job.
 
-mod caller;
 mod clock;
+mod disk;
+mod error;
 pub mod fleet;
 pub mod functions;
 pub mod grains;
+mod handle;
 pub mod history;
-mod memory;
+pub mod job;
 mod requests;
 pub mod rollout;
-mod waiting;
+pub mod stored;
+pub mod target;
 
 use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
 
-pub use crate::engine::state::{Changes, Launch};
-pub use caller::Caller;
 pub use clock::{now, until};
+pub use error::Error;
+pub use handle::Handle;
 
 use crate::engine::data::time::Moment;
-use crate::engine::probing::recipients::Recipients;
+use crate::engine::probing::pending_call::Answers;
 use crate::engine::probing::roll_call::RollCall;
 use crate::engine::probing::timeouts::Timeouts;
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::{Call, Purpose};
+use crate::engine::protocol::publish::PublishError;
 use crate::engine::state::MasterState;
 use crate::store::Store;
-use crate::transport::{self, Bus, BusMessage, Master};
+use crate::transport::{Bus, BusMessage, Master};
 use fleet::{Feed, FleetUpdate};
-use requests::Done;
 
-/// The longest that events are taken in before the keyboard gets its turn.
-const DRAIN: Duration = Duration::from_millis(3);
+/// Events are read for at most this long at a time, so that a flood does not delay key presses.
+const MAX_READ_TIME: Duration = Duration::from_millis(3);
 
+/// One step of a workflow. It runs as a task, and reaches the session through its [`Handle`].
+pub trait Command: Send + 'static {
+    type Output: Send + 'static;
+
+    fn run(self, session: Handle) -> impl Future<Output = Self::Output> + Send;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// The silence after which a minion is unreachable, in place of the master's setting.
+    pub timeout: Option<Duration>,
+    /// Ping the whole fleet only when the operator asks for it.
+    pub no_ping: bool,
+    /// Also keep what only the console shows: other users' jobs, events, and typing history.
+    pub for_console: bool,
+}
+
+/// Makes progress only while [`Session::next`] or [`Session::run`] is awaited.
 pub struct Session {
     state: MasterState,
-    master: Master,
-    store: Store,
+    options: Options,
+    handle: Handle,
+    inbox: UnboundedReceiver<handle::Message>,
     bus: Bus,
-    feed: Feed,
-    bus_error: Option<transport::Error>,
-    fleet_error: Option<transport::Error>,
-    job_error: Option<transport::Error>,
-    done: (UnboundedSender<Done>, UnboundedReceiver<Done>),
-    askers: HashMap<Jid, caller::Reply>,
-    roll_callers: HashMap<Jid, oneshot::Sender<RollCall>>,
-    /// Our jobs, whose outcomes are stored as they settle.
-    launched: BTreeSet<Jid>,
-    /// Our latest job, until the master has taken it and it becomes `last`.
-    unrecorded: Option<Jid>,
-    heard_saved: Moment,
+    bus_error: Option<MasterError>,
     has_backlog: bool,
+    feed: Feed,
+    has_pinged: bool,
+    problems: Vec<String>,
+
+    /// Tasks that wait for a state, for answers to a call, or for a roll call.
+    waiters: Vec<handle::Waiter>,
+    calls: HashMap<Jid, oneshot::Sender<Result<Answers, PublishError>>>,
+    roll_calls: HashMap<Jid, oneshot::Sender<RollCall>>,
+    /// By rollout: the task that finds out whether its last wave was sent.
+    traces: HashMap<Jid, AbortHandle>,
+
+    /// Our jobs whose outcome has not been stored yet.
+    launched: BTreeSet<Jid>,
+    /// Our newest job, until the master accepts it and it becomes `last`.
+    next_last_job: Option<Jid>,
+    heard_saved_at: Moment,
 }
 
 impl Session {
-    /// Joins the bus and starts reading the fleet; neither is waited for.
-    pub fn start(master: Master, store: Store) -> Self {
-        let mut session = Self {
-            state: MasterState::new(master.info().clone()),
-            bus: master.subscribe(),
-            feed: Feed::start(master.clone()),
-            master,
-            store,
-            bus_error: None,
-            fleet_error: None,
-            job_error: None,
-            done: mpsc::unbounded_channel(),
-            askers: HashMap::new(),
-            roll_callers: HashMap::new(),
-            launched: BTreeSet::new(),
-            unrecorded: None,
-            heard_saved: now(),
-            has_backlog: false,
-        };
-        for warning in session.master.warnings() {
-            session.state.report(warning.clone());
+    /// Subscribes to the bus and starts reading the fleet, without waiting for either.
+    pub fn start(master: Master, store: Store, options: Options) -> Self {
+        let mut state = MasterState::new(master.info().clone());
+        state.keeps_all_jobs = options.for_console;
+        if let Some(silence) = options.timeout {
+            state.timeouts = Timeouts::explicit(&state.master, silence);
         }
-        session.recall();
+        let (sender, inbox) = mpsc::unbounded_channel();
+        let mut session = Self {
+            state,
+            options,
+            inbox,
+            bus: master.subscribe(),
+            bus_error: None,
+            has_backlog: false,
+            feed: Feed::start(master.clone()),
+            has_pinged: false,
+            problems: master.warnings().to_vec(),
+            handle: Handle::new(master, store, sender),
+            waiters: Vec::new(),
+            calls: HashMap::new(),
+            roll_calls: HashMap::new(),
+            traces: HashMap::new(),
+            launched: BTreeSet::new(),
+            next_last_job: None,
+            heard_saved_at: now(),
+        };
+        session.read_stored();
         session
     }
 
@@ -90,95 +126,76 @@ impl Session {
         &self.state
     }
 
-    /// What is asked of the world is done by the next [`Session::next`].
-    pub fn state_mut(&mut self) -> &mut MasterState {
-        &mut self.state
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
-    pub fn master(&self) -> &Master {
-        &self.master
+    /// Warnings for the operator. Each is returned once.
+    pub fn take_problems(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.problems)
     }
 
-    pub fn store(&self) -> &Store {
-        &self.store
+    /// Runs a command to its end, and keeps the session going meanwhile.
+    pub async fn run<C: Command>(&mut self, command: C) -> C::Output {
+        let mut work = pin!(command.run(self.handle()));
+        loop {
+            tokio::select! {
+                output = &mut work => return output,
+                () = self.next() => {}
+            }
+        }
     }
 
-    pub fn caller(&self) -> Caller {
-        Caller::new(self.done.0.clone(), self.master.clone())
-    }
-
-    /// Sets the silence after which a minion is unreachable.
-    pub fn set_timeout(&mut self, silence: Duration) {
-        self.state.timeouts = Timeouts::explicit(&self.state.master, silence);
-    }
-
-    pub fn new_jid(&mut self) -> Jid {
-        self.state.new_jid(now())
-    }
-
-    /// Publishes the operator's job, once, and follows it.
-    pub fn run(&mut self, recipients: Recipients, call: Call) -> Jid {
-        let jid = self.new_jid();
-        self.begin_attempt();
-        self.recall_last_job();
-        self.launched.insert(jid.clone());
-        self.unrecorded = Some(jid.clone());
-        let launch = Launch {
-            jid: jid.clone(),
-            call,
-            purpose: Purpose::Job,
-            recipients,
-        };
-        self.state.launch(launch, now());
-        self.state.open(&jid);
-        jid
-    }
-
-    /// Waits for something to change. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> Changes {
+    /// Waits until the state has changed. Cancel-safe.
+    pub async fn next(&mut self) {
         loop {
             if self.has_backlog {
                 tokio::task::yield_now().await;
             }
-            self.take_in_what_has_come();
-            let changes = self.state.take_changes();
-            if !changes.is_empty() {
-                self.remember(&changes);
-                return changes;
+            if self.step() {
+                return;
             }
             let wake = self.state.next_wake();
             tokio::select! {
-                message = self.bus.recv() => self.take_message(message),
-                Some(done) = self.done.1.recv() => self.finish(done),
-                update = self.feed.next() => self.take_fleet(update),
-                () = clock::until(wake) => {}
+                message = self.bus.recv() => self.on_bus_message(message),
+                Some(message) = self.inbox.recv() => message(self),
+                update = self.feed.next() => self.on_fleet_update(update),
+                () = until(wake) => {}
             }
         }
     }
 
-    fn take_in_what_has_come(&mut self) {
+    /// Takes all the input that is ready, and acts on it. Returns whether the state changed.
+    fn step(&mut self) -> bool {
         let began = Instant::now();
         self.has_backlog = false;
-        while let Some(message) = self.bus.try_recv() {
-            self.take_message(message);
-            if began.elapsed() >= DRAIN {
-                self.has_backlog = true;
-                break;
-            }
+        while !self.has_backlog
+            && let Some(message) = self.bus.try_recv()
+        {
+            self.on_bus_message(message);
+            self.has_backlog = began.elapsed() >= MAX_READ_TIME;
         }
-        while let Ok(done) = self.done.1.try_recv() {
-            self.finish(done);
+        while let Ok(message) = self.inbox.try_recv() {
+            message(self);
         }
         if let Some(update) = self.feed.next().now_or_never() {
-            self.take_fleet(update);
+            self.on_fleet_update(update);
         }
         if !self.has_backlog {
             self.state.tick(now());
         }
+
+        let mut changes = self.state.take_changes();
+        self.state.drive_rollouts(&changes, now());
         self.perform_requests();
+        self.store_changes(&changes);
+        self.wake_waiters();
+        let has_changed = !changes.is_empty();
+        self.problems.append(&mut changes.problems);
+        has_changed
     }
 
-    fn take_message(&mut self, message: BusMessage) {
+    fn on_bus_message(&mut self, message: BusMessage) {
         match message {
             BusMessage::Event(event) => self.state.on_event(event, now()),
             BusMessage::Up => {
@@ -196,16 +213,9 @@ impl Session {
         }
     }
 
-    fn take_fleet(&mut self, update: FleetUpdate) {
-        let listing = update
-            .error
-            .as_ref()
-            .map_or(Ok(()), |error| Err(error.to_string()));
+    fn on_fleet_update(&mut self, update: FleetUpdate) {
+        let listing = update.error.map_or(Ok(()), Err);
         self.state.set_fleet(update.fleet, update.keys, listing);
-        self.fleet_error = update.error;
-        update
-            .problems
-            .into_iter()
-            .for_each(|problem| self.state.report(problem));
+        self.problems.extend(update.problems);
     }
 }

@@ -1,148 +1,83 @@
-//! Doing what the world asks for, each in a task of its own, and handing back the results.
+//! Performs the state's [`Request`]s, each in a task of its own, and gives it the results.
 
-use tokio::sync::oneshot;
-
-use super::caller::{Question, RollCallRequest};
 use super::{Session, now, rollout};
-use crate::engine::MinionId;
-use crate::engine::data::time::Moment;
-use crate::engine::job::{Job, Record};
-use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::Keys;
-use crate::engine::protocol::publish::{Accepted, PublishError, WireTarget};
+use crate::engine::protocol::publish::WireTarget;
 use crate::engine::state::Request;
-use crate::transport;
-
-pub(super) enum Done {
-    Published(Jid, Result<Accepted, PublishError>),
-    JobRead {
-        jid: Jid,
-        cached: Box<Result<Option<CachedJob>, transport::Error>>,
-        record: Option<Record>,
-        asked: Moment,
-    },
-    PublishedAgain(Jid, Vec<MinionId>, Result<Accepted, PublishError>),
-    ReturnsRead(Jid, Box<Result<Option<CachedJob>, transport::Error>>),
-    RollCallWanted(Box<RollCallRequest>),
-    LedgerRead(Box<Job>),
-    MasterChecked(bool),
-    Asked(Question),
-    KeysWanted(oneshot::Sender<std::sync::Arc<Keys>>),
-}
 
 impl Session {
     pub(super) fn perform_requests(&mut self) {
         for request in self.state.take_requests() {
-            let (master, store) = (self.master.clone(), self.store.clone());
-            match request {
-                Request::Publish(publish) => self.spawn(async move {
-                    let answer = master.publish(&publish).await;
-                    Done::Published(publish.jid, answer)
-                }),
-                Request::PublishPattern {
-                    mut publish,
-                    fleet,
-                    list,
-                } => self.spawn(async move {
-                    if !master
-                        .keys()
-                        .await
-                        .is_ok_and(|keys| keys.accepted.iter().eq(fleet.ids()))
-                    {
-                        publish.target = WireTarget::list(&list);
-                    }
-                    let answer = master.publish(&publish).await;
-                    Done::Published(publish.jid, answer)
-                }),
-                Request::ReadJob(jid) => self.spawn(async move {
-                    if let Some(ledger) = rollout::recall(&store, &master, &jid).await {
-                        return Done::LedgerRead(Box::new(ledger));
-                    }
-                    let asked = now();
-                    let cached = Box::new(master.job(&jid).await);
-                    // The job cache and the probes can do without a record that is damaged.
-                    let record = store.outcome(&jid).ok().flatten();
-                    Done::JobRead {
-                        jid,
-                        cached,
-                        record,
-                        asked,
-                    }
-                }),
-                Request::PublishAgain(publish, minions) => self.spawn(async move {
-                    let answer = master.publish(&publish).await;
-                    Done::PublishedAgain(publish.jid, minions, answer)
-                }),
-                Request::ReadReturns(jid) => self.spawn(async move {
-                    let cached = Box::new(master.job(&jid).await);
-                    Done::ReturnsRead(jid, cached)
-                }),
-                Request::DeliverRollCall(roll_call) => {
-                    if let Some(reply) = self.roll_callers.remove(&roll_call.id) {
-                        // Whoever asked may have lost interest.
-                        let _ = reply.send(*roll_call);
-                    }
-                }
-                Request::CheckMaster => {
-                    self.spawn(async move { Done::MasterChecked(master.ping().await.is_ok()) })
-                }
-                Request::RefreshMinion(id) => self.feed.refresh(&id),
-                Request::RescanFleet => self.feed.rescan(),
-                Request::ReloadFleet => self.feed.reload(),
-                Request::Discard(jobs) => drop(tokio::task::spawn_blocking(|| drop(jobs))),
-                Request::Deliver(jid, answers) => {
-                    // Whoever asked may have lost interest.
-                    let _ = self.askers.remove(&jid).map(|reply| reply.send(answers));
-                }
-            }
+            self.perform(request);
         }
     }
 
-    pub(super) fn finish(&mut self, done: Done) {
-        match done {
-            Done::Published(jid, answer) => self.state.published(&jid, answer, now()),
-            Done::JobRead {
-                jid,
-                cached,
-                record,
-                asked,
-            } => {
-                self.job_error = cached.as_ref().as_ref().err().cloned();
-                let cached = cached.map_err(|error| error.to_string());
-                self.state.job_read(&jid, cached, record, asked);
+    fn perform(&mut self, request: Request) {
+        let handle = self.handle();
+        match request {
+            Request::Publish(publish) => spawn(async move {
+                let answer = handle.master.publish(&publish).await;
+                handle.send(move |it| it.state.published(&publish.jid, answer, now()));
+            }),
+            Request::PublishPattern {
+                mut publish,
+                fleet,
+                list,
+            } => spawn(async move {
+                let keys = handle.master.keys().await;
+                if !keys.is_ok_and(|keys| keys.accepted.iter().eq(fleet.ids())) {
+                    publish.target = WireTarget::list(&list);
+                }
+                let answer = handle.master.publish(&publish).await;
+                handle.send(move |it| it.state.published(&publish.jid, answer, now()));
+            }),
+            Request::PublishAgain(publish, minions) => spawn(async move {
+                let answer = handle.master.publish(&publish).await;
+                handle.send(move |it| it.state.published_again(&publish.jid, &minions, answer));
+            }),
+            Request::ReadJob(jid) => self.read_job(jid),
+            Request::ReadReturns(jid) => spawn(async move {
+                let cached = handle.master.job(&jid).await;
+                handle.send(move |it| it.state.returns_read(&jid, cached, now()));
+            }),
+            Request::CheckMaster => spawn(async move {
+                let answered = handle.master.ping().await.is_ok();
+                handle.send(move |it| it.state.master_checked(answered, now()));
+            }),
+            // In both, the command that waited may have been cancelled.
+            Request::Deliver(jid, answers) => {
+                _ = self.calls.remove(&jid).map(|reply| reply.send(answers));
             }
-            Done::PublishedAgain(jid, minions, answer) => {
-                self.state.published_again(&jid, &minions, answer)
+            Request::DeliverRollCall(roll_call) => {
+                if let Some(reply) = self.roll_calls.remove(&roll_call.id) {
+                    _ = reply.send(*roll_call);
+                }
             }
-            Done::ReturnsRead(jid, cached) => {
-                let cached = cached.map_err(|error| error.to_string());
-                self.state.returns_read(&jid, cached, now());
-            }
-            Done::RollCallWanted(request) => {
-                let id = self
-                    .state
-                    .start_roll_call(request.questions, request.wait, now());
-                self.roll_callers.insert(id, request.reply);
-            }
-            Done::LedgerRead(ledger) => self.state.ledger_read(*ledger),
-            Done::MasterChecked(answered) => self.state.master_checked(answered, now()),
-            Done::Asked(Question {
-                minions,
-                call,
-                wait,
-                reply,
-            }) => {
-                let call = call.unwrap_or_else(|| self.state.presence_probe());
-                let jid = self.state.ask(minions, call, wait, now());
-                self.askers.insert(jid, reply);
-            }
-            Done::KeysWanted(reply) => drop(reply.send(self.state.keys.clone())),
+            Request::WriteJournal(write) => self.write_journal(write),
+            Request::TraceWave(id, wave) => self.trace_wave(id, wave),
+            Request::RefreshMinion(id) => self.feed.refresh(&id),
+            Request::RescanFleet => self.feed.rescan(),
+            Request::ReloadFleet => self.feed.reload(),
+            Request::Discard(jobs) => _ = tokio::task::spawn_blocking(|| drop(jobs)),
         }
     }
 
-    fn spawn(&self, work: impl Future<Output = Done> + Send + 'static) {
-        let done = self.done.0.clone();
-        tokio::spawn(async move { done.send(work.await).is_ok() });
+    /// The id may be a rollout's, which only its journal knows.
+    fn read_job(&self, jid: Jid) {
+        let handle = self.handle();
+        spawn(async move {
+            if let Some(parent) = rollout::read_parent(&handle.store, &handle.master, &jid).await {
+                return handle.send(|it| it.state.parent_read(parent));
+            }
+            let asked = now();
+            let cached = handle.master.job(&jid).await;
+            // If our record is damaged, the job cache and the probes are enough.
+            let record = handle.store.outcome(&jid).ok().flatten();
+            handle.send(move |it| it.state.job_read(&jid, cached, record, asked));
+        });
     }
+}
+
+fn spawn(work: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(work);
 }

@@ -242,7 +242,11 @@ impl Journals {
                 && rollout.plan().without_secrets(secrets).is_some()
                 && let Ok((mut journal, recorded)) = self.open(&id)
             {
-                let _ = journal.keep_secrets_for(&recorded.rollout, secrets);
+                let _ = journal.keep_secrets_if(
+                    recorded.rollout.can_resume(),
+                    recorded.rollout.plan(),
+                    secrets,
+                );
             }
         }
     }

@@ -4,33 +4,10 @@ use std::io;
 use std::path::Path;
 
 use crate::engine::data::text;
+pub use crate::engine::protocol::error::{ErrorKind, MasterError as Error};
 use crate::engine::protocol::publish::{Publish, PublishError, Purpose};
 
-/// Its text is inert, and names the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ErrorKind {
-    Unreachable,
-    NotPermitted,
-    Config,
-}
-
 impl Error {
-    pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        let message = text::line(message.as_ref()).into_owned();
-        Self { kind, message }
-    }
-
-    pub fn kind(&self) -> ErrorKind {
-        self.kind
-    }
-
     pub(super) fn unreachable(message: impl AsRef<str>) -> Self {
         Self::new(ErrorKind::Unreachable, message)
     }

@@ -8,7 +8,7 @@ use ratatui::widgets::Paragraph;
 
 use super::app::Toast;
 use super::keymap::{BoundAction, GLOBAL};
-use super::screens::Place;
+use super::screens::TABS;
 use super::{App, View, glyph, widgets};
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
@@ -21,21 +21,18 @@ const FILTER_HINTS: [(&str, &str); 2] = [("enter", "keep"), ("esc", "clear")];
 impl App {
     pub fn draw(&mut self, frame: &mut Frame, state: &MasterState, now: Moment) {
         let typing = self.field().is_some();
-        let view = self.look.view((state, now));
+        let view = self.config.view((state, now));
         let area = frame.area();
         frame.buffer_mut().set_style(area, view.theme.text);
 
         let banner = banner(&view, area.width);
-        let filter = self
-            .filters
-            .get(&self.place)
-            .filter(|field| !field.text().is_empty());
+        let has_filter = !self.stack.top().filter.text().is_empty();
         let roomy = u16::from(area.height >= 6);
         let [top, banner_area, body, filter_area, bottom] = Layout::vertical([
             Constraint::Length(roomy),
             Constraint::Length(roomy * banner.len() as u16),
             Constraint::Fill(1),
-            Constraint::Length(u16::from(self.filtering || filter.is_some())),
+            Constraint::Length(u16::from(self.filtering || has_filter)),
             Constraint::Length(roomy),
         ])
         .areas(area);
@@ -61,35 +58,33 @@ impl App {
         }
     }
 
-    /// Returns where each tab stands. As room runs out the tabs lose their keys, then the header
+    /// Returns where each tab is drawn. As room runs out the tabs lose their keys, then the header
     /// its details, then the tabs go.
-    fn header(&self, frame: &mut Frame, area: Rect, view: &View) -> Vec<(Rect, Place)> {
-        let mut places = self.trail.iter().chain([&self.place]);
-        let current = places.rfind(|place| place.is_tab()).copied();
+    fn header(&self, frame: &mut Frame, area: Rect, view: &View) -> Vec<(Rect, &'static str)> {
+        let is_tab = |name: &&str| TABS.iter().any(|tab| tab.name == *name);
+        let current = self.stack.names().find(is_tab);
         let tabs = |with_keys: bool| {
-            Place::TABS.map(|(place, title, action)| {
-                let style = if current == Some(place) {
+            TABS.map(|tab| {
+                let style = if current == Some(tab.name) {
                     view.theme.key.underlined()
                 } else {
                     Style::new()
                 };
-                let key = view
-                    .keymap
-                    .named(action)
-                    .and_then(|entry| entry.keys.first());
-                let key = key
-                    .filter(|_| with_keys)
-                    .map_or(String::new(), |key| key.short() + " ");
+                let action = view.keymap.named(&format!("global.{}", tab.name));
+                let key = match action.and_then(|action| action.keys.first()) {
+                    Some(key) if with_keys => key.short() + " ",
+                    _ => String::new(),
+                };
                 let spans = vec![
                     " ".into(),
                     Span::styled(key, view.theme.muted),
-                    Span::styled(title, style),
+                    Span::styled(tab.title, style),
                     " ".into(),
                 ];
-                (place, Line::from(spans))
+                (tab.name, Line::from(spans))
             })
         };
-        let width = |tabs: &[(Place, Line)]| tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
+        let width = |tabs: &[(&str, Line)]| tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
         let fitting = [(true, 2), (false, 2), (false, 1), (false, 0)]
             .into_iter()
             .map(|(with_keys, details)| (identity(view, details), tabs(with_keys).to_vec()))
@@ -97,7 +92,7 @@ impl App {
         let (identity, tabs) = fitting.unwrap_or_else(|| (identity(view, 0), Vec::new()));
         frame.render_widget(identity, area);
         let mut x = area.right() - width(&tabs) as u16;
-        let placed = tabs.into_iter().map(|(place, tab)| {
+        let placed = tabs.into_iter().map(|(name, tab)| {
             let spot = Rect {
                 x,
                 width: tab.width() as u16,
@@ -105,7 +100,7 @@ impl App {
             };
             x = spot.right();
             frame.render_widget(tab, spot);
-            (spot, place)
+            (spot, name)
         });
         placed.collect()
     }
@@ -114,10 +109,11 @@ impl App {
         let theme = view.theme;
         let area = widgets::prompt(frame, area, "filter", theme.accent);
         let hint = Span::styled(self.screen().filter_hint().unwrap_or_default(), theme.muted);
-        match self.filters.get(&self.place) {
-            Some(field) if self.filtering => field.draw(frame, area, hint),
-            Some(field) => frame.render_widget(Span::raw(text::line(field.text())), area),
-            None => {}
+        let field = &self.stack.top().filter;
+        if self.filtering {
+            field.draw(frame, area, hint);
+        } else {
+            frame.render_widget(Span::raw(text::line(field.text())), area);
         }
     }
 
@@ -143,8 +139,8 @@ impl App {
         let always = always.filter_map(|(path, word)| Some((key(view.keymap.named(path)?)?, word)));
         let right = widgets::hints(always, view.theme);
 
-        let word = |entry: &BoundAction| match (entry.scope, entry.name, self.place) {
-            (GLOBAL, "back", Place::Target) => Some(if typing { "list" } else { "edit" }),
+        let word = |entry: &BoundAction| match (entry.scope, entry.name, self.screen().name()) {
+            (GLOBAL, "back", "target") => Some(if typing { "list" } else { "edit" }),
             _ => entry.hint,
         };
         let offered = self
@@ -156,7 +152,7 @@ impl App {
         let room = usize::from(area.width).saturating_sub(right.width() + 3);
         let line =
             |shown: &[(String, &'static str)]| widgets::hints(shown.iter().cloned(), view.theme);
-        // The last is the way back, which outranks all but the first.
+        // The last hint is Esc. It is dropped after all the others except the first.
         while line(&shown).width() > room {
             shown.remove(shown.len().saturating_sub(2).max(1).min(shown.len() - 1));
         }
@@ -165,7 +161,7 @@ impl App {
     }
 }
 
-/// Which master this is and how it stands; `details` adds the release, then the user.
+/// The master's name and connection state; `details` adds the release, then the user.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.state.master);
     let (mark, word, style) = match view.state.link() {
@@ -199,7 +195,7 @@ fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
     let text = match view.state.link() {
         Link::Down(why) => format!("No contact with the master (previews still work): {why}"),
         Link::Stalled => {
-            "The master's bus is up, but it answers no request yet. No minion is blamed meanwhile."
+            "The master's bus is up, but it answers no request yet. Minions are not marked unreachable meanwhile."
                 .into()
         }
         Link::Connecting | Link::Up => return Vec::new(),
@@ -210,7 +206,7 @@ fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
 }
 
 impl Toast {
-    /// Over the foot of the body, so that nothing moves when it comes and goes.
+    /// Drawn over the bottom of the screen, so that nothing moves when it appears.
     fn draw(&self, frame: &mut Frame, body: Rect, view: &View) {
         let (mark, text, style) = match self {
             Self::Notice { text, .. } => (glyph::OK, text, view.theme.accent),

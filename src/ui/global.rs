@@ -1,7 +1,7 @@
 //! The actions that work on every screen.
 
 use super::keymap::Binding;
-use super::screens::Place;
+
 use super::widgets::Motion;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +9,8 @@ pub enum Action {
     Step(Motion),
     Filter,
     Back,
-    Show(Place),
+    /// The tab with this name.
+    Show(&'static str),
     Help,
     Palette,
     Problems,
@@ -30,11 +31,11 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("bottom", &["end", "G"], Action::Step(Motion::Bottom), "go to the last row"),
     Binding::new("filter", &["/"], Action::Filter, "filter or search").hint("filter"),
     Binding::new("back", &["esc"], Action::Back, "go back").hint("back"),
-    Binding::new("target", &["F2", "1"], Action::Show(Place::Target), "show the Target screen"),
-    Binding::new("job", &["F3", "2"], Action::Show(Place::Job), "show the Job screen"),
-    Binding::new("jobs", &["F4", "3"], Action::Show(Place::Jobs), "show the Jobs screen"),
-    Binding::new("rollout", &["F5", "4"], Action::Show(Place::Rollout), "show the Rollout screen"),
-    Binding::new("events", &["F6", "5"], Action::Show(Place::Events), "show the Events screen"),
+    Binding::new("target", &["F2", "1"], Action::Show("target"), "show the Target screen"),
+    Binding::new("job", &["F3", "2"], Action::Show("job"), "show the Job screen"),
+    Binding::new("jobs", &["F4", "3"], Action::Show("jobs"), "show the Jobs screen"),
+    Binding::new("rollout", &["F5", "4"], Action::Show("rollout"), "show the Rollout screen"),
+    Binding::new("events", &["F6", "5"], Action::Show("events"), "show the Events screen"),
     Binding::new("palette", &[":", "ctrl-o"], Action::Palette, "find an action by name"),
     Binding::new("help", &["F1", "?"], Action::Help, "show the keys"),
     Binding::new("problems", &["F7"], Action::Problems, "read the problems reported so far"),

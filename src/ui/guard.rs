@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::key::Key;
-use super::screens::Place;
+use super::stack::ScreenId;
 use crate::engine::data::time::Moment;
 
 /// A key that comes sooner after a question was drawn was not an answer to it.
@@ -19,7 +19,7 @@ const REPEAT: Duration = Duration::from_millis(120);
 
 /// What a key would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stakes {
+pub enum Impact {
     Nothing,
     /// It publishes something that may well be asked for twice in a row, such as a ping.
     Publishes,
@@ -28,7 +28,7 @@ pub enum Stakes {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ruling {
+pub enum Decision {
     Take,
     /// It may be the first repeat. [`Guard::due`] gives it back unless another follows.
     Defer,
@@ -36,7 +36,7 @@ pub enum Ruling {
 }
 
 /// A screen that offers to start a job, with the number of questions over it.
-pub type Question = (Place, usize);
+pub type Question = (ScreenId, usize);
 
 #[derive(Default)]
 pub struct Guard {
@@ -59,32 +59,36 @@ impl Guard {
 
     /// The deferred key, once a repeat of it is overdue or `next` is another key.
     pub fn due(&mut self, next: Option<Key>, now: Moment) -> Option<Key> {
-        let (key, at) = self.last.filter(|_| self.is_deferred)?;
+        let (key, at) = self.deferred()?;
         self.is_deferred = next.map_or(now < at + REPEAT, |next| next == key);
         (!self.is_deferred).then_some(key)
     }
 
+    fn deferred(&self) -> Option<(Key, Moment)> {
+        if self.is_deferred { self.last } else { None }
+    }
+
     pub fn due_in(&self, now: Moment) -> Option<Duration> {
-        let (_, at) = self.last.filter(|_| self.is_deferred)?;
+        let (_, at) = self.deferred()?;
         Some((at + REPEAT).since(now))
     }
 
-    pub fn rule(&mut self, key: Key, stakes: Stakes, now: Moment) -> Ruling {
+    pub fn decide(&mut self, key: Key, impact: Impact, now: Moment) -> Decision {
         let earlier = self
             .last
             .replace((key, now))
             .filter(|(last, _)| *last == key);
         let pause = earlier.map_or(Duration::MAX, |(_, at)| now.since(at));
         let was_seen = self.drawn.is_some_and(|at| now >= at + TIME_TO_SEE);
-        let ruling = match stakes {
-            Stakes::Nothing => Ruling::Take,
-            Stakes::Commits if !was_seen || pause < USUAL_DELAY => Ruling::Refuse,
-            _ if pause < REPEAT || self.is_deferred => Ruling::Refuse,
-            _ if pause < LONGEST_DELAY => Ruling::Defer,
-            _ => Ruling::Take,
+        let decision = match impact {
+            Impact::Nothing => Decision::Take,
+            Impact::Commits if !was_seen || pause < USUAL_DELAY => Decision::Refuse,
+            _ if pause < REPEAT || self.is_deferred => Decision::Refuse,
+            _ if pause < LONGEST_DELAY => Decision::Defer,
+            _ => Decision::Take,
         };
-        self.is_deferred = ruling == Ruling::Defer;
-        ruling
+        self.is_deferred = decision == Decision::Defer;
+        decision
     }
 }
 
@@ -93,17 +97,19 @@ mod tests {
     use super::*;
 
     /// The times at which a key, pressed at these times, acts on a review that was drawn at 50 ms.
-    fn taken(stakes: Stakes, presses: impl IntoIterator<Item = u64>) -> Vec<u64> {
+    fn taken(impact: Impact, presses: impl IntoIterator<Item = u64>) -> Vec<u64> {
         let (key, presses) = ("enter".parse().unwrap(), Vec::from_iter(presses));
         let (mut guard, mut taken) = (Guard::default(), Vec::new());
-        guard.follow(Some((Place::Review, 0)));
+        guard.follow(Some((1, 0)));
         for time in 0..5000 {
             let now = Moment(time * 1000);
             if time >= 50 {
                 guard.note_drawn(now);
             }
             let is_due = guard.due(None, now).is_some();
-            if is_due || (presses.contains(&time) && guard.rule(key, stakes, now) == Ruling::Take) {
+            if is_due
+                || (presses.contains(&time) && guard.decide(key, impact, now) == Decision::Take)
+            {
                 taken.push(time);
             }
         }
@@ -115,18 +121,18 @@ mod tests {
         for delay in [200, 500, 660, 1000, 2000] {
             for period in [10, 33, 90] {
                 let held = [0].into_iter().chain((delay..3000).step_by(period));
-                assert_eq!(taken(Stakes::Commits, held.clone()), [0; 0]);
-                assert_eq!(taken(Stakes::Publishes, held), [0]);
+                assert_eq!(taken(Impact::Commits, held.clone()), [0; 0]);
+                assert_eq!(taken(Impact::Publishes, held), [0]);
             }
         }
-        assert_eq!(taken(Stakes::Commits, [0, 500, 1000, 1500]), [0; 0]);
+        assert_eq!(taken(Impact::Commits, [0, 500, 1000, 1500]), [0; 0]);
     }
 
     #[test]
     fn a_press_after_a_pause_does() {
-        assert_eq!(taken(Stakes::Commits, [300]), [300]);
-        assert_eq!(taken(Stakes::Commits, [0, 800]), [920]);
-        assert_eq!(taken(Stakes::Commits, [0, 2500]), [2500]);
-        assert_eq!(taken(Stakes::Publishes, [0, 200, 400]), [0, 320, 520]);
+        assert_eq!(taken(Impact::Commits, [300]), [300]);
+        assert_eq!(taken(Impact::Commits, [0, 800]), [920]);
+        assert_eq!(taken(Impact::Commits, [0, 2500]), [2500]);
+        assert_eq!(taken(Impact::Publishes, [0, 200, 400]), [0, 320, 520]);
     }
 }

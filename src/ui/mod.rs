@@ -1,10 +1,11 @@
 //! The console: its state, and how it is drawn.
 //!
-//! A [`Msg`] changes the [`App`], which answers with [`Effect`]s for the runtime to perform.
-//! Nothing here waits, or touches the world.
+//! A [`Msg`] changes the [`App`], which returns [`Effect`]s for the event loop to perform. Nothing
+//! here waits or does I/O.
 
 mod app;
 mod chrome;
+mod context;
 mod global;
 pub mod glyph;
 mod guard;
@@ -13,7 +14,8 @@ mod key;
 pub mod keymap;
 mod overlay;
 mod screen;
-pub mod screens;
+mod screens;
+mod stack;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -24,23 +26,20 @@ pub mod widgets;
 use std::sync::Arc;
 
 pub use app::App;
+pub use context::{Callback, Cx, Task, View};
 pub use keymap::Binding;
 pub use overlay::Choice;
-pub use screen::{Cx, Screen, View};
-pub use screens::review::Draft;
-pub use screens::{ScreenEffect, ScreenMsg};
+pub use screen::Screen;
 pub use theme::Theme;
 pub use widgets::Motion;
 
 pub enum Msg {
     Input(crossterm::event::Event),
-    /// For one screen, shown or not. Each screen's own `Msg` converts to this.
-    Screen(ScreenMsg),
-    /// As [`Msg::Screen`], and shows that screen.
-    Open(ScreenMsg),
+    /// The answer to a screen's command, computation or question.
+    Callback(Callback),
     Notice(String),
     Warn(String),
-    /// As [`Msg::Warn`], for what no key brought about: it is kept, since it may pass unread.
+    /// A warning that no key caused. It is kept in a list, because the operator may miss it.
     Problem(String),
     /// Performs the action at this place in a scope's table.
     Act(&'static str, usize),
@@ -54,8 +53,10 @@ pub enum Msg {
 }
 
 pub enum Effect {
-    /// Each screen's own `Effect` converts to this.
-    Screen(ScreenEffect),
+    /// Run a command of the session.
+    Run(Box<dyn Task>),
+    /// Run this on a worker thread.
+    Compute(Box<dyn FnOnce() -> Msg + Send>),
     Copy {
         what: String,
         text: String,

@@ -1,4 +1,4 @@
-//! What lies over a screen and takes its keys: a prompt, a question, a picker or a page.
+//! A popup that gets the keys in place of the screen: a prompt, a question, a picker or a page.
 
 use std::sync::Arc;
 
@@ -54,12 +54,12 @@ pub enum Outcome {
 }
 
 impl Choice {
-    /// `label` is searched; `detail` stands dimmed on its right.
-    pub fn new(label: impl Into<String>, detail: impl Into<String>, msg: impl Into<Msg>) -> Self {
+    /// `label` is searched; `detail` is shown dimmed on its right.
+    pub fn new(label: impl Into<String>, detail: impl Into<String>, msg: Msg) -> Self {
         Self {
             label: label.into(),
             detail: detail.into(),
-            msg: msg.into(),
+            msg,
         }
     }
 }

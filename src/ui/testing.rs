@@ -1,5 +1,6 @@
 //! Drives the console without a terminal or a master, on a fixed clock.
 
+use std::any::Any;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
@@ -7,12 +8,15 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use unicode_width::UnicodeWidthStr;
 
+use super::context::{CommandTask, erase};
 use super::key::Key;
-use super::{App, Effect, Msg, Theme};
+use super::screens::target::TargetScreen;
+use super::{App, Cx, Effect, Msg, Theme};
 use crate::config::console::Settings;
 use crate::engine::data::time::Moment;
 use crate::engine::protocol::master::{MasterInfo, Release};
 use crate::engine::state::MasterState;
+use crate::session::Command;
 
 /// 2026-01-02 03:04:05 UTC.
 pub const NOW: Moment = Moment(1_767_323_045_000_000);
@@ -51,15 +55,75 @@ impl Harness {
         }
     }
 
-    pub fn send(&mut self, msg: impl Into<Msg>) -> &mut Self {
+    pub fn send(&mut self, msg: Msg) -> &mut Self {
         self.effects
-            .extend(self.app.update(msg.into(), &self.state, self.now));
-        self.effects.extend(self.app.observe(&self.state, self.now));
+            .extend(self.app.update(msg, &self.state, self.now));
+        self.wait(0)
+    }
+
+    /// Makes a request as the Target screen, such as opening another screen.
+    pub fn ask(
+        &mut self,
+        request: impl FnOnce(&mut Cx<TargetScreen>) + Send + 'static,
+    ) -> &mut Self {
+        let call = erase(|_, cx| request(cx));
+        self.app
+            .with_screen(0, (&self.state, self.now), |screen, cx| call(screen, cx));
+        self.wait(0)
+    }
+
+    /// Removes the commands of this type that have been requested, oldest first.
+    pub fn take<C: Command>(&mut self) -> Vec<CommandTask<C>> {
+        let is_wanted = |effect: &mut Effect| matches!(effect, Effect::Run(task) if (&**task as &dyn Any).is::<CommandTask<C>>());
+        let downcast = |effect| match effect {
+            Effect::Run(task) => (task as Box<dyn Any>).downcast().ok().map(|task| *task),
+            _ => None,
+        };
+        self.effects
+            .extract_if(.., is_wanted)
+            .filter_map(downcast)
+            .collect()
+    }
+
+    /// Answers each requested command of this type, in place of the session.
+    pub fn answer<C: Command>(
+        &mut self,
+        mut output: impl FnMut(C, &MasterState) -> C::Output,
+    ) -> &mut Self {
+        for task in self.take::<C>() {
+            let output = output(task.command, &self.state);
+            self.send((task.answer)(output));
+        }
         self
     }
 
-    pub fn open(&mut self, msg: impl Into<Msg>) -> &mut Self {
-        self.send(Msg::open(msg))
+    /// Does all the work that would run on worker threads.
+    pub fn compute(&mut self) -> &mut Self {
+        self.wait(0);
+        while let Some(at) = self
+            .effects
+            .iter()
+            .position(|it| matches!(it, Effect::Compute(_)))
+        {
+            if let Effect::Compute(work) = self.effects.remove(at) {
+                self.send(work());
+            }
+        }
+        self
+    }
+
+    pub fn copied(&mut self) -> String {
+        let last = self
+            .compute()
+            .effects
+            .iter()
+            .rev()
+            .find_map(|effect| match effect {
+                Effect::Copy { text, .. } => Some(text.clone()),
+                _ => None,
+            });
+        self.effects.clear();
+        last.unwrap()
     }
 
     /// Presses keys named as in the table of actions, such as `down down ctrl-p enter`.

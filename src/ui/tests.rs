@@ -21,11 +21,9 @@ fn sample(file: &str) -> Source {
     Source::new(file, block.unwrap())
 }
 
-fn rebound(text: &str) -> Result<Harness, String> {
-    let keymap = App::keymap()
-        .rebound(&Source::new("keys.toml", text))
-        .map_err(|mistake| mistake.to_string())?;
-    Ok(Harness {
+fn rebound(text: &str) -> Result<Harness, impl std::error::Error> {
+    let keymap = App::keymap().rebound(&Source::new("keys.toml", text));
+    keymap.map(|keymap| Harness {
         app: App::new(Settings::default(), Theme::default(), keymap),
         ..Harness::default()
     })
@@ -118,7 +116,7 @@ fn a_mistake_in_the_keys_has_its_line() {
         ("[target]\nping = 'super-x'", "`super-x` is not a key"),
         ("[target]\nping = 4", "a key in quotes"),
     ] {
-        let message = rebound(text).err().unwrap();
+        let message = rebound(text).err().unwrap().to_string();
         assert!(
             message.starts_with(&format!("keys.toml, line 2: {start}")),
             "{message}"

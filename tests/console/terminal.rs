@@ -53,9 +53,13 @@ fn panic_under_a_console(thread: &str) {
     let sim = Sim::start(FOUR);
     let console = async {
         let master = Master::open(sim.options()).await.unwrap();
-        let mut session = Session::start(master, Store::new(&sim.home().state_dir(), "", ""));
+        let mut session = Session::start(
+            master,
+            Store::new(&sim.home().state_dir(), "", ""),
+            Default::default(),
+        );
         let app = saltscope::console::app(Default::default(), &sim.home().config_dir()).unwrap();
-        saltscope::console::run(&mut session, app, Vec::new(), Default::default()).await
+        saltscope::console::run(&mut session, app, Default::default()).await
     };
     let fault = async {
         while !crossterm::terminal::is_raw_mode_enabled().unwrap() {

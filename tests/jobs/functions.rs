@@ -16,12 +16,11 @@ fn a_real_minions_functions_are_fetched_and_remembered() {
 
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let master = Master::open(Options::local(lab.conf())).await.unwrap();
-        let mut session = Session::start(master, store.clone());
-        session.connected().await.unwrap();
-        session.loaded().await.unwrap();
-        let (caller, id) = (session.caller(), "web1".into());
-        let fetched = session.during(functions::fetch(&caller, &store, &id));
-        fetched.await.unwrap();
+        let mut session = Session::start(master, store.clone(), Default::default());
+        session
+            .run(functions::FetchFunctions("web1".into()))
+            .await
+            .unwrap();
     });
 
     let catalog = functions::remembered(&store);

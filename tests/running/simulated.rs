@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use saltscope::engine::probing::recipients::Mode;
 use saltscope::engine::protocol::publish::Call;
-use saltscope::engine::state::WaitFor;
 use saltscope::engine::target::Target;
+use saltscope::session::job::{ChooseRecipients, PublishJob};
+use saltscope::session::target::PreviewTarget;
 use saltscope::{session::Session, store::Store, transport::Master};
 use serde_json::{Value, json};
 
@@ -210,20 +211,27 @@ async fn a_key_accepted_after_the_review_does_not_run_the_job() {
         "{FOUR}[[minions]]\nids = ['web3']\nkey = 'pending'"
     ));
     let master = Master::open(sim.options()).await.unwrap();
-    let mut session = Session::start(master, Store::new(&sim.home().state_dir(), "sim", "root"));
-    session.connected().await.unwrap();
-    let preview = session.preview(&Target::compound("web*")).await.unwrap();
-    let caller = session.caller();
+    let mut session = Session::start(
+        master,
+        Store::new(&sim.home().state_dir(), "sim", "root"),
+        Default::default(),
+    );
+    let preview = session
+        .run(PreviewTarget::of(Target::compound("web*")))
+        .await
+        .unwrap();
+    let mode = Mode::Bound;
     let recipients = session
-        .during(caller.recipients(&preview, Mode::Bound, WaitFor::PromptAnswers))
+        .run(ChooseRecipients { preview, mode })
         .await
         .unwrap();
 
     sim.act(Act::AcceptKey("web3".into()));
-    let jid = session.run(recipients, Call::new("test.true", []));
-    session
-        .until(|state| state.jobs.get(&jid).unwrap().is_settled())
-        .await;
+    let call = Call::new("test.true", []);
+    let jid = session.run(PublishJob { recipients, call }).await;
+    while !session.state().job(&jid).unwrap().is_settled() {
+        session.next().await;
+    }
     let mut ran = sim.ran("test.true");
     ran.sort();
     assert_eq!(ran, ["web1", "web2"]);

@@ -65,6 +65,7 @@ async fn jobs_are_listed_newest_first_and_damage_stops_nothing() {
     assert!(
         list.outline(&third)
             .unwrap_err()
+            .to_string()
             .contains(".load.p is damaged")
     );
     let tally = list

@@ -3,18 +3,22 @@
 mod json;
 mod text;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::output::{self, Format};
-use super::target::{self, TargetArgs};
-use super::{Context, Exit};
+use super::target::TargetArgs;
+use super::{Context, Exit, exit};
 use crate::engine::fleet::{MinionIdx, MinionSet};
-use crate::engine::probing::recipients::Mode;
+
 use crate::engine::probing::roll_call::Answer;
 use crate::engine::protocol::publish::PublishError;
-use crate::engine::state::WaitFor;
+
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
-use crate::session::Session;
+use crate::session::stored::SaveTarget;
+use crate::session::target::{AskWhoMatches, PingMinions, PreviewTarget};
+use crate::session::{self, Session};
 
 #[derive(clap::Args)]
 #[group(id = "matching")]
@@ -65,7 +69,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 /// The preview, corrected by what minions said.
 struct Findings<'a> {
-    preview: &'a Preview,
+    preview: &'a Arc<Preview>,
     matching: MinionSet,
     unknown: MinionSet,
     probed: MinionSet,
@@ -80,11 +84,11 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if args.as_nodegroup.is_some() {
         format.require("match --as-nodegroup", &[Format::Text])?;
     }
-    let mut session = cx.session().await?;
-    args.timeout.apply(&mut session);
+    let mut session = cx.session(&args.timeout).await?;
     let target = args.kind.target(&args.target, cx, &mut session).await?;
-    let preview = cx.preview(&mut session, &target).await?;
-    target::report(&preview);
+    let preview = cx
+        .preview(&mut session, PreviewTarget::of(target.clone()))
+        .await?;
 
     let mut findings = Findings::cached(&preview);
     if !preview.is_valid() {
@@ -105,14 +109,15 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         .map(|id| explain(&preview, id, pillar))
         .transpose()?;
     if let Some(name) = &args.save {
-        session.save_target(name, Some(target))?;
+        let save = SaveTarget {
+            name: name.clone(),
+            target: Some(target),
+        };
+        session.run(save).await?;
         output::say(format!("saved; use it as -C saved@{name}"));
     }
     if let Some(name) = &args.as_nodegroup {
-        preview
-            .as_nodegroup(name)
-            .lines()
-            .for_each(|line| cx.out.line(line));
+        cx.out.lines(preview.as_nodegroup(name).lines());
         return Ok(Exit::Ok);
     }
     let probed = match (args.ask, args.ping) {
@@ -121,12 +126,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         _ => Ok(()),
     };
     // What the cache says is still worth printing.
-    let refusal = match probed.map_err(anyhow::Error::downcast) {
+    let refusal = match probed {
         Ok(()) => None,
-        Err(Ok(PublishError::NotPermitted(why))) => Some(why),
-        Err(Ok(PublishError::FateUnknown(why))) => return Err(Exit::Unreachable.because(why)),
-        Err(Ok(error)) => return Err(error.into()),
-        Err(Err(error)) => return Err(error),
+        Err(session::Error::Publish(PublishError::NotPermitted(why))) => Some(why),
+        Err(error) => return Err(exit::of_read(error)),
     };
     if let Some(why) = &mut why {
         why.explanation.verdict = findings.row(why.minion).verdict;
@@ -135,10 +138,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     let master = &session.state().master;
     match (format, why) {
         (Format::Json, why) => cx.out.json(&findings.document(master, why))?,
-        (Format::Ids, _) => preview
-            .ids(&findings.matching)
-            .iter()
-            .for_each(|id| cx.out.line(id)),
+        (Format::Ids, _) => cx.out.lines(preview.ids(&findings.matching)),
         (Format::Jsonl, Some(why)) => cx.out.json_line(&why)?,
         (Format::Jsonl, None) => {
             for minion in preview.fleet().minions() {
@@ -165,9 +165,9 @@ struct Why<'a> {
 
 fn explain<'a>(preview: &Preview, id: &'a str, pillar: Pillar) -> anyhow::Result<Why<'a>> {
     let Some(minion) = preview.fleet().find(id) else {
-        let fault =
+        let message =
             format!("{id} has no accepted key, so no target reaches it; `salt-key` lists the keys");
-        return Err(Exit::NoMatch.because(fault));
+        return Err(Exit::NoMatch.because(message));
     };
     let explanation = match pillar {
         Pillar::Shown => preview.why_unmasked(minion),
@@ -190,7 +190,7 @@ struct Row<'a> {
 }
 
 impl<'a> Findings<'a> {
-    fn cached(preview: &'a Preview) -> Self {
+    fn cached(preview: &'a Arc<Preview>) -> Self {
         Self {
             preview,
             matching: preview.matching.clone(),
@@ -201,32 +201,24 @@ impl<'a> Findings<'a> {
         }
     }
 
-    async fn ping(&mut self, session: &mut Session) -> anyhow::Result<()> {
+    async fn ping(&mut self, session: &mut Session) -> Result<(), session::Error> {
         let (candidates, fleet) = (self.candidates(), self.preview.fleet());
-        session.connected().await?;
-        let caller = session.caller();
         let answers = session
-            .during(caller.ping(self.preview.ids(&candidates)))
+            .run(PingMinions(self.preview.ids(&candidates)))
             .await?;
         (self.probed, self.unreachable) = (candidates, fleet.set_of(answers.silent));
         Ok(())
     }
 
-    /// Puts the target to every minion that could match. Silence leaves a verdict as it is.
-    async fn ask(&mut self, session: &mut Session) -> anyhow::Result<()> {
+    /// Asks every minion that could match. Silence leaves a verdict as it is.
+    async fn ask(&mut self, session: &mut Session) -> Result<(), session::Error> {
         let (preview, fleet) = (self.preview, self.preview.fleet());
         if preview.question().is_none() {
             return self.ping(session).await;
         }
-        session.connected().await?;
-        let caller = session.caller();
-        let asking = caller.start_roll_call(preview, Mode::AskAll, WaitFor::AllAnswers);
-        let Some(roll_call) = session.during(asking).await? else {
+        let Some(roll_call) = session.run(AskWhoMatches(preview.clone())).await? else {
             return Ok(());
         };
-        if let Some(failure) = roll_call.failure {
-            return Err(failure.into());
-        }
         self.unreachable = fleet.set_of(roll_call.silent());
         for minion in fleet.minions() {
             let id = fleet.id(minion);

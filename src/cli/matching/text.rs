@@ -10,7 +10,7 @@ use crate::engine::fleet::MinionSet;
 use crate::engine::protocol::master::MasterInfo;
 use crate::engine::target::Verdict;
 
-/// A longer id pushes its own row's words to the right, and no other's.
+/// A longer id shifts only its own row, not the whole column.
 const MAX_ID_COLUMN: usize = 48;
 const MAX_ECHOED: usize = 400;
 
@@ -65,17 +65,14 @@ impl Findings<'_> {
             counted(&!&self.candidates(), "no match"),
         ));
         self.print_reading(out);
-        preview
-            .differences()
-            .iter()
-            .for_each(|difference| out.line(&difference.summary));
+        out.lines(preview.differences().iter().map(|it| &it.summary));
         let askable = self
             .unknown
             .iter()
             .filter(|&it| preview.askable(it) && !self.unreachable.contains(it));
         let names = some_of(askable.map(|minion| preview.fleet().id(minion)), 3);
         if self.answered.is_empty() && !names.is_empty() {
-            out.line(format!("--ask puts the question to {names}"));
+            out.line(format!("add --ask to get the answer from {names}"));
         }
     }
 
@@ -124,15 +121,10 @@ impl Findings<'_> {
                 wording(term.verdict).1,
                 &format!("  {}{gap}  {}", term.text, term.detail),
             );
-            term.hint
-                .iter()
-                .for_each(|hint| out.line(format!("       {hint}")));
+            out.lines(term.hint.iter().map(|hint| format!("       {hint}")));
         }
         self.print_reading(out);
-        why.explanation
-            .forecast
-            .iter()
-            .for_each(|forecast| out.line(forecast));
+        out.lines(&why.explanation.forecast);
     }
 }
 

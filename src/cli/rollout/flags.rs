@@ -6,8 +6,10 @@ use clap::builder::NonEmptyStringValueParser;
 
 use crate::cli::Exit;
 use crate::cli::timeout::TimeoutArg;
+use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, settings};
+use crate::session::rollout::ResumeRollout;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Rollout")]
@@ -16,7 +18,7 @@ pub struct BatchArgs {
     #[arg(short = 'b', long, visible_alias = "batch-size", value_name = "N|N%", value_parser = Amount::window)]
     batch: Option<Amount>,
 
-    /// Let each freed slot rest before the next minion takes it
+    /// Wait this long before a freed slot goes to the next minion
     #[arg(long, value_name = "SECONDS", value_parser = settings::seconds)]
     batch_wait: Option<Duration>,
 
@@ -34,8 +36,7 @@ pub struct BatchArgs {
 
     /// Run on only this many, drawn at random from those that answer
     #[arg(long, value_name = "N", value_parser = settings::subset)]
-    subset: Option<usize>,
-
+    pub(super) subset: Option<usize>,
     /// Never take more than half of the minions that share a value of this grain
     #[arg(long, value_name = "GRAIN")]
     spread: Option<String>,
@@ -105,18 +106,14 @@ impl BatchArgs {
         self.spread.is_some()
     }
 
-    pub fn wants_more_than(&self, minions: usize) -> bool {
-        self.subset.is_some_and(|size| size > minions)
-    }
-
     pub(super) fn settings_for(&self, call: &Call) -> Settings {
         let mut settings = self.settings();
-        let takes_turns = self.batch.is_some()
+        let is_staggered = self.batch.is_some()
             || self.canary.is_some()
             || self.spread.is_some()
             || self.check.is_some();
         settings.expect_restart |=
-            takes_turns && settings::restarts_minion(call) && !self.no_expect_restart;
+            is_staggered && settings::restarts_minion(call) && !self.no_expect_restart;
         settings
     }
 
@@ -165,19 +162,14 @@ pub struct ResumeArgs {
 }
 
 impl ResumeArgs {
-    pub(super) fn allows_overlap(&self) -> bool {
-        self.allow_overlap || self.abort
-    }
-    pub(super) fn steps(&self, minions: usize) -> impl Iterator<Item = Step> + use<> {
-        let window = self.batch.map(|window| Step::Window {
-            size: window.of(minions),
-        });
-        [
-            window,
-            self.accept_failures.then_some(Step::Accept),
-            self.abort.then_some(Step::Abort),
-        ]
-        .into_iter()
-        .flatten()
+    pub(super) fn command(self, id: Jid) -> ResumeRollout {
+        let accept = self.accept_failures.then_some(Step::Accept);
+        let abort = self.abort.then_some(Step::Abort);
+        ResumeRollout {
+            id,
+            allow_overlap: self.allow_overlap || self.abort,
+            window: self.batch,
+            steps: accept.into_iter().chain(abort).collect(),
+        }
     }
 }

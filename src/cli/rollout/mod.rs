@@ -3,125 +3,161 @@
 mod bar;
 mod flags;
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bar::Bar;
 pub use flags::{BatchArgs, ResumeArgs};
 
-use super::follow::{self, Banner, End};
-use super::interrupt::cut_short;
+use super::follow::{self, End, Notices};
+use super::interrupt::interruptible;
 use super::output::{self, Format};
 use super::print::Printer;
 use super::{Context, Exit};
-use crate::engine::call::redact::Secrets;
 use crate::engine::data::text::{self, counted};
+use crate::engine::data::time::Moment;
 use crate::engine::probing::recipients::Recipients;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PublishError};
-use crate::engine::rollout::plan::Participants;
-use crate::engine::rollout::{Mark, Phase, Plan, Rollout, Step};
+use crate::engine::rollout::{Mark, Member, Phase, Plan, Rollout};
+use crate::engine::state::MasterState;
+use crate::engine::state::rollouts::Blocker;
 use crate::engine::target::Preview;
-use crate::session::rollout::{self, Blocker, Conflict, Driver, StartError, TICK};
+use crate::session::rollout::{ChooseParticipants, LeaveRollout, ListUnfinished, StartRollout};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
-use crate::store::journal;
 
 const ORDER_SHOWN: usize = 20;
+const PRINT_EVERY: Duration = Duration::from_millis(25);
 
 pub async fn run(
     cx: &Context,
     mut session: Session,
     mut interrupts: Interrupts,
-    preview: &Preview,
+    preview: Arc<Preview>,
     recipients: Recipients,
     call: Call,
     args: &BatchArgs,
 ) -> anyhow::Result<Exit> {
-    let (store, master, caller) = (
-        session.store().clone(),
-        session.master().clone(),
-        session.caller(),
-    );
-    let search = async {
-        Ok(session
-            .during(rollout::live(&store, &master, &caller, &recipients.run))
-            .await)
+    let choose = ChooseParticipants {
+        preview: preview.clone(),
+        mode: recipients.mode,
+        chosen: Some(recipients),
+        subset: args.subset,
     };
-    let live = cut_short(&mut interrupts, search).await?;
-    let (participants, settings) = (
-        Participants::new(preview, recipients, live),
-        args.settings_for(&call),
-    );
-    let plan = Plan::of_preview(session.new_jid(), preview, call, participants, &settings);
+    let choose = async { Ok(session.run(choose).await?) };
+    let (id, participants) = interruptible(&mut interrupts, choose).await?;
+    let settings = args.settings_for(&call);
+    let plan = Plan::of_preview(id, &preview, call, participants, &settings);
     if plan.order.is_empty() {
-        return nobody(cx, &session, plan);
+        return report_nobody(cx, session.state(), plan);
     }
-    if let Some(spread) = plan
-        .spread
-        .as_ref()
-        .filter(|spread| spread.strays().len() == plan.order.len())
-    {
-        let grain = &spread.grain;
-        return Err(Exit::Usage.because(format!(
-            "none of these minions has a cached grain {grain} to spread by"
-        )));
-    }
-    let driver =
-        Driver::start(&mut session, plan, args.allow_overlap).map_err(|error| match error {
-            StartError::Journal(error) => refusal(error),
-            StartError::Conflict(conflict) => overlapping(&conflict),
-        })?;
-    announce(driver.rollout(), &session.state().secrets);
-    driver
-        .rollout()
-        .plan()
-        .warnings()
-        .into_iter()
-        .for_each(output::warn);
-    drive(cx, session, driver, interrupts).await
+
+    let began = now();
+    let start = StartRollout {
+        plan,
+        allow_overlap: args.allow_overlap,
+    };
+    let id = session.run(start).await.map_err(with_overlap_hint)?;
+    announce(session.state(), &id, began);
+    output::warn_all(rollout(session.state(), &id).plan().warnings());
+    watch(cx, session, id, interrupts).await
 }
 
 pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
-    let mut session = cx.session().await?;
-    args.timeout.apply(&mut session);
+    let mut session = cx.session(&args.timeout).await?;
     let id = match &args.rollout {
         Some(name) => follow::named(session.state(), name)?,
-        None => the_unfinished_one(&session)?,
+        None => only_unfinished(&mut session).await?,
     };
-    if session.state().master.read_only {
-        return Err(PublishError::read_only().into());
-    }
     let mut interrupts = Interrupts::catch()?;
-    let prepare = async {
-        session.connected().await?;
-        session.loaded().await?;
-        let (store, master) = (session.store().clone(), session.master().clone());
-        let caller = session.caller();
-        let recovered = session
-            .during(rollout::recover(&store, &master, &id))
-            .await
-            .map_err(refusal)?;
-        let overlaps = session
-            .during(recovered.overlaps(&store, &master, &caller))
-            .await;
-        if !args.allows_overlap() {
-            Conflict::among(&overlaps).map_err(|conflict| overlapping(&conflict))?;
-        }
-        overlaps.iter().for_each(output::warn);
-        Ok(recovered)
-    };
-    let recovered = cut_short(&mut interrupts, prepare).await?;
-    let mut driver = Driver::resume(&mut session, recovered);
-    if driver.rollout().ended().is_some() {
+    let (began, resume) = (now(), args.command(id.clone()));
+    let resume = async { session.run(resume).await.map_err(with_overlap_hint) };
+    output::warn_all(interruptible(&mut interrupts, resume).await?);
+    if rollout(session.state(), &id)
+        .ended()
+        .is_some_and(|at| at < began)
+    {
         output::say(format!("rollout {id} has ended, so nothing is left to run"));
     } else {
-        let steps = args.steps(driver.rollout().members().len());
-        driver.steer(session.state_mut(), steps);
-        announce(driver.rollout(), &session.state().secrets);
+        announce(session.state(), &id, began);
     }
-    drive(cx, session, driver, interrupts).await
+    watch(cx, session, id, interrupts).await
 }
 
-fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
+/// Prints each minion as it finishes, until the rollout can go no further.
+async fn watch(
+    cx: &Context,
+    mut session: Session,
+    id: Jid,
+    mut interrupts: Interrupts,
+) -> anyhow::Result<Exit> {
+    let mut printer = Printer::new(&cx.out, cx.options.out);
+    let (mut bar, mut notices) = (Bar::new(cx.options.out), Notices::default());
+    let (mut next_print, mut printed) = (now(), 0);
+    let end = loop {
+        tokio::select! {
+            biased;
+            () = session::until(Some(next_print)) => next_print = now() + PRINT_EVERY,
+            end = follow::next(cx, &mut session, &mut interrupts, None) => match end {
+                Some(end) => break end,
+                None => continue,
+            },
+        }
+        for line in notices.take(&mut session) {
+            bar.clear();
+            output::say(line);
+        }
+        let parent = follow::job(session.state(), &id)?;
+        if std::mem::replace(&mut printed, parent.revision()) != printed {
+            bar.make_way_for_rows();
+            printer.rows(parent)?;
+        }
+        let driver = &session.state().rollouts.ours[&id];
+        if driver.is_at_rest() {
+            break End::Done;
+        }
+        bar.draw(driver.rollout());
+    };
+    bar.clear();
+
+    let interruption = match end {
+        End::Done => None,
+        End::Interrupted => Some("the rollout was interrupted"),
+        End::MasterGone => Some("the master did not answer for 60 s"),
+    };
+    let why = session
+        .run(LeaveRollout {
+            id: id.clone(),
+            interruption,
+        })
+        .await;
+    output::warn_all(session.take_problems());
+
     let state = session.state();
+    let (parent, driver) = (follow::job(state, &id)?, &state.rollouts.ours[&id]);
+    printer.finish(parent, &state.fleet)?;
+    if bar.is_on_terminal() {
+        interruptible(&mut interrupts, cx.out.finish()).await?;
+    }
+    for line in why.into_iter().chain(advice(driver.rollout())) {
+        output::say(line);
+    }
+    let nothing_ran = driver.rollout().count(Mark::Waiting) == driver.rollout().members().len();
+    Ok(match (end, driver.blocker()) {
+        (End::Interrupted, _) => Exit::Interrupted,
+        (End::MasterGone, _) => Exit::Unsettled,
+        (End::Done, Some(Blocker::Refused(refusal))) if nothing_ran => refusal.into(),
+        (End::Done, Some(Blocker::Journal(_))) => Exit::Broken,
+        (End::Done, _) => parent.outcome().into(),
+    })
+}
+
+fn rollout<'a>(state: &'a MasterState, id: &Jid) -> &'a Rollout {
+    state.rollouts.ours[id].rollout()
+}
+
+fn report_nobody(cx: &Context, state: &MasterState, plan: Plan) -> anyhow::Result<Exit> {
     let who = if plan.left_out.is_empty() {
         "matches"
     } else {
@@ -131,33 +167,27 @@ fn nobody(cx: &Context, session: &Session, plan: Plan) -> anyhow::Result<Exit> {
         "no minion {who} {}, so nothing was sent",
         plan.target
     ));
-    let (mut ledger, _) = Rollout::new(plan).ledger(&state.master.user, Vec::new(), now());
-    ledger.answered(Err(PublishError::NoMatch));
-    if ledger.rows().len() > 0 || cx.options.out != Format::Text {
-        Printer::new(&cx.out, cx.options.out).finish(&ledger, &state.fleet)?;
+    let (mut parent, _) = Rollout::new(plan).parent_job(&state.master.user, Vec::new(), now());
+    parent.answered(Err(PublishError::NoMatch));
+    if parent.rows().len() > 0 || cx.options.out != Format::Text {
+        Printer::new(&cx.out, cx.options.out).finish(&parent, &state.fleet)?;
     }
-    Ok(ledger.outcome().into())
+    Ok(parent.outcome().into())
 }
 
-fn the_unfinished_one(session: &Session) -> anyhow::Result<Jid> {
-    let found = rollout::unfinished(session.store(), session.master());
+async fn only_unfinished(session: &mut Session) -> anyhow::Result<Jid> {
+    let found = session.run(ListUnfinished).await.into_iter();
     let rollouts: Vec<_> = found
-        .into_iter()
-        .filter_map(|found| found.inspect_err(|error| output::warn(error)).ok())
+        .filter_map(|it| it.map_err(output::warn).ok())
         .collect();
     match &rollouts[..] {
         [] => Err(Exit::NoMatch.because("you have no unfinished rollout on this master")),
         [only] => Ok(only.plan().id.clone()),
         several => {
             for rollout in several {
-                let Plan {
-                    id, call, target, ..
-                } = rollout.plan();
-                output::say(format!(
-                    "{id}  {} on {target}: {}",
-                    session.state().secrets.describe(call),
-                    rollout.counts_in_words()
-                ));
+                let (plan, counts) = (rollout.plan(), rollout.counts_in_words());
+                let call = session.state().secrets.describe(&plan.call);
+                output::say(format!("{}  {call} on {}: {counts}", plan.id, plan.target));
             }
             Err(Exit::Usage
                 .because("several rollouts are unfinished; name one, with --abort to give it up"))
@@ -165,141 +195,48 @@ fn the_unfinished_one(session: &Session) -> anyhow::Result<Jid> {
     }
 }
 
-fn refusal(error: journal::Error) -> anyhow::Error {
-    let exit = match error {
-        journal::Error::Missing(_) => Exit::NoMatch,
-        journal::Error::Busy(_) => Exit::Unsettled,
-        journal::Error::OtherMaster(..) => Exit::Usage,
-        journal::Error::Io { .. } => Exit::Broken,
-        journal::Error::Unreadable { .. } => Exit::Config,
-    };
-    exit.because(error)
+fn with_overlap_hint(error: session::Error) -> anyhow::Error {
+    match error {
+        session::Error::Conflict(conflict) => Exit::Unsettled.because(format!(
+            "{conflict}, so nothing was sent. Wait for it to end, or pass --allow-overlap"
+        )),
+        error => error.into(),
+    }
 }
 
-fn overlapping(conflict: &Conflict) -> anyhow::Error {
-    Exit::Unsettled.because(format!(
-        "{conflict}, so nothing was sent. Wait for it to end, or pass --allow-overlap"
-    ))
-}
-
-fn announce(rollout: &Rollout, secrets: &Secrets) {
+fn announce(state: &MasterState, id: &Jid, began: Moment) {
+    let rollout = rollout(state, id);
     let plan = rollout.plan();
-    let (minions, terms) = (
-        counted(plan.order.len(), "minion"),
-        plan.terms(rollout.window()).join(", "),
-    );
-    output::say(format!(
-        "rollout {}: {} on {minions}, {terms}",
-        plan.id,
-        secrets.describe(&plan.call)
-    ));
-    if rollout.count(Mark::Waiting) > 0 && !rollout.is_aborted() {
-        let waiting = rollout.waiting();
-        output::say(format!(
-            "order: {}",
-            text::some_of(waiting.map(|member| &member.id), ORDER_SHOWN)
-        ));
-    }
-}
+    let call = state.secrets.describe(&plan.call);
+    let minions = counted(plan.order.len(), "minion");
+    let terms = plan.terms(rollout.window()).join(", ");
+    output::say(format!("rollout {id}: {call} on {minions}, {terms}"));
 
-async fn drive(
-    cx: &Context,
-    mut session: Session,
-    mut driver: Driver,
-    mut interrupts: Interrupts,
-) -> anyhow::Result<Exit> {
-    let id = driver.id().clone();
-    let mut printer = Printer::new(&cx.out, cx.options.out);
-    let (mut bar, mut banner) = (Bar::new(cx.options.out), Banner::default());
-    let (mut next_tick, mut printed) = (now(), 0);
-    let end = loop {
-        let give_up = follow::give_up_on_master(session.state());
-        tokio::select! {
-            biased;
-            () = interrupts.next() => break End::Interrupted,
-            () = cx.out.closed() => break End::Interrupted,
-            () = session::until(give_up) => break End::MasterGone,
-            () = session::until(Some(next_tick)) => {
-                next_tick = now() + TICK;
-                driver.advance(&mut session);
-                let ledger = follow::job(session.state(), &id)?;
-                if std::mem::replace(&mut printed, ledger.revision()) != printed {
-                    bar.make_way_for_rows();
-                    printer.rows(ledger)?;
-                }
-                if driver.is_at_rest(session.state()) {
-                    break End::Done;
-                }
-                bar.draw(driver.rollout());
-            }
-            changes = session.next() => {
-                driver.changes(session.state_mut(), &changes);
-                if changes.link || !changes.problems.is_empty() {
-                    bar.clear();
-                    banner.follow(session.state());
-                    output::warn_all(changes.problems);
-                }
-            }
-        }
-    };
-    bar.clear();
-
-    let why = conclude(&mut session, &mut driver, end);
-    output::warn_all(session.take_problems());
-    let ledger = follow::job(session.state(), &id)?;
-    printer.finish(ledger, &session.state().fleet)?;
-    if bar.is_on_terminal() {
-        cut_short(&mut interrupts, cx.out.finish()).await?;
+    // The first wave may have started already.
+    let is_next = |member: &&Member| member.mark() == Mark::Waiting || member.started >= began;
+    let next = rollout.members().values().filter(is_next);
+    let order = text::some_of(next.map(|member| &member.id), ORDER_SHOWN);
+    if !order.is_empty() && !rollout.is_aborted() {
+        output::say(format!("order: {order}"));
     }
-    why.into_iter()
-        .chain(advice(driver.rollout()))
-        .for_each(output::say);
-    let nothing_ran = driver.rollout().count(Mark::Waiting) == driver.rollout().members().len();
-    Ok(match (end, driver.fault()) {
-        (End::Interrupted, _) => Exit::Interrupted,
-        (End::MasterGone, _) => Exit::Unsettled,
-        (End::Done, Some(Blocker::Refused(refusal))) if nothing_ran => refusal.into(),
-        (End::Done, Some(Blocker::Journal(_))) => Exit::Broken,
-        (End::Done, _) => ledger.outcome().into(),
-    })
-}
-
-/// Closes the account, and gives the reason if minions were left.
-fn conclude(session: &mut Session, driver: &mut Driver, end: End) -> Option<String> {
-    let why = match (end, driver.fault()) {
-        (End::Interrupted, _) => Some("the rollout was interrupted".into()),
-        (End::MasterGone, _) => Some("the master stayed away".into()),
-        (End::Done, Some(fault)) => Some(fault.to_string()),
-        (End::Done, None) => driver.rollout().obstacle(),
-    };
-    let is_cut_short = end != End::Done || matches!(driver.fault(), Some(Blocker::Journal(_)));
-    if !is_cut_short && driver.rollout().ended().is_none() {
-        driver.steer(session.state_mut(), [Step::End]);
-    }
-    driver.leave(session.state_mut(), why.as_deref().unwrap_or_default());
-    why
 }
 
 fn advice(rollout: &Rollout) -> Option<String> {
-    let running = text::some_of(rollout.under_way().map(|member| &member.id), 5);
-    let running = if running.is_empty() {
-        running
-    } else {
-        format!("the job may go on running on {running}; ")
-    };
-    let flag = if rollout.is_past_budget() && rollout.phase() == Phase::Ended {
-        " --accept-failures"
-    } else {
-        ""
-    };
-    let waiting = counted(rollout.count(Mark::Waiting), "minion");
+    if !rollout.can_resume() {
+        return None;
+    }
+    let mut running = text::some_of(rollout.under_way().map(|member| &member.id), 5);
+    if !running.is_empty() {
+        running = format!("the job may go on running on {running}; ");
+    }
+    let is_halted = rollout.is_past_budget() && rollout.phase() == Phase::Ended;
+    let flag = if is_halted { " --accept-failures" } else { "" };
     let id = &rollout.plan().id;
-    rollout
-        .can_resume()
-        .then(|| match rollout.count(Mark::Waiting) {
-            0 => format!("{running}settle it with: saltscope resume {id}"),
-            _ => {
-                format!("{running}{waiting} never started; go on with: saltscope resume {id}{flag}")
-            }
-        })
+    Some(match rollout.count(Mark::Waiting) {
+        0 => format!("{running}settle it with: saltscope resume {id}"),
+        count => {
+            let waiting = counted(count, "minion");
+            format!("{running}{waiting} never started; go on with: saltscope resume {id}{flag}")
+        }
+    })
 }

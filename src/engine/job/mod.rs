@@ -35,7 +35,7 @@ use super::probing::roll_call::Latecomers;
 use super::probing::timeouts::Timeouts;
 use super::protocol::event::{CachedJob, Load, Origin};
 use super::protocol::jid::Jid;
-use super::protocol::publish::{Call, PublishError, TargetBody, TargetKind, WireTarget};
+use super::protocol::publish::{Call, PublishError, Purpose, TargetBody, TargetKind, WireTarget};
 use probe_schedule::ProbeSchedule;
 
 #[derive(Clone, Debug)]
@@ -80,8 +80,8 @@ pub enum Audience {
     Reviewed,
     /// The review, and any that it could not see but the master or its syndics expect.
     Broadcast,
-    /// Whoever calls [`Job::put`].
-    Ledger,
+    /// Its child jobs, such as a rollout's waves. Nothing is published under its own jid.
+    Children,
 }
 
 impl Audience {
@@ -168,15 +168,17 @@ impl Job {
         Self {
             delivery: Delivery::Sending,
             audience,
-            ..Self::ledger(load, rows, now)
+            ..Self::parent_of(load, rows, now)
         }
     }
 
-    /// Rows that are kept by [`Job::put`], such as those of all a rollout's waves.
-    pub fn ledger(load: Load, rows: impl IntoIterator<Item = Row>, now: Moment) -> Self {
+    /// A job whose rows sum up those of its children. Their owner updates it with [`Job::put`].
+    pub fn parent_of(load: Load, rows: impl IntoIterator<Item = Row>, now: Moment) -> Self {
         let mut job = Self::without_forecast(load, now);
-        (job.forecast, job.audience) = (Forecast::Known, Audience::Ledger);
-        rows.into_iter().for_each(|row| job.put(row));
+        (job.forecast, job.audience) = (Forecast::Known, Audience::Children);
+        for row in rows {
+            job.put(row);
+        }
         job
     }
 
@@ -186,7 +188,15 @@ impl Job {
 
     /// `None` for a job that never went out.
     pub fn published_jid(&self) -> Option<&Jid> {
-        Some(self.jid()).filter(|_| !matches!(self.delivery, Delivery::Refused(_)))
+        (!matches!(self.delivery, Delivery::Refused(_))).then(|| self.jid())
+    }
+
+    /// The job that this one is a part of.
+    pub fn parent(&self) -> Option<&Jid> {
+        match &self.load.purpose {
+            Some(Purpose::Rollout(parent)) if parent != self.jid() => Some(parent),
+            _ => None,
+        }
     }
 
     pub fn delivery(&self) -> &Delivery {
@@ -286,9 +296,9 @@ impl Job {
         self.audience != Audience::Forecast
     }
 
-    /// Whether somebody else keeps the rows, so that there is nothing to probe under this jid.
-    pub fn is_ledger(&self) -> bool {
-        self.audience == Audience::Ledger
+    /// A parent has nothing to probe: its children do that.
+    pub fn is_parent(&self) -> bool {
+        self.audience == Audience::Children
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -314,10 +324,11 @@ impl Job {
     /// Starts probing for those that have not returned. `question` is the `match.*` call for the
     /// job's target.
     pub fn follow(&mut self, question: Option<Call>, timeouts: Timeouts, context: JobContext) {
-        let syndic_wait = context
-            .master
-            .syndic_wait
-            .filter(|_| self.audience.is_open());
+        let syndic_wait = if self.audience.is_open() {
+            context.master.syndic_wait
+        } else {
+            None
+        };
         self.probe_schedule
             .get_or_insert_with(|| ProbeSchedule::new(question, timeouts, syndic_wait));
         for position in 0..self.rows.len() {

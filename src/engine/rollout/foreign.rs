@@ -4,10 +4,10 @@
 //! infer it: lists of different minions, by one user, with one call, close together.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+
 use std::time::Duration;
 
-use super::ledger::what_failed;
+use super::rows::what_failed;
 use super::{JournalEntry, LiveRollout, Outcome, Plan, Rollout, Sign, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::protocol::event::{Event, EventKind, Load, Return};
@@ -17,17 +17,17 @@ use crate::engine::protocol::publish::{Call, FIND_JOB, PING, Purpose, TargetKind
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
 
-/// After this long with nothing running, a like job is a new one.
-const LULL: Duration = Duration::from_secs(120);
+/// After this long with nothing running, an equal job starts a new batch.
+const MAX_IDLE: Duration = Duration::from_secs(120);
 const KEPT: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Batch {
-    pub rollout: Arc<Rollout>,
+    pub rollout: Rollout,
     pub user: String,
     pub is_inferred: bool,
     waves: usize,
-    heard: Moment,
+    last_event: Moment,
 }
 
 /// The ping with which `salt -b` finds out who takes part.
@@ -35,7 +35,7 @@ pub struct Batch {
 struct Ping {
     load: Load,
     answered: Vec<MinionId>,
-    heard: Moment,
+    last_event: Moment,
 }
 
 #[derive(Debug, Default)]
@@ -75,7 +75,7 @@ impl Batches {
                 let Some(batch) = self.running(jid, id) else {
                     return false;
                 };
-                Arc::make_mut(&mut batch.rollout).note_progress(jid, id, *done, *total);
+                batch.rollout.note_progress(jid, id, *done, *total);
                 Some(batch)
             }
             EventKind::Other => self.announced(event, now),
@@ -129,7 +129,7 @@ impl Batches {
                     let ping = Ping {
                         load: load.clone(),
                         answered: Vec::new(),
-                        heard: now,
+                        last_event: now,
                     };
                     keep(&mut self.pings, ping, |_| false);
                 }
@@ -144,7 +144,7 @@ impl Batches {
     fn open(&self, wave: &Load, now: Moment) -> Batch {
         let ping = self.pings.iter().rev().find(|ping| {
             ping.load.user == wave.user
-                && now.since(ping.heard) < LULL
+                && now.since(ping.last_event) < MAX_IDLE
                 && wave
                     .minions
                     .first()
@@ -165,7 +165,7 @@ impl Batches {
         }
         if let Some(ping) = self.pings.iter_mut().find(|ping| ping.load.jid == ret.jid) {
             ping.answered.push(ret.id.clone());
-            ping.heard = now;
+            ping.last_event = now;
         }
         let batch = self.running(&ret.jid, &ret.id)?;
         let sign = match ret.retcode {
@@ -219,13 +219,12 @@ impl Batch {
             stale: Default::default(),
             latecomers: None,
         };
-        let rollout = Arc::new(Rollout::new(plan));
         Self {
-            rollout,
+            rollout: Rollout::new(plan),
             user: wave.user.clone(),
             is_inferred: true,
             waves: 0,
-            heard: now,
+            last_event: now,
         }
     }
 
@@ -233,7 +232,8 @@ impl Batch {
     pub fn is_live(&self, now: Moment) -> bool {
         let rollout = &self.rollout;
         rollout.ended().is_none()
-            && (rollout.working() > 0 || !rollout.is_at_rest() && now.since(self.heard) < LULL)
+            && (rollout.working() > 0
+                || !rollout.is_at_rest() && now.since(self.last_event) < MAX_IDLE)
     }
 
     fn is_shown(&self) -> bool {
@@ -248,14 +248,15 @@ impl Batch {
         };
         load.jid == rollout.plan().id
             || self.is_inferred
-                && (rollout.working() > 0 || now.since(self.heard) < LULL)
+                && (rollout.working() > 0 || now.since(self.last_event) < MAX_IDLE)
                 && (&self.user, &rollout.plan().call) == (&load.user, &load.call)
                 && load.minions.iter().all(is_new)
     }
 
     fn start(&mut self, wave: &Load, now: Moment) {
-        let rollout = Arc::make_mut(&mut self.rollout);
-        wave.minions.iter().for_each(|id| rollout.enlist(id, None));
+        for id in &wave.minions {
+            self.rollout.enlist(id, None);
+        }
         self.waves += 1;
         self.apply(
             Step::Start {
@@ -267,16 +268,16 @@ impl Batch {
     }
 
     fn apply(&mut self, step: Step, at: Moment) {
-        Arc::make_mut(&mut self.rollout).apply(&JournalEntry { at, step });
-        self.heard = at;
+        self.rollout.apply(&JournalEntry { at, step });
+        self.last_event = at;
     }
 }
 
-/// Adds `item`. A full queue first loses its oldest entry, sparing the precious ones if it can.
-fn keep<T>(queue: &mut VecDeque<T>, item: T, is_precious: impl Fn(&T) -> bool) -> &mut T {
+/// Adds `item`. A full queue first loses its oldest entry, if possible an unimportant one.
+fn keep<T>(queue: &mut VecDeque<T>, item: T, is_important: impl Fn(&T) -> bool) -> &mut T {
     if queue.len() >= KEPT {
         let mut older = queue.iter().take(KEPT / 2);
-        queue.remove(older.position(|item| !is_precious(item)).unwrap_or(0));
+        queue.remove(older.position(|item| !is_important(item)).unwrap_or(0));
     }
     queue.push_back_mut(item)
 }

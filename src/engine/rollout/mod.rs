@@ -3,11 +3,12 @@
 
 mod check;
 pub mod foreign;
-mod ledger;
+
 mod member;
 mod overlap;
 mod pace;
 pub mod plan;
+mod rows;
 mod schedule;
 pub mod settings;
 mod signs;
@@ -170,7 +171,7 @@ impl Rollout {
         }
     }
 
-    pub fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
     }
 
@@ -190,7 +191,7 @@ impl Rollout {
         self.under_way.iter().map(|&place| &self.members[place])
     }
 
-    /// Who of this wave is under way.
+    /// The minions of this wave that are under way.
     pub fn wave(&self, jid: &Jid) -> Vec<MinionId> {
         let members = self
             .under_way()
@@ -222,11 +223,15 @@ impl Rollout {
         self.ended
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
     pub fn is_aborted(&self) -> bool {
         self.aborted
     }
 
-    /// Whether there is anything left to start or to hear of.
+    /// Whether any minion is left to start or to wait for.
     pub fn can_resume(&self) -> bool {
         let is_done = self.aborted || self.waiting.is_empty() && self.under_way.is_empty();
         !self.plan.erased && (self.ended.is_none() || !is_done)
@@ -270,9 +275,9 @@ impl Rollout {
             .is_some_and(|member| member.jid.is_some());
         if is_second_try {
             // The job cache keeps one load for a jid, so those left behind need another.
-            (self.members.values_mut())
-                .filter(|member| member.jid.as_ref() == Some(jid))
-                .for_each(|member| member.jid = None);
+            for member in self.members.values_mut() {
+                member.jid.take_if(|wave| wave == jid);
+            }
         }
         for id in minions {
             self.change(id, at, |member| {
@@ -307,7 +312,7 @@ impl Rollout {
         }
     }
 
-    /// The one way to edit a member, which keeps everything derived from it true.
+    /// Every edit of a member goes through here, which keeps the totals and the sets right.
     fn change_at(&mut self, place: usize, at: Moment, edit: impl FnOnce(&mut Member)) {
         let member = &mut self.members[place];
         let held_slot = member.holds_slot();

@@ -4,11 +4,31 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::engine::call::args;
+use crate::engine::call::args::{self, ArgsError, SplitError};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::publish::Call;
 
 pub const DEFAULT_CHECK_DEADLINE: Duration = Duration::from_secs(300);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SettingError {
+    #[error("give a count, such as 5, or a share up to 100%, such as 10%")]
+    NotAnAmount,
+    #[error("give a count, such as 1")]
+    NotACount,
+    #[error("give a number of seconds, such as 2 or 0.5")]
+    NotSeconds,
+    #[error("a window holds at least one minion")]
+    EmptyWindow,
+    #[error("give a count of at least 1")]
+    EmptySubset,
+    #[error("name a function, such as test.ping")]
+    NoFunction,
+    #[error(transparent)]
+    Quoting(#[from] SplitError),
+    #[error(transparent)]
+    Arguments(#[from] ArgsError),
+}
 
 /// `5` or `10%`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,19 +53,19 @@ impl Amount {
         }
     }
 
-    /// Reads an amount that must be more than nothing.
-    pub fn window(text: &str) -> Result<Self, String> {
+    /// Reads an amount that must be above zero.
+    pub fn window(text: &str) -> Result<Self, SettingError> {
         match text.parse()? {
-            Self::Count(0) | Self::Percent(0.0) => Err("a window holds at least one minion".into()),
+            Self::Count(0) | Self::Percent(0.0) => Err(SettingError::EmptyWindow),
             window => Ok(window),
         }
     }
 }
 
 impl FromStr for Amount {
-    type Err = String;
+    type Err = SettingError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, SettingError> {
         let text = text.trim();
         let amount = match text.strip_suffix('%').or(text.strip_prefix('%')) {
             Some(number) => (number.trim().parse().ok())
@@ -53,7 +73,7 @@ impl FromStr for Amount {
                 .map(Self::Percent),
             None => text.parse().ok().map(Self::Count),
         };
-        amount.ok_or_else(|| "give a count, such as 5, or a share up to 100%, such as 10%".into())
+        amount.ok_or(SettingError::NotAnAmount)
     }
 }
 
@@ -91,26 +111,22 @@ impl SafeBatch {
 }
 
 /// Reads a span typed in seconds.
-pub fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, SettingError> {
     let span = text.trim().parse().ok();
     span.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or_else(|| "give a number of seconds, such as 2 or 0.5".into())
+        .ok_or(SettingError::NotSeconds)
 }
 
-pub fn subset(text: &str) -> Result<usize, String> {
+pub fn subset(text: &str) -> Result<usize, SettingError> {
     let size = text.trim().parse().ok().filter(|size| *size > 0);
-    size.ok_or_else(|| "give a count of at least 1".into())
+    size.ok_or(SettingError::EmptySubset)
 }
 
 /// Reads a health check: a function and its arguments, as they would follow `salt TARGET`.
-pub fn check(line: &str) -> Result<Call, String> {
-    let words = args::split(line).map_err(|fault| fault.to_string())?;
-    let (fun, words) = words
-        .split_first()
-        .ok_or("name a function, such as test.ping")?;
-    Ok(args::parse(fun, words, &[])
-        .map_err(|fault| fault.to_string())?
-        .call)
+pub fn check(line: &str) -> Result<Call, SettingError> {
+    let words = args::split(line)?;
+    let (fun, words) = words.split_first().ok_or(SettingError::NoFunction)?;
+    Ok(args::parse(fun, words, &[])?.call)
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -15,7 +15,7 @@ pub struct JournalEntry {
     pub step: Step,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum Step {
     /// A wave is about to be published.

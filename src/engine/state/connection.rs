@@ -1,4 +1,4 @@
-//! Whether the master can be heard, so that its silence is never taken for a minion's.
+//! Whether the master is reachable, so that no minion is called unreachable during an outage.
 
 use std::time::Duration;
 
@@ -92,7 +92,7 @@ impl ConnectionMonitor {
         }
     }
 
-    /// Whether to send a check now; if so, it is taken as sent.
+    /// Returns whether to send a check now, and if so marks it as sent.
     pub fn start_check(&mut self, now: Moment) -> bool {
         if let Some(sent) = self.checking {
             if self.is_up() && now.since(sent) >= STALL.max(self.answered.1 * 2) {

@@ -74,7 +74,7 @@ impl EventLog {
     }
 }
 
-/// Our own words, in place of an event.
+/// A note from saltscope that is listed like an event.
 fn remark(tag: &str, words: &str) -> Arc<Event> {
     let data = Value::map([("saltscope", words.into())]);
     Arc::new(Event::of_kind(tag.into(), EventKind::Other, data))

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::{Lookup, MasterState};
+use crate::engine::fleet::Fleet;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Flag, Forecast, Job, Status};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::target::{Facts, JobFacts, LAST, MinionFacts, Target};
+use crate::engine::protocol::master::MasterInfo;
+use crate::engine::target::{self, Facts, JobFacts, LAST, MinionFacts, Preview, Scope, Target};
 
 const RECENT_JOBS: usize = 20;
 
@@ -20,41 +22,79 @@ pub enum LastJob {
     Unrecorded(Option<Jid>),
 }
 
+/// Why a jid or `last` gives no job.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoJob {
+    #[error("{0}")]
+    BadJid(String),
+    #[error("there is no last job: you have run none from saltscope on this master; give a jid")]
+    NeverRan,
+    #[error("there is no last job: your latest run sent nothing, or could not be recorded; {}", advice(.0))]
+    Unrecorded(Option<Jid>),
+    #[error("{}", .1.describe(.0))]
+    NotLoaded(Jid, Lookup),
+}
+
+fn advice(before: &Option<Jid>) -> String {
+    match before {
+        Some(jid) => format!("to use the one before it, give its jid, {jid}"),
+        None => "give a jid".into(),
+    }
+}
+
+/// A target with a snapshot of all that it is matched against, to take to a worker thread.
+pub struct TargetQuery {
+    pub target: Target,
+    pub fleet: Arc<Fleet>,
+    master: MasterInfo,
+    facts: Facts,
+}
+
+impl TargetQuery {
+    pub fn scope(&self) -> Scope<'_> {
+        Scope {
+            fleet: &self.fleet,
+            master: &self.master,
+            facts: &self.facts,
+        }
+    }
+
+    pub fn preview(&self) -> Preview {
+        target::preview(&self.target, &self.scope())
+    }
+}
+
 impl LastJob {
-    pub fn jid(&self) -> Result<Jid, String> {
-        let unrecorded =
-            "there is no last job: your latest run sent nothing, or could not be recorded";
+    pub fn jid(&self) -> Result<Jid, NoJob> {
         match self {
             Self::Sent(jid) => Ok(jid.clone()),
-            Self::Never => Err(
-                "there is no last job: you have run none from saltscope on this master; give a jid"
-                    .into(),
-            ),
-            Self::Unrecorded(None) => Err(format!("{unrecorded}; give a jid")),
-            Self::Unrecorded(Some(jid)) => Err(format!(
-                "{unrecorded}; to use the one before it, give its jid, {jid}"
-            )),
+            Self::Never => Err(NoJob::NeverRan),
+            Self::Unrecorded(before) => Err(NoJob::Unrecorded(before.clone())),
         }
     }
 }
 
 impl MasterState {
     /// The job that an operator means by a jid or by `last`.
-    pub fn job_named(&self, name: &str) -> Result<Jid, String> {
+    pub fn job_named(&self, name: &str) -> Result<Jid, NoJob> {
         match name {
             LAST => self.last_job.jid(),
-            _ => name.parse().map_err(|error| format!("{error}")),
+            _ => name
+                .parse()
+                .map_err(|error| NoJob::BadJid(format!("{error}"))),
         }
     }
 
-    /// Starts reading the jobs that `target` speaks of. Publishes nothing.
+    /// Starts reading the jobs that `target` names. Publishes nothing.
     pub fn open_jobs_of(&mut self, target: &Target) -> Vec<Jid> {
         let names = target.needs(&self.saved).jobs;
         let jids: Vec<_> = names
             .iter()
             .filter_map(|name| self.job_named(name).ok())
             .collect();
-        jids.iter().for_each(|jid| self.open(jid));
+        for jid in &jids {
+            self.open(jid);
+        }
         jids
     }
 
@@ -67,8 +107,17 @@ impl MasterState {
                 .is_some_and(|job| job.forecast() == Forecast::Pending)
     }
 
-    /// Only what `target` needs is gathered, since this runs on every key.
-    pub fn facts(&self, target: &Target) -> Facts {
+    pub fn query(&self, target: Target) -> TargetQuery {
+        TargetQuery {
+            fleet: self.fleet.clone(),
+            master: self.master.clone(),
+            facts: self.facts(&target),
+            target,
+        }
+    }
+
+    /// Collects only what `target` needs, because this runs on every key press.
+    fn facts(&self, target: &Target) -> Facts {
         let needs = target.needs(&self.saved);
         let with = |reach| {
             if needs.reach {
@@ -95,26 +144,25 @@ impl MasterState {
         }
     }
 
-    fn job_facts(&self, name: &str) -> Result<Arc<JobFacts>, String> {
-        let jid = self.job_named(name)?;
-        let absent = || {
-            self.jobs
-                .lookup(&jid)
-                .unwrap_or(&Lookup::Loading)
-                .describe(&jid)
-        };
-        self.jobs.get(&jid).map(facts_of).ok_or_else(absent)
+    fn job_facts(&self, name: &str) -> Result<Arc<JobFacts>, NoJob> {
+        self.job(&self.job_named(name)?).map(facts_of)
+    }
+
+    pub fn job(&self, jid: &Jid) -> Result<&Job, NoJob> {
+        self.jobs.get(jid).ok_or_else(|| {
+            let lookup = self.jobs.lookup(jid).unwrap_or(&Lookup::Loading);
+            NoJob::NotLoaded(jid.clone(), lookup.clone())
+        })
     }
 }
 
 fn facts_of(job: &Job) -> Arc<JobFacts> {
     let minions = job.rows().map(|row| {
         let is_value = row.status == Status::Ok && !row.flags.contains(&Flag::Trimmed);
-        let value = row
-            .ret
-            .as_ref()
-            .filter(|_| is_value)
-            .map(|ret| ret.value.clone());
+        let value = match &row.ret {
+            Some(ret) if is_value => Some(ret.value.clone()),
+            _ => None,
+        };
         (
             row.id.clone(),
             MinionFacts {

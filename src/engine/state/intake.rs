@@ -1,4 +1,4 @@
-//! Taking in the bus: its events, and its comings and goings.
+//! Handles the bus: its events, and changes of its connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use crate::engine::protocol::master::Link;
 use crate::engine::protocol::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::state::connection::ConnectionMonitor;
 
-/// Gaps come in runs while we are overloaded, and a run needs one warning.
-const GAP_STAYS_TOLD: Duration = Duration::from_secs(60);
+/// An overload causes many gaps in a row, which need only one warning.
+const GAP_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 const TRIM_EVERY: Duration = Duration::from_millis(250);
-/// A thawed minion answers old probes; later than this they are read like anybody else's.
+/// A minion that was frozen answers old probes. After this long they are treated as other users' jobs.
 const PROBE_MEMORY: Duration = Duration::from_secs(600);
 
 impl MasterState {
@@ -39,6 +39,7 @@ impl MasterState {
         self.pass_to_job(&event, now);
         if self.keeps_all_jobs {
             self.events.push(&event, now);
+            self.observe_batches(&event, now);
         }
         self.changes.events.push(event);
         self.trim(now);
@@ -66,13 +67,14 @@ impl MasterState {
         self.next_tick = now;
     }
 
-    /// Events were lost. What they said is read from the master's files, and asked again.
+    /// Events were lost, so the fleet and the open jobs are read again.
     pub fn gap(&mut self, now: Moment) {
+        tracing::warn!("events were lost");
         self.events.push_gap("events were lost here", now);
         self.changes.link = true;
         // After an outage the catching up waits until the master answers again.
         if self.connection.is_up() {
-            if std::mem::replace(&mut self.gap_told_until, now + GAP_STAYS_TOLD) <= now {
+            if std::mem::replace(&mut self.gap_told_until, now + GAP_WARNING_INTERVAL) <= now {
                 self.report(
                     "some events were lost; open jobs are filled in from the job cache".into(),
                 );
@@ -97,6 +99,7 @@ impl MasterState {
         if *self.link() == before {
             return result;
         }
+        tracing::warn!(from = ?before, to = ?self.link(), "connection to the master changed");
         self.changes.link = true;
         match (before, self.link()) {
             (Link::Connecting, Link::Up)
@@ -146,7 +149,8 @@ impl MasterState {
     }
 
     fn drop_questions(&mut self, now: Moment) {
-        let why = "contact with the master broke off while the minions were being asked; try again";
+        let why =
+            "the connection to the master was lost while the minions were being asked; try again";
         let error = PublishError::FateUnknown(why.into());
         for jid in self.pending_calls.keys().cloned().collect::<Vec<_>>() {
             self.end_call(&jid, Some(error.clone()));
@@ -202,7 +206,7 @@ impl MasterState {
         }
     }
 
-    /// A return may answer one of our questions or probes, or tell of some other job.
+    /// A return may answer one of our calls or probes, or be another user's probe about a job.
     pub(super) fn on_return(&mut self, event: &Event, answer: &Return, now: Moment) {
         if let Some(pending_call) = self.pending_calls.get_mut(&answer.jid) {
             pending_call.answer(answer, now);
@@ -216,6 +220,7 @@ impl MasterState {
                 return;
             }
             let (jid, probe) = (sent.job.clone(), sent.probe.clone());
+            tracing::debug!(job = %jid, probe = %answer.jid, minion = ?answer.id, yes = answer.value.is_truthy(), "probe answered");
             self.change_job(&jid, |job| {
                 job.on_minion_event(&answer.id, &event.kind, now);
                 job.probe_answered(&probe, answer, now);
@@ -247,7 +252,7 @@ impl MasterState {
                 .is_some_and(|pending_call| pending_call.is_probe);
         if is_worth_keeping && self.jobs.get(jid).is_none() {
             match &event.kind {
-                // Hearing the event adds the forecast.
+                // `Job::on_event` below adds the forecast.
                 EventKind::Published(load) => {
                     self.jobs.insert(Job::without_forecast(load.clone(), now))
                 }
@@ -280,9 +285,10 @@ impl MasterState {
     }
 }
 
-/// A rollout still needs its ledger, and each wave from which a late return may come.
+/// A rollout still needs its parent job, and each child that may get a late return.
 fn is_needed(job: &Job) -> bool {
-    let is_wave = job.is_ours() && matches!(job.load.purpose, Some(Purpose::Rollout(_)));
-    let may_grow = is_wave && job.count(Status::Ok) + job.count(Status::Failed) < job.rows().len();
+    let is_in_rollout = job.is_ours() && (job.is_parent() || job.parent().is_some());
+    let may_grow =
+        is_in_rollout && job.count(Status::Ok) + job.count(Status::Failed) < job.rows().len();
     is_live(job) || may_grow || (job.is_ours() && !job.is_settled())
 }

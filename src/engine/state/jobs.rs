@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::engine::job::{Forecast, Job};
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
 
 const MAX_JOBS: usize = 2_000;
@@ -16,7 +17,7 @@ pub enum Lookup {
     Loading,
     /// The job cache has no such job.
     Absent,
-    Failed(String),
+    Failed(MasterError),
 }
 
 impl Lookup {
@@ -75,7 +76,7 @@ impl Jobs {
         self.lookups.insert(jid.clone(), lookup);
     }
 
-    /// Whether the job is yet to be read. If so, it is taken as being read.
+    /// Returns whether the job needs to be read, and if so marks it as loading.
     pub(super) fn start_lookup(&mut self, jid: &Jid) -> bool {
         let is_wanted = match self.held.get(jid) {
             Some(job) => job.forecast() == Forecast::Unknown && self.completed.insert(jid.clone()),
@@ -91,12 +92,13 @@ impl Jobs {
         self.lookups.remove(jid);
     }
 
-    /// What could not be read while the master was away is worth another try.
+    /// Lets reads that failed during an outage be tried again.
     pub(super) fn forget_lookups(&mut self) {
         self.lookups.retain(|_, lookup| *lookup == Lookup::Loading);
         self.completed.clear();
     }
 
+    /// Keeps a job that the operator has open.
     pub(super) fn remove(&mut self, jid: &Jid) {
         if !self.pinned.contains(jid) {
             self.held.remove(jid);

@@ -1,8 +1,8 @@
 //! All that is known of one master. Screens draw from it, and a session feeds it.
 //!
-//! Each input may leave [`Request`]s for the session to perform, and a [`Changes`] of what changed.
+//! Each input may leave [`Request`]s for the session to perform, and notes what changed in [`Changes`].
 
-mod asking;
+mod calls;
 pub mod connection;
 mod events;
 mod facts;
@@ -10,6 +10,7 @@ mod intake;
 mod jobs;
 mod polling;
 mod roll_calls;
+pub mod rollouts;
 pub mod stream;
 #[cfg(test)]
 mod tests;
@@ -20,11 +21,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use events::{EventLog, Logged};
-pub use facts::LastJob;
+pub use facts::{LastJob, NoJob, TargetQuery};
 pub use jobs::{Jobs, Lookup};
+use rollouts::{JournalWrite, Rollouts, UnconfirmedWave};
 pub use tracking::Launch;
 
 use super::MinionId;
+use super::call::functions::Catalog;
 use super::call::redact::Secrets;
 use super::data::time::Moment;
 use super::fleet::Fleet;
@@ -33,6 +36,7 @@ use super::job::{Job, Probe};
 use super::probing::pending_call::{Answers, PendingCall};
 use super::probing::roll_call::RollCall;
 use super::probing::timeouts::Timeouts;
+use super::protocol::error::MasterError;
 use super::protocol::event::Event;
 use super::protocol::jid::Jid;
 use super::protocol::master::{Keys, Link, MasterInfo};
@@ -50,12 +54,17 @@ pub struct MasterState {
     pub fleet: Arc<Fleet>,
     pub keys: Arc<Keys>,
     /// `None` until the keys have been read; then whether they could be.
-    pub listing: Option<Result<(), String>>,
+    pub listing: Option<Result<(), MasterError>>,
     pub reach: Reaches,
     pub jobs: Jobs,
+    pub rollouts: Rollouts,
     pub events: EventLog,
     pub last_job: LastJob,
     pub saved: BTreeMap<String, Target>,
+    /// The targets and the job lines that this person typed before, newest first.
+    pub typed_targets: Vec<Target>,
+    pub typed_jobs: Vec<String>,
+    pub catalog: Arc<Catalog>,
     pub timeouts: Timeouts,
     pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
@@ -63,13 +72,13 @@ pub struct MasterState {
     stream: StreamMonitor,
     probes: HashMap<Jid, SentProbe>,
     roll_calls: BTreeMap<Jid, RollCall>,
-    /// The roll calls whose askers still wait.
+    /// The roll calls that a task still waits for.
     undelivered: BTreeMap<Jid, WaitFor>,
     pending_calls: HashMap<Jid, PendingCall>,
     pings: BTreeSet<Jid>,
     /// Jobs to probe for once they are loaded.
     to_follow: BTreeSet<Jid>,
-    driven: BTreeSet<Jid>,
+
     newest_jid: Moment,
     next_tick: Moment,
     next_trim: Moment,
@@ -87,7 +96,7 @@ struct SentProbe {
     answered: HashSet<MinionId>,
 }
 
-/// How long the asker of a roll call waits.
+/// How long to wait for a roll call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitFor {
     /// The rest are then latecomers.
@@ -110,7 +119,7 @@ pub enum Request {
     PublishAgain(Publish, Vec<MinionId>),
     /// Answer with [`MasterState::returns_read`].
     ReadReturns(Jid),
-    /// The asker of this roll call may go on.
+    /// Give this roll call to the task that waits for it.
     DeliverRollCall(Box<RollCall>),
     /// Answer with [`MasterState::job_read`].
     ReadJob(Jid),
@@ -121,9 +130,12 @@ pub enum Request {
     RescanFleet,
     /// Read everything again: any refresh may have been missed.
     ReloadFleet,
-    /// Free these aside: a wide job takes longer than a key may wait.
+    /// Drop these on a worker thread: dropping a large job would delay key presses.
     Discard(Vec<Job>),
-    /// A question from [`MasterState::ask`] is over.
+    WriteJournal(JournalWrite),
+    /// Find out whether this rollout's wave was sent. `None` cancels that.
+    TraceWave(Jid, Option<UnconfirmedWave>),
+    /// Give the answers to the task that called [`MasterState::ask`].
     Deliver(Jid, Result<Answers, PublishError>),
 }
 
@@ -135,6 +147,7 @@ pub struct Changes {
     pub link: bool,
     pub reach: bool,
     pub roll_calls: bool,
+    pub rollouts: bool,
     /// [`Job::changed_since`] tells which rows.
     pub jobs: BTreeSet<Jid>,
     pub events: Vec<Arc<Event>>,
@@ -144,7 +157,7 @@ pub struct Changes {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        let any_flag = self.fleet || self.link || self.reach || self.roll_calls;
+        let any_flag = self.fleet || self.link || self.reach || self.roll_calls || self.rollouts;
         !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
     }
 }
@@ -171,29 +184,31 @@ impl MasterState {
         !self.pings.is_empty()
     }
 
-    /// A jid that this world has not given out before.
+    /// A jid that this process has not given out before.
     pub fn new_jid(&mut self, now: Moment) -> Jid {
         self.newest_jid = now.max(Moment(self.newest_jid.0 + 1));
         Jid::at(self.newest_jid)
     }
 
-    pub fn set_fleet(&mut self, fleet: Arc<Fleet>, keys: Arc<Keys>, listing: Result<(), String>) {
+    pub fn set_fleet(
+        &mut self,
+        fleet: Arc<Fleet>,
+        keys: Arc<Keys>,
+        listing: Result<(), MasterError>,
+    ) {
         (self.fleet, self.keys, self.listing) = (fleet, keys, Some(listing));
         self.changes.fleet = true;
         self.work_out_forecasts();
     }
 
     fn publish(&mut self, publish: Publish) {
+        tracing::info!(jid = %publish.jid, fun = ?publish.call.fun, purpose = ?publish.purpose, "asking minions");
         self.expect_event(&publish.jid);
         self.requests.push(Request::Publish(publish));
     }
 
     pub fn report(&mut self, problem: String) {
         self.changes.problems.push(problem);
-    }
-
-    pub fn take_problems(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.changes.problems)
     }
 
     pub fn take_requests(&mut self) -> Vec<Request> {
@@ -204,8 +219,8 @@ impl MasterState {
         std::mem::take(&mut self.changes)
     }
 
-    /// Lets time pass. Call it only once every event that has come is taken in, or our own
-    /// backlog would count as the minions' silence.
+    /// Runs the timers. Call it only when no event is queued, or our own backlog would count as
+    /// the minions' silence.
     pub fn tick(&mut self, now: Moment) {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
@@ -221,6 +236,9 @@ impl MasterState {
 
     /// When [`MasterState::tick`] next has something to do.
     pub fn next_wake(&self) -> Option<Moment> {
+        if !self.changes.is_empty() {
+            return Some(Moment::default());
+        }
         let is_calling = self
             .roll_calls
             .values()
@@ -230,6 +248,7 @@ impl MasterState {
             .then_some(self.next_tick)
             .into_iter()
             .chain(self.connection.next_wake())
+            .chain(self.rollouts.next_wake())
             .min()
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{MasterState, Request, is_live};
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::event::{CachedJob, Event, EventKind};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, Publish, Purpose, WireTarget};
@@ -16,6 +17,7 @@ const NEWEST_PROBES: usize = 3;
 impl MasterState {
     pub fn stream_delayed(&mut self, now: Moment) {
         if self.stream.delayed(now) {
+            tracing::warn!("the event stream is delayed; polling the job cache");
             self.report(format!(
                 "{DELAYED}. Returns are read from the job cache meanwhile"
             ));
@@ -26,10 +28,11 @@ impl MasterState {
     pub fn returns_read(
         &mut self,
         jid: &Jid,
-        cached: Result<Option<CachedJob>, String>,
+        cached: Result<Option<CachedJob>, MasterError>,
         now: Moment,
     ) {
-        let cached = cached.and_then(|job| job.ok_or_else(|| "it lacks the job".into()));
+        let cached = cached.map_err(|error| error.message);
+        let cached = cached.and_then(|job| job.ok_or_else(|| "it does not have the job".into()));
         self.stream.polled(jid, cached.as_ref().err().cloned(), now);
         let Ok(cached) = cached else { return };
         if self.jobs.get(jid).is_some() {
@@ -81,7 +84,7 @@ impl MasterState {
 
     /// Everything to which an answer is still awaited.
     fn open_jids(&self) -> BTreeSet<Jid> {
-        let jobs = self.jobs.jids(|job| is_live(job) && !job.is_ledger());
+        let jobs = self.jobs.jids(|job| is_live(job) && !job.is_parent());
         let mut probes: HashMap<_, Vec<_>> = HashMap::new();
         for (jid, sent) in &self.probes {
             if jobs.contains(&sent.job) && sent.answered.len() < sent.probe.minions.len() {

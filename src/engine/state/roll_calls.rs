@@ -62,7 +62,7 @@ impl MasterState {
         if !is_resource {
             roll_call.on_return(answer, now);
         }
-        // Nothing ticks any more for one that is over.
+        // A roll call that is over gets no more ticks.
         if roll_call.is_over() {
             self.admit_latecomers(now);
         }
@@ -79,7 +79,7 @@ impl MasterState {
         self.admit_latecomers(now);
     }
 
-    /// A job that has not gone out yet must not go on half of the answers.
+    /// A job that has not been sent yet must not be sent with only some of the answers.
     pub(super) fn fail_undelivered_roll_calls(&mut self, error: &PublishError, now: Moment) {
         for id in self.undelivered.keys() {
             if let Some(roll_call) = self.roll_calls.get_mut(id) {
@@ -107,6 +107,7 @@ impl MasterState {
             None => false,
         };
         if is_wanted {
+            tracing::info!(id = %roll_call.id, matching = roll_call.matching().count(), failed = roll_call.failure.is_some(), "roll call ready");
             self.undelivered.remove(&roll_call.id);
             let copy = Box::new(roll_call.clone());
             self.requests.push(Request::DeliverRollCall(copy));
@@ -134,9 +135,9 @@ impl MasterState {
     }
 
     fn end_if_overdue(&mut self, roll_call: &mut RollCall, now: Moment) {
-        if let Some(why) = self.stream.fault() {
+        if let Some(why) = self.stream.poll_error() {
             return roll_call.fail(PublishError::FateUnknown(format!(
-                "{DELAYED}. The job cache could not stand in: {why}"
+                "{DELAYED}. The job cache could not be read instead: {why}"
             )));
         }
         let wait = self.timeouts.question(&self.master);
@@ -148,6 +149,7 @@ impl MasterState {
         } else if self.stream.coverage(due) == Coverage::Complete {
             roll_call.end();
             for id in roll_call.silent() {
+                tracing::info!(roll_call = %roll_call.id, minion = ?id, "unreachable: no answer to the roll call");
                 self.reach.silent(id, roll_call.began);
                 self.changes.reach = true;
             }
@@ -178,6 +180,7 @@ impl MasterState {
                     .then(|| (job.load.call.clone(), earlier(), joining.clone()));
             });
             if let Some((call, earlier, joining)) = again {
+                tracing::info!(%jid, minions = joining.len(), "sending the job to latecomers");
                 // The same jid, so that it stays one job. None of these was in the first publish.
                 let publish = Publish {
                     jid,

@@ -14,7 +14,7 @@ pub const MOST_LAG: Duration = Duration::from_millis(1500);
 const DISTRUST: Duration = Duration::from_secs(60);
 const POLL_PAUSE: Duration = Duration::from_millis(500);
 
-pub const DELAYED: &str = "salt-api's events arrive late. If a proxy stands before it, turn the proxy's buffering off (nginx: `proxy_buffering off;`)";
+pub const DELAYED: &str = "salt-api's events arrive late. If it is behind a proxy, turn the proxy's buffering off (nginx: `proxy_buffering off;`)";
 
 #[derive(Debug, Default)]
 pub struct StreamMonitor {
@@ -32,7 +32,7 @@ pub struct StreamMonitor {
     next_poll: Moment,
     polled_until: Moment,
     /// Why a read of the latest round failed.
-    fault: Option<String>,
+    poll_error: Option<String>,
 }
 
 /// Whether every return that was sent before some time has reached us.
@@ -40,7 +40,7 @@ pub struct StreamMonitor {
 pub enum Coverage<'a> {
     Complete,
     NotYet,
-    /// Holds why the job cache cannot stand in for the stream.
+    /// Holds why the job cache cannot be read in place of the stream.
     Impossible(&'a str),
 }
 
@@ -48,9 +48,9 @@ impl StreamMonitor {
     /// An answer of `NotYet` also makes the monitor find out.
     pub fn coverage(&self, until: Moment) -> Coverage<'_> {
         self.wanted_until.update(|wanted| wanted.max(until));
-        match &self.fault {
+        match &self.poll_error {
             _ if self.covers(until) => Coverage::Complete,
-            Some(fault) => Coverage::Impossible(fault),
+            Some(error) => Coverage::Impossible(error),
             None => Coverage::NotYet,
         }
     }
@@ -60,8 +60,8 @@ impl StreamMonitor {
             .is_none_or(|current| current.max(self.polled_until) >= until)
     }
 
-    pub fn fault(&self) -> Option<&str> {
-        self.fault.as_deref()
+    pub fn poll_error(&self) -> Option<&str> {
+        self.poll_error.as_deref()
     }
 
     /// Whether to publish a probe now, whose event will show how far the stream has got.
@@ -101,7 +101,7 @@ impl StreamMonitor {
         self.unseen.clear();
     }
 
-    /// Returns whether this is news.
+    /// Returns true if the stream was not known to be delayed.
     pub fn delayed(&mut self, now: Moment) -> bool {
         self.current_until.get_or_insert_default();
         self.delayed_until.replace(now + DISTRUST).is_none()
@@ -118,7 +118,7 @@ impl StreamMonitor {
     /// The jobs to read from the job cache now, out of those that are `open`.
     pub fn start_poll(&mut self, open: impl FnOnce() -> BTreeSet<Jid>, now: Moment) -> Vec<Jid> {
         if self.delayed_until.take_if(|until| *until < now).is_some() {
-            self.fault = None;
+            self.poll_error = None;
         }
         if self.delayed_until.is_none() || self.poll.is_some() || now < self.next_poll {
             return Vec::new();
@@ -127,22 +127,22 @@ impl StreamMonitor {
         jids.retain(|jid| self.unseen.get(jid) != Some(&None));
         if !jids.is_empty() {
             self.delayed(now);
-            self.fault = None;
+            self.poll_error = None;
             self.poll = Some((now, jids.clone()));
         }
         jids.into_iter().collect()
     }
 
-    pub fn polled(&mut self, jid: &Jid, fault: Option<String>, now: Moment) {
+    pub fn polled(&mut self, jid: &Jid, error: Option<String>, now: Moment) {
         let Some((began, left)) = &mut self.poll else {
             return;
         };
         if !left.remove(jid) {
             return;
         }
-        self.fault = fault.or(self.fault.take());
+        self.poll_error = error.or(self.poll_error.take());
         if left.is_empty() {
-            if self.fault.is_none() {
+            if self.poll_error.is_none() {
                 self.polled_until = *began;
             }
             (self.poll, self.next_poll) = (None, now + POLL_PAUSE);

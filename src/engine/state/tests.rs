@@ -6,6 +6,7 @@ use crate::engine::data::yaml;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Cause, Status};
 use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::error::ErrorKind;
 use crate::engine::protocol::event::{CachedJob, Load, Return};
 use crate::engine::protocol::publish::{Accepted, Call, FIND_JOB, Purpose};
 
@@ -78,10 +79,11 @@ impl Stage {
         match request {
             Request::CheckMaster => self.state.master_checked(self.master_answers, self.now),
             Request::ReadJob(jid) => self.state.job_read(&jid, Ok(None), None, self.now),
-            Request::ReadReturns(jid) => {
-                self.state
-                    .returns_read(&jid, Err("no grant".into()), self.now)
-            }
+            Request::ReadReturns(jid) => self.state.returns_read(
+                &jid,
+                Err(MasterError::new(ErrorKind::NotPermitted, "no grant")),
+                self.now,
+            ),
             Request::Publish(publish) if !self.master_answers => {
                 self.state.published(
                     &publish.jid,

@@ -8,6 +8,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Audience, Flag, Forecast, Job, JobContext, Need, Record, Row};
 use crate::engine::probing::recipients::Recipients;
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Link;
@@ -84,6 +85,7 @@ impl MasterState {
         } else if recipients.run.is_empty() && recipients.audience() == Audience::Reviewed {
             job.answered(Err(PublishError::NoMatch));
         } else {
+            tracing::info!(%jid, fun = ?call.fun, minions = recipients.run.len(), left_out = recipients.left_out.len(), "publishing a job");
             self.expect_event(&jid);
             let publish = Publish {
                 jid,
@@ -103,32 +105,16 @@ impl MasterState {
         self.keep(job);
     }
 
-    /// Holds a job whose rows come from elsewhere, such as a rollout's.
+    /// Adds a job, or replaces the one with its jid.
     pub fn keep(&mut self, job: Job) {
-        if job.is_ledger() {
+        if job.is_parent() {
             self.jobs.pin(job.jid());
         }
         self.changes.jobs.insert(job.jid().clone());
         self.jobs.insert(job);
     }
 
-    /// Holds the ledger of a rollout that this process drives.
-    pub fn drive(&mut self, ledger: Job) {
-        self.driven.insert(ledger.jid().clone());
-        self.keep(ledger);
-    }
-
-    /// Stops following a job of ours, unless the operator has opened it.
-    pub fn forget(&mut self, jid: &Jid) {
-        self.jobs.remove(jid);
-    }
-
-    /// Sets a row of a job from [`MasterState::keep`].
-    pub fn put_row(&mut self, jid: &Jid, row: Row) {
-        self.change_job(jid, |job| job.put(row));
-    }
-
-    /// Reads a job from the job cache unless it is at hand. Publishes nothing.
+    /// Reads a job from the job cache unless it is in memory. Publishes nothing.
     pub fn open(&mut self, jid: &Jid) {
         self.jobs.pin(jid);
         if self.jobs.start_lookup(jid) {
@@ -157,7 +143,7 @@ impl MasterState {
     pub fn job_read(
         &mut self,
         jid: &Jid,
-        cached: Result<Option<CachedJob>, String>,
+        cached: Result<Option<CachedJob>, MasterError>,
         record: Option<Record>,
         asked: Moment,
     ) {
@@ -173,7 +159,9 @@ impl MasterState {
         match cached {
             Ok(Some(cached)) if is_new => {
                 let mut job = Job::from_cache(cached, asked);
-                record.into_iter().for_each(|record| job.recall(record));
+                if let Some(record) = record {
+                    job.recall(record);
+                }
                 self.keep(job);
             }
             Ok(Some(cached)) => self.change_job(jid, |job| {
@@ -195,13 +183,13 @@ impl MasterState {
         }
     }
 
-    /// Takes a rollout as its journal tells it, unless it is being driven here.
-    pub fn ledger_read(&mut self, ledger: Job) {
-        self.to_follow.remove(ledger.jid());
-        self.changes.jobs.insert(ledger.jid().clone());
-        let held = self.jobs.get(ledger.jid());
-        if !self.driven.contains(ledger.jid()) || held.is_none_or(Job::is_settled) {
-            self.keep(ledger);
+    /// Takes a rollout's parent job as read from its journal. One that we drive is newer in memory.
+    pub fn parent_read(&mut self, parent: Job) {
+        let id = parent.jid();
+        self.to_follow.remove(id);
+        self.changes.jobs.insert(id.clone());
+        if !self.rollouts.ours.contains_key(id) || self.jobs.get(id).is_none() {
+            self.keep(parent);
         }
     }
 
@@ -271,6 +259,7 @@ impl MasterState {
                     Need::Probe(probe) => {
                         let (target, call) = (WireTarget::list(&probe.minions), probe.call.clone());
                         let probe_jid = self.new_jid(now);
+                        tracing::info!(job = %jid, probe = %probe_jid, fun = ?call.fun, minions = probe.minions.len(), first = ?probe.minions.first(), "probing");
                         let sent = SentProbe {
                             job: jid.clone(),
                             probe: Arc::new(probe),
@@ -294,7 +283,7 @@ impl MasterState {
         self.change_job_with_context(jid, |job, _| change(job));
     }
 
-    /// Every change to a job goes through here, which notices it and keeps reach in step.
+    /// Every change to a job goes through here, which records it and updates the minions' reach.
     fn change_job_with_context(&mut self, jid: &Jid, change: impl FnOnce(&mut Job, JobContext)) {
         let Self {
             master,
@@ -324,6 +313,7 @@ impl MasterState {
             changes.jobs.insert(jid.clone());
         }
         for (_, row) in job.changed_since(before.0) {
+            log_verdict(job, row);
             if let Some(since) = row.silent_since() {
                 reach.silent(&row.id, since);
                 changes.reach = true;
@@ -354,7 +344,7 @@ impl MasterState {
     fn start_following(&mut self, jid: &Jid) {
         let timeouts = self.timeouts;
         self.change_job_with_context(jid, |job, context| {
-            if job.is_ledger() {
+            if job.is_parent() {
                 return;
             }
             job.follow(
@@ -371,11 +361,22 @@ impl MasterState {
         });
     }
 
-    /// Nothing is published while its returns could not be heard.
+    /// Nothing is published while its returns could be missed.
     pub(super) fn cannot_send(&self) -> PublishError {
         PublishError::NotSent(match self.link() {
             Link::Down(why) => why.clone(),
             _ => "the master is not answering; check that salt-master runs, then try again".into(),
         })
+    }
+}
+
+/// Logs no return and no note, because those may hold secrets.
+fn log_verdict(job: &Job, row: &Row) {
+    let (minion, status) = (&row.id, row.status.name());
+    match row.cause {
+        Some(cause) => {
+            tracing::info!(job = %job.jid(), ?minion, status, ?cause, evidence = ?job.evidence(row), "verdict");
+        }
+        None => tracing::debug!(job = %job.jid(), ?minion, status, silent = row.silent, "status"),
     }
 }

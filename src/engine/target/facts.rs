@@ -16,6 +16,7 @@ use crate::engine::fleet::packed::Node;
 use crate::engine::job::Status;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Keys;
+use crate::engine::state::NoJob;
 
 pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
@@ -27,7 +28,7 @@ pub struct Facts {
     pub up: BTreeSet<MinionId>,
     pub unreachable: BTreeSet<MinionId>,
     /// By the name typed, a jid or `last`. An error says why there is no such job.
-    pub jobs: BTreeMap<String, Result<Arc<JobFacts>, String>>,
+    pub jobs: BTreeMap<String, Result<Arc<JobFacts>, NoJob>>,
     pub saved: BTreeMap<String, Target>,
     pub keys: Arc<Keys>,
     /// Jobs to offer in completion, newest first, each with its function.
@@ -67,7 +68,7 @@ impl Target {
             jobs: jobs.into_iter().map(str::to_owned).collect(),
             // Nodegroups are not expanded here, so each is a problem, and may hold anything.
             data: !program.problems.is_empty() || program.terms.iter().any(Term::reads_data),
-            reach: program.has(|engine| engine == TermKind::Is),
+            reach: program.has(|kind| kind == TermKind::Is),
         }
     }
 }

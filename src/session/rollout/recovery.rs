@@ -1,112 +1,127 @@
-//! Piecing a rollout together from its journal and the job cache.
+//! Rebuilds a rollout from its journal and the job cache, and finds out about a wave whose
+//! publish got no answer.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures_util::{FutureExt, StreamExt, stream};
-use tokio::task::JoinHandle;
+use futures_util::{StreamExt, stream};
 
-use crate::engine::MinionId;
+use super::{Conflict, overlaps};
 use crate::engine::job::Job;
 use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, PublishError};
-use crate::engine::rollout::{JournalEntry, Mark, Overlap, Rollout, Step};
-use crate::session::{Caller, Session, now};
+use crate::engine::rollout::{Amount, JournalEntry, Mark, Overlap, Rollout, Step};
+use crate::engine::state::rollouts::UnconfirmedWave;
+use crate::session::{Command, Error, Handle, Session, now};
 use crate::store::Store;
-use crate::store::journal::{self, Journal, Journals, Recorded};
+use crate::store::journal::{self, Journals, Recorded};
 use crate::transport::Master;
 
 const READS_AT_ONCE: usize = 8;
-/// A request that another of the master's workers took first has this long to reach the job cache.
+/// The time for a request that another worker of the master took first to reach the job cache.
 const WORKER_GRACE: Duration = Duration::from_secs(1);
 
-/// A rollout that this process now holds, brought up to date with the job cache.
-pub struct Recovered {
-    pub(super) rollout: Rollout,
-    pub(super) journal: Journal,
-    pub(super) ledger: Job,
+/// Takes over an unfinished rollout. Returns the live rollouts that share its minions.
+pub struct ResumeRollout {
+    pub id: Jid,
+    pub allow_overlap: bool,
+    /// A new window. This and the steps apply before any wave can start.
+    pub window: Option<Amount>,
+    pub steps: Vec<Step>,
 }
 
-impl Recovered {
-    /// The live rollouts that share its minions, unless it has none left to start.
-    pub async fn overlaps(&self, store: &Store, master: &Master, caller: &Caller) -> Vec<Overlap> {
-        let plan = self.rollout.plan();
-        if self.rollout.can_resume() && self.rollout.count(Mark::Waiting) > 0 {
-            plan.overlaps_with(&super::live(store, master, caller, &plan.order).await)
-        } else {
-            Vec::new()
+impl Command for ResumeRollout {
+    type Output = Result<Vec<Overlap>, Error>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        let (id, master) = (self.id.clone(), &session.master);
+        session.may_publish().await?;
+        session.loaded().await?;
+
+        let opened = session
+            .disk
+            .run(move |files| Journals::under(files.store.root()).open(&id));
+        let (mut journal, recorded) = opened.await?;
+        if recorded.master != master.info().identity {
+            return Err(journal::Error::OtherMaster(self.id, recorded.master).into());
         }
+        if !may_open(&recorded, &session.store, master) {
+            return Err(journal::Error::Missing(self.id).into());
+        }
+
+        // The job cache may know more than the journal: it goes on while nobody drives the rollout.
+        let mut rollout = recorded.rollout;
+        let cached = cached_waves(master, &rollout).await;
+        if let Some(jid) = rollout.unconfirmed().cloned()
+            && cached.iter().any(|wave| wave.load.jid == jid)
+        {
+            let sent = JournalEntry {
+                at: now(),
+                step: Step::Sent { jid },
+            };
+            journal.note(&sent);
+            rollout.apply(&sent);
+        }
+        let (parent, entries) = rollout.parent_job(&master.info().user, cached, now());
+        for entry in &entries {
+            journal.note(entry);
+        }
+
+        let mut found = Vec::new();
+        if rollout.can_resume() && rollout.count(Mark::Waiting) > 0 {
+            let plan = rollout.plan();
+            found = plan.overlaps_with(&overlaps::live(&session, &plan.order).await);
+        }
+        if !self.allow_overlap {
+            Conflict::among(&found)?;
+        }
+
+        let id = self.id.clone();
+        session
+            .disk
+            .queue(|files| _ = files.journals.insert(id, journal));
+        let mut steps = Vec::new();
+        if rollout.can_resume() {
+            let size = self.window.map(|window| window.of(rollout.members().len()));
+            steps.extend(size.map(|size| Step::Window { size }));
+            steps.extend(self.steps);
+        }
+        session
+            .with(move |session| {
+                session.set_last_job(self.id.clone());
+                session.state.resume_rollout(rollout, parent, now());
+                session.state.steer_rollout(&self.id, steps, now());
+            })
+            .await;
+        Ok(found)
     }
 }
 
-pub async fn recover(
-    store: &Store,
-    master: &Master,
-    id: &Jid,
-) -> Result<Recovered, journal::Error> {
-    let (mut journal, recorded) = Journals::under(store.root()).open(id)?;
-    if recorded.master != master.info().identity {
-        return Err(journal::Error::OtherMaster(id.clone(), recorded.master));
+/// This person's interrupted rollouts on this master, oldest first. If there are none, their latest
+/// one, if it halted with minions left. An unreadable journal is an error in the list.
+pub struct ListUnfinished;
+
+impl Command for ListUnfinished {
+    type Output = Vec<Result<Rollout, journal::Error>>;
+
+    async fn run(self, session: Handle) -> Self::Output {
+        let master = session.master.info().identity.clone();
+        session
+            .disk
+            .run(move |files| unfinished(&files.store, &master))
+            .await
     }
-    if !may_open(&recorded, store, master) {
-        return Err(journal::Error::Missing(id.clone()));
-    }
-    let mut rollout = recorded.rollout;
-    let cached = cached_waves(master, &rollout).await;
-    if let Some(wave) = cached
-        .iter()
-        .find(|wave| Some(&wave.load.jid) == rollout.unconfirmed())
-    {
-        let sent = JournalEntry {
-            at: now(),
-            step: Step::Sent {
-                jid: wave.load.jid.clone(),
-            },
-        };
-        journal.note(&sent);
-        rollout.apply(&sent);
-    }
-    let (ledger, entries) = rollout.ledger(&master.info().user, cached, now());
-    entries.iter().for_each(|entry| journal.note(entry));
-    Ok(Recovered {
-        rollout,
-        journal,
-        ledger,
-    })
 }
 
-/// All the waves of the rollout with this id as one job, if there is a journal of it.
-pub async fn recall(store: &Store, master: &Master, id: &Jid) -> Option<Job> {
-    let journals = Journals::under(store.root());
-    let recorded = journals
-        .read(id)
-        .ok()
-        .filter(|it| it.master == master.info().identity && may_open(it, store, master))?;
-    let mut rollout = recorded.rollout;
-    let cached = cached_waves(master, &rollout).await;
-    let (mut ledger, _) = rollout.ledger(&recorded.user, cached, now());
-    if !journals.is_driven(id) {
-        let why = rollout
-            .obstacle()
-            .unwrap_or_else(|| "the rollout was interrupted".into());
-        rollout.never_started(&why).for_each(|row| ledger.put(row));
-    }
-    Some(ledger)
-}
-
-/// This person's rollouts on this master that were interrupted, the oldest first. Failing any, their
-/// latest, if it halted with minions left. A journal that cannot be read is an error in the list.
-pub fn unfinished(store: &Store, master: &Master) -> Vec<Result<Rollout, journal::Error>> {
+fn unfinished(store: &Store, master: &str) -> Vec<Result<Rollout, journal::Error>> {
     let journals = Journals::under(store.root());
     let (mut found, mut latest) = (Vec::new(), None);
     for id in journals.ids() {
         match journals.read(&id) {
-            Ok(recorded)
-                if recorded.master != master.info().identity || recorded.user != store.person() => {
-            }
-            Ok(recorded) if recorded.rollout.ended().is_none() => found.push(Ok(recorded.rollout)),
-            Ok(recorded) => latest = Some(recorded.rollout),
+            Ok(it) if it.master != master || it.user != store.person() => {}
+            Ok(it) if it.rollout.ended().is_none() => found.push(Ok(it.rollout)),
+            Ok(it) => latest = Some(it.rollout),
             Err(error) => found.push(Err(error)),
         }
     }
@@ -116,18 +131,33 @@ pub fn unfinished(store: &Store, master: &Master) -> Vec<Result<Rollout, journal
     found
 }
 
+/// The parent job of the rollout with this id, if it has a journal here.
+pub async fn read_parent(store: &Store, master: &Master, id: &Jid) -> Option<Job> {
+    let journals = Journals::under(store.root());
+    let recorded = journals.read(id).ok()?;
+    if recorded.master != master.info().identity || !may_open(&recorded, store, master) {
+        return None;
+    }
+    let mut rollout = recorded.rollout;
+    let cached = cached_waves(master, &rollout).await;
+    let (mut parent, _) = rollout.parent_job(&recorded.user, cached, now());
+    if !journals.is_driven(id) {
+        let why = rollout.obstacle();
+        for row in rollout.never_started(why.as_deref().unwrap_or("the rollout was interrupted")) {
+            parent.put(row);
+        }
+    }
+    Some(parent)
+}
+
 /// Under `sudo` the journals are shared, but a person whom an ACL limits sees only their own jobs.
 fn may_open(recorded: &Recorded, store: &Store, master: &Master) -> bool {
     !master.info().restricted || recorded.user == store.person()
 }
 
-/// A wave that cannot be read is left to what the journal says of it.
+/// Skips a wave that cannot be read: the journal still has its outcomes.
 async fn cached_waves(master: &Master, rollout: &Rollout) -> Vec<CachedJob> {
-    let jids: BTreeSet<_> = rollout
-        .members()
-        .values()
-        .filter_map(|member| member.jid.clone())
-        .collect();
+    let jids = BTreeSet::from_iter(rollout.members().values().filter_map(|it| it.jid.clone()));
     let reads = stream::iter(jids).map(|jid| async move { master.job(&jid).await.ok().flatten() });
     reads
         .buffered(READS_AT_ONCE)
@@ -136,74 +166,45 @@ async fn cached_waves(master: &Master, rollout: &Rollout) -> Vec<CachedJob> {
         .await
 }
 
-/// A search for proof that a wave never went out. Short of proof, it counts as sent.
-pub struct Inquiry(JoinHandle<Step>);
-
-impl Inquiry {
-    pub fn open(session: &Session, rollout: &Rollout, jid: Jid) -> Self {
-        let earlier = rollout
-            .members()
-            .values()
-            .filter_map(|member| member.jid.clone())
-            .filter(|other| *other < jid);
-        let witness = earlier.max().or_else(|| rollout.plan().witness.clone());
-        let (master, caller, minions) = (
-            session.master().clone(),
-            session.caller(),
-            rollout.wave(&jid),
-        );
-        Self(tokio::spawn(async move {
-            if never_went_out(&master, &caller, &jid, minions, witness).await {
-                Step::Unsent { jid }
+impl Session {
+    /// Without proof that the wave was never sent, it counts as sent, so no minion runs it twice.
+    pub(in crate::session) fn trace_wave(&mut self, id: Jid, wave: Option<UnconfirmedWave>) {
+        if let Some(earlier) = self.traces.remove(&id) {
+            earlier.abort();
+        }
+        let Some(wave) = wave else { return };
+        let (handle, rollout) = (self.handle(), id.clone());
+        let task = tokio::spawn(async move {
+            let step = if was_never_sent(&handle, &wave).await {
+                Step::Unsent { jid: wave.jid }
             } else {
-                Step::Sent { jid }
-            }
-        }))
-    }
-
-    pub fn verdict(&mut self) -> Option<Step> {
-        self.0
-            .is_finished()
-            .then(|| (&mut self.0).now_or_never()?.ok())?
+                Step::Sent { jid: wave.jid }
+            };
+            handle.send(move |it| it.state.wave_traced(&rollout, step, now()));
+        });
+        self.traces.insert(id, task.abort_handle());
     }
 }
 
-impl Drop for Inquiry {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-/// The master files a job before it sends it on, and expires the oldest first. So if it has answered
-/// a later request, and has the older `witness` but not this job, it never sent it.
-async fn never_went_out(
-    master: &Master,
-    caller: &Caller,
-    jid: &Jid,
-    minions: Vec<MinionId>,
-    witness: Option<Jid>,
-) -> bool {
-    let Some(witness) = witness else { return false };
+/// The master stores a job before it sends it, and expires the oldest jobs first. So if it has
+/// answered a later request, and has the older witness but not this job, it never sent it.
+async fn was_never_sent(session: &Handle, wave: &UnconfirmedWave) -> bool {
+    let Some(witness) = &wave.witness else {
+        return false;
+    };
     loop {
-        let answers = caller
-            .ask(minions.clone(), Call::new(FIND_JOB, [jid.as_str().into()]))
-            .await;
+        let probe = Call::new(FIND_JOB, [wave.jid.as_str().into()]);
+        let answers = session.ask(wave.minions.clone(), probe, None).await;
         tokio::time::sleep(WORKER_GRACE).await;
         match answers {
-            Ok(answers)
-                if answers
-                    .returns
-                    .values()
-                    .all(|answer| !answer.value.is_truthy()) =>
-            {
-                break;
-            }
+            Ok(answers) if answers.returns.values().all(|it| !it.value.is_truthy()) => break,
             Err(PublishError::NotSent(_) | PublishError::FateUnknown(_)) => {}
             Ok(_) | Err(_) => return false,
         }
     }
+    let master = &session.master;
     matches!(
-        (master.job(jid).await, master.job(&witness).await),
+        (master.job(&wave.jid).await, master.job(witness).await),
         (Ok(None), Ok(Some(_)))
     )
 }

@@ -8,18 +8,23 @@ use tempfile::NamedTempFile;
 
 use super::{Error, FORMAT, Header, Journal};
 use crate::engine::call::redact::Secrets;
-use crate::engine::rollout::{JournalEntry, Plan, Rollout, Step};
+use crate::engine::rollout::{JournalEntry, Plan, Step};
 
 impl Journal {
     /// Erases the secrets of a rollout that is over, and puts them back if it is reopened.
-    pub fn keep_secrets_for(&mut self, rollout: &Rollout, secrets: &Secrets) -> Result<(), Error> {
-        let is_over = !rollout.can_resume();
+    pub fn keep_secrets_if(
+        &mut self,
+        can_resume: bool,
+        plan: &Plan,
+        secrets: &Secrets,
+    ) -> Result<(), Error> {
+        let is_over = !can_resume;
         if is_over == self.is_erased {
             return Ok(());
         }
-        if let Some(erased) = rollout.plan().without_secrets(secrets) {
+        if let Some(erased) = plan.without_secrets(secrets) {
             self.flush()?;
-            let plan = if is_over { &erased } else { rollout.plan() };
+            let plan = if is_over { &erased } else { plan };
             self.rewrite(plan).map_err(|error| self.failed(error))?;
         }
         self.is_erased = is_over;

@@ -7,6 +7,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::Outcomes;
+use crate::transport::Error;
 
 /// The jobs that the master remembered at one moment.
 #[derive(Debug)]
@@ -89,15 +90,15 @@ impl JobList {
     }
 
     /// `None` once the job has expired, and the fault if it is damaged. Blocks.
-    pub fn load(&self, jid: &Jid) -> Result<Option<Load>, String> {
+    pub fn load(&self, jid: &Jid) -> Result<Option<Load>, Error> {
         match &self.loads {
             Loads::Fetched(loads) => Ok(loads.get(jid).cloned()),
-            Loads::Files(cache) => cache.load(jid).map_err(|error| error.to_string()),
+            Loads::Files(cache) => cache.load(jid),
         }
     }
 
     /// As [`JobList::load`], with how the job went. `None` also where only a runner could tell.
-    pub fn outline(&self, jid: &Jid) -> Result<Option<Outline>, String> {
+    pub fn outline(&self, jid: &Jid) -> Result<Option<Outline>, Error> {
         let Loads::Files(cache) = &self.loads else {
             return Ok(None);
         };

@@ -8,10 +8,12 @@ use ratatui::layout::Position;
 use super::{App, Present, Toast};
 use crate::ui::View;
 use crate::ui::global::{self, Action};
-use crate::ui::guard::{Question, Ruling, Stakes};
+use crate::ui::guard::{Decision, Impact, Question};
 use crate::ui::key::Key;
 use crate::ui::keymap::{BoundAction, GLOBAL, Risk};
 use crate::ui::overlay::Outcome;
+use crate::ui::screen;
+use crate::ui::stack::ScreenId;
 use crate::ui::widgets::{Field, Motion};
 
 impl App {
@@ -32,16 +34,16 @@ impl App {
             self.key(deferred, present);
             self.guard.follow(self.question(present));
         }
-        let stakes = self.stakes(key, present);
-        match self.guard.rule(key, stakes, present.1) {
-            Ruling::Take => self.key(key, present),
-            Ruling::Refuse if stakes == Stakes::Commits => {
+        let impact = self.impact(key, present);
+        match self.guard.decide(key, impact, present.1) {
+            Decision::Take => self.key(key, present),
+            Decision::Refuse if impact == Impact::Commits => {
                 let text = format!(
                     "Nothing was sent: {key} was held, or came too soon. Pause, then press it again."
                 );
                 self.toast = Some(Toast::Warning(text));
             }
-            Ruling::Refuse | Ruling::Defer => {}
+            Decision::Refuse | Decision::Defer => {}
         }
     }
 
@@ -50,33 +52,33 @@ impl App {
     }
 
     pub(super) fn question(&self, present: Present) -> Option<Question> {
-        let view = self.look.view(present);
+        let view = self.config.view(present);
         let asked = self.overlays.iter().filter(|it| it.asks_to_act()).count();
         let is_asking = asked > 0 || self.actions().any(|entry| self.commits(entry, &view));
-        is_asking.then_some((self.place, asked))
+        is_asking.then_some((self.stack.top_id(), asked))
     }
 
-    fn stakes(&mut self, key: Key, present: Present) -> Stakes {
+    fn impact(&mut self, key: Key, present: Present) -> Impact {
         if key.is_typing() && self.field().is_some() {
-            return Stakes::Nothing;
+            return Impact::Nothing;
         }
         let bound = self.actions().find(|entry| entry.keys.contains(&key));
         match (self.overlays.last(), key.code, bound) {
             (Some(overlay), KeyCode::Char('y' | 'Y'), _) if overlay.asks_to_act() => {
-                Stakes::Commits
+                Impact::Commits
             }
             // The palette offers the screen's own actions.
             (Some(overlay), KeyCode::Enter | KeyCode::Tab, _) if overlay.is_picker() => self
                 .question(present)
-                .map_or(Stakes::Nothing, |_| Stakes::Commits),
-            (Some(_), ..) | (.., None) => Stakes::Nothing,
-            _ if self.filtering => Stakes::Nothing,
-            (.., Some(entry)) if self.commits(entry, &self.look.view(present)) => Stakes::Commits,
+                .map_or(Impact::Nothing, |_| Impact::Commits),
+            (Some(_), ..) | (.., None) => Impact::Nothing,
+            _ if self.filtering => Impact::Nothing,
+            (.., Some(entry)) if self.commits(entry, &self.config.view(present)) => Impact::Commits,
             // Elsewhere Enter only leads on, towards a review.
             (_, code, Some(entry)) if entry.risk == Risk::Publishes && code != KeyCode::Enter => {
-                Stakes::Publishes
+                Impact::Publishes
             }
-            _ => Stakes::Nothing,
+            _ => Impact::Nothing,
         }
     }
 
@@ -109,16 +111,17 @@ impl App {
             Some(Outcome::Stays(overlay)) => self.overlays.push(overlay),
             Some(Outcome::Answers(msg)) => self.handle(msg, present),
             Some(Outcome::Closes) => {}
-            None if key.code == KeyCode::Esc => drop(self.clear_filter(present)),
+            None if key.code == KeyCode::Esc => _ = self.clear_filter(self.stack.top_id(), present),
             None => self.filtering = key.code != KeyCode::Enter,
         }
     }
 
     pub(in crate::ui) fn field(&mut self) -> Option<&mut Field> {
+        let open = self.stack.get_mut(self.stack.top_id())?;
         match self.overlays.last_mut() {
             Some(overlay) => overlay.field(),
-            None if self.filtering => Some(self.filters.entry(self.place).or_default()),
-            None => self.screens.get_mut(self.place).field(),
+            None if self.filtering => Some(&mut open.filter),
+            None => open.screen.field(),
         }
     }
 
@@ -132,29 +135,29 @@ impl App {
         };
         match self.overlays.last_mut() {
             Some(overlay) => overlay.edited(),
-            None if self.filtering => {
-                self.with_screen(present, |screen, cx| screen.filter(&text, cx))
-            }
-            None => self.with_screen(present, |screen, cx| screen.edited(cx)),
+            None if self.filtering => _ = self.tell_top(screen::Event::Filter(&text), present),
+            None => _ = self.tell_top(screen::Event::Edited, present),
         }
     }
 
-    pub(super) fn clear_filter(&mut self, present: Present) -> bool {
-        self.filtering = false;
-        let cleared = self
-            .filters
-            .remove(&self.place)
-            .is_some_and(|field| !field.text().is_empty());
-        if cleared {
-            self.with_screen(present, |screen, cx| screen.filter("", cx));
+    /// Returns whether there was any text.
+    pub(super) fn clear_filter(&mut self, id: ScreenId, present: Present) -> bool {
+        self.filtering &= id != self.stack.top_id();
+        let old = self
+            .stack
+            .get_mut(id)
+            .map(|open| std::mem::take(&mut open.filter));
+        let had_text = old.is_some_and(|field| !field.text().is_empty());
+        if had_text {
+            self.tell(id, screen::Event::Filter(""), present);
         }
-        cleared
+        had_text
     }
 
     pub(super) fn step(&mut self, motion: Motion, present: Present) {
         match self.overlays.last_mut() {
             Some(overlay) => overlay.step(motion),
-            None => self.with_screen(present, |screen, cx| screen.step(motion, cx)),
+            None => _ = self.tell_top(screen::Event::Step(motion), present),
         }
     }
 
@@ -165,7 +168,7 @@ impl App {
             .iter()
             .find(|(area, _)| area.contains(at) && self.overlays.is_empty());
         match (event.kind, tab) {
-            (MouseEventKind::Down(MouseButton::Left), Some((_, place))) => self.go(*place),
+            (MouseEventKind::Down(MouseButton::Left), Some((_, name))) => self.show(name),
             (MouseEventKind::Down(MouseButton::Left), None) => {
                 self.step(Motion::Click(at), present)
             }

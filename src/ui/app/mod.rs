@@ -1,40 +1,39 @@
-//! The console's state: which screen is shown, and what lies over it.
+//! The console's state: the stack of screens, and the overlays and toasts over it.
 
 mod input;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use ratatui::layout::Rect;
 
+use super::context::{Callback, Request};
 use super::global::{self, Action};
 use super::guard::Guard;
 use super::keymap::{BoundAction, GLOBAL, Keymap, Risk};
 use super::overlay::Overlay;
-use super::screen::{AnyScreen, Request};
-use super::screens::{Place, Screens};
-use super::widgets::Field;
+use super::screen::{AnyScreen, Event};
+use super::screens::target::TargetScreen;
+use super::screens::{self, TABS, rollout};
+use super::stack::{ScreenId, Stack};
 use super::{Cx, Effect, Msg, Theme, View, help};
 use crate::config::console::Settings;
 use crate::engine::data::time::Moment;
 use crate::engine::state::MasterState;
+use crate::engine::target::Target;
 
 const NOTICE_LASTS: Duration = Duration::from_secs(4);
-const MOST_PROBLEMS: usize = 200;
+const MAX_PROBLEMS: usize = 200;
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct App {
-    pub(super) look: Look,
-    pub(super) screens: Screens,
-    pub(super) place: Place,
-    /// The screens that Esc goes back through.
-    pub(super) trail: Vec<Place>,
+    pub(super) config: Config,
+    pub(super) stack: Stack,
     pub(super) overlays: Vec<Overlay>,
-    pub(super) filters: HashMap<Place, Field>,
+    /// Whether the filter field of the top screen gets the keys.
     pub(super) filtering: bool,
     pub(super) toast: Option<Toast>,
     /// Where the header's tabs were last drawn, for the mouse.
-    pub(super) tabs: Vec<(Rect, Place)>,
+    pub(super) tabs: Vec<(Rect, &'static str)>,
     /// Newest first.
     pub(super) problems: Vec<String>,
     pub(super) has_unread: bool,
@@ -42,7 +41,7 @@ pub struct App {
     effects: Vec<Effect>,
 }
 
-pub(super) struct Look {
+pub(super) struct Config {
     theme: Theme,
     settings: Settings,
     keymap: Keymap,
@@ -53,10 +52,10 @@ pub(super) enum Toast {
     Warning(String),
 }
 
-/// The world at one moment.
+/// The master's state, and the time.
 type Present<'a> = (&'a MasterState, Moment);
 
-impl Look {
+impl Config {
     pub fn view<'a>(&'a self, (state, now): Present<'a>) -> View<'a> {
         let Self {
             theme,
@@ -77,16 +76,13 @@ impl Look {
 impl App {
     pub fn new(settings: Settings, theme: Theme, keymap: Keymap) -> Self {
         Self {
-            look: Look {
+            config: Config {
                 theme,
                 settings,
                 keymap,
             },
-            screens: Screens::default(),
-            place: Place::Target,
-            trail: Vec::new(),
+            stack: Stack::new(TABS.map(|tab| (tab.create)())),
             overlays: Vec::new(),
-            filters: HashMap::new(),
             filtering: false,
             toast: None,
             tabs: Vec::new(),
@@ -97,20 +93,22 @@ impl App {
         }
     }
 
+    /// Sets the first target, and the examples to offer: each a target and what it shows.
+    pub fn start_with(&mut self, target: Target, examples: impl Iterator<Item = (String, String)>) {
+        let root: Box<dyn AnyScreen> = Box::new(TargetScreen::new(target, examples));
+        let others = TABS[1..].iter().map(|tab| (tab.create)());
+        self.stack = Stack::new([root].into_iter().chain(others));
+    }
+
     /// Every action, with its default keys.
     pub fn keymap() -> Keymap {
-        let screens = Screens::default();
         let mut entries = BoundAction::all_of(GLOBAL, global::BINDINGS);
-        entries.extend(
-            Place::ALL
-                .iter()
-                .flat_map(|place| screens.get(*place).entries()),
-        );
+        entries.extend(screens::actions());
         Keymap::new(entries)
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.look.settings
+        &self.config.settings
     }
 
     pub fn update(&mut self, msg: Msg, state: &MasterState, now: Moment) -> Vec<Effect> {
@@ -119,50 +117,58 @@ impl App {
         std::mem::take(&mut self.effects)
     }
 
-    /// Lets the screen catch up with the world. Call it before [`App::draw`].
+    /// Lets the screens catch up with the state. Call it before [`App::draw`].
     pub fn observe(&mut self, state: &MasterState, now: Moment) -> Vec<Effect> {
         self.toast
             .take_if(|toast| matches!(toast, Toast::Notice { until, .. } if *until <= now));
         if let Some(key) = self.guard.due(None, now) {
             self.key(key, (state, now));
         }
-        self.with_screen((state, now), |screen, cx| screen.observe(cx));
+        for id in self.stack.ids() {
+            let is_top = id == self.stack.top_id();
+            let event = if is_top {
+                Event::Observe
+            } else {
+                Event::ObserveHidden
+            };
+            self.tell(id, event, (state, now));
+        }
         self.guard.follow(self.question((state, now)));
         self.guard.note_drawn(now);
         std::mem::take(&mut self.effects)
     }
 
-    /// How soon the passing of time alone changes the screen.
+    /// How soon the screen must be drawn again if nothing else happens.
     pub fn stale_in(&self, state: &MasterState, now: Moment) -> Option<Duration> {
-        let tick = self
-            .screen()
-            .ticks(&self.look.view((state, now)))
-            .then_some(TICK);
+        let ticks = self.screen().ticks(&self.config.view((state, now)));
         let notice_ends = match self.toast {
             Some(Toast::Notice { until, .. }) => Some(until.since(now)),
             _ => None,
         };
-        self.guard.due_in(now).or(tick).or(notice_ends)
+        self.guard
+            .due_in(now)
+            .or(ticks.then_some(TICK))
+            .or(notice_ends)
     }
 
     pub(super) fn screen(&self) -> &dyn AnyScreen {
-        self.screens.get(self.place)
+        &*self.stack.top().screen
     }
 
     /// Whether the action would do something now.
     pub(super) fn offers(&self, entry: &BoundAction, view: &View) -> bool {
         if entry.scope != GLOBAL {
-            return !self.withholds(entry, view.state) && self.screen().can(entry.index, view);
+            return !self.is_forbidden(entry, view.state) && self.screen().can(entry.index, view);
         }
         match global::BINDINGS[entry.index].action {
             Action::Filter => self.screen().filter_hint().is_some(),
-            Action::Show(place) => place != self.place,
+            Action::Show(name) => self.stack.kept(name) != Some(self.stack.top_id()),
             Action::Problems => !self.problems.is_empty(),
             _ => true,
         }
     }
 
-    fn withholds(&self, entry: &BoundAction, state: &MasterState) -> bool {
+    fn is_forbidden(&self, entry: &BoundAction, state: &MasterState) -> bool {
         state.master.read_only
             && entry.risk == Risk::Publishes
             && !self.screen().only_edits(entry.index)
@@ -170,29 +176,27 @@ impl App {
 
     /// The actions of this screen, then those of all screens.
     pub(super) fn actions(&self) -> impl Iterator<Item = &BoundAction> {
-        let keymap = &self.look.keymap;
+        let keymap = &self.config.keymap;
         keymap.of(self.screen().name()).chain(keymap.of(GLOBAL))
     }
 
     fn handle(&mut self, msg: Msg, present: Present) {
         match msg {
             Msg::Input(event) => self.input(event, present),
-            Msg::Screen(msg) => self.with_screens(present, |screens, cx| screens.deliver(msg, cx)),
-            Msg::Open(msg) => {
-                self.go(msg.place());
-                self.handle(Msg::Screen(msg), present);
+            Msg::Callback(Callback { ticket, call }) => {
+                if let Some(id) = ticket.screen() {
+                    self.with_screen(id, present, |screen, cx| call(screen, cx));
+                }
             }
             Msg::Notice(text) => {
-                self.toast = Some(Toast::Notice {
-                    text,
-                    until: present.1 + NOTICE_LASTS,
-                })
+                let until = present.1 + NOTICE_LASTS;
+                self.toast = Some(Toast::Notice { text, until });
             }
             Msg::Warn(text) => self.toast = Some(Toast::Warning(text)),
             Msg::Problem(text) => {
                 self.problems.retain(|earlier| *earlier != text);
                 self.problems.insert(0, text.clone());
-                self.problems.truncate(MOST_PROBLEMS);
+                self.problems.truncate(MAX_PROBLEMS);
                 self.has_unread = true;
                 self.toast = Some(Toast::Warning(text));
             }
@@ -205,124 +209,110 @@ impl App {
         }
     }
 
-    fn with_screen<T>(
-        &mut self,
-        present: Present,
-        work: impl FnOnce(&mut dyn AnyScreen, &mut Cx) -> T,
-    ) -> T {
-        let place = self.place;
-        self.with_screens(present, |screens, cx| work(screens.get_mut(place), cx))
+    fn tell_top(&mut self, event: Event, present: Present) -> bool {
+        self.tell(self.stack.top_id(), event, present)
     }
 
-    fn with_screens<T>(
+    fn tell(&mut self, id: ScreenId, event: Event, present: Present) -> bool {
+        self.with_screen(id, present, |screen, cx| screen.handle(event, cx)) == Some(true)
+    }
+
+    /// Calls a screen, and then carries out what it asked for.
+    pub(super) fn with_screen<T>(
         &mut self,
+        id: ScreenId,
         present: Present,
-        work: impl FnOnce(&mut Screens, &mut Cx) -> T,
-    ) -> T {
-        let mut cx = Cx::new(self.look.view(present));
-        let result = work(&mut self.screens, &mut cx);
-        for request in cx.requests {
+        call: impl FnOnce(&mut dyn AnyScreen, Cx<()>) -> T,
+    ) -> Option<T> {
+        let (open, mut requests) = (self.stack.get_mut(id)?, Vec::new());
+        let cx = Cx::new(self.config.view(present), &mut open.tickets, &mut requests);
+        let result = call(&mut *open.screen, cx);
+
+        let top = self.stack.top_id();
+        for request in requests {
             match request {
-                Request::Effect(effect) => self.effects.push(effect),
                 Request::Send(msg) => self.handle(msg, present),
                 Request::Overlay(overlay) => self.overlays.push(overlay),
-                Request::Glance(msg) => {
-                    let trail = [&self.trail[..], &[self.place]].concat();
-                    self.handle(msg, present);
-                    self.trail = trail;
+                Request::ClearFilter => _ = self.clear_filter(id, present),
+                Request::Push { screen, is_kept } => {
+                    let pushed = self.stack.add(screen, is_kept);
+                    self.stack.show(pushed);
+                    self.tell(pushed, Event::Opened, present);
                 }
-                Request::ClearFilter => drop(self.clear_filter(present)),
+                Request::Tell { name, create, call } => {
+                    let kept = self.stack.kept(name);
+                    let kept = kept.unwrap_or_else(|| self.stack.add(create(), true));
+                    self.with_screen(kept, present, |screen, cx| call(screen, cx));
+                }
+                Request::Show(name) => self.show(name),
+                Request::Close => self.stack.pop(),
+                Request::CloseDrafts => self.stack.close_drafts(),
             }
         }
-        result
+        self.filtering &= top == self.stack.top_id();
+        Some(result)
     }
 
-    fn go(&mut self, place: Place) {
-        if place == self.place {
-            return;
+    fn show(&mut self, name: &str) {
+        if let Some(id) = self.stack.kept(name) {
+            self.stack.show(id);
+            self.filtering = false;
         }
-        self.trail.push(self.place);
-        if let Some(at) = self.trail.iter().position(|earlier| *earlier == place) {
-            self.trail.truncate(at);
-        }
-        // Going back from a job must not land on its review, one key from running it again.
-        if place.is_tab() {
-            self.trail
-                .retain(|earlier| !matches!(earlier, Place::Call | Place::Review));
-        }
-        self.show(place);
-    }
-
-    fn leave(&mut self) {
-        let place = self.trail.pop().unwrap_or(Place::Target);
-        self.show(place);
-    }
-
-    fn show(&mut self, place: Place) {
-        self.screens.get_mut(self.place).left();
-        (self.place, self.filtering) = (place, false);
     }
 
     fn act(&mut self, scope: &'static str, index: usize, present: Present) {
         let Some(entry) = self
             .actions()
-            .find(|entry| (entry.scope, entry.index) == (scope, index))
+            .find(|it| (it.scope, it.index) == (scope, index))
         else {
             return;
         };
-        if self.withholds(entry, present.0) {
+        if self.is_forbidden(entry, present.0) {
             let text = format!(
                 "Read-only mode publishes nothing, so it cannot {}.",
                 entry.help
             );
             self.toast = Some(Toast::Warning(text));
-        } else if self.offers(entry, &self.look.view(present)) {
+        } else if self.offers(entry, &self.config.view(present)) {
             match scope {
                 GLOBAL => self.act_globally(global::BINDINGS[index].action, present),
-                _ => self.with_screen(present, |screen, cx| screen.act(index, cx)),
+                _ => _ = self.tell_top(Event::Act(index), present),
             }
         }
     }
 
     fn act_globally(&mut self, action: Action, present: Present) {
+        let view = self.config.view(present);
         match action {
             Action::Step(motion) => self.step(motion, present),
             Action::Filter => self.filtering = true,
             Action::Back => {
-                if !self.clear_filter(present)
-                    && !self.with_screen(present, |screen, cx| screen.back(cx))
-                {
-                    self.leave();
+                let top = self.stack.top_id();
+                if !self.clear_filter(top, present) && !self.tell(top, Event::Back, present) {
+                    self.stack.pop();
                 }
             }
-            Action::Show(place) => self.go(place),
-            Action::Help => self
-                .overlays
-                .push(help::keys(self, &self.look.view(present))),
-            Action::Palette => self
-                .overlays
-                .push(help::palette(self, &self.look.view(present))),
+            Action::Show(name) => self.show(name),
+            Action::Help => self.overlays.push(help::keys(self, &view)),
+            Action::Palette => self.overlays.push(help::palette(self, &view)),
             Action::Problems => {
                 self.has_unread = false;
                 self.overlays
-                    .push(help::problems(&self.problems, &self.look.theme));
+                    .push(help::problems(&self.problems, view.theme));
             }
             Action::Repaint => self.effects.push(Effect::Repaint),
             Action::Suspend => self.effects.push(Effect::Suspend),
-            Action::Quit => self.quit(),
+            Action::Quit => self.quit(present.0),
         }
     }
 
-    /// Asks first if something is under way. A second Ctrl-C is an answer too.
-    fn quit(&mut self) {
-        let asked = self.overlays.last().is_some_and(Overlay::asks_to_quit);
-        let at_stake = Place::ALL
-            .iter()
-            .find_map(|place| self.screens.get(*place).before_quit());
-        match at_stake {
-            Some(text) if !asked => {
+    /// Asks first if a rollout is under way. A second Ctrl-C counts as yes.
+    fn quit(&mut self, state: &MasterState) {
+        let has_asked = self.overlays.last().is_some_and(Overlay::asks_to_quit);
+        match rollout::quit_warning(state) {
+            Some(text) if !has_asked => {
                 self.overlays
-                    .push(Overlay::confirm("Quit?", &text, Msg::Perform(Effect::Quit)))
+                    .push(Overlay::confirm("Quit?", &text, Msg::Perform(Effect::Quit)));
             }
             _ => self.effects.push(Effect::Quit),
         }

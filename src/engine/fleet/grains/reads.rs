@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml;
-use crate::engine::protocol::publish::Call;
+use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::results::returns::headline;
 
 /// A top-level `grains` key in YAML, up to its last indented line; or the same key in JSON.
@@ -25,24 +25,44 @@ const GRAIN_NAMES: &str = concat!(
     r#"|grains_*(?:\.get\(\s*|\[)["'][\w.-]+["'](?!\]\s*=[^=])"#,
 );
 
+/// Why a part of a minion's disk could not be read.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Publish(#[from] PublishError),
+    #[error("{0} got no answer")]
+    NoAnswer(String),
+    /// Holds the first line of the minion's answer.
+    #[error("{0}")]
+    Failed(String),
+    #[error("expected a path, and got {0}")]
+    NotAPath(String),
+    #[error("{0}, {1}")]
+    Yaml(String, yaml::Error),
+    #[error("Salt trimmed the answer because of its size")]
+    Trimmed,
+    #[error("it has more than {0} includes")]
+    TooManyIncludes(usize),
+}
+
 /// A function's return, or why there is none.
-pub type Answer = Result<Value, String>;
+pub type Answer = Result<Value, ReadError>;
 
 /// What a minion's disk says of its grains. Each part is an error where it could not be read.
 #[derive(Clone, Debug)]
 pub struct Disk {
     /// The main file's block, those of `minion.d`, and those that it includes. Each of the three
     /// replaces the one before it whole.
-    pub config: Result<[Vec<Block>; 3], String>,
-    pub file: Result<Option<Block>, String>,
-    pub modules: Result<Vec<Module>, String>,
+    pub config: Result<[Vec<Block>; 3], ReadError>,
+    pub file: Result<Option<Block>, ReadError>,
+    pub modules: Result<Vec<Module>, ReadError>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Block {
     pub path: String,
     pub grains: Result<Value, yaml::Error>,
-    /// A duplicate key that the minion passes over.
+    /// A duplicate key that the minion ignores.
     pub repeated: Option<yaml::Error>,
 }
 
@@ -94,18 +114,18 @@ fn grep(glob: &str, pattern: &str) -> Call {
 }
 
 /// The path that a setting holds.
-pub fn path(answer: Answer) -> Result<String, String> {
+pub fn path(answer: Answer) -> Result<String, ReadError> {
     let value = answer?;
     let is_path = |text: &&str| text.starts_with('/') || text.get(1..2) == Some(":");
     let path = value.as_str().filter(is_path).map(str::to_owned);
-    path.ok_or_else(|| format!("expected a path, and got {}", headline(&value)))
+    path.ok_or_else(|| ReadError::NotAPath(headline(&value)))
 }
 
 impl Block {
-    /// A fault in the YAML is a finding, unless only saltscope stumbles on it.
-    pub fn new(path: String, grains: Result<Value, yaml::Error>) -> Result<Self, String> {
+    /// Broken YAML is a finding, unless it only passes one of saltscope's own limits.
+    pub fn new(path: String, grains: Result<Value, yaml::Error>) -> Result<Self, ReadError> {
         match grains {
-            Err(error) if error.is_our_limit() => Err(format!("{path}, {error}")),
+            Err(error) if error.is_our_limit() => Err(ReadError::Yaml(path, error)),
             grains => Ok(Self {
                 path,
                 grains,
@@ -151,7 +171,7 @@ impl Places {
 }
 
 /// From the answer to [`blocks_in`].
-pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
+pub fn blocks(answer: Answer) -> Result<Vec<Block>, ReadError> {
     let value = answer?;
     let hits = hits(&value)?;
     // Two blocks in one file are a duplicate key, which the loader should get to see.
@@ -166,10 +186,10 @@ pub fn blocks(answer: Answer) -> Result<Vec<Block>, String> {
 }
 
 /// From the answer to [`contents`]. Since 3008, a minion reads this one file with stock PyYAML.
-pub fn file(path: String, answer: Answer, live: &Value) -> Result<Block, String> {
+pub fn file(path: String, answer: Answer, live: &Value) -> Result<Block, ReadError> {
     let is_stock = super::release(live).is_some_and(|release| release.major >= 3008);
     match answer? {
-        cut if cut.is_trimmed() => Err("Salt trimmed it for its size".into()),
+        cut if cut.is_trimmed() => Err(ReadError::Trimmed),
         Value::Str(text) if is_stock => Ok(Block {
             repeated: yaml::load(&text)
                 .err()
@@ -177,12 +197,12 @@ pub fn file(path: String, answer: Answer, live: &Value) -> Result<Block, String>
             ..Block::new(path, yaml::load_stock(&text))?
         }),
         Value::Str(text) => Block::new(path, yaml::load(&text)),
-        other => Err(headline(&other)),
+        other => Err(ReadError::Failed(headline(&other))),
     }
 }
 
 /// From the answer to [`modules_in`].
-pub fn modules(answer: Answer) -> Result<Vec<Module>, String> {
+pub fn modules(answer: Answer) -> Result<Vec<Module>, ReadError> {
     let value = answer?;
     let hits = hits(&value)?;
     let modules = hits.chunk_by(|a, b| a.0 == b.0).map(|hits| {
@@ -212,16 +232,16 @@ pub fn modules(answer: Answer) -> Result<Vec<Module>, String> {
 }
 
 /// In the order in which a minion reads the files, which is not the order of its `grep`.
-fn hits(result: &Value) -> Result<Vec<(&str, &str)>, String> {
+fn hits(result: &Value) -> Result<Vec<(&str, &str)>, ReadError> {
     let (Some(stdout), Some(stderr)) = (result.text("stdout"), result.text("stderr")) else {
-        return Err(headline(result));
+        return Err(ReadError::Failed(headline(result)));
     };
     let is_missing = |line: &str| line.ends_with("No such file or directory");
     if let Some(complaint) = stderr.lines().find(|line| !is_missing(line)) {
-        return Err(headline(&complaint.into()));
+        return Err(ReadError::Failed(headline(&complaint.into())));
     }
     if result.is_trimmed() {
-        return Err("Salt trimmed the answer for its size".into());
+        return Err(ReadError::Trimmed);
     }
     let mut fields = stdout.split('\0');
     let mut hits: Vec<_> = std::iter::from_fn(|| fields.next().zip(fields.next())).collect();

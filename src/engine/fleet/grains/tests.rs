@@ -46,7 +46,7 @@ fn a_source_that_was_not_read_is_marked_as_inferred() {
         "gone=unknown kernel=core? os=config>file>core rack=file"
     );
 
-    disk.config = Err("no grep".into());
+    disk.config = Err(reads::ReadError::Failed("no grep".into()));
     let inspection = inspect("rack: r1", &disk);
     assert_eq!(inspection.grains["rack"].source_word(), "file?");
     assert_eq!(
@@ -112,7 +112,9 @@ fn a_grep_that_fails_is_not_an_empty_configuration() {
             .is_empty()
     );
     assert_eq!(
-        reads::blocks(answer("grep: invalid option -- P")).unwrap_err(),
+        reads::blocks(answer("grep: invalid option -- P"))
+            .unwrap_err()
+            .to_string(),
         "grep: invalid option -- P"
     );
 }

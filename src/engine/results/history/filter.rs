@@ -36,13 +36,21 @@ pub enum Verdict {
     Silent,
 }
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FilterError {
+    #[error("a quote is not closed")]
+    OpenQuote,
+    #[error("`{}` is not a status: use ok, failed, running or silent", text::line(.0))]
+    UnknownStatus(String),
+}
+
 impl FromStr for Filter {
-    type Err = String;
+    type Err = FilterError;
 
     /// Words such as `user:bob fun:state.* status:failed nginx`.
-    fn from_str(line: &str) -> Result<Self, String> {
+    fn from_str(line: &str) -> Result<Self, FilterError> {
         let mut filter = Self::default();
-        let words = shlex::split(line).ok_or("a quote is not closed")?;
+        let words = shlex::split(line).ok_or(FilterError::OpenQuote)?;
         for word in &words {
             let (name, value) = word.split_once(':').unwrap_or_default();
             let pattern = (!value.is_empty()).then(|| value.into());
@@ -60,7 +68,7 @@ impl FromStr for Filter {
 }
 
 impl Filter {
-    /// By all but the outcome, which is dear to find out.
+    /// Checks everything but the outcome, which is slow to find out.
     pub fn takes<'a>(&self, job: &Summary, mut ids: impl Iterator<Item = &'a MinionId>) -> bool {
         let allows = |pattern: &Option<Pattern>, text| pattern.iter().all(|it| it.finds(text));
         let columns = [
@@ -105,7 +113,7 @@ impl From<&str> for Pattern {
         let is_glob = text.contains(['*', '?', '[']);
         Self {
             text: text.to_owned(),
-            glob: glob::Pattern::new(text).ok().filter(|_| is_glob),
+            glob: is_glob.then(|| glob::Pattern::new(text).ok()).flatten(),
         }
     }
 }
@@ -136,18 +144,15 @@ impl Pattern {
 }
 
 impl FromStr for Verdict {
-    type Err = String;
+    type Err = FilterError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, FilterError> {
         match name.to_lowercase().as_str() {
             "ok" => Ok(Self::Ok),
             "failed" => Ok(Self::Failed),
             "running" => Ok(Self::Running),
             "silent" | "pending" => Ok(Self::Silent),
-            _ => Err(format!(
-                "`{}` is no status: use ok, failed, running or silent",
-                text::line(name)
-            )),
+            _ => Err(FilterError::UnknownStatus(name.into())),
         }
     }
 }

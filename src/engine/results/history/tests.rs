@@ -96,6 +96,7 @@ fn outcomes_filter() {
         "status:bad"
             .parse::<Filter>()
             .unwrap_err()
+            .to_string()
             .contains("use ok")
     );
 }

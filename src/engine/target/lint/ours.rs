@@ -58,7 +58,7 @@ impl Linter<'_, '_> {
         }
         match self.evaluator.facts.jobs.get(job) {
             Some(Ok(_)) => None,
-            Some(Err(why)) => error(why, None),
+            Some(Err(why)) => error(why.to_string(), None),
             None => error("the job is still being read", None),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::target;
+use super::target::TargetScreen;
 use crate::engine::data::fuzzy;
 use crate::engine::target::Preview;
 use crate::engine::target::browse::{self, ValueCount};
@@ -18,7 +18,8 @@ const FIRST_SHOWN: &str = "os";
 
 #[derive(Default)]
 pub struct BrowseScreen {
-    preview: Arc<Preview>,
+    /// The Target screen's newest valid preview.
+    pub(super) preview: Arc<Preview>,
     /// The map whose keys are listed on the left.
     path: Vec<String>,
     names: Column,
@@ -37,8 +38,7 @@ struct Column {
 }
 
 /// What to count: whatever the matching minions have under a path.
-#[derive(Clone)]
-pub struct Count {
+struct Count {
     preview: Arc<Preview>,
     path: Vec<String>,
 }
@@ -51,19 +51,8 @@ pub enum Action {
     Column,
 }
 
-pub enum Msg {
-    Open,
-    Previewed(Arc<Preview>),
-    Counted(Count, Vec<ValueCount>),
-}
-
-pub enum Effect {
-    Count(Count),
-}
-
 impl Screen for BrowseScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "browse";
     #[rustfmt::skip]
@@ -74,11 +63,14 @@ impl Screen for BrowseScreen {
         Binding::new("column", &["c"], Action::Column, "show or hide this grain as a column of the list").hint("column"),
     ];
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match action {
             Action::Open if self.value().is_none() => self.step(Motion::Right, cx),
             Action::Open | Action::Only | Action::Except => self.narrow(action, cx),
-            Action::Column => cx.send(target::Msg::Column(self.selected_path().join(":"))),
+            Action::Column => {
+                let path = self.selected_path().join(":");
+                cx.tell(|target: &mut TargetScreen, cx| target.toggle_column(path, cx));
+            }
         }
     }
 
@@ -89,19 +81,11 @@ impl Screen for BrowseScreen {
         }
     }
 
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::Open => self.focus(false, cx),
-            Msg::Previewed(preview) => self.preview = preview,
-            Msg::Counted(count, entries) => self.take(count, entries),
-        }
-    }
-
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
         self.render(frame, area, view);
     }
 
-    fn step(&mut self, motion: Motion, cx: &mut Cx) {
+    fn step(&mut self, motion: Motion, cx: &mut Cx<Self>) {
         match (self.on_values, motion) {
             (false, Motion::Right) => self.focus(true, cx),
             (true, Motion::Right) => self.descend(cx),
@@ -111,7 +95,7 @@ impl Screen for BrowseScreen {
         }
     }
 
-    fn back(&mut self, cx: &mut Cx) -> bool {
+    fn back(&mut self, cx: &mut Cx<Self>) -> bool {
         let stays = self.on_values || self.path.pop().is_some();
         self.focus(false, cx);
         stays
@@ -121,7 +105,7 @@ impl Screen for BrowseScreen {
         Some("a grain, or a value")
     }
 
-    fn filter(&mut self, text: &str, _: &mut Cx) {
+    fn filter(&mut self, text: &str, _: &mut Cx<Self>) {
         self.filter = text.into();
         self.relist();
         if !text.is_empty() {
@@ -134,7 +118,7 @@ impl Screen for BrowseScreen {
         }
     }
 
-    fn observe(&mut self, cx: &mut Cx) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
         let wanted = [
             (&self.names, self.path.clone()),
             (&self.values, self.selected_path()),
@@ -142,14 +126,19 @@ impl Screen for BrowseScreen {
         let stale = wanted
             .into_iter()
             .find(|(column, path)| !column.is_of(&self.preview, path));
-        if let Some((_, path)) =
-            stale.filter(|_| !self.counting && !self.preview.matching.is_empty())
+        if let Some((_, path)) = stale
+            && !self.counting
+            && !self.preview.matching.is_empty()
         {
             self.counting = true;
-            cx.effect(Effect::Count(Count {
+            let count = Count {
                 preview: self.preview.clone(),
                 path,
-            }));
+            };
+            cx.compute(
+                |_| (count.values(), count),
+                |screen, (values, count), _| screen.take(count, values),
+            );
         }
     }
 }
@@ -191,12 +180,12 @@ impl BrowseScreen {
         self.values.relist(values);
     }
 
-    fn focus(&mut self, on_values: bool, cx: &mut Cx) {
+    pub(super) fn focus(&mut self, on_values: bool, cx: &mut Cx<Self>) {
         self.on_values = on_values;
         cx.clear_filter();
     }
 
-    fn descend(&mut self, cx: &mut Cx) {
+    fn descend(&mut self, cx: &mut Cx<Self>) {
         if self.has_values()
             && self
                 .values
@@ -212,7 +201,7 @@ impl BrowseScreen {
         }
     }
 
-    fn narrow(&mut self, action: Action, cx: &mut Cx) {
+    fn narrow(&mut self, action: Action, cx: &mut Cx<Self>) {
         let (Some(value), path) = (self.value(), self.selected_path()) else {
             return;
         };
@@ -223,8 +212,8 @@ impl BrowseScreen {
         };
         match (narrowed, action) {
             (Some(target), Action::Open) => cx.set_target(target),
-            (Some(target), _) => cx.send(target::Msg::Set(target)),
-            (None, _) => cx.warn("No target can spell this grain's name."),
+            (Some(target), _) => cx.tell(|screen: &mut TargetScreen, cx| screen.set(target, cx)),
+            (None, _) => cx.warn("This grain's name cannot be written in a target."),
         }
     }
 
@@ -268,9 +257,8 @@ impl Column {
 
 impl Count {
     /// Reads every matching minion, so it belongs on another thread.
-    pub fn answer(self) -> Msg {
+    fn values(&self) -> Vec<ValueCount> {
         let path: Vec<_> = self.path.iter().map(String::as_str).collect();
-        let entries = browse::entries(self.preview.fleet(), &self.preview.matching, &path);
-        Msg::Counted(self, entries)
+        browse::entries(self.preview.fleet(), &self.preview.matching, &path)
     }
 }

@@ -7,30 +7,29 @@ use std::sync::Arc;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::review::Draft;
+use super::review::{Draft, ReviewScreen};
 use crate::engine::MinionId;
-use crate::engine::call::args::{self, Parsed};
-use crate::engine::call::functions::{Candidate, Catalog};
+use crate::engine::call::args::{self, ArgsError, Parsed, SplitError};
+use crate::engine::call::functions::Candidate;
 use crate::engine::call::redact::MASK;
 use crate::engine::data::text;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::target::{Preview, Target};
+use crate::session::functions::FetchFunctions;
 use crate::ui::widgets::{Field, List, Motion, Pager};
-use crate::ui::{Binding, Choice, Cx, Screen, View};
+use crate::ui::{Binding, Cx, Screen, View};
 
 #[derive(Default)]
 pub struct CallScreen {
     target: Target,
     /// The Target screen's newest preview, which may be of another target.
-    preview: Arc<Preview>,
+    pub(super) preview: Arc<Preview>,
     field: Field,
-    catalog: Arc<Catalog>,
     candidates: List<Candidate>,
     /// The cursor that the candidates are for.
     completed_at: usize,
     docs: Pager,
-    history: Vec<String>,
-    /// The minion whose functions are on their way.
+    /// The minion that is being asked for its functions.
     fetching: Option<MinionId>,
 }
 
@@ -42,28 +41,21 @@ pub enum Action {
     Fetch,
 }
 
-pub enum Msg {
-    Open(Target),
-    Edit(Target, String),
-    Line(String),
-    Previewed(Arc<Preview>),
-    History(Vec<String>),
-    Catalog(Arc<Catalog>),
-    Fetched(Result<Catalog, String>),
-}
-
-pub enum Effect {
-    Fetch(MinionId),
-    Remember(String),
-    /// Its signatures tell which arguments are secrets.
-    Learn(Arc<Catalog>),
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("A secret was left out of this line: type it again in place of {MASK}.")]
+    Masked,
+    #[error("Not ready to run: {0}.")]
+    Quoting(#[from] SplitError),
+    #[error("Not ready to run: {0}.")]
+    Arguments(#[from] ArgsError),
 }
 
 impl Screen for CallScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "function";
+    const IS_DRAFT: bool = true;
     #[rustfmt::skip]
     const BINDINGS: &[Binding<Action>] = &[
         Binding::new("review", &["enter"], Action::Review, "review the job").hint("review").publishes(),
@@ -72,26 +64,24 @@ impl Screen for CallScreen {
         Binding::new("fetch", &["ctrl-g"], Action::Fetch, "get functions, docs and states from a live minion").hint("get docs").publishes(),
     ];
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match action {
             Action::Review => match parse(self.field.text()) {
-                Ok(_) => cx.review(Draft {
-                    target: self.target.clone(),
-                    line: self.field.text().into(),
-                    ..Draft::default()
-                }),
+                Ok(_) => cx.push(ReviewScreen::new(Draft::new(
+                    self.target.clone(),
+                    self.field.text(),
+                ))),
                 Err(why) => cx.warn(why),
             },
-            Action::Complete => self.complete(),
+            Action::Complete => self.complete(cx),
             Action::Recall => {
-                let choices = self
-                    .history
-                    .iter()
-                    .map(|line| Choice::new(line, "", Msg::Line(line.clone())));
-                cx.pick("Earlier jobs", choices.collect());
+                let lines = cx.state.typed_jobs.iter().map(|it| (it, "", it.clone()));
+                cx.pick("Earlier jobs", lines, |screen, line, cx| {
+                    screen.set_line(&line, cx)
+                });
             }
             Action::Fetch => match self.source(cx) {
-                Some(id) => cx.effect(Effect::Fetch(self.fetching.insert(id).clone())),
+                Some(id) => self.fetch(id, cx),
                 None => cx.warn(format!(
                     "No minion is known to be up. Go back and press {} to ping them.",
                     cx.key("target.ping")
@@ -100,34 +90,13 @@ impl Screen for CallScreen {
         }
     }
 
-    fn can(&self, action: Action, _: &View) -> bool {
+    fn can(&self, action: Action, view: &View) -> bool {
         match action {
             Action::Review => !self.field.text().trim().is_empty(),
             Action::Complete => !self.candidates.is_empty(),
-            Action::Recall => !self.history.is_empty(),
+            Action::Recall => !view.state.typed_jobs.is_empty(),
             Action::Fetch => self.fetching.is_none(),
         }
-    }
-
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::Open(target) => self.target = target,
-            Msg::Edit(target, line) => (self.target, self.field) = (target, Field::new(&line)),
-            Msg::Line(line) => self.field = Field::new(&line),
-            Msg::Previewed(preview) => return self.preview = preview,
-            Msg::History(history) => return self.history = history,
-            Msg::Catalog(catalog) => self.catalog = catalog,
-            Msg::Fetched(fetched) => match (self.fetching.take(), fetched) {
-                (id, Ok(catalog)) => {
-                    let count = text::counted(catalog.functions().len(), "function");
-                    cx.notice(format!("Got {count} from {}.", id.unwrap_or_default()));
-                    self.catalog = catalog.into();
-                    cx.effect(Effect::Learn(self.catalog.clone()));
-                }
-                (_, Err(why)) => cx.warn(why),
-            },
-        }
-        self.suggest();
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -135,7 +104,7 @@ impl Screen for CallScreen {
     }
 
     /// The arrows choose a name, and the page keys read its documentation.
-    fn step(&mut self, motion: Motion, _: &mut Cx) {
+    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
         if matches!(motion, Motion::PageUp | Motion::PageDown) {
             return self.docs.step(motion);
         }
@@ -143,9 +112,9 @@ impl Screen for CallScreen {
         self.docs.scroll_to(0);
     }
 
-    fn observe(&mut self, _: &mut Cx) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
         if self.completed_at != self.field.cursor() {
-            self.suggest();
+            self.suggest(cx);
         }
     }
 
@@ -153,37 +122,63 @@ impl Screen for CallScreen {
         Some(&mut self.field)
     }
 
-    fn edited(&mut self, _: &mut Cx) {
-        self.suggest();
+    fn edited(&mut self, cx: &mut Cx<Self>) {
+        self.suggest(cx);
     }
 }
 
 impl CallScreen {
-    fn suggest(&mut self) {
+    /// The line stays as it was left, until a job is sent.
+    pub(super) fn set_target(&mut self, target: Target, view: &View) {
+        self.target = target;
+        self.suggest(view);
+    }
+
+    pub(super) fn set_line(&mut self, line: &str, view: &View) {
+        self.field = Field::new(line);
+        self.suggest(view);
+    }
+
+    fn fetch(&mut self, id: MinionId, cx: &mut Cx<Self>) {
+        self.fetching = Some(id.clone());
+        cx.run(FetchFunctions(id), |screen, result, cx| {
+            let id = screen.fetching.take().unwrap_or_default();
+            let count = text::counted(cx.state.catalog.functions().len(), "function");
+            match result {
+                Ok(()) => cx.notice(format!("Got {count} from {id}.")),
+                Err(error) => cx.warn(error),
+            }
+            screen.suggest(cx);
+        });
+    }
+
+    fn suggest(&mut self, cx: &View) {
         self.completed_at = self.field.cursor();
         self.candidates.reset(
-            self.catalog
+            cx.state
+                .catalog
                 .complete(self.field.text(), self.completed_at)
                 .candidates,
         );
         self.docs.scroll_to(0);
     }
 
-    fn complete(&mut self) {
+    fn complete(&mut self, cx: &View) {
         if self.completed_at != self.field.cursor() {
-            self.suggest();
+            self.suggest(cx);
         }
         let Some(Candidate { text, .. }) = self.candidates.selected() else {
             return;
         };
-        let span = self
+        let span = cx
+            .state
             .catalog
             .complete(self.field.text(), self.completed_at)
             .span;
         let goes_on = text.ends_with('=') || span.end < self.field.text().len();
         self.field
             .replace(span, &format!("{text}{}", if goes_on { "" } else { " " }));
-        self.suggest();
+        self.suggest(cx);
     }
 
     /// A live minion to ask about functions: one that matches, if any is up.
@@ -199,13 +194,11 @@ impl CallScreen {
 }
 
 /// Reads a line as `salt` reads what follows its target.
-pub fn parse(line: &str) -> Result<Parsed, String> {
+pub fn parse(line: &str) -> Result<Parsed, LineError> {
     if line.contains(MASK) {
-        return Err(format!(
-            "A secret was left out of this line: type it again in place of {MASK}."
-        ));
+        return Err(LineError::Masked);
     }
-    let mut words = args::split(line).map_err(|error| sentence(&error))?;
+    let mut words = args::split(line)?;
     let flags: Vec<_> = words
         .extract_if(.., |word| word.starts_with("--no-parse="))
         .collect();
@@ -217,9 +210,5 @@ pub fn parse(line: &str) -> Result<Parsed, String> {
     let (fun, words) = words
         .split_first()
         .map_or(("", &[][..]), |(fun, words)| (fun, words));
-    args::parse(fun, words, &no_parse).map_err(|error| sentence(&error))
-}
-
-fn sentence(error: &dyn std::error::Error) -> String {
-    format!("Not ready to run: {error}.")
+    Ok(args::parse(fun, words, &no_parse)?)
 }

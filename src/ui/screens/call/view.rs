@@ -35,7 +35,7 @@ impl CallScreen {
         let (names, docs) = widgets::split(panes, 38);
         self.draw_names(frame, names, view);
         if let Some(docs) = docs {
-            let function = self.documented();
+            let function = self.documented(view);
             let inside = widgets::padded(widgets::pane(
                 frame,
                 docs,
@@ -55,17 +55,16 @@ impl CallScreen {
             .contains(' ')
     }
 
-    fn documented(&self) -> Option<&Function> {
-        let selected = self
-            .candidates
-            .selected()
-            .filter(|_| self.is_naming_function());
-        self.catalog
-            .describe(selected.map_or(self.field.text(), |candidate| &candidate.text))
+    fn documented<'a>(&self, view: &View<'a>) -> Option<&'a Function> {
+        let name = match self.candidates.selected() {
+            Some(candidate) if self.is_naming_function() => &candidate.text,
+            _ => self.field.text(),
+        };
+        view.state.catalog.describe(name)
     }
 
     fn draw_names(&self, frame: &mut Frame, area: Rect, view: &View) {
-        let title = match (self.is_naming_function(), self.catalog.source()) {
+        let title = match (self.is_naming_function(), view.state.catalog.source()) {
             (true, Some(id)) => format!("functions of {id}"),
             (true, None) => "common functions".into(),
             (false, _) => "arguments".into(),
@@ -76,7 +75,7 @@ impl CallScreen {
                 frame,
                 inside,
                 "",
-                "Nothing to suggest; type on.",
+                "No suggestions; keep typing.",
                 view.theme,
             );
         }
@@ -115,7 +114,7 @@ impl CallScreen {
             sections.push(widgets::wrap(&function.signature(), width, theme.name));
             sections.push(widgets::wrap(&function.doc, width, Default::default()));
         }
-        let advice = match (&self.fetching, self.catalog.source()) {
+        let advice = match (&self.fetching, view.state.catalog.source()) {
             (Some(id), _) => format!("Asking {id} for its functions…"),
             (None, None) => format!(
                 "{} gets every function, its documentation and the state names from one live minion.",

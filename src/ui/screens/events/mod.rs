@@ -8,7 +8,8 @@ mod view;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::{job, jobs};
+use super::job;
+use super::jobs::JobsScreen;
 use crate::engine::results::history::Pattern;
 use crate::engine::state::{EventLog, Logged};
 use crate::ui::widgets::{List, Motion, Reader};
@@ -20,7 +21,7 @@ pub struct EventsScreen {
     frozen: Option<EventLog>,
     wanted: Vec<Pattern>,
     unwanted: Vec<Pattern>,
-    /// The numbers of the events that pass the filter, of the first `examined`.
+    /// The numbers of the events that pass the filter, out of the first `examined` events.
     list: List<u64>,
     examined: u64,
     /// The selected event's number and content.
@@ -38,13 +39,8 @@ pub enum Action {
     Copy,
 }
 
-pub enum Msg {}
-
-pub enum Effect {}
-
 impl Screen for EventsScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "events";
     const BINDINGS: &[Binding<Action>] = &[
@@ -78,7 +74,7 @@ impl Screen for EventsScreen {
         }
     }
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         let event = self.selected(cx).map(|logged| logged.event.clone());
         match (action, event) {
             (Action::Freeze, _) => self.freeze(cx),
@@ -89,12 +85,12 @@ impl Screen for EventsScreen {
             }
             (Action::OpenJob, Some(event)) => {
                 if let Some(jid) = event.jid() {
-                    cx.open(job::Msg::Open(jid.clone()));
+                    job::open(jid.clone(), cx);
                 }
             }
             (Action::MinionJobs, Some(event)) => {
                 if let Some(id) = event.sender() {
-                    cx.open(jobs::Msg::OfMinion(id.clone()));
+                    cx.push(JobsScreen::of_minion(id.clone()));
                 }
             }
             (Action::Copy, Some(event)) => {
@@ -104,11 +100,7 @@ impl Screen for EventsScreen {
         }
     }
 
-    fn update(&mut self, msg: Msg, _cx: &mut Cx) {
-        match msg {}
-    }
-
-    fn step(&mut self, motion: Motion, cx: &mut Cx) {
+    fn step(&mut self, motion: Motion, cx: &mut Cx<Self>) {
         match (motion, &mut self.detail) {
             (_, Some((_, reader))) if self.reading => reader.step(motion),
             (Motion::Bottom, _) => self.resume(),
@@ -120,7 +112,7 @@ impl Screen for EventsScreen {
         }
     }
 
-    fn back(&mut self, _cx: &mut Cx) -> bool {
+    fn back(&mut self, _cx: &mut Cx<Self>) -> bool {
         let was_frozen = self.frozen.is_some();
         if self.reading {
             self.reading = false
@@ -134,7 +126,7 @@ impl Screen for EventsScreen {
         Some("part of a tag, or a glob; !text hides")
     }
 
-    fn filter(&mut self, text: &str, _cx: &mut Cx) {
+    fn filter(&mut self, text: &str, _cx: &mut Cx<Self>) {
         let words = text.split_whitespace();
         let unwanted = words.clone().filter_map(|word| word.strip_prefix('!'));
         self.unwanted = unwanted
@@ -149,7 +141,7 @@ impl Screen for EventsScreen {
         self.examined = 0;
     }
 
-    fn observe(&mut self, cx: &mut Cx) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
         let log = self.frozen.as_ref().unwrap_or(&cx.state.events);
         if self.examined < log.seen() {
             let oldest = log.kept().front().map_or(0, |logged| logged.number);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::engine::data::value::Value;
 use crate::engine::protocol::event::Event;
-use crate::ui::Effect;
+
 use crate::ui::testing::Harness;
 
 const JID: &str = "20260102030400000000";
@@ -73,9 +73,8 @@ fn secrets_are_neither_shown_nor_copied() {
     let mut check = |fire: &dyn Fn(&mut Harness)| {
         fire(&mut console);
         assert!(!console.screen(200, 50).contains("hunter2"));
-        let copied = console.press("y").effects.pop();
-        assert!(matches!(copied, Some(Effect::Copy { text, .. })
-            if text.contains("********") && !text.contains("hunter2")));
+        let copied = console.press("y").copied();
+        assert!(copied.contains("********") && !copied.contains("hunter2"));
     };
     check(&|it| fire(it, "salt/job/error", r#"{"kwargs": {"token": "hunter2"}}"#));
     check(&|it| fire(it, "salt/auth", r#"{"id": "web1", "pub": "hunter2"}"#));

@@ -8,36 +8,33 @@ mod view;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-pub use findings::Findings;
-
+use super::review::{Draft, ReviewScreen};
 use crate::engine::MinionId;
 use crate::engine::data::text::counted;
 use crate::engine::fleet::grains::audit;
 use crate::engine::target::Target;
+use crate::session::Error;
+use crate::session::grains::{AuditGrains, CompareGrains, InspectGrains};
 use crate::ui::widgets::{List, PAGE_WIDTH, Reader};
-use crate::ui::{Binding, Choice, Cx, Draft, Motion, Screen, View};
-use findings::FindingRow;
+use crate::ui::{Binding, Cx, Motion, Screen, View};
+use findings::{FindingRow, Findings};
 
-#[derive(Default)]
 pub struct GrainsScreen {
-    /// The last is shown, and Esc goes back through the others.
-    sheets: Vec<Sheet>,
-    filter: String,
-    reading: bool,
-}
-
-struct Sheet {
     question: Question,
     is_asking: bool,
-    findings: Option<Result<Findings, String>>,
+    findings: Option<Result<Findings, Error>>,
     summary: String,
     list: List<FindingRow>,
     reader: Reader,
+    filter: String,
+    /// The keys go to the detail pane.
+    reading: bool,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Question {
     Inspect(MinionId),
+    /// Check the cache of these minions against their live grains.
     Check(Vec<MinionId>),
     Compare(MinionId, MinionId),
 }
@@ -53,76 +50,71 @@ pub enum Action {
     Copy,
 }
 
-pub enum Msg {
-    Open(MinionId),
-    /// Check the cache of these minions against their live grains.
-    Check(Vec<MinionId>),
-    Compare(MinionId, MinionId),
-    /// As the others, but Esc leads back to what is shown now.
-    Further(Question),
-    Found(Question, Result<Findings, String>),
-}
-
-pub struct Effect(pub Question);
-
 impl GrainsScreen {
-    fn start(&mut self, question: Question, cx: &mut Cx) {
-        self.sheets.clear();
-        self.ask(question, cx);
-    }
-
-    fn ask(&mut self, question: Question, cx: &mut Cx) {
-        cx.effect(Effect(question.clone()));
-        cx.clear_filter();
-        self.reading = false;
-        self.sheets.push(Sheet {
+    pub fn new(question: Question) -> Self {
+        Self {
             question,
-            is_asking: true,
+            is_asking: false,
             findings: None,
             summary: String::new(),
             list: List::default(),
             reader: Reader::default(),
-        });
+            filter: String::new(),
+            reading: false,
+        }
     }
-}
 
-impl Sheet {
+    fn ask(&mut self, cx: &mut Cx<Self>) {
+        self.is_asking = true;
+        match self.question.clone() {
+            Question::Inspect(id) => cx.run(InspectGrains(id), |screen, found, _| {
+                screen.take(found.map(Findings::Minion))
+            }),
+            Question::Check(ids) => cx.run(AuditGrains(ids), |screen, found, _| {
+                screen.take(found.map(Findings::Audit))
+            }),
+            Question::Compare(one, other) => {
+                let ids = [one, other];
+                cx.run(CompareGrains(ids.clone()), |screen, found, _| {
+                    screen.take(found.map(|live| Findings::pair(ids, &live)))
+                });
+            }
+        }
+    }
+
+    fn take(&mut self, findings: Result<Findings, Error>) {
+        (self.is_asking, self.findings) = (false, Some(findings));
+        self.relist();
+    }
+
     fn found(&self) -> Option<&Findings> {
         self.findings.as_ref()?.as_ref().ok()
     }
 
-    fn name(&self) -> &str {
-        self.list.selected().map_or("", |entry| &entry.name)
+    fn selected_name(&self) -> &str {
+        self.list.selected().map_or("", |row| &row.name)
     }
 
-    fn relist(&mut self, filter: &str) {
-        let mut entries = self.found().map(Findings::entries).unwrap_or_default();
+    fn relist(&mut self) {
+        let mut rows = self.found().map(Findings::entries).unwrap_or_default();
         self.summary = self
             .found()
-            .map(|found| found.summary(entries.len()))
-            .unwrap_or_default();
-        entries.retain(|entry| {
-            [&entry.name, &entry.word, &entry.text]
-                .iter()
-                .any(|text| text.to_lowercase().contains(filter))
-        });
-        self.list.set(entries);
+            .map_or(String::new(), |it| it.summary(rows.len()));
+        let matches = |text: &&String| text.to_lowercase().contains(&self.filter);
+        rows.retain(|row| [&row.name, &row.word, &row.text].iter().any(matches));
+        self.list.set(rows);
         self.show_detail();
     }
 
     fn show_detail(&mut self) {
-        let found = self.found().filter(|_| !self.list.is_empty());
-        self.reader = Reader::new(
-            found
-                .map(|found| found.detail(self.name()))
-                .unwrap_or_default(),
-        );
+        let selected = self.found().zip(self.list.selected());
+        let detail = selected.map(|(found, row)| found.detail(&row.name));
+        self.reader = Reader::new(detail.unwrap_or_default());
     }
 }
 
 impl Screen for GrainsScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "grains";
     #[rustfmt::skip]
@@ -136,16 +128,17 @@ impl Screen for GrainsScreen {
         Binding::new("copy", &["y"], Action::Copy, "copy the detail"),
     ];
 
+    fn opened(&mut self, cx: &mut Cx<Self>) {
+        self.ask(cx);
+    }
+
     fn can(&self, action: Action, _: &View) -> bool {
-        let Some(sheet) = self.sheets.last() else {
-            return false;
-        };
-        match (action, sheet.found()) {
-            (Action::Again, _) => !sheet.is_asking,
+        match (action, self.found()) {
+            (Action::Again, _) => !self.is_asking,
             (_, None) => false,
-            (Action::Open | Action::Copy, _) => !sheet.list.is_empty(),
+            (Action::Open | Action::Copy, _) => !self.list.is_empty(),
             (Action::Target, Some(found @ Findings::Minion(_))) => {
-                found.trap(sheet.name()).is_some()
+                found.trap(self.selected_name()).is_some()
             }
             (Action::Target | Action::Refresh, Some(found)) => !found.to_refresh().is_empty(),
             (Action::Compare, Some(found)) => matches!(found, Findings::Minion(_)),
@@ -153,115 +146,77 @@ impl Screen for GrainsScreen {
         }
     }
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
-        let Some(sheet) = self.sheets.last_mut() else {
-            return;
-        };
-        let stale = |found: &Findings| Target::for_ids(&found.to_refresh(), &cx.state.fleet);
-        match (action, sheet.found()) {
-            (Action::Again, _) => {
-                sheet.is_asking = true;
-                cx.effect(Effect(sheet.question.clone()));
-            }
-            (Action::Open, _) if self.reading => sheet.reader.toggle(),
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let state = cx.state;
+        let stale = |found: &Findings| Target::for_ids(&found.to_refresh(), &state.fleet);
+        match (action, self.found()) {
+            (Action::Again, _) => self.ask(cx),
+            (Action::Open, _) if self.reading => self.reader.toggle(),
             (Action::Open, Some(Findings::Audit(_))) => {
-                cx.send(Msg::Further(Question::Inspect(sheet.name().into())))
+                cx.push(Self::new(Question::Inspect(self.selected_name().into())))
             }
             (Action::Open, _) => self.reading = true,
             (Action::Target, Some(found)) => {
                 let offered = found
-                    .trap(sheet.name())
-                    .and_then(|trap| trap.target.clone());
-                let target = offered.map_or_else(|| stale(found), Target::compound);
-                cx.set_target(target);
+                    .trap(self.selected_name())
+                    .and_then(|it| it.target.clone());
+                cx.set_target(offered.map_or_else(|| stale(found), Target::compound));
             }
             (Action::Refresh, Some(found)) => {
-                let draft = Draft {
-                    was_rollout: false,
-                    target: stale(found),
-                    line: audit::REFRESH.into(),
-                    warnings: Vec::new(),
-                };
-                cx.review(draft);
+                cx.push(ReviewScreen::new(Draft::new(stale(found), audit::REFRESH)))
             }
             (Action::Compare, Some(Findings::Minion(found))) => {
-                let others = cx.state.keys.accepted.iter().filter(|id| **id != found.id);
-                let compare =
-                    |id: &MinionId| Msg::Further(Question::Compare(found.id.clone(), id.clone()));
-                let choices = others
-                    .map(|id| Choice::new(&**id, "", compare(id)))
-                    .collect();
-                cx.pick(&format!("compare {} with", found.id), choices);
+                let others = state.keys.accepted.iter().filter(|id| **id != found.id);
+                let compare = |id: &MinionId| Question::Compare(found.id.clone(), id.clone());
+                let choices = others.map(|id| (&**id, "", compare(id)));
+                let title = format!("compare {} with", found.id);
+                cx.pick(&title, choices, |_, question, cx| {
+                    cx.push(Self::new(question))
+                });
             }
             (Action::Traps, Some(found)) => {
-                let lines = view::warnings(found, PAGE_WIDTH, cx.theme);
-                cx.page("traps", lines);
+                cx.page("traps", view::warnings(found, PAGE_WIDTH, cx.theme))
             }
             (Action::Copy, _) => {
-                let outline = sheet.reader.outline();
-                let lines = outline.lines(if self.reading {
-                    sheet.reader.selected()
+                let outline = self.reader.outline();
+                let rows = if self.reading {
+                    self.reader.selected()
                 } else {
                     0..outline.len()
-                });
+                };
+                let lines = outline.lines(rows);
                 cx.copy(&counted(lines.len(), "line"), lines.join("\n"));
             }
             _ => {}
         }
     }
 
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::Open(id) => self.start(Question::Inspect(id), cx),
-            Msg::Check(ids) => self.start(Question::Check(ids), cx),
-            Msg::Compare(one, other) => self.start(Question::Compare(one, other), cx),
-            Msg::Further(question) => self.ask(question, cx),
-            Msg::Found(question, findings) => {
-                if let Some(sheet) = self
-                    .sheets
-                    .iter_mut()
-                    .rfind(|sheet| sheet.question == question)
-                {
-                    (sheet.is_asking, sheet.findings) = (false, Some(findings));
-                    sheet.relist(&self.filter);
-                }
-            }
-        }
-    }
-
-    fn step(&mut self, motion: Motion, _: &mut Cx) {
-        let Some(sheet) = self.sheets.last_mut() else {
-            return;
-        };
+    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
         match motion {
-            Motion::Left if self.reading && sheet.reader.is_leftmost() => self.reading = false,
-            _ if self.reading => sheet.reader.step(motion),
-            Motion::Right => self.reading = !sheet.list.is_empty(),
+            Motion::Left if self.reading && self.reader.is_leftmost() => self.reading = false,
+            _ if self.reading => self.reader.step(motion),
+            Motion::Right => self.reading = !self.list.is_empty(),
             _ => {
-                sheet.list.step(motion);
-                sheet.show_detail();
+                self.list.step(motion);
+                self.show_detail();
             }
         }
     }
 
-    fn back(&mut self, _: &mut Cx) -> bool {
-        std::mem::take(&mut self.reading) || (self.sheets.len() > 1 && self.sheets.pop().is_some())
+    fn back(&mut self, _: &mut Cx<Self>) -> bool {
+        std::mem::take(&mut self.reading)
     }
 
     fn filter_hint(&self) -> Option<&'static str> {
         Some("a name, a source or a value")
     }
 
-    fn filter(&mut self, text: &str, _: &mut Cx) {
+    fn filter(&mut self, text: &str, _: &mut Cx<Self>) {
         (self.filter, self.reading) = (text.to_lowercase(), false);
-        self.sheets
-            .iter_mut()
-            .for_each(|sheet| sheet.relist(&self.filter));
+        self.relist();
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
-        if let Some(sheet) = self.sheets.last() {
-            view::draw(sheet, self.reading, frame, area, view);
-        }
+        view::draw(self, frame, area, view);
     }
 }

@@ -1,9 +1,12 @@
-use super::{Findings, Msg, Question};
+use super::{GrainsScreen, Question};
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml::load;
 use crate::engine::fleet::grains::Inspection;
 use crate::engine::fleet::grains::audit::Audit;
 use crate::engine::fleet::grains::reads::{Block, Disk, Module};
+use crate::engine::state::MasterState;
+use crate::session::Error;
+use crate::session::grains::{AuditGrains, CompareGrains, InspectGrains};
 use crate::ui::testing::Harness;
 
 fn grains(rack: &str) -> Value {
@@ -13,7 +16,13 @@ fn grains(rack: &str) -> Value {
     .unwrap()
 }
 
-fn inspected() -> Msg {
+fn opened(question: Question) -> Harness {
+    let mut console = Harness::default();
+    console.ask(|cx| cx.push(GrainsScreen::new(question)));
+    console
+}
+
+fn inspected(InspectGrains(id): InspectGrains, _: &MasterState) -> Result<Inspection, Error> {
     let block = |name: &str, text| Block::new(format!("/etc/salt/{name}"), load(text)).unwrap();
     let disk = Disk {
         config: Ok([vec![block("minion", "os: Rocky")], Vec::new(), Vec::new()]),
@@ -27,20 +36,14 @@ fn inspected() -> Msg {
             reads: ["role".into()].into(),
         }]),
     };
-    let found = Inspection::new("web1".into(), &grains("r2"), &Ok(grains("r1")), &disk);
-    Msg::Found(
-        Question::Inspect("web1".into()),
-        Ok(Findings::Minion(found)),
-    )
+    Ok(Inspection::new(id, &grains("r2"), &Ok(grains("r1")), &disk))
 }
 
 #[test]
 fn a_minion_shows_its_sources_and_offers_a_target() {
-    let mut console = Harness::default();
-    console
-        .open(Msg::Open("web1".into()))
-        .sees("Asking for the live grains");
-    console.send(inspected()).press("down");
+    let mut console = opened(Question::Inspect("web1".into()));
+    console.sees("Asking for the live grains");
+    console.answer(inspected).press("down");
     insta::assert_snapshot!("minion", console.screen(80, 24));
     insta::assert_snapshot!("minion_wide", console.press("down").screen(140, 20));
     console
@@ -55,13 +58,12 @@ fn a_check_leads_to_a_minion_and_back() {
     let mut audit = Audit::default();
     audit.record("web1".into(), &grains("r2"), Ok(grains("r1")));
     audit.record("web2".into(), &grains("r1"), Ok(grains("r1")));
-    let mut console = Harness::default();
-    console.open(Msg::Check(ids.clone()));
-    console.send(Msg::Found(Question::Check(ids), Ok(Findings::Audit(audit))));
+    let mut console = opened(Question::Check(ids));
+    console.answer(|_: AuditGrains, _| Ok(std::mem::take(&mut audit)));
     insta::assert_snapshot!("check", console.screen(80, 24));
     console
         .press("enter")
-        .send(inspected())
+        .answer(inspected)
         .sees("Grains of web1");
     console
         .press("esc")
@@ -71,25 +73,19 @@ fn a_check_leads_to_a_minion_and_back() {
 }
 
 #[test]
-fn an_answer_to_an_earlier_question_is_not_shown() {
-    let mut console = Harness::default();
+fn the_answer_for_a_closed_screen_is_dropped() {
+    let mut console = opened(Question::Inspect("web1".into()));
+    let pair = Question::Compare("web1".into(), "web2".into());
     console
-        .open(Msg::Open("web1".into()))
-        .open(Msg::Compare("web1".into(), "web2".into()));
-    console.send(inspected()).sees("Asking for the live grains");
-    let question = Question::Compare("web1".into(), "web2".into());
+        .press("esc")
+        .ask(|cx| cx.push(GrainsScreen::new(pair)));
+    console.answer(inspected).sees("Asking for the live grains");
     console
-        .send(Msg::Found(
-            question.clone(),
-            Err("web2 did not answer".into()),
-        ))
+        .answer(|_: CompareGrains, _| Err(Error::NoGrains("web2".into())))
         .sees("web2 did not answer");
-    let pair = Findings::pair(
-        ["web1".into(), "web2".into()],
-        &[grains("r1"), grains("r2")],
-    );
     console
-        .send(Msg::Found(question, Ok(pair)))
+        .press("p")
+        .answer(|_: CompareGrains, _| Ok([grains("r1"), grains("r2")]))
         .sees("differ in 1 live grain")
         .sees("r1 → r2");
 }

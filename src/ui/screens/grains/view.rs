@@ -4,31 +4,31 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::{Findings, Question, Sheet};
+use super::{Findings, GrainsScreen, Question};
 use crate::engine::data::text::{self, counted};
 use crate::engine::results::returns::outline::Tone;
 use crate::ui::widgets::{self, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
-pub fn draw(sheet: &Sheet, reading: bool, frame: &mut Frame, area: Rect, view: &View) {
-    let theme = view.theme;
-    let title = match &sheet.question {
+pub fn draw(screen: &GrainsScreen, frame: &mut Frame, area: Rect, view: &View) {
+    let (theme, reading) = (view.theme, screen.reading);
+    let title = match &screen.question {
         Question::Inspect(id) => format!("Grains of {id}"),
         Question::Check(ids) => format!("Cached grains of {}", counted(ids.len(), "minion")),
         Question::Compare(one, other) => format!("Grains of {one} and {other}"),
     };
-    let found = match &sheet.findings {
+    let found = match &screen.findings {
         Some(Ok(found)) => found,
-        Some(Err(why)) if !sheet.is_asking => {
-            return widgets::empty(frame, area, &title, why, theme);
+        Some(Err(why)) if !screen.is_asking => {
+            return widgets::empty(frame, area, &title, &why.to_string(), theme);
         }
         _ => return widgets::empty(frame, area, &title, "Asking for the live grains…", theme),
     };
     let width = area.width.saturating_sub(2);
-    let summary = if sheet.is_asking {
+    let summary = if screen.is_asking {
         "reading again…"
     } else {
-        &sheet.summary
+        &screen.summary
     };
     let heading = [
         Span::styled(title, theme.title),
@@ -57,11 +57,11 @@ pub fn draw(sheet: &Sheet, reading: bool, frame: &mut Frame, area: Rect, view: &
             "grains"
         };
         let inside = widgets::pane(frame, area, what, !reading, theme);
-        draw_list(sheet, frame, inside, theme);
+        draw_list(screen, frame, inside, theme);
     }
     if let Some(area) = detail {
-        let inside = widgets::pane(frame, area, sheet.name(), reading, theme);
-        sheet.reader.draw(frame, inside, theme, reading);
+        let inside = widgets::pane(frame, area, screen.selected_name(), reading, theme);
+        screen.reader.draw(frame, inside, theme, reading);
     }
 }
 
@@ -72,15 +72,15 @@ pub fn warnings(found: &Findings, width: u16, theme: &Theme) -> Vec<Line<'static
         .collect()
 }
 
-fn draw_list(sheet: &Sheet, frame: &mut Frame, area: Rect, theme: &Theme) {
-    let entries = sheet.list.rows().iter();
+fn draw_list(screen: &GrainsScreen, frame: &mut Frame, area: Rect, theme: &Theme) {
+    let entries = screen.list.rows().iter();
     let (names, words) = entries.fold((0, 0), |(names, words), entry| {
         (
             text::width(&entry.name).max(names),
             entry.word.len().max(words),
         )
     });
-    sheet.list.draw(frame, area, theme, |entry, width| {
+    screen.list.draw(frame, area, theme, |entry, width| {
         let style = theme.tone(entry.tone);
         let mark = if entry.tone == Tone::Warning {
             glyph::WARNING

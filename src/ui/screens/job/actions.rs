@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::view::triage_page;
-use super::{Action, Effect, Item, JobScreen, Lens, Listing, Msg};
+use super::{Action, Grouping, Item, JobScreen, Listing};
 use crate::engine::MinionId;
 use crate::engine::call::args::spell;
 use crate::engine::call::functions::Brief;
@@ -14,20 +14,17 @@ use crate::engine::fleet::Fleet;
 use crate::engine::fleet::grains::audit;
 use crate::engine::job::{Cause, Job, Ran, Row, Status};
 use crate::engine::protocol::event::{Load, Origin};
-use crate::engine::protocol::publish::Purpose;
+
 use crate::engine::results::report::{self, Format};
 use crate::engine::target::Target;
-use crate::ui::screens::{grains, jobs};
-use crate::ui::{self, Cx, Draft};
+use crate::session::job::FollowJob;
+use crate::ui::screens::grains::{GrainsScreen, Question};
+use crate::ui::screens::jobs::JobsScreen;
+use crate::ui::screens::review::{Draft, ReviewScreen};
+use crate::ui::{Cx, Motion};
 
-/// What the operator picked or typed. Minions go by their position among the job's rows.
-pub enum Choice {
-    Rerun(BTreeSet<usize>),
-    Call(&'static str, BTreeSet<usize>),
-    SetGrain(String, BTreeSet<usize>),
-    Stop,
-    Export(Format),
-}
+/// Minions, by their position among the job's rows.
+type Positions = BTreeSet<usize>;
 
 impl JobScreen {
     pub(super) fn allows(&self, action: Action, job: &Job) -> bool {
@@ -37,10 +34,12 @@ impl JobScreen {
         let silent = job.count(Status::Unreachable) + job.count(Status::Lost);
         match action {
             Action::Rerun if job.load.origin == Origin::Master => false,
-            Action::NextLens | Action::Export | Action::Rerun => job.rows().len() > 0,
-            Action::Members => selected.is_some() && self.listing.lens != Lens::Minions,
+            Action::NextGrouping | Action::Export | Action::Rerun => job.rows().len() > 0,
+            Action::Members => selected.is_some() && self.listing.grouping != Grouping::Minions,
             Action::TargetStatus => row.is_some(),
-            Action::Diff => self.listing.distinct_returns > 1 && self.listing.lens != Lens::States,
+            Action::Diff => {
+                self.listing.distinct_returns > 1 && self.listing.grouping != Grouping::States
+            }
             Action::DiffBase | Action::Save => has_return,
             Action::FindNext => self.detail.reader.is_searching(),
             Action::Triage => !self.triage.causes.is_empty() || !self.triage.flags.is_empty(),
@@ -50,7 +49,7 @@ impl JobScreen {
                 .iter()
                 .any(|group| group.cause.wants_refresh()),
             Action::Stop => {
-                job.count(Status::Running) + job.count(Status::Pending) > 0 && !job.is_ledger()
+                job.count(Status::Running) + job.count(Status::Pending) > 0 && !job.is_parent()
             }
             Action::AskAgain => silent + job.count(Status::Pending) > 0,
             Action::Grains | Action::Jobs => matches!(selected, Some(Item::Minion(_))),
@@ -58,7 +57,7 @@ impl JobScreen {
         }
     }
 
-    pub(super) fn perform(&mut self, action: Action, job: &Job, cx: &mut Cx) {
+    pub(super) fn perform(&mut self, action: Action, job: &Job, cx: &mut Cx<Self>) {
         let row = self.listing.selected_row(job);
         let fleet = &cx.state.fleet;
         let minion = row.map(|row| row.id.clone()).unwrap_or_default();
@@ -69,7 +68,7 @@ impl JobScreen {
                 self.zoomed = !(self.zoomed && self.reading);
                 self.read();
             }
-            Action::NextLens => self.change_list(job, Listing::next_lens),
+            Action::NextGrouping => self.change_list(job, Listing::next_grouping),
             Action::Members => self.change_list(job, Listing::narrow),
             Action::Mark => self.listing.toggle_mark(),
             Action::Target => cx.set_target(target(job, &self.listing.chosen(), fleet)),
@@ -102,38 +101,44 @@ impl JobScreen {
                 cx.page("triage", lines);
             }
             Action::Export => {
-                let choice = |format: Format| choice(format.name(), "", Choice::Export(format));
-                cx.pick("export a report as", Format::ALL.map(choice).into());
+                let formats = Format::ALL.map(|format| (format.name(), "", format));
+                cx.pick("export a report as", formats, Self::export);
             }
             Action::Rerun => self.offer_rerun(job, cx),
             Action::Refresh => {
                 let stale = those(job, |row| row.cause.is_some_and(Cause::wants_refresh));
-                let count = counted(stale.len(), "minion");
+                let title = format!("refresh on {}", counted(stale.len(), "minion"));
                 let offers = [
                     ("grains and pillar", audit::REFRESH),
                     ("pillar only", "saltutil.refresh_pillar"),
                 ];
-                let choices =
-                    offers.map(|(what, fun)| choice(what, fun, Choice::Call(fun, stale.clone())));
-                cx.pick(&format!("refresh on {count}"), choices.into());
-            }
-            Action::Stop => cx.send(Msg::Chosen(Choice::Stop)),
-            Action::SetGrain => {
-                let chosen = self.listing.chosen();
-                let title = format!(
-                    "grain to set on {}, as name=value",
-                    counted(chosen.len(), "minion")
-                );
-                cx.prompt(&title, "", |text| {
-                    Msg::Chosen(Choice::SetGrain(text, chosen))
+                let target = target(job, &stale, fleet);
+                let drafts = offers.map(|(what, fun)| (what, fun, Draft::new(target.clone(), fun)));
+                cx.pick(&title, drafts, |_, draft, cx| {
+                    cx.push(ReviewScreen::new(draft))
                 });
             }
+            Action::Stop => {
+                let busy = target(job, &those(job, |row| row.status.is_open()), fleet);
+                let mut draft = Draft::new(busy, &format!("saltutil.term_job {}", job.jid()));
+                draft.warnings.push(format!(
+                    "A stopped {} sends no return, and may leave its work half done.",
+                    Brief::of(&job.load.call)
+                ));
+                cx.push(ReviewScreen::new(draft));
+            }
+            Action::SetGrain => {
+                let chosen = self.listing.chosen();
+                let count = counted(chosen.len(), "minion");
+                let title = format!("grain to set on {count}, as name=value");
+                ask_for_grain(&title, "", target(job, &chosen, fleet), cx);
+            }
             Action::AskAgain => {
-                cx.effect(Effect::Follow(job.jid().clone()));
+                cx.start(FollowJob(job.jid().clone()));
                 cx.notice("Asking the silent minions again.");
             }
-            Action::Grains => cx.open(grains::Msg::Open(minion)),
-            Action::Jobs => cx.open(jobs::Msg::OfMinion(minion)),
+            Action::Grains => cx.push(GrainsScreen::new(Question::Inspect(minion))),
+            Action::Jobs => cx.push(JobsScreen::of_minion(minion)),
         }
     }
 
@@ -147,7 +152,7 @@ impl JobScreen {
         self.relist(job, change);
     }
 
-    fn toggle_diff(&mut self, cx: &mut Cx) {
+    fn toggle_diff(&mut self, cx: &mut Cx<Self>) {
         if self.detail.base.take().is_some() {
             return;
         }
@@ -155,7 +160,7 @@ impl JobScreen {
         let commonest = folds.order().first().copied();
         self.detail.base = commonest.and_then(|index| folds.group(index)?.members.first().copied());
         if self.listing.selected() == commonest.map(Item::Group).as_ref() {
-            self.listing.step(ui::Motion::Down);
+            self.listing.step(Motion::Down);
         }
         cx.notice(format!(
             "Comparing with the commonest return; {} picks another.",
@@ -163,35 +168,29 @@ impl JobScreen {
         ));
     }
 
-    fn copy(&self, row: Option<&Row>, cx: &mut Cx) {
+    fn copy(&self, row: Option<&Row>, cx: &mut Cx<Self>) {
         let outline = self.detail.reader.outline().clone();
         let rows = if self.reading {
             self.detail.reader.selected()
         } else {
             0..outline.len()
         };
-        let whole = row
-            .and_then(|row| row.ret.as_ref())
-            .filter(|_| !self.reading && !self.detail.is_diff());
-        let data = whole
-            .map(|ret| ret.value.clone())
-            .filter(|value| value.as_str().is_none());
-        cx.effect(Effect::aside(move || match data {
-            Some(value) => Msg::Copy {
-                what: "the return as JSON".into(),
-                text: json(&value),
-            },
+        let is_whole = !self.reading && !self.detail.is_diff();
+        let data = match row.and_then(|row| row.ret.as_ref()) {
+            Some(ret) if is_whole && ret.value.as_str().is_none() => Some(ret.value.clone()),
+            _ => None,
+        };
+        let render = move |_: &_| match data {
+            Some(value) => ("the return as JSON".into(), json(&value)),
             None => {
                 let lines = outline.lines(rows);
-                Msg::Copy {
-                    what: counted(lines.len(), "line"),
-                    text: lines.join("\n"),
-                }
+                (counted(lines.len(), "line"), lines.join("\n"))
             }
-        }));
+        };
+        cx.compute(render, |_, (what, text), cx| cx.copy(&what, text));
     }
 
-    fn offer_rerun(&self, job: &Job, cx: &mut Cx) {
+    fn offer_rerun(&self, job: &Job, cx: &mut Cx<Self>) {
         let is_silent = |row: &Row| matches!(row.status, Status::Unreachable | Status::Lost);
         let chosen = if self.listing.marks.is_empty() {
             "the selected"
@@ -213,72 +212,55 @@ impl JobScreen {
         let offers = offers
             .into_iter()
             .filter(|(_, minions)| !minions.is_empty());
-        let choices = offers.map(|(who, minions)| {
-            choice(who, &some_of(ids(job, &minions), 3), Choice::Rerun(minions))
-        });
-        cx.pick(
-            &format!("run {} again on", Brief::of(&job.load.call).within(50)),
-            choices.collect(),
+        let choices = offers.map(|(who, minions)| (who, some_of(ids(job, &minions), 3), minions));
+        let title = format!("run {} again on", Brief::of(&job.load.call).within(50));
+        cx.pick(&title, choices, Self::rerun);
+    }
+
+    fn rerun(&mut self, minions: Positions, cx: &mut Cx<Self>) {
+        let Some(job) = self.job(cx) else { return };
+        let Some(line) = retyped(&job.load) else {
+            let key = cx.key("job.target");
+            return cx.warn(format!("This job's arguments cannot be repeated exactly. Press {key} to target these minions, and type it again."));
+        };
+        cx.push(ReviewScreen::new(Draft {
+            target: target(job, &minions, &cx.state.fleet),
+            line,
+            warnings: rerun_warnings(job, &minions),
+            was_rollout: (job.is_parent() || job.parent().is_some()) && minions.len() > 1,
+        }));
+    }
+
+    fn export(&mut self, format: Format, cx: &mut Cx<Self>) {
+        let Some(job) = self.job(cx).cloned() else {
+            return;
+        };
+        let name = format!("{}.{}", job.jid(), format.extension());
+        let fleet = cx.state.fleet.clone();
+        cx.compute(
+            move |_| report::render(&job, &fleet, format),
+            move |_, bytes, cx| cx.save(&name, bytes),
         );
     }
 }
 
-impl Choice {
-    pub(super) fn carry_out(self, job: &Job, cx: &mut Cx) {
-        let fleet = &cx.state.fleet;
-        let busy = those(job, |row| row.status.is_open());
-        let draft = |minions, line, warnings| Draft {
-            target: target(job, minions, fleet),
-            line,
-            warnings,
-            was_rollout: false,
-        };
-        match &self {
-            Self::Rerun(minions) => match retyped(&job.load) {
-                Some(line) => cx.review(Draft {
-                    was_rollout: matches!(job.load.purpose, Some(Purpose::Rollout(_))) && minions.len() > 1,
-                    ..draft(minions, line, rerun_warnings(job, minions))
-                }),
-                None => cx.warn(format!(
-                    "This job's arguments cannot be repeated exactly. Press {} to target these minions, and type it anew.",
-                    cx.key("job.target")
-                )),
-            },
-            Self::Call(fun, minions) => cx.review(draft(minions, (*fun).to_owned(), Vec::new())),
-            Self::SetGrain(typed, minions) => match typed.split_once('=').map(|(name, value)| (name.trim(), value.trim())) {
-                Some((name, value)) if !name.is_empty() && !value.is_empty() => {
-                    // As text: `yes` would be stored as a boolean, which `G@name:yes` does not match.
-                    let line = format!("grains.set {} val={}", spell::word(&name.into()), spell::word(&value.into()));
-                    let warning = format!(
-                        "This writes {name} to each minion's grains file, where it stays until removed. \
-                         A minion whose configuration sets {name} ignores it."
-                    );
-                    cx.review(draft(minions, line, vec![warning]));
-                }
-                _ => {
-                    let minions = minions.clone();
-                    let title = "write the grain as name=value, such as collectd=installed";
-                    cx.prompt(title, typed, |text| Msg::Chosen(Self::SetGrain(text, minions)));
-                }
-            },
-            Self::Stop => {
-                let line = format!("saltutil.term_job {}", job.jid());
-                let warning = format!("A stopped {} sends no return, and may leave its work half done.", Brief::of(&job.load.call));
-                cx.review(draft(&busy, line, vec![warning]));
-            }
-            Self::Export(format) => {
-                let (job, fleet, format) = (job.clone(), fleet.clone(), *format);
-                cx.effect(Effect::aside(move || Msg::Save {
-                    name: format!("{}.{}", job.jid(), format.extension()),
-                    bytes: report::render(&job, &fleet, format),
-                }));
-            }
+fn ask_for_grain(title: &str, typed: &str, target: Target, cx: &mut Cx<JobScreen>) {
+    cx.prompt(title, typed, |_, typed, cx| {
+        let (name, value) = typed.split_once('=').unwrap_or_default();
+        let (name, value) = (name.trim(), value.trim());
+        if name.is_empty() || value.is_empty() {
+            let title = "write the grain as name=value, such as collectd=installed";
+            return ask_for_grain(title, &typed, target, cx);
         }
-    }
-}
-
-fn choice(label: &str, detail: &str, choice: Choice) -> ui::Choice {
-    ui::Choice::new(label, detail, Msg::Chosen(choice))
+        // As text: `yes` would be stored as a boolean, which `G@name:yes` does not match.
+        let [key, value] = [name, value].map(|text| spell::word(&text.into()));
+        let mut draft = Draft::new(target, &format!("grains.set {key} val={value}"));
+        draft.warnings.push(format!(
+            "This writes {name} to each minion's grains file, where it stays until removed. \
+             A minion whose configuration sets {name} ignores it."
+        ));
+        cx.push(ReviewScreen::new(draft));
+    });
 }
 
 fn retyped(load: &Load) -> Option<String> {
@@ -286,7 +268,7 @@ fn retyped(load: &Load) -> Option<String> {
     is_whole.then(|| spell::line(&load.call))?
 }
 
-fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {
+fn rerun_warnings(job: &Job, minions: &Positions) -> Vec<String> {
     let rows = || minions.iter().filter_map(|position| job.row_at(*position));
     let warn = |test: fn(&Row) -> bool, words: &str| {
         let ids = some_of(rows().filter(|row| test(row)).map(|row| &row.id), 5);
@@ -313,7 +295,7 @@ fn rerun_warnings(job: &Job, minions: &BTreeSet<usize>) -> Vec<String> {
     warnings.into_iter().flatten().collect()
 }
 
-fn save(job: &Job, row: Option<&Row>, cx: &mut Cx) {
+fn save(job: &Job, row: Option<&Row>, cx: &mut Cx<JobScreen>) {
     let Some(Row {
         id, ret: Some(ret), ..
     }) = row
@@ -325,24 +307,21 @@ fn save(job: &Job, row: Option<&Row>, cx: &mut Cx) {
         "_",
     );
     let (stem, value) = (format!("{}-{id}", job.jid()), Arc::clone(&ret.value));
-    cx.effect(Effect::aside(move || {
-        let (extension, bytes) = match &*value {
-            Value::Str(text) => ("txt", text.clone().into_bytes()),
-            Value::Bin(bytes) => ("bin", bytes.clone()),
-            _ => ("json", (json(&value) + "\n").into_bytes()),
-        };
-        Msg::Save {
-            name: format!("{stem}.{extension}"),
-            bytes,
-        }
-    }));
+    let render = move |_: &_| match &*value {
+        Value::Str(text) => ("txt", text.clone().into_bytes()),
+        Value::Bin(bytes) => ("bin", bytes.clone()),
+        _ => ("json", (json(&value) + "\n").into_bytes()),
+    };
+    cx.compute(render, move |_, (extension, bytes), cx| {
+        cx.save(&format!("{stem}.{extension}"), bytes)
+    });
 }
 
 fn json(value: &Value) -> String {
     text::pretty_json(value).unwrap_or_default()
 }
 
-fn those(job: &Job, test: impl Fn(&Row) -> bool) -> BTreeSet<usize> {
+fn those(job: &Job, test: impl Fn(&Row) -> bool) -> Positions {
     job.rows()
         .zip(0..)
         .filter(|(row, _)| test(row))
@@ -350,7 +329,7 @@ fn those(job: &Job, test: impl Fn(&Row) -> bool) -> BTreeSet<usize> {
         .collect()
 }
 
-fn ids(job: &Job, minions: &BTreeSet<usize>) -> Vec<MinionId> {
+fn ids(job: &Job, minions: &Positions) -> Vec<MinionId> {
     let mut ids: Vec<_> = minions
         .iter()
         .filter_map(|position| Some(job.row_at(*position)?.id.clone()))
@@ -359,6 +338,6 @@ fn ids(job: &Job, minions: &BTreeSet<usize>) -> Vec<MinionId> {
     ids
 }
 
-fn target(job: &Job, minions: &BTreeSet<usize>, fleet: &Fleet) -> Target {
+fn target(job: &Job, minions: &Positions, fleet: &Fleet) -> Target {
     Target::for_ids(&ids(job, minions), fleet)
 }

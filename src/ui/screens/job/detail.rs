@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::listing::{Item, Listing, StateItem};
-use super::{Effect, Msg};
+
 use crate::engine::data::text::{counted, some_of};
 use crate::engine::job::{Job, Row, Status};
 use crate::engine::protocol::event::Return;
@@ -12,7 +12,7 @@ use crate::engine::results::returns::fold::size;
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::ui::widgets::Reader;
 
-/// A value up to about this size is laid out between two keys.
+/// A value larger than this is laid out on a worker thread.
 const LIGHT_BYTES: usize = 256 << 10;
 const MOST_MESSAGES: usize = 200;
 const MOST_NAMES: usize = 12;
@@ -23,7 +23,7 @@ pub struct Detail {
     /// The position of the minion that returns are compared with.
     pub base: Option<usize>,
     shown: Shown,
-    /// What is being laid out aside. One at a time, so holding a key down queues no work.
+    /// What a worker thread is laying out. One at a time, so holding a key down queues no work.
     pending: Option<Returned>,
 }
 
@@ -36,22 +36,14 @@ enum Shown {
 }
 
 #[derive(Clone)]
-struct Returned {
+pub struct Returned {
     ret: Return,
     base: Option<Return>,
 }
 
 impl Detail {
-    /// An empty one for another job, which still knows of work under way.
-    pub fn successor(&mut self) -> Self {
-        Self {
-            pending: self.pending.take(),
-            ..Self::default()
-        }
-    }
-
-    /// Follows the selection. Returns the work to do aside, if the value is too large for now.
-    pub fn show(&mut self, listing: &Listing, job: &Job) -> Option<Effect> {
+    /// Follows the selection. Returns a value that is too large to lay out on this thread.
+    pub fn show(&mut self, listing: &Listing, job: &Job) -> Option<Returned> {
         match (listing.selected(), listing.selected_row(job)) {
             (Some(Item::State(state)), _) => {
                 if !matches!(&self.shown, Shown::State(shown) if shown == state && shown.minions == state.minions)
@@ -75,7 +67,7 @@ impl Detail {
         None
     }
 
-    /// Takes the work done aside. If the selection has moved on, the next look replaces it.
+    /// Takes the worker's result. If the selection has moved since, the next `show` replaces it.
     pub fn laid_out(&mut self, outline: Outline) {
         if let Some(returned) = self.pending.take() {
             (self.reader, self.shown) = (Reader::new(outline), Shown::Returned(returned));
@@ -86,7 +78,7 @@ impl Detail {
         matches!(self.shown, Shown::Returned(Returned { base: Some(_), .. }))
     }
 
-    fn show_return(&mut self, wanted: Returned) -> Option<Effect> {
+    fn show_return(&mut self, wanted: Returned) -> Option<Returned> {
         if matches!(&self.shown, Shown::Returned(shown) if shown.is(&wanted)) {
             return None;
         }
@@ -101,7 +93,7 @@ impl Detail {
             return None;
         }
         self.pending = Some(wanted.clone());
-        Some(Effect::aside(move || Msg::LaidOut(wanted.outline())))
+        Some(wanted)
     }
 
     fn say(&mut self, words: Outline) {
@@ -123,7 +115,7 @@ impl Returned {
         returns.map(|ret| ret.digest.weight).sum::<usize>() <= LIGHT_BYTES
     }
 
-    fn outline(&self) -> Outline {
+    pub fn outline(&self) -> Outline {
         match &self.base {
             Some(base) => diff::between([&base.id, &self.ret.id], &base.value, &self.ret.value),
             None => Outline::of(&self.ret.value),
@@ -136,9 +128,9 @@ fn silence_of_minion(row: &Row, job: &Job) -> Outline {
     let evidence = job.evidence(row);
     if row.cause.is_some() && !evidence.is_empty() {
         outline.section("evidence", Tone::Heading, |outline| {
-            evidence
-                .iter()
-                .for_each(|line| outline.push("- ", line, Tone::Plain));
+            for line in &evidence {
+                outline.push("- ", line, Tone::Plain);
+            }
         });
     }
     outline
@@ -149,7 +141,7 @@ fn silence(row: &Row, explanation: Option<String>) -> Outline {
     let mut outline = Outline::default();
     let Some(cause) = row.cause else {
         let words = match row.status {
-            _ if row.has_returned() => "It returned, but the value is no longer at hand.",
+            _ if row.has_returned() => "It returned, but the value is no longer available.",
             Status::Running => "It is running the job.",
             _ if row.silent => "It has not returned, and a probe is still unanswered.",
             _ => "No sign of it yet.",

@@ -5,7 +5,7 @@ use crate::ui::Binding;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Read,
-    NextLens,
+    NextGrouping,
     Members,
     Mark,
     Target,
@@ -33,7 +33,7 @@ pub enum Action {
 pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("read", &["enter"], Action::Read, "read the return; in it, fold or unfold").hint("read"),
     Binding::new("find_next", &["n"], Action::FindNext, "find the next match in the return").hint("next"),
-    Binding::new("view", &["tab"], Action::NextLens, "list minions, equal returns or failed states").hint("group"),
+    Binding::new("view", &["tab"], Action::NextGrouping, "list minions, equal returns or failed states").hint("group"),
     Binding::new("target", &["t"], Action::Target, "make this row, or the marked minions, the target").hint("target"),
     Binding::new("stop", &["x"], Action::Stop, "stop the job").hint("stop").publishes(),
     Binding::new("rerun", &["r"], Action::Rerun, "run again on the failed, the silent or a selection").hint("rerun").publishes(),

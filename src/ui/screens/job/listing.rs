@@ -27,7 +27,7 @@ const URGENCY: [Status; Status::ALL.len()] = [
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Lens {
+pub enum Grouping {
     #[default]
     Minions,
     Groups,
@@ -63,14 +63,14 @@ impl Eq for StateItem {}
 pub struct Listing {
     pub folds: Folds,
     pub list: List<Item>,
-    pub lens: Lens,
+    pub grouping: Grouping,
     /// In lower case.
     pub filter: String,
     pub marks: BTreeSet<usize>,
     pub longest_id: usize,
     pub distinct_returns: usize,
     /// The group whose minions alone are listed, and the list that it was opened from.
-    within: Option<(Item, Lens)>,
+    within: Option<(Item, Grouping)>,
     by_id: Vec<usize>,
     /// Some minions from all over the job, each with its position.
     landmarks: Vec<(usize, MinionId)>,
@@ -93,11 +93,11 @@ impl Listing {
         self.moved = true;
     }
 
-    pub fn next_lens(&mut self) {
-        self.lens = match self.lens {
-            Lens::Minions => Lens::Groups,
-            Lens::Groups if self.folds.has_failed_states() => Lens::States,
-            Lens::Groups | Lens::States => Lens::Minions,
+    pub fn next_grouping(&mut self) {
+        self.grouping = match self.grouping {
+            Grouping::Minions => Grouping::Groups,
+            Grouping::Groups if self.folds.has_failed_states() => Grouping::States,
+            Grouping::Groups | Grouping::States => Grouping::Minions,
         };
         (self.within, self.moved) = (None, false);
     }
@@ -107,13 +107,13 @@ impl Listing {
     }
 
     pub fn narrow(&mut self) {
-        self.within = self.selected().cloned().map(|item| (item, self.lens));
-        (self.lens, self.moved) = (Lens::Minions, false);
+        self.within = self.selected().cloned().map(|item| (item, self.grouping));
+        (self.grouping, self.moved) = (Grouping::Minions, false);
     }
 
     pub fn widen(&mut self) {
-        if let Some((item, lens)) = self.within.take() {
-            (self.lens, self.moved) = (lens, true);
+        if let Some((item, grouping)) = self.within.take() {
+            (self.grouping, self.moved) = (grouping, true);
             self.list.reset(vec![item]);
         }
     }
@@ -195,16 +195,16 @@ impl Listing {
                 .unwrap_or(0);
         }
         self.distinct_returns = self.folds.distinct_returns();
-        let items = match self.lens {
-            Lens::Minions => self.minions(job),
-            Lens::Groups => {
+        let items = match self.grouping {
+            Grouping::Minions => self.minions(job),
+            Grouping::Groups => {
                 let order = self.folds.order().into_iter();
                 order
                     .filter(|index| self.group_passes(*index, job))
                     .map(Item::Group)
                     .collect()
             }
-            Lens::States => self.states(),
+            Grouping::States => self.states(),
         };
         if self.moved {
             self.list.set(items)
@@ -221,7 +221,7 @@ impl Listing {
             let is_in = within
                 .as_ref()
                 .is_none_or(|members| members.contains(&position));
-            let Some(row) = job.row_at(position).filter(|_| is_in) else {
+            let (true, Some(row)) = (is_in, job.row_at(position)) else {
                 continue;
             };
             let mut group_passes = |index| {

@@ -13,19 +13,19 @@ use std::time::Duration;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-pub use actions::Choice;
 pub use keys::Action;
 
 use crate::engine::data::time::Moment;
 use crate::engine::job::Job;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::results::returns::outline::Outline;
+
 use crate::engine::results::triage::Triage;
+use crate::session::job::{FollowJob, PublishJob};
 use crate::ui::{Binding, Cx, Motion, Screen, View};
 use detail::Detail;
-use listing::{Item, Lens, Listing};
+use listing::{Grouping, Item, Listing};
 
-/// Sorting and summing up cost time for each row, so a large job is given a pause between rounds.
+/// Sorting and triage take time for each row, so for a large job they run less often.
 const PAUSE_PER_THOUSAND_ROWS: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -39,41 +39,27 @@ pub struct JobScreen {
     /// The keys go to the detail pane.
     reading: bool,
     zoomed: bool,
-    /// A review was opened from this job.
-    acted: bool,
-    /// The job from which this one was started, where Esc leads back to.
-    origin: Option<Jid>,
+    /// The job is about to be published, and has no jid yet.
+    is_publishing: bool,
 }
 
-pub enum Msg {
-    Open(Jid),
-    /// The job of the review that was shown last.
-    Published(Jid),
-    Chosen(Choice),
-    LaidOut(Outline),
-    /// Asks for one more round of catching up.
-    Continue,
-    Copy {
-        what: String,
-        text: String,
-    },
-    Save {
-        name: String,
-        bytes: Vec<u8>,
-    },
+/// Shows any job, and probes its minions that have not returned.
+pub fn open(jid: Jid, cx: &mut Cx<impl Screen>) {
+    cx.push_tab(JobScreen::default());
+    cx.tell(|screen: &mut JobScreen, cx| screen.follow(jid, cx));
 }
 
-pub enum Effect {
-    /// Reads the job if need be, and probes the minions that have not returned.
-    Follow(Jid),
-    /// Work that would hold up the keyboard.
-    Aside(Box<dyn FnOnce() -> Msg + Send>),
-}
-
-impl Effect {
-    fn aside(work: impl FnOnce() -> Msg + Send + 'static) -> Self {
-        Self::Aside(Box::new(work))
-    }
+/// Publishes a job, and shows it. The screen changes at once, so no later key can publish it again.
+pub fn publish(job: PublishJob, cx: &mut Cx<impl Screen>) {
+    cx.push_tab(JobScreen {
+        is_publishing: true,
+        ..JobScreen::default()
+    });
+    cx.tell(|_: &mut JobScreen, cx| {
+        cx.run(job, |screen, jid, _| {
+            (screen.jid, screen.is_publishing) = (Some(jid), false)
+        })
+    });
 }
 
 impl JobScreen {
@@ -81,29 +67,26 @@ impl JobScreen {
         view.state.jobs.get(self.jid.as_ref()?)
     }
 
-    fn open(&mut self, jid: Jid, cx: &mut Cx) {
-        if self.jid.as_ref() != Some(&jid) {
-            *self = Self {
-                jid: Some(jid.clone()),
-                detail: self.detail.successor(),
-                ..Self::default()
-            };
-            cx.clear_filter();
-        }
-        cx.effect(Effect::Follow(jid));
+    fn follow(&mut self, jid: Jid, cx: &mut Cx<Self>) {
+        *self = Self {
+            jid: Some(jid.clone()),
+            ..Self::default()
+        };
+        cx.clear_filter();
+        cx.start(FollowJob(jid));
     }
 
     /// A job that was dropped from memory comes back with its rows in other positions.
-    fn start_over_if_replaced(&mut self, cx: &mut Cx) {
+    fn start_over_if_replaced(&mut self, cx: &mut Cx<Self>) {
         let is_same = self
             .job(cx)
             .map_or(self.summed.is_none(), |job| self.listing.is_of(job));
-        if let Some(jid) = self.jid.take_if(|_| !is_same) {
-            self.open(jid, cx);
+        if !is_same && let Some(jid) = self.jid.clone() {
+            self.follow(jid, cx);
         }
     }
 
-    fn sum_up(&mut self, job: &Job, cx: &Cx) {
+    fn sum_up(&mut self, job: &Job, cx: &View) {
         let revision = self.listing.folds.revision();
         let pause = PAUSE_PER_THOUSAND_ROWS * (job.rows().len() / 1000) as u32;
         if self
@@ -124,7 +107,6 @@ impl JobScreen {
 
 impl Screen for JobScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "job";
     const BINDINGS: &[Binding<Action>] = keys::BINDINGS;
@@ -133,51 +115,37 @@ impl Screen for JobScreen {
         self.job(view).is_some_and(|job| self.allows(action, job))
     }
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         if let Some(job) = self.job(cx) {
             self.perform(action, job, cx);
         }
     }
 
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::Open(jid) => self.open(jid, cx),
-            Msg::Published(jid) => {
-                let origin = self.jid.clone().filter(|_| self.acted);
-                self.open(jid, cx);
-                self.origin = origin;
-            }
-            Msg::Chosen(choice) => {
-                if let Some(job) = self.job(cx) {
-                    self.acted = !matches!(choice, Choice::Export(_));
-                    choice.carry_out(job, cx);
-                }
-            }
-            Msg::LaidOut(outline) => self.detail.laid_out(outline),
-            Msg::Continue => {}
-            Msg::Copy { what, text } => cx.copy(&what, text),
-            Msg::Save { name, bytes } => cx.save(&name, bytes),
-        }
-    }
-
-    fn observe(&mut self, cx: &mut Cx) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
         self.start_over_if_replaced(cx);
-        if let (None, Ok(last)) = (&self.jid, cx.state.last_job.jid()) {
-            self.open(last, cx);
+        if self.jid.is_none()
+            && !self.is_publishing
+            && let Ok(last) = cx.state.last_job.jid()
+        {
+            self.follow(last, cx);
         }
         let Some(job) = self.job(cx) else {
             return;
         };
         if !self.listing.folds.catch_up(job) {
-            cx.effect(Effect::aside(|| Msg::Continue));
+            // The answer causes another draw, which continues the work.
+            cx.compute(|_| (), |_, (), _| {});
         }
         self.sum_up(job, cx);
-        if let Some(work) = self.detail.show(&self.listing, job) {
-            cx.effect(work);
+        if let Some(large) = self.detail.show(&self.listing, job) {
+            cx.compute(
+                move |_| large.outline(),
+                |screen, outline, _| screen.detail.laid_out(outline),
+            );
         }
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx) {
+    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
         match motion {
             Motion::Left if self.reading && self.detail.reader.is_leftmost() => {
                 self.reading = false
@@ -188,7 +156,7 @@ impl Screen for JobScreen {
         }
     }
 
-    fn back(&mut self, cx: &mut Cx) -> bool {
+    fn back(&mut self, cx: &mut Cx<Self>) -> bool {
         let Some(job) = self.job(cx) else {
             return false;
         };
@@ -200,8 +168,6 @@ impl Screen for JobScreen {
             self.listing.marks.clear();
         } else if self.listing.is_within() {
             self.relist(job, Listing::widen);
-        } else if let Some(origin) = self.origin.take() {
-            self.open(origin, cx);
         } else {
             return false;
         }
@@ -212,11 +178,13 @@ impl Screen for JobScreen {
         Some("an id, a status or some text; in a return, what to find")
     }
 
-    fn filter(&mut self, text: &str, cx: &mut Cx) {
+    fn filter(&mut self, text: &str, cx: &mut Cx<Self>) {
         if (self.reading || text.is_empty()) && !self.detail.reader.find(text) && !text.is_empty() {
             cx.warn("Not found in this return.");
         }
-        if let Some(job) = self.job(cx).filter(|_| !self.reading || text.is_empty()) {
+        if (!self.reading || text.is_empty())
+            && let Some(job) = self.job(cx)
+        {
             self.relist(job, |listing| listing.filter = text.to_lowercase());
         }
     }

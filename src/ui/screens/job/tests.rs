@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use super::{Effect, Msg};
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml::load;
 use crate::engine::job::{Cause, Job, Row};
@@ -8,7 +7,6 @@ use crate::engine::protocol::event::{Event, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, WireTarget};
 use crate::ui::testing::{Harness, NOW};
-use crate::ui::{self, ScreenEffect};
 
 fn jid() -> Jid {
     Jid::at(NOW)
@@ -20,10 +18,12 @@ fn opened(call: Call, rows: impl IntoIterator<Item = Row>) -> Harness {
     load.minions.extend(rows.iter().map(|row| row.id.clone()));
     let mut job = Job::published(load, NOW);
     job.typed_target = Some("web*".into());
-    rows.into_iter().for_each(|row| job.put(row));
+    for row in rows {
+        job.put(row);
+    }
     let mut console = Harness::default();
     console.state.keep(job);
-    console.open(Msg::Open(jid()));
+    console.ask(|cx| super::open(jid(), cx));
     console
 }
 
@@ -41,33 +41,6 @@ fn arrives(console: &mut Harness, number: usize, value: Value, retcode: i64) {
     ];
     let event = Event::new(format!("salt/job/{}/ret/{id}", jid()), Value::map(fields));
     console.state.on_event(Arc::new(event), NOW);
-}
-
-/// Does the work that was put aside, and returns the effects that are left.
-fn settle(console: &mut Harness) -> Vec<ui::Effect> {
-    let mut rest = Vec::new();
-    console.send(Msg::Continue);
-    while let Some(effect) = console.effects.pop() {
-        match effect {
-            ui::Effect::Screen(ScreenEffect::Job(effect)) => {
-                if let Effect::Aside(work) = *effect {
-                    console.send(work());
-                }
-            }
-            other => rest.push(other),
-        }
-    }
-    rest
-}
-
-fn copied(console: &mut Harness, keys: &str) -> String {
-    let mut texts = settle(console.press(keys))
-        .into_iter()
-        .filter_map(|effect| match effect {
-            ui::Effect::Copy { text, .. } => Some(text),
-            _ => None,
-        });
-    texts.next().unwrap()
 }
 
 /// Web 1 to 9 succeed, 10 to 12 fail in two ways, and two more are silent.
@@ -103,7 +76,7 @@ cmd_|-smoke_|-smoke_|-run: {{result: {ok}, changes: {{}}, comment: "{then}", __r
             if ok { 0 } else { 2 },
         );
     }
-    settle(&mut console);
+    console.compute();
     console
 }
 
@@ -121,11 +94,23 @@ fn each_view_at_two_sizes() {
 }
 
 #[test]
+fn esc_goes_back_through_each_screen_that_was_visited() {
+    let mut console = highstate();
+    console.press("tab F6 F4 F3").sees("5 groups");
+    console.press("esc").sees("time (UTC)");
+    console.press("esc").sees("The bus is quiet");
+    console.press("esc").sees("5 groups");
+    console.press("esc").sees("target ❯");
+}
+
+#[test]
 fn there_may_be_no_job() {
     let mut console = Harness::default();
     console.press("F3").sees("No job yet");
     console.state.follow(&jid());
-    console.open(Msg::Open(jid())).sees("from the job cache");
+    console
+        .ask(|cx| super::open(jid(), cx))
+        .sees("from the job cache");
     console.state.job_read(&jid(), Ok(None), None, NOW);
     console.sees("the master has no job").survives_any_size();
 }
@@ -140,20 +125,20 @@ fn arrivals_change_their_rows_and_leave_the_selection() {
         .sees("web03  failed")
         .sees(r"no \x1b[2J")
         .sees("1 pending");
-    assert_eq!(copied(&mut console, "Y"), "web02");
+    assert_eq!(console.press("Y").copied(), "web02");
 }
 
 #[test]
 fn a_group_a_state_or_the_marked_are_chosen_alike() {
     let mut console = highstate();
-    assert_eq!(copied(&mut console, "tab down Y"), "web10,web11");
+    assert_eq!(console.press("tab down Y").copied(), "web10,web11");
     console
         .press("o")
         .sees("2 minions of the group")
         .press("esc");
-    assert_eq!(copied(&mut console, "tab Y"), "web10,web11,web12");
+    assert_eq!(console.press("tab Y").copied(), "web10,web11,web12");
     assert_eq!(
-        copied(&mut console, "tab space down space Y"),
+        console.press("tab space down space Y").copied(),
         "web10,web12"
     );
     console.press("t").sees("L@web10,web12");
@@ -184,13 +169,13 @@ fn a_large_return_is_laid_out_aside_and_then_searched() {
         0,
     );
     console.sees("laying out");
-    settle(&mut console);
+    console.compute();
     console
         .press("enter")
         .type_in("/package19999")
         .press("enter")
         .sees("▾ package19999");
-    assert_eq!(copied(&mut console, "y"), "package19999:\n  - 19999");
+    assert_eq!(console.press("y").copied(), "package19999:\n  - 19999");
 }
 
 #[test]
@@ -204,7 +189,7 @@ fn a_flood_is_folded_over_several_rounds() {
         };
         arrives(&mut console, number, Value::list(vec![version; 200]), 0);
     }
-    settle(&mut console);
+    console.compute();
     console
         .press("tab")
         .sees("1,994 the same")
@@ -218,6 +203,6 @@ fn marks_do_not_outlive_the_rows_that_they_point_at() {
     console.press("space").sees("1 marked");
     let load = console.state.jobs.get(&jid()).unwrap().load.clone();
     let reversed = pending(3).collect::<Vec<_>>().into_iter().rev();
-    console.state.keep(Job::ledger(load, reversed, NOW));
+    console.state.keep(Job::parent_of(load, reversed, NOW));
     console.sees_no("marked").sees("3 minions");
 }

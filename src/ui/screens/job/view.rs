@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::JobScreen;
-use super::listing::{Item, Lens};
+use super::listing::{Grouping, Item};
 use crate::engine::data::text::{counted, number, some_of};
 use crate::engine::data::time::roughly;
 use crate::engine::job::{Delivery, Job, Row, Status};
@@ -17,7 +17,7 @@ use crate::ui::widgets::{self, PAGE_WIDTH, beside, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
 const BAR_WIDTH: u16 = 24;
-/// A narrower list lines up what follows the common statuses only, and lets the long ones jut out.
+/// A narrower list lines up what follows the common statuses only, and lets the long ones overflow.
 const NARROWEST_ALIGNED: u16 = 56;
 const MOST_NAMES: usize = 30;
 
@@ -82,6 +82,9 @@ pub fn triage_page(triage: &Triage, theme: &Theme) -> Vec<Line<'static>> {
 }
 
 fn draw_nothing(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
+    if screen.is_publishing {
+        return widgets::empty(frame, area, "Sending the job…", "", view.theme);
+    }
     let Some(jid) = &screen.jid else {
         let (target, jobs) = (view.key("global.target"), view.key("global.jobs"));
         let advice =
@@ -171,13 +174,12 @@ fn notes(
         .causes
         .iter()
         .any(|group| group.cause.status() != Status::Running);
-    for note in screen
-        .triage
-        .headline()
-        .filter(|_| is_news)
-        .into_iter()
-        .chain(screen.triage.findings())
-    {
+    let headline = if is_news {
+        screen.triage.headline()
+    } else {
+        None
+    };
+    for note in headline.into_iter().chain(screen.triage.findings()) {
         lines.extend(bullet(glyph::WARNING, &note, width, theme.warning));
     }
     if lines.len() > most {
@@ -193,13 +195,13 @@ fn notes(
 fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view: &View) {
     let (listing, theme) = (&screen.listing, view.theme);
     let count = listing.list.rows().len();
-    let mut title = match listing.lens {
-        Lens::Minions if listing.is_within() => {
+    let mut title = match listing.grouping {
+        Grouping::Minions if listing.is_within() => {
             format!("{} of the group", counted(count, "minion"))
         }
-        Lens::Minions => counted(count, "minion"),
-        Lens::Groups => counted(count, "group"),
-        Lens::States => counted(count, "failed state"),
+        Grouping::Minions => counted(count, "minion"),
+        Grouping::Groups => counted(count, "group"),
+        Grouping::States => counted(count, "failed state"),
     };
     if !listing.marks.is_empty() {
         title += &format!(", {} marked", number(listing.marks.len()));

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::engine::call::redact::Secrets;
 use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
+use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::{Filter, Folding, Summary, Tally};
 use crate::engine::state::Jobs;
@@ -23,7 +24,7 @@ pub struct Listing {
 
 #[derive(Default)]
 struct Count {
-    tally: Option<Result<Tally, String>>,
+    tally: Option<Result<Tally, MasterError>>,
     /// How many of the job's returns had been heard when it was last asked for.
     asked_at: Option<usize>,
 }
@@ -53,7 +54,7 @@ impl Listing {
             .extend(lines.into_iter().map(|line| (line.jid.clone(), line)));
     }
 
-    pub fn hear(&mut self, jobs: &Jobs, secrets: &Secrets) {
+    pub fn follow(&mut self, jobs: &Jobs, secrets: &Secrets) {
         let newest = jobs.iter().next_back().map(|job| job.jid().clone());
         let revisions = jobs.iter().map(Job::revision).sum();
         let fingerprint = Some((jobs.iter().count(), revisions, newest));
@@ -65,12 +66,8 @@ impl Listing {
         let (mut folding, mut lines) = (Folding::default(), Vec::new());
         for job in jobs.iter().rev() {
             let summary = Summary::of_job(job, secrets);
-            // A rollout of ours has a job of its own, which accounts for all its waves.
-            if summary
-                .rollout
-                .as_ref()
-                .is_none_or(|id| jobs.get(id).is_none())
-            {
+            // A parent job has one line for all its children.
+            if job.parent().is_none_or(|id| jobs.get(id).is_none()) {
                 let taken = self.filter.takes(&summary, job.rows().map(|row| &row.id));
                 lines.extend(folding.push(summary, taken));
             }
@@ -123,7 +120,7 @@ impl Listing {
         let tally = self.counts.get(jid).and_then(|count| count.tally.as_ref());
         Some(JobLine {
             summary: self.cached.get(jid)?,
-            tally: tally.map(|tally| tally.as_ref().map_err(String::as_str)),
+            tally: tally.map(|tally| tally.as_ref().map_err(|error| &*error.message)),
         })
     }
 
@@ -135,24 +132,24 @@ impl Listing {
             .filter(|(line, _)| line.expected >= expected)
     }
 
-    /// The line, if its returns are yet to be counted or have grown since. It is then taken as asked for.
+    /// Returns the line if its returns need counting, and marks the count as requested.
     pub fn claim(&mut self, jid: &Jid) -> Option<Summary> {
-        let line = self
-            .cached
-            .get(jid)
-            .filter(|_| self.wholly_heard(jid).is_none())?;
+        if self.wholly_heard(jid).is_some() {
+            return None;
+        }
+        let line = self.cached.get(jid)?;
         let heard = Some(self.heard.get(jid).map_or(0, |(_, tally)| tally.returned()));
         let count = self.counts.entry(jid.clone()).or_default();
         (std::mem::replace(&mut count.asked_at, heard) != heard).then(|| line.clone())
     }
 
-    pub fn counted(&mut self, jid: Jid, tally: Result<Tally, String>) {
+    pub fn counted(&mut self, jid: Jid, tally: Result<Tally, MasterError>) {
         self.is_changed |= self.filter.status.is_some();
         self.counts.entry(jid).or_default().tally = Some(tally);
     }
 
-    /// Has those counted again whose count could have changed.
-    pub fn doubt(&mut self) {
+    /// Marks the counts that may have changed, so that they are requested again.
+    pub fn expire_counts(&mut self) {
         for count in self.counts.values_mut() {
             if !matches!(&count.tally, Some(Ok(tally)) if tally.count(Status::Pending) == 0) {
                 count.asked_at = None;

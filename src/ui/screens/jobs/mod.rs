@@ -5,6 +5,7 @@ mod listing;
 mod tests;
 mod view;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use ratatui::Frame;
@@ -16,7 +17,9 @@ use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::results::history::{Filter, Pattern, Summary, Tally};
+use crate::engine::results::history::{Filter, Pattern, Summary};
+use crate::session::history::{CountReturns, FindJobs, JobCache, ListRunning, Progress, Search};
+use crate::session::job::FollowJob;
 use crate::ui::widgets::{List, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
 
@@ -36,27 +39,18 @@ pub struct JobsScreen {
     probes: bool,
     listing: Listing,
     list: List<Jid>,
-    /// Tells the answers to the present search from those to earlier ones.
-    search: u64,
+    cache: JobCache,
+    /// `None` while the session is working on it.
+    search: Option<Search>,
     read_at: Option<Moment>,
     progress: Progress,
     /// How many lines the search was asked for, and how many it has given.
     wanted: usize,
     found: usize,
-    /// How many counts are on their way.
-    counting: usize,
+    /// The lines whose returns are to be counted. The first is being counted now.
+    to_count: VecDeque<Summary>,
     error: Option<String>,
     damaged: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
-    pub searched: usize,
-    /// `None` until the job cache has been listed.
-    pub total: Option<usize>,
-    pub is_over: bool,
-    /// Whether counting a job's returns takes a call to the master, and so a second or more.
-    pub is_remote: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -69,34 +63,8 @@ pub enum Action {
     Damaged,
 }
 
-pub enum Msg {
-    OfMinion(MinionId),
-    Found {
-        search: u64,
-        lines: Vec<Summary>,
-        damaged: Vec<String>,
-        progress: Progress,
-    },
-    Failed(u64, String),
-    Counted(u64, Jid, Result<Tally, String>),
-    Running(Result<Vec<Jid>, String>),
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Effect {
-    /// Lists the job cache afresh before the next search.
-    Forget,
-    Search(u64, Filter),
-    /// How many lines the search should have found before it rests.
-    Want(usize),
-    Count(u64, Vec<Summary>, Filter),
-    AskRunning,
-    Follow(Vec<Jid>),
-}
-
 impl Screen for JobsScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "jobs";
     const BINDINGS: &[Binding<Action>] = &[
@@ -129,9 +97,9 @@ impl Screen for JobsScreen {
         }
     }
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match (action, self.list.selected().cloned()) {
-            (Action::Open, Some(jid)) => cx.open(job::Msg::Open(jid)),
+            (Action::Open, Some(jid)) => job::open(jid, cx),
             (Action::Copy, Some(jid)) => cx.copy("the job id", jid.to_string()),
             (Action::Open | Action::Copy, None) => {}
             (Action::Probes, _) => {
@@ -139,12 +107,9 @@ impl Screen for JobsScreen {
                 self.reload(cx);
             }
             (Action::Reload, _) => self.reload(cx),
-            (Action::AskRunning, _) => {
-                cx.notice("Asking every minion what it is running…");
-                cx.effect(Effect::AskRunning);
-            }
+            (Action::AskRunning, _) => ask_what_runs(cx),
             (Action::Damaged, _) => {
-                let line = |fault: &String| text::line(fault).into_owned().into();
+                let line = |error: &String| text::line(error).into_owned().into();
                 cx.page(
                     "skipped as damaged",
                     self.damaged.iter().map(line).collect(),
@@ -153,71 +118,35 @@ impl Screen for JobsScreen {
         }
     }
 
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::OfMinion(id) => {
-                (self.typed, self.minion) = (Filter::default(), Some(id));
-                cx.clear_filter();
-                self.reload(cx);
-            }
-            Msg::Found {
-                search,
-                lines,
-                damaged,
-                progress,
-            } if search == self.search => {
-                (self.progress, self.error) = (progress, None);
-                self.found += lines.len();
-                self.listing.add(lines);
-                self.damaged.extend(damaged);
-            }
-            Msg::Failed(search, why) if search == self.search => self.error = Some(why),
-            Msg::Counted(search, jid, tally) if search == self.search => {
-                self.counting = self.counting.saturating_sub(1);
-                self.listing.counted(jid, tally);
-            }
-            Msg::Found { .. } | Msg::Failed(..) | Msg::Counted(..) => {}
-            Msg::Running(Ok(jids)) => {
-                let jobs = text::counted(jids.len(), "job");
-                cx.notice(format!("The minions that answered are running {jobs}."));
-                cx.effect(Effect::Follow(jids));
-            }
-            Msg::Running(Err(why)) => cx.warn(why),
-        }
-    }
-
-    fn step(&mut self, motion: Motion, _cx: &mut Cx) {
+    fn step(&mut self, motion: Motion, _cx: &mut Cx<Self>) {
         self.list.step(motion);
-    }
-
-    fn back(&mut self, cx: &mut Cx) -> bool {
-        if self.minion.take().is_some() {
-            self.restart(cx);
-        }
-        false
     }
 
     fn filter_hint(&self) -> Option<&'static str> {
         Some("any text, user: target: fun: minion: status:failed")
     }
 
-    fn filter(&mut self, text: &str, cx: &mut Cx) {
+    fn filter(&mut self, text: &str, cx: &mut Cx<Self>) {
         let parsed = text.parse::<Filter>();
-        self.mistake = parsed.as_ref().err().cloned();
+        self.mistake = parsed.as_ref().err().map(ToString::to_string);
         if let Some(filter) = parsed.ok().filter(|filter| *filter != self.typed) {
             self.typed = filter;
             self.restart(cx);
         }
     }
 
-    fn observe(&mut self, cx: &mut Cx) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
         let is_due = |at| cx.now.since(at) > REREAD_AFTER && !self.progress.is_remote;
-        if self.read_at.is_none_or(is_due) {
-            self.forget(cx);
-            self.listing.doubt();
-            self.begin_search(cx);
+        match self.read_at {
+            None => self.reload(cx),
+            Some(at) if is_due(at) => {
+                (self.read_at, self.cache) = (Some(cx.now), JobCache::default());
+                self.listing.expire_counts();
+                self.begin_search(cx);
+            }
+            Some(_) => {}
         }
-        self.listing.hear(&cx.state.jobs, &cx.state.secrets);
+        self.listing.follow(&cx.state.jobs, &cx.state.secrets);
         if let Some(rows) = self.listing.take_rows() {
             self.list.set(rows);
         }
@@ -231,17 +160,19 @@ impl Screen for JobsScreen {
 }
 
 impl JobsScreen {
-    fn reload(&mut self, cx: &mut Cx) {
-        self.forget(cx);
+    pub fn of_minion(id: MinionId) -> Self {
+        Self {
+            minion: Some(id),
+            ..Self::default()
+        }
+    }
+
+    fn reload(&mut self, cx: &mut Cx<Self>) {
+        (self.read_at, self.cache) = (Some(cx.now), JobCache::default());
         self.restart(cx);
     }
 
-    fn forget(&mut self, cx: &mut Cx) {
-        self.read_at = Some(cx.now);
-        cx.effect(Effect::Forget);
-    }
-
-    fn restart(&mut self, cx: &mut Cx) {
+    fn restart(&mut self, cx: &mut Cx<Self>) {
         let minion = self.minion.as_deref().map(Pattern::literal);
         self.listing = Listing::new(Filter {
             minion: self.typed.minion.clone().or(minion),
@@ -253,31 +184,50 @@ impl JobsScreen {
         self.begin_search(cx);
     }
 
-    fn begin_search(&mut self, cx: &mut Cx) {
-        self.search += 1;
-        (self.wanted, self.found, self.counting) = (PAGE, 0, 0);
+    fn begin_search(&mut self, cx: &mut Cx<Self>) {
+        (self.wanted, self.found) = (PAGE, 0);
         self.damaged.clear();
-        cx.effect(Effect::Search(self.search, self.listing.filter.clone()));
-        cx.effect(Effect::Want(self.wanted));
+        self.to_count.clear();
+        cx.cancel::<CountReturns>();
+        let (filter, secrets) = (self.listing.filter.clone(), cx.state.secrets.clone());
+        self.search = Some(Search::new(self.cache.clone(), filter, secrets));
+        self.find_more(cx);
     }
 
-    /// Whether lines are on their way.
+    fn find_more(&mut self, cx: &mut Cx<Self>) {
+        let most = self.wanted.saturating_sub(self.found);
+        let Some(search) = self.search.take_if(|it| most > 0 && !it.progress.is_over) else {
+            return;
+        };
+        cx.run(FindJobs { search, most }, |screen, found, cx| match found {
+            Ok((mut search, lines)) => {
+                (screen.progress, screen.error) = (search.progress, None);
+                screen.found += lines.len();
+                screen.listing.add(lines);
+                screen.damaged.append(&mut search.damaged);
+                screen.search = Some(search);
+                screen.find_more(cx);
+            }
+            Err(error) => screen.error = Some(error.to_string()),
+        });
+    }
+
     fn is_searching(&self) -> bool {
-        let is_sifting = self.listing.filter.status.is_some() && self.counting > 0;
+        let is_sifting = self.listing.filter.status.is_some() && !self.to_count.is_empty();
         self.error.is_none() && (is_sifting || !self.progress.is_over && self.found < self.wanted)
     }
 
-    fn read_on(&mut self, cx: &mut Cx) {
+    fn read_on(&mut self, cx: &mut Cx<Self>) {
         let is_near_end = self.list.position() + NEAR > self.list.rows().len();
         if is_near_end && !self.is_searching() && self.found >= self.wanted {
             self.wanted += PAGE;
-            cx.effect(Effect::Want(self.wanted));
+            self.find_more(cx);
         }
     }
 
     /// Asks for the outcome of the lines nearest the selection, or of all if the filter needs it.
-    fn count(&mut self, cx: &mut Cx) {
-        if self.counting > 0 {
+    fn count(&mut self, cx: &mut Cx<Self>) {
+        if !self.to_count.is_empty() {
             return;
         }
         let (rows, at) = (self.list.rows(), self.list.position());
@@ -294,14 +244,44 @@ impl JobsScreen {
                 .collect(),
         };
         let claimed = candidates.iter().filter_map(|jid| self.listing.claim(jid));
-        let lines: Vec<_> = claimed.take(most).collect();
-        self.counting = lines.len();
-        if !lines.is_empty() {
-            cx.effect(Effect::Count(
-                self.search,
-                lines,
-                self.listing.filter.clone(),
-            ));
-        }
+        self.to_count = claimed.take(most).collect();
+        self.count_next(cx);
     }
+
+    fn count_next(&mut self, cx: &mut Cx<Self>) {
+        let Some(line) = self.to_count.front().cloned() else {
+            return;
+        };
+        let (cache, filter) = (self.cache.clone(), self.listing.filter.clone());
+        cx.run(
+            CountReturns {
+                cache,
+                line,
+                filter,
+            },
+            |screen, tally, cx| {
+                if let Some(line) = screen.to_count.pop_front() {
+                    screen.listing.counted(line.jid, tally);
+                }
+                screen.count_next(cx);
+            },
+        );
+    }
+}
+
+fn ask_what_runs(cx: &mut Cx<JobsScreen>) {
+    cx.notice("Asking every minion what it is running…");
+    cx.run(
+        ListRunning(Filter::default()),
+        |_, running, cx| match running {
+            Ok(running) => {
+                let jobs = text::counted(running.jobs.len(), "job");
+                cx.notice(format!("The minions that answered are running {jobs}."));
+                for jid in running.jobs.into_keys() {
+                    cx.start(FollowJob(jid));
+                }
+            }
+            Err(error) => cx.warn(error),
+        },
+    );
 }

@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
-use super::{Effect, Msg, PAGE, Progress};
+use super::PAGE;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
 use crate::engine::job::Status;
+use crate::engine::protocol::error::{ErrorKind, MasterError};
 use crate::engine::protocol::event::{Event, Load};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::results::history::{Filter, Summary, Tally};
-use crate::ui;
-use crate::ui::screens::ScreenEffect;
+use crate::engine::results::history::{Summary, Tally};
+use crate::session::history::{CountReturns, FindJobs, Progress};
+use crate::ui::Msg;
 use crate::ui::testing::{Harness, NOW};
 
 fn minutes_ago(minutes: u64) -> Jid {
@@ -43,28 +44,24 @@ fn console() -> Harness {
     console
 }
 
-fn effects(console: &mut Harness) -> Vec<Effect> {
-    let ours = |effect| match effect {
-        ui::Effect::Screen(ScreenEffect::Jobs(effect)) => Some(*effect),
-        _ => None,
-    };
-    console.effects.drain(..).filter_map(ours).collect()
+fn find(console: &mut Harness, lines: Vec<Summary>, total: usize) {
+    console.answer(|FindJobs { mut search, .. }, _| {
+        search.progress = Progress {
+            searched: lines.len(),
+            total: Some(total),
+            is_over: lines.len() == total,
+            is_remote: false,
+        };
+        Ok((search, lines.clone()))
+    });
 }
 
-fn find(console: &mut Harness, search: u64, lines: Vec<Summary>, total: usize) {
-    let progress = Progress {
-        searched: lines.len(),
-        total: Some(total),
-        is_over: lines.len() == total,
-        is_remote: false,
-    };
-    let damaged = Vec::new();
-    console.send(Msg::Found {
-        search,
-        lines,
-        damaged,
-        progress,
-    });
+/// Answers the next count, which must be of the job from this many minutes ago.
+#[track_caller]
+fn count(console: &mut Harness, minutes: u64, tally: Tally) {
+    let task = console.take::<CountReturns>().pop().unwrap();
+    assert_eq!(task.command.line.jid, minutes_ago(minutes));
+    console.send((task.answer)(Ok(tally)));
 }
 
 fn hear_return(console: &mut Harness, jid: &Jid, id: &str) {
@@ -82,26 +79,23 @@ fn full() -> Harness {
     ];
     find(
         &mut console,
-        1,
         lines.map(|(ago, fun)| line(ago, fun)).into(),
         3,
     );
     let mixed = tally([Status::Ok, Status::Failed, Status::Pending]);
-    console.send(Msg::Counted(1, minutes_ago(5), Ok(mixed)));
-    console.send(Msg::Counted(1, minutes_ago(90), Ok(tally([Status::Ok; 3]))));
+    count(&mut console, 5, mixed);
+    count(&mut console, 90, tally([Status::Ok; 3]));
     console
 }
 
 #[test]
 fn it_looks_right() {
     insta::assert_snapshot!("loading", console().screen(80, 24));
-    let failed = Msg::Failed(
-        1,
-        "cannot read /var/cache/salt/master/jobs; use sudo".into(),
-    );
-    insta::assert_snapshot!("failed", console().send(failed).screen(80, 24));
+    let why = "cannot read /var/cache/salt/master/jobs; use sudo";
+    let failed = |_: FindJobs, _: &_| Err(MasterError::new(ErrorKind::NotPermitted, why));
+    insta::assert_snapshot!("failed", console().answer(failed).screen(80, 24));
     let mut empty = console();
-    find(&mut empty, 1, Vec::new(), 0);
+    find(&mut empty, Vec::new(), 0);
     insta::assert_snapshot!("empty", empty.screen(80, 24));
     insta::assert_snapshot!("full", full().screen(80, 24));
     insta::assert_snapshot!("wide", full().screen(170, 20));
@@ -122,48 +116,51 @@ fn a_new_job_comes_first_and_leaves_the_selection_where_it_is() {
 #[test]
 fn a_job_that_began_earlier_is_counted_again_from_the_cache() {
     let mut console = full();
-    console.send(Msg::Counted(1, minutes_ago(3000), Ok(Tally::default())));
-    effects(&mut console);
+    count(&mut console, 3000, Tally::default());
     hear_return(&mut console, &minutes_ago(5), "web3");
     console.sees("1 failed, 1 no return, 1 ok");
-    let again = Effect::Count(1, vec![line(5, "state.apply")], Filter::default());
-    assert_eq!(effects(&mut console), [again]);
+    count(&mut console, 5, tally([Status::Failed; 3]));
+    console.sees("3 failed");
 }
 
 #[test]
 fn a_long_list_is_read_and_counted_only_near_the_selection() {
     let mut console = console();
-    effects(&mut console);
     let page = (1..=PAGE as u64).map(|ago| line(ago, "test.ping"));
-    find(&mut console, 1, page.collect(), 50_000);
+    find(&mut console, page.collect(), 50_000);
     console.sees("200 jobs among the newest 200 of 50,000");
-    assert!(
-        matches!(&effects(&mut console)[..], [Effect::Count(1, lines, _)] if lines.len() < 100)
+    let mut counted = 0;
+    while let Some(task) = console.take::<CountReturns>().pop() {
+        counted += 1;
+        console.send((task.answer)(Ok(Tally::default())));
+    }
+    assert!((1..100).contains(&counted) && console.take::<FindJobs>().is_empty());
+    assert_eq!(
+        console.press("end").take::<FindJobs>()[0].command.most,
+        PAGE
     );
-    assert_eq!(effects(console.press("end")), [Effect::Want(2 * PAGE)]);
 }
 
 #[test]
 fn a_filter_on_outcome_waits_for_counts_and_ignores_earlier_searches() {
     let mut console = full();
+    let stale = console.press("r").take::<FindJobs>().remove(0);
     console.press("/");
-    console.send(ui::Msg::Input(crossterm::event::Event::Paste(
+    console.send(Msg::Input(crossterm::event::Event::Paste(
         "status:failed".into(),
     )));
-    find(&mut console, 1, vec![line(1, "stale.answer")], 1);
+    console.send((stale.answer)(Ok((
+        stale.command.search,
+        vec![line(1, "stale.answer")],
+    ))));
     find(
         &mut console,
-        2,
         vec![line(5, "state.apply"), line(9, "cmd.run")],
         2,
     );
     console.sees_no("state.apply");
-    console.send(Msg::Counted(
-        2,
-        minutes_ago(5),
-        Ok(tally([Status::Failed; 3])),
-    ));
-    console.send(Msg::Counted(2, minutes_ago(9), Ok(tally([Status::Ok; 3]))));
+    count(&mut console, 5, tally([Status::Failed; 3]));
+    count(&mut console, 9, tally([Status::Ok; 3]));
     console.sees("1 job ").sees("state.apply");
-    console.type_in("x").sees("`failedx` is no status");
+    console.type_in("x").sees("`failedx` is not a status");
 }

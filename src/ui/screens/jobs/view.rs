@@ -68,7 +68,11 @@ pub fn draw(screen: &JobsScreen, frame: &mut Frame, area: Rect, view: &View) {
         .list
         .selected()
         .and_then(|jid| screen.listing.entry(jid));
-    let selected = selected.filter(|_| area.height >= SHORTEST_WITH_DETAIL);
+    let selected = if area.height >= SHORTEST_WITH_DETAIL {
+        selected
+    } else {
+        None
+    };
     let below = Constraint::Length(if selected.is_some() { DETAIL_HEIGHT } else { 0 });
     let [list, detail] = Layout::vertical([Constraint::Fill(1), below]).areas(area);
     if let Some(entry) = selected {
@@ -148,7 +152,12 @@ fn notes(screen: &JobsScreen, view: &View) -> Vec<Line<'static>> {
         );
         format!("Skipped {jobs}; {key} says where.")
     });
-    let error = screen.error.clone().filter(|_| !screen.list.is_empty());
+    // An empty list shows the error in its place.
+    let error = if screen.list.is_empty() {
+        None
+    } else {
+        screen.error.clone()
+    };
     let problems = [screen.mistake.clone(), error, damaged]
         .into_iter()
         .flatten();
@@ -164,7 +173,7 @@ fn why_empty(screen: &JobsScreen, view: &View) -> (&'static str, String) {
         Some(why) => ("The job cache cannot be read", why.clone()),
         None if screen.is_searching() => ("Reading the job cache…", String::new()),
         None if is_filtered => (
-            "No job fits",
+            "No job matches",
             format!("{} clears the filter.", view.key("global.back")),
         ),
         None => (
@@ -209,7 +218,9 @@ fn row(entry: &JobLine, columns: Columns, view: &View) -> Line<'static> {
             .zip(styles)
             .map(|(cell, style)| Span::styled(cell, style)),
     );
-    if let Some(tally) = tally.filter(|_| columns.bar > 0) {
+    if let Some(tally) = tally
+        && columns.bar > 0
+    {
         let ended = tally.counts().filter(|(status, _)| !status.is_open());
         let parts: Vec<_> = ended
             .map(|(status, count)| (count, look(status, theme).1))

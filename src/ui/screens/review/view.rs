@@ -51,12 +51,12 @@ impl ReviewScreen {
             ))
         };
         let recipients = match &self.stage {
-            Stage::Loading | Stage::Matching => return waiting("matching the whole fleet".into()),
+            Stage::Matching => return waiting("matching the whole fleet".into()),
             Stage::Asking => return waiting("asking the minions which of them match now".into()),
             Stage::Failed(_) => {
                 return Span::styled("This job cannot be sent", theme.failed).into();
             }
-            Stage::Spent => return Span::styled("Published", theme.muted).into(),
+
             Stage::Ready(recipients) => recipients,
         };
         let brief = |parsed: &Parsed| Brief::of(&parsed.call).within(LONGEST_BRIEF);
@@ -158,9 +158,9 @@ impl ReviewScreen {
                 "No answer yet from {ids}. Those that say in time that they match get the job too."
             ));
         }
-        let turned_up = self.turned_up(view.state);
-        if !turned_up.is_empty() {
-            let (ids, key) = (text::some_of(turned_up, 3), view.key("review.retry"));
+        let matched_late = self.matched_late(view.state);
+        if !matched_late.is_empty() {
+            let (ids, key) = (text::some_of(matched_late, 3), view.key("review.retry"));
             warnings.push(format!("Left out: {ids} (matches, but said so too late). Press {key} to list the minions again."));
         }
         let mut causes = BTreeMap::<_, Vec<_>>::new();
@@ -196,7 +196,7 @@ impl ReviewScreen {
             preview
                 .jobs()
                 .iter()
-                .map(|job| format!("The target draws on job {} ({}).", job.jid, job.fun)),
+                .map(|job| format!("The target uses job {} ({}).", job.jid, job.fun)),
         );
         if self.mode == Mode::AskAll {
             remarks.push("Every minion was asked, and those listed said that they match.".into());
@@ -204,7 +204,7 @@ impl ReviewScreen {
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
         } else if view.needs_count(&parsed.call, recipients.may_run()) {
-            remarks.push("Wide, and may change things: you will type the count.".into());
+            remarks.push("It may change many minions: you will type the count.".into());
         }
         remarks
     }

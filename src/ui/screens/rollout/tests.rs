@@ -1,31 +1,29 @@
-use std::time::Duration;
+use std::sync::Arc;
 
 use super::*;
-use crate::engine::data::time::Moment;
-use crate::engine::fleet::Fleet;
+use crate::engine::probing::recipients::Mode;
+use crate::engine::protocol::publish::Call;
+use crate::engine::rollout::Plan;
+use crate::engine::rollout::plan::Participants;
+use crate::session::rollout::{ChooseParticipants, StartRollout, SteerRollout};
+use crate::ui::screens::plan::PlanScreen;
+
 use crate::engine::job::Cause;
-use crate::engine::protocol::publish::TargetKind;
+
 use crate::engine::rollout::{Amount, JournalEntry, Outcome, Settings};
-use crate::engine::target::{self, Facts, Scope, Target};
+use crate::engine::target::{Preview, Target};
 use crate::ui::testing::{Harness, NOW};
-use crate::ui::{self, ScreenEffect};
 
 fn ago(seconds: u64) -> Moment {
     Moment(NOW.0 - Duration::from_secs(seconds).as_micros() as u64)
 }
 
 fn preview(console: &Harness) -> Arc<Preview> {
-    let target = Target {
-        kind: TargetKind::Compound,
-        text: "web*".into(),
-        delimiter: ":".into(),
-    };
-    let scope = Scope {
-        fleet: &Arc::<Fleet>::default(),
-        master: &console.state.master,
-        facts: &Facts::default(),
-    };
-    Arc::new(target::preview(&target, &scope))
+    console
+        .state
+        .query(Target::compound("web*"))
+        .preview()
+        .into()
 }
 
 fn participants(size: usize) -> Participants {
@@ -40,7 +38,8 @@ fn participants(size: usize) -> Participants {
 }
 
 /// A third is done, two of them failed, and a tenth runs.
-fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
+fn watching(size: usize, more: &[Step]) -> Harness {
+    let mut console = Harness::default();
     let settings = Settings {
         window: Amount::Percent(10.0),
         budget: Some(Amount::Count(2)),
@@ -48,7 +47,7 @@ fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
     };
     let plan = Plan::of_preview(
         Jid::at(ago(90)),
-        &preview(console),
+        &preview(&console),
         Call::new("state.apply", []),
         participants(size),
         &settings,
@@ -88,49 +87,28 @@ fn under_way(console: &Harness, size: usize, more: &[Step]) -> Msg {
             minions: running.clone(),
         },
     );
-    more.iter().for_each(|step| take(1, step.clone()));
+    for step in more {
+        take(1, step.clone());
+    }
     rollout.note_progress(&Jid::at(ago(8)), &running[0], 5, 12);
-    Msg::Driven(Arc::new(rollout), None)
-}
-
-fn watching(size: usize, more: &[Step]) -> Harness {
-    let mut console = Harness::default();
-    let msg = under_way(&console, size, more);
-    console.open(msg);
+    let (parent, _) = rollout.parent_job("root", Vec::new(), NOW);
+    console.state.resume_rollout(rollout, parent, NOW);
+    console.press("F5");
     console
 }
 
-fn effects(console: &mut Harness) -> impl Iterator<Item = Effect> {
-    console.effects.drain(..).filter_map(|effect| match effect {
-        ui::Effect::Screen(ScreenEffect::Rollout(effect)) => Some(*effect),
-        _ => None,
-    })
-}
-
 fn steps(console: &mut Harness) -> Vec<Step> {
-    effects(console)
-        .flat_map(|effect| {
-            if let Effect::Steer(_, steps) = effect {
-                steps
-            } else {
-                Vec::new()
-            }
-        })
-        .collect()
+    let tasks = console.take::<SteerRollout>().into_iter();
+    tasks.flat_map(|task| task.command.steps).collect()
 }
 
 #[test]
 fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
     let mut console = Harness::default();
     let (preview, call) = (preview(&console), Call::new("test.ping", []));
-    console.open(Msg::Plan {
-        preview: preview.clone(),
-        call,
-        mode: Mode::Bound,
-        window: None,
-    });
+    console.ask(|cx| cx.push(PlanScreen::new(preview, call, Mode::Bound, None)));
     console.sees("Asking the minions").press("enter");
-    console.send(Msg::Called(preview, Ok((Jid::at(NOW), participants(30)))));
+    console.answer(|_: ChooseParticipants, _| Ok((Jid::at(NOW), participants(30))));
     insta::assert_snapshot!("plan", console.screen(80, 24));
     console
         .survives_any_size()
@@ -144,14 +122,10 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
         .press("up")
         .decide("enter")
         .decide("enter");
-    let plans: Vec<_> = effects(&mut console)
-        .filter_map(|effect| {
-            if let Effect::Start(plan, _) = effect {
-                Some(plan)
-            } else {
-                None
-            }
-        })
+    let plans: Vec<_> = console
+        .take::<StartRollout>()
+        .into_iter()
+        .map(|task| task.command.plan)
         .map(|plan| (plan.window, plan.canary, plan.budget))
         .collect();
     assert_eq!(plans, [(7, 1, Some(0))]);
@@ -197,12 +171,24 @@ fn a_silent_minion_is_asked_about_once() {
         .sees("web22 went silent")
         .decide("enter")
         .sees("Halted: the failure budget of 2 is spent");
-    let again = under_way(&console, 60, &silent);
     console
-        .send(again)
+        .state
+        .steer_rollout(&Jid::at(ago(90)), vec![Step::Gap], NOW);
+    console
         .sees_no("web22 went silent")
         .press("r s")
         .sees("Give its slot away?")
         .decide("y");
     assert_eq!(steps(&mut console), [Step::Skip { id: "web22".into() }]);
+}
+
+#[test]
+fn bad_news_is_shown_on_any_screen() {
+    let (mut console, id) = (watching(60, &[]), Jid::at(ago(90)));
+    let silent = Step::Silent { id: "web22".into() };
+    console
+        .press("F6")
+        .state
+        .steer_rollout(&id, vec![silent], NOW);
+    console.sees("The rollout has halted");
 }

@@ -1,4 +1,4 @@
-//! Drawing a rollout: how it stands, its map, its minions and its failures.
+//! Drawing a rollout: its status, its map, its minions and its failures.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect, Size};
@@ -16,7 +16,7 @@ use crate::ui::widgets::{self, fit, padded, pane};
 use crate::ui::{View, glyph};
 
 pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: Rect, view: &View) {
-    let (rollout, theme) = (&*watched.rollout, view.theme);
+    let (rollout, theme) = (watched.rollout, view.theme);
     let head = head(screen, watched, padded(area).width, view);
     let body = widgets::heading(frame, area, head);
     let map = Map::new(
@@ -67,14 +67,11 @@ pub fn draw(screen: &RolloutScreen, watched: &Watched, frame: &mut Frame, area: 
 }
 
 fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> Vec<Line<'static>> {
-    let (rollout, theme) = (&*watched.rollout, view.theme);
+    let (rollout, theme) = (watched.rollout, view.theme);
     let what = widgets::call_on(&rollout.plan().call, &rollout.plan().target, width, view);
-    let place = screen
-        .watched
-        .iter()
-        .position(|other| other.id() == watched.id())
-        .unwrap_or(0);
-    let which = match screen.watched.len() {
+    let all = screen.all(view.state);
+    let place = all.iter().take_while(|it| it.id() != watched.id()).count();
+    let which = match all.len() {
         1 => watched.id().to_string(),
         count => format!("{}  {} of {count}", watched.id(), place + 1),
     };
@@ -83,7 +80,7 @@ fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> V
         Line::from(Span::styled(which, theme.muted)),
         width,
     )];
-    let (mark, style, words) = standing(watched, view);
+    let (mark, style, words) = status_line(watched, view);
     lines.extend(widgets::bullet(mark, &words, width, style));
 
     let mut progress = format!(
@@ -91,7 +88,9 @@ fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> V
         text::number(rollout.finished()),
         text::number(rollout.members().len())
     );
-    if let Some(pace) = rollout.pace(view.now).filter(|_| is_live(watched, view)) {
+    if is_live(watched, view)
+        && let Some(pace) = rollout.pace(view.now)
+    {
         progress = format!("{progress}, {pace}");
     }
     let begun = Mark::ALL.into_iter().filter(|mark| *mark != Mark::Waiting);
@@ -119,8 +118,8 @@ fn is_live(watched: &Watched, view: &View) -> bool {
 }
 
 /// What the rollout is doing or waiting for, and what the operator can do about it.
-fn standing(watched: &Watched, view: &View) -> (&'static str, Style, String) {
-    let (rollout, theme) = (&*watched.rollout, view.theme);
+fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) {
+    let (rollout, theme) = (watched.rollout, view.theme);
     let [go_on, skip, retry, widen] =
         ["go_on", "skip", "retry", "widen"].map(|name| view.key(&format!("rollout.{name}")));
     let why = rollout.obstacle().unwrap_or_default();
@@ -151,7 +150,7 @@ fn standing(watched: &Watched, view: &View) -> (&'static str, Style, String) {
             theme.warning,
             format!("Unfinished, and shown as it was left. {go_on} resumes it."),
         ),
-        (Source::Ours(Some(hold)), _) => {
+        (Source::Ours(driver), _) if let Some(hold) = driver.hold(view.state) => {
             (glyph::WARNING, theme.warning, format!("On hold: {hold}"))
         }
         (_, Phase::Canary) => (
@@ -198,9 +197,13 @@ fn standing(watched: &Watched, view: &View) -> (&'static str, Style, String) {
 
 fn minion(watched: &Watched, member: &Member, id_width: usize, view: &View) -> Line<'static> {
     let (glyph, style) = look(member.mark(), view.theme);
-    let time = member
-        .time_taken(view.now)
-        .filter(|_| !member.is_under_way() || is_live(watched, view));
+    // For an interrupted rollout, nobody knows how long a minion went on running.
+    let is_known = !member.is_under_way() || is_live(watched, view);
+    let time = if is_known {
+        member.time_taken(view.now)
+    } else {
+        None
+    };
     Line::from(vec![
         Span::styled(format!("{glyph} "), style),
         fit(&member.id, id_width).into(),

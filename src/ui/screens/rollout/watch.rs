@@ -1,40 +1,34 @@
 //! One rollout on the screen, and the questions that steering it raises.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use super::Msg;
+use super::RolloutScreen;
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::foreign::Batch;
 use crate::engine::rollout::{Mark, Member, Outcome, Phase, Rollout, Stage, Step};
-use crate::ui::{Choice, Cx};
+use crate::engine::state::rollouts::Driver;
+use crate::session::Error;
+use crate::session::rollout::{Conflict, ResumeRollout, SteerRollout};
+use crate::ui::{self, Screen};
+use std::collections::BTreeSet;
 
-pub struct Watched {
-    pub rollout: Arc<Rollout>,
-    pub source: Source,
-    /// The silent minions that the operator was asked about.
-    asked: BTreeSet<MinionId>,
+type Cx<'a> = ui::Cx<'a, RolloutScreen>;
+
+#[derive(Clone, Copy)]
+pub struct Watched<'a> {
+    pub rollout: &'a Rollout,
+    pub source: Source<'a>,
 }
 
-pub enum Source {
-    /// With what holds it up from outside, such as a master that is down.
-    Ours(Option<String>),
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Ours(&'a Driver),
     Journal,
-    Theirs(Batch),
+    Theirs(&'a Batch),
 }
 
-impl Watched {
-    pub fn new(rollout: Arc<Rollout>, source: Source) -> Self {
-        Self {
-            rollout,
-            source,
-            asked: BTreeSet::new(),
-        }
-    }
-
-    pub fn id(&self) -> &Jid {
+impl<'a> Watched<'a> {
+    pub fn id(&self) -> &'a Jid {
         &self.rollout.plan().id
     }
 
@@ -64,105 +58,130 @@ impl Watched {
             .collect()
     }
 
+    pub fn steer(&self, step: Step, cx: &mut Cx) {
+        steer(self.command([step]), cx);
+    }
+
     pub fn go_on(&self, cx: &mut Cx) {
         let waiting = text::counted(self.rollout.count(Mark::Waiting), "more minion");
         let call = cx.state.secrets.describe(&self.rollout.plan().call);
-        match (&self.source, self.rollout.obstacle()) {
-            (Source::Journal, _) => {
-                let question = format!("{call} will run on {waiting}.");
-                cx.confirm(
-                    "Resume the rollout?",
-                    &question,
-                    Msg::Resume {
-                        id: self.id().clone(),
-                        allow_overlap: false,
-                    },
-                );
-            }
-            (_, Some(why)) if self.rollout.phase() == Phase::Halted => {
-                let question = format!(
-                    "It halted because {why}. The failures so far will no longer count, and {call} will run on {waiting}."
-                );
-                cx.confirm(
-                    "Continue past the failures?",
-                    &question,
-                    self.steer([Step::Accept, Step::Proceed]),
-                );
-            }
-            _ => cx.send(self.steer([Step::Proceed])),
+        if matches!(self.source, Source::Journal) {
+            let (id, text) = (self.id().clone(), format!("{call} will run on {waiting}."));
+            cx.confirm("Resume the rollout?", &text, |_, cx| resume(id, false, cx));
+        } else if self.rollout.phase() == Phase::Halted
+            && let Some(why) = self.rollout.obstacle()
+        {
+            let text = format!(
+                "It halted because {why}. The failures so far will no longer count, and {call} will run on {waiting}."
+            );
+            let steps = [Step::Accept, Step::Proceed];
+            self.confirm("Continue past the failures?", &text, steps, cx);
+        } else {
+            self.steer(Step::Proceed, cx);
         }
+    }
+
+    pub fn abort(&self, cx: &mut Cx) {
+        let waiting = text::counted(self.rollout.count(Mark::Waiting), "minion");
+        let text = format!("{waiting} will never start. Those under way go on.");
+        self.confirm("Abort the rollout?", &text, [Step::Abort], cx);
     }
 
     pub fn skip(&self, member: &Member, cx: &mut Cx) {
-        let skip = self.steer([Step::Skip {
-            id: member.id.clone(),
-        }]);
-        match member.mark() {
-            Mark::Silent => {
-                let question = format!(
-                    "{} may still be running the job, so more than the window may run at once.",
-                    member.id
-                );
-                cx.confirm("Give its slot away?", &question, skip);
-            }
-            _ => cx.send(skip),
+        let id = member.id.clone();
+        if member.mark() != Mark::Silent {
+            return self.steer(Step::Skip { id }, cx);
         }
+        let text =
+            format!("{id} may still be running the job, so more than the window may run at once.");
+        self.confirm("Give its slot away?", &text, [Step::Skip { id }], cx);
     }
 
-    pub fn retry<'a>(&self, members: impl IntoIterator<Item = &'a Member>, cx: &mut Cx) {
-        let members: Vec<_> = members.into_iter().collect();
+    pub fn retry(&self, members: &[&Member], cx: &mut Cx) {
+        let call = cx.state.secrets.describe(&self.rollout.plan().call);
         let names = text::some_of(members.iter().map(|member| &member.id), 5);
-        let mut question = format!(
-            "{} will run on {names}, within the window.",
-            cx.state.secrets.describe(&self.rollout.plan().call)
-        );
+        let mut text = format!("{call} will run on {names}, within the window.");
         if members
             .iter()
-            .any(|member| member.stage != Stage::Done(Outcome::Skipped))
+            .any(|it| it.stage != Stage::Done(Outcome::Skipped))
         {
-            question.push_str(" It has run there before, at least in part, or may have.");
+            text.push_str(" It has run there before, at least in part, or may have.");
         }
-        let retries = members.iter().map(|member| Step::Retry {
-            id: member.id.clone(),
-        });
+        let retries = members.iter().map(|it| Step::Retry { id: it.id.clone() });
         let reopen = self.rollout.ended().map(|_| Step::Proceed);
-        cx.confirm(
-            "Run it again?",
-            &question,
-            self.steer(retries.chain(reopen)),
-        );
+        self.confirm("Run it again?", &text, retries.chain(reopen), cx);
     }
 
-    /// Asks once about each minion that goes silent.
-    pub fn ask_about_silence(&mut self, cx: &mut Cx) {
+    /// Asks what to do if a minion is silent that is not among `asked`. Returns the silent ones.
+    pub fn ask_about_silence(
+        &self,
+        asked: Option<&BTreeSet<MinionId>>,
+        cx: &mut Cx,
+    ) -> BTreeSet<MinionId> {
         let silent = self.rollout.under_way().filter(|member| member.can_skip());
         let silent: BTreeSet<_> = silent.map(|member| member.id.clone()).collect();
-        let is_news = !silent.is_subset(&self.asked);
-        self.asked = silent;
-        if !is_news || !self.is_driven() || self.rollout.is_aborted() {
-            return;
+        let is_new = |id| asked.is_none_or(|asked| !asked.contains(id));
+        if silent.iter().any(is_new) && self.is_driven() && !self.rollout.is_aborted() {
+            let skips = self.command(silent.iter().map(|id| Step::Skip { id: id.clone() }));
+            let abort = self.command([Step::Abort]);
+            let choices = [
+                ("Keep waiting", "the slot stays taken", self.command([])),
+                ("Go on without it", "it may still run the job", skips),
+                ("Abort the rollout", "nothing more starts", abort),
+            ];
+            let title = format!("{} went silent", text::some_of(&silent, 3));
+            cx.pick(&title, choices, |_, command, cx| steer(command, cx));
         }
-        let skips = self.asked.iter().map(|id| Step::Skip { id: id.clone() });
-        let choices = vec![
-            Choice::new("Keep waiting", "the slot stays taken", self.steer([])),
-            Choice::new(
-                "Go on without it",
-                "it may still run the job",
-                self.steer(skips),
-            ),
-            Choice::new(
-                "Abort the rollout",
-                "nothing more starts",
-                self.steer([Step::Abort]),
-            ),
-        ];
-        cx.pick(
-            &format!("{} went silent", text::some_of(&self.asked, 3)),
-            choices,
-        );
+        silent
     }
 
-    fn steer(&self, steps: impl IntoIterator<Item = Step>) -> Msg {
-        Msg::Steer(self.id().clone(), steps.into_iter().collect())
+    fn confirm(&self, title: &str, text: &str, steps: impl IntoIterator<Item = Step>, cx: &mut Cx) {
+        let command = self.command(steps);
+        cx.confirm(title, text, |_, cx| steer(command, cx));
     }
+
+    fn command(&self, steps: impl IntoIterator<Item = Step>) -> SteerRollout {
+        SteerRollout {
+            id: self.id().clone(),
+            steps: steps.into_iter().collect(),
+            allow_overlap: false,
+        }
+    }
+}
+
+fn steer(mut command: SteerRollout, cx: &mut Cx) {
+    cx.run(command.clone(), |_, result, cx| {
+        if let Err(conflict) = result {
+            command.allow_overlap = true;
+            confirm_overlap(&conflict, cx, |_, cx| steer(command, cx));
+        }
+    });
+}
+
+fn resume(id: Jid, allow_overlap: bool, cx: &mut Cx) {
+    let command = ResumeRollout {
+        id: id.clone(),
+        allow_overlap,
+        window: None,
+        steps: Vec::new(),
+    };
+    cx.run(command, |screen, result, cx| match result {
+        Ok(_) => {
+            cx.notice(format!("Resuming the rollout {id}"));
+            screen.select(id);
+        }
+        Err(Error::Conflict(conflict)) => {
+            confirm_overlap(&conflict, cx, |_, cx| resume(id, true, cx))
+        }
+        Err(error) => cx.warn(error),
+    });
+}
+
+pub fn confirm_overlap<S: Screen>(
+    conflict: &Conflict,
+    cx: &mut ui::Cx<S>,
+    yes: impl FnOnce(&mut S, &mut ui::Cx<S>) + Send + 'static,
+) {
+    let text = format!("Not started: {conflict}.");
+    cx.confirm("Run beside another rollout?", &text, yes);
 }

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::query::{self, Query};
 use super::rows::Group;
-use super::{Effect, Focus, Msg, TargetScreen};
+use super::{Focus, TargetScreen, query};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::protocol::publish::TargetKind;
-use crate::engine::target::{self, Severity, Target};
-use crate::ui::screens::{browse, call, grains, jobs};
-use crate::ui::{self, Binding, Choice, Cx, View};
+use crate::engine::target::{Severity, Target};
+use crate::session::stored::{Remember, SaveTarget};
+use crate::session::target::PingFleet;
+use crate::ui::screens::browse::BrowseScreen;
+use crate::ui::screens::call::CallScreen;
+use crate::ui::screens::grains::{GrainsScreen, Question};
+use crate::ui::screens::jobs::JobsScreen;
+use crate::ui::{Binding, Cx, View, widgets};
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -81,7 +85,7 @@ impl TargetScreen {
             Action::Fix => self.fix().is_some(),
             Action::Ping => !view.state.is_pinging(),
             Action::Recall => {
-                self.history.len() + self.suggestions.len() + view.state.saved.len() > 0
+                view.state.typed_targets.len() + self.suggestions.len() + view.state.saved.len() > 0
             }
             Action::Mark | Action::Grains | Action::Jobs => has_minion,
             Action::Retarget | Action::CopyIds | Action::CheckGrains => {
@@ -99,21 +103,25 @@ impl TargetScreen {
         }
     }
 
-    pub(super) fn perform(&mut self, action: Action, cx: &mut Cx) {
-        let current = self.rows.current().cloned();
+    pub(super) fn perform(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let current = self.rows.current().cloned().unwrap_or_default();
         match action {
             Action::Run if self.menu_has_choice() => self.complete(cx),
             Action::Run => self.run(cx),
             Action::Complete => self.complete(cx),
-            Action::Browse => cx.open(browse::Msg::Open),
-            Action::Columns => cx.pick("Show or hide a column", self.column_choices(cx)),
-            Action::Fix => self
-                .fix()
-                .cloned()
-                .into_iter()
-                .for_each(|fix| self.set(fix, cx)),
-            Action::Ping => cx.effect(Effect::Ping),
-            Action::Recall => cx.pick("Targets", self.recallable(cx)),
+            Action::Browse => cx.show(|browse: &mut BrowseScreen, cx| browse.focus(false, cx)),
+            Action::Columns => cx.pick(
+                "Show or hide a column",
+                self.column_choices(cx),
+                Self::toggle_column,
+            ),
+            Action::Fix => {
+                if let Some(fix) = self.fix().cloned() {
+                    self.set(fix, cx);
+                }
+            }
+            Action::Ping => cx.start(PingFleet::Now),
+            Action::Recall => cx.pick("Targets", self.recallable(cx), Self::set),
             Action::Mark => self.rows.mark(),
             Action::Retarget => self.set(self.of_ids(&self.rows.marked_or_group()), cx),
             Action::CopyIds => {
@@ -122,52 +130,44 @@ impl TargetScreen {
                 cx.copy(&text::counted(ids.len(), "id"), lines.collect());
             }
             Action::CopyCommand => cx.copy("the salt command", self.latest.salt_command(&[])),
-            Action::Export => {
-                let preview = self.latest.clone();
-                cx.prompt("Name of the nodegroup", "", move |name| {
-                    named(&name, |name| {
-                        Msg::Exported(preview.as_nodegroup(name)).into()
-                    })
-                });
+            Action::Export => self.export(cx),
+            Action::Grains => cx.push(GrainsScreen::new(Question::Inspect(current))),
+            Action::Jobs => cx.push(JobsScreen::of_minion(current)),
+            Action::CheckGrains => {
+                let ids = self.rows.marked_or(&self.rows.candidates());
+                cx.push(GrainsScreen::new(Question::Check(ids)));
             }
-            Action::Grains => current
-                .into_iter()
-                .for_each(|id| cx.open(grains::Msg::Open(id))),
-            Action::Jobs => current
-                .into_iter()
-                .for_each(|id| cx.open(jobs::Msg::OfMinion(id))),
-            Action::CheckGrains => cx.open(grains::Msg::Check(
-                self.rows.marked_or(&self.rows.candidates()),
-            )),
             Action::Compare => {
-                if let (Some(one), Some(other)) =
-                    (self.rows.marked.first(), self.rows.marked.last())
-                {
-                    cx.open(grains::Msg::Compare(one.clone(), other.clone()));
+                if let [one, other] = Vec::from_iter(&self.rows.marked)[..] {
+                    cx.push(GrainsScreen::new(Question::Compare(
+                        one.clone(),
+                        other.clone(),
+                    )));
                 }
             }
             Action::Sort => {
                 let paths = std::iter::once(None).chain(self.columns(cx).iter().cloned().map(Some));
-                let choice = |path: Option<String>| {
-                    Choice::new(
-                        path.clone().unwrap_or("id".into()),
-                        if path == self.sort { "now" } else { "" },
-                        Msg::Sort(path),
-                    )
-                };
-                cx.pick("Sort each group by", paths.map(choice).collect());
+                let choices = paths.map(|path| {
+                    let state = if path == self.sort { "now" } else { "" };
+                    (path.clone().unwrap_or("id".into()), state, path)
+                });
+                cx.pick("Sort each group by", choices, |screen, path, cx| {
+                    screen.sort = path;
+                    screen.ask(cx);
+                });
             }
             Action::Groups => {
-                let state = |group| {
-                    if self.rows.hidden.contains(&group) {
-                        "hidden"
-                    } else {
-                        "shown"
-                    }
-                };
-                let choices = Group::ALL
-                    .map(|group| Choice::new(group.name(), state(group), Msg::Group(group)));
-                cx.pick("Show or hide", choices.into());
+                let choices = Group::ALL.map(|group| {
+                    let is_hidden = self.rows.hidden.contains(&group);
+                    (
+                        group.name(),
+                        if is_hidden { "hidden" } else { "shown" },
+                        group,
+                    )
+                });
+                cx.pick("Show or hide", choices, |screen, group, _| {
+                    screen.rows.toggle(group)
+                });
             }
             Action::Pillar => {
                 let state = if self.detail.toggle_pillar() {
@@ -180,19 +180,19 @@ impl TargetScreen {
             Action::Notes => cx.page("Notes on the target", self.all_notes(cx)),
             Action::Kind => {
                 let state = |kind| if kind == self.target.kind { "now" } else { "" };
-                let choices = TargetKind::ALL
-                    .map(|kind| Choice::new(kind.name(), state(kind), Msg::Kind(kind)));
-                cx.pick("Type of the target", choices.into());
+                let choices = TargetKind::ALL.map(|kind| (kind.name(), state(kind), kind));
+                cx.pick("Type of the target", choices, |screen, kind, cx| {
+                    screen.target.kind = kind;
+                    screen.set(screen.target.clone(), cx);
+                });
             }
             Action::Save => self.save(cx),
             Action::Forget => {
-                let forget = |name: &String| ui::Msg::Perform(Effect::Forget(name.clone()).into());
-                let choices = cx
-                    .state
-                    .saved
-                    .iter()
-                    .map(|(name, target)| Choice::new(name, &target.text, forget(name)));
-                cx.pick("Forget a saved target", choices.collect());
+                let saved = cx.state.saved.iter();
+                let choices = saved.map(|(name, target)| (name, &target.text, name.clone()));
+                cx.pick("Forget a saved target", choices, |_, name, cx| {
+                    store(name, None, cx)
+                });
             }
             Action::Edit => self.focus = Focus::Field,
         }
@@ -209,17 +209,18 @@ impl TargetScreen {
         Target::for_ids(ids, self.rows.fleet())
     }
 
-    /// Enter may outrun the preview, and the keys after it belong to the next field. So validity
-    /// is settled here and now; the review previews the target afresh.
+    /// Enter may come before the preview, and later keys belong to the next field. So the target is
+    /// checked now, against no minions, which is fast. The review previews it in full.
     fn refusal(&self, view: &View) -> Option<String> {
-        let query = Query::new(self.listed_target(), view.state).without_fleet();
-        let checked = target::preview(&query.target, &query.scope());
+        let mut query = view.state.query(self.listed_target());
+        query.fleet = Default::default();
+        let checked = query.preview();
         let mut diagnostics = self.current().unwrap_or(&checked).diagnostics.iter();
         let error = diagnostics.find(|diagnostic| diagnostic.severity == Severity::Error)?;
         Some(format!("This target is not valid yet: {}", error.message))
     }
 
-    fn run(&mut self, cx: &mut Cx) {
+    fn run(&mut self, cx: &mut Cx<Self>) {
         self.menu = None;
         if self.is_blank() && self.rows.marked.is_empty() {
             return;
@@ -228,14 +229,12 @@ impl TargetScreen {
             return cx.warn(refusal);
         }
         if self.rows.marked.is_empty() {
-            cx.effect(Effect::Remember(self.target.clone()));
-            return cx.open(call::Msg::Open(self.target.clone()));
+            cx.start(Remember::Target(self.target.clone()));
+            return choose_function(self.target.clone(), cx);
         }
         let marked = &self.rows.fleet().set_of(&self.rows.marked) & &self.rows.candidates();
         if marked.len() == self.rows.marked.len() && self.list_is_current() {
-            cx.open(call::Msg::Open(
-                self.of_ids(&self.rows.preview.ids(&marked)),
-            ))
+            choose_function(self.of_ids(&self.rows.preview.ids(&marked)), cx)
         } else {
             cx.warn(format!(
             "The target rules out some of the marked minions. Unmark those, or press {} in the list to make the marked ones the target.",
@@ -244,24 +243,37 @@ impl TargetScreen {
         }
     }
 
-    fn save(&self, cx: &mut Cx) {
+    fn save(&self, cx: &mut Cx<Self>) {
         if let Some(refusal) = self.refusal(cx) {
             return cx.warn(refusal);
         }
         let target = self.target.clone();
-        cx.prompt("Save the target as", "", |name| {
-            named(&name, |name| {
-                ui::Msg::Perform(Effect::Save(name.into(), target).into())
-            })
+        ask_for_name("Save the target as", cx, |name, cx| {
+            store(name, Some(target), cx)
+        });
+    }
+
+    fn export(&self, cx: &mut Cx<Self>) {
+        let preview = self.latest.clone();
+        ask_for_name("Name of the nodegroup", cx, move |name, cx| {
+            let yaml = preview.as_nodegroup(&name);
+            let text = format!(
+                "Add this to the master's configuration, beside any other nodegroups:\n\n{yaml}"
+            );
+            cx.page(
+                "Nodegroup",
+                widgets::wrap(&text, widgets::PAGE_WIDTH, Default::default()),
+            );
+            cx.copy("the nodegroup", yaml);
         });
     }
 
     /// The columns on show, then the other grains of the minion under the cursor.
-    fn column_choices(&self, view: &View) -> Vec<Choice> {
+    fn column_choices(&self, view: &View) -> Vec<(String, String, String)> {
         let shown = self.columns(view);
         let mut choices: Vec<_> = shown
             .iter()
-            .map(|path| Choice::new(path, "shown", Msg::Column(path.clone())))
+            .map(|path| (path.clone(), "shown".into(), path.clone()))
             .collect();
         let Some(&minion) = self.rows.list.selected() else {
             return choices;
@@ -275,21 +287,16 @@ impl TargetScreen {
         let others: BTreeSet<_> = names
             .filter(|name| !shown.iter().any(|path| path == name))
             .collect();
-        let choice = |name: &str| {
-            Choice::new(
-                name,
-                query::cell(self.rows.fleet(), minion, name),
-                Msg::Column(name.into()),
-            )
-        };
-        choices.extend(others.into_iter().map(choice));
+        for name in others {
+            let value = query::cell(self.rows.fleet(), minion, name);
+            choices.push((name.into(), value, name.into()));
+        }
         choices
     }
 
-    fn recallable(&self, view: &View) -> Vec<Choice> {
-        let choice = |target: &Target, detail: &str| {
-            Choice::new(&target.text, detail, Msg::Set(target.clone()))
-        };
+    fn recallable(&self, view: &View) -> Vec<(String, String, Target)> {
+        let choice =
+            |target: &Target, detail: &str| (target.text.clone(), detail.into(), target.clone());
         let kind = |target: &Target| {
             if target.kind == TargetKind::Compound {
                 ""
@@ -297,8 +304,9 @@ impl TargetScreen {
                 target.kind.name()
             }
         };
-        let earlier = self
-            .history
+        let earlier = view
+            .state
+            .typed_targets
             .iter()
             .map(|target| choice(target, kind(target)));
         let saved =
@@ -313,18 +321,43 @@ impl TargetScreen {
     }
 }
 
-/// A name has to stand as one word after `saved@` or `N@`.
-fn named(typed: &str, then: impl FnOnce(&str) -> ui::Msg) -> ui::Msg {
-    let name = typed.trim();
-    if !name.is_empty()
-        && name
-            .chars()
-            .all(|char| char.is_alphanumeric() || "_-.".contains(char))
-    {
-        then(name)
-    } else {
-        ui::Msg::Warn(
-            "A name is made of letters, digits, dots, dashes and underscores; try again.".into(),
-        )
-    }
+fn choose_function(target: Target, cx: &mut Cx<TargetScreen>) {
+    cx.show(|call: &mut CallScreen, cx| call.set_target(target, cx));
+}
+
+/// A name must be one word after `saved@` or `N@`.
+fn ask_for_name(
+    title: &str,
+    cx: &mut Cx<TargetScreen>,
+    then: impl FnOnce(String, &mut Cx<TargetScreen>) + Send + 'static,
+) {
+    cx.prompt(title, "", |_, typed, cx| {
+        let name = typed.trim();
+        let is_allowed = |char: char| char.is_alphanumeric() || "_-.".contains(char);
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return cx.warn(
+                "A name is made of letters, digits, dots, dashes and underscores; try again.",
+            );
+        }
+        then(name.into(), cx);
+    });
+}
+
+/// Saves a target by name, or forgets that name.
+fn store(name: String, target: Option<Target>, cx: &mut Cx<TargetScreen>) {
+    let done = match (&target, cx.state.saved.get(&name)) {
+        (Some(_), Some(old)) => format!(
+            "Saved as saved@{name}, in place of {}",
+            text::line(&old.text)
+        ),
+        (Some(_), None) => format!("Saved. Use it as saved@{name}."),
+        (None, _) => format!("Forgot saved@{name}."),
+    };
+    cx.run(SaveTarget { name, target }, |screen, result, cx| {
+        match result {
+            Ok(()) => cx.notice(done),
+            Err(error) => cx.warn(error),
+        }
+        screen.retarget(cx);
+    });
 }

@@ -49,10 +49,10 @@ impl Menu {
     /// The selected item, if it is for the field as it stands and would change that.
     pub fn choice(&self, field: &Field) -> Option<&Completion> {
         let is_news = |item: &&Completion| field.text().get(self.span.clone()) != Some(&item.text);
-        self.items
-            .selected()
-            .filter(|_| self.fits(field))
-            .filter(is_news)
+        if !self.fits(field) {
+            return None;
+        }
+        self.items.selected().filter(is_news)
     }
 
     /// Puts the choice in the field, and returns whether the word is then whole.
@@ -62,7 +62,7 @@ impl Menu {
         Some(item.is_final)
     }
 
-    /// Hangs from the word, inside `below`, which starts in the field's first column.
+    /// Drawn under the word, inside `below`, which starts in the field's first column.
     pub fn draw(&self, frame: &mut Frame, below: Rect, field: &Field, theme: &Theme) {
         if self.answered.is_none() {
             return;

@@ -4,14 +4,14 @@ mod actions;
 mod detail;
 mod menu;
 mod notes;
-pub mod query;
+mod query;
 mod rows;
 #[cfg(test)]
 mod tests;
 mod view;
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -19,16 +19,18 @@ use ratatui::layout::Rect;
 pub use self::actions::Action;
 use self::detail::Detail;
 pub use self::detail::heard;
-use self::menu::{Menu, Spot};
-use self::query::{Answer, Arrangement, Query, Request};
-use self::rows::{Group, Rows};
+use self::menu::Menu;
+use self::query::{Answer, Arrangement, Matcher};
+use self::rows::Rows;
 pub use self::view::summary;
-use super::{browse, call};
+use super::browse::BrowseScreen;
+use super::call::CallScreen;
 use crate::engine::fleet::Fleet;
-use crate::engine::protocol::publish::TargetKind;
 use crate::engine::state::MasterState;
-use crate::engine::target::{Completions, Needs, Pillar, Preview, Target};
-use crate::ui::widgets::{self, Field, Motion};
+use crate::engine::target::{self, Needs, Preview, Target};
+use crate::session::target::OpenJobsOf;
+use crate::ui::stack::Ticket;
+use crate::ui::widgets::{Field, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
 
 #[derive(Default)]
@@ -37,9 +39,9 @@ pub struct TargetScreen {
     target: Target,
     needs: Needs,
     focus: Focus,
-    /// The generation of the newest request, and of the newest answer.
-    wanted: u64,
-    answered: u64,
+    matcher: Arc<Mutex<Matcher>>,
+    is_matching: bool,
+    has_answer: bool,
     /// What the newest request was matched against.
     basis: Option<Basis>,
     /// The newest preview, valid or not.
@@ -51,9 +53,8 @@ pub struct TargetScreen {
     filter: String,
     /// `None` until the operator chooses other columns than the settings'.
     columns: Option<Vec<String>>,
-    history: Vec<Target>,
     suggestions: Vec<Suggestion>,
-    /// The rows that the notes last took. Keeping some spares the list a jump on each key.
+    /// The height of the notes. It shrinks only so far, or the list would jump on each key.
     notes_height: Cell<u16>,
 }
 
@@ -65,56 +66,32 @@ enum Focus {
     Detail,
 }
 
-pub struct Suggestion {
-    pub target: String,
-    pub about: String,
+struct Suggestion {
+    target: String,
+    about: String,
 }
 
-/// The parts of the world that a preview depends on.
+/// The parts of the state that a preview depends on.
 struct Basis {
     fleet: Arc<Fleet>,
     reach: Option<u64>,
     jobs: Vec<String>,
 }
 
-pub enum Msg {
-    Set(Target),
-    Answered(Answer),
-    Completed(Spot, Completions),
-    History(Vec<Target>),
-    Suggest(Vec<Suggestion>),
-    Sort(Option<String>),
-    Column(String),
-    Group(Group),
-    Kind(TargetKind),
-    /// The saved targets have changed.
-    Saved,
-    /// The target as a nodegroup, in YAML.
-    Exported(String),
-}
-
-pub enum Effect {
-    Preview(Request),
-    /// Complete the word at this byte offset.
-    Complete(Query, usize, Pillar),
-    /// Read the jobs that the target speaks of.
-    OpenJobs(Target),
-    Ping,
-    /// The one ping at start, once the keys are known and the master is up.
-    PingWhenReady,
-    Remember(Target),
-    Save(String, Target),
-    Forget(String),
+impl<S: Screen> Cx<'_, S> {
+    /// Shows the Target screen with this target.
+    pub fn set_target(&mut self, target: Target) {
+        self.show(|screen: &mut TargetScreen, cx| screen.set(target, cx));
+    }
 }
 
 impl Screen for TargetScreen {
     type Action = Action;
-    type Msg = Msg;
 
     const NAME: &str = "target";
     const BINDINGS: &[Binding<Action>] = actions::BINDINGS;
 
-    fn act(&mut self, action: Action, cx: &mut Cx) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         self.perform(action, cx);
     }
 
@@ -126,63 +103,11 @@ impl Screen for TargetScreen {
         matches!(action, Action::Run) && self.menu_has_choice()
     }
 
-    fn update(&mut self, msg: Msg, cx: &mut Cx) {
-        match msg {
-            Msg::Set(target) => self.set(target, cx),
-            Msg::Answered(answer) => self.take(answer, cx),
-            Msg::Completed(spot, completions) => {
-                if self
-                    .menu
-                    .as_mut()
-                    .is_some_and(|menu| menu.take(spot, completions))
-                {
-                    self.complete(cx);
-                }
-            }
-            Msg::History(history) => self.history = history,
-            Msg::Suggest(suggestions) => self.suggestions = suggestions,
-            Msg::Group(group) => self.rows.toggle(group),
-            Msg::Kind(kind) => self.set(
-                Target {
-                    kind,
-                    ..self.target.clone()
-                },
-                cx,
-            ),
-            Msg::Sort(sort) => {
-                self.sort = sort;
-                self.ask(cx);
-            }
-            Msg::Column(path) => {
-                let mut columns = self.columns(cx).to_vec();
-                if columns.extract_if(.., |column| *column == path).count() == 0 {
-                    columns.push(path);
-                }
-                cx.notice(format!(
-                    "Columns: {}.",
-                    [&["id".into()], &columns[..]].concat().join(", ")
-                ));
-                self.columns = Some(columns);
-                self.ask(cx);
-            }
-            Msg::Saved => self.retarget(cx),
-            Msg::Exported(yaml) => {
-                let advice = "Add this to the master's configuration, beside any other nodegroups:";
-                let text = format!("{advice}\n\n{yaml}");
-                cx.page(
-                    "Nodegroup",
-                    widgets::wrap(&text, widgets::PAGE_WIDTH, Default::default()),
-                );
-                cx.copy("the nodegroup", yaml);
-            }
-        }
-    }
-
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
         self.render(frame, area, view);
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx) {
+    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
         if let Some(menu) = &mut self.menu {
             return menu.items.step(motion);
         }
@@ -198,7 +123,7 @@ impl Screen for TargetScreen {
         }
     }
 
-    fn back(&mut self, _: &mut Cx) -> bool {
+    fn back(&mut self, _: &mut Cx<Self>) -> bool {
         if self.menu.take().is_some() {
             return true;
         }
@@ -213,26 +138,32 @@ impl Screen for TargetScreen {
         Some("words in an id or a column; this narrows the list, not the target")
     }
 
-    fn filter(&mut self, text: &str, cx: &mut Cx) {
+    fn filter(&mut self, text: &str, cx: &mut Cx<Self>) {
         self.filter = text.into();
         self.ask(cx);
     }
 
-    fn observe(&mut self, cx: &mut Cx) {
-        // A request under way is left to finish, or a fleet that is loading would starve them all.
-        if self.is_fresh() && self.basis != Some(Basis::of(&self.needs, cx.state)) {
+    fn observe(&mut self, cx: &mut Cx<Self>) {
+        if self.basis.is_none() {
+            self.retarget(cx);
+        // A match under way may finish first, or none would while the fleet is loading.
+        } else if !self.is_matching && self.basis != Some(Basis::of(&self.needs, cx.state)) {
             self.ask(cx);
         }
-        if let Some((_, cursor)) = self
-            .menu
-            .as_mut()
-            .and_then(|menu| menu.question(&self.field))
-        {
-            cx.effect(Effect::Complete(
-                Query::new(self.target.clone(), cx.state),
-                cursor,
-                self.detail.pillar(),
-            ));
+        if let Some(spot) = self.menu.as_mut().and_then(|it| it.question(&self.field)) {
+            let query = cx.state.query(self.target.clone());
+            let (cursor, pillar) = (spot.1, self.detail.pillar());
+            let complete =
+                move |_: &_| target::complete(&query.target, cursor, &query.scope(), pillar);
+            cx.compute(complete, |screen, completions, cx| {
+                if screen
+                    .menu
+                    .as_mut()
+                    .is_some_and(|it| it.take(spot, completions))
+                {
+                    screen.complete(cx);
+                }
+            });
         }
         self.rows.follow(&cx.state.reach);
         self.detail.follow(&self.rows);
@@ -242,7 +173,7 @@ impl Screen for TargetScreen {
         (self.focus == Focus::Field).then_some(&mut self.field)
     }
 
-    fn edited(&mut self, cx: &mut Cx) {
+    fn edited(&mut self, cx: &mut Cx<Self>) {
         let before = &self.field.text()[..self.field.cursor()];
         self.menu
             .take_if(|_| before.is_empty() || before.ends_with(' '));
@@ -250,22 +181,44 @@ impl Screen for TargetScreen {
             "" => self.target = Target::default(),
             text => self.target.text = text.into(),
         }
-        self.rows.let_go();
+        self.rows.reset_selection();
         self.retarget(cx);
     }
 }
 
 impl TargetScreen {
-    fn set(&mut self, target: Target, cx: &mut Cx) {
+    pub fn new(target: Target, examples: impl Iterator<Item = (String, String)>) -> Self {
+        Self {
+            field: Field::new(&target.text),
+            target,
+            suggestions: examples
+                .map(|(target, about)| Suggestion { target, about })
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn toggle_column(&mut self, path: String, cx: &mut Cx<Self>) {
+        let mut columns = self.columns(cx).to_vec();
+        if columns.extract_if(.., |column| *column == path).count() == 0 {
+            columns.push(path);
+        }
+        let names = [&["id".into()], &columns[..]].concat().join(", ");
+        cx.notice(format!("Columns: {names}."));
+        self.columns = Some(columns);
+        self.ask(cx);
+    }
+
+    pub(super) fn set(&mut self, target: Target, cx: &mut Cx<Self>) {
         (self.field, self.target, self.focus) = (Field::new(&target.text), target, Focus::Field);
         self.notes_height.take();
         self.menu = None;
-        self.rows.let_go();
+        self.rows.reset_selection();
         self.retarget(cx);
     }
 
     /// Opens the menu, or takes its choice. It stays open for the rest of a word that is not whole.
-    fn complete(&mut self, cx: &mut Cx) {
+    fn complete(&mut self, cx: &mut Cx<Self>) {
         self.focus = Focus::Field;
         let Some(menu) = &self.menu else {
             return self.menu = Some(Menu::default());
@@ -282,39 +235,39 @@ impl TargetScreen {
             .is_some_and(|menu| menu.choice(&self.field).is_some())
     }
 
-    fn retarget(&mut self, cx: &mut Cx) {
+    fn retarget(&mut self, cx: &mut Cx<Self>) {
         self.needs = self.target.needs(&cx.state.saved);
         self.ask(cx);
     }
 
-    fn ask(&mut self, cx: &mut Cx) {
+    fn ask(&mut self, cx: &mut Cx<Self>) {
         if !self.needs.jobs.is_empty() {
-            cx.effect(Effect::OpenJobs(self.target.clone()));
+            cx.start(OpenJobsOf(self.target.clone()));
         }
-        self.wanted += 1;
+        self.is_matching = true;
         self.basis = Some(Basis::of(&self.needs, cx.state));
         let arrangement = Arrangement {
             sort: self.sort.clone(),
             filter: self.filter.clone(),
             columns: self.columns(cx).to_vec(),
         };
-        let query = Query::new(self.listed_target(), cx.state);
-        cx.effect(Effect::Preview(Request {
-            generation: self.wanted,
-            query,
-            arrangement,
-        }));
+        let (query, matcher) = (cx.state.query(self.listed_target()), self.matcher.clone());
+        let work = move |ticket: &Ticket| {
+            let is_stale = || ticket.screen().is_none();
+            matcher.lock().ok()?.answer(query, arrangement, &is_stale)
+        };
+        cx.compute(work, Self::take);
     }
 
-    fn take(&mut self, answer: Answer, cx: &mut Cx) {
-        if answer.generation < self.answered {
-            return;
-        }
-        self.answered = answer.generation;
+    fn take(&mut self, answer: Option<Answer>, cx: &mut Cx<Self>) {
+        let Some(answer) = answer else { return };
+        (self.is_matching, self.has_answer) = (false, true);
         self.latest = answer.preview.clone();
-        cx.send(call::Msg::Previewed(self.latest.clone()));
+        // Their keys may have been pressed before this answer came.
+        let (for_call, for_browse) = (self.latest.clone(), self.latest.clone());
+        cx.tell(|call: &mut CallScreen, _| call.preview = for_call);
         if self.latest.is_valid() {
-            cx.send(browse::Msg::Previewed(self.latest.clone()));
+            cx.tell(|browse: &mut BrowseScreen, _| browse.preview = for_browse);
             self.rows.show(answer, &cx.state.reach);
         }
     }
@@ -330,10 +283,6 @@ impl TargetScreen {
 
     fn is_blank(&self) -> bool {
         self.target.text.trim().is_empty()
-    }
-
-    fn is_fresh(&self) -> bool {
-        self.answered == self.wanted
     }
 
     /// The preview of what is in the field now, once it has come.
@@ -359,7 +308,7 @@ impl Basis {
                 state.jobs.get(&jid).map(|job| job.revision()),
                 state.jobs.lookup(&jid)
             ),
-            Err(why) => why,
+            Err(why) => why.to_string(),
         };
         Self {
             fleet: state.fleet.clone(),

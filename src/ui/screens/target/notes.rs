@@ -41,7 +41,7 @@ impl TargetScreen {
         }
     }
 
-    /// Whether the only fault lies in the last word, which is no cause for alarm while typing it.
+    /// Whether the only error is in the last word, which is normal while that is being typed.
     pub(super) fn is_half_typed(&self) -> bool {
         let text = self.latest.target().text.trim_end();
         let last_word = text.rfind(' ').map_or(0, |space| space + 1);
@@ -65,7 +65,7 @@ impl TargetScreen {
             };
             lines.extend(widgets::bullet(mark, &diagnostic.message, width, style));
             // The key applies the first fix; the next is offered once that is made.
-            if let Some(fix) = fix_line(diagnostic, preview, view).filter(|_| !offered) {
+            if !offered && let Some(fix) = fix_line(diagnostic, preview, view) {
                 offered = true;
                 lines.push(widgets::clip(fix, width));
             }
@@ -91,7 +91,9 @@ impl TargetScreen {
         let reading = preview
             .grouping()
             .or_else(|| preview.is_expanded().then(|| preview.expanded.clone()));
-        if let Some(reading) = reading.filter(|_| !self.is_blank()) {
+        if let Some(reading) = reading
+            && !self.is_blank()
+        {
             lines.extend(aside("=", &widgets::cut(&reading, usize::from(width) * 8)));
         }
         lines.extend(

@@ -1,29 +1,12 @@
-//! The work that is too slow for the thread that answers keys.
+//! Matching, filtering and sorting the list, which run on a worker thread.
 
 use std::sync::Arc;
 
-use super::Msg;
 use crate::engine::fleet::{Fleet, MinionIdx};
-use crate::engine::protocol::master::MasterInfo;
-use crate::engine::state::MasterState;
-use crate::engine::target::{self, Facts, Pillar, Preview, Previewer, Scope, Target};
-
-/// A target with all that it is matched against, to take to another thread.
-pub struct Query {
-    pub target: Target,
-    fleet: Arc<Fleet>,
-    master: MasterInfo,
-    facts: Facts,
-}
-
-pub struct Request {
-    pub generation: u64,
-    pub query: Query,
-    pub arrangement: Arrangement,
-}
+use crate::engine::state::TargetQuery;
+use crate::engine::target::{Preview, Previewer};
 
 pub struct Answer {
-    pub generation: u64,
     pub preview: Arc<Preview>,
     /// The minions that pass the filter, sorted.
     pub order: Arc<[MinionIdx]>,
@@ -45,61 +28,28 @@ pub struct Matcher {
     arranged: Option<(Arc<Fleet>, Arrangement, Arc<[MinionIdx]>)>,
 }
 
-impl Query {
-    pub fn new(target: Target, state: &MasterState) -> Self {
-        Self {
-            fleet: state.fleet.clone(),
-            master: state.master.clone(),
-            facts: state.facts(&target),
-            target,
-        }
-    }
-
-    pub fn scope(&self) -> Scope<'_> {
-        Scope {
-            fleet: &self.fleet,
-            master: &self.master,
-            facts: &self.facts,
-        }
-    }
-
-    pub fn complete(self, cursor: usize, pillar: Pillar) -> Msg {
-        let completions = target::complete(&self.target, cursor, &self.scope(), pillar);
-        Msg::Completed((self.target.text, cursor), completions)
-    }
-
-    /// The same query over no minions, which tells at once whether the target is valid.
-    pub fn without_fleet(self) -> Self {
-        Self {
-            fleet: Arc::default(),
-            ..self
-        }
-    }
-}
-
 impl Matcher {
-    /// `None` once `cancel` says that a newer request waits.
-    pub fn answer(&mut self, request: Request, cancel: &(dyn Fn() -> bool + Sync)) -> Option<Msg> {
-        let Request {
-            generation,
-            query,
-            arrangement,
-        } = request;
+    /// `None` if `is_stale` became true before it was done.
+    pub fn answer(
+        &mut self,
+        query: TargetQuery,
+        arrangement: Arrangement,
+        is_stale: &(dyn Fn() -> bool + Sync),
+    ) -> Option<Answer> {
         let preview = self
             .previewer
-            .preview(&query.target, &query.scope(), cancel)?
+            .preview(&query.target, &query.scope(), is_stale)?
             .into();
-        let kept = self
-            .arranged
-            .take()
-            .filter(|(fleet, was, _)| Arc::ptr_eq(fleet, &query.fleet) && *was == arrangement);
-        let order = kept.map_or_else(|| arrangement.order(&query.fleet), |(.., order)| order);
+        let order = match self.arranged.take() {
+            Some((fleet, old, order))
+                if Arc::ptr_eq(&fleet, &query.fleet) && old == arrangement =>
+            {
+                order
+            }
+            _ => arrangement.order(&query.fleet),
+        };
         self.arranged = Some((query.fleet, arrangement, order.clone()));
-        Some(Msg::Answered(Answer {
-            generation,
-            preview,
-            order,
-        }))
+        Some(Answer { preview, order })
     }
 }
 

@@ -122,7 +122,7 @@ impl Rows {
     }
 
     /// Forgets the cursor and the marks, which were about another target.
-    pub fn let_go(&mut self) {
+    pub fn reset_selection(&mut self) {
         self.held = None;
         self.marked.clear();
     }

@@ -1,21 +1,21 @@
-//! From a typed target to a published job, with the runtime's part played in line.
+//! From a typed target to a published job, with the test in place of the session.
 
 use std::sync::Arc;
 
 use crossterm::event::Event;
 
-use super::query::Matcher;
 use crate::config::console::Settings;
 use crate::engine::fleet::Fleet;
 
 use crate::engine::data::value::Value;
 use crate::engine::probing::recipients::Recipients;
-use crate::engine::protocol::jid::Jid;
+
+use crate::engine::MinionId;
 use crate::engine::protocol::master::{Absence, CacheEntry, Keys};
-use crate::engine::{MinionId, target};
-use crate::ui::screens::{browse, review};
+use crate::session::job::{ChooseRecipients, PublishJob};
+use crate::session::target::PreviewTarget;
+use crate::ui::Msg;
 use crate::ui::testing::{Harness, NOW};
-use crate::ui::{Effect, Msg, ScreenEffect};
 
 const HOSTILE: &str = "x\x1b[2J\u{202e}日本, or *";
 
@@ -29,7 +29,7 @@ fn console_of(settings: Settings, ids: &[&str]) -> Harness {
     set_fleet(&mut console, ids);
     console.state.reach.on_minion_seen(&"web1".into(), NOW);
     console.state.reach.silent(&"web2".into(), NOW);
-    console.send(super::Msg::Set(Default::default())).settle();
+    console.settle();
     console
 }
 
@@ -67,16 +67,13 @@ fn set_fleet(console: &mut Harness, ids: &[&str]) {
 }
 
 impl Harness {
-    /// Answers every effect that only computes. No minion answers a question.
+    /// Answers everything up to the review. No minion answers a question.
     fn settle(&mut self) -> &mut Self {
-        self.screen(80, 24);
-        for effect in std::mem::take(&mut self.effects) {
-            match answer(effect, &self.state.keys) {
-                Ok(msg) => _ = self.send(msg).settle(),
-                Err(effect) => self.effects.push(effect),
-            }
-        }
-        self
+        self.compute()
+            .answer(|it: PreviewTarget, state| Ok(state.query(it.target).preview().into()))
+            .answer(|it: ChooseRecipients, state| {
+                Ok(Recipients::draw(&it.preview, it.mode, None, &state.keys).unwrap())
+            })
     }
 
     fn enter(&mut self, text: &str) -> &mut Self {
@@ -91,51 +88,47 @@ impl Harness {
             .settle()
     }
 
-    /// The target and function of each job sent, marked if it is a rehearsal.
-    fn published(&self) -> Vec<String> {
-        let job = |effect: &Effect| match effect {
-            Effect::Screen(ScreenEffect::Review(effect)) => match &**effect {
-                review::Effect::Publish(recipients, call)
-                | review::Effect::Rehearse(recipients, call) => {
-                    let test = call.keyword("test").map_or("", |_| " test");
-                    Some(format!("{} {}{test}", recipients.target, call.fun))
-                }
-                _ => None,
-            },
-            _ => None,
+    /// The target and function of each job sent since the last call, marked if it is a dry run.
+    fn published(&mut self) -> Vec<String> {
+        let describe = |PublishJob { recipients, call }| {
+            let test = call.keyword("test").map_or("", |_| " test");
+            format!("{} {}{test}", recipients.target, call.fun)
         };
-        self.effects.iter().filter_map(job).collect()
+        let jobs = self.take::<PublishJob>().into_iter();
+        jobs.map(|task| describe(task.command)).collect()
     }
 }
 
-fn answer(effect: Effect, keys: &Keys) -> Result<Msg, Effect> {
-    Ok(match effect {
-        Effect::Screen(ScreenEffect::Target(effect)) => match *effect {
-            super::Effect::Preview(request) => Matcher::default()
-                .answer(request, &|| false)
-                .unwrap()
-                .into(),
-            super::Effect::Complete(query, cursor, pillar) => query.complete(cursor, pillar).into(),
-            other => return Err(other.into()),
-        },
-        Effect::Screen(ScreenEffect::Browse(effect)) => {
-            let browse::Effect::Count(count) = *effect;
-            count.answer().into()
-        }
-        Effect::Screen(ScreenEffect::Review(effect)) => match *effect {
-            review::Effect::Match(generation, query) => review::Msg::Matched(
-                generation,
-                target::preview(&query.target, &query.scope()).into(),
-            )
-            .into(),
-            review::Effect::Ask(generation, preview, mode) => {
-                let recipients = Recipients::draw(&preview, mode, None, keys);
-                review::Msg::Drawn(generation, Ok(recipients.unwrap().into())).into()
-            }
-            other => return Err(other.into()),
-        },
-        other => return Err(other),
-    })
+#[test]
+fn the_answer_for_an_earlier_mode_is_dropped() {
+    let mut console = console();
+    let stale = console
+        .review("G@os:Rocky", "test.ping")
+        .press("B")
+        .answer(|it: PreviewTarget, state| Ok(state.query(it.target).preview().into()))
+        .take::<ChooseRecipients>()
+        .remove(0);
+    let broadcast = Recipients::draw(
+        &stale.command.preview,
+        stale.command.mode,
+        None,
+        &console.state.keys,
+    );
+    console
+        .decide("B")
+        .send((stale.answer)(Ok(broadcast.unwrap())));
+    assert!(console.decide("enter").published().is_empty());
+    console.settle().sees("Run test.ping").sees_no("Broadcast");
+}
+
+#[test]
+fn esc_from_a_published_job_does_not_reach_its_review() {
+    let mut console = console();
+    console
+        .review("web1", "test.ping")
+        .decide("enter")
+        .sees("Sending the job");
+    console.press("esc").sees("╭ minions").sees_no("review ❯");
 }
 
 #[test]
@@ -231,7 +224,7 @@ fn a_held_enter_key_publishes_nothing() {
 }
 
 #[test]
-fn no_key_behind_a_rehearsal_publishes() {
+fn no_key_after_a_dry_run_publishes() {
     let mut console = console();
     console
         .review("web*", "state.apply nginx")
@@ -284,9 +277,7 @@ fn a_wide_run_that_may_change_things_needs_its_count() {
 
     let mut console = wide();
     console.review("web*", "state.apply nginx").decide("t");
-    console
-        .send(review::Msg::Rehearsing(Jid::at(NOW)))
-        .press("esc");
+    console.press("esc");
     console
         .decide("enter")
         .press("enter 3 enter")
@@ -294,8 +285,8 @@ fn a_wide_run_that_may_change_things_needs_its_count() {
         .survives_any_size();
     assert_eq!(console.published(), ["web* state.apply test"]);
     assert_eq!(
-        console.press("ctrl-u 2 enter").published()[1],
-        "web* state.apply"
+        console.press("ctrl-u 2 enter").published(),
+        ["web* state.apply"]
     );
 }
 
@@ -400,12 +391,7 @@ fn the_list_filters_hides_marks_and_copies() {
         .sees_no("web2")
         .press("enter space y enter")
         .sees("L@web1");
-    assert!(
-        console
-            .effects
-            .iter()
-            .any(|it| matches!(it, Effect::Copy { text, .. } if text == "web1\n"))
-    );
+    assert_eq!(console.copied(), "web1\n");
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl TargetScreen {
                 self.focus == Focus::Detail,
             );
         }
-        if self.answered > 0 && !self.latest.is_valid() {
+        if self.has_answer && !self.latest.is_valid() {
             frame.buffer_mut().set_style(counts, Modifier::DIM);
             frame.buffer_mut().set_style(panes, Modifier::DIM);
         }
@@ -90,7 +90,7 @@ impl TargetScreen {
         self.rows.preview.target().text == "*" && self.target.text.trim() != "*"
     }
 
-    /// Returns where the text stands.
+    /// Returns the area of the text.
     fn draw_field(&self, frame: &mut Frame, area: Rect, ruler: Rect, view: &View) -> Rect {
         let theme = view.theme;
         let label = match self.target.kind {
@@ -190,23 +190,27 @@ impl TargetScreen {
     fn draw_counts(&self, frame: &mut Frame, area: Rect, view: &View) {
         let (theme, state, preview) = (view.theme, view.state, &self.rows.preview);
         let unreachable = self.rows.unreachable_among(&preview.matching);
-        let line = match self.lists_everyone() {
-            _ if state.listing.is_none() || self.answered == 0 => Line::default(),
-            true => Line::from(vec![
-                Span::styled(text::counted(preview.fleet().len(), "minion"), theme.title),
+        let line = if state.listing.is_none() || !self.has_answer {
+            Line::default()
+        } else if self.lists_everyone() {
+            let total = text::counted(preview.fleet().len(), "minion");
+            Line::from(vec![
+                Span::styled(total, theme.title),
                 among(unreachable, theme),
-            ]),
-            false => counts(preview, unreachable, theme),
+            ])
+        } else {
+            counts(preview, unreachable, theme)
         };
         let loading = preview.fleet().loading();
-        let status = match () {
-            () if state.listing.is_none() => "reading the keys".into(),
-            () if loading > 0 => format!(
-                "partial: loading {}%",
-                100 - (100 * loading).div_ceil(preview.fleet().len())
-            ),
-            () if state.is_pinging() => format!("{} pinging", glyph::RUNNING),
-            () => String::new(),
+        let status = if state.listing.is_none() {
+            "reading the keys".into()
+        } else if loading > 0 {
+            let percent = 100 - (100 * loading).div_ceil(preview.fleet().len());
+            format!("partial: loading {percent}%")
+        } else if state.is_pinging() {
+            format!("{} pinging", glyph::RUNNING)
+        } else {
+            String::new()
         };
         let aside = self
             .aside(view)
@@ -228,7 +232,7 @@ impl TargetScreen {
         );
     }
 
-    /// What stands beside the counts while nothing is under way.
+    /// What is shown beside the counts while nothing is under way.
     fn aside(&self, view: &View) -> Option<&'static str> {
         let (master, preview) = (&view.state.master, &self.rows.preview);
         let will_ask =
@@ -345,7 +349,7 @@ impl TargetScreen {
     fn why_empty(&self, view: &View) -> (&'static str, String) {
         let keys = &view.state.keys;
         match &view.state.listing {
-            Some(Err(why)) => ("The keys cannot be read", why.clone()),
+            Some(Err(why)) => ("The keys cannot be read", why.to_string()),
             Some(Ok(())) if keys.accepted.is_empty() => {
                 let pending = text::counted(keys.pending.len(), "key");
                 (
@@ -353,14 +357,14 @@ impl TargetScreen {
                     format!("Accept one with salt-key -a and it appears here ({pending} pending)."),
                 )
             }
-            _ if self.answered > 0 && !self.latest.is_valid() => {
+            _ if self.has_answer && !self.latest.is_valid() => {
                 ("No list yet", "It comes once the target is valid.".into())
             }
             _ if self.rows.fleet().is_empty() => {
                 ("Loading", "Start typing: the list catches up.".into())
             }
             _ if !self.filter.is_empty() => (
-                "Nothing fits the filter",
+                "Nothing matches the filter",
                 format!("{} clears it.", view.key("global.back")),
             ),
             _ => (

@@ -10,19 +10,19 @@ use crate::signals::Interrupts;
 
 type Hook = Box<dyn Fn(&PanicHookInfo) + Send + Sync>;
 
-/// Holds back a panic's message until dropped: on the alternate screen it would be wiped unread.
-pub struct Endings {
+/// Holds back a panic's message until dropped: on the alternate screen nobody could read it.
+pub struct Shutdown {
     interrupts: Interrupts,
     panicked: watch::Receiver<Option<String>>,
     usual_hook: Option<Hook>,
 }
 
-pub enum Ending {
+pub enum Reason {
     Signal,
     Panic,
 }
 
-impl Endings {
+impl Shutdown {
     pub fn watch() -> io::Result<Self> {
         let interrupts = Interrupts::catch()?;
         let (report, panicked) = watch::channel(None);
@@ -37,18 +37,20 @@ impl Endings {
         })
     }
 
-    pub async fn next(&mut self) -> Ending {
+    pub async fn next(&mut self) -> Reason {
         tokio::select! {
-            () = self.interrupts.next() => Ending::Signal,
-            _ = self.panicked.changed() => Ending::Panic,
+            () = self.interrupts.next() => Reason::Signal,
+            _ = self.panicked.changed() => Reason::Panic,
         }
     }
 }
 
-impl Drop for Endings {
+impl Drop for Shutdown {
     fn drop(&mut self) {
         // A panicking thread may not set the hook.
-        if let Some(hook) = self.usual_hook.take().filter(|_| !std::thread::panicking()) {
+        if !std::thread::panicking()
+            && let Some(hook) = self.usual_hook.take()
+        {
             panic::set_hook(hook);
         }
         if let Some(message) = &*self.panicked.borrow() {

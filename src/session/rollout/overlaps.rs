@@ -1,4 +1,4 @@
-//! Finding the other rollouts that are live, so that two do not change one minion unawares.
+//! Finds other live rollouts, so that two do not change the same minion without the operator knowing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose};
 use crate::engine::rollout::{LiveRollout, Overlap, Plan};
-use crate::session::{Caller, now};
+use crate::session::{Handle, handle::blocking, now};
 use crate::store::Store;
 use crate::store::journal::Journals;
 use crate::transport::Master;
@@ -43,21 +43,27 @@ impl Conflict {
 }
 
 /// Those that may share any of `minions`. The search is best effort for other accounts' rollouts.
-pub async fn live(
-    store: &Store,
-    master: &Master,
-    caller: &Caller,
-    minions: &[MinionId],
-) -> Vec<LiveRollout> {
-    let mut found = of_other_accounts(store, master, caller, minions)
+pub async fn live(session: &Handle, minions: &[MinionId]) -> Vec<LiveRollout> {
+    let mut found = of_other_accounts(session, minions)
         .await
         .unwrap_or_default();
-    found.extend(of_this_account(store, master));
+    let master = session.master.clone();
+    found.extend(
+        session
+            .disk
+            .run(move |files| of_this_account(&files.store, &master))
+            .await,
+    );
+    found.extend(
+        session
+            .with(|it| Vec::from_iter(it.state.rollouts.theirs.live()))
+            .await,
+    );
     found
 }
 
-/// The plan's overlaps, with those that journals tell of as they are now.
-pub fn overlaps_now(store: &Store, master: &Master, plan: &Plan) -> Vec<Overlap> {
+/// The plan's overlaps, updated from the journals.
+pub fn current(store: &Store, master: &Master, plan: &Plan) -> Vec<Overlap> {
     let journaled = Journals::under(store.root()).ids();
     let mut overlaps = plan.overlaps_with(&of_this_account(store, master));
     overlaps.extend(
@@ -105,18 +111,13 @@ fn of_this_account(store: &Store, master: &Master) -> Vec<LiveRollout> {
 }
 
 /// The job cache shows only the waves so far, and only a minion can say that one still runs.
-async fn of_other_accounts(
-    store: &Store,
-    master: &Master,
-    caller: &Caller,
-    minions: &[MinionId],
-) -> Option<Vec<LiveRollout>> {
+async fn of_other_accounts(session: &Handle, minions: &[MinionId]) -> Option<Vec<LiveRollout>> {
     // The runner that lists jobs puts the whole cache on the bus.
-    master.has_job_files().then_some(())?;
-    let (list, journaled) = (
-        master.jobs().await.ok()?,
-        Journals::under(store.root()).ids(),
-    );
+    if !session.master.has_job_files() {
+        return None;
+    }
+    let list = session.master.jobs().await.ok()?;
+    let journaled = Journals::under(session.store.root()).ids();
     let group = move || {
         let mut rollouts = BTreeMap::<Jid, Vec<Load>>::new();
         let newest = list.jids().iter().take(NEWEST_JOBS);
@@ -130,16 +131,15 @@ async fn of_other_accounts(
         }
         rollouts
     };
-    let rollouts = tokio::task::spawn_blocking(group).await.ok()?;
-    let caller = caller.clone().waiting(TIMEOUT);
+    let rollouts = blocking(group).await;
     let examine = async |(id, waves): (Jid, Vec<Load>)| {
         let theirs: BTreeSet<_> = waves.iter().flat_map(|wave| wave.minions.clone()).collect();
         minions.iter().find(|id| theirs.contains(*id))?;
         let newest = waves.iter().take(NEWEST_WAVES);
-        let running = join_all(newest.map(|wave| is_running(master, &caller, wave))).await;
+        let running = join_all(newest.map(|wave| is_running(session, wave))).await;
         // Health checks carry the rollout's id too, but never come first.
-        let first = waves.last().filter(|_| running.contains(&true))?;
-        Some(LiveRollout {
+        let first = waves.last()?;
+        running.contains(&true).then(|| LiveRollout {
             id,
             user: first.user.clone(),
             call: first.call.clone(),
@@ -150,23 +150,15 @@ async fn of_other_accounts(
     Some(live.into_iter().flatten().collect())
 }
 
-async fn is_running(master: &Master, caller: &Caller, wave: &Load) -> bool {
+async fn is_running(session: &Handle, wave: &Load) -> bool {
     let mut awaited: BTreeSet<_> = wave.minions.iter().cloned().collect();
-    for ret in master
-        .job(&wave.jid)
-        .await
-        .into_iter()
-        .flatten()
-        .flat_map(|job| job.returns)
-    {
-        awaited.remove(&ret.id);
+    if let Ok(Some(job)) = session.master.job(&wave.jid).await {
+        for ret in job.returns {
+            awaited.remove(&ret.id);
+        }
     }
-    if awaited.is_empty() {
-        return false;
-    }
-    let answers = caller
-        .ask(awaited, Call::new(FIND_JOB, [wave.jid.as_str().into()]))
-        .await;
+    let probe = Call::new(FIND_JOB, [wave.jid.as_str().into()]);
+    let answers = session.ask(awaited, probe, Some(TIMEOUT)).await;
     answers.is_ok_and(|it| {
         it.returns
             .values()

@@ -1,4 +1,4 @@
-//! Short questions to minions, the ping of the whole fleet among them.
+//! Calls to minions whose answers are collected and not shown as a job, such as a ping.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -95,7 +95,7 @@ impl MasterState {
         for (jid, due) in overdue.collect::<Vec<_>>() {
             match self.stream.coverage(due) {
                 Coverage::Impossible(why) => {
-                    let why = format!("{DELAYED}. The job cache could not stand in: {why}");
+                    let why = format!("{DELAYED}. The job cache could not be read instead: {why}");
                     self.end_call(&jid, Some(PublishError::FateUnknown(why)));
                 }
                 Coverage::NotYet => {}
@@ -107,17 +107,15 @@ impl MasterState {
         }
     }
 
-    /// Takes the answers that came while nobody listened. A question is never sent again.
+    /// Takes the answers that came during a gap from the job cache. A call is never sent again.
     pub(super) fn fill_call(&mut self, jid: &Jid, cached: Option<CachedJob>, now: Moment) {
         let Some((pending_call, cached)) = self.pending_calls.get_mut(jid).zip(cached) else {
-            let why =
-                "some answers were not heard, and the job cache does not have them; try again";
+            let why = "some answers were lost, and the job cache does not have them; try again";
             return self.end_call(jid, Some(PublishError::FateUnknown(why.into())));
         };
-        cached
-            .returns
-            .iter()
-            .for_each(|answer| pending_call.answer(answer, now));
+        for answer in &cached.returns {
+            pending_call.answer(answer, now);
+        }
         pending_call.has_gap = false;
         pending_call.taken(now);
     }
@@ -126,12 +124,16 @@ impl MasterState {
         let Some(pending_call) = self.pending_calls.remove(jid) else {
             return;
         };
+        let (answered, silent) = (
+            pending_call.answers.returns.len(),
+            pending_call.answers.silent.len(),
+        );
+        tracing::info!(%jid, answered, silent, failed = failure.is_some(), "call ended");
         if pending_call.is_probe && failure.is_none() {
-            pending_call
-                .answers
-                .silent
-                .iter()
-                .for_each(|id| self.reach.silent(id, pending_call.sent));
+            for id in &pending_call.answers.silent {
+                tracing::info!(%jid, minion = ?id, "unreachable: no answer to the probe");
+                self.reach.silent(id, pending_call.sent);
+            }
             self.changes.reach |= !pending_call.answers.silent.is_empty();
         }
         let outcome: Result<Answers, _> = failure.map_or(Ok(pending_call.answers), Err);

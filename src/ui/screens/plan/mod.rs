@@ -8,23 +8,30 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::Msg;
+use super::call::CallScreen;
+use super::rollout::{self, Action, RolloutScreen};
 use crate::engine::data::text;
+use crate::engine::probing::recipients::Mode;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::plan::Participants;
+use crate::engine::rollout::settings::SettingError;
 use crate::engine::rollout::{Amount, Plan, Settings, settings};
 use crate::engine::target::Preview;
+use crate::session::Error;
+use crate::session::rollout::{ChooseParticipants, StartRollout};
 use crate::ui::widgets::{self, List, fit, padded, pane};
-use crate::ui::{Cx, Motion, View, glyph};
+use crate::ui::{Binding, Cx, Motion, Screen, View, glyph};
 
-pub struct Form {
+pub struct PlanScreen {
     preview: Arc<Preview>,
     call: Call,
+    mode: Mode,
+    is_starting: bool,
     settings: Settings,
     check_line: String,
     /// `None` until the minions have been asked.
-    answers: Option<Result<(Jid, Participants), String>>,
+    answers: Option<Result<(Jid, Participants), Error>>,
     plan: Option<Plan>,
     /// The first row, which has no setting, starts the rollout.
     rows: List<Option<Setting>>,
@@ -32,7 +39,7 @@ pub struct Form {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setting {
+enum Setting {
     Window,
     Canary,
     Budget,
@@ -99,8 +106,69 @@ const SETTINGS: [(Setting, &str, &str); 10] = [
     ),
 ];
 
-impl Form {
-    pub fn new(preview: Arc<Preview>, call: Call, window: Option<Amount>) -> Self {
+impl Screen for PlanScreen {
+    type Action = Action;
+
+    const NAME: &str = RolloutScreen::NAME;
+    const BINDINGS: &[Binding<Action>] = RolloutScreen::BINDINGS;
+    const IS_DRAFT: bool = true;
+
+    fn opened(&mut self, cx: &mut Cx<Self>) {
+        let choose = ChooseParticipants {
+            preview: self.preview.clone(),
+            mode: self.mode,
+            chosen: None,
+            subset: None,
+        };
+        cx.run(choose, |screen, answers, _| {
+            screen.answers = Some(answers);
+            screen.replan();
+        });
+    }
+
+    fn can(&self, action: Action, _: &View) -> bool {
+        action == Action::Select && self.plan().is_some() && !self.is_starting
+    }
+
+    fn commits(&self, action: Action) -> bool {
+        action == Action::Select && self.rows.selected() == Some(&None)
+    }
+
+    fn act(&mut self, _: Action, cx: &mut Cx<Self>) {
+        match (self.rows.selected().copied().flatten(), self.plan()) {
+            (Some(Setting::Restart), _) => self.set(Setting::Restart, "", cx),
+            (Some(setting), _) => ask(setting, &self.typed(setting), cx),
+            (None, Some(plan)) => cx.confirm_run(&self.call, plan.order.len(), |screen, cx| {
+                screen.start(false, cx)
+            }),
+            (None, None) => {}
+        }
+    }
+
+    /// Up and down move among the settings; the page keys scroll the order.
+    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+        const PAGE: usize = 10;
+        let last = self.plan().map_or(0, |plan| plan.order.len() - 1);
+        match motion {
+            Motion::PageDown => self.order_top = (self.order_top + PAGE).min(last),
+            Motion::PageUp => self.order_top = self.order_top.saturating_sub(PAGE),
+            _ => self.rows.step(motion),
+        }
+    }
+
+    /// Esc must not look as if it had cancelled the start.
+    fn back(&mut self, _: &mut Cx<Self>) -> bool {
+        self.is_starting
+    }
+
+    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
+        self.render(frame, area, view);
+    }
+}
+
+impl PlanScreen {
+    /// `window` replaces the usual 10%.
+    pub fn new(preview: Arc<Preview>, call: Call, mode: Mode, window: Option<Amount>) -> Self {
         let settings = Settings {
             window: window.unwrap_or(Amount::Percent(10.0)),
             canary: 1,
@@ -118,6 +186,8 @@ impl Form {
         Self {
             preview,
             call,
+            mode,
+            is_starting: false,
             settings,
             check_line: String::new(),
             answers: None,
@@ -127,58 +197,50 @@ impl Form {
         }
     }
 
-    pub fn plan(&self) -> Option<&Plan> {
+    fn plan(&self) -> Option<&Plan> {
         self.plan.as_ref().filter(|plan| !plan.order.is_empty())
     }
 
-    pub fn is_on_start(&self) -> bool {
-        self.rows.selected() == Some(&None)
+    fn start(&mut self, allow_overlap: bool, cx: &mut Cx<Self>) {
+        let Some(plan) = self.plan().cloned() else {
+            return;
+        };
+        self.is_starting = true;
+        cx.run(
+            StartRollout {
+                plan,
+                allow_overlap,
+            },
+            |screen, started, cx| {
+                screen.is_starting = false;
+                match started {
+                    Ok(id) => {
+                        cx.close_drafts();
+                        cx.tell(|call: &mut CallScreen, cx| call.set_line("", cx));
+                        cx.show(|screen: &mut RolloutScreen, _| screen.select(id));
+                    }
+                    Err(Error::Conflict(conflict)) => {
+                        rollout::confirm_overlap(&conflict, cx, |screen, cx| screen.start(true, cx))
+                    }
+                    Err(error) => cx.warn(format!("Nothing was started: {error}")),
+                }
+            },
+        );
     }
 
-    pub fn called(&mut self, asked: &Arc<Preview>, answers: &Result<(Jid, Participants), String>) {
-        if Arc::ptr_eq(asked, &self.preview) {
-            self.answers = Some(answers.clone());
-            self.replan();
-        }
-    }
-
-    pub fn select(&self, cx: &mut Cx) {
-        match (self.rows.selected().copied().flatten(), self.plan()) {
-            (Some(Setting::Restart), _) => cx.send(Msg::Set(Setting::Restart, String::new())),
-            (Some(setting), _) => ask(setting, &self.typed(setting), cx),
-            (None, Some(plan)) => {
-                let start = Msg::Start {
-                    allow_overlap: false,
-                };
-                cx.confirm_run(&self.call, plan.order.len(), start);
-            }
-            (None, None) => {}
-        }
-    }
-
-    pub fn set(&mut self, setting: Setting, typed: &str, cx: &mut Cx) {
+    fn set(&mut self, setting: Setting, typed: &str, cx: &mut Cx<Self>) {
         match self.read(setting, typed.trim()) {
             Ok(()) => self.replan(),
-            Err(fault) => {
-                cx.warn(fault);
+            Err(error) => {
+                cx.warn(error);
                 ask(setting, typed, cx);
             }
         }
     }
 
-    /// Up and down move among the settings; paging moves the order.
-    pub fn step(&mut self, motion: Motion) {
-        const PAGE: usize = 10;
-        let last = self.plan().map_or(0, |plan| plan.order.len() - 1);
-        match motion {
-            Motion::PageDown => self.order_top = (self.order_top + PAGE).min(last),
-            Motion::PageUp => self.order_top = self.order_top.saturating_sub(PAGE),
-            _ => self.rows.step(motion),
-        }
-    }
-
     fn replan(&mut self) {
-        if let Some(Ok((id, participants))) = self.answers.clone() {
+        if let Some(Ok(answers)) = &self.answers {
+            let (id, participants) = answers.clone();
             self.plan = Some(Plan::of_preview(
                 id,
                 &self.preview,
@@ -190,7 +252,7 @@ impl Form {
         }
     }
 
-    fn read(&mut self, setting: Setting, typed: &str) -> Result<(), String> {
+    fn read(&mut self, setting: Setting, typed: &str) -> Result<(), SettingError> {
         let settings = &mut self.settings;
         let given = Some(typed).filter(|typed| !typed.is_empty());
         match setting {
@@ -199,7 +261,7 @@ impl Form {
                 settings.canary = given
                     .unwrap_or("0")
                     .parse()
-                    .map_err(|_| "give a count, such as 1")?
+                    .map_err(|_| SettingError::NotACount)?
             }
             Setting::Budget => settings.budget = given.map(str::parse).transpose()?,
             Setting::Wait => settings.wait = settings::seconds(given.unwrap_or("0"))?,
@@ -251,7 +313,7 @@ impl Form {
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
+    fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
         let plan = match (self.plan(), &self.answers) {
             (Some(plan), _) => plan,
@@ -260,7 +322,13 @@ impl Form {
                 return widgets::empty(frame, area, "Asking the minions…", advice, theme);
             }
             (None, Some(Err(why))) => {
-                return widgets::empty(frame, area, "The minions could not be asked", why, theme);
+                return widgets::empty(
+                    frame,
+                    area,
+                    "The minions could not be asked",
+                    &why.to_string(),
+                    theme,
+                );
             }
             (None, Some(Ok(_))) => {
                 let left_out = self
@@ -364,8 +432,8 @@ fn words(setting: Setting) -> (&'static str, &'static str) {
     (label, help)
 }
 
-fn ask(setting: Setting, typed: &str, cx: &mut Cx) {
-    cx.prompt(words(setting).1, typed, move |typed| {
-        Msg::Set(setting, typed)
+fn ask(setting: Setting, typed: &str, cx: &mut Cx<PlanScreen>) {
+    cx.prompt(words(setting).1, typed, move |screen, typed, cx| {
+        screen.set(setting, &typed, cx)
     });
 }

@@ -1,4 +1,5 @@
-//! A rollout as one job, with a row for every minion, whichever wave it ran in.
+//! Between a rollout and job rows: what a row of a child job means for the rollout, and the row
+//! that each minion has in the rollout's parent job.
 
 use super::{Check, Health, JournalEntry, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
 use crate::engine::MinionId;
@@ -16,7 +17,7 @@ impl Sign {
     /// What a minion's row in its wave of `call` says, if anything yet.
     pub fn of(row: &Row, call: &Call) -> Option<Self> {
         let outcome = match row.status {
-            // With no way to ask, nothing more will be learned: it keeps its slot, but is not waited for.
+            // It cannot be probed, so it keeps its slot, but is not waited for.
             _ if row.cause == Some(Cause::NotAsked) => {
                 return Some(Self::Silent(Moment::default()));
             }
@@ -42,7 +43,7 @@ impl Sign {
     }
 }
 
-/// Of a state run, only the first root failure, so that minions which failed alike read alike.
+/// For a state run, only the first root failure, so that equal failures have equal notes.
 pub(super) fn what_failed(value: &Value) -> String {
     let run = StateRun::read(value);
     match run
@@ -78,9 +79,9 @@ impl Health {
 }
 
 impl Rollout {
-    /// The whole rollout under its own id, with the returns that the `cached` waves hold. What they
-    /// tell of minions still under way is taken in, and given back as the entries to record.
-    pub fn ledger(
+    /// The parent job of the waves, with the returns that the `cached` ones hold. Also returns the
+    /// steps that those returns caused, for the journal.
+    pub fn parent_job(
         &mut self,
         user: &str,
         cached: Vec<CachedJob>,
@@ -92,19 +93,19 @@ impl Rollout {
             .iter()
             .map(|(id, cause)| Row::because(id.clone(), *cause));
         let rows = self.members.values().map(|member| self.row(member, None));
-        let mut ledger = Job::ledger(
+        let mut parent = Job::parent_of(
             self.load(&self.plan.id, Vec::new(), user),
             rows.chain(left_out),
             now,
         );
-        ledger.typed_target = Some(self.plan.target.clone());
+        parent.typed_target = Some(self.plan.target.clone());
 
         // With the whole call, the job can be run again.
         if let Some(wave) = cached
             .iter()
             .find(|wave| self.plan.erased && wave.load.has_args)
         {
-            ledger.load.call = wave.load.call.clone();
+            parent.load.call = wave.load.call.clone();
         }
 
         let mut entries = Vec::new();
@@ -121,11 +122,11 @@ impl Rollout {
                     .member(&row.id)
                     .filter(|member| member.jid.as_ref() == Some(wave.jid()))
                 {
-                    ledger.put(self.row(member, Some(row)));
+                    parent.put(self.row(member, Some(row)));
                 }
             }
         }
-        (ledger, entries)
+        (parent, entries)
     }
 
     /// The rollout's job as it goes to `minions`.
@@ -138,7 +139,7 @@ impl Rollout {
         }
     }
 
-    /// Whose rows may differ now that `step` has been applied.
+    /// The minions whose rows `step` may have changed.
     pub fn touched_by(&self, step: &Step) -> Vec<MinionId> {
         match step {
             Step::Start { minions, .. } => minions.clone(),
@@ -167,7 +168,7 @@ impl Rollout {
             .map(move |member| Row::because(member.id.clone(), Cause::Skipped).noting(&note))
     }
 
-    /// The member's row. `seen` is the most that is known of its job: the rollout has the last word.
+    /// The member's row in the parent job. `seen` is its row in its wave, which the rollout overrides.
     pub fn row(&self, member: &Member, seen: Option<&Row>) -> Row {
         let mut row = self.row_without_flags(member, seen);
         if self.plan.stale.contains(&member.id) && !row.flags.contains(&Flag::Stale) {

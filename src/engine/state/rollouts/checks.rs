@@ -1,4 +1,4 @@
-//! Sending a rollout's health check, again and again, to the minions that are yet to pass it.
+//! Repeats a rollout's health check on the minions that have not passed it yet.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -10,19 +10,18 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Purpose;
 use crate::engine::rollout::{Health, Mark, Member, Rollout};
 use crate::engine::state::{Launch, MasterState};
-use crate::session::now;
 
-/// Those that are due within this of each other are asked in one publish.
-const GATHER: Duration = Duration::from_millis(250);
-const AGAIN: Duration = Duration::from_secs(2);
-/// For a minion that has stayed away past its deadline.
-const AGAIN_IF_SILENT: Duration = Duration::from_secs(30);
+/// Minions that are due within this of each other are checked in one publish.
+const MIN_ROUND_INTERVAL: Duration = Duration::from_millis(250);
+const INTERVAL: Duration = Duration::from_secs(2);
+/// For a minion that is still silent after its deadline.
+const INTERVAL_IF_SILENT: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Checks {
     asked: HashMap<MinionId, Jid>,
     answered: HashMap<MinionId, Moment>,
-    /// The jobs that the world still holds for us.
+    /// The check jobs that are still in the state.
     rounds: Vec<Jid>,
     next_round: Moment,
 }
@@ -32,22 +31,23 @@ impl Checks {
         self.asked.is_empty()
     }
 
-    /// What it said before a restart no longer counts.
+    /// A minion's answers from before its restart no longer count.
     pub fn forget(&mut self, id: &str) {
         self.asked.remove(id);
         self.answered.remove(id);
     }
 
-    pub fn ask(&mut self, state: &mut MasterState, rollout: &Rollout) {
-        let (plan, now) = (rollout.plan(), now());
-        let Some(check) = plan.check.as_ref().filter(|_| now >= self.next_round) else {
+    pub fn ask(&mut self, state: &mut MasterState, rollout: &Rollout, now: Moment) {
+        let plan = rollout.plan();
+        let Some(check) = &plan.check else { return };
+        if now < self.next_round {
             return;
-        };
+        }
         let is_due = |member: &&Member| {
             let rest = if member.mark() == Mark::Silent {
-                AGAIN_IF_SILENT
+                INTERVAL_IF_SILENT
             } else {
-                AGAIN
+                INTERVAL
             };
             !self.asked.contains_key(&member.id)
                 && self
@@ -67,7 +67,7 @@ impl Checks {
         self.asked
             .extend(due.iter().map(|id| (id.clone(), jid.clone())));
         self.rounds.push(jid.clone());
-        self.next_round = now + GATHER;
+        self.next_round = now + MIN_ROUND_INTERVAL;
         let purpose = Purpose::Rollout(plan.id.clone());
         state.launch(
             Launch {
@@ -84,6 +84,7 @@ impl Checks {
         &mut self,
         state: &mut MasterState,
         rollout: &Rollout,
+        now: Moment,
     ) -> Vec<(MinionId, Health)> {
         let Some(check) = &rollout.plan().check else {
             return Vec::new();
@@ -91,17 +92,18 @@ impl Checks {
         let mut answers = Vec::new();
         self.asked.retain(|id, jid| {
             let health = state.jobs.get(jid).map_or(Some(Health::NotAsked), |job| {
-                Health::of(job, id, check, now())
+                Health::of(job, id, check, now)
             });
             let Some(health) = health else { return true };
-            self.answered.insert(id.clone(), now());
+            self.answered.insert(id.clone(), now);
             answers.push((id.clone(), health));
             false
         });
-        // Or a minion that comes back would be probed about each check that it missed.
+        // Otherwise a minion that comes back would be probed about each check that it missed.
         let awaited: HashSet<_> = self.asked.values().collect();
-        let over = self.rounds.extract_if(.., |jid| !awaited.contains(jid));
-        over.for_each(|jid| state.forget(&jid));
+        for jid in self.rounds.extract_if(.., |jid| !awaited.contains(jid)) {
+            state.jobs.remove(&jid);
+        }
         answers
     }
 }
