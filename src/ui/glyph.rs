@@ -1,4 +1,4 @@
-//! The marks that states wear, their ASCII twins, and the last sweep of every frame.
+//! Status symbols, their ASCII fallbacks, and the final pass over every frame.
 
 use ratatui::buffer::Buffer;
 
@@ -31,7 +31,7 @@ pub const UNFOLDED: &str = "▾";
 pub const ELLIPSIS: &str = "…";
 
 impl Theme {
-    /// The mark and style of an outcome. Show its word too.
+    /// The symbol and style of a status. Always show its word too.
     pub fn status(&self, status: Status) -> (&'static str, Style) {
         match status {
             Status::Pending => (PENDING, self.muted),
@@ -56,8 +56,8 @@ impl Theme {
     }
 }
 
-/// Replaces whatever a terminal would act on. Views escape untrusted text with [`text::line`] so
-/// that it stays readable; this is for the one that forgets.
+/// Replaces any control character left in a frame. Views escape untrusted text with [`text::line`],
+/// which keeps it readable; this is the safety net if a view forgets.
 pub fn disarm(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         if cell.symbol().contains(text::is_active) {
@@ -69,12 +69,12 @@ pub fn disarm(buffer: &mut Buffer) {
 pub fn to_ascii(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         if !cell.symbol().is_ascii() {
-            cell.set_char(cell.symbol().chars().next().map_or(' ', twin));
+            cell.set_char(cell.symbol().chars().next().map_or(' ', ascii_fallback));
         }
     }
 }
 
-fn twin(glyph: char) -> char {
+fn ascii_fallback(glyph: char) -> char {
     match glyph {
         '●' | '•' => '*',
         '○' | '□' => 'o',

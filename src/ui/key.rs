@@ -36,7 +36,7 @@ impl Key {
         !self.control && !self.alt
     }
 
-    /// Whether a text field keeps this key to itself, whatever it is bound to.
+    /// Whether a text field consumes this key, even if it is bound to an action.
     pub fn is_typing(self) -> bool {
         use KeyCode::{Backspace, Char, Delete, End, Home, Left, Right};
         self.is_plain()
@@ -62,10 +62,14 @@ impl From<KeyEvent> for Key {
     }
 }
 
-impl FromStr for Key {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a key; write a character, F1 to F12, or one of {names}, after ctrl- or alt- if needed", names = NAMES.map(|(name, _)| name).join(", "))]
+pub struct NotAKey(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Key {
+    type Err = NotAKey;
+
+    fn from_str(text: &str) -> Result<Self, NotAKey> {
         let (control, rest) = strip_modifier(text.trim(), "ctrl");
         let (alt, rest) = strip_modifier(rest, "alt");
         let lower = rest.to_lowercase().replace("shift+", "shift-");
@@ -78,12 +82,7 @@ impl FromStr for Key {
             (_, Some(number @ 1..=12), _) => KeyCode::F(number),
             (.., Ok(char)) if control => KeyCode::Char(char.to_ascii_lowercase()),
             (.., Ok(char)) => KeyCode::Char(char),
-            _ => {
-                let names = NAMES.map(|(name, _)| name).join(", ");
-                return Err(format!(
-                    "`{text}` is not a key; write a character, F1 to F12, or one of {names}, after ctrl- or alt- if need be"
-                ));
-            }
+            _ => return Err(NotAKey(text.into())),
         };
         Ok(Self { code, control, alt })
     }

@@ -1,6 +1,7 @@
 //! The one table of actions, from which dispatch, footer, help and palette all come.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -14,13 +15,13 @@ pub const GLOBAL: &str = "global";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Risk {
     Reads,
-    /// Leads to a job on minions, so read-only mode withholds it.
+    /// Leads to a job on minions, so read-only mode hides it.
     Publishes,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Binding<A> {
-    /// What `keys.toml` calls it.
+    /// The action's name in `keys.toml`.
     pub name: &'static str,
     /// May be empty: the palette offers every action.
     pub keys: &'static [&'static str],
@@ -59,11 +60,11 @@ impl<A: Copy> Binding<A> {
     }
 }
 
-/// A binding with the keys that are in force.
+/// A binding with its current keys, after `keys.toml` is applied.
 #[derive(Clone, Debug)]
 pub struct BoundAction {
     pub scope: &'static str,
-    /// Its place in the scope's table.
+    /// Its index in the scope's table.
     pub index: usize,
     pub name: &'static str,
     pub keys: Vec<Key>,
@@ -87,13 +88,9 @@ impl BoundAction {
             hint: binding.hint,
             risk: binding.risk,
         };
-        debug_assert!(
-            table
-                .iter()
-                .flat_map(|binding| binding.keys)
-                .all(|key| key.parse::<Key>().is_ok()),
-            "a key of {scope} is misspelt"
-        );
+        let is_valid =
+            |binding: &Binding<A>| binding.keys.iter().all(|key| key.parse::<Key>().is_ok());
+        debug_assert!(table.iter().all(is_valid), "a key of {scope} is misspelled");
         table.iter().enumerate().map(entry).collect()
     }
 
@@ -111,6 +108,14 @@ pub struct Keymap(Vec<BoundAction>);
 enum Keys {
     One(String),
     Many(Vec<String>),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum UnknownAction {
+    #[error("there is no screen `{0}`; use one of {1}")]
+    Screen(String, String),
+    #[error("[{0}] has no action `{1}`; it has {2}")]
+    Name(String, String, String),
 }
 
 impl Keymap {
@@ -142,16 +147,16 @@ impl Keymap {
         for (scope, actions) in scopes {
             for (name, keys) in actions {
                 let span = keys.span();
-                let mistake = |message: String| source.mistake(span.clone(), &message);
-                let at = self
-                    .position(&scope.to_lowercase(), &name.to_lowercase())
-                    .map_err(mistake)?;
+                let mistake =
+                    |error: &dyn Display| source.mistake(span.clone(), &error.to_string());
+                let at = self.position(&scope.to_lowercase(), &name.to_lowercase());
+                let at = at.map_err(|error| mistake(&error))?;
                 let keys = match keys.into_inner() {
                     Keys::One(key) => vec![key],
                     Keys::Many(keys) => keys,
                 };
                 let keys = keys.iter().map(|key| key.parse()).collect::<Result<_, _>>();
-                self.0[at].keys = keys.map_err(mistake)?;
+                self.0[at].keys = keys.map_err(|error| mistake(&error))?;
                 changed.push((at, span));
             }
         }
@@ -163,30 +168,21 @@ impl Keymap {
         Ok(self)
     }
 
-    fn position(&self, scope: &str, name: &str) -> Result<usize, String> {
-        let found = self
-            .0
-            .iter()
-            .position(|entry| (entry.scope, entry.name) == (scope, name));
-        found.ok_or_else(|| {
+    fn position(&self, scope: &str, name: &str) -> Result<usize, UnknownAction> {
+        let is_wanted = |entry: &BoundAction| (entry.scope, entry.name) == (scope, name);
+        self.0.iter().position(is_wanted).ok_or_else(|| {
             let in_scope = self.0.iter().filter(|entry| entry.scope == scope);
             let names: Vec<_> = in_scope.map(|entry| entry.name).collect();
             if !names.is_empty() {
-                return format!(
-                    "[{scope}] has no action `{name}`; it has {}",
-                    names.join(", ")
-                );
+                return UnknownAction::Name(scope.into(), name.into(), names.join(", "));
             }
             let mut scopes: Vec<_> = self.0.iter().map(|entry| entry.scope).collect();
             scopes.dedup();
-            format!(
-                "there is no screen `{scope}`; use one of {}",
-                scopes.join(", ")
-            )
+            UnknownAction::Screen(scope.into(), scopes.join(", "))
         })
     }
 
-    /// Says which other action answers to one of this entry's keys on the same screen.
+    /// Reports another action on the same screen that uses one of this entry's keys.
     pub fn clash(&self, entry: &BoundAction) -> Option<String> {
         let meets = |other: &&BoundAction| {
             if other.scope == entry.scope {
@@ -198,7 +194,7 @@ impl Keymap {
         self.0.iter().filter(meets).find_map(|other| {
             let key = entry.keys.iter().find(|key| other.keys.contains(key))?;
             Some(format!(
-                "`{key}` is the key of both {}.{} and {}.{}; give one of them another",
+                "`{key}` is the key of both {}.{} and {}.{}; change one of them",
                 entry.scope, entry.name, other.scope, other.name
             ))
         })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ratatui::style::{Color, Modifier, Style};
+use ratatui::style::{Modifier, Style};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -37,13 +37,13 @@ macro_rules! meanings {
 }
 
 meanings! {
-    /// Laid under the whole screen, so plain text needs no style.
+    /// The base style of the whole screen, so plain text needs no style.
     text,
     muted,
     title,
     accent,
     border,
-    /// The border of the pane that takes the keys.
+    /// The border of the focused pane.
     focus,
     selected,
     key,
@@ -64,7 +64,7 @@ meanings! {
     prefix,
     /// A map's key, a grain's path or an argument's name.
     name,
-    /// A number, a truth value or null.
+    /// A number, a boolean or null.
     literal,
 }
 
@@ -101,21 +101,30 @@ impl Theme {
 
     fn restyled(mut self, file: File, source: &Source) -> Result<Self, Mistake> {
         for (meaning, words) in file.styles {
-            let mistake = |message: String| source.mistake(words.span(), &message);
-            let slot = self.slot(&meaning.to_lowercase()).ok_or_else(|| {
-                let known = Self::MEANINGS.join(", ");
-                mistake(format!(
-                    "no style is called `{meaning}`; use one of {known}"
-                ))
-            })?;
+            let mistake = |error: StyleError| source.mistake(words.span(), &error.to_string());
+            let slot = self.slot(&meaning.to_lowercase());
+            let slot = slot.ok_or_else(|| mistake(StyleError::UnknownName(meaning)))?;
             *slot = style(words.get_ref()).map_err(mistake)?;
         }
         Ok(self)
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum StyleError {
+    #[error("no style is called `{0}`; use one of {known}", known = Theme::MEANINGS.join(", "))]
+    UnknownName(String),
+    #[error("`on` needs a colour after it")]
+    NoBackground,
+    #[error("`{0}` follows a colour; write `bright-red`, or `red on black`")]
+    SecondColour(String),
+    #[error("`{0}` is not a colour; use a name such as red or bright-red, 0 to 255, or #rrggbb")]
+    NotAColour(String),
+}
+
 /// Reads `bold red on #102030`.
-fn style(text: &str) -> Result<Style, String> {
+fn style(text: &str) -> Result<Style, StyleError> {
+    let colour = |word: &str| word.parse().or(Err(StyleError::NotAColour(word.into())));
     let text = text.to_lowercase();
     let mut words = text.split_whitespace();
     let mut style = Style::new();
@@ -126,32 +135,20 @@ fn style(text: &str) -> Result<Style, String> {
             "italic" => style.add_modifier(Modifier::ITALIC),
             "underline" => style.add_modifier(Modifier::UNDERLINED),
             "reverse" => style.add_modifier(Modifier::REVERSED),
-            "on" => style.bg(colour(words.next().ok_or("`on` needs a colour after it")?)?),
-            _ if style.fg.is_some() => {
-                return Err(format!(
-                    "`{word}` follows a colour; write `bright-red`, or `red on black`"
-                ));
-            }
+            "on" => style.bg(colour(words.next().ok_or(StyleError::NoBackground)?)?),
+            _ if style.fg.is_some() => return Err(StyleError::SecondColour(word.into())),
             _ => style.fg(colour(word)?),
         };
     }
     Ok(style)
 }
 
-fn colour(word: &str) -> Result<Color, String> {
-    word.parse().map_err(|_| {
-        format!(
-            "`{word}` is not a colour; use a name such as red or bright-red, 0 to 255, or #rrggbb"
-        )
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Theme, String> {
-        Theme::parse(&Source::new("mine.toml", text)).map_err(|mistake| mistake.to_string())
+    fn parse(text: &str) -> Result<Theme, Mistake> {
+        Theme::parse(&Source::new("mine.toml", text))
     }
 
     #[test]
@@ -177,13 +174,8 @@ mod tests {
         let theme =
             parse("\u{feff}extends = 'Dark'\r\n\r\n[styles]\r\nBrand = ' Bold White on RED '\r\n");
         let brand = Style::new().bold().white().on_red();
-        assert_eq!(
-            theme,
-            Ok(Theme {
-                brand,
-                ..Theme::built_in("dark").unwrap()
-            })
-        );
+        let dark = Theme::built_in("dark").unwrap();
+        assert_eq!(theme.unwrap(), Theme { brand, ..dark });
     }
 
     #[test]
@@ -207,7 +199,7 @@ mod tests {
             ),
             ("\n[style]", "mine.toml, line 2: unknown field `style`"),
         ] {
-            let message = parse(text).unwrap_err();
+            let message = parse(text).unwrap_err().to_string();
             assert!(message.starts_with(start), "{message}");
         }
     }

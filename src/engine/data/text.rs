@@ -1,11 +1,12 @@
-//! Making text fit to show: untrusted text made inert, and counts in words.
+//! Text for display: escapes untrusted text, and formats counts.
 
 use std::borrow::Cow;
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-/// `text` as one inert line: controls, line breaks and direction overrides become visible escapes.
+/// `text` as one line that is safe to print: control characters, line breaks and direction
+/// overrides become visible escapes.
 pub fn line(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {
         return text.into();
@@ -22,7 +23,7 @@ pub fn line(text: &str) -> Cow<'_, str> {
     out.into()
 }
 
-/// The lines of `text`, each inert, with tabs as spaces.
+/// The lines of `text`, each escaped, with tabs as spaces.
 pub fn lines(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     text.lines().map(|raw| {
         if raw.contains('\t') {
@@ -33,7 +34,7 @@ pub fn lines(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     })
 }
 
-/// Whether a terminal would act on `char`, or let it hide or reorder the text around it.
+/// Whether a terminal would interpret `char`, or let it hide or reorder nearby text.
 pub fn is_active(char: char) -> bool {
     char.is_control()
         || matches!(char, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
@@ -45,16 +46,12 @@ pub fn width(text: &str) -> usize {
     line(text).width()
 }
 
-/// [`line`], with spaces after it up to this many cells.
+/// [`line`], padded with spaces to this many cells.
 pub fn padded(text: &str, cells: usize) -> String {
-    format!(
-        "{}{}",
-        line(text),
-        " ".repeat(cells.saturating_sub(width(text)))
-    )
+    line(text).into_owned() + &" ".repeat(cells.saturating_sub(width(text)))
 }
 
-/// [`line`] of at most this many characters, and a mark if there were more.
+/// [`line`], cut to this many characters, with an ellipsis if there were more.
 pub fn abridged(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", line(&text[..end])),
@@ -62,12 +59,13 @@ pub fn abridged(text: &str, limit: usize) -> String {
     }
 }
 
-/// Indented, and inert.
+/// Indented JSON that is safe to print.
 pub fn pretty_json(value: &impl Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(value).map(inert_json)
 }
 
-/// JSON escapes only C0 controls. The rest can stand only in strings, where `\u` means the same.
+/// Escapes the control characters that JSON leaves alone. They can occur only in strings, where a
+/// `\u` escape has the same meaning.
 pub fn inert_json(json: String) -> String {
     let is_active = |char| char != '\n' && is_active(char);
     if !json.contains(is_active) {
@@ -76,9 +74,9 @@ pub fn inert_json(json: String) -> String {
     let mut out = String::with_capacity(json.len() + 16);
     for char in json.chars() {
         if is_active(char) {
-            out.push_str(&format!("\\u{:04x}", u32::from(char)))
+            out.push_str(&format!("\\u{:04x}", u32::from(char)));
         } else {
-            out.push(char)
+            out.push(char);
         }
     }
     out
@@ -94,21 +92,15 @@ pub fn number(count: usize) -> String {
 
 /// `1 minion`, `2,000 minions`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        number(count),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", number(count))
 }
 
 /// `a, b, c and 12 more`.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names
-        .by_ref()
-        .take(limit)
-        .map(|name| line(name.as_ref()).into_owned())
-        .collect();
+    let escaped = |name: T| line(name.as_ref()).into_owned();
+    let shown: Vec<_> = names.by_ref().take(limit).map(escaped).collect();
     match names.count() {
         0 => shown.join(", "),
         rest => format!("{} and {} more", shown.join(", "), number(rest)),
@@ -120,7 +112,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_active_survives() {
+    fn control_characters_are_escaped() {
         assert_eq!(line("a\x1b[2J\u{9b}\u{202e}é\n"), r"a\x1b[2J\x9b\u202eé\n");
         assert_eq!(
             lines("a\tb\r\nc\rd").collect::<Vec<_>>(),

@@ -1,4 +1,4 @@
-//! Points in time, which the engine is handed and never reads.
+//! Points in time. The engine receives them as arguments, and never reads a clock.
 
 use std::ops::Add;
 use std::time::Duration;

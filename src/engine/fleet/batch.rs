@@ -1,5 +1,5 @@
-//! The cached data of some minions, indexed together. Batches share nothing, so that threads
-//! build them without a lock.
+//! The cached data of some minions, indexed together. Batches share nothing, so threads can build
+//! them without a lock.
 
 use super::Side;
 use super::packed::{Node, PackedError, Shape, pack_map};
@@ -22,37 +22,33 @@ pub struct Batch {
 pub(super) struct Member {
     pub id: MinionId,
     pub build: Build,
-    pub sides: [Holding; 2],
+    pub sides: [SideData; 2],
 }
 
-/// What there is of one minion's grains, or its pillar.
+/// The state of one minion's grains, or of its pillar.
 #[derive(Clone, Debug)]
-pub(super) struct Holding {
-    /// Set where the table has a row. A pillar that failed to render has one, and an absence too.
+pub(super) struct SideData {
+    /// Set if the table has a row. A pillar that failed to render has a row and an absence.
     pub layout: Option<u32>,
     pub absence: Option<Box<Absence>>,
-    pub filing: Filing,
+    pub cache_state: CacheState,
 }
 
 /// What the master's own matcher finds when it looks for the data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Filing {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
+pub enum CacheState {
     Data,
-    /// No entry at all, which older masters take for a match.
-    Nothing,
-    /// An entry without this data, or a pillar filed under its `pillarenv`.
-    Blank,
-    /// Bytes that make the master give up on the whole target.
-    Garbage,
-    /// We cannot tell.
-    Unseen,
+    /// There is no entry. Older masters count this as a match.
+    Missing,
+    /// The entry lacks this data, or the pillar is stored under a `pillarenv`.
+    Empty,
+    /// The entry is damaged, which makes the master fail on the whole target.
+    Corrupt,
+    /// saltscope cannot see the entry.
+    Unknown,
 }
 
-impl Filing {
-    pub(super) const COUNT: usize = 5;
-}
-
-type Reading<'a> = Result<Node<'a>, (Absence, Filing)>;
+type ReadResult<'a> = Result<Node<'a>, (Absence, CacheState)>;
 
 impl Batch {
     /// Indexes the first [`BATCH_SIZE`] entries.
@@ -64,8 +60,8 @@ impl Batch {
         builder.finish()
     }
 
-    /// A batch of rows from others.
-    pub(super) fn pending_call(rows: &[(&Batch, Row)]) -> Self {
+    /// Merges rows of other batches into a new one.
+    pub(super) fn merged(rows: &[(&Batch, Row)]) -> Self {
         let mut builder = Builder::default();
         for (at, &(batch, row)) in rows.iter().enumerate() {
             let mut member = batch.members[usize::from(row)].clone();
@@ -79,7 +75,7 @@ impl Batch {
         builder.finish()
     }
 
-    /// One row's whole map, put together again.
+    /// Rebuilds one row's whole map as msgpack.
     pub(super) fn packed(&self, row: Row, side: Side) -> Option<Vec<u8>> {
         let layout = self.members[usize::from(row)].sides[side as usize].layout?;
         let entries: Vec<_> = self.tables[side as usize].entries(row, layout).collect();
@@ -97,7 +93,7 @@ struct Builder {
 
 impl Builder {
     fn add(&mut self, id: MinionId, entry: &CacheEntry) {
-        let (grains, pillar, elsewhere) = match entry {
+        let (grains, pillar, has_pillarenv) = match entry {
             CacheEntry::Combined(packed) => {
                 let [grains, pillar] = split(read(packed, "minions/<id>/data.p", &id));
                 (grains, pillar, false)
@@ -116,15 +112,15 @@ impl Builder {
             .as_ref()
             .is_ok_and(|map| map.get("_errors").is_some());
         let mut sides = [
-            self.hold(Side::Grains, grains),
-            self.hold(Side::Pillar, pillar),
+            self.add_side(Side::Grains, grains),
+            self.add_side(Side::Pillar, pillar),
         ];
         let pillar = &mut sides[Side::Pillar as usize];
         if failed {
             pillar.absence = Some(Absence::RenderFailed.into());
         }
-        if elsewhere {
-            pillar.filing = Filing::Blank;
+        if has_pillarenv {
+            pillar.cache_state = CacheState::Empty;
         }
         let has_grains = sides[Side::Grains as usize].absence.is_none();
         let build = Build {
@@ -134,18 +130,18 @@ impl Builder {
         self.members.push(Member { id, build, sides });
     }
 
-    fn hold(&mut self, side: Side, reading: Reading) -> Holding {
+    fn add_side(&mut self, side: Side, reading: ReadResult) -> SideData {
         let row = self.members.len() as Row;
         match reading {
-            Ok(map) => Holding {
+            Ok(map) => SideData {
                 layout: Some(self.tables[side as usize].add(row, map)),
                 absence: None,
-                filing: Filing::Data,
+                cache_state: CacheState::Data,
             },
-            Err((absence, filing)) => Holding {
+            Err((absence, cache_state)) => SideData {
                 layout: None,
                 absence: Some(absence.into()),
-                filing,
+                cache_state,
             },
         }
     }
@@ -154,19 +150,19 @@ impl Builder {
         let mut members = self.members;
         let tables = self.tables.map(TableBuilder::finish);
         for (key, column) in tables[Side::Grains as usize].columns() {
-            let values = column.values.iter();
-            let cells = column.cells.iter();
-            let cells = cells.map(|&(row, code)| (usize::from(row), usize::from(code)));
             if key.is_text("saltversion") {
-                let releases: Vec<_> = values.map(|it| it.python_str().parse().ok()).collect();
-                cells.for_each(|(row, code)| members[row].build.salt = releases[code]);
+                let parse = |grain: Node| grain.python_str().parse().ok();
+                for (row, release) in column.map_cells(parse) {
+                    members[row].build.salt = release;
+                }
             } else if key.is_text("kernel") {
-                let is_windows: Vec<_> = values.map(|it| it.is_text("Windows")).collect();
-                cells
-                    .for_each(|(row, code)| members[row].build.is_windows = Some(is_windows[code]));
+                for (row, is_windows) in column.map_cells(|grain| grain.is_text("Windows")) {
+                    members[row].build.is_windows = Some(is_windows);
+                }
             } else if key.is_text("pythonversion") {
-                let versions: Vec<_> = values.map(python_version).collect();
-                cells.for_each(|(row, code)| members[row].build.python = versions[code]);
+                for (row, version) in column.map_cells(python_version) {
+                    members[row].build.python = version;
+                }
             }
         }
         Batch { members, tables }
@@ -178,33 +174,32 @@ fn python_version(grain: Node) -> Option<(i64, i64)> {
     Some((numbers.next()??, numbers.next()??))
 }
 
-fn read<'a>(packed: &'a Packed, file: &str, id: &str) -> Reading<'a> {
+fn read<'a>(packed: &'a Packed, file: &str, id: &str) -> ReadResult<'a> {
     let bytes = packed.as_ref().map_err(|absence| match absence {
-        Absence::Uncached => (Absence::Uncached, Filing::Nothing),
-        other => (other.clone(), Filing::Unseen),
+        Absence::Uncached => (Absence::Uncached, CacheState::Missing),
+        other => (other.clone(), CacheState::Unknown),
     })?;
     let node = Node::new(bytes);
-    let (fault, filing) = match node.check() {
+    let (error, cache_state) = match node.check() {
         Ok(()) if node.shape() == Shape::Map => return Ok(node),
-        Ok(()) => ("does not hold a map".into(), Filing::Unseen),
-        Err(_) if bytes.is_empty() => ("is empty".into(), Filing::Nothing),
-        Err(PackedError::Malformed) => ("is not valid msgpack".into(), Filing::Garbage),
+        Ok(()) => ("does not contain a map".into(), CacheState::Unknown),
+        Err(_) if bytes.is_empty() => ("is empty".into(), CacheState::Missing),
+        Err(PackedError::Malformed) => ("is not valid msgpack".into(), CacheState::Corrupt),
         Err(PackedError::TooDeep) => (
             format!("is nested over {MAX_DEPTH} levels deep"),
-            Filing::Unseen,
+            CacheState::Unknown,
         ),
     };
     let file = file.replace("<id>", id);
-    let report = format!("{file} in the master's cache {fault}");
-    Err((Absence::Corrupt(report), filing))
+    let report = format!("{file} in the master's cache {error}");
+    Err((Absence::Corrupt(report), cache_state))
 }
 
-fn split(both: Reading) -> [Reading; 2] {
-    let both = match both {
-        Ok(both) => both,
-        Err(_) => return [both.clone(), both],
+fn split(both: ReadResult) -> [ReadResult; 2] {
+    let Ok(both) = both else {
+        return [both.clone(), both];
     };
-    let mut sides = [const { Err((Absence::Uncached, Filing::Blank)) }; 2];
+    let mut sides = [const { Err((Absence::Uncached, CacheState::Empty)) }; 2];
     for (key, map) in both.entries().filter(|(_, map)| map.shape() == Shape::Map) {
         match key.as_str() {
             Some("grains") => sides[Side::Grains as usize] = Ok(map),

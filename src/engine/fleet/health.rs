@@ -1,5 +1,5 @@
-//! Findings about the fleet's keys, data, nodegroups and releases. None of them stops a job, but
-//! each makes some target mean less than it seems to.
+//! Problems with the fleet's keys, data, nodegroups and releases. None blocks a job, but each can
+//! make a target select the wrong minions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct Survey<'a> {
     pub fleet: &'a Arc<Fleet>,
     /// Every id that the master holds data for.
     pub cached: &'a [MinionId],
-    /// Each nodegroup that one of the master's files defines in vain, and why.
+    /// Each nodegroup definition in the master's files that has no effect, with the reason.
     pub overridden: &'a [(String, String)],
 }
 
@@ -60,31 +60,24 @@ impl Survey<'_> {
     fn of_minions(&self) -> Vec<Finding> {
         let (keys, fleet) = (self.keys, self.fleet);
         let lacking = |side, wanted: fn(&Absence) -> bool| {
-            let minions = fleet
-                .minions()
-                .filter(|minion| fleet.absence(*minion, side).is_some_and(wanted));
-            minions
-                .map(|minion| fleet.id(minion).clone())
-                .collect::<BTreeSet<_>>()
+            let lacks = |minion: &_| fleet.absence(*minion, side).is_some_and(wanted);
+            let minions = fleet.minions().filter(lacks);
+            BTreeSet::from_iter(minions.map(|minion| fleet.id(minion).clone()))
         };
         let is_damaged = |absence: &Absence| matches!(absence, Absence::Corrupt(_));
-        let keyless = self
-            .cached
-            .iter()
-            .filter(|id| !keys.accepted.contains(*id))
-            .cloned();
+        let keyless = self.cached.iter().filter(|id| !keys.accepted.contains(*id));
         let groups = [
             (
                 Kind::KeysWithoutData,
                 lacking(Side::Grains, |absence| *absence == Absence::Uncached),
-                "with a key but no cached data, so unknown to every target on grains or pillar",
+                "with a key but no cached data, so grain and pillar targets cannot be previewed",
                 "if it is up, run `saltscope run ID saltutil.refresh_pillar`; if it is gone, `salt-key -d ID`",
             ),
             (
                 Kind::DamagedData,
                 &lacking(Side::Grains, is_damaged) | &lacking(Side::Pillar, is_damaged),
                 "with a damaged cache file",
-                "run `saltscope run ID saltutil.refresh_pillar` to have it written again",
+                "run `saltscope run ID saltutil.refresh_pillar` to rewrite the file",
             ),
             (
                 Kind::PillarErrors,
@@ -94,7 +87,7 @@ impl Survey<'_> {
             ),
             (
                 Kind::DataWithoutKeys,
-                keyless.collect(),
+                keyless.cloned().collect(),
                 "with cached data but no accepted key",
                 "accept its key, or else remove its entry from the master's cache",
             ),
@@ -152,60 +145,42 @@ impl Survey<'_> {
                 .map_or(String::new(), |it| format!(": {}", it.message));
             if !group.is_valid() {
                 let fix = "correct it under `nodegroups` in the master's configuration";
-                findings.push(finding(
-                    Kind::BrokenNodegroup,
-                    name,
-                    &format!("is broken{why}"),
-                    fix,
-                ));
+                let what = format!("is broken{why}");
+                findings.push(finding(Kind::BrokenNodegroup, name, &what, fix));
             } else if group.matching.is_empty() && group.unknown.is_empty() {
                 let fix =
                     "see why with `saltscope match -N NAME --why ID`, then correct or remove it";
-                findings.push(finding(
-                    Kind::EmptyNodegroup,
-                    name,
-                    &format!("matches no minion{why}"),
-                    fix,
-                ));
+                let what = format!("matches no minion{why}");
+                findings.push(finding(Kind::EmptyNodegroup, name, &what, fix));
             }
         }
         let fix =
             "define each nodegroup once, and keep them all in master.d or all in the main file";
-        let overridden = self.overridden.iter();
-        findings.extend(
-            overridden.map(|(name, why)| finding(Kind::OverriddenNodegroup, name, why, fix)),
-        );
+        for (name, why) in self.overridden {
+            findings.push(finding(Kind::OverriddenNodegroup, name, why, fix));
+        }
         findings
     }
 
     fn of_versions(&self) -> Option<Finding> {
         let mut counts = BTreeMap::<Arc<str>, usize>::new();
-        for version in self
-            .fleet
-            .minions()
-            .filter_map(|minion| self.fleet.grain(minion, "saltversion"))
-        {
+        let version = |minion| self.fleet.grain(minion, "saltversion");
+        for version in self.fleet.minions().filter_map(version) {
             *counts.entry(version.python_str().into()).or_default() += 1;
         }
-        let is_masters = |version: &Arc<str>| {
-            self.master
-                .release
-                .is_none_or(|own| version.parse() == Ok(own))
-        };
+        let release = self.master.release;
+        let is_masters = |version: &Arc<str>| release.is_none_or(|own| version.parse() == Ok(own));
         if counts.len() < 2 && counts.keys().all(is_masters) {
             return None;
         }
         let shares = counts
             .iter()
             .map(|(version, count)| format!("{version} on {}", counted(*count, "minion")));
-        let master = self
-            .master
-            .release
-            .map_or(String::new(), |own| format!("; {own} on the master"));
+        let master = release.map_or(String::new(), |own| format!("; {own} on the master"));
         Some(Finding {
             kind: Kind::MixedVersions,
             message: format!(
-                "Salt's versions are mixed: {}{master}",
+                "Salt versions are mixed: {}{master}",
                 some_of(shares, NAMES_SHOWN)
             ),
             names: counts.into_keys().collect(),

@@ -7,8 +7,8 @@ use crate::engine::MinionId;
 #[derive(Default)]
 pub struct Ids {
     sorted: Vec<MinionId>,
-    /// The same ids end to end. Each shared id lies wherever it was allocated, so a scan of those
-    /// would spend its time on cache misses.
+    /// The same ids in one string. The `Arc`s are scattered in memory, so scanning them would cause
+    /// many cache misses.
     joined: String,
 }
 

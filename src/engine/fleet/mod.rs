@@ -1,7 +1,7 @@
 //! The accepted minions and their cached data, indexed for matching.
 //!
 //! A [`Fleet`] is a snapshot: sorted ids over shared, immutable [`Batch`]es. An update adds a batch
-//! that supersedes older rows, so it never copies the data of the minions that it leaves alone.
+//! that supersedes older rows, so it never copies the data of the minions that did not change.
 
 mod batch;
 pub mod grains;
@@ -17,7 +17,9 @@ mod tests;
 
 use std::sync::{Arc, OnceLock};
 
-pub use batch::{BATCH_SIZE, Batch, Filing};
+use strum::{EnumCount, IntoEnumIterator};
+
+pub use batch::{BATCH_SIZE, Batch, CacheState};
 pub use rules::{Build, DISTINCT_RELEASES, Rule};
 pub use set::{MinionIdx, MinionSet};
 
@@ -26,7 +28,7 @@ use self::ids::Ids;
 use self::packed::Node;
 use self::table::Row;
 use super::MinionId;
-use super::data::value::Value;
+use super::data::{text, value::Value};
 use super::protocol::master::{Absence, CacheEntry};
 
 /// Batches that are small or mostly superseded are merged once there are more than this.
@@ -46,9 +48,9 @@ pub struct Fleet {
     places: Vec<Option<(u32, Row)>>,
     loading: usize,
     known: [MinionSet; 2],
-    filings: [[MinionSet; Filing::COUNT]; 2],
-    /// For each rule, who is known to lack it and who is known to follow it.
-    rules: [[MinionSet; 2]; Rule::ALL.len()],
+    cache_states: [[MinionSet; CacheState::COUNT]; 2],
+    /// For each rule, the minions known not to follow it, and those known to follow it.
+    rules: [[MinionSet; 2]; Rule::COUNT],
     ids_with_commas: OnceLock<MinionSet>,
     has_capitals: OnceLock<bool>,
 }
@@ -56,7 +58,7 @@ pub struct Fleet {
 #[derive(Clone)]
 struct Part {
     batch: Arc<Batch>,
-    /// Whose data each row is, unless it has been superseded.
+    /// The minion of each row. `None` if newer data has replaced the row.
     owners: Vec<Option<MinionIdx>>,
 }
 
@@ -80,7 +82,7 @@ impl Fleet {
         fleet.with_data(batches)
     }
 
-    /// The fleet of exactly these ids. Those that are new to it are still to be loaded.
+    /// A fleet of exactly these ids. New ids have no data loaded yet.
     pub fn with_ids(&self, ids: impl IntoIterator<Item = MinionId>) -> Self {
         let ids = Ids::new(ids);
         let moved: Vec<_> = locate(&ids, self.ids.iter()).collect();
@@ -91,15 +93,15 @@ impl Fleet {
         Self::assemble(ids.into(), parts)
     }
 
-    /// The fleet with this newer data. Data for an id that it does not have is dropped.
+    /// A copy with this newer data. Data for an id that is not in the fleet is dropped.
     pub fn with_data(&self, batches: impl IntoIterator<Item = Batch>) -> Self {
         let mut parts = self.parts.clone();
-        parts.extend(batches.into_iter().map(|batch| self.adopt(batch)));
+        parts.extend(batches.into_iter().map(|batch| self.part_for(batch)));
         let fleet = Self::assemble(self.ids.clone(), parts);
         fleet.compacted().unwrap_or(fleet)
     }
 
-    fn adopt(&self, batch: Batch) -> Part {
+    fn part_for(&self, batch: Batch) -> Part {
         let ids = batch.members.iter().map(|member| &member.id);
         Part {
             owners: locate(&self.ids, ids).collect(),
@@ -118,7 +120,7 @@ impl Fleet {
             .collect();
         let merged = rows
             .chunks(BATCH_SIZE)
-            .map(|rows| self.adopt(Batch::pending_call(rows)));
+            .map(|rows| self.part_for(Batch::merged(rows)));
         let parts = full.into_iter().cloned().chain(merged).collect();
         Some(Self::assemble(self.ids.clone(), parts))
     }
@@ -134,18 +136,16 @@ impl Fleet {
         parts.retain(|part| part.rows().next().is_some());
 
         let mut fleet = Self {
-            parts: Vec::new(),
             places: vec![None; ids.len()],
             loading: ids.len() - loaded.len(),
             known: [nobody(), nobody()],
-            filings: std::array::from_fn(|_| std::array::from_fn(|_| nobody())),
+            cache_states: std::array::from_fn(|_| std::array::from_fn(|_| nobody())),
             rules: std::array::from_fn(|_| [nobody(), nobody()]),
-            ids_with_commas: OnceLock::new(),
-            has_capitals: OnceLock::new(),
             ids,
+            ..Self::default()
         };
-        for filings in &mut fleet.filings {
-            filings[Filing::Unseen as usize] = !&loaded;
+        for cache_states in &mut fleet.cache_states {
+            cache_states[CacheState::Unknown as usize] = !&loaded;
         }
         for (at, part) in parts.iter().enumerate() {
             for (row, minion) in part.rows() {
@@ -157,13 +157,13 @@ impl Fleet {
     }
 
     fn classify(&mut self, minion: MinionIdx, member: &Member) {
-        for (side, holding) in member.sides.iter().enumerate() {
-            self.filings[side][holding.filing as usize].insert(minion);
-            if holding.absence.is_none() {
+        for (side, data) in member.sides.iter().enumerate() {
+            self.cache_states[side][data.cache_state as usize].insert(minion);
+            if data.absence.is_none() {
                 self.known[side].insert(minion);
             }
         }
-        for rule in Rule::ALL {
+        for rule in Rule::iter() {
             if let Some(follows) = member.build.follows(rule) {
                 self.rules[rule as usize][usize::from(follows)].insert(minion);
             }
@@ -183,7 +183,7 @@ impl Fleet {
         &self.ids
     }
 
-    /// The same as [`Self::ids`], faster to read through.
+    /// The same as [`Self::ids`], but faster to scan.
     pub fn id_texts(&self) -> impl Iterator<Item = &str> {
         self.ids.texts()
     }
@@ -215,19 +215,13 @@ impl Fleet {
         set
     }
 
-    /// A comma in an id lets it pass for several names in a list.
+    /// Ids that contain a comma. In a list, such an id looks like several names.
     pub fn ids_with_commas(&self) -> &MinionSet {
-        self.ids_with_commas.get_or_init(|| {
-            let mut set = self.nobody();
-            set.extend(
-                self.minions()
-                    .filter(|&minion| self.id(minion).contains(',')),
-            );
-            set
-        })
+        self.ids_with_commas
+            .get_or_init(|| self.set_of(self.id_texts().filter(|id| id.contains(','))))
     }
 
-    /// Whether the case of a glob on ids could matter to a minion that ignores it.
+    /// Whether this glob could match differently on a minion that ignores case.
     pub fn may_ignore_case(&self, pattern: &str) -> bool {
         let [heeding, _] = self.split_by(Rule::IgnoresCase);
         let has_capitals = |text: &str| text.contains(char::is_uppercase);
@@ -285,19 +279,15 @@ impl Fleet {
         let mut problems = Vec::new();
         for minion in (!&(&self.known[0] & &self.known[1])).iter() {
             for side in [Side::Grains, Side::Pillar] {
-                if let Some(Absence::Corrupt(fault)) = self.absence(minion, side) {
-                    problems.push(format!(
-                        "{fault}; `saltutil.refresh_pillar` on {} writes it again",
-                        self.id(minion)
-                    ));
+                if let Some(Absence::Corrupt(error)) = self.absence(minion, side) {
+                    let id = self.id(minion);
+                    let fix = format!("run `saltutil.refresh_pillar` on {id} to rewrite it");
+                    problems.push(text::line(&format!("{error}; {fix}")).into_owned());
                 }
             }
         }
         problems.dedup();
         problems
-            .iter()
-            .map(|it| crate::engine::data::text::line(it).into())
-            .collect()
     }
 
     pub fn build(&self, minion: MinionIdx) -> Build {
@@ -309,16 +299,16 @@ impl Fleet {
         &self.known[side as usize]
     }
 
-    pub fn filed(&self, side: Side, filing: Filing) -> &MinionSet {
-        &self.filings[side as usize][filing as usize]
+    pub fn cached_as(&self, side: Side, cache_state: CacheState) -> &MinionSet {
+        &self.cache_states[side as usize][cache_state as usize]
     }
 
-    /// Who lacks `rule` and who follows it, by their own grains.
+    /// The minions that do not follow `rule` and those that do, according to their grains.
     pub fn split_by(&self, rule: Rule) -> &[MinionSet; 2] {
         &self.rules[rule as usize]
     }
 
-    /// Every column of every batch, so a key comes many times.
+    /// Every column of every batch. The same key appears once for each batch.
     pub fn columns(&self, side: Side) -> impl Iterator<Item = Column<'_>> {
         self.parts.iter().flat_map(move |part| {
             let columns = part.batch.tables[side as usize].columns();
@@ -394,7 +384,7 @@ fn search(sorted: &[MinionId], id: &str) -> Option<MinionIdx> {
     found.ok().map(MinionIdx::new)
 }
 
-/// Where each of `ids` is. It first looks just past the last one found.
+/// Finds each of `ids`. It first looks just after the previous hit, which suits sorted input.
 fn locate(
     sorted: &[MinionId],
     ids: impl IntoIterator<Item = impl AsRef<str>>,

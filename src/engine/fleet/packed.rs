@@ -89,10 +89,8 @@ impl<'a> Node<'a> {
     pub fn python_str(self) -> Cow<'a, str> {
         match self.as_str() {
             None if self.is_tuple() => {
-                let members: Vec<_> = self
-                    .children()
-                    .map(|it| it.to_value().python_repr())
-                    .collect();
+                let repr = |member: Node| member.to_value().python_repr();
+                let members: Vec<_> = self.children().map(repr).collect();
                 let comma = if members.len() == 1 { "," } else { "" };
                 format!("({}{comma})", members.join(", ")).into()
             }
@@ -128,7 +126,7 @@ impl<'a> Node<'a> {
         entry.map(|(_, value)| value)
     }
 
-    /// Whether the bytes are one value, with nothing missing, nothing left over and sane nesting.
+    /// Checks that the bytes are exactly one complete value, within the depth limit.
     pub(super) fn check(self) -> Result<(), PackedError> {
         let mut open = vec![1_usize];
         let mut rest = self.0;
@@ -167,7 +165,7 @@ impl<'a> Iterator for Children<'a> {
 
     fn next(&mut self) -> Option<Node<'a>> {
         self.left = self.left.checked_sub(1)?;
-        // The last child ends where its parent does, which saves walking it.
+        // The last child ends where its parent ends, so it need not be scanned.
         let length = match self.left {
             0 => self.rest.len(),
             _ => extent(self.rest)?,
@@ -222,7 +220,7 @@ fn header(bytes: &[u8]) -> Option<Header> {
     })
 }
 
-/// Writes a map of these entries over `out`.
+/// Replaces the contents of `out` with a map of these entries.
 pub fn pack_map<'a, 'out>(
     out: &'out mut Vec<u8>,
     entries: impl ExactSizeIterator<Item = (Node<'a>, Node<'a>)>,

@@ -1,4 +1,4 @@
-//! Which minions answer. This is a fact apart from whether they match.
+//! Which minions answer. This is independent of whether they match.
 
 use foldhash::HashMap;
 
@@ -23,7 +23,7 @@ pub struct Reaches {
 }
 
 impl Reaches {
-    /// Starts from when each minion was last heard on an earlier run, which says nothing of now.
+    /// Starts from the last-seen times of an earlier run. Every minion is still `NotAsked`.
     pub fn remembering(last_heard: impl IntoIterator<Item = (MinionId, Moment)>) -> Self {
         let minions = last_heard
             .into_iter()
@@ -57,7 +57,7 @@ impl Reaches {
             .filter_map(|(id, (_, time))| Some((id, (*time)?)))
     }
 
-    /// Grows whenever some minion's [`Reach`] changes.
+    /// Increases whenever some minion's [`Reach`] changes.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -66,10 +66,10 @@ impl Reaches {
         self.set(id, Reach::Up, Some(now));
     }
 
-    /// The minion gave no answer to what was asked at `asked`. A later sign of life outranks that.
+    /// Marks a minion unreachable for a probe sent at `asked`, unless it has been seen since.
     pub fn silent(&mut self, id: &MinionId, asked: Moment) {
         let last_heard = self.last_heard(id);
-        if last_heard.is_none_or(|on_minion_seen| on_minion_seen < asked) {
+        if last_heard.is_none_or(|seen| seen < asked) {
             self.set(id, Reach::Unreachable, last_heard);
         }
     }

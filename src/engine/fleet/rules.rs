@@ -1,10 +1,10 @@
-//! The ways in which matching depends on the release of Salt, and of Python, that does it.
+//! Matching rules that depend on the release of Salt or Python.
 
 use crate::engine::protocol::master::Release;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount, strum::EnumIter)]
 pub enum Rule {
-    /// A pattern is compared with a map's keys, which otherwise count only if spelt out.
+    /// A pattern is matched against a map's keys. Without this rule, keys must be exact.
     KeyPatterns,
     /// `T@` and `M@` are terms rather than globs.
     ResourceTerms,
@@ -19,19 +19,10 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub const ALL: [Self; 6] = [
-        Self::KeyPatterns,
-        Self::ResourceTerms,
-        Self::NewRegex,
-        Self::OmitsUncached,
-        Self::IgnoresCase,
-        Self::Tuples,
-    ];
-
     pub fn holds_in(self, release: Release) -> bool {
-        // A fix reaches each maintained series in a release of its own.
+        // A fix reaches each maintained series in a different release.
         let [in_3006, in_3007, in_3008] = match self {
-            // These are a minion's alone.
+            // These apply only to minions.
             Self::IgnoresCase | Self::Tuples => return false,
             Self::KeyPatterns => [28, 15, 3],
             Self::OmitsUncached => [26, 15, 2],
@@ -47,7 +38,7 @@ impl Rule {
     }
 }
 
-/// A release for each combination of rules that there has been.
+/// One release for each combination of rules that has existed.
 pub const DISTINCT_RELEASES: [Release; 6] = [
     Release::new(3006, 0),
     Release::new(3006, 26),
@@ -57,7 +48,7 @@ pub const DISTINCT_RELEASES: [Release; 6] = [
     Release::new(3008, 3),
 ];
 
-/// What a minion's grains say that it runs.
+/// A minion's Salt release, Python version and OS, according to its grains.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Build {
     pub salt: Option<Release>,

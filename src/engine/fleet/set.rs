@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, Not, Sub};
 
 use fixedbitset::FixedBitSet;
 
-/// A minion's place in the sorted ids of one [`Fleet`](super::Fleet). It means nothing in another.
+/// A minion's index in the sorted ids of one [`Fleet`](super::Fleet). Not valid in any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MinionIdx(u32);
 
@@ -67,7 +67,9 @@ impl MinionSet {
 
 impl Extend<MinionIdx> for MinionSet {
     fn extend<I: IntoIterator<Item = MinionIdx>>(&mut self, minions: I) {
-        minions.into_iter().for_each(|minion| self.insert(minion));
+        for minion in minions {
+            self.insert(minion);
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) type Row = u16;
 pub(super) struct Table {
     keys: Pool,
     columns: Vec<Column>,
-    /// Each distinct order of keys. Salt's order shows when the data is displayed.
+    /// Each distinct order of keys, so that data is displayed in Salt's order.
     layouts: Vec<Box<[u32]>>,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Column {
     pub cells: Vec<(Row, u16)>,
 }
 
-/// Distinct values, end to end.
+/// Distinct values, concatenated in one buffer.
 #[derive(Debug, Default)]
 pub(super) struct Pool {
     bytes: Vec<u8>,
@@ -57,6 +57,12 @@ impl Table {
 }
 
 impl Column {
+    /// Each row that has the key, with `read` of its value. Each distinct value is read once.
+    pub fn map_cells<T: Copy>(&self, read: impl Fn(Node) -> T) -> impl Iterator<Item = (usize, T)> {
+        let values: Vec<_> = self.values.iter().map(read).collect();
+        let cells = self.cells.iter();
+        cells.map(move |&(row, code)| (row.into(), values[usize::from(code)]))
+    }
     fn value(&self, row: Row) -> Option<Node<'_>> {
         let at = self.cells.binary_search_by_key(&row, |cell| cell.0).ok()?;
         Some(self.values.get(self.cells[at].1.into()))
@@ -85,14 +91,9 @@ impl Pool {
         index.insert_unique(wanted, at as u32, |&at| hash(self.get(at as usize)));
         at
     }
-
-    fn shrink(&mut self) {
-        self.bytes.shrink_to_fit();
-        self.ends.shrink_to_fit();
-    }
 }
 
-/// Holds the hash tables, which a finished [`Table`] does without.
+/// Holds the hash tables, which a finished [`Table`] does not need.
 #[derive(Default)]
 pub(super) struct TableBuilder {
     table: Table,
@@ -103,7 +104,7 @@ pub(super) struct TableBuilder {
 }
 
 impl TableBuilder {
-    /// Adds a map as `row`, which must be past all earlier rows, and returns its layout.
+    /// Adds a map as `row`, which must be greater than all earlier rows. Returns its layout.
     pub fn add(&mut self, row: Row, map: Node) -> u32 {
         let Table { keys, columns, .. } = &mut self.table;
         let mut layout = Vec::with_capacity(columns.len().min(256));
@@ -114,7 +115,7 @@ impl TableBuilder {
                 self.value_indexes.push(HashTable::new());
             }
             let column = &mut columns[at];
-            // Salt never repeats a key. One value for each row keeps the codes within their type.
+            // Salt never repeats a key. Skipping repeats keeps the value codes within `u16`.
             if column.cells.last().is_some_and(|cell| cell.0 == row) {
                 continue;
             }
@@ -130,7 +131,8 @@ impl TableBuilder {
     pub fn finish(self) -> Table {
         let mut table = self.table;
         for column in &mut table.columns {
-            column.values.shrink();
+            column.values.bytes.shrink_to_fit();
+            column.values.ends.shrink_to_fit();
             column.cells.shrink_to_fit();
         }
         table.layouts = self.layouts.into_iter().collect();

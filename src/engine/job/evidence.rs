@@ -1,4 +1,4 @@
-//! What has been seen of one minion since a job went out, and the cause that it points to.
+//! What was observed about one minion since a job was sent, and the cause that follows from it.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use super::cause::Cause;
 use crate::engine::data::time::{Moment, roughly};
 use crate::engine::protocol::jid::Jid;
 
-/// `find_job` is also empty just before a job starts and while its return is on the way, so an
-/// empty answer counts only once a probe sent this much later is empty too.
+/// `find_job` is also empty just before a job starts and while its return is in transit. So an
+/// empty answer counts only if a probe sent this much later is also empty.
 pub(super) const IDLE_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
@@ -16,27 +16,27 @@ pub struct Evidence {
     pub restarted: Option<Moment>,
     /// The minion's own answer to `match.*`.
     pub matches: Option<bool>,
-    /// It was already unreachable when the job went out.
+    /// The minion was already unreachable when the job was sent.
     pub down_before: bool,
     pub last_heard: Option<Moment>,
     pub(super) key_denied: bool,
-    /// The master restarted, or stalled for long, while the job was out.
+    /// The master restarted, or stalled for a long time, during the job.
     pub(super) master_away: bool,
     /// `find_job` was refused, or the minion answered it with an error.
     pub(super) cannot_probe: bool,
     pub(super) queue: Queue,
     pub(super) answered: Option<Moment>,
-    /// When the master took the oldest probe that no answer has followed.
+    /// When the master accepted the oldest probe that is still unanswered.
     pub(super) unanswered_since: Option<Moment>,
     pub(super) idle_since: Option<Moment>,
     pub(super) idle_confirmed: Option<Moment>,
     pub(super) match_asked: Option<Moment>,
-    /// When the first probe, and the earliest that was answered, were sent.
+    /// When the first probe was sent, and when the first answered probe was sent.
     pub(super) first_probe: Option<Moment>,
     pub(super) first_answered_probe: Option<Moment>,
     pub(super) given_up: bool,
     pub(super) reopened: u8,
-    /// The return came from the job cache, and the bus has not shown it.
+    /// The return came from the job cache, and has not been seen on the bus.
     pub(super) backfilled: bool,
 }
 
@@ -65,10 +65,8 @@ impl Evidence {
     }
 
     pub(super) fn idle(&mut self, sent: Moment, now: Moment) {
-        self.first_answered_probe = Some(
-            self.first_answered_probe
-                .map_or(sent, |first| first.min(sent)),
-        );
+        let first = self.first_answered_probe.get_or_insert(sent);
+        *first = sent.min(*first);
         if sent >= *self.idle_since.get_or_insert(now) + IDLE_GRACE {
             self.idle_confirmed = Some(now);
         }
@@ -79,14 +77,14 @@ impl Evidence {
         (self.answered, self.unanswered_since) = (Some(now), None);
     }
 
-    /// Answers may have been among the events that were lost, so their absence shows nothing.
+    /// Call this after a gap in the events: answers may have been lost, so silence proves nothing.
     pub(super) fn forget_silence(&mut self) {
         (self.unanswered_since, self.first_probe, self.match_asked) = (None, None, None);
         self.queue = Queue::NotAsked;
         (self.idle_since, self.idle_confirmed) = (None, None);
     }
 
-    /// For a minion that answers nothing.
+    /// The cause for a minion that does not answer.
     pub(super) fn cause_of_silence(&self, job_started: Moment) -> Cause {
         if self.seen_running.is_some() {
             Cause::SilentMidJob
@@ -101,7 +99,7 @@ impl Evidence {
         }
     }
 
-    /// For a minion that is alive and targeted, but neither runs the job nor has returned.
+    /// The cause for a minion that is up and targeted, but has no such job and has not returned.
     pub(super) fn cause_of_loss(&self) -> Cause {
         match (self.seen_running, self.restarted) {
             _ if self.master_away => Cause::MasterWasAway,
@@ -113,7 +111,7 @@ impl Evidence {
         }
     }
 
-    /// "Seen running" outranks a `match.*` probe, which tells only of today's data.
+    /// "Seen running" overrides a `match.*` answer, which reflects only current data.
     pub(super) fn denies_matching(&self) -> bool {
         self.matches == Some(false) && self.seen_running.is_none()
     }
@@ -133,44 +131,32 @@ impl Evidence {
             if time < start {
                 format!("{} before the job", roughly(start.since(time)))
             } else {
-                format!("{} after the job went out", roughly(time.since(start)))
+                format!("{} after the job was sent", roughly(time.since(start)))
             }
         };
-        let says = |matches| {
-            if matches {
-                "says that it matches"
-            } else {
-                "says that it does not match"
-            }
+        let timed = |what: &str, time: Option<Moment>| Some(format!("{what} {}", when(time?)));
+        let fact = |holds: bool, what: &str| holds.then(|| what.to_owned());
+        let (blocker, idle_since) = match &self.queue {
+            Queue::Behind(jid) => (Some(format!("is running the state job {jid}")), None),
+            _ => (None, self.idle_since),
         };
-        [
-            self.down_before
-                .then(|| "was unreachable before the job".to_owned()),
-            self.key_denied
-                .then(|| "a key was denied under its id".to_owned()),
-            self.seen_running
-                .map(|time| format!("seen running {}", when(time))),
-            self.master_away
-                .then(|| "the master was away meanwhile".to_owned()),
-            self.restarted
-                .map(|time| format!("restarted or reconnected {}", when(time))),
-            match &self.queue {
-                Queue::Behind(jid) => Some(format!("is running the state job {jid}")),
-                _ => None,
-            },
-            self.missed_first_probe()
-                .then(|| "missed the first probe".to_owned()),
-            self.idle_since
-                .filter(|_| !matches!(self.queue, Queue::Behind(_)))
-                .map(|time| format!("had no such job {}", when(time))),
-            self.matches.map(|matches| says(matches).to_owned()),
-            self.unanswered_since
-                .map(|time| format!("left a probe unanswered {}", when(time))),
-            self.last_heard
-                .map(|time| format!("last heard {}", when(time))),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        let lines = [
+            fact(self.down_before, "was unreachable before the job"),
+            fact(self.key_denied, "another key with its id was denied"),
+            timed("seen running", self.seen_running),
+            fact(
+                self.master_away,
+                "the master was unavailable during the job",
+            ),
+            timed("restarted or reconnected", self.restarted),
+            blocker,
+            fact(self.missed_first_probe(), "missed the first probe"),
+            timed("was not running the job", idle_since),
+            fact(self.matches == Some(true), "says that it matches"),
+            fact(self.matches == Some(false), "says that it does not match"),
+            timed("did not answer a probe", self.unanswered_since),
+            timed("last seen", self.last_heard),
+        ];
+        lines.into_iter().flatten().collect()
     }
 }

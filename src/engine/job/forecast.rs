@@ -1,4 +1,4 @@
-//! Whom a job was meant for, where the job cache does not say. Database caches keep no forecast.
+//! Which minions the master expected for a job (its forecast). Database caches do not store it.
 
 use std::sync::Arc;
 
@@ -13,15 +13,15 @@ use crate::engine::{MinionId, target};
 pub enum Forecast {
     /// From the master, or from our own review.
     Known,
-    /// From the target, with today's keys and cached data.
+    /// Computed from the target, with the current keys and cached data.
     WorkedOut,
-    /// To be worked out once the fleet is loaded.
+    /// To be computed when the fleet is loaded.
     Pending,
     /// Minions that did not return may be missing from the job.
     Unknown,
 }
 
-/// Whom the master would expect for the job today. `None` where that cannot be told.
+/// The minions that the master would expect for the job now. `None` if that is uncertain.
 pub fn work_out(load: &Load, fleet: &Arc<Fleet>, master: &MasterInfo) -> Option<Vec<MinionId>> {
     let target = load.target.as_ref()?;
     if let (TargetKind::List, TargetBody::Words(names)) = (target.kind, &target.body) {
@@ -38,7 +38,7 @@ impl Job {
         self.forecast
     }
 
-    /// Call it once the job cache has been read.
+    /// Requests a forecast if the job has none. Call it after the job cache has been read.
     pub fn require_forecast(&mut self) {
         if self.forecast == Forecast::Unknown && self.audience == Audience::Forecast {
             self.forecast = match self.load.origin {
@@ -67,10 +67,10 @@ impl Job {
         match self.forecast {
             Forecast::Known => None,
             Forecast::WorkedOut => Some(
-                "the job cache does not say whom the master expected, so that was worked out from the target, with today's keys and data",
+                "the job cache does not list the expected minions, so they were computed from the target, with the current keys and data",
             ),
             Forecast::Pending | Forecast::Unknown => Some(
-                "it is unknown whom the master expected, so minions that did not return may be missing here",
+                "the expected minions are unknown, so minions that did not return may be missing here",
             ),
         }
     }

@@ -1,4 +1,4 @@
-//! What a job learns from the master's answer, the bus and the job cache.
+//! Updates a job from the master's reply, from events and from the job cache.
 
 use std::collections::HashSet;
 
@@ -9,12 +9,12 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
 use crate::engine::protocol::publish::{Accepted, PublishError, TargetKind};
 
-/// A minion that keeps coming and going is asked about one job this many more times.
+/// How often an unreachable minion that reappears is probed again for the same job.
 const MAX_REOPENINGS: u8 = 3;
 const MAX_RETURN_BYTES: usize = 2 << 30;
 
 impl Job {
-    /// Takes the master's answer to our publish.
+    /// Handles the master's reply to our publish.
     pub fn answered(&mut self, answer: Result<Accepted, PublishError>) {
         match answer {
             Ok(accepted) => {
@@ -29,7 +29,9 @@ impl Job {
                             .map_or(saw_nobody, |row| row.cause == Some(Cause::CannotAsk))
                     };
                     let unseen: Vec<_> = accepted.minions.iter().filter(unseen).cloned().collect();
-                    unseen.into_iter().for_each(|id| self.put(Row::pending(id)));
+                    for id in unseen {
+                        self.put(Row::pending(id));
+                    }
                 }
             }
             Err(PublishError::FateUnknown(_)) if self.forecast_seen() => {
@@ -41,7 +43,7 @@ impl Job {
             }
             Err(refusal) => {
                 let note = format!("The publish failed: {refusal}");
-                self.give_up_on_latecomers();
+                self.skip_latecomers();
                 self.update_awaited(|row| {
                     *row = Row::because(row.id.clone(), Cause::Skipped).noting(&note)
                 });
@@ -50,7 +52,7 @@ impl Job {
         }
     }
 
-    /// Takes an event that carries this job's jid.
+    /// Handles an event that carries this job's jid.
     pub fn on_event(&mut self, event: &Event, now: Moment) {
         self.confirm();
         match &event.kind {
@@ -78,7 +80,7 @@ impl Job {
         }
     }
 
-    /// Takes an event about one of this job's minions that does not carry its jid.
+    /// Handles an event about one of this job's minions that does not carry the jid.
     pub fn on_minion_event(&mut self, id: &str, kind: &EventKind, now: Moment) {
         let mut reopened = false;
         self.update_minion(id, |row| {
@@ -108,26 +110,23 @@ impl Job {
         }
     }
 
-    /// Takes a minion's answer to anybody's `find_job`, `term_job` or `kill_job` about this job.
+    /// Handles a minion's answer to any `find_job`, `term_job` or `kill_job` about this job.
     pub fn on_saltutil_return(&mut self, fun: &str, answer: &Return, now: Moment) {
         match (fun, &*answer.value) {
             ("saltutil.find_job", job) if job.get("jid").is_some() => {
                 let queued = job.get("queued").is_some_and(Value::is_truthy);
-                self.seen_running(
-                    &answer.id,
-                    if queued {
-                        Cause::Queued
-                    } else {
-                        Cause::StillRunning
-                    },
-                    now,
-                );
+                let cause = if queued {
+                    Cause::Queued
+                } else {
+                    Cause::StillRunning
+                };
+                self.seen_running(&answer.id, cause, now);
             }
             (
                 "saltutil.term_job" | "saltutil.kill_job" | "saltutil.signal_job",
                 Value::Str(said),
             ) if said.starts_with("Signal 9 ") || said.starts_with("Signal 15 ") => {
-                self.give_up_on_latecomers();
+                self.skip_latecomers();
                 self.update_minion(&answer.id, |row| {
                     if !row.has_returned() {
                         row.conclude(Cause::Stopped);
@@ -138,11 +137,12 @@ impl Job {
         }
     }
 
-    /// Fills in what the job cache holds and the bus did not bring.
+    /// Adds data from the job cache that did not arrive on the bus.
     pub fn backfill(&mut self, cached: CachedJob) {
         self.confirm();
         if self.audience == Audience::Forecast {
-            // Only the cached load has the target's delimiter, and a return's word is the minion's.
+            // Prefer the cached load: only it has the target's delimiter, and a minion can put
+            // anything in a return.
             if !cached.load.call.fun.is_empty() && (cached.load.has_args || !self.load.has_args) {
                 self.load.has_args = cached.load.has_args;
                 (self.load.call, self.load.user) = (cached.load.call, cached.load.user);
@@ -157,14 +157,14 @@ impl Job {
                 self.rows[position].evidence.backfilled = true;
             }
         }
-        for (id, fault) in cached.damaged {
+        for (id, error) in cached.damaged {
             if !self.row(&id).is_some_and(Row::has_returned) {
-                self.put(Row::because(id, Cause::ReturnDamaged).noting(fault));
+                self.put(Row::because(id, Cause::ReturnDamaged).noting(error));
             }
         }
     }
 
-    /// Nobody is to blame for a silence while the master is out of reach.
+    /// The master is not answering, so pending minions are not marked unreachable.
     pub fn master_lost(&mut self) {
         self.update_awaited(|row| {
             if row.status == Status::Pending {
@@ -173,12 +173,12 @@ impl Job {
         });
     }
 
-    /// Returns may have been lost with the master.
+    /// Records that the master was unavailable, so returns may have been lost.
     pub fn master_was_away(&mut self) {
         self.update_awaited(|row| row.evidence.master_away = true);
     }
 
-    /// The master expects every minion of a list that has a key.
+    /// The master expects every listed minion that has a key, so any other has lost its key.
     pub fn find_deleted_keys(&mut self, expected: &[MinionId]) {
         let is_list = self
             .load
@@ -195,7 +195,7 @@ impl Job {
         }
     }
 
-    /// The bus is heard again after a gap.
+    /// Events are arriving again after a gap.
     pub fn master_back(&mut self) {
         if matches!(self.delivery, Delivery::Unconfirmed(_)) {
             return;
@@ -211,8 +211,8 @@ impl Job {
     }
 
     fn confirm(&mut self) {
-        if let Some(probe_schedule) = &mut self.probe_schedule {
-            probe_schedule.announced = true;
+        if let Some(schedule) = &mut self.probe_schedule {
+            schedule.announced = true;
         }
         if matches!(self.delivery, Delivery::Unconfirmed(_)) {
             self.delivery = Delivery::Accepted;
@@ -223,7 +223,7 @@ impl Job {
     fn forecast_seen(&self) -> bool {
         self.probe_schedule
             .as_ref()
-            .is_some_and(|probe_schedule| probe_schedule.announced)
+            .is_some_and(|schedule| schedule.announced)
     }
 
     pub(super) fn add_forecast(&mut self, minions: &[MinionId], missing: &[MinionId]) {
@@ -258,7 +258,7 @@ impl Job {
             if is_full {
                 row.ret = None;
                 row.note = Some(
-                    "This job's returns passed 2 GiB, so this one is only in the job cache.".into(),
+                    "This job's returns exceed 2 GiB, so this one is only in the job cache.".into(),
                 );
             }
             if unexpected {
@@ -268,7 +268,7 @@ impl Job {
         position
     }
 
-    /// The first return wins. One that was read from the job cache may still be on the bus.
+    /// Keeps the first return. One that was read from the job cache may still arrive on the bus.
     fn second_return(&mut self, ret: &Return) {
         self.update_minion(&ret.id, |row| {
             if !std::mem::take(&mut row.evidence.backfilled) {

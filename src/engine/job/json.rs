@@ -75,13 +75,13 @@ impl Job {
         }
     }
 
-    /// What was seen of a minion that has not returned, in words.
+    /// What was observed about a minion that has not returned, as text.
     pub fn evidence(&self, row: &Row) -> Vec<String> {
         if row.has_returned() {
             return Vec::new();
         }
         let mut evidence = row.evidence.clone();
-        // A probe that is merely on its way shows nothing.
+        // A probe that is not yet overdue is not evidence.
         evidence
             .unanswered_since
             .take_if(|_| row.status.is_open() && !row.silent);

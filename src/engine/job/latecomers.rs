@@ -1,4 +1,4 @@
-//! Minions that answer the roll call after the job has gone out.
+//! Minions that answer the roll call after the job has been sent.
 
 use super::{Cause, Job, Ran, Row};
 use crate::engine::MinionId;
@@ -23,12 +23,12 @@ impl Job {
         self.latecomers.iter().any(Latecomers::are_expected)
     }
 
-    /// Returns those that are to be sent the job now.
+    /// Applies new roll call answers. Returns the minions that must be sent the job now.
     pub fn take_latecomers(&mut self, roll_call: Option<&RollCall>, now: Moment) -> Vec<MinionId> {
-        let news = self.latecomers.as_mut().map(|it| it.update(roll_call));
+        let decisions = self.latecomers.as_mut().map(|it| it.update(roll_call));
         let mut joining = Vec::new();
-        for (id, fate) in news.unwrap_or_default() {
-            match fate {
+        for (id, decision) in decisions.unwrap_or_default() {
+            match decision {
                 Latecomer::Joins => {
                     let mut row = Row::pending(id.clone());
                     row.evidence.matches = Some(true);
@@ -52,11 +52,11 @@ impl Job {
         self.late_publishes > 0
     }
 
-    /// Takes the master's answer to the publish for `ids`.
+    /// Handles the master's reply to the publish for the latecomers `ids`.
     pub fn answered_again(&mut self, ids: &[MinionId], answer: Result<Accepted, PublishError>) {
         self.late_publishes = self.late_publishes.saturating_sub(1);
         let refusal = match answer {
-            // The probes will tell.
+            // The probes will show whether the job arrived.
             Ok(_) | Err(PublishError::FateUnknown(_)) => return,
             Err(refusal) => refusal,
         };
@@ -66,7 +66,7 @@ impl Job {
         }
     }
 
-    pub(super) fn give_up_on_latecomers(&mut self) {
+    pub(super) fn skip_latecomers(&mut self) {
         let undecided = self.latecomers.take().map(|it| it.undecided);
         for id in undecided.unwrap_or_default().into_keys() {
             self.put(Row::because(id, Cause::Skipped));

@@ -6,9 +6,9 @@ use super::Cause;
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::protocol::master::{Absence, MasterInfo};
 use crate::engine::protocol::publish::{TargetKind, WireTarget};
-use crate::engine::target;
+use crate::engine::target::{self, Verdict};
 
-/// Judges the target once, for any number of minions.
+/// Evaluates the target once. The returned function gives the cause for each minion.
 pub fn cause_of_mismatch<'a>(
     target: Option<&WireTarget>,
     fleet: &'a Arc<Fleet>,
@@ -29,16 +29,12 @@ pub fn cause_of_mismatch<'a>(
     move |id| {
         let by_cache = fleet.find(id).zip(cached.as_ref()).map(|(minion, cached)| {
             let is_uncached = |side| fleet.absence(minion, side) == Some(&Absence::Uncached);
-            match (
-                cached.matching.contains(minion),
-                cached.unknown.contains(minion),
-            ) {
-                (true, _) => Cause::StaleCache,
-                (_, true) if is_uncached(Side::Grains) || is_uncached(Side::Pillar) => {
-                    Cause::Uncached
-                }
-                (_, true) => Cause::SaysNo,
-                _ => Cause::WrongForecast,
+            let lacks_data = is_uncached(Side::Grains) || is_uncached(Side::Pillar);
+            match cached.verdict(minion) {
+                Verdict::Match => Cause::StaleCache,
+                Verdict::Unknown if lacks_data => Cause::Uncached,
+                Verdict::Unknown => Cause::SaysNo,
+                Verdict::NoMatch => Cause::WrongForecast,
             }
         });
         of_target.or(by_cache).unwrap_or(Cause::SaysNo)

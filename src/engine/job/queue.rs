@@ -1,4 +1,4 @@
-//! Telling a state run that waits in a minion's queue from one that is lost.
+//! Distinguishes a state run that is queued on a minion from one that is lost.
 //!
 //! `saltutil.find_job` looks for that queue in the wrong folder, so it answers as if there were no
 //! such job. The evidence is the other state run that the minion is busy with.
@@ -16,7 +16,7 @@ use crate::engine::protocol::jid::Jid;
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 impl Job {
-    /// The minion's `state_queue` setting queues a run that does not ask for it.
+    /// The minion's `state_queue` setting can queue a run even without `queue=True`.
     pub(super) fn may_queue(&self) -> bool {
         let call = &self.load.call;
         call.fun.starts_with("state.") && call.keyword("queue").is_none_or(Value::is_truthy)
@@ -26,7 +26,7 @@ impl Job {
         self.load.call.keyword("queue") == Some(&Value::Bool(true))
     }
 
-    /// Takes a minion's answer to `saltutil.is_running 'state.*'`.
+    /// Handles a minion's answer to `saltutil.is_running 'state.*'`.
     pub(super) fn on_state_runs(&mut self, answer: &Return, now: Moment) {
         let runs = answer.value.as_list().unwrap_or_default().iter();
         let jids: Vec<Jid> = runs
@@ -42,13 +42,14 @@ impl Job {
                 return;
             }
             if is_unreadable {
-                return row.cannot_probe("The minion could not say whether it is queued.".into());
+                return row
+                    .cannot_probe("The minion could not report whether the job is queued.".into());
             }
-            // A run that began much later holds up only a job that was queued already.
+            // A run that started much later can block only a job that was already queued.
             let was_queued = matches!(row.evidence.queue, Queue::Behind(_));
             let blocks = |jid: &Jid| was_queued || jid.time().is_none_or(|at| at < latest_blocker);
             if let Some(blocker) = jids.into_iter().find(blocks) {
-                // The first probe may have seen the process that only put it in the queue.
+                // The first probe may have seen the process that only queued the job.
                 (row.evidence.queue, row.evidence.seen_running) = (Queue::Behind(blocker), None);
                 return row.conclude(Cause::Queued);
             }

@@ -1,5 +1,5 @@
-//! What only the publisher of a job saw: who was left out, and what the probes showed. Salt's job
-//! cache has none of it. It is stored, so it holds no argument and no returned value.
+//! What only the publisher of a job knows: which minions were left out, and what the probes showed.
+//! It is stored on disk, so it contains no arguments and no returned values.
 
 use std::collections::BTreeMap;
 
@@ -39,42 +39,40 @@ struct RowRecord {
 
 impl Job {
     pub fn record(&self) -> Record {
-        let record = |row: &Row| RowRecord {
-            status: row.status,
-            ran: row.ran,
-            cause: row.cause,
-            changed: row.changed,
-            would_change: row.would_change,
-            stale: row.flags.contains(&Flag::Stale),
-            unexpected: row.flags.contains(&Flag::Unexpected),
-            master_away: row.evidence.master_away && !row.has_returned(),
-            seen_running: row.evidence.seen_running.filter(|_| !row.has_returned()),
-            restarted: row.evidence.restarted.filter(|_| !row.has_returned()),
+        let record = |row: &Row| {
+            let evidence = (!row.has_returned()).then_some(&row.evidence);
+            RowRecord {
+                status: row.status,
+                ran: row.ran,
+                cause: row.cause,
+                changed: row.changed,
+                would_change: row.would_change,
+                stale: row.flags.contains(&Flag::Stale),
+                unexpected: row.flags.contains(&Flag::Unexpected),
+                master_away: evidence.is_some_and(|it| it.master_away),
+                seen_running: evidence.and_then(|it| it.seen_running),
+                restarted: evidence.and_then(|it| it.restarted),
+            }
         };
-        let minions = self
-            .rows()
-            .map(|row| match row.cause {
-                // Nobody is left to send it the job.
-                Some(Cause::Asking) => (
-                    row.id.clone(),
-                    record(&Row::because(row.id.clone(), Cause::Skipped)),
-                ),
-                _ => (row.id.clone(), record(row)),
-            })
-            .collect();
+        let entry = |row: &Row| match row.cause {
+            // No process remains to send it the job.
+            Some(Cause::Asking) => record(&Row::because(row.id.clone(), Cause::Skipped)),
+            _ => record(row),
+        };
+        let minions = self.rows().map(|row| (row.id.clone(), entry(row)));
         Record {
             target: self.typed_target.clone(),
-            minions,
+            minions: minions.collect(),
         }
     }
 
-    /// Adds what its publisher saw to a job from the job cache. A cached return outranks it.
+    /// Applies the publisher's record to a job from the job cache. A cached return overrides it.
     pub fn recall(&mut self, record: Record) {
         self.typed_target = record.target;
         (self.audience, self.forecast) = (Audience::Reviewed, Forecast::Known);
         for (id, seen) in record.minions {
             self.update_minion(&id, |row| {
-                // The forecast in the job cache may be that of the publish for latecomers alone.
+                // The job cache may hold only the forecast of the publish for latecomers.
                 row.flags
                     .retain(|flag| *flag != Flag::Unexpected || seen.unexpected);
                 if seen.stale {
@@ -93,7 +91,7 @@ impl Job {
                     (seen.status, seen.ran, seen.cause, seen.changed);
             }
             if row.has_returned() {
-                row.note = Some("It returned, but the job cache does not hold the return.".into());
+                row.note = Some("It returned, but the return is not in the job cache.".into());
             }
             self.put(row);
         }

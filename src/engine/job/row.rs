@@ -1,8 +1,9 @@
-//! What became of a job on one minion.
+//! The state of a job on one minion.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::cause::Cause;
 use super::evidence::Evidence;
@@ -14,6 +15,8 @@ use crate::engine::results::returns;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Pending,
     Running,
@@ -29,19 +32,7 @@ pub enum Status {
 }
 
 impl Status {
-    pub const ALL: [Self; 11] = [
-        Self::Pending,
-        Self::Running,
-        Self::Ok,
-        Self::Failed,
-        Self::Unreachable,
-        Self::Lost,
-        Self::NotMatching,
-        Self::Unknown,
-        Self::NoKey,
-        Self::Skipped,
-        Self::Stopped,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn of(ret: &Return) -> Self {
         if ret.retcode == 0 {
@@ -51,21 +42,9 @@ impl Status {
         }
     }
 
-    /// As in JSON and in `job@`.
+    /// The name used in JSON and in `job@`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Running => "running",
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Unreachable => "unreachable",
-            Self::Lost => "lost",
-            Self::NotMatching => "not_matching",
-            Self::Unknown => "unknown",
-            Self::NoKey => "no_key",
-            Self::Skipped => "skipped",
-            Self::Stopped => "stopped",
-        }
+        self.into()
     }
 
     pub fn is_open(self) -> bool {
@@ -83,8 +62,9 @@ impl fmt::Display for Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Ran {
     Yes,
     No,
@@ -93,16 +73,13 @@ pub enum Ran {
 
 impl Ran {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Yes => "yes",
-            Self::No => "no",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 }
 
-/// Something odd about a return.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Something unusual about a return.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Flag {
     Duplicate,
     Unexpected,
@@ -114,14 +91,7 @@ pub enum Flag {
 
 impl Flag {
     pub fn code(&self) -> &'static str {
-        match self {
-            Self::Duplicate => "duplicate",
-            Self::Unexpected => "unexpected",
-            Self::Trimmed => "trimmed",
-            Self::Late => "late",
-            Self::Stale => "stale",
-            Self::Blocked(_) => "blocked",
-        }
+        self.into()
     }
 }
 
@@ -131,10 +101,10 @@ impl fmt::Display for Flag {
             Self::Duplicate => {
                 "returned twice (the first is shown): a retry, or two hosts with one id"
             }
-            Self::Unexpected => "ran the job from outside the forecast",
-            Self::Trimmed => "trimmed by Salt for its size (max_event_size)",
-            Self::Late => "returned late, after being given up on",
-Self::Stale => "matches now, though the master's cache says no; saltutil.refresh_grains updates both",
+            Self::Unexpected => "ran the job, though the master did not expect it",
+            Self::Trimmed => "trimmed by Salt because of its size (max_event_size)",
+            Self::Late => "returned late, after it was marked unreachable or lost",
+Self::Stale => "matches now, though the master's cache says that it does not; saltutil.refresh_grains updates both",
             Self::Blocked(jid) => return write!(formatter, "blocked by the state run {jid}"),
         })
     }
@@ -151,12 +121,12 @@ pub struct Row {
     /// Whether a dry run found changes pending.
     pub would_change: bool,
     pub cause: Option<Cause>,
-    /// What the cause leaves unsaid in this case, as a sentence.
+    /// An extra sentence about this case, in addition to the cause.
     pub note: Option<String>,
     pub flags: Vec<Flag>,
     /// A probe is overdue, though not yet for long enough to call the minion unreachable.
     pub silent: bool,
-    /// States done and in all, where the master has `state_events` on.
+    /// States done and their total, if the master has `state_events` on.
     pub progress: Option<(usize, usize)>,
     pub evidence: Evidence,
 }
@@ -194,16 +164,12 @@ impl Row {
 
     /// The cause and the note, in plain words.
     pub fn explanation(&self) -> Option<String> {
-        let parts: Vec<_> = self
-            .cause
-            .map(Cause::text)
-            .into_iter()
-            .chain(self.note.as_deref())
-            .collect();
+        let parts = [self.cause.map(Cause::text), self.note.as_deref()];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
         (!parts.is_empty()).then(|| parts.join(" "))
     }
 
-    /// Whether the minion returned, even if the value is no longer at hand.
+    /// Whether the minion returned, even if the value is no longer in memory.
     pub fn has_returned(&self) -> bool {
         self.ret.is_some()
             || (self.cause.is_none() && matches!(self.status, Status::Ok | Status::Failed))
@@ -213,11 +179,9 @@ impl Row {
         self.ret.as_ref().is_some_and(|ret| ret.digest.is_false)
     }
 
-    /// Since when an unreachable minion has left probes unanswered.
+    /// When an unreachable minion stopped answering probes.
     pub fn silent_since(&self) -> Option<Moment> {
-        self.evidence
-            .unanswered_since
-            .filter(|_| self.status == Status::Unreachable)
+        (self.status == Status::Unreachable).then_some(self.evidence.unanswered_since?)
     }
 
     /// Whether anything more could be learned by asking the minion.
@@ -225,7 +189,7 @@ impl Row {
         self.status.is_open() && !matches!(self.cause, Some(Cause::NotAsked | Cause::Asking))
     }
 
-    /// Its return is still waited for, as long as any other.
+    /// Stops probing the minion. Its return is still awaited for the usual time.
     pub(super) fn cannot_probe(&mut self, why: String) {
         (self.evidence.cannot_probe, self.evidence.unanswered_since) = (true, None);
         self.note = Some(why);

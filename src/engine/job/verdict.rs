@@ -1,4 +1,4 @@
-//! When a minion's silence has lasted long enough to name, and its cause.
+//! Decides when a minion has been silent for long enough, and assigns the cause.
 
 use std::time::Duration;
 
@@ -9,87 +9,84 @@ use crate::engine::data::time::Moment;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::state::stream::{Coverage, DELAYED};
 
-/// A minion that is heard but answers no probe gets this many more waits.
-const WAITS_WHILE_HEARD: u32 = 6;
-/// Past this age today's `match.*` does not prove that the minion did not match then.
-const MATCH_SHELF_LIFE: Duration = Duration::from_secs(600);
+/// A minion that sends events but answers no probe gets up to this many probe timeouts.
+const MAX_WAITS_WHILE_SEEN: u32 = 6;
+/// After this age, a `match.*` answer does not show whether the minion matched at the time.
+const MAX_MATCH_AGE: Duration = Duration::from_secs(600);
 
 /// What is known of a minion that has not returned.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Finding {
     Silent,
-    /// It answers, and has no such job.
+    /// The minion answers, and is not running the job.
     Idle,
     CannotProbe,
 }
 
 impl Job {
-    pub(super) fn name_causes(
+    pub(super) fn assign_causes(
         &mut self,
-        probe_schedule: &mut ProbeSchedule,
+        schedule: &mut ProbeSchedule,
         now: Moment,
         context: JobContext,
         needs: &mut Vec<Need>,
     ) {
         let (mut check_master, mut backfill) = (false, false);
-        let (mut named, mut unheard) = (Vec::new(), Vec::new());
+        let (mut concluded, mut undecidable) = (Vec::new(), Vec::new());
         let rows = self.rows.values().enumerate();
         for (position, row) in rows.filter(|(_, row)| row.is_awaited()) {
-            let Some((finding, at)) = self
-                .due(row, probe_schedule, context)
-                .filter(|due| due.1 <= now)
-            else {
+            let due = self.due(row, schedule, context);
+            let Some((finding, at)) = due.filter(|(_, at)| *at <= now) else {
                 continue;
             };
-            let is_unread = probe_schedule.cache_read.is_none_or(|read| read < at);
+            let is_unread = schedule.cache_read.is_none_or(|read| read < at);
             match (finding, context.stream.coverage(at)) {
                 (_, Coverage::NotYet) => {}
-                (_, Coverage::Impossible(why)) => unheard.push((position, why)),
+                (_, Coverage::Impossible(why)) => undecidable.push((position, why)),
                 (Finding::Silent, _) if !context.connection.answered_since(at) => {
                     check_master = true
                 }
                 (Finding::Idle, _) if is_unread => backfill = true,
-                _ => named.push((position, finding)),
+                _ => concluded.push((position, finding)),
             }
         }
         if check_master {
             needs.push(Need::CheckMaster);
         }
-        if backfill && !std::mem::replace(&mut probe_schedule.is_reading_cache, true) {
+        if backfill && !std::mem::replace(&mut schedule.is_reading_cache, true) {
             needs.push(Need::Backfill);
         }
-        for (position, why) in unheard {
+        for (position, why) in undecidable {
             self.update(position, |row| {
                 row.conclude(Cause::NotAsked);
                 row.note = Some(format!(
-                    "{DELAYED}. The job cache could not stand in: {why}"
+                    "{DELAYED}. The job cache could not be used instead: {why}"
                 ));
             });
         }
-        self.conclude_all(named, probe_schedule, now, context);
+        self.conclude_all(concluded, schedule, now, context);
     }
 
     fn conclude_all(
         &mut self,
-        named: Vec<(usize, Finding)>,
-        probe_schedule: &ProbeSchedule,
+        concluded: Vec<(usize, Finding)>,
+        schedule: &ProbeSchedule,
         now: Moment,
         context: JobContext,
     ) {
-        let any_denies = named
-            .iter()
-            .any(|(at, _)| self.rows[*at].evidence.denies_matching());
+        let denies = |(at, _): &(usize, Finding)| self.rows[*at].evidence.denies_matching();
+        let any_denies = concluded.iter().any(denies);
         let mismatch = any_denies
             .then(|| cause_of_mismatch(self.load.target.as_ref(), context.fleet, context.master));
         let started = self.started;
-        let is_recent = now.since(started) < MATCH_SHELF_LIFE;
-        for (position, finding) in named {
+        let is_recent = now.since(started) < MAX_MATCH_AGE;
+        for (position, finding) in concluded {
             self.update(position, |row| {
                 let seen = &mut row.evidence;
                 let cause = match (finding, &mismatch) {
                     (Finding::CannotProbe, _) => Cause::NotAsked,
                     (Finding::Silent, _) => {
-                        // The file of a denied key may be old, so it says little of one just heard.
+                        // A denied key may be old, so ignore it for a minion that was just seen.
                         let was_up = context.reach.of(&row.id) == Reach::Up;
                         seen.key_denied |= !was_up && context.keys.denied.contains(&row.id);
                         seen.last_heard = context.reach.last_heard(&row.id);
@@ -105,8 +102,7 @@ impl Job {
                     (Finding::Idle, _) => seen.cause_of_loss(),
                 };
                 row.conclude(cause);
-                let was_not_asked =
-                    probe_schedule.question.is_some() && row.evidence.wants_question();
+                let was_not_asked = schedule.question.is_some() && row.evidence.wants_question();
                 if cause.status() == Status::Lost && was_not_asked {
                     row.note = Some("It could not be asked whether it matches.".into());
                 }
@@ -114,37 +110,37 @@ impl Job {
         }
     }
 
-    /// From when, as things stand, the row's cause may be named.
+    /// The row's current finding, and the earliest time at which its cause may be assigned.
     fn due(
         &self,
         row: &Row,
-        probe_schedule: &ProbeSchedule,
+        schedule: &ProbeSchedule,
         context: JobContext,
     ) -> Option<(Finding, Moment)> {
-        let (seen, timeouts) = (&row.evidence, probe_schedule.timeouts);
+        let (seen, timeouts) = (&row.evidence, schedule.timeouts);
         let syndic_wait = context.master.syndic_wait.unwrap_or_default();
         let wait = timeouts.answer + syndic_wait;
-        let excused = context.connection.excused_until();
+        let grace_end = context.connection.excused_until();
         if seen.cannot_probe {
             let from = seen.seen_running.unwrap_or(self.started);
             let at = from + timeouts.silence + syndic_wait;
-            return Some((Finding::CannotProbe, at.max(excused)));
+            return Some((Finding::CannotProbe, at.max(grace_end)));
         }
         if let Some(probed) = seen.unanswered_since {
-            let quiet_from = seen.answered.max(probe_schedule.since)?;
+            let quiet_from = seen.answered.max(schedule.since)?;
             let heard = context.reach.last_heard(&row.id).unwrap_or_default();
-            let still_heard = (heard + timeouts.silence).min(probed + wait * WAITS_WHILE_HEARD);
+            let still_heard = (heard + timeouts.silence).min(probed + wait * MAX_WAITS_WHILE_SEEN);
             let at = (probed + wait)
                 .max(quiet_from + timeouts.silence)
                 .max(still_heard);
-            return Some((Finding::Silent, at.max(excused)));
+            return Some((Finding::Silent, at.max(grace_end)));
         }
         let (idle, confirmed) = (seen.idle_since?, seen.idle_confirmed?);
         if seen.denies_matching() {
-            return Some((Finding::Idle, confirmed.max(excused)));
+            return Some((Finding::Idle, confirmed.max(grace_end)));
         }
         let question_over = match seen.match_asked {
-            _ if !seen.wants_question() || probe_schedule.question.is_none() => confirmed,
+            _ if !seen.wants_question() || schedule.question.is_none() => confirmed,
             asked => asked? + wait,
         };
         let queue_known = match seen.queue {
@@ -154,7 +150,7 @@ impl Job {
             _ => confirmed,
         };
         let return_overdue = if confirmed < idle + IDLE_GRACE {
-            // The job is old, so no return is on its way.
+            // The job is old, so no return is in transit.
             confirmed
         } else if seen.restarted.is_some() {
             idle + timeouts.interval
@@ -162,6 +158,6 @@ impl Job {
             idle + timeouts.silence
         };
         let at = confirmed.max(question_over).max(queue_known);
-        Some((Finding::Idle, at.max(return_overdue).max(excused)))
+        Some((Finding::Idle, at.max(return_overdue).max(grace_end)))
     }
 }

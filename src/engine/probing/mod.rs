@@ -1,4 +1,4 @@
-//! Short questions to minions: who is there, who matches, and so who gets a job.
+//! Probes sent to minions: which are up, which match, and so which get a job.
 
 pub mod pending_call;
 pub mod recipients;

@@ -1,4 +1,4 @@
-//! A short question to some minions, and their answers. Unlike a job, it is not probed.
+//! A short call to some minions, and their answers. Unlike a job, it is not probed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::engine::protocol::jid::Jid;
 
 #[derive(Debug, Default)]
 pub struct Answers {
-    /// The job that asked, unless there was nobody to ask.
+    /// The jid of the call. `None` if there were no minions to ask.
     pub jid: Option<Jid>,
     pub returns: BTreeMap<MinionId, Return>,
     pub silent: BTreeSet<MinionId>,
@@ -21,11 +21,11 @@ pub struct Answers {
 pub struct PendingCall {
     pub answers: Answers,
     pub sent: Moment,
-    /// Silence in answer to this question makes a minion unreachable.
+    /// A minion that does not answer this call is marked unreachable.
     pub is_probe: bool,
-    /// Until then, more may answer than were expected.
+    /// Until this time, minions that were not expected may still answer.
     pub open_until: Moment,
-    /// Answers may have gone unheard, so no silence counts until the job cache has been read.
+    /// Answers may have been lost, so silence counts only after the job cache has been read.
     pub has_gap: bool,
     wait: Duration,
     taken: Option<Moment>,
@@ -57,7 +57,7 @@ impl PendingCall {
         }
     }
 
-    /// The master took the publish, so the wait begins.
+    /// Starts the timeout, when the master has accepted the publish.
     pub fn taken(&mut self, now: Moment) {
         self.taken = Some(now);
     }
@@ -75,7 +75,7 @@ impl PendingCall {
         self.answers.silent.is_empty() && now >= self.open_until
     }
 
-    /// Since when the rest are overdue, if they are.
+    /// When the missing answers became overdue. `None` if they are not overdue.
     pub fn overdue(&self, excused_until: Moment, now: Moment) -> Option<Moment> {
         let due = (self.taken? + self.wait).max(excused_until);
         (now >= due && !self.has_gap && self.return_rate.has_stopped(self.wait, now)).then_some(due)

@@ -1,4 +1,5 @@
-//! Who runs a job: the preview, completed by the minions' own answers, as a target that binds.
+//! Decides which minions run a job, from the preview and the minions' own answers, and builds a
+//! target that no other minion matches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,18 +13,18 @@ use crate::engine::protocol::master::{Absence, Keys, MasterInfo};
 use crate::engine::protocol::publish::{Call, TargetKind, WireTarget};
 use crate::engine::target::{self, Preview, Verdict};
 
-/// Up to this many minions that the cache rules out are asked by id as well. Their answers end the
-/// roll call sooner than a pause would.
-const MOST_RULED_OUT_ASKED: usize = 50;
+/// If at most this many minions do not match by the cache, they are also asked by id. Their answers
+/// end the roll call sooner than a timeout would.
+const MAX_NOT_MATCHING_ASKED: usize = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
-    /// List those that match now or by the cache, and let each of them refuse.
+    /// List the minions that match now or by the cache. Each also checks the expression itself.
     #[default]
     Bound,
     /// List only those that answer that they match, and send a plain list.
     Listed,
-    /// The same, and wait also for those that the cache rules out.
+    /// Like `Listed`, but also wait for the minions that do not match by the cache.
     AskAll,
     /// Send the plain expression, as `salt` does.
     Broadcast,
@@ -31,39 +32,39 @@ pub enum Mode {
 
 #[derive(Clone, Debug)]
 pub struct Recipients {
-    /// In a list's own order, otherwise by id.
+    /// The minions that get the job: in the typed order for a list, otherwise sorted by id.
     pub run: Vec<MinionId>,
-    /// Those that were candidates and will not be sent the job, each with its cause.
+    /// Candidates that will not get the job, each with its cause.
     pub left_out: Vec<Row>,
-    /// Those of `run` that have just said that they match, and are not asked again by `target`.
+    /// Minions in `run` that just confirmed that they match, so `target` does not test them again.
     pub confirmed: BTreeSet<MinionId>,
-    /// Those of `run` that the master's cache rules out.
+    /// Minions in `run` that do not match by the master's cache.
     pub stale: BTreeSet<MinionId>,
-    /// Those of `run` that answered although the preview did not know them: their keys are newer
-    /// than it, or they are behind a syndic.
+    /// Minions in `run` that the preview did not know: their keys are new, or they are behind a
+    /// syndic.
     pub new_keys: BTreeSet<MinionId>,
     pub latecomers: Option<Latecomers>,
     pub target: WireTarget,
-    /// The `match.*` call that tells why one of `run` stayed silent.
+    /// The `match.*` call that shows why a minion in `run` did not return.
     pub question: Option<Call>,
     pub typed: String,
     pub mode: Mode,
-    /// Set where `target` is a bare pattern on ids, which binds only while these are the keys.
+    /// Set if `target` is a plain pattern on ids, which equals `run` only for this set of keys.
     pub holds_for: Option<Arc<Fleet>>,
-    /// The probe that asked them, if one did.
+    /// The jid of the roll call's first probe, if there was one.
     pub asked: Option<Jid>,
 }
 
-/// What the preview and the roll call together say of one minion.
-enum Place {
+/// The decision for one minion, from the preview and the roll call.
+enum Decision {
     Runs,
     Undecided(Undecided),
     LeftOut(Box<Row>),
-    RuledOut,
+    NotMatching,
 }
 
 impl Recipients {
-    /// Exactly these minions, with no question asked.
+    /// Exactly these minions, without a roll call.
     pub fn of(minions: Vec<MinionId>) -> Self {
         let target = WireTarget::list(&minions);
         Self {
@@ -95,24 +96,24 @@ impl Recipients {
         };
         let askable = preview.all_askable();
         let unknown = &preview.unknown & &askable;
-        let mut ruled_out = &(&preview.may_match_today() & &preview.not_matching) & &askable;
+        let mut not_matching = &(&preview.may_match_today() & &preview.not_matching) & &askable;
         if mode == Mode::Broadcast {
-            ruled_out = preview.fleet().nobody();
+            not_matching = preview.fleet().nobody();
         }
         let mut awaited = unknown.clone();
         if sends_list {
             awaited = &awaited | &preview.matching;
         }
         if mode == Mode::AskAll {
-            awaited = &awaited | &ruled_out;
+            awaited = &awaited | &not_matching;
         }
-        if awaited.is_empty() && ruled_out.is_empty() {
+        if awaited.is_empty() && not_matching.is_empty() {
             return None;
         }
-        // Under an ACL, one forbidden minion would refuse the whole question.
-        let is_cheap = ruled_out.len() <= MOST_RULED_OUT_ASKED && !master.restricted;
+        // Under an ACL, one forbidden minion makes the master reject the whole publish.
+        let is_cheap = not_matching.len() <= MAX_NOT_MATCHING_ASKED && !master.restricted;
         let ask_now = if mode == Mode::AskAll || is_cheap {
-            &unknown | &ruled_out
+            &unknown | &not_matching
         } else {
             unknown
         };
@@ -122,12 +123,12 @@ impl Recipients {
             trusted: ids(&(&preview.matching - &awaited)),
             awaited: ids(&awaited),
             ask_if_slow: ids(&preview.matching),
-            ask_if_no_ping: ids(&(&ruled_out - &ask_now)),
+            ask_if_no_ping: ids(&(&not_matching - &ask_now)),
             ask_now: ids(&ask_now),
         })
     }
 
-    /// `None` where no target can bind in this mode; [`Mode::Listed`] always can.
+    /// `None` if no target selects exactly these minions in this mode. Never for [`Mode::Listed`].
     pub fn draw(
         preview: &Preview,
         mode: Mode,
@@ -138,11 +139,11 @@ impl Recipients {
         let (mut run, mut left_out, mut undecided) = (Vec::new(), Vec::new(), BTreeMap::new());
         for minion in fleet.minions() {
             let id = fleet.id(minion).clone();
-            match place(preview, minion, mode, roll_call) {
-                Place::Runs => run.push(id),
-                Place::Undecided(causes) => drop(undecided.insert(id, causes)),
-                Place::LeftOut(row) => left_out.push(*row),
-                Place::RuledOut => {}
+            match decide(preview, minion, mode, roll_call) {
+                Decision::Runs => run.push(id),
+                Decision::Undecided(causes) => drop(undecided.insert(id, causes)),
+                Decision::LeftOut(row) => left_out.push(*row),
+                Decision::NotMatching => {}
             }
         }
         let answered = roll_call.into_iter().flat_map(RollCall::matching);
@@ -157,7 +158,7 @@ impl Recipients {
         let is_in =
             |set: &MinionSet, id: &MinionId| fleet.find(id).is_some_and(|it| set.contains(it));
         let said_yes = |id: &MinionId| roll_call.is_some_and(|it| it.answer(id) == Answer::Yes);
-        // The master publishes only what it expects somebody to match.
+        // The master publishes a job only if it expects at least one minion to match.
         let expected = &preview.matching & &preview.master_expects;
         let (confirmed, conditional): (Vec<_>, Vec<_>) = run
             .iter()
@@ -195,7 +196,7 @@ impl Recipients {
         self.latecomers.iter().flat_map(|it| it.undecided.keys())
     }
 
-    /// How many of the minions that are known could run it.
+    /// The number of known minions that could run the job.
     pub fn may_run(&self) -> usize {
         let unsure = self.left_out.iter().filter(|row| row.ran == Ran::Unknown);
         self.run.len() + self.undecided().count() + unsure.count()
@@ -209,8 +210,8 @@ impl Recipients {
         }
     }
 
-    /// Takes out those whose key has gone. Until the master's AES key changes, such a minion would
-    /// still run a job that names it.
+    /// Removes minions whose key was deleted. Until the master's AES key rotates, such a minion
+    /// would still run a job that names it.
     pub fn drop_keyless(&mut self, lacks_key: impl Fn(&MinionId) -> bool, fleet: &Fleet) {
         let gone: Vec<_> = self.run.extract_if(.., |id| lacks_key(id)).collect();
         if gone.is_empty() {
@@ -229,12 +230,19 @@ impl Recipients {
     }
 }
 
-fn place(preview: &Preview, minion: MinionIdx, mode: Mode, roll_call: Option<&RollCall>) -> Place {
+fn decide(
+    preview: &Preview,
+    minion: MinionIdx,
+    mode: Mode,
+    roll_call: Option<&RollCall>,
+) -> Decision {
     let (id, verdict) = (preview.fleet().id(minion), preview.verdict(minion));
     let answer = roll_call.map_or(Answer::Silent, |it| it.answer(id));
     let causes = match verdict {
-        Verdict::NoMatch if answer == Answer::Yes && mode != Mode::Broadcast => return Place::Runs,
-        Verdict::NoMatch => return Place::RuledOut,
+        Verdict::NoMatch if answer == Answer::Yes && mode != Mode::Broadcast => {
+            return Decision::Runs;
+        }
+        Verdict::NoMatch => return Decision::NotMatching,
         Verdict::Match => Undecided {
             if_no: Cause::StaleCache,
             if_silent: Cause::UnreachableAtStart,
@@ -252,33 +260,29 @@ fn place(preview: &Preview, minion: MinionIdx, mode: Mode, roll_call: Option<&Ro
     let cannot_ask = |why: String| because(Cause::CannotAsk).noting(why);
     let failure = roll_call.and_then(|it| it.failure.as_ref());
     let row = match (answer, roll_call) {
-        (Answer::Yes, _) => return Place::Runs,
-        (Answer::No, _) => return Place::LeftOut(because(causes.if_no).into()),
-        (Answer::Keyless, _) => return Place::LeftOut(because(Cause::NoSuchMinion).into()),
-        _ if trusts_cache => return Place::Runs,
-        (Answer::Garbled, _) => cannot_ask("It answered the question with an error.".into()),
+        (Answer::Yes, _) => return Decision::Runs,
+        (Answer::No, _) => return Decision::LeftOut(because(causes.if_no).into()),
+        (Answer::Keyless, _) => return Decision::LeftOut(because(Cause::NoSuchMinion).into()),
+        _ if trusts_cache => return Decision::Runs,
+        (Answer::Garbled, _) => cannot_ask("It answered the match check with an error.".into()),
         _ if verdict == Verdict::Unknown && !preview.askable(minion) => {
             cannot_ask(preview.unknown_because(minion))
         }
         (_, Some(roll_call)) if roll_call.is_waiting_for(id) && mode != Mode::Broadcast => {
-            return Place::Undecided(causes);
+            return Decision::Undecided(causes);
         }
         (_, Some(roll_call)) if roll_call.was_asked(id) => because(causes.if_silent),
         _ => cannot_ask(match failure {
-            Some(refusal) => format!("The question was refused: {refusal}"),
+            Some(refusal) => format!("The match check was refused: {refusal}"),
             None => preview.unknown_because(minion),
         }),
     };
     if mode == Mode::Broadcast {
-        return Place::LeftOut(
-            Row {
-                ran: Ran::Unknown,
-                ..row.noting("A broadcast may reach it all the same.")
-            }
-            .into(),
-        );
+        let mut row = row.noting("A broadcast may still reach it.");
+        row.ran = Ran::Unknown;
+        return Decision::LeftOut(row.into());
     }
-    Place::LeftOut(row.into())
+    Decision::LeftOut(row.into())
 }
 
 fn keyless(id: MinionId, keys: &Keys) -> Row {

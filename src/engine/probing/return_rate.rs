@@ -1,17 +1,17 @@
-//! How fast answers are arriving. While they pour in, a missing one may simply be in the queue.
+//! The rate of incoming returns. While it is high, a missing return may just be queued.
 
 use std::time::Duration;
 
 use crate::engine::data::time::Moment;
 
 const WINDOW: Duration = Duration::from_millis(500);
-/// At this many a window the master is busy, however many are still to come.
-const FLOOD: usize = 50;
-/// What will be in within this many windows is not worth a probe.
-const WORTH_WAITING: usize = 20;
-/// Fewer than this in a window are a trickle.
-const TRICKLE: usize = 3;
-const LULL: Duration = Duration::from_secs(2);
+/// At this many returns per window, the master counts as busy.
+const HIGH_RATE: usize = 50;
+/// No probe is sent if the remaining returns should arrive within this many windows.
+const MAX_WINDOWS_LEFT: usize = 20;
+/// At or below this many returns per window, the rate counts as low.
+const LOW_RATE: usize = 3;
+const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
 pub struct ReturnRate {
@@ -35,12 +35,12 @@ impl ReturnRate {
     /// Whether a probe would only add to the load.
     pub fn is_high(&self, outstanding: usize, now: Moment) -> bool {
         let rate = self.in_window.max(self.in_last_window);
-        let soon_done = rate > TRICKLE && rate * WORTH_WAITING >= outstanding;
-        now.since(self.last) < WINDOW && (rate >= FLOOD || soon_done)
+        let soon_done = rate > LOW_RATE && rate * MAX_WINDOWS_LEFT >= outstanding;
+        now.since(self.last) < WINDOW && (rate >= HIGH_RATE || soon_done)
     }
 
-    /// Whether the queue has been empty long enough for a missing answer to mean something.
+    /// Whether returns have paused for long enough that a missing one cannot just be queued.
     pub fn has_stopped(&self, timeout: Duration, now: Moment) -> bool {
-        now.since(self.last) >= LULL.min(timeout) * 3 / 4
+        now.since(self.last) >= QUIET_PERIOD.min(timeout) * 3 / 4
     }
 }

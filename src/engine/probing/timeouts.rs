@@ -10,8 +10,8 @@ const DEFAULT_GATHER: Duration = Duration::from_secs(10);
 /// Early enough to see a short job running, late enough that a ping needs no probe.
 pub const FIRST_PROBE: Duration = Duration::from_millis(800);
 /// A minion needs this long to start a process and answer, however short the timeout.
-const SHORTEST_ANSWER: Duration = Duration::from_secs(2);
-const LONGEST_SECONDS: f64 = 86_400.0;
+const MIN_ANSWER: Duration = Duration::from_secs(2);
+const MAX_SECONDS: f64 = 86_400.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts {
@@ -27,17 +27,17 @@ impl Timeouts {
     /// Waits as long as `salt` does, so that nothing fails where `salt` would succeed.
     pub fn like_salt(master: &MasterInfo) -> Self {
         let timeout = master.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let pending_call = master.gather_job_timeout.unwrap_or(DEFAULT_GATHER);
+        let gather = master.gather_job_timeout.unwrap_or(DEFAULT_GATHER);
         Self {
             interval: timeout,
-            answer: pending_call,
-            silence: timeout + pending_call,
+            answer: gather,
+            silence: timeout + gather,
         }
     }
 
-    /// The operator's `-t`.
+    /// The timeouts for the operator's `-t`.
     pub fn explicit(master: &MasterInfo, silence: Duration) -> Self {
-        let rest = silence.saturating_sub(FIRST_PROBE).max(SHORTEST_ANSWER);
+        let rest = silence.saturating_sub(FIRST_PROBE).max(MIN_ANSWER);
         Self {
             interval: silence,
             answer: master.gather_job_timeout.unwrap_or(rest),
@@ -45,7 +45,7 @@ impl Timeouts {
         }
     }
 
-    /// How long a question, which is asked only once, stays open.
+    /// How long to wait for the answers to a call that is sent only once.
     pub fn question(&self, master: &MasterInfo) -> Duration {
         let least = master.gather_job_timeout.unwrap_or_default();
         self.silence.max(least) + master.syndic_wait.unwrap_or_default()
@@ -59,12 +59,12 @@ impl Default for Timeouts {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("give a number of seconds from 0.1 to {LONGEST_SECONDS}")]
+#[error("give a number of seconds from 0.1 to {MAX_SECONDS}")]
 pub struct BadTimeout;
 
 /// Checks a timeout that the operator gave.
 pub fn from_seconds(seconds: f64) -> Result<Duration, BadTimeout> {
-    if (0.1..=LONGEST_SECONDS).contains(&seconds) {
+    if (0.1..=MAX_SECONDS).contains(&seconds) {
         Ok(Duration::from_secs_f64(seconds))
     } else {
         Err(BadTimeout)

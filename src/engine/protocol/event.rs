@@ -1,4 +1,4 @@
-//! What the master's bus and job cache say, in the engine's terms.
+//! Events from the master's bus, and jobs from its job cache, as engine types.
 
 use std::sync::Arc;
 
@@ -14,14 +14,14 @@ use crate::engine::results::returns::{Digest, runner};
 pub struct Event {
     pub tag: String,
     pub kind: EventKind,
-    /// The event's map, less a job's `return`, which [`Return`] holds.
+    /// The event's map, without a job's `return`, which [`Return`] holds.
     pub data: Value,
     weight: usize,
 }
 
 #[derive(Clone, Debug)]
 pub enum EventKind {
-    /// One jid may be announced many times; its forecast is the union.
+    /// One jid may be published several times. Its forecast is the union of them.
     Published(Load),
     /// A syndic's late addition to a job's forecast.
     Forecast {
@@ -76,9 +76,9 @@ pub struct Load {
     /// Known for saltscope's jobs, from the job cache. The `new` event does not carry it.
     pub purpose: Option<Purpose>,
     pub origin: Origin,
-    /// False where the job cache has lost the arguments, so that `call` must not be repeated.
+    /// False if the job cache has lost the arguments. Then `call` must not be repeated.
     pub has_args: bool,
-    /// When the job cache filed it, for a jid that is not a time.
+    /// When the job cache stored it, for a jid that is not a timestamp.
     pub filed: Option<Moment>,
 }
 
@@ -94,7 +94,7 @@ pub enum Origin {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Return {
     pub jid: Jid,
-    /// The minion, or a resource of its, as the master vouches for it.
+    /// The minion, or one of its resources, as authenticated by the master.
     pub id: MinionId,
     pub value: Arc<Value>,
     pub digest: Digest,
@@ -107,7 +107,7 @@ pub struct Return {
 pub struct CachedJob {
     pub load: Load,
     pub returns: Vec<Return>,
-    /// Returns that could not be read, each with the file and the fault.
+    /// Returns that could not be read, each with the file and the error.
     pub damaged: Vec<(MinionId, String)>,
 }
 
@@ -149,7 +149,7 @@ impl Event {
         }
     }
 
-    /// The minion that this event proves alive.
+    /// The minion that sent this event, and so is up.
     pub fn sender(&self) -> Option<&MinionId> {
         match &self.kind {
             EventKind::Returned(Return { id, .. })
@@ -176,15 +176,16 @@ fn classify(tag: &str, data: &mut Value) -> Option<EventKind> {
     let id: Option<MinionId> = data.text("id").map(Into::into);
     let parts: Vec<_> = tag.splitn(5, '/').collect();
 
-    // A minion may fire any tag it likes, so what it fires speaks of that minion alone.
+    // A minion can fire any tag, so its events are trusted only for that minion.
     if data.text("cmd") == Some("_minion_event") {
-        return Some(minions_own(&parts, id?, data));
+        return Some(minion_event(&parts, id?, data));
     }
+    let forecast = |jid: &str, data: &Value| {
+        let (jid, minions) = (jid.parse().ok()?, ids(data, "minions"));
+        Some(EventKind::Forecast { jid, minions })
+    };
     Some(match parts[..] {
-        ["salt", "job", jid, "new"] if relayed.is_some() => EventKind::Forecast {
-            jid: jid.parse().ok()?,
-            minions: ids(data, "minions"),
-        },
+        ["salt", "job", jid, "new"] if relayed.is_some() => forecast(jid, data)?,
         ["salt", "job", jid, "new"] => EventKind::Published(Load::read(jid.parse().ok()?, data)),
         ["salt", "job", jid, "ret", _] => match jid.parse() {
             Ok(jid) => EventKind::Returned(Return::take(jid, id?, data)?),
@@ -202,31 +203,27 @@ fn classify(tag: &str, data: &mut Value) -> Option<EventKind> {
         ["minion" | "resource", "refresh", id] => EventKind::Refreshed(id.into()),
         // The master passes on a beacon's data alone, without the `cmd` of other minion events.
         ["salt", "beacon", id, ..] => EventKind::FromMinion(id.into()),
-        [jid] if relayed.is_some() && data.get("minions").is_some() => EventKind::Forecast {
-            jid: jid.parse().ok()?,
-            minions: ids(data, "minions"),
-        },
+        [jid] if relayed.is_some() && data.get("minions").is_some() => forecast(jid, data)?,
         _ => EventKind::Other,
     })
 }
 
-fn minions_own(parts: &[&str], id: MinionId, data: &Value) -> EventKind {
+fn minion_event(parts: &[&str], id: MinionId, data: &Value) -> EventKind {
     let count = |value: Option<&Value>| usize::try_from(value?.as_i64()?).ok();
     let of_job = |jid: &str, what: &str, rest: &str| {
         let (jid, id) = (jid.parse().ok()?, id.clone());
         match what {
             "start" => Some(EventKind::Started { jid, id }),
-            "prog" => Some(EventKind::Progress {
-                jid,
-                id,
-                done: rest
-                    .rsplit('/')
-                    .next()?
-                    .parse::<usize>()
-                    .ok()?
-                    .saturating_add(1),
-                total: count(data.get("data").and_then(|data| data.get("len"))).unwrap_or(0),
-            }),
+            "prog" => {
+                let index: usize = rest.rsplit('/').next()?.parse().ok()?;
+                let total = count(data.get("data").and_then(|data| data.get("len")));
+                Some(EventKind::Progress {
+                    jid,
+                    id,
+                    done: index.saturating_add(1),
+                    total: total.unwrap_or(0),
+                })
+            }
             _ => None,
         }
     };
@@ -263,7 +260,7 @@ impl Load {
     pub fn time(&self) -> Option<Moment> {
         self.jid.time().or(self.filed)
     }
-    /// Anybody can set the metadata, so it counts only for a harmless function.
+    /// Anyone can set the metadata, so it counts only for a harmless function.
     pub fn is_probe(&self) -> bool {
         self.purpose == Some(Purpose::Probe) && self.call.is_probe()
     }
@@ -272,7 +269,7 @@ impl Load {
     pub fn read(jid: Jid, data: &Value) -> Self {
         let option = |key| {
             data.get("kwargs")
-                .and_then(|kwargs| kwargs.get(key))
+                .and_then(|it| it.get(key))
                 .or(data.get(key))
         };
         let fun = match data.text("fun") {

@@ -47,7 +47,7 @@ impl Jid {
         stamp.len() == STAMP_LENGTH && stamp.bytes().all(|byte| byte.is_ascii_digit())
     }
 
-    /// When the id was chosen. Its publisher may have made it up, so it need not be a time.
+    /// The time in the id. `None` if the publisher chose an id that is not a timestamp.
     pub fn time(&self) -> Option<Moment> {
         if !self.looks_like_time() {
             return None;

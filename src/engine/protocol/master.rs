@@ -1,4 +1,4 @@
-//! What is known of a master: its settings, its keys and its cache of minion data.
+//! What is known about a master: its settings, its keys and its minion data cache.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -21,9 +21,9 @@ pub type Nodegroups = IndexMap<String, Value>;
 pub struct MasterInfo {
     /// What to call the master on screen.
     pub name: String,
-    /// Tells this master from any other, to file what is stored about it.
+    /// Identifies this master, as the key for what is stored about it.
     pub identity: String,
-    /// Who jobs are published as.
+    /// The user that jobs are published as.
     pub user: String,
     pub release: Option<Release>,
     /// How the release was found, or why it was not.
@@ -37,14 +37,14 @@ pub struct MasterInfo {
     pub syndic_wait: Option<Duration>,
     pub safe_batch: SafeBatch,
     pub minion_data_cache_off: bool,
-    /// An ACL limits this user: one forbidden minion refuses a whole publish, and only
-    /// `saltutil.find_job` needs no grant.
+    /// An ACL limits this user. One forbidden minion fails a whole publish, and only
+    /// `saltutil.find_job` needs no permission.
     pub restricted: bool,
     pub read_only: bool,
-    /// Salt joins the words of a compound with spaces on this route (salt-api, or a syndic), so no
-    /// word may hold one.
+    /// Salt joins a compound's words with spaces on this route (salt-api or a syndic), so no word
+    /// may contain a space.
     pub joins_words: bool,
-    /// Events come over HTTP, where a proxy may hold them back.
+    /// Events come over HTTP, where a proxy may delay them.
     pub stream_may_lag: bool,
     /// Targets that minions manage and that have no key (3008), each with its type.
     pub resources: BTreeMap<MinionId, String>,
@@ -122,7 +122,7 @@ impl Keys {
         all.filter(|(id, _)| !self.accepted.contains(*id))
     }
 
-    /// Says that the key of an id that `is_meant` is pending, rejected or denied, and what to do.
+    /// Explains that an id which `is_meant` accepts has a pending, rejected or denied key.
     pub fn explain_absence(&self, is_meant: impl Fn(&str) -> bool) -> Option<String> {
         let mut meant = self.unaccepted().filter(|(id, _)| is_meant(id));
         let named = meant
@@ -153,7 +153,7 @@ pub enum CacheEntry {
     Split {
         grains: Packed,
         pillar: Packed,
-        /// The pillar is filed under a `pillarenv`, where the master's matcher does not look.
+        /// The pillar is stored under a `pillarenv`, where the master's matcher does not look.
         pillarenv: Option<String>,
     },
 }
@@ -165,7 +165,7 @@ pub type Packed = Result<Vec<u8>, Absence>;
 pub enum Absence {
     NotLoadedYet,
     Uncached,
-    /// The entry is there but damaged; holds the file and the fault.
+    /// The entry is damaged. Holds the file and the error.
     Corrupt(String),
     /// The master may hold it, but this user or route cannot see it; holds the reason.
     OutOfReach(String),
@@ -173,8 +173,8 @@ pub enum Absence {
     RenderFailed,
 }
 
-/// Whether the master is heard, and whether it takes jobs. After a restart the first comes well
-/// before the second.
+/// Whether the master's events arrive, and whether it accepts jobs. After a restart, events come
+/// back well before requests do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Link {
     #[default]

@@ -1,9 +1,10 @@
-//! A job as it goes to the master.
+//! A job as it is sent to the master.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::jid::Jid;
 use crate::engine::MinionId;
@@ -28,12 +29,12 @@ pub struct Publish {
 pub enum Purpose {
     /// The operator asked for it.
     Job,
-    /// The same job again, under its jid, for minions that answered late. It replaces the first
-    /// publish in the job cache, so it names the minions of those before it.
+    /// The same job and jid again, for minions that answered late. It replaces the earlier
+    /// publishes in the job cache, so it lists their minions.
     Latecomers { earlier: Vec<MinionId> },
     /// One wave, or health check, of the rollout with this id.
     Rollout(Jid),
-    /// saltscope sent it by itself. See [`Call::is_probe`].
+    /// saltscope sent it automatically. See [`Call::is_probe`].
     Probe,
 }
 
@@ -92,9 +93,9 @@ impl Call {
         self
     }
 
-    /// A schedule reports its keywords as a last argument, without Salt's mark for them.
+    /// A schedule reports its keywords as a last argument, without the `__kwarg__` marker.
     pub fn with_last_map_as_keywords(mut self) -> Self {
-        if self.args.last().is_some_and(is_bare_map)
+        if self.ends_in_bare_map()
             && let Some(Value::Map(entries)) = self.args.last_mut()
         {
             entries.insert(0, ("__kwarg__".into(), true.into()));
@@ -103,10 +104,11 @@ impl Call {
     }
 
     pub fn ends_in_bare_map(&self) -> bool {
-        self.args.last().is_some_and(is_bare_map)
+        let is_bare = |arg: &Value| arg.as_map().is_some() && !is_keywords(arg);
+        self.args.last().is_some_and(is_bare)
     }
 
-    /// Whether it is one of the harmless calls that saltscope may send by itself.
+    /// Whether it is one of the harmless calls that saltscope may send automatically.
     pub fn is_probe(&self) -> bool {
         [PING, FIND_JOB, IS_RUNNING].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
     }
@@ -116,12 +118,9 @@ impl Call {
     }
 
     pub fn keywords(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let maps = self
-            .args
-            .iter()
-            .filter(|arg| is_keywords(arg))
-            .filter_map(Value::as_map);
-        maps.flatten()
+        let maps = self.args.iter().filter(|arg| is_keywords(arg));
+        maps.filter_map(Value::as_map)
+            .flatten()
             .filter_map(|(key, value)| Some((key.as_str()?, value)))
             .filter(|(name, _)| *name != "__kwarg__")
     }
@@ -131,10 +130,6 @@ impl Call {
             .find(|(key, _)| *key == name)
             .map(|(_, value)| value)
     }
-}
-
-fn is_bare_map(arg: &Value) -> bool {
-    arg.as_map().is_some() && !is_keywords(arg)
 }
 
 fn is_keywords(arg: &Value) -> bool {
@@ -148,7 +143,7 @@ impl fmt::Debug for Call {
     }
 }
 
-/// A target as the master takes it.
+/// A target in the form that is sent to the master.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WireTarget {
     pub kind: TargetKind,
@@ -173,7 +168,7 @@ impl WireTarget {
         }
     }
 
-    /// Exactly these minions, whatever their ids hold.
+    /// Exactly these minions, whatever characters their ids contain.
     pub fn list<'a>(ids: impl IntoIterator<Item = &'a MinionId>) -> Self {
         let ids = ids.into_iter().map(|id| id.to_string()).collect();
         Self::new(TargetKind::List, TargetBody::Words(ids))
@@ -200,6 +195,8 @@ impl fmt::Display for WireTarget {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum TargetKind {
     #[default]
     Glob,
@@ -216,55 +213,35 @@ pub enum TargetKind {
 }
 
 impl TargetKind {
-    pub const ALL: [Self; 11] = [
-        Self::Glob,
-        Self::Pcre,
-        Self::List,
-        Self::Grain,
-        Self::GrainPcre,
-        Self::Pillar,
-        Self::PillarPcre,
-        Self::PillarExact,
-        Self::Ipcidr,
-        Self::Nodegroup,
-        Self::Compound,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// Salt's `tgt_type`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Glob => "glob",
-            Self::Pcre => "pcre",
-            Self::List => "list",
-            Self::Grain => "grain",
-            Self::GrainPcre => "grain_pcre",
-            Self::Pillar => "pillar",
-            Self::PillarPcre => "pillar_pcre",
-            Self::PillarExact => "pillar_exact",
-            Self::Ipcidr => "ipcidr",
-            Self::Nodegroup => "nodegroup",
-            Self::Compound => "compound",
-        }
+        self.into()
     }
 }
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("use one of {}", TargetKind::ALL.map(TargetKind::name).join(", "))]
+pub struct UnknownTargetKind;
 
 impl FromStr for TargetKind {
-    type Err = String;
+    type Err = UnknownTargetKind;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, UnknownTargetKind> {
         let known = Self::ALL.into_iter().find(|kind| kind.name() == name);
-        known.ok_or_else(|| format!("use one of {}", Self::ALL.map(Self::name).join(", ")))
+        known.ok_or(UnknownTargetKind)
     }
 }
 
-/// The master's answer to a publish that it sent on.
+/// The master's reply to a publish that it accepted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Accepted {
-    /// Whom the master expects. A forecast, not a delivery list.
+    /// The minions that the master expects. It does not confirm delivery.
     pub minions: Vec<MinionId>,
 }
 
-/// Why a publish did not go through. Each text names the cause and the fix.
+/// Why a publish failed. Each text names the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PublishError {
     #[error("the master expects no minion for this target, so it sent nothing")]
@@ -275,17 +252,17 @@ pub enum PublishError {
     /// Wrong credentials, an ACL, or read-only mode. Nothing ran.
     #[error("{0}")]
     NotPermitted(String),
-    /// The master answered that it would not take it. Nothing ran.
+    /// The master rejected the request. Nothing ran.
     #[error("{0}")]
     Rejected(String),
-    /// The request went out and no answer came. The job may yet run: never send it again.
+    /// The request was sent, but no reply came. The job may still run: never send it again.
     #[error("{0}")]
     FateUnknown(String),
 }
 
 impl PublishError {
     pub fn read_only() -> Self {
-        let why = "read-only mode publishes no job; leave out --read-only, or use a profile that is not read-only";
+        let why = "read-only mode does not publish jobs; remove --read-only, or use a profile that is not read-only";
         Self::NotPermitted(why.into())
     }
 }

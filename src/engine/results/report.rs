@@ -1,7 +1,9 @@
-//! A job's outcome as a file to keep or pass on. Its arguments may be secrets, so only the state
-//! names and `test` are in it.
+//! A job's outcome as a report file. Arguments may be secrets, so it contains only the state names
+//! and `test`.
 
 use std::fmt::Write;
+
+use strum::{IntoStaticStr, VariantArray};
 
 use super::returns;
 use super::triage::{self, Triage};
@@ -26,22 +28,20 @@ const COLUMNS: [&str; 12] = [
     "call",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 pub enum Format {
+    #[strum(serialize = "JSON")]
     Json,
+    #[strum(serialize = "CSV")]
     Csv,
     Markdown,
 }
 
 impl Format {
-    pub const ALL: [Self; 3] = [Self::Json, Self::Csv, Self::Markdown];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Json => "JSON",
-            Self::Csv => "CSV",
-            Self::Markdown => "Markdown",
-        }
+        self.into()
     }
 
     pub fn extension(self) -> &'static str {
@@ -71,7 +71,7 @@ fn by_id(job: &Job) -> Vec<&Row> {
 
 fn csv(job: &Job) -> csv::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    // Quoted throughout, or a spreadsheet that splits at `;` would find new cells in the text.
+    // Quote every cell, or a spreadsheet that splits at `;` would split the text.
     let mut out = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::Always)
         .from_writer(&mut bytes);
@@ -110,7 +110,7 @@ fn whole(value: &Value) -> String {
     }
 }
 
-/// Text that a spreadsheet will not take for a formula, whichever separator it splits at.
+/// Escapes text so that a spreadsheet does not read it as a formula, with any separator.
 fn cell(raw: &str) -> String {
     let mut safe = String::new();
     let mut at_start = true;
@@ -165,7 +165,7 @@ fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
     Ok(out)
 }
 
-/// A code span, in which no link, image or HTML is live.
+/// A Markdown code span, in which links, images and HTML are not rendered.
 fn code(raw: &str) -> String {
     let line = text::line(raw);
     let longest_run = line.split(|char| char != '`').map(str::len).max();

@@ -1,6 +1,6 @@
-//! A job summed up: its minions grouped by cause, its odd returns, and what the silent share.
+//! A job's summary: minions grouped by cause, unusual returns, and what silent minions share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -10,8 +10,8 @@ use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::job::{Cause, Flag, Job, Ran, Row, Status};
 
-/// The grains that tend to explain an outage.
-const TELLING_GRAINS: &[&str] = &[
+/// The grains that often explain an outage.
+const OUTAGE_GRAINS: &[&str] = &[
     "site",
     "datacenter",
     "dc",
@@ -29,11 +29,11 @@ const TELLING_GRAINS: &[&str] = &[
     "virtual",
     "cloud:zone",
 ];
-/// Fewer silent minions than this share things by chance.
-const FEWEST_SILENT: usize = 2;
-/// A trait is telling if nine in ten of the silent have it, and at most one in ten of the rest.
-const TELLING_TENTHS: usize = 9;
-const MOST_TRAITS: usize = 4;
+/// With fewer silent minions than this, a shared value is likely to be chance.
+const MIN_SILENT: usize = 2;
+/// A trait is reported if 9 in 10 silent minions have it, and at most 1 in 10 of the others.
+const MIN_TENTHS: usize = 9;
+const MAX_TRAITS: usize = 4;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Triage {
@@ -53,7 +53,7 @@ pub struct CauseGroup {
     pub minions: Vec<MinionId>,
 }
 
-/// Something that the silent minions have and those that returned do not, by cached grains.
+/// A cached grain value that the silent minions have and the minions that returned do not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct SharedTrait {
     pub name: String,
@@ -95,7 +95,7 @@ impl Triage {
         (!self.causes.is_empty()).then(|| groups.collect::<Vec<_>>().join("; "))
     }
 
-    /// A line for each kind of odd return, and for each trait that the silent share.
+    /// A line for each kind of unusual return, and for each trait that silent minions share.
     pub fn findings(&self) -> Vec<String> {
         let flags = self
             .flags
@@ -121,7 +121,7 @@ impl CauseGroup {
 impl SharedTrait {
     fn sentence(&self) -> String {
         format!(
-            "{} of the {} silent have {} {}, against {} of the {} that returned",
+            "{} of the {} silent minions have {} {}, but only {} of the {} that returned",
             number(self.silent),
             number(self.of_silent),
             self.name,
@@ -148,33 +148,29 @@ pub fn tally(job: &Job) -> String {
 
 fn shared_traits(job: &Job, fleet: &Fleet) -> Vec<SharedTrait> {
     let is_silent = |row: &Row| matches!(row.status, Status::Unreachable | Status::Lost);
-    if job.count(Status::Unreachable) + job.count(Status::Lost) < FEWEST_SILENT {
+    if job.count(Status::Unreachable) + job.count(Status::Lost) < MIN_SILENT {
         return Vec::new();
     }
     let (of_silent, silent) = count_traits(job.rows().filter(|row| is_silent(row)), fleet);
     let (of_returned, returned) = count_traits(job.rows().filter(|row| row.has_returned()), fleet);
-    let mut shared: Vec<_> = silent
-        .into_iter()
-        .map(|(key, silent)| {
-            let returned = returned.get(&key).copied().unwrap_or(0);
-            SharedTrait {
+    let mut shared = Vec::new();
+    for (key, silent) in silent {
+        let returned = returned.get(&key).copied().unwrap_or(0);
+        let is_common = silent >= MIN_SILENT && silent * 10 >= of_silent * MIN_TENTHS;
+        let is_rare = of_returned > 0 && returned * 10 <= of_returned * (10 - MIN_TENTHS);
+        if is_common && is_rare {
+            shared.push(SharedTrait {
                 name: key.0.into(),
                 value: key.1,
                 silent,
                 of_silent,
                 returned,
                 of_returned,
-            }
-        })
-        .filter(|found| {
-            found.silent >= FEWEST_SILENT && found.silent * 10 >= of_silent * TELLING_TENTHS
-        })
-        .filter(|found| {
-            of_returned > 0 && found.returned * 10 <= of_returned * (10 - TELLING_TENTHS)
-        })
-        .collect();
+            });
+        }
+    }
     shared.sort_by_key(|found| (found.returned, std::cmp::Reverse(found.silent)));
-    shared.truncate(MOST_TRAITS);
+    shared.truncate(MAX_TRAITS);
     shared
 }
 
@@ -186,19 +182,13 @@ fn count_traits<'a>(rows: impl Iterator<Item = &'a Row>, fleet: &Fleet) -> (usiz
     for minion in rows.filter_map(|row| fleet.find(&row.id)) {
         let grain =
             |name: &'static str| Some((name, fleet.grain(minion, name)?.python_str().into_owned()));
-        let mut found: Vec<_> = TELLING_GRAINS
-            .iter()
-            .filter_map(|name| grain(name))
-            .collect();
-        found.extend(
-            subnets(&fleet.grain(minion, "ipv4").unwrap_or_default()).map(|net| ("subnet", net)),
-        );
-        found.sort();
-        found.dedup();
+        let mut found: BTreeSet<_> = OUTAGE_GRAINS.iter().copied().filter_map(grain).collect();
+        let ipv4 = fleet.grain(minion, "ipv4").unwrap_or_default();
+        found.extend(subnets(&ipv4).map(|net| ("subnet", net)));
         known += usize::from(!found.is_empty());
-        found
-            .into_iter()
-            .for_each(|key| *traits.entry(key).or_default() += 1);
+        for key in found {
+            *traits.entry(key).or_default() += 1;
+        }
     }
     (known, traits)
 }

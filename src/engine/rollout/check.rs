@@ -1,4 +1,4 @@
-//! A rollout's health check, and what passes it.
+//! A rollout's health check, and the rules for passing it.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct Check {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub returns: Option<String>,
     pub deadline: Duration,
-    /// A minion is not checked until it has started again.
+    /// A minion is not checked until it has restarted.
     pub restart: bool,
 }
 
@@ -39,9 +39,8 @@ impl Check {
             (Some(pattern), _) => is_whole && target::return_matches(pattern, value),
             (None, Some(status)) => ret.retcode == 0 && *status == Value::Int(0),
             (None, None) => {
-                let by_name = value
-                    .as_map()
-                    .filter(|_| BY_NAME.contains(&self.call.fun.as_str()));
+                let is_by_name = BY_NAME.contains(&self.call.fun.as_str());
+                let by_name = if is_by_name { value.as_map() } else { None };
                 let parts = by_name.into_iter().flatten().map(|(_, part)| part);
                 ret.retcode == 0 && !parts.chain([value]).any(reports_failure)
             }
@@ -49,7 +48,7 @@ impl Check {
     }
 }
 
-/// `None` unless the function runs a command. Where the return lacks the status, the retcode has it.
+/// The exit status, if the function runs a command. Some functions give it only as the retcode.
 fn exit_status<'a>(fun: &str, ret: &'a Return) -> Option<&'a Value> {
     match fun.strip_prefix("cmd.")? {
         "retcode" | "script_retcode" => Some(&ret.value),

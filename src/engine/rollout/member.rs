@@ -1,4 +1,4 @@
-//! One minion's part in a rollout, and the sums over all of them.
+//! One minion's state in a rollout, and the totals for all minions.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,17 +8,17 @@ use crate::engine::MinionId;
 use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     pub id: MinionId,
     pub stage: Stage,
-    /// Its wave. A waiting member has one only if that wave was never sent.
+    /// The jid of its wave. A waiting member has one only if that wave was never sent.
     pub jid: Option<Jid>,
     pub started: Moment,
     /// When it entered its stage, or restarted.
     pub since: Moment,
     pub note: Option<Arc<str>>,
-    /// States done, and in all.
+    /// States done, and their total.
     pub progress: Option<(usize, usize)>,
     pub(super) group: Option<usize>,
     pub(super) silent: bool,
@@ -28,16 +28,18 @@ pub struct Member {
     pub(super) unwatched: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
+    #[default]
     Waiting,
     Running,
     Checking,
     Done(Outcome),
 }
 
-/// A member as the operator sees it, the most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A member's status as displayed, the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Mark {
     Failed,
     Silent,
@@ -49,6 +51,7 @@ pub enum Mark {
 }
 
 impl Mark {
+    /// In the order in which the counts are shown.
     pub const ALL: [Self; 7] = [
         Self::Ok,
         Self::Failed,
@@ -60,15 +63,7 @@ impl Mark {
     ];
 
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Failed => "failed",
-            Self::Silent => "silent",
-            Self::Checking => "checking",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Skipped => "skipped",
-            Self::Ok => "ok",
-        }
+        self.into()
     }
 }
 
@@ -76,18 +71,8 @@ impl Member {
     pub(super) fn new(id: MinionId, group: Option<usize>) -> Self {
         Self {
             id,
-            stage: Stage::Waiting,
-            jid: None,
-            started: Moment::default(),
-            since: Moment::default(),
-            note: None,
-            progress: None,
             group,
-            silent: false,
-            released: false,
-            accepted: false,
-            restarted: false,
-            unwatched: false,
+            ..Self::default()
         }
     }
 
@@ -112,7 +97,7 @@ impl Member {
         }
     }
 
-    /// Its mark's word, or a closer one.
+    /// The word for its mark, or a more specific one.
     pub fn word(&self) -> &'static str {
         match self.stage {
             Stage::Done(Outcome::Lost) => "lost",
@@ -138,12 +123,12 @@ impl Member {
         self.stage == Stage::Waiting || self.silent && !self.released
     }
 
-    /// Never a silent one, which may yet run the first job.
+    /// A silent minion cannot be retried, because it may still run the first job.
     pub fn can_retry(&self) -> bool {
         matches!(self.mark(), Mark::Failed | Mark::Skipped)
     }
 
-    /// One whose slot the operator gave away is neither a failure nor a canary that passed.
+    /// Whether it counts as a failure. One whose slot the operator released does not.
     pub(super) fn is_trouble(&self) -> bool {
         matches!(self.mark(), Mark::Failed | Mark::Silent) && !self.released
     }
@@ -155,7 +140,7 @@ impl Member {
     }
 }
 
-/// Sums that are kept current, so that no decision has to walk the fleet.
+/// Running totals, so that no decision has to iterate over the fleet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Tally {
     marks: [usize; Mark::ALL.len()],
@@ -171,7 +156,7 @@ impl Tally {
         self.marks[mark as usize]
     }
 
-    /// Adds the member to the sums with a `sign` of 1, and takes it out with -1.
+    /// Adds the member to the totals if `sign` is 1, and removes it if `sign` is -1.
     pub fn weigh(&mut self, member: &Member, sign: isize) {
         let add = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
         add(&mut self.marks[member.mark() as usize]);

@@ -1,4 +1,4 @@
-//! Other rollouts that are live on the same minions.
+//! Other running rollouts that include the same minions.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -21,7 +21,7 @@ pub struct LiveRollout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Overlap {
     pub id: Jid,
-    /// Both may change things.
+    /// Both rollouts may make changes.
     pub is_conflict: bool,
     description: String,
 }
@@ -40,7 +40,7 @@ impl Plan {
                 is_conflict: !functions::only_reads(&self.call)
                     && !functions::only_reads(&other.call),
                 description: format!(
-                    "the rollout {} ({}, by {}) is live, and shares {}",
+                    "the rollout {} ({}, by {}) is running, and also includes {}",
                     other.id,
                     Brief::of(&other.call),
                     text::line(&other.user),

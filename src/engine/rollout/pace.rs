@@ -1,4 +1,4 @@
-//! How a rollout is going: its rate, the time left, and its troubles in groups.
+//! A rollout's progress: its rate, the time left, and its failures in groups.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use super::{Mark, Member, Phase, Rollout, Stage};
 use crate::engine::data::text;
 use crate::engine::data::time::{Moment, roughly};
 
-/// The rate is that of the latest stretch, so that a pause or a new window soon shows in it.
+/// The rate covers only this recent period, so that a pause or a new window size shows quickly.
 const RECENT: Duration = Duration::from_secs(120);
 
 impl Rollout {
-    /// How many are past running.
+    /// How many members have finished.
     pub fn finished(&self) -> usize {
         [Mark::Ok, Mark::Failed, Mark::Skipped]
             .map(|mark| self.count(mark))
@@ -42,7 +42,7 @@ impl Rollout {
             .join(", ")
     }
 
-    /// Such as `40 a minute, about 3 min left`, once there is anything to go by.
+    /// Such as `40 a minute, about 3 min left`. `None` until a member has finished.
     pub fn pace(&self, now: Moment) -> Option<String> {
         let ran = || {
             self.members
@@ -55,13 +55,13 @@ impl Rollout {
         if self.is_at_rest() {
             return None;
         }
-        let stretch = now
+        let period = now
             .since(ran().map(|member| member.started).min()?)
             .min(RECENT);
         let recent = ran()
-            .filter(|member| now.since(member.since) <= stretch)
+            .filter(|member| now.since(member.since) <= period)
             .count();
-        let rate = (recent as f64 * 60.0 / stretch.as_secs_f64().max(0.1)).round() as usize;
+        let rate = (recent as f64 * 60.0 / period.as_secs_f64().max(0.1)).round() as usize;
         let rate = match rate {
             0 => "under 1 a minute".to_owned(),
             _ => format!("{} a minute", text::number(rate)),
@@ -96,7 +96,7 @@ impl Rollout {
             .saturating_add(present)
     }
 
-    /// Those that failed, by what went wrong, the commonest first.
+    /// The failed members, grouped by error, the largest group first.
     pub fn failures(&self) -> IndexMap<&str, Vec<&Member>> {
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for member in self
@@ -113,17 +113,17 @@ impl Rollout {
         groups
     }
 
-    /// What a member is doing, or how it went.
+    /// What a member is doing, or its result.
     pub fn doing(&self, member: &Member) -> String {
         match (member.stage, member.progress) {
             _ if member.silent && member.released => {
-                "gave up its slot, and may still run the job".into()
+                "its slot was released, and it may still run the job".into()
             }
             (Stage::Checking, _) if member.silent => "did not come back, and keeps its slot".into(),
             _ if member.silent => "may still run the job, so it keeps its slot".into(),
             (Stage::Running, Some((done, total))) => format!("state {done} of {total}"),
-            (Stage::Checking, _) if self.awaits_restart(member) => "yet to restart".into(),
-            (Stage::Checking, _) => "yet to pass its health check".into(),
+            (Stage::Checking, _) if self.awaits_restart(member) => "has not restarted yet".into(),
+            (Stage::Checking, _) => "health check not passed yet".into(),
             _ => text::line(member.note.as_deref().unwrap_or_default()).into_owned(),
         }
     }

@@ -1,4 +1,4 @@
-//! What a rollout will do: the plan that its settings give for a set of minions.
+//! The plan of a rollout, computed from its settings and its minions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PING};
 use crate::engine::target::Preview;
 
-/// Who answered the question that opens every rollout, and who did not.
+/// The result of the roll call that starts every rollout.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Participants {
     pub confirmed: Vec<MinionId>,
@@ -29,7 +29,7 @@ pub struct Participants {
     pub stale: BTreeSet<MinionId>,
     pub latecomers: Option<Latecomers>,
     pub live: Vec<LiveRollout>,
-    /// The question's jid. See [`Plan::witness`].
+    /// The roll call's jid. See [`Plan::witness`].
     pub witness: Option<Jid>,
 }
 
@@ -60,10 +60,10 @@ pub struct Plan {
     pub call: Call,
     pub order: Vec<MinionId>,
     pub left_out: BTreeMap<MinionId, Cause>,
-    /// Those of `order` that the master's cache rules out.
+    /// Minions in `order` that do not match by the master's cache.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub stale: BTreeSet<MinionId>,
-    /// Those that may yet join. `left_out` holds them until then, which is how they stay after a crash.
+    /// Minions that may still join. Until then, and after a crash, they are in `left_out`.
     #[serde(skip)]
     pub latecomers: Option<Latecomers>,
     pub window: usize,
@@ -78,9 +78,9 @@ pub struct Plan {
     pub budget_share: Option<f64>,
     pub spread: Option<Spread>,
     pub check: Option<Check>,
-    /// A job older than every wave. While the job cache has it, a wave that it lacks was never sent.
+    /// A job older than every wave. While the job cache has it, a missing wave was never sent.
     pub witness: Option<Jid>,
-    /// Its calls have lost their secrets, so they must never be sent.
+    /// The secrets in its calls were masked, so the calls must never be sent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
     #[serde(skip)]
@@ -90,7 +90,7 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub grain: String,
-    /// By the grain's value. Minions that lack it are one group, under the empty text.
+    /// Minions by the grain's value. Minions without the grain are under the empty string.
     pub groups: BTreeMap<String, Vec<MinionId>>,
 }
 
@@ -114,7 +114,7 @@ impl Plan {
         )
     }
 
-    /// `grain` gives a minion's value of a grain. The same id always draws the same subset.
+    /// `grain` gives a minion's value of a grain. The same `id` always picks the same subset.
     pub(super) fn new(
         id: Jid,
         target: String,
@@ -145,11 +145,14 @@ impl Plan {
                     .flatten()
                     .map(|(id, _)| (id, Cause::Skipped)),
             );
-            (latecomers, most) = (latecomers.filter(|_| room > 0), size);
+            most = size;
+            if room == 0 {
+                latecomers = None;
+            }
         }
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
             order = sample(order, size, id.time().unwrap_or_default().0);
-            // A sample that is full wants nobody else, but a name without a key is still a mistake.
+            // The subset is full, so drop the others. A name without a key is still reported.
             left_out.retain(|_, cause| cause.status() == Status::NoKey);
         }
         if order.len() < most && latecomers.is_none() {
@@ -158,7 +161,9 @@ impl Plan {
         }
         let spread =
             (settings.spread.as_ref()).map(|path| Spread::new(path, &order, |id| grain(id, path)));
-        if let Some(spread) = spread.as_ref().filter(|_| !participants.is_ordered) {
+        if let Some(spread) = &spread
+            && !participants.is_ordered
+        {
             order = spread.interleaved();
         }
         let implied = settings.expect_restart.then(|| Call::new(PING, []));
@@ -192,7 +197,7 @@ impl Plan {
         plan
     }
 
-    /// A copy whose calls hold no secret, if they held any.
+    /// A copy with the secrets in its calls masked. `None` if they had no secrets.
     pub fn without_secrets(&self, secrets: &Secrets) -> Option<Self> {
         let mut plan = self.clone();
         plan.call = secrets.call(&self.call);
@@ -227,11 +232,8 @@ impl Plan {
             .collect();
         warnings.extend(self.overlaps.iter().map(Overlap::to_string));
         if !self.stale.is_empty() {
-            warnings.push(format!(
-                "{}: {}",
-                text::some_of(&self.stale, 3),
-                Flag::Stale
-            ));
+            let ids = text::some_of(&self.stale, 3);
+            warnings.push(format!("{ids}: {}", Flag::Stale));
         }
         if let Some(spread) = self
             .spread
@@ -240,7 +242,7 @@ impl Plan {
         {
             let (strays, grain) = (text::some_of(spread.strays(), 3), text::line(&spread.grain));
             warnings.push(format!(
-                "{strays}: no cached grain {grain}, so spread as one group"
+                "{strays}: no cached grain {grain}, so they count as one group"
             ));
         }
         if self.check.is_none() && restarts_minion(&self.call) {
@@ -249,12 +251,10 @@ impl Plan {
         warnings
     }
 
-    /// Its terms in words, such as `10 at a time`.
+    /// The settings as text, such as `10 at a time`.
     pub fn terms(&self, window: usize) -> Vec<String> {
-        let mut terms = vec![format!(
-            "{} at a time",
-            text::number(window.min(self.order.len()))
-        )];
+        let window = text::number(window.min(self.order.len()));
+        let mut terms = vec![format!("{window} at a time")];
         if self.canary > 0 {
             terms.push(format!("a canary of {}", text::number(self.canary)));
         }
@@ -264,7 +264,7 @@ impl Plan {
         terms.push(match self.budget {
             None => "no limit on failures".into(),
             Some(0) => "halts at the first failure".into(),
-            Some(budget) => format!("halts past {}", text::counted(budget, "failure")),
+            Some(budget) => format!("halts after more than {}", text::counted(budget, "failure")),
         });
         if let Some(Spread { grain, groups }) = &self.spread {
             let groups = text::counted(groups.len(), "group");
@@ -278,16 +278,14 @@ impl Plan {
             };
             let pattern = check.returns.as_deref().map(redact::target);
             let returning = pattern.map_or(String::new(), |it| format!(" for {}", text::line(&it)));
-            terms.push(format!(
-                "checked with {}{returning}{when}",
-                Brief::of(&check.call)
-            ));
+            let call = Brief::of(&check.call);
+            terms.push(format!("checked with {call}{returning}{when}"));
         }
         terms
     }
 }
 
-/// `size` of `ids`, in the order given.
+/// A random sample of `size` ids, in their original order.
 fn sample(ids: Vec<MinionId>, size: usize, seed: u64) -> Vec<MinionId> {
     let mut drawn =
         fastrand::Rng::with_seed(seed).choose_multiple(ids.into_iter().enumerate(), size);
@@ -311,17 +309,17 @@ impl Spread {
         }
     }
 
-    /// How many of a group of this size may be under way at once.
+    /// How many minions of a group of this size may run at once.
     pub fn limit(size: usize) -> usize {
         (size / 2).max(1)
     }
 
-    /// Those that have no value for the grain.
+    /// The minions that have no value for the grain.
     pub fn strays(&self) -> &[MinionId] {
         self.groups.get("").map_or(&[], Vec::as_slice)
     }
 
-    /// Each group's members at even distances over the whole order.
+    /// Spreads each group's members evenly over the whole order.
     fn interleaved(&self) -> Vec<MinionId> {
         let mut placed = Vec::new();
         for group in self.groups.values() {

@@ -1,4 +1,4 @@
-//! Who starts next, and why nobody does.
+//! Decides which minions start next, and explains why none does.
 
 use std::time::Duration;
 
@@ -8,19 +8,19 @@ use crate::engine::data::text;
 use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
 
-/// Slots that come free within this of each other go out in one publish.
-const GATHER: Duration = Duration::from_millis(50);
+/// Slots that become free within this time of each other share one publish.
+const COALESCE_WINDOW: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Canary,
     Rolling,
     Paused,
-    /// The failure budget is spent, or a canary did not succeed.
+    /// The failure budget is exceeded, or a canary did not succeed.
     Halted,
-    /// Silent minions hold every slot that the rest could take.
+    /// Silent minions hold every slot that the waiting minions could use.
     Stuck,
-    /// Nobody is left to start.
+    /// No minion is left to start.
     Draining,
     Aborted,
     Ended,
@@ -47,8 +47,8 @@ impl Rollout {
         }
     }
 
-    /// The wave to start now, if any. One wave at a time awaits the master's answer, so a master
-    /// that stalls is never sent more.
+    /// The wave to start now, if any. Only one wave at a time waits for the master's reply, so a
+    /// stalled master is not sent more.
     pub fn next_wave(&self, now: Moment, new_jid: impl FnOnce() -> Jid) -> Option<Step> {
         if self.unconfirmed.is_some() || !matches!(self.phase(), Phase::Canary | Phase::Rolling) {
             return None;
@@ -61,7 +61,11 @@ impl Rollout {
             .count();
         let free = self.free_slots().saturating_sub(resting);
         let more_may_come = free < self.waiting.len() && self.working() + resting > 0;
-        if more_may_come && self.first_free.is_some_and(|first| now < first + GATHER) {
+        if more_may_come
+            && self
+                .first_free
+                .is_some_and(|first| now < first + COALESCE_WINDOW)
+        {
             return None;
         }
         let mut members = self
@@ -76,7 +80,7 @@ impl Rollout {
         })
     }
 
-    /// A canary tolerates no failure, whatever the budget.
+    /// During the canary phase no failure is allowed, whatever the budget.
     pub fn is_past_budget(&self) -> bool {
         let tolerated = if self.canaries_left() > 0 {
             Some(0)
@@ -86,12 +90,12 @@ impl Rollout {
         tolerated.is_some_and(|tolerated| self.tally.failures > tolerated)
     }
 
-    /// How many are under way and expected to finish.
+    /// How many members are running or being checked, and are not silent.
     pub fn working(&self) -> usize {
         self.count(Mark::Running) + self.count(Mark::Checking)
     }
 
-    /// Whether only the operator, or a silent minion's return, could move it on.
+    /// Whether only the operator, or a silent minion's return, can advance the rollout.
     pub fn is_at_rest(&self) -> bool {
         self.working() == 0 && !matches!(self.phase(), Phase::Canary | Phase::Rolling)
     }
@@ -106,30 +110,25 @@ impl Rollout {
         if self.waiting.is_empty() {
             return None;
         }
-        let culprits = || {
+        let failed_ids = || {
             let members = self.members.values();
-            let culprits = members.filter(|member| member.is_trouble() && !member.accepted);
-            text::some_of(culprits.map(|member| &member.id), 3)
+            let failed_ids = members.filter(|member| member.is_trouble() && !member.accepted);
+            text::some_of(failed_ids.map(|member| &member.id), 3)
         };
         let failures = self.tally.failures;
         Some(if self.aborted {
             "the rollout was aborted".into()
         } else if self.canaries_left() > 0 && failures > 0 {
-            format!("the canary did not succeed ({})", culprits())
+            format!("the canary did not succeed ({})", failed_ids())
         } else if let Some(budget) = self.plan.budget.filter(|budget| failures > *budget) {
-            format!(
-                "the failure budget of {} is spent ({})",
-                text::number(budget),
-                culprits()
-            )
+            let (budget, ids) = (text::number(budget), failed_ids());
+            format!("the failure budget of {budget} is exceeded ({ids})")
         } else if self.paused {
             "the rollout is paused".into()
         } else if self.is_stuck() {
             let silent = self.under_way().filter(|member| member.holds_slot());
-            format!(
-                "every slot is held by a silent minion ({})",
-                text::some_of(silent.map(|member| &member.id), 3)
-            )
+            let ids = text::some_of(silent.map(|member| &member.id), 3);
+            format!("every slot is held by a silent minion ({ids})")
         } else {
             return None;
         })

@@ -1,29 +1,29 @@
-//! What a sign from a minion means for the rollout.
+//! Turns status updates and health checks of minions into rollout steps.
 
 use super::{Member, Outcome, Rollout, Stage, Step};
 use crate::engine::data::time::{Moment, roughly};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::PublishError;
 
-/// What is known of one minion's job. Signs may come late, twice, or never.
+/// An update on one minion's job. Updates may come late, twice, or never.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sign {
     Running,
-    /// It has answered nothing since then.
+    /// The minion has not answered since this time.
     Silent(Moment),
-    /// With a line on what went wrong.
+    /// The job ended. Holds one line on what went wrong.
     Over(Outcome, String),
 }
 
-/// How one round of the health check went.
+/// The result of one round of the health check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
     Passed,
     Failed(String),
     NoAnswer,
-    /// The master was away, which says nothing of the minion.
+    /// The master was unavailable, so nothing is known about the minion.
     NotAsked,
-    /// Nor does this.
+    /// The master refused the check, so nothing is known about the minion.
     Refused(PublishError),
 }
 
@@ -40,7 +40,7 @@ impl Rollout {
         let check = self.plan.check.as_ref();
         match sign {
             Sign::Running => (member.silent || was_lost).then_some(Step::Heard { id }),
-            // Under a health check a minion may well go away for a while.
+            // With a health check, a minion may be down until the check's deadline.
             Sign::Silent(since) => {
                 let grace = check.map(|check| check.deadline).unwrap_or_default();
                 let is_overdue = now >= since.max(member.since) + grace;
@@ -57,14 +57,14 @@ impl Rollout {
 
     pub fn on_restart(&self, id: &str) -> Option<Step> {
         let member = self.member(id).filter(|member| member.is_under_way())?;
-        // Only the first restart renews the deadline, or a minion that keeps crashing would never meet it.
-        let is_news = !member.restarted || member.silent;
-        (is_news && self.plan.check.is_some()).then(|| Step::Restarted {
+        // Only the first restart resets the deadline, or a crash loop would never time out.
+        let is_new = !member.restarted || member.silent;
+        (is_new && self.plan.check.is_some()).then(|| Step::Restarted {
             id: member.id.clone(),
         })
     }
 
-    /// The members whose health is worth asking about now.
+    /// The members whose health should be checked now.
     pub fn to_check(&self, now: Moment) -> impl Iterator<Item = &Member> {
         self.under_way().filter(move |member| {
             member.stage == Stage::Checking
@@ -73,31 +73,26 @@ impl Rollout {
         })
     }
 
-    /// Only an answer, or the lack of one, ends the wait: a deadline that passed while nobody was
-    /// asking proves nothing.
+    /// Only the result of a check ends the wait. A deadline that passed while no check was running
+    /// is not a failure.
     pub fn on_health(&self, id: &str, health: Health, now: Moment) -> Option<Step> {
         let member = self
             .member(id)
             .filter(|member| member.stage == Stage::Checking)?;
         let check = self.plan.check.as_ref()?;
-        let (id, deadline) = (member.id.clone(), roughly(check.deadline));
-        let (outcome, note) = match health {
-            Health::Passed if !self.awaits_restart(member) => (Outcome::Ok, String::new()),
+        let (id, fun, deadline) = (member.id.clone(), &check.call.fun, roughly(check.deadline));
+        let failure = match health {
+            Health::Passed if !self.awaits_restart(member) => None,
             Health::NotAsked | Health::Refused(_) => return None,
             _ if !self.is_overdue(member, now) => return None,
             Health::NoAnswer => return (!member.silent).then_some(Step::Silent { id }),
-            Health::Passed if member.unwatched => (Outcome::Ok, String::new()),
-            Health::Passed => (
-                Outcome::Unhealthy,
-                format!("did not restart within {deadline}"),
-            ),
-            Health::Failed(answer) => (
-                Outcome::Unhealthy,
-                format!(
-                    "{} did not pass within {deadline}: {answer}",
-                    check.call.fun
-                ),
-            ),
+            Health::Passed if member.unwatched => None,
+            Health::Passed => Some(format!("did not restart within {deadline}")),
+            Health::Failed(text) => Some(format!("{fun} did not pass within {deadline}: {text}")),
+        };
+        let (outcome, note) = match failure {
+            Some(note) => (Outcome::Unhealthy, note),
+            None => (Outcome::Ok, String::new()),
         };
         Some(Step::Ended { id, outcome, note })
     }

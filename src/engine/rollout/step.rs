@@ -1,5 +1,5 @@
-//! Everything that can happen to a rollout. Its state is its plan and these, which is what a
-//! journal holds: their names and fields are a stored format.
+//! The steps of a rollout. Its state is its plan plus these steps, and a journal stores both. Their
+//! names and fields are a stored format.
 
 use serde::{Deserialize, Serialize};
 
@@ -23,15 +23,15 @@ pub enum Step {
         jid: Jid,
         minions: Vec<MinionId>,
     },
-    /// The master took it, or may have.
+    /// The master accepted the wave, or may have.
     Sent {
         jid: Jid,
     },
-    /// It provably never went out. Its minions wait again, and keep its jid.
+    /// The wave was certainly not sent. Its minions wait again, and keep its jid.
     Unsent {
         jid: Jid,
     },
-    /// The job is over, and the health check is yet to pass.
+    /// The job has finished, and the health check has not passed yet.
     Checking {
         id: MinionId,
     },
@@ -41,7 +41,7 @@ pub enum Step {
     Silent {
         id: MinionId,
     },
-    /// A minion that was silent, or whose job seemed lost, is running it after all.
+    /// A minion that was silent, or whose job seemed lost, is running the job.
     Heard {
         id: MinionId,
     },
@@ -52,26 +52,26 @@ pub enum Step {
         #[serde(default, skip_serializing_if = "String::is_empty")]
         note: String,
     },
-    /// A listed minion answered the roll call late, and goes to the end of the line.
+    /// A listed minion answered the roll call late, and goes to the end of the queue.
     Join {
         id: MinionId,
         /// Its value of the grain that the rollout is spread by.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         group: String,
     },
-    /// A minion that takes no part has a new cause.
+    /// A minion that is left out has a new cause.
     LeftOut {
         id: MinionId,
         cause: Cause,
     },
-    /// Nobody was listening for a while, so a restart may have gone unseen.
+    /// Events were missed for a while, so a restart may not have been seen.
     Gap,
 
     Window {
         size: usize,
     },
     Pause,
-    /// Lifts a pause, or reopens a rollout that ended with minions left.
+    /// Ends a pause, or reopens a rollout that ended with minions left.
     Proceed,
     /// The failures so far no longer count against the budget or the canary.
     Accept,
@@ -83,7 +83,7 @@ pub enum Step {
     Retry {
         id: MinionId,
     },
-    /// Nothing more starts, ever.
+    /// No more minions start, and the rollout cannot be resumed.
     Abort,
     End,
 }
@@ -93,7 +93,7 @@ pub enum Step {
 pub enum Outcome {
     Ok,
     Failed,
-    /// The job was over, but the health check did not pass in time.
+    /// The job finished, but the health check did not pass in time.
     Unhealthy,
     Lost,
     Stopped,

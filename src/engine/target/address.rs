@@ -33,7 +33,7 @@ impl Address {
         }
     }
 
-    /// The grain that it is looked for in.
+    /// The grain that is searched for this address.
     pub fn grain(&self) -> &'static str {
         match self {
             Self::One(IpAddr::V4(_), _) | Self::Network(IpNet::V4(_)) => "ipv4",
@@ -101,7 +101,8 @@ fn network(text: &str) -> Option<IpNet> {
             let length = |mask| ipnet::ipv4_mask_to_prefix(mask).ok();
             length(mask).or(length(!mask))?
         }
-        _ => mask.parse().ok().filter(|_| !mask.starts_with('+'))?,
+        _ if mask.starts_with('+') => return None,
+        _ => mask.parse().ok()?,
     };
     IpNet::new(ip, length).ok()
 }

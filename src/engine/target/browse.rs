@@ -1,15 +1,15 @@
-//! Grains by value within a set of minions, and the target that narrows to one value.
+//! Lists grain values for a set of minions, and narrows a target to one value.
 
 pub use super::catalog::ValueCount;
 use super::catalog::{Catalog, term_for};
-use super::program::has_loose;
+use super::program::has_top_level;
 use super::term::Compare;
 use super::words::Operator;
 use super::{Preview, Target, TargetKind};
 use crate::engine::fleet::{Fleet, MinionSet, Side};
 
-/// What `among` have under a path of grains, most common first. The empty path gives the grains'
-/// names, and an entry that is a key leads one step further.
+/// The values that `among` have under a grain path, most common first. The empty path gives the
+/// grain names. An entry that is a key can extend the path.
 pub fn entries(fleet: &Fleet, among: &MinionSet, path: &[&str]) -> Vec<ValueCount> {
     let among = (among.len() < fleet.len()).then_some(among);
     Catalog {
@@ -21,13 +21,13 @@ pub fn entries(fleet: &Fleet, among: &MinionSet, path: &[&str]) -> Vec<ValueCoun
 }
 
 impl Preview {
-    /// This target, kept to the minions that have `value` at `path`. `None` for a path that no
-    /// target can spell, such as one with a space.
+    /// This target, limited to the minions that have `value` at `path`. `None` if no target can
+    /// express the path, such as one with a space.
     pub fn only(&self, path: &[&str], value: &str) -> Option<Target> {
         Some(self.and(&word_for(path, value)?))
     }
 
-    /// This target, less the minions that have `value` at `path`.
+    /// This target, without the minions that have `value` at `path`.
     pub fn except(&self, path: &[&str], value: &str) -> Option<Target> {
         Some(self.and(&format!("not {}", word_for(path, value)?)))
     }
@@ -39,7 +39,7 @@ impl Preview {
         };
         Target::compound(match text.as_str() {
             "" | "*" => operand.to_owned(),
-            _ if has_loose(&self.program.words, Operator::Or) => {
+            _ if has_top_level(&self.program.words, Operator::Or) => {
                 format!("( {text} ) and {operand}")
             }
             _ => format!("{text} and {operand}"),

@@ -15,7 +15,7 @@ use crate::engine::fleet::{Fleet, MinionSet, Side};
 /// A key or a value, with how many minions have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ValueCount {
-    /// As the minion gave it, so not inert.
+    /// As the minion sent it, not escaped.
     pub text: String,
     pub count: usize,
     /// Whether it is a map's key, with more below it.
@@ -49,7 +49,7 @@ impl<'a> Catalog<'a> {
         self.tally(path, wanted, limit, |_| false)
     }
 
-    /// Stops once it has `limit` entries, so their counts may fall short.
+    /// Stops at `limit` entries, so the counts may be too low.
     pub fn sample(&self, path: &[&str], limit: usize) -> Vec<ValueCount> {
         self.tally(path, |_| true, limit, |found| found == limit)
     }
@@ -104,7 +104,7 @@ fn enter<'a>(node: Node<'a>, step: &&str) -> Option<Node<'a>> {
 
 #[derive(Default)]
 struct Tally {
-    /// Each with the last value that counted towards it, so that a repeated member counts once.
+    /// Each entry has the last value counted for it, so that a repeated list member counts once.
     entries: IndexMap<String, (ValueCount, usize), RandomState>,
     value: usize,
     limit: usize,
@@ -120,13 +120,18 @@ impl Tally {
             }
         };
         let mut add_member = |member: Node| match member.shape() {
-            Shape::Map => (member.entries().filter_map(|(key, _)| key.as_str()))
-                .for_each(|key| add(key.into(), true)),
+            Shape::Map => {
+                for key in member.entries().filter_map(|(key, _)| key.as_str()) {
+                    add(key.into(), true);
+                }
+            }
             _ => add(member.python_str(), false),
         };
-        match node.shape() {
-            Shape::List => node.children().for_each(add_member),
-            _ => add_member(node),
+        if node.shape() != Shape::List {
+            return add_member(node);
+        }
+        for member in node.children() {
+            add_member(member);
         }
     }
 
@@ -160,35 +165,33 @@ impl Tally {
     }
 }
 
-/// Whether `text` can stand in a typed word as it is.
+/// Whether `text` can be part of a typed word without escaping.
 pub fn is_typable(text: &str) -> bool {
     !text.contains(|char| is_space(char) || is_active(char))
 }
 
-/// Whether an id can stand in a typed list as it is.
+/// Whether an id can be part of a typed list without escaping.
 pub fn is_listable(id: &str) -> bool {
     is_typable(id) && !id.contains(',')
 }
 
-/// A delimiter that none of the steps holds. `None` for a path that no typed word can follow.
+/// A delimiter that no step contains. `None` if the path cannot be typed.
 pub fn delimiter_for(path: &[&str]) -> Option<&'static str> {
     let is_free = |delimiter: &&str| !path.iter().any(|step| step.contains(delimiter));
     let is_reachable = path.iter().all(|step| is_typable(step) && *step != "*");
-    [COLON, "|", "/", ",", "=", "~"]
-        .into_iter()
-        .find(is_free)
-        .filter(|_| is_reachable)
+    let delimiter = [COLON, "|", "/", ",", "=", "~"].into_iter().find(is_free)?;
+    is_reachable.then_some(delimiter)
 }
 
 /// A term of one word that selects the minions with this value at `path`, and no other value.
 pub fn term_for(side: Side, path: &[&str], value: &str, compare: Compare) -> Option<Term> {
     let delimiter = delimiter_for(path)?;
-    // A word cannot hold a space, and a glob has nothing that stands for a space alone.
+    // A word cannot contain a space, and a glob has no way to match only a space.
     let (compare, pattern) = if compare == Compare::Regex || !is_typable(value) {
         (Compare::Regex, escape_regex(value) + "$")
     } else {
         (Compare::Glob, escape_glob(value))
     };
     let text = [path.join(delimiter), pattern].join(delimiter);
-    Some(Term::new(TermKind::Data(side, compare), text).cut_at(delimiter))
+    Some(Term::new(TermKind::Data(side, compare), text).delimited(delimiter))
 }

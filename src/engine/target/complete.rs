@@ -1,4 +1,4 @@
-//! Completing the word under the cursor. What it inserts selects that name or value and no other.
+//! Completes the word under the cursor. The inserted text selects only that name or value.
 
 use std::cell::RefCell;
 
@@ -13,7 +13,7 @@ use crate::engine::fleet::{Fleet, Side};
 use crate::engine::protocol::master::{Absence, CacheEntry};
 
 const MAX_SHOWN: usize = 50;
-/// How many candidates are ranked. Past it, those that start with the query are preferred.
+/// How many candidates are ranked. If there are more, prefix matches are preferred.
 const MAX_RANKED: usize = 500;
 /// Counting a nodegroup means matching it, so only the best few are counted.
 const MAX_COUNTED: usize = 12;
@@ -28,11 +28,11 @@ pub struct Completions {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Completion {
     pub text: String,
-    /// Inert.
+    /// Escaped text for display.
     pub label: String,
-    /// How many minions of the whole fleet it stands for, where that is known.
+    /// How many minions of the whole fleet it selects, if that is known.
     pub count: Option<usize>,
-    /// Whether the word is then whole, rather than a prefix or a path to go on from.
+    /// Whether it completes the word. False for a prefix or a path that continues.
     pub is_final: bool,
 }
 
@@ -59,16 +59,14 @@ pub fn complete(target: &Target, cursor: usize, scope: &Scope, pillar: Pillar) -
     };
     let mut items = match (read(typed), follows_term) {
         (Some(term), _) => completer.term(&term),
-        (None, true) => choices(typed, ["and", "or", "and not"], |word| {
-            whole(word, word, None)
-        }),
+        (None, true) => choices("", typed, ["and", "or", "and not"]),
         (None, false) => completer.bare(typed),
     };
     items.truncate(MAX_SHOWN);
     Completions { span, items }
 }
 
-/// A word with a prefix, even one that has nothing after its `@` yet.
+/// Parses a word that has a prefix, even if nothing follows the `@` yet.
 fn read(typed: &str) -> Option<Term> {
     let mut term = Term::typed(&format!("{typed}_"));
     term.pattern.pop();
@@ -95,15 +93,12 @@ impl Completer<'_> {
         });
         let ids = self.ids(typed).into_iter().filter_map(|id| {
             let glob = Term::new(TermKind::Glob, escape_glob(id)).word()?;
-            Some(whole(
-                if is_listable(id) {
-                    glob
-                } else {
-                    exact_regex(id)
-                },
-                id,
-                Some(1),
-            ))
+            let word = if is_listable(id) {
+                glob
+            } else {
+                exact_regex(id)
+            };
+            Some(whole(word, id, Some(1)))
         });
         let mut items: Vec<_> = prefixes.chain(ids).collect();
         if !typed.is_empty() {
@@ -128,11 +123,7 @@ impl Completer<'_> {
     }
 
     fn term(&self, term: &Term) -> Vec<Completion> {
-        let Scope {
-            fleet,
-            master,
-            facts,
-        } = self.scope;
+        let (fleet, master, facts) = (self.scope.fleet, self.scope.master, self.scope.facts);
         let typed = term.pattern.as_str();
         match term.engine {
             TermKind::Data(side, compare) => self.data(term, side, compare),
@@ -182,7 +173,7 @@ impl Completer<'_> {
         if found.len() < MAX_SHOWN {
             let others = ids
                 .iter()
-                .filter(|id| !id.starts_with(typed) && is_scattered_in(typed, id));
+                .filter(|id| !id.starts_with(typed) && is_subsequence(typed, id));
             let others = others.take(MAX_RANKED).map(|id| &**id);
             found.extend(fuzzy::rank(typed, others, |id| id, MAX_SHOWN));
         }
@@ -192,7 +183,7 @@ impl Completer<'_> {
     fn data(&self, term: &Term, side: Side, compare: Compare) -> Vec<Completion> {
         let catalog = Catalog::whole(self.scope.fleet, side);
         let shows_values = side == Side::Grains || self.pillar == Pillar::Shown;
-        let (path, entries) = search_cuts(&catalog, term);
+        let (path, entries) = search_splits(&catalog, term);
         let items = entries.into_iter().filter_map(|entry| {
             if !entry.is_key {
                 let word = term_for(side, &path, &entry.text, compare)?.word()?;
@@ -202,7 +193,7 @@ impl Completer<'_> {
             let delimiter = delimiter_for(&path)?;
             let word = term
                 .with_pattern(path.join(delimiter) + delimiter)
-                .cut_at(delimiter)
+                .delimited(delimiter)
                 .word()?;
             Some(partial(word, &entry.text, Some(entry.count)))
         });
@@ -229,36 +220,26 @@ impl Completer<'_> {
         }
         let returns = facts.job_of(term).into_iter().flat_map(|job| &job.minions);
         let returns = Fleet::new(returns.filter_map(|(id, facts)| {
-            let grains = Ok(return_as_data(term, facts.value.as_deref()?));
-            Some((
-                id.clone(),
-                CacheEntry::Split {
-                    grains,
-                    pillar: Err(Absence::Uncached),
-                    pillarenv: None,
-                },
-            ))
+            let entry = CacheEntry::Split {
+                grains: Ok(return_as_data(term, facts.value.as_deref()?)),
+                pillar: Err(Absence::Uncached),
+                pillarenv: None,
+            };
+            Some((id.clone(), entry))
         }));
-        let (path, entries) = search_cuts(&Catalog::whole(&returns, Side::Grains), term);
+        let (path, entries) = search_splits(&Catalog::whole(&returns, Side::Grains), term);
         let start = format!("ret@{}:", path.join(COLON));
-        // `ret@` has no regex form, so a value with a space cannot be spelt exactly.
+        // `ret@` has no regex form, so a value with a space cannot be matched exactly.
         let items = entries
             .iter()
             .filter(|entry| is_typable(&entry.text))
             .filter(|entry| !entry.is_key || delimiter_for(&[&entry.text]) == Some(COLON))
             .map(|entry| {
+                let (text, count) = (&entry.text, Some(entry.count));
                 if entry.is_key {
-                    partial(
-                        format!("{start}{}:", entry.text),
-                        &entry.text,
-                        Some(entry.count),
-                    )
+                    partial(format!("{start}{text}:"), text, count)
                 } else {
-                    whole(
-                        format!("{start}{}", escape_glob(&entry.text)),
-                        &entry.text,
-                        Some(entry.count),
-                    )
+                    whole(format!("{start}{}", escape_glob(text)), text, count)
                 }
             });
         items.collect()
@@ -271,9 +252,7 @@ impl Completer<'_> {
         names: impl IntoIterator<Item = &'n str>,
     ) -> Vec<Completion> {
         let names = names.into_iter().filter(|name| is_typable(name));
-        let mut items = choices(typed, names, |name| {
-            whole(format!("{start}{name}"), name, None)
-        });
+        let mut items = choices(start, typed, names);
         for item in items.iter_mut().take(MAX_COUNTED) {
             let target = Target::compound(&item.text);
             item.count = self.previewer.borrow_mut().count(&target, self.scope);
@@ -282,15 +261,15 @@ impl Completer<'_> {
     }
 }
 
-/// The entries for the last cut of the term that has any: a value may hold the delimiter.
-fn search_cuts<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<ValueCount>) {
-    let (mut path, mut typed) = term.last_cut();
+/// Tries each split into path and value, longest path first: a value may contain the delimiter.
+fn search_splits<'t>(catalog: &Catalog, term: &'t Term) -> (Vec<&'t str>, Vec<ValueCount>) {
+    let (mut path, mut typed) = term.path_and_pattern();
     loop {
         let entries = search(catalog, &path, typed.trim_end_matches(['*', '$']));
-        match path.last().filter(|_| entries.is_empty() && path.len() > 1) {
-            Some(step) => typed = &term.pattern[words::span_of(step, &term.pattern).start..],
-            None => return (path, entries),
-        }
+        let ([_, .., step], []) = (&path[..], &entries[..]) else {
+            return (path, entries);
+        };
+        typed = &term.pattern[words::span_of(step, &term.pattern).start..];
         path.pop();
     }
 }
@@ -300,7 +279,7 @@ fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<ValueCount> {
         text.get(..typed.len())
             .is_some_and(|it| it.eq_ignore_ascii_case(typed))
     };
-    let mut entries = catalog.under(path, |text| is_scattered_in(typed, text), MAX_RANKED);
+    let mut entries = catalog.under(path, |text| is_subsequence(typed, text), MAX_RANKED);
     if entries.len() == MAX_RANKED && !typed.is_empty() {
         entries.retain(|entry| !starts(&entry.text));
         entries.splice(..0, catalog.under(path, starts, MAX_RANKED));
@@ -309,7 +288,7 @@ fn search(catalog: &Catalog, path: &[&str], typed: &str) -> Vec<ValueCount> {
 }
 
 /// A cheap test that the fuzzy matcher might accept `text`.
-fn is_scattered_in(typed: &str, text: &str) -> bool {
+fn is_subsequence(typed: &str, text: &str) -> bool {
     let mut rest = text.bytes();
     typed
         .bytes()
@@ -321,12 +300,14 @@ fn exact_regex(id: &str) -> String {
     format!(r"E@{}\Z", escape_regex(id))
 }
 
+/// The `names` that fit `typed`, each as a whole word after `start`.
 fn choices<'n>(
+    start: &str,
     typed: &str,
     names: impl IntoIterator<Item = &'n str>,
-    item: impl Fn(&str) -> Completion,
 ) -> Vec<Completion> {
     let ranked = fuzzy::rank(typed, names, |name| name, MAX_SHOWN);
+    let item = |name| whole(format!("{start}{name}"), name, None);
     ranked.into_iter().map(item).collect()
 }
 

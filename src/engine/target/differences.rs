@@ -1,27 +1,27 @@
-//! Whom `salt` would wrongly wait for or miss, and why.
+//! The minions that `salt` would wrongly wait for or miss, and why.
 
 use super::Preview;
-use super::forecast::Refusal;
+
 use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::data::text::{counted, some_of};
-use crate::engine::fleet::{Filing, MinionSet};
+use crate::engine::fleet::{CacheState, MinionSet};
 
 const MAX_NAMED: usize = 3;
 
-/// Minions on whom `salt` and the preview disagree for one reason.
+/// Minions on which `salt` and the preview disagree for one reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Difference {
     /// Whether `salt` would wait for them, rather than miss them.
     pub waits: bool,
     pub minions: MinionSet,
     pub reason: String,
-    /// One inert sentence with some of their names, and the reason.
+    /// One escaped sentence with some of their names, and the reason.
     pub summary: String,
 }
 
 impl Preview {
-    /// None while the fleet is still loading.
+    /// Empty while the fleet is still loading.
     pub fn differences(&self) -> Vec<Difference> {
         if !self.is_valid() || (self.fleet.loading() > 0 && self.relies_on_cache()) {
             return Vec::new();
@@ -50,7 +50,7 @@ impl Preview {
             self.release.is_none() && self.relies_on_cache() && self.fleet.loading() == 0;
         (is_cause && doubtful > 0).then(|| {
             let count = counted(doubtful, "minion");
-            format!("the master's release is not known, nor whether salt would wait for {count}; give it with --salt-version")
+            format!("the master's release is unknown, so it is unknown whether salt would wait for {count}; set it with --salt-version")
         })
     }
 
@@ -73,23 +73,20 @@ impl Preview {
         }
     }
 
-    /// Each reason with whom it can apply to. The first that applies is given.
+    /// Each reason, with the minions that it can apply to. The first that applies is used.
     fn reasons(&self) -> Vec<(MinionSet, &'static str)> {
         if let Some(refusal) = self.forecast.refusal {
-            return vec![(self.fleet.everyone(), refusal.reason())];
+            return vec![(self.fleet.everyone(), refusal.into())];
         }
         if self.cache_is_off {
             return vec![(
                 self.fleet.everyone(),
-                "the master keeps no minion data, so it expects everyone",
+                "the master keeps no minion data, so it expects every minion",
             )];
         }
         let mut reasons: Vec<(MinionSet, &str)> = Vec::new();
         for (number, term) in self.program.terms.iter().enumerate() {
-            let differing = differing(
-                &self.outcomes[number].hits.truth,
-                &self.forecast.terms[number],
-            );
+            let differing = differing(self.truth(number), &self.forecast.terms[number]);
             for (affected, reason) in self.reasons_of(term) {
                 let affected = &affected & &differing;
                 match reasons.iter_mut().find(|(_, known)| *known == reason) {
@@ -101,7 +98,7 @@ impl Preview {
         if self.program.is_for_resources() {
             reasons.push((
                 self.fleet.everyone(),
-                "minions stand aside for a target of only T@ and M@ terms",
+                "minions ignore a target that has only T@ and M@ terms",
             ));
         }
         reasons
@@ -121,7 +118,7 @@ impl Preview {
                     "the master splits a list at commas, but a minion looks for its whole id in the text",
                 ),
                 TermKind::Regex => {
-                    all("the master's Python and the minion's do not take the same regexes")
+                    all("the master's Python and the minion's accept different regexes")
                 }
                 TermKind::Manager | TermKind::Resource => {
                     all("the master and the minion read T@ and M@ differently")
@@ -131,31 +128,31 @@ impl Preview {
         };
         let (known, blank) = (
             self.fleet.known(side),
-            self.fleet.filed(side, Filing::Blank),
+            self.fleet.cached_as(side, CacheState::Empty),
         );
         let on_data = match self.program.ignored_delimiter() {
-            Some(_) => "the master cuts at the chosen delimiter, and minions at colons",
+            Some(_) => "the master splits at the chosen delimiter, and minions at colons",
             None if ["kernelparams", "osrelease_info"]
                 .iter()
                 .any(|it| term.pattern.starts_with(it)) =>
             {
-                "the minion holds a tuple here, and the master's cache a list"
+                "the minion has a tuple here, but the master's cache has a list"
             }
             None => "the master and the minion run releases that compare this value differently",
         };
         vec![
             (
                 known & blank,
-                "the master files its pillar under a pillarenv, and does not look there",
+                "the master stores its pillar under a pillarenv, and does not look there",
             ),
             (known.clone(), on_data),
             (
-                self.fleet.filed(side, Filing::Data) - known,
+                self.fleet.cached_as(side, CacheState::Data) - known,
                 "the master matches on a pillar that failed to render",
             ),
             (
-                &!known - self.fleet.filed(side, Filing::Data),
-                "with no cached data the master can only guess, while a minion decides for itself",
+                &!known - self.fleet.cached_as(side, CacheState::Data),
+                "the master has no cached data and guesses, while the minion uses its own data",
             ),
         ]
     }
@@ -163,26 +160,4 @@ impl Preview {
 
 fn differing(one: &Truth, other: &Truth) -> MinionSet {
     &(&one.maybe | &other.maybe) - &(&one.yes & &other.yes)
-}
-
-impl Refusal {
-    fn reason(self) -> &'static str {
-        match self {
-            Self::DamagedCache => {
-                "a damaged cache file makes the master give up, so salt would send nothing"
-            }
-            Self::JunkAddress => {
-                "an address grain holds something else, on which the master gives up, so salt would send nothing"
-            }
-            Self::InvalidTerm => {
-                "unless the master runs Python 3.11 or later, it does not take this regex and salt sends nothing"
-            }
-            Self::UnusableName => {
-                "this master gives up on a list with an empty or unusable name, so salt would send nothing"
-            }
-            Self::CacheOff => {
-                "without minion_data_cache this master expects nobody for a compound, so salt would send nothing"
-            }
-        }
-    }
 }

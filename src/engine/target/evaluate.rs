@@ -1,10 +1,10 @@
-//! What minions make of a target, from what each of its terms finds.
+//! Evaluates a target as minions do, by combining the result of each term.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::program::Program;
-use super::scan::{Cancel, Found, Hits, scan};
+use super::scan::{Cancel, Hits, ScanResult, scan};
 use super::term::Term;
 use super::truth::Truth;
 use super::{Facts, MAX_LENGTH, Scope};
@@ -14,22 +14,22 @@ use crate::engine::protocol::master::{MasterInfo, Release};
 /// Enough for every term of a long editing session, in a few megabytes.
 const MAX_CACHED_TERMS: usize = 256;
 
-/// What terms have found in one fleet. A target can widen as it grows, so only whole terms are
-/// worth keeping.
+/// The scan results of terms for one fleet. Only whole terms are cached, because a target can match
+/// more minions as text is appended.
 #[derive(Default)]
 pub struct TermCache {
     fleet: Arc<Fleet>,
-    found: HashMap<Term, Arc<Found>>,
+    found: HashMap<Term, Arc<ScanResult>>,
 }
 
-/// Every function here gives `None` once cancelled.
+/// Every method returns `None` when cancelled.
 pub struct Evaluator<'a> {
     pub fleet: &'a Fleet,
     pub master: &'a MasterInfo,
     pub facts: &'a Facts,
-    cache: &'a mut HashMap<Term, Arc<Found>>,
-    /// What our own terms found, which holds only as long as the facts do.
-    ours: HashMap<Term, Arc<Found>>,
+    cache: &'a mut HashMap<Term, Arc<ScanResult>>,
+    /// The results of saltscope's own terms, which are valid only for the current facts.
+    ours: HashMap<Term, Arc<ScanResult>>,
     cancel: Cancel<'a>,
 }
 
@@ -42,7 +42,7 @@ pub struct Evaluation {
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub hits: Hits,
-    pub found: Arc<Found>,
+    pub found: Arc<ScanResult>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -84,16 +84,18 @@ impl<'a> Evaluator<'a> {
     pub fn outcome(&mut self, term: &Term) -> Option<Outcome> {
         let found = self.find(term)?;
         let mut hits = found.resolve(&|rule| followers(self.fleet, self.master.release, rule));
-        if let Some(side) = term.engine.side().filter(|_| term.can_match()) {
+        if let Some(side) = term.engine.side()
+            && term.can_match()
+        {
             hits.truth = hits.truth.unknown_for(&!self.fleet.known(side));
         }
         Some(Outcome { hits, found })
     }
 
-    pub fn find(&mut self, term: &Term) -> Option<Arc<Found>> {
+    pub fn find(&mut self, term: &Term) -> Option<Arc<ScanResult>> {
         if term.engine.is_ours() {
             let answer = || {
-                Arc::new(Found::Same(self.facts.answer(
+                Arc::new(ScanResult::Same(self.facts.answer(
                     term,
                     self.fleet,
                     self.cancel,
@@ -110,21 +112,22 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Who follows a rule. A minion with no `saltversion` grain is taken to run the master's release.
+/// The minions that follow a rule. One with no `saltversion` grain is assumed to run the master's
+/// release.
 pub fn followers(fleet: &Fleet, master: Option<Release>, rule: Rule) -> Truth {
     let [lacking, following] = fleet.split_by(rule);
-    let unsaid = !&(lacking | following);
+
     let assumed = match rule {
         Rule::IgnoresCase => None,
         _ => master.map(|release| rule.holds_in(release)),
     };
-    let (lacking, yes) = match assumed {
-        Some(true) => (lacking.clone(), following | &unsaid),
-        Some(false) => (lacking | &unsaid, following.clone()),
-        None => (lacking.clone(), following.clone()),
+    let stated = Truth {
+        yes: following.clone(),
+        maybe: !lacking,
     };
-    Truth {
-        yes,
-        maybe: !&lacking,
+    match assumed {
+        Some(true) => Truth::certain(stated.maybe),
+        Some(false) => Truth::certain(stated.yes),
+        None => stated,
     }
 }

@@ -6,26 +6,27 @@ use super::lookup::Lookup;
 use super::pattern::{Glob, Regex};
 use super::scan::Assumptions;
 use super::term::{Compare, Term, TermKind};
+use super::truth::Truth;
 use super::{Pillar, Preview, Verdict};
 use crate::engine::call::args;
 use crate::engine::call::redact::MASK;
 use crate::engine::data::text::{self, some_of};
 use crate::engine::fleet::packed::{Node, Shape};
 use crate::engine::fleet::{MinionIdx, Rule, Side};
-use crate::engine::protocol::master::{Absence, Release};
+use crate::engine::protocol::master::Absence;
 
 /// Characters of a term or a value that an explanation quotes.
 const MAX_QUOTED: usize = 160;
 const MAX_KEYS: usize = 8;
 const RELEASE_UNKNOWN: &str =
-    "it depends on its Salt release, which is not known; give --salt-version";
+    "it depends on its Salt release, which is unknown; set it with --salt-version";
 
-/// All its text is inert.
+/// All its text is escaped.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Explanation {
     pub verdict: Verdict,
     pub terms: Vec<TermReason>,
-    /// Where the master's forecast for this minion differs, how and why.
+    /// How and why the master's forecast for this minion differs, if it does.
     pub forecast: Option<String>,
 }
 
@@ -33,7 +34,7 @@ pub struct Explanation {
 pub struct TermReason {
     /// The term, after `not` if one applies to it.
     pub text: String,
-    /// Of `text`, its `not` included.
+    /// The verdict for `text`, including its `not`.
     pub verdict: Verdict,
     /// The minion's actual value, or why there is none.
     pub detail: String,
@@ -52,31 +53,28 @@ impl Preview {
 
     /// A few words on why the verdict is unknown.
     pub fn unknown_because(&self, minion: MinionIdx) -> String {
-        let explainer = Explainer {
-            preview: self,
-            minion,
-            pillar: Pillar::Masked,
-        };
+        let explainer = self.explainer(minion, Pillar::Masked);
         let reason = (0..self.outcomes.len()).find_map(|number| explainer.gap(number));
         text::line(&reason.unwrap_or_else(|| RELEASE_UNKNOWN.into())).into()
     }
 
-    fn explain(&self, minion: MinionIdx, pillar: Pillar) -> Explanation {
-        let explainer = Explainer {
+    fn explainer(&self, minion: MinionIdx, pillar: Pillar) -> Explainer<'_> {
+        Explainer {
             preview: self,
             minion,
             pillar,
-        };
+        }
+    }
+
+    fn explain(&self, minion: MinionIdx, pillar: Pillar) -> Explanation {
+        let explainer = self.explainer(minion, pillar);
         let negations = self.program.negations();
         let terms = self.program.term_words().map(|(number, word)| {
-            let (truth, negated) = (&self.outcomes[number].hits.truth, negations[number]);
+            let (truth, negated) = (self.truth(number), negations[number]);
+            let not = if negated { "not " } else { "" };
             let (detail, hint) = explainer.term(number);
             TermReason {
-                text: format!(
-                    "{}{}",
-                    if negated { "not " } else { "" },
-                    quoted(&word.text)
-                ),
+                text: format!("{not}{}", quoted(&word.text)),
                 verdict: match (truth.verdict(minion), negated) {
                     (Verdict::Match, true) => Verdict::NoMatch,
                     (Verdict::NoMatch, true) => Verdict::Match,
@@ -94,17 +92,14 @@ impl Preview {
             verdict: self.verdict(minion),
             terms: terms.collect(),
             forecast: difference.map(|it| {
-                format!(
-                    "salt would {}wait for it: {}",
-                    if it.waits { "" } else { "not " },
-                    it.reason
-                )
+                let not = if it.waits { "" } else { "not " };
+                format!("salt would {not}wait for it: {}", it.reason)
             }),
         }
     }
 }
 
-/// The start of `text`, inert.
+/// The start of `text`, escaped.
 pub(super) fn quoted(text: &str) -> String {
     text::abridged(text, MAX_QUOTED)
 }
@@ -118,10 +113,8 @@ struct Explainer<'a> {
 impl Explainer<'_> {
     /// The detail and the hint.
     fn term(&self, number: usize) -> (String, Option<String>) {
-        let (term, hits) = (
-            &self.preview.program.terms[number],
-            &self.preview.outcomes[number].hits,
-        );
+        let term = &self.preview.program.terms[number];
+        let hits = &self.preview.outcomes[number].hits;
         if let Some(gap) = self.gap(number) {
             return (gap, None);
         }
@@ -129,10 +122,10 @@ impl Explainer<'_> {
         let id = fleet.id(self.minion);
         let detail = match term.engine {
             TermKind::Address if hits.raises.yes.contains(self.minion) => {
-                "its address grain holds something else, so Salt drops the whole target".into()
+                "its address grain is not an address, so Salt fails on the whole target".into()
             }
             _ if hits.raises.yes.contains(self.minion) => {
-                "it cannot evaluate this, and drops the whole target".into()
+                "it cannot evaluate this term, so it fails on the whole target".into()
             }
             TermKind::Data(side, compare) => {
                 let data = fleet.packed(self.minion, side).unwrap_or_default();
@@ -152,33 +145,23 @@ impl Explainer<'_> {
             ),
             TermKind::Job | TermKind::Return => return self.job(number),
             TermKind::Resource => "saltscope cannot see which resources it manages".into(),
-            _ => {
-                return (
-                    format!("the id is {id}"),
-                    near_id(term, id).filter(|_| !matches),
-                );
-            }
+            _ if matches => format!("the id is {id}"),
+            _ => return (format!("the id is {id}"), near_id(term, id)),
         };
         (detail, None)
     }
 
     /// Why the term is unknown for this minion, if it is.
     fn gap(&self, number: usize) -> Option<String> {
-        let (term, hits) = (
-            &self.preview.program.terms[number],
-            &self.preview.outcomes[number].hits,
-        );
-        if ![&hits.truth, &hits.raises]
-            .iter()
-            .any(|it| it.verdict(self.minion) == Verdict::Unknown)
-        {
+        let term = &self.preview.program.terms[number];
+        let hits = &self.preview.outcomes[number].hits;
+        let is_unknown = |truth: &Truth| truth.verdict(self.minion) == Verdict::Unknown;
+        if !is_unknown(&hits.truth) && !is_unknown(&hits.raises) {
             return None;
         }
         let fleet = &self.preview.fleet;
-        if let Some((side, absence)) = term
-            .engine
-            .side()
-            .and_then(|side| Some((side, fleet.absence(self.minion, side)?)))
+        if let Some(side) = term.engine.side()
+            && let Some(absence) = fleet.absence(self.minion, side)
         {
             return Some(match absence {
                 Absence::NotLoadedYet => "its data is still being read".into(),
@@ -189,53 +172,42 @@ impl Explainer<'_> {
             });
         }
         let job = self.preview.jobs[number].as_ref();
-        Some(
-            match (
-                term.engine,
-                job.map(|job| job.minions.get(fleet.id(self.minion))),
-            ) {
-                (TermKind::Is, _) => "not pinged yet".into(),
-(TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
-"it matches only on Windows, where case is ignored, and its grains are not known".into()
-}
-                (TermKind::Job | TermKind::Return, None) => "the job is not known".into(),
-                (_, Some(None)) => "it was not part of that job".into(),
-                (_, Some(Some(facts))) if facts.status != "ok" => {
-                    format!("no value: it is {} in that job", facts.status)
-                }
-                (_, Some(Some(facts))) if facts.value.is_none() => {
-                    "its return was trimmed or not kept".into()
-                }
-                _ => hits.doubt.unwrap_or(RELEASE_UNKNOWN).into(),
-            },
-        )
-    }
-
-    fn release(&self) -> Option<Release> {
-        self.preview
-            .fleet
-            .build(self.minion)
-            .salt
-            .or(self.preview.release)
+        let facts = job.map(|job| job.minions.get(fleet.id(self.minion)));
+        Some(match (term.engine, facts) {
+            (TermKind::Is, _) => "not pinged yet".into(),
+            (TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
+                "it matches only on Windows, where case is ignored, and its grains are not known"
+                    .into()
+            }
+            (TermKind::Job | TermKind::Return, None) => "the job is not known".into(),
+            (_, Some(None)) => "it was not part of that job".into(),
+            (_, Some(Some(facts))) if facts.status != "ok" => {
+                format!("no value: it is {} in that job", facts.status)
+            }
+            (_, Some(Some(facts))) if facts.value.is_none() => {
+                "its return was trimmed or not kept".into()
+            }
+            _ => hits.doubt.unwrap_or(RELEASE_UNKNOWN).into(),
+        })
     }
 
     fn job(&self, number: usize) -> (String, Option<String>) {
         let term = &self.preview.program.terms[number];
         let job = self.preview.jobs[number].as_ref();
         let facts = job.and_then(|job| job.minions.get(self.preview.fleet.id(self.minion)));
-        match (facts, facts.and_then(|facts| facts.value.as_ref())) {
-            (_, Some(value)) if term.engine == TermKind::Return => self.data(
-                number,
-                Node::new(&return_as_data(term, value)),
-                None,
-                Compare::Glob,
-            ),
-            (Some(facts), _) if facts.would_change => {
-                (format!("{}, with changes pending", facts.status), None)
-            }
-            (Some(facts), _) if facts.changed => (format!("{}, with changes", facts.status), None),
-            _ => (facts.map_or("", |facts| facts.status).into(), None),
+        let Some(facts) = facts else {
+            return (String::new(), None);
+        };
+        if let (TermKind::Return, Some(value)) = (term.engine, &facts.value) {
+            let data = return_as_data(term, value);
+            return self.data(number, Node::new(&data), None, Compare::Glob);
         }
+        let changes = match (facts.would_change, facts.changed) {
+            (true, _) => ", with changes pending",
+            (_, true) => ", with changes",
+            _ => "",
+        };
+        (format!("{}{changes}", facts.status), None)
     }
 
     /// With no `side`, the data is a return.
@@ -249,11 +221,7 @@ impl Explainer<'_> {
         let term = &self.preview.program.terms[number];
         let assumptions = Assumptions::default();
         let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, &assumptions);
-        let matches = self.preview.outcomes[number]
-            .hits
-            .truth
-            .yes
-            .contains(self.minion);
+        let matches = self.preview.truth(number).yes.contains(self.minion);
         let noun = if side == Some(Side::Pillar) {
             "pillar key"
         } else {
@@ -266,10 +234,8 @@ impl Explainer<'_> {
             .unwrap_or_default();
         let Some((at, value)) = lookup.trail(data).last() else {
             return match first {
-                "*" => (
-                    format!("{} {noun} matches", if matches { "some" } else { "no" }),
-                    None,
-                ),
+                "*" if matches => (format!("some {noun} matches"), None),
+                "*" => (format!("no {noun} matches"), None),
                 _ => (
                     format!("no {noun} {}", quoted(first)),
                     near_key(data, first),
@@ -300,7 +266,7 @@ impl Explainer<'_> {
             let next = pattern.split(&term.delimiter).next().unwrap_or_default();
             (self.literal_keys(number, &lookup, data))
                 .or_else(|| near_key(value, next))
-                .or_else(|| near_value(term, at, value).filter(|_| is_shown))
+                .or_else(|| is_shown.then(|| near_value(term, at, value))?)
         };
         (
             format!("{} is {shown}", quoted(path)),
@@ -309,19 +275,16 @@ impl Explainer<'_> {
     }
 
     fn literal_keys(&self, number: usize, lookup: &Lookup, data: Node) -> Option<String> {
-        let Preview {
-            fleet,
-            release,
-            program,
-            outcomes,
-            ..
-        } = self.preview;
-        let follows = |rule| followers(fleet, *release, rule);
-        (outcomes[number].found.deciding(self.minion, &follows))
-            .filter(|&it| it == Rule::KeyPatterns)?;
-        let term = &program.terms[number];
+        let preview = self.preview;
+        let follows = |rule| followers(&preview.fleet, preview.release, rule);
+        let found = &preview.outcomes[number].found;
+        if found.deciding(self.minion, &follows) != Some(Rule::KeyPatterns) {
+            return None;
+        }
+        let term = &preview.program.terms[number];
         let (at, key) = lookup.matching_keys(data).into_iter().next()?;
-        let (path, release) = (&term.pattern[..at - term.delimiter.len()], self.release()?);
+        let path = &term.pattern[..at - term.delimiter.len()];
+        let release = preview.fleet.build(self.minion).salt.or(preview.release)?;
         let exact = term
             .with_pattern(format!("{}{key}", &term.pattern[..at]))
             .label();
@@ -339,7 +302,10 @@ fn near_key(map: Node, wanted: &str) -> Option<String> {
 
 fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
     let (start, pattern) = term.pattern.split_at(at);
-    let respelt = |pattern: &str| term.with_pattern(format!("{start}{pattern}")).label();
+    let hint = |rule: &str, pattern: String| {
+        let term = term.with_pattern(format!("{start}{pattern}"));
+        Some(format!("{rule}: `{}` matches", term.label()))
+    };
     let members: Vec<_> = match value.shape() {
         Shape::List => value.children().collect(),
         Shape::Map => Vec::new(),
@@ -347,34 +313,21 @@ fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
     };
     let as_yaml = args::value(pattern);
     let is_regex = matches!(term.engine, TermKind::Data(_, Compare::Regex));
+    let pattern = pattern.to_lowercase();
+    let is_plain = |char: char| char.is_alphanumeric() || "-_.".contains(char);
     members.into_iter().find_map(|member| {
-        let (text, pattern) = (member.python_str().to_lowercase(), pattern.to_lowercase());
+        let text = member.python_str().to_lowercase();
         if member.shape() == Shape::Other && member.to_value() == as_yaml {
-            return Some(format!(
-                "values are compared as Python's text: `{}` matches",
-                respelt(&text)
-            ));
+            return hint("values are compared as Python strings", text);
         }
-        let found = text.find(&pattern).filter(|_| !pattern.is_empty())?;
-        Some(match (is_regex, found) {
-            (true, _) => format!(
-                "a regex is anchored at the start: `{}` matches",
-                respelt(&format!(".*{pattern}"))
-            ),
-            (false, 0) => format!(
-                "a glob must cover the whole value: `{}` matches",
-                respelt(&format!("{pattern}*"))
-            ),
-            (false, _) => format!(
-                "a glob must cover the whole value: `{}` matches",
-                respelt(&format!("*{pattern}*"))
-            ),
-        })
-        .filter(|_| {
-            pattern
-                .chars()
-                .all(|char| char.is_alphanumeric() || "-_.".contains(char))
-        })
+        if pattern.is_empty() || !pattern.chars().all(is_plain) {
+            return None;
+        }
+        match text.find(&pattern)? {
+            _ if is_regex => hint("a regex is anchored at the start", format!(".*{pattern}")),
+            0 => hint("a glob must cover the whole value", format!("{pattern}*")),
+            _ => hint("a glob must cover the whole value", format!("*{pattern}*")),
+        }
     })
 }
 

@@ -45,15 +45,15 @@ impl Preview {
         parts.join(" ")
     }
 
-    /// The target as a nodegroup for the master's configuration. Our own terms become the ids
-    /// that they select today.
+    /// The target as a nodegroup for the master's configuration. saltscope's own terms become the
+    /// ids that they select now.
     pub fn as_nodegroup(&self, name: &str) -> String {
-        // Salt pastes a group in bare, and reads some lone words as lists or regexes.
+        // Salt adds no parentheses to a group, and reads some single words as lists or regexes.
         let words = format!("( {} )", self.as_compound());
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let caveat = match self.compound() {
             Some(TargetBody::Text(_)) => "",
-            _ => "# No nodegroup can spell this target, so these are the ids that match today.\n",
+            _ => "# No nodegroup can express this target, so these are the ids that match now.\n",
         };
         format!(
             "{caveat}nodegroups:\n  {}: {}\n",
@@ -62,7 +62,7 @@ impl Preview {
         )
     }
 
-    /// [`Self::expanded`], with our own terms as the ids that they select.
+    /// [`Self::expanded`], with saltscope's own terms replaced by the ids that they select.
     pub fn in_salts_terms(&self) -> String {
         if self.is_valid() && self.program.has(|engine| engine.is_ours()) {
             self.as_compound()
@@ -76,14 +76,14 @@ impl Preview {
             TargetKind::List => list::exact_ids(&self.target.text).is_some(),
             kind => kind == TargetKind::PillarExact,
         };
-        if is_ours || needs_us(&self.program) {
+        if is_ours || needs_saltscope(&self.program) {
             Target::compound(self.as_compound())
         } else {
             self.target.clone()
         }
     }
 
-    /// One line in Salt's own terms. Where no such line means the same, the ids that match today.
+    /// One line in Salt's own syntax. If none has the same meaning, the ids that match now.
     pub fn as_compound(&self) -> String {
         match self.compound() {
             Some(TargetBody::Text(text)) => text,
@@ -92,12 +92,12 @@ impl Preview {
     }
 }
 
-fn needs_us(program: &Program) -> bool {
+fn needs_saltscope(program: &Program) -> bool {
     let mut origins = program.words.iter().map(|word| word.origin);
     program.has(|engine| engine.is_ours()) || origins.any(|it| it == Origin::Saved)
 }
 
-/// Controls are spelt out in `$'...'`, since a terminal would act on them as they are pasted.
+/// Control characters are escaped in `$'...'`, or a terminal would interpret them on paste.
 fn shell_word(text: &str) -> String {
     if text.contains(is_active) {
         format!("$'{}'", text.as_bytes().escape_ascii())

@@ -1,4 +1,4 @@
-//! Whom the master waits for. Its rules are not the minions', and they change between releases.
+//! Which minions the master waits for. Its rules differ from the minions' and between releases.
 
 use super::TargetKind;
 use super::evaluate::Evaluator;
@@ -7,7 +7,7 @@ use super::term::{COLON, Term, TermKind};
 use super::tree::Tree;
 use super::truth::Truth;
 use crate::engine::MinionId;
-use crate::engine::fleet::{DISTINCT_RELEASES, Filing, Fleet, Rule, Side};
+use crate::engine::fleet::{CacheState, DISTINCT_RELEASES, Fleet, Rule, Side};
 use crate::engine::protocol::master::Release;
 
 #[derive(Clone, Debug, Default)]
@@ -16,27 +16,39 @@ pub struct Forecast {
     /// Each term as the master sees it.
     pub terms: Vec<Truth>,
     /// Names that it waits for although they have no key, from `T@type:name`.
-    pub strangers: Vec<MinionId>,
-    /// Set if it may give up on the whole target, and so publish nothing.
-    pub refusal: Option<Refusal>,
+    pub keyless_names: Vec<MinionId>,
+    /// Set if the master may fail on the whole target, and so publish nothing.
+    pub refusal: Option<MasterFailure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+/// Why the master would publish nothing. Converts to the text that explains it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum MasterFailure {
+    #[strum(to_string = "the master fails on a damaged cache file, so salt would send nothing")]
     DamagedCache,
-    JunkAddress,
+    #[strum(to_string = "the master fails on an invalid address grain, so salt would send nothing")]
+    InvalidAddress,
+    #[strum(
+        to_string = "salt sends nothing for this regex unless the master runs Python 3.11 or later"
+    )]
     InvalidTerm,
+    #[strum(
+        to_string = "this master fails on an empty or invalid name, so salt would send nothing"
+    )]
     UnusableName,
+    #[strum(
+        to_string = "without minion_data_cache this master expects no minion for a compound, so salt would send nothing"
+    )]
     CacheOff,
 }
 
-/// The master that brought resources also looks up globs and lists in a new way.
+/// The release that added resources also changed how the master looks up globs and lists.
 fn from_3008(release: Release) -> bool {
     Rule::ResourceTerms.holds_in(release)
 }
 
 impl Evaluator<'_> {
-    /// With its release unknown, only what holds in every release is certain.
+    /// If the master's release is unknown, only what holds in every release is certain.
     pub fn forecast(&mut self, program: &Program) -> Option<Forecast> {
         let possible = self
             .master
@@ -51,8 +63,8 @@ impl Evaluator<'_> {
             terms: (one.terms.iter().zip(&other.terms))
                 .map(|(a, b)| a.either(b))
                 .collect(),
-            strangers: (one.strangers.into_iter())
-                .filter(|id| other.strangers.contains(id))
+            keyless_names: (one.keyless_names.into_iter())
+                .filter(|id| other.keyless_names.contains(id))
                 .collect(),
             refusal: one.refusal.or(other.refusal),
         })
@@ -66,7 +78,7 @@ impl Evaluator<'_> {
         };
         for (term, negated) in program.terms.iter().zip(program.negations()) {
             let (truth, refusal) = self.expected(term, program, release)?;
-            // Our own terms reach the master as lists, in which the unknown count against.
+            // saltscope's own terms are sent as lists of ids, which leave out unknown minions.
             forecast.terms.push(if term.engine.is_ours() {
                 Truth::certain(if negated { truth.maybe } else { truth.yes })
             } else {
@@ -79,12 +91,12 @@ impl Evaluator<'_> {
             && (is_compound || program.has(|it| it.side().is_some()))
         {
             let expects_all = !(is_compound && from_3008(release));
-            forecast.refusal = (!expects_all).then_some(Refusal::CacheOff);
+            forecast.refusal = (!expects_all).then_some(MasterFailure::CacheOff);
             forecast.truth = Truth::certain(if expects_all { !&nobody } else { nobody });
         } else if let (Ok(tree), None) = (&program.tree, forecast.refusal) {
             forecast.truth = tree.evaluate(&|number| forecast.terms[number].clone(), &nobody);
             if from_3008(release) {
-                forecast.strangers = strangers(tree, &program.terms, self.fleet);
+                forecast.keyless_names = keyless_names(tree, &program.terms, self.fleet);
             }
         }
         Some(forecast)
@@ -95,15 +107,10 @@ impl Evaluator<'_> {
         term: &Term,
         program: &Program,
         release: Release,
-    ) -> Option<(Truth, Option<Refusal>)> {
+    ) -> Option<(Truth, Option<MasterFailure>)> {
         let fleet = self.fleet;
-        let everyone_if = |holds| {
-            Truth::certain(if holds {
-                fleet.everyone()
-            } else {
-                fleet.nobody()
-            })
-        };
+        let (everyone, nobody) = (fleet.everyone(), fleet.nobody());
+        let everyone_if = |holds| Truth::certain(if holds { &everyone } else { &nobody }.clone());
         let (mut truth, mut refusal) = (everyone_if(false), None);
         for part in as_the_master_reads(term, program, release) {
             let hits = self
@@ -112,8 +119,8 @@ impl Evaluator<'_> {
             truth = truth.or(&hits.truth);
             if !hits.raises.yes.is_empty() {
                 refusal = Some(match term.engine {
-                    TermKind::Address => Refusal::JunkAddress,
-                    _ => Refusal::InvalidTerm,
+                    TermKind::Address => MasterFailure::InvalidAddress,
+                    _ => MasterFailure::InvalidTerm,
                 });
             }
         }
@@ -123,44 +130,40 @@ impl Evaluator<'_> {
                 .names()
                 .any(|name| is_unusable(name) && (term.engine == TermKind::Ids || !name.is_empty()))
         {
-            refusal = Some(Refusal::UnusableName);
+            refusal = Some(MasterFailure::UnusableName);
         }
-        let Some(side) = term
-            .engine
-            .side()
-            .filter(|_| term.engine != TermKind::Address || term.can_match())
-        else {
-            return Some((truth, refusal));
+        let side = match term.engine.side() {
+            Some(side) if term.engine != TermKind::Address || term.can_match() => side,
+            _ => return Some((truth, refusal)),
         };
-        if !fleet.filed(side, Filing::Garbage).is_empty() {
-            refusal = Some(Refusal::DamagedCache);
+        if !fleet.cached_as(side, CacheState::Corrupt).is_empty() {
+            refusal = Some(MasterFailure::DamagedCache);
         }
-        // The master goes through the minions that have grains on file, whatever it looks for.
-        let unlisted = Truth::certain(fleet.filed(Side::Grains, Filing::Nothing).clone());
-        let filed = truth.and(&Truth::certain(fleet.filed(side, Filing::Data).clone()));
+        // The master iterates over the minions that have cached grains, even for a pillar term.
+        let unlisted = Truth::certain(fleet.cached_as(Side::Grains, CacheState::Missing).clone());
+        let cached_as = truth.and(&Truth::certain(
+            fleet.cached_as(side, CacheState::Data).clone(),
+        ));
         let by_default =
             everyone_if(!Rule::OmitsUncached.holds_in(release) || term.engine == TermKind::Address);
         let truth = unlisted.choose(
             &by_default,
-            &filed.unknown_for(fleet.filed(side, Filing::Unseen)),
+            &cached_as.unknown_for(fleet.cached_as(side, CacheState::Unknown)),
         );
         Some((truth, refusal))
     }
 }
 
-/// Terms that together select what the master does for `term`.
+/// The terms that together select the same minions as the master does for `term`.
 fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<Term> {
-    let globs = |pattern: &str| {
-        pattern
-            .split(',')
-            .map(|it| Term::new(TermKind::Glob, it))
-            .collect()
-    };
+    let glob = |pattern| Term::new(TermKind::Glob, pattern);
     match (term.engine, program.ignored_delimiter()) {
-        (TermKind::Glob | TermKind::Manager, _) if from_3008(release) => globs(&term.pattern),
+        (TermKind::Glob | TermKind::Manager, _) if from_3008(release) => {
+            term.pattern.split(',').map(glob).collect()
+        }
         (TermKind::Resource, _) if from_3008(release) => vec![Term::ids(resource_name(term))],
         (TermKind::List, _) => vec![Term::ids(term.names())],
-        (_, Some(delimiter)) => vec![term.clone().cut_at(delimiter)],
+        (_, Some(delimiter)) => vec![term.clone().delimited(delimiter)],
         _ => vec![term.clone()],
     }
 }
@@ -170,7 +173,7 @@ fn resource_name(term: &Term) -> Option<&str> {
     (term.engine == TermKind::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
 }
 
-fn strangers(tree: &Tree, terms: &[Term], fleet: &Fleet) -> Vec<MinionId> {
+fn keyless_names(tree: &Tree, terms: &[Term], fleet: &Fleet) -> Vec<MinionId> {
     fn selects(tree: &Tree, terms: &[Term], name: &str) -> bool {
         match tree {
             Tree::Term(number) => resource_name(&terms[*number]) == Some(name),

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use super::pattern::{Answer, Glob, OUT_OF_BUDGET, Refusal, Regex};
+use super::pattern::{Answer, Glob, OUT_OF_BUDGET, Regex, RegexError};
 use super::scan::Assumptions;
 use super::term::{COLON, Compare};
 use crate::engine::call::args;
@@ -13,7 +13,7 @@ use crate::engine::fleet::packed::{Node, Shape};
 /// Wildcards can revisit a map many times over. These bound the work on one value.
 const MAX_VISITS: usize = 100_000;
 const MAX_RECURSION: usize = 200;
-/// How many values may use up their visits before the rest get only a few.
+/// After this many values have hit `MAX_VISITS`, the rest get a much lower limit.
 const MAX_EXHAUSTED: usize = 20;
 
 pub struct Lookup<'a> {
@@ -22,7 +22,7 @@ pub struct Lookup<'a> {
     assumptions: &'a Assumptions,
     /// The path's steps at the chosen delimiter.
     steps: Vec<Step<'a>>,
-    /// What the text is from each byte on. Every pattern and inner path is such a suffix.
+    /// The suffix of the text at each byte offset. Every pattern and inner path is such a suffix.
     suffixes: Vec<OnceCell<Box<Suffix<'a>>>>,
     lowered: RefCell<String>,
     visits: Cell<usize>,
@@ -34,10 +34,10 @@ pub struct Lookup<'a> {
 
 struct Step<'a> {
     name: &'a str,
-    /// Where the text goes on after this step's delimiter.
+    /// The offset after this step's delimiter.
     next: usize,
     index: Option<i128>,
-    /// The step as a YAML scalar, where that is another value.
+    /// The step parsed as a YAML scalar, if that gives a different value.
     alias: OnceCell<Option<Value>>,
 }
 
@@ -49,7 +49,7 @@ struct Suffix<'a> {
 
 enum Comparer {
     Glob(Glob),
-    Regex(Result<Box<Regex>, Refusal>),
+    Regex(Result<Box<Regex>, RegexError>),
 }
 
 impl<'a> Lookup<'a> {
@@ -75,14 +75,14 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// Whether the value under this top-level key can bear on the answer.
+    /// Whether the value under this top-level key can affect the result.
     pub fn reads(&self, key: Node) -> bool {
         let first = self.steps.first();
         first.is_some_and(|step| step.name == "*" || key.is_text(step.name) || step.is_alias(key))
     }
 
-    /// Whether a step reaches this top-level key only when no key spells the step out, so that
-    /// its value alone does not settle the answer.
+    /// Whether a step reaches this top-level key only if no key equals the step exactly. Then the
+    /// key's value alone does not decide the result.
     pub fn may_be_shadowed(&self, key: Node) -> bool {
         match self.steps.first() {
             Some(first) if first.name == "*" => self.colon_steps(0).any(|step| step.is_alias(key)),
@@ -91,8 +91,8 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn matches(&self, data: Node) -> Answer {
-        let is_patient = self.exhausted.get() < MAX_EXHAUSTED;
-        self.visits.set(if is_patient {
+        let has_budget = self.exhausted.get() < MAX_EXHAUSTED;
+        self.visits.set(if has_budget {
             MAX_VISITS
         } else {
             MAX_RECURSION
@@ -107,7 +107,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// What each longer and longer start of the path leads to, with the offset of its pattern.
+    /// The value at each prefix of the path, with the offset of the remaining pattern.
     pub fn trail<'data>(&self, data: Node<'data>) -> impl Iterator<Item = (usize, Node<'data>)> {
         self.steps.iter().scan(data, |node, step| {
             *node = step.enter(*node)?;
@@ -188,7 +188,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn key_matches(&self, key: Node, at: usize) -> bool {
-        // A key does not count as a value met, since older releases never try one.
+        // An invalid regex is not recorded for a key, since older releases never try keys.
         let invalid = self.invalid.get();
         let answer = self.compare_text(key, at);
         self.invalid.set(invalid);
@@ -221,9 +221,9 @@ impl<'a> Lookup<'a> {
                 regex.matches(&lowered)
             }
             Comparer::Regex(Ok(_)) => Ok(false),
-            Comparer::Regex(Err(Refusal::Exotic(doubt))) => Err(doubt),
-            Comparer::Regex(Err(Refusal::Invalid(fault))) => {
-                self.invalid.set(Some(fault));
+            Comparer::Regex(Err(RegexError::Unsupported(doubt))) => Err(doubt),
+            Comparer::Regex(Err(RegexError::Invalid(error))) => {
+                self.invalid.set(Some(error));
                 Ok(false)
             }
         }
@@ -238,7 +238,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    /// Inside a map Salt cuts at colons, whichever delimiter was chosen.
+    /// Inside a map Salt splits at colons, whichever delimiter was chosen.
     fn colon_steps(&self, at: usize) -> impl Iterator<Item = &Step<'a>> {
         std::iter::successors(self.suffix(at).step.as_ref(), |step| {
             self.suffix(step.next).step.as_ref()
@@ -257,9 +257,10 @@ impl<'a> Lookup<'a> {
 
 impl<'a> Step<'a> {
     fn at(text: &'a str, start: usize, delimiter: &str) -> Option<Self> {
-        let (name, rest) = text[start..]
-            .split_once(delimiter)
-            .filter(|_| !delimiter.is_empty())?;
+        if delimiter.is_empty() {
+            return None;
+        }
+        let (name, rest) = text[start..].split_once(delimiter)?;
         Some(Self {
             name,
             next: text.len() - rest.len(),
@@ -302,7 +303,7 @@ impl<'a> Step<'a> {
     }
 }
 
-/// As keys of a Python dictionary, `1`, `1.0` and `True` are one.
+/// As keys of a Python dictionary, `1`, `1.0` and `True` are equal.
 fn is_same_key(key: Node, wanted: &Value) -> bool {
     let whole = |value: &Value| match *value {
         Value::Int(number) => Some(number),

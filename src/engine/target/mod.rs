@@ -1,4 +1,4 @@
-//! Whom a target selects, by Salt's own rules, and why.
+//! Which minions a target selects, by Salt's own rules, and why.
 //!
 //! A [`Target`] is expanded and parsed (`program`), each term is run over the fleet (`scan`), and
 //! the answers are combined twice: as minions will (`evaluate`) and as the master will

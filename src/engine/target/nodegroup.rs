@@ -9,22 +9,26 @@ use crate::engine::protocol::master::Nodegroups;
 const MAX_DEPTH: usize = 32;
 const REGEX_SYNTAX: [char; 8] = ['(', ')', '[', ']', '{', '}', '\\', '?'];
 
-/// Each names the group at fault.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Each variant names the group that has the error.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NodegroupError {
+    #[error("refers to `{0}`, which does not exist")]
     Unknown(String),
+    #[error("refers back to `{0}` in a loop")]
     Cyclic(String),
-    /// Neither text nor a list.
+    #[error("cannot be sent: `{0}` is neither text nor a list")]
     Malformed(String),
-    /// A list holds something other than text, on which the `salt` command stops.
+    /// A list contains something other than text, which makes the `salt` command fail.
+    #[error("cannot be sent: `{0}` lists a number that needs quotes")]
     NotText(String),
+    #[error("is too large")]
     TooLarge,
 }
 
 pub struct Expansion {
-    /// What Salt would send, in which a faulty group leaves no words.
+    /// What Salt would send. A broken group adds no words.
     pub words: Vec<String>,
-    pub fault: Option<NodegroupError>,
+    pub error: Option<NodegroupError>,
 }
 
 pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
@@ -32,20 +36,20 @@ pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
         groups,
         open: Vec::new(),
         visited: 0,
-        fault: None,
+        error: None,
     };
-    // The words are joined and split again on their way, so an item may become several.
+    // Salt joins the words and splits them again, so one item may become several words.
     let items = expander
         .group(name)
-        .unwrap_or_else(|fault| expander.note(fault));
+        .unwrap_or_else(|error| expander.note(error));
     let words = items.iter().flat_map(|item| words::split(item));
     Expansion {
         words: words.map(|(_, word)| word.to_owned()).collect(),
-        fault: expander.fault,
+        error: expander.error,
     }
 }
 
-/// The words of a definition as they stand in the configuration.
+/// The words of a definition, as written in the configuration.
 pub fn items(definition: &Value) -> Option<Vec<String>> {
     Some(match definition {
         Value::Str(text) => words::split(text).map(|(_, word)| word.into()).collect(),
@@ -59,7 +63,7 @@ pub fn reference(word: &str) -> Option<&str> {
     word.strip_prefix("N@").filter(|name| !name.is_empty())
 }
 
-/// The one term that Salt makes of a group that looks to it like bare names.
+/// The single term that Salt builds from a group that seems to contain only names.
 pub fn as_one_term(items: &[String]) -> Option<String> {
     let is_bare = |item: &String| {
         let has_prefix = matches!(item.as_bytes(), [b'A'..=b'Z', b'@', ..]);
@@ -74,7 +78,7 @@ struct Expander<'a> {
     groups: &'a Nodegroups,
     open: Vec<&'a str>,
     visited: usize,
-    fault: Option<NodegroupError>,
+    error: Option<NodegroupError>,
 }
 
 impl Expander<'_> {
@@ -127,8 +131,8 @@ impl Expander<'_> {
         words
     }
 
-    fn note(&mut self, fault: NodegroupError) -> Vec<String> {
-        self.fault.get_or_insert(fault);
+    fn note(&mut self, error: NodegroupError) -> Vec<String> {
+        self.error.get_or_insert(error);
         Vec::new()
     }
 }

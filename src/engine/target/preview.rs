@@ -1,11 +1,11 @@
-//! Whom a target selects, before anything is published.
+//! Which minions a target selects, before anything is published.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::evaluate::{Evaluator, Outcome, TermCache};
 use super::forecast::Forecast;
-use super::lint::{self, Diagnostic, Severity};
+use super::lint::{self, Diagnostic};
 use super::program::{self, Origin, Program};
 use super::scan::Cancel;
 use super::tree::Tree;
@@ -18,21 +18,21 @@ use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::protocol::master::{MasterInfo, Release};
 
-/// Every minion is in exactly one of the first three sets. An invalid target matches nobody.
+/// Every minion is in exactly one of the first three sets. An invalid target matches no minion.
 #[derive(Clone, Debug, Default)]
 pub struct Preview {
     pub matching: MinionSet,
     pub unknown: MinionSet,
     pub not_matching: MinionSet,
-    /// Whom the master is sure to wait for. See [`Self::master_may_expect`] for the doubtful.
+    /// The minions that the master is sure to wait for. See also [`Self::master_may_expect`].
     pub master_expects: MinionSet,
-    /// The target as a compound, with nodegroups and saved targets written out.
+    /// The target as a compound, with nodegroups and saved targets expanded.
     pub expanded: String,
     /// Errors first.
     pub diagnostics: Vec<Diagnostic>,
-    /// What no preview can see on this master, whatever the target.
+    /// Limits of any preview on this master, whatever the target.
     pub caveats: Vec<String>,
-    /// One for each typed term, even while the whole is invalid.
+    /// One for each typed term, even if the whole target is invalid.
     pub terms: Vec<TermCount>,
     pub(super) target: Target,
     pub(super) fleet: Arc<Fleet>,
@@ -46,7 +46,7 @@ pub struct Preview {
     pub(super) cache_is_off: bool,
 }
 
-/// Whom one term selects by itself. A nodegroup or a saved target counts as one term.
+/// How many minions one term selects alone. A nodegroup or a saved target counts as one term.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TermCount {
     pub span: Span,
@@ -73,13 +73,9 @@ impl Previewer {
         (program.problems.is_empty() && program.tree.is_ok()).then(|| evaluation.truth.yes.len())
     }
 
-    /// `None` if `cancel` said so before the end.
+    /// `None` if it was cancelled.
     pub fn preview(&mut self, target: &Target, scope: &Scope, cancel: Cancel) -> Option<Preview> {
-        let Scope {
-            fleet,
-            master,
-            facts,
-        } = *scope;
+        let (fleet, master, facts) = (scope.fleet, scope.master, scope.facts);
         let program = Program::new(target, master.nodegroups.as_ref(), &facts.saved);
         let mut evaluator = Evaluator::new(scope, &mut self.cache, cancel);
         let evaluation = evaluator.evaluate(&program)?;
@@ -111,7 +107,7 @@ impl Previewer {
         preview.diagnostics = lint::check(&preview, &mut evaluator);
         if !preview.is_valid() {
             let nobody = Truth::certain(fleet.nobody());
-            preview.forecast.strangers.clear();
+            preview.forecast.keyless_names.clear();
             preview.forecast.truth = nobody.clone();
             preview.settle(&nobody);
         }
@@ -124,7 +120,7 @@ fn caveats(master: &MasterInfo) -> Vec<String> {
     let mut caveats = Vec::new();
     if master.syndic_wait.is_some() {
         caveats.push(
-            "minions behind a syndic are listed only once a job has shown them, and without their grains; --broadcast reaches them all".into(),
+            "minions behind a syndic are listed only after they appear in a job, and without their grains; --broadcast reaches them all".into(),
         );
     }
     if !master.resources.is_empty() {
@@ -160,12 +156,13 @@ impl Preview {
         self.master_expects = self.forecast.truth.yes.clone();
     }
 
+    /// The result of one term for each minion.
+    pub(super) fn truth(&self, number: usize) -> &Truth {
+        &self.outcomes[number].hits.truth
+    }
+
     pub fn is_valid(&self) -> bool {
-        self.program.tree.is_ok()
-            && !self
-                .diagnostics
-                .iter()
-                .any(|it| it.severity == Severity::Error)
+        self.program.tree.is_ok() && !lint::has_error(&self.diagnostics)
     }
 
     pub fn target(&self) -> &Target {
@@ -186,7 +183,7 @@ impl Preview {
         Verdict::of(minion, &self.matching, &self.unknown)
     }
 
-    /// Whom the master may or may not wait for, as its release or its data is not known.
+    /// The minions that the master may or may not wait for, because its release or data is unknown.
     pub fn master_may_expect(&self) -> MinionSet {
         self.forecast.truth.unknown()
     }
@@ -194,7 +191,7 @@ impl Preview {
     /// All the names that the master is sure to wait for, sorted. Some may have no key.
     pub fn master_expects_names(&self) -> Vec<MinionId> {
         let mut names = self.ids(&self.master_expects);
-        names.extend_from_slice(&self.forecast.strangers);
+        names.extend_from_slice(&self.forecast.keyless_names);
         names.sort_unstable();
         names
     }
@@ -217,7 +214,7 @@ impl Preview {
             .collect()
     }
 
-    /// Whether the outcome rests on cached grains or pillar.
+    /// Whether the result depends on cached grains or pillar.
     pub fn relies_on_cache(&self) -> bool {
         self.program.has(|engine| engine.side().is_some())
     }
@@ -230,7 +227,7 @@ impl Preview {
         jobs
     }
 
-    /// Whether a nodegroup or a saved target was written out in [`Self::expanded`].
+    /// Whether [`Self::expanded`] contains an expanded nodegroup or saved target.
     pub fn is_expanded(&self) -> bool {
         self.program
             .words

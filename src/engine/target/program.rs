@@ -8,13 +8,14 @@ use super::tree::{SyntaxError, SyntaxErrorKind, Token, Tree};
 use super::words::{self, Operator, Span};
 use super::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target, TargetKind, nodegroup};
 use crate::engine::MinionId;
+use crate::engine::data::text::number;
 use crate::engine::fleet::Fleet;
 use crate::engine::protocol::master::Nodegroups;
 use crate::engine::protocol::publish::{TargetBody, WireTarget};
 
 #[derive(Clone, Debug)]
 pub struct Program {
-    /// The type under which it goes to the master, so never a nodegroup.
+    /// The type that is sent to the master. Never a nodegroup.
     pub kind: TargetKind,
     /// The chosen delimiter, which the master honours even where minions do not.
     pub delimiter: String,
@@ -29,7 +30,7 @@ pub struct Program {
 pub struct Word {
     pub token: Token,
     pub text: String,
-    /// The typed word that this one is, or that it came from.
+    /// The span of the typed word that this word is, or was expanded from.
     pub span: Span,
     pub origin: Origin,
 }
@@ -41,25 +42,35 @@ pub enum Origin {
     Saved,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Why a target could not be expanded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
+    #[error("the target is over {} MiB long; split it", MAX_LENGTH >> 20)]
     TooLong,
+    #[error(
+        "the target expands to over {} words, or nests its groups too deeply; put ids in one `L@` list",
+        number(MAX_WORDS)
+    )]
     TooManyWords,
+    #[error("a pattern is over {} KiB long; put ids in a list, with -L or `L@`", MAX_PATTERN >> 10)]
     PatternTooLong,
+    #[error("the delimiter is empty; remove --delimiter to split at colons")]
     EmptyDelimiter,
+    #[error("the master's nodegroups cannot be read from here; type the group's terms instead")]
     NodegroupsUnreadable,
-    Nodegroup {
-        name: String,
-        fault: nodegroup::NodegroupError,
-    },
-    /// A list item of several words hid an `N@`, which minions would get as it is.
-    HiddenNodegroup {
-        name: String,
-    },
+    #[error("the nodegroup `{0}` {1}; fix it in the master's configuration")]
+    Nodegroup(String, nodegroup::NodegroupError),
+    #[error(
+        "the nodegroup `{0}` has `N@` inside a list item of several words, which would reach minions unexpanded; make each word a separate item"
+    )]
+    HiddenNodegroup(String),
+    #[error("there is no saved target `{0}`")]
     UnknownSaved(String),
+    #[error("the saved target `{0}` refers to itself; save it again")]
     CyclicSaved(String),
-    /// It is of a type, or has a delimiter, that no word of a compound can stand for.
-    UnspeakableSaved(String),
+    /// No word of a compound can express the saved target's type or delimiter.
+    #[error("the saved target `{0}` cannot be used in a compound; save it again with -C")]
+    InexpressibleSaved(String),
 }
 
 impl Problem {
@@ -97,7 +108,7 @@ impl Program {
         builder.finish(target.kind, &target.delimiter)
     }
 
-    /// A target as it was published. With no `nodegroups`, as on a minion, `N@` words vanish.
+    /// Parses a published target. Without `nodegroups`, as on a minion, `N@` words are dropped.
     pub fn published(target: &WireTarget, nodegroups: Option<&Nodegroups>) -> Self {
         let saved = BTreeMap::new();
         let mut builder = Builder::new(nodegroups, &saved);
@@ -133,7 +144,7 @@ impl Program {
         })
     }
 
-    /// For each term, whether an odd number of `not`s stands over it.
+    /// For each term, whether it is under an odd number of `not`s.
     pub fn negations(&self) -> Vec<bool> {
         let mut negations = vec![false; self.terms.len()];
         if let Ok(tree) = &self.tree {
@@ -208,12 +219,12 @@ impl Program {
         self.terms.iter().any(|term| wanted(term.engine))
     }
 
-    /// Whether Salt 3008 takes it to be meant for resources, so that minions stand aside.
+    /// Whether Salt 3008 treats the target as only for resources, so that minions ignore it.
     pub fn is_for_resources(&self) -> bool {
         !self.has(|engine| !matches!(engine, TermKind::Resource | TermKind::Manager))
     }
 
-    /// The delimiter that the master cuts at although minions do not.
+    /// The delimiter, if the master splits at it but minions do not.
     pub fn ignored_delimiter(&self) -> Option<&str> {
         let is_ignored = matches!(self.kind, TargetKind::PillarPcre | TargetKind::PillarExact);
         (is_ignored && self.delimiter != COLON).then_some(&self.delimiter)
@@ -224,8 +235,8 @@ pub fn parse(words: &[Word]) -> Result<Tree, SyntaxError> {
     Tree::parse(&words.iter().map(|word| word.token).collect::<Vec<_>>())
 }
 
-/// Whether `wanted` stands among `words` outside all parentheses.
-pub fn has_loose(words: &[Word], wanted: Operator) -> bool {
+/// Whether `wanted` occurs in `words` outside all parentheses.
+pub fn has_top_level(words: &[Word], wanted: Operator) -> bool {
     let mut depth = 0;
     words.iter().any(|word| {
         depth += i32::from(word.token == Token::Operator(Operator::Open));
@@ -282,7 +293,7 @@ impl<'a> Builder<'a> {
     fn add_whole(&mut self, target: &Target, span: &Span, origin: Origin) {
         let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
         if matches!(term.engine, TermKind::Data(..)) && target.delimiter.is_empty() {
-            return self.problems.push((span.clone(), Problem::EmptyDelimiter));
+            return self.report(span, Problem::EmptyDelimiter);
         }
         let text = term.label();
         self.add_term(term, text, span, origin);
@@ -296,7 +307,7 @@ impl<'a> Builder<'a> {
         self.steps += 1;
         if self.steps > MAX_WORDS {
             if self.steps == MAX_WORDS + 1 {
-                self.problems.push((span.clone(), Problem::TooManyWords));
+                self.report(span, Problem::TooManyWords);
             }
             return;
         }
@@ -321,14 +332,12 @@ impl<'a> Builder<'a> {
             }
             _ => Problem::PatternTooLong,
         };
-        self.problems.push((span.clone(), problem));
+        self.report(span, problem);
     }
 
     fn add_nodegroup(&mut self, name: String, span: &Span, origin: Origin) {
         let Some(groups) = self.nodegroups else {
-            return self
-                .problems
-                .push((span.clone(), Problem::NodegroupsUnreadable));
+            return self.report(span, Problem::NodegroupsUnreadable);
         };
         let origin = if origin == Origin::Saved {
             origin
@@ -336,15 +345,10 @@ impl<'a> Builder<'a> {
             Origin::Nodegroup
         };
         let expansion = nodegroup::expand(&name, groups);
-        let mut problem = (expansion.fault).map(|fault| Problem::Nodegroup {
-            name: name.clone(),
-            fault,
-        });
+        let mut problem = (expansion.error).map(|error| Problem::Nodegroup(name.clone(), error));
         for word in expansion.words {
             match nodegroup::reference(&word) {
-                Some(_) => {
-                    _ = problem.get_or_insert(Problem::HiddenNodegroup { name: name.clone() })
-                }
+                Some(_) => _ = problem.get_or_insert(Problem::HiddenNodegroup(name.clone())),
                 None => self.add_word(&word, Term::salt, span, origin),
             }
         }
@@ -354,17 +358,13 @@ impl<'a> Builder<'a> {
 
     fn add_saved(&mut self, name: String, span: &Span) {
         let Some((name, target)) = self.saved.get_key_value(&name) else {
-            return self
-                .problems
-                .push((span.clone(), Problem::UnknownSaved(name)));
+            return self.report(span, Problem::UnknownSaved(name));
         };
         if self.open_saved.len() > MAX_NESTING {
-            return self.problems.push((span.clone(), Problem::TooManyWords));
+            return self.report(span, Problem::TooManyWords);
         }
         if self.open_saved.contains(&name.as_str()) {
-            return self
-                .problems
-                .push((span.clone(), Problem::CyclicSaved(name.clone())));
+            return self.report(span, Problem::CyclicSaved(name.clone()));
         }
         self.open_saved.push(name);
         self.add_typed("(", span, Origin::Saved);
@@ -375,13 +375,16 @@ impl<'a> Builder<'a> {
         } else {
             let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
             if term.engine != TermKind::Ids && term.word().is_none() {
-                self.problems
-                    .push((span.clone(), Problem::UnspeakableSaved(name.clone())));
+                self.report(span, Problem::InexpressibleSaved(name.clone()));
             }
             self.add_whole(target, span, Origin::Saved);
         }
         self.add_typed(")", span, Origin::Saved);
         self.open_saved.pop();
+    }
+
+    fn report(&mut self, span: &Span, problem: Problem) {
+        self.problems.push((span.clone(), problem));
     }
 
     fn push(&mut self, token: Token, text: String, span: &Span, origin: Origin) {

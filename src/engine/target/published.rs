@@ -1,4 +1,4 @@
-//! Judging a target that is already on the wire, whoever sent it.
+//! Evaluates a target that has already been published, by anyone.
 
 use std::sync::Arc;
 
@@ -12,15 +12,15 @@ use crate::engine::protocol::master::{CacheEntry, MasterInfo};
 use crate::engine::protocol::publish::WireTarget;
 
 #[derive(Clone, Debug, Default)]
-pub struct Judgement {
+pub struct PublishedMatch {
     pub matching: MinionSet,
     pub unknown: MinionSet,
     pub master_expects: MinionSet,
     pub missing: Vec<MinionId>,
 }
 
-/// Unlike a preview, this refuses nothing that Salt takes, and minions drop an unexpanded `N@`.
-pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> Judgement {
+/// Unlike a preview, this accepts all that Salt accepts, and minions drop an unexpanded `N@`.
+pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> PublishedMatch {
     let (facts, mut cache) = (Facts::default(), TermCache::default());
     let scope = Scope {
         fleet,
@@ -35,7 +35,7 @@ pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> Ju
         if on_minions.is_past_limits() {
             truth = truth.unknown_for(&fleet.everyone());
         }
-        Some(Judgement {
+        Some(PublishedMatch {
             unknown: truth.unknown(),
             matching: truth.yes,
             master_expects: evaluator.forecast(&on_master)?.truth.yes,
@@ -45,7 +45,7 @@ pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> Ju
     judged().unwrap_or_default()
 }
 
-/// What one minion with this data makes of a published target.
+/// Whether one minion with this data matches a published target.
 pub fn verdict(target: &WireTarget, id: &MinionId, grains: &Value, pillar: &Value) -> Verdict {
     let entry = CacheEntry::Split {
         grains: Ok(grains.to_msgpack()),
@@ -56,7 +56,7 @@ pub fn verdict(target: &WireTarget, id: &MinionId, grains: &Value, pillar: &Valu
     judge(target, &fleet, &MasterInfo::default()).verdict(MinionIdx::new(0))
 }
 
-impl Judgement {
+impl PublishedMatch {
     pub fn verdict(&self, minion: MinionIdx) -> Verdict {
         Verdict::of(minion, &self.matching, &self.unknown)
     }

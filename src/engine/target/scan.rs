@@ -2,29 +2,31 @@
 
 use std::cell::Cell;
 
+use strum::{EnumCount, IntoEnumIterator};
+
 use super::address::Address;
 use super::lookup::Lookup;
-use super::pattern::{Answer, Glob, Refusal, Regex, Validity};
+use super::pattern::{Answer, Glob, Regex, RegexError, Validity};
 use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
 use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, MinionIdx, MinionSet, Rule, Side};
 
-/// Says when the answer is no longer wanted.
+/// Returns true when the result is no longer wanted.
 pub type Cancel<'a> = &'a dyn Fn() -> bool;
 
-/// What a term gives, under each rule that makes a difference to it.
+/// The result of a term, for each release rule that affects it.
 #[derive(Debug)]
-pub enum Found {
+pub enum ScanResult {
     Same(Hits),
     /// Without the rule, and with it.
-    ByRule(Rule, Box<[Found; 2]>),
+    ByRule(Rule, Box<[ScanResult; 2]>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Hits {
     pub truth: Truth,
-    /// On whom the matcher raises an error, which spoils the whole target.
+    /// The minions on which the matcher raises an error, which fails the whole target.
     pub raises: Truth,
     /// Why some answers are unknown.
     pub doubt: Option<&'static str>,
@@ -56,7 +58,7 @@ impl Hits {
     }
 }
 
-impl Found {
+impl ScanResult {
     /// The hits when `follows` says who follows each rule.
     pub fn resolve(&self, follows: &impl Fn(Rule) -> Truth) -> Hits {
         let (rule, sides) = match self {
@@ -86,11 +88,11 @@ impl Found {
     }
 }
 
-/// The rules that a scan goes by. It takes any other to hold, and remembers having asked.
+/// The rules that a scan assumes. Any other rule is assumed to hold, and is recorded as used.
 #[derive(Default)]
 pub struct Assumptions {
-    fixed: [Option<bool>; Rule::ALL.len()],
-    asked: [Cell<bool>; Rule::ALL.len()],
+    fixed: [Option<bool>; Rule::COUNT],
+    asked: [Cell<bool>; Rule::COUNT],
 }
 
 impl Assumptions {
@@ -111,20 +113,25 @@ impl Assumptions {
 }
 
 /// `None` if cancelled.
-pub fn scan(term: &Term, fleet: &Fleet, cancel: Cancel) -> Option<Found> {
+pub fn scan(term: &Term, fleet: &Fleet, cancel: Cancel) -> Option<ScanResult> {
     explore(term, fleet, cancel, Assumptions::default())
 }
 
 /// Scans once, and again without each rule that the scan turned out to depend on.
-fn explore(term: &Term, fleet: &Fleet, cancel: Cancel, assumptions: Assumptions) -> Option<Found> {
+fn explore(
+    term: &Term,
+    fleet: &Fleet,
+    cancel: Cancel,
+    assumptions: Assumptions,
+) -> Option<ScanResult> {
     let scanner = Scanner {
         fleet,
         cancel,
         assumptions: &assumptions,
     };
-    let mut found = Found::Same(scanner.run(term)?);
+    let mut found = ScanResult::Same(scanner.run(term)?);
     let asked = |rule: &Rule| assumptions.asked[*rule as usize].get();
-    let rules: Vec<_> = Rule::ALL.into_iter().filter(asked).collect();
+    let rules: Vec<_> = Rule::iter().filter(asked).collect();
     for (at, &rule) in rules.iter().enumerate() {
         let mut other = Assumptions {
             fixed: assumptions.fixed,
@@ -134,7 +141,7 @@ fn explore(term: &Term, fleet: &Fleet, cancel: Cancel, assumptions: Assumptions)
         for &outer in &rules[at + 1..] {
             other.fixed[outer as usize] = Some(true);
         }
-        found = Found::ByRule(
+        found = ScanResult::ByRule(
             rule,
             Box::new([explore(term, fleet, cancel, other)?, found]),
         );
@@ -155,10 +162,10 @@ impl Scanner<'_> {
             TermKind::Glob => self.glob(&term.pattern),
             TermKind::Regex => self.regex(&term.pattern),
             TermKind::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),
-            TermKind::List => Some(Hits::of(
-                &fleet.set_of(term.names()) | &stowaways(term, fleet),
-                fleet,
-            )),
+            TermKind::List => {
+                let named = fleet.set_of(term.names());
+                Some(Hits::of(&named | &accidental_matches(term, fleet), fleet))
+            }
             TermKind::Data(side, compare) => {
                 let lookup = Lookup::new(&term.pattern, &term.delimiter, compare, self.assumptions);
                 self.lookup(side, &lookup)
@@ -211,12 +218,12 @@ impl Scanner<'_> {
                 self.each_id(|id| regex.matches(id))
             }
             Ok(_) => Some(self.raising()),
-            Err(Refusal::Invalid(fault)) => Some(Hits {
-                invalid: Some(fault),
+            Err(RegexError::Invalid(error)) => Some(Hits {
+                invalid: Some(error),
                 ..self.raising()
             }),
-            Err(Refusal::Exotic(doubt)) => {
-                // It may be invalid too, and so spoil the other terms.
+            Err(RegexError::Unsupported(doubt)) => {
+                // It may also be invalid, which would fail the whole target.
                 let mut hits = self.each_id(|_| Err(doubt))?;
                 hits.raises = hits.truth.clone();
                 Some(hits)
@@ -251,8 +258,10 @@ impl Scanner<'_> {
                 }
                 continue;
             }
-            let restore =
-                tuple_grain(side, column.key).filter(|_| self.assumptions.holds(Rule::Tuples));
+            let restore = match tuple_grain(side, column.key) {
+                Some(restore) if self.assumptions.holds(Rule::Tuples) => Some(restore),
+                _ => None,
+            };
             let alone = |value: Node| {
                 let restored = restore.map(|restore| restore(value));
                 let value = restored.as_deref().map_or(value, Node::new);
@@ -302,7 +311,7 @@ impl Scanner<'_> {
     }
 }
 
-/// How to get back the value that a minion holds, for the core grains that have tuples.
+/// Restores the tuples in some core grains, which the master's cache stores as lists.
 fn tuple_grain(side: Side, key: Node) -> Option<fn(Node) -> Vec<u8>> {
     match (side, key.as_str()?) {
         (Side::Grains, "osrelease_info") => Some(|value| value.to_tuple()),
@@ -311,8 +320,8 @@ fn tuple_grain(side: Side, key: Node) -> Option<fn(Node) -> Vec<u8>> {
     }
 }
 
-/// Who accepts an `L@` without being named, because its id is a run of names with their commas.
-pub fn stowaways(term: &Term, fleet: &Fleet) -> MinionSet {
+/// The minions that match an `L@` by accident: the id `a,b` matches the list of `a` and `b`.
+pub fn accidental_matches(term: &Term, fleet: &Fleet) -> MinionSet {
     let mut set = fleet.nobody();
     let mut text = None;
     set.extend(fleet.ids_with_commas().iter().filter(|&minion| {

@@ -8,7 +8,7 @@ use super::{Target, TargetKind, list};
 use crate::engine::fleet::Side;
 
 pub const COLON: &str = ":";
-/// Separates the names in an [`TermKind::Ids`] pattern. No id can hold it.
+/// Separates the names in a [`TermKind::Ids`] pattern. No id can contain it.
 const ID_SEPARATOR: &str = "\0";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ pub enum Compare {
     Exact,
 }
 
-/// What stands before the `@`, and what that tests.
+/// Each prefix before the `@`, with its kind and a description.
 pub const PREFIXES: [(&str, TermKind, &str); 15] = [
     (
         "G",
@@ -91,7 +91,7 @@ impl TermKind {
         entry.map(|entry| entry.0)
     }
 
-    /// Whether Salt has no such term.
+    /// Whether only saltscope has this term, and Salt does not.
     pub fn is_ours(self) -> bool {
         matches!(self, Self::Is | Self::Job | Self::Return | Self::Saved)
     }
@@ -120,7 +120,7 @@ impl Term {
         Self::new(TermKind::Ids, names.join(ID_SEPARATOR))
     }
 
-    /// A word that the operator typed, which may be one of our own terms.
+    /// Parses a word that the operator typed, which may be one of saltscope's own terms.
     pub fn typed(word: &str) -> Self {
         let parts = word.split_once('@');
         let ours = parts.and_then(|(prefix, rest)| Some((TermKind::prefixed(prefix)?, rest)));
@@ -140,7 +140,7 @@ impl Term {
             let (delimiter, after) = rest.split_at(rest.chars().next()?.len_utf8());
             match (engine, pattern(after)) {
                 (TermKind::Data(..), Some(pattern)) => {
-                    Some(Self::new(engine, pattern).cut_at(delimiter))
+                    Some(Self::new(engine, pattern).delimited(delimiter))
                 }
                 _ => Some(Self::new(engine, pattern(rest)?)),
             }
@@ -148,7 +148,7 @@ impl Term {
         read().unwrap_or_else(|| Self::new(TermKind::Glob, word))
     }
 
-    /// A whole target of any kind but compound, as a minion takes it from `salt`.
+    /// A whole target of any kind but compound, as a minion receives it from `salt`.
     pub fn of_kind(kind: TargetKind, text: &str, delimiter: &str) -> Self {
         let data = |side, compare| Self::new(TermKind::Data(side, compare), text);
         match kind {
@@ -159,9 +159,9 @@ impl Term {
             }
             TargetKind::List if text.contains(',') => Self::ids(text.replace(' ', "").split(',')),
             TargetKind::List => Self::ids(words::split(text).map(|(_, name)| name)),
-            TargetKind::Grain => data(Side::Grains, Compare::Glob).cut_at(delimiter),
-            TargetKind::GrainPcre => data(Side::Grains, Compare::Regex).cut_at(delimiter),
-            TargetKind::Pillar => data(Side::Pillar, Compare::Glob).cut_at(delimiter),
+            TargetKind::Grain => data(Side::Grains, Compare::Glob).delimited(delimiter),
+            TargetKind::GrainPcre => data(Side::Grains, Compare::Regex).delimited(delimiter),
+            TargetKind::Pillar => data(Side::Pillar, Compare::Glob).delimited(delimiter),
             // Minions do not pass the delimiter on to these two.
             TargetKind::PillarPcre => data(Side::Pillar, Compare::Regex),
             TargetKind::PillarExact => data(Side::Pillar, Compare::Exact),
@@ -170,17 +170,16 @@ impl Term {
         }
     }
 
-    /// The whole target, of the type that `salt` has for it, that is this one term.
+    /// A target that is just this term, using the matching `salt` target type if there is one.
     pub fn as_target(&self) -> Option<Target> {
         let text = self.pattern.replace(ID_SEPARATOR, ",");
-        let engine = if self.engine == TermKind::List {
-            TermKind::Ids
-        } else {
-            self.engine
+        let wanted = match self.engine {
+            TermKind::List => TermKind::Ids,
+            other => other,
         };
         let same = |kind: &TargetKind| {
             let term = Self::of_kind(*kind, "", &self.delimiter);
-            term.engine == engine && term.delimiter == self.delimiter
+            term.engine == wanted && term.delimiter == self.delimiter
         };
         match TargetKind::ALL.into_iter().find(same) {
             Some(kind) => Some(Target {
@@ -195,7 +194,11 @@ impl Term {
         }
     }
 
-    pub fn cut_at(self, delimiter: &str) -> Self {
+    pub fn with_kind(&self, engine: TermKind) -> Self {
+        Self::new(engine, &self.pattern).delimited(&self.delimiter)
+    }
+
+    pub fn delimited(self, delimiter: &str) -> Self {
         let delimiter = delimiter.to_owned();
         Self { delimiter, ..self }
     }
@@ -213,16 +216,12 @@ impl Term {
     /// A word that means exactly this term in a compound target, if there is one. It may hold
     /// spaces.
     pub fn word(&self) -> Option<String> {
-        let Self {
-            engine,
-            pattern,
-            delimiter,
-        } = self;
+        let (engine, pattern, delimiter) = (self.engine, &self.pattern, &self.delimiter);
         if pattern.contains('\n') || delimiter == "\n" {
             return None;
         }
         let is_plain = |word: &str| Operator::read(word).is_none() && Self::typed(word) == *self;
-        match *engine {
+        match engine {
             TermKind::Glob if is_plain(pattern) => {
                 Some(pattern.clone()).filter(|it| !it.is_empty())
             }
@@ -250,7 +249,7 @@ impl Term {
         }
     }
 
-    /// Whether cached grains or pillar bear on it, if only through a minion's release.
+    /// Whether cached grains or pillar affect it, even if only through a minion's release.
     pub fn reads_data(&self) -> bool {
         match self.engine {
             TermKind::Regex => {
@@ -262,14 +261,14 @@ impl Term {
     }
 
     /// The path, as its steps, and the pattern after the last delimiter.
-    pub fn last_cut(&self) -> (Vec<&str>, &str) {
+    pub fn path_and_pattern(&self) -> (Vec<&str>, &str) {
         let mut steps: Vec<_> = self.pattern.split(&self.delimiter).collect();
         let pattern = steps.pop().unwrap_or_default();
         (steps, pattern)
     }
 
     pub fn with_pattern(&self, pattern: impl Into<String>) -> Self {
-        Self::new(self.engine, pattern).cut_at(&self.delimiter)
+        Self::new(self.engine, pattern).delimited(&self.delimiter)
     }
 
     /// False for a term on data that is false whatever the data.
@@ -281,7 +280,7 @@ impl Term {
         }
     }
 
-    /// Whether it is a glob that can match only the id that it spells.
+    /// Whether it is a glob without wildcards.
     pub fn is_literal(&self) -> bool {
         self.engine == TermKind::Glob && !self.pattern.contains(GLOB_SYNTAX)
     }

@@ -1,5 +1,6 @@
 //! The grammar of a compound target.
 
+use self::SyntaxErrorKind::*;
 use super::MAX_NESTING;
 use super::truth::Truth;
 use super::words::Operator;
@@ -20,7 +21,7 @@ pub enum Tree {
     Or(Vec<Tree>),
 }
 
-/// A fault, and the position of the token that shows it.
+/// An error, and the position of the token that shows it.
 pub type SyntaxError = (SyntaxErrorKind, usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl Tree {
         let (opening, closing) = tokens.split_at(tokens.len() / 2);
         let all = |tokens: &[Token], wanted| tokens.iter().all(|&it| it == Token::Operator(wanted));
         if tokens.is_empty() {
-            return Err((SyntaxErrorKind::Empty, 0));
+            return Err((Empty, 0));
         }
         // Python reads bare parentheses as an empty tuple, on the master and on minions alike.
         if opening.len() == closing.len()
@@ -59,8 +60,8 @@ impl Tree {
         let tree = parser.any_of()?;
         match parser.peek() {
             None => Ok(tree),
-            Some(Token::Operator(Operator::Close)) => Err((SyntaxErrorKind::Unopened, parser.at)),
-            Some(_) => Err((SyntaxErrorKind::Adjacent, parser.at)),
+            Some(Token::Operator(Operator::Close)) => Err((Unopened, parser.at)),
+            Some(_) => Err((Adjacent, parser.at)),
         }
     }
 
@@ -77,13 +78,15 @@ impl Tree {
         }
     }
 
-    /// Calls `visit` with each term and whether an odd number of `not`s stands over it.
+    /// Calls `visit` with each term, and whether it is under an odd number of `not`s.
     pub fn each_term(&self, negated: bool, visit: &mut impl FnMut(usize, bool)) {
         match self {
             Self::Term(number) => visit(*number, negated),
             Self::Not(inner) => inner.each_term(!negated, visit),
             Self::And(parts) | Self::Or(parts) => {
-                parts.iter().for_each(|part| part.each_term(negated, visit));
+                for part in parts {
+                    part.each_term(negated, visit);
+                }
             }
         }
     }
@@ -137,7 +140,7 @@ impl Parser<'_> {
             return self.operand();
         }
         if self.sees(Operator::Not) {
-            return Err((SyntaxErrorKind::DoubleNot, self.at));
+            return Err((DoubleNot, self.at));
         }
         Ok(Tree::Not(self.operand()?.into()))
     }
@@ -151,31 +154,25 @@ impl Parser<'_> {
         match token {
             Some(Token::Term(number)) => Ok(Tree::Term(number)),
             Some(Token::Operator(Operator::Open)) => self.group(at),
-            Some(Token::Operator(Operator::Close)) if after_open => {
-                Err((SyntaxErrorKind::EmptyParentheses, at))
-            }
-            Some(Token::Operator(Operator::Close)) if before.is_none() => {
-                Err((SyntaxErrorKind::Unopened, at))
-            }
-            None if after_open => Err((SyntaxErrorKind::Unclosed, at - 1)),
-            None | Some(Token::Operator(Operator::Close)) => {
-                Err((SyntaxErrorKind::Dangling, at - 1))
-            }
-            Some(_) => Err((SyntaxErrorKind::Dangling, at)),
+            Some(Token::Operator(Operator::Close)) if after_open => Err((EmptyParentheses, at)),
+            Some(Token::Operator(Operator::Close)) if before.is_none() => Err((Unopened, at)),
+            None if after_open => Err((Unclosed, at - 1)),
+            None | Some(Token::Operator(Operator::Close)) => Err((Dangling, at - 1)),
+            Some(_) => Err((Dangling, at)),
         }
     }
 
     fn group(&mut self, opened: usize) -> Result<Tree, SyntaxError> {
         if self.depth == MAX_NESTING {
-            return Err((SyntaxErrorKind::TooDeep, opened));
+            return Err((TooDeep, opened));
         }
         self.depth += 1;
         let inner = self.any_of()?;
         self.depth -= 1;
         match self.peek() {
-            None => Err((SyntaxErrorKind::Unclosed, opened)),
+            None => Err((Unclosed, opened)),
             _ if self.eat(Operator::Close) => Ok(inner),
-            _ => Err((SyntaxErrorKind::Adjacent, self.at)),
+            _ => Err((Adjacent, self.at)),
         }
     }
 

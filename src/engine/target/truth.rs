@@ -1,4 +1,4 @@
-//! Logic in three values, over sets of minions.
+//! Three-valued logic over sets of minions.
 
 use super::Verdict;
 use crate::engine::fleet::{MinionIdx, MinionSet};
@@ -7,7 +7,7 @@ use crate::engine::fleet::{MinionIdx, MinionSet};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Truth {
     pub yes: MinionSet,
-    /// Those of `yes`, and the unknown.
+    /// The minions in `yes`, plus the unknown ones.
     pub maybe: MinionSet,
 }
 

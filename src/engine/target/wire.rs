@@ -2,7 +2,7 @@
 
 use super::catalog::is_listable;
 use super::pattern::{escape_glob, escape_regex};
-use super::scan::stowaways;
+use super::scan::accidental_matches;
 use super::term::{COLON, Term, TermKind};
 use super::tree::Token;
 use super::truth::Truth;
@@ -14,7 +14,7 @@ use crate::engine::probing::roll_call::Expression;
 use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::{Call, TargetBody, WireTarget};
 
-/// What the way to the minions allows.
+/// What the route to the minions supports.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Route {
     /// Whether a pattern on ids reaches only the keys that we can see.
@@ -33,8 +33,9 @@ impl Route {
 }
 
 impl Preview {
-    /// A target that runs on `cached` only where they agree, on `confirmed` for sure, and on
-    /// nobody else. `None` where no target says that, or the master might not publish it.
+    /// A target that runs on `cached` if they match by their own data, always on `confirmed`, and
+    /// on no other minion. `None` if no target can express that, or the master might not publish
+    /// it.
     pub fn bind(&self, cached: &[MinionId], confirmed: &[MinionId]) -> Option<WireTarget> {
         let chosen = self.fleet.set_of(cached.iter().chain(confirmed));
         if cached.is_empty() || !self.has_question() {
@@ -59,7 +60,7 @@ impl Preview {
         let mut words = id_words(cached, &self.fleet);
         words.extend(["and".into(), "(".into()]);
         words.extend(self.words(&relied_on)?);
-        if self.route.joins_words && words.iter().any(|word| word.contains(is_space)) {
+        if self.route.joins_words && has_space(&words) {
             return None;
         }
         words.push(")".into());
@@ -73,15 +74,15 @@ impl Preview {
     /// The plain expression, to publish. Without a data cache, 3008 sends a grain or pillar target
     /// on but then fails to encode its reply, so there it goes as a compound.
     pub fn broadcast(&self) -> WireTarget {
-        let words = self.words(&self.fleet.everyone()).filter(|words| {
-            self.cache_is_off
-                && self.has_question()
-                && !words.iter().any(|word| word.contains(is_space))
-        });
-        words.map_or_else(|| self.plain(), compound)
+        match self.words(&self.fleet.everyone()) {
+            Some(words) if self.cache_is_off && self.has_question() && !has_space(&words) => {
+                compound(words)
+            }
+            _ => self.plain(),
+        }
     }
 
-    /// The expression as `salt` would send it, with our own terms as lists of ids.
+    /// The expression as `salt` would send it, with saltscope's own terms as lists of ids.
     fn plain(&self) -> WireTarget {
         let (kind, terms) = (self.program.kind, &self.program.terms);
         let body = match (kind, terms.first()) {
@@ -117,7 +118,7 @@ impl Preview {
         question(&WireTarget::new(TargetKind::Compound, self.compound()?))
     }
 
-    /// False where one of our own terms knows nothing of the minion, which it cannot be asked.
+    /// False if one of saltscope's own terms, which a minion cannot evaluate, has no data for it.
     pub fn askable(&self, minion: MinionIdx) -> bool {
         let mut terms = self.program.terms.iter().zip(&self.outcomes);
         !terms.any(|(term, outcome)| {
@@ -134,13 +135,13 @@ impl Preview {
         })
     }
 
-    /// Those that could match if their grains and pillar were not as cached.
+    /// The minions that could match if their live grains and pillar differ from the cache.
     pub fn may_match_today(&self) -> MinionSet {
         let Ok(tree) = &self.program.tree else {
             return self.fleet.nobody();
         };
         let truth = |number: usize| -> Truth {
-            let truth = &self.outcomes[number].hits.truth;
+            let truth = self.truth(number);
             match self.program.terms[number].engine.side() {
                 Some(_) => truth.unknown_for(&self.fleet.everyone()),
                 None => truth.clone(),
@@ -152,11 +153,9 @@ impl Preview {
     /// Targets for a ping that only the minions that match answer.
     pub fn ping_targets(&self) -> Vec<Expression> {
         let words = self.words(&self.fleet.everyone());
-        let words = words.filter(|words| {
-            !(self.route.joins_words && words.iter().any(|word| word.contains(is_space)))
-        });
+        let words = words.filter(|words| !(self.route.joins_words && has_space(words)));
         let is_published = !self.master_expects.is_empty() || self.cache_is_off;
-        let Some(words) = words.filter(|_| !is_published) else {
+        let (Some(words), false) = (words, is_published) else {
             return vec![Expression {
                 target: self.broadcast(),
                 filler: None,
@@ -167,7 +166,7 @@ impl Preview {
             target: compound([words, vec!["or".into()], listed(filler)].concat()),
             filler: Some(self.fleet.id(filler).clone()),
         };
-        // The first filler is then asked by a ping of its own, with the second as filler.
+        // The first filler then needs its own ping, which uses the second minion as filler.
         let mut fillers = self.fleet.minions();
         let mut targets = Vec::new();
         if let Some(first) = fillers.next() {
@@ -178,17 +177,17 @@ impl Preview {
         targets
     }
 
-    /// Text, unless a word holds a space.
+    /// The compound as text, or as separate words if a word contains a space.
     pub(super) fn compound(&self) -> Option<TargetBody> {
         let words = self.words(&self.fleet.everyone())?;
-        Some(if words.iter().any(|word| word.contains(is_space)) {
+        Some(if has_space(&words) {
             TargetBody::Words(words)
         } else {
             TargetBody::Text(words.join(" "))
         })
     }
 
-    /// Whether a minion may know better than we do.
+    /// Whether a minion's own answer could differ from the preview.
     pub fn has_question(&self) -> bool {
         let mut terms = self.program.terms.iter().zip(&self.outcomes);
         terms.any(|(term, outcome)| {
@@ -201,7 +200,7 @@ impl Preview {
         })
     }
 
-    /// The expansion in Salt's own words, right for the minions `among`.
+    /// The expanded target in Salt's own syntax. It is correct only for the minions in `among`.
     fn words(&self, among: &MinionSet) -> Option<Vec<String>> {
         let negations = self.program.negations();
         let listing = |set: &MinionSet| id_words(&self.ids(&(set & among)), &self.fleet);
@@ -211,12 +210,9 @@ impl Preview {
                 words.push(word.text.clone());
                 continue;
             };
-            let (term, truth) = (
-                &self.program.terms[number],
-                &self.outcomes[number].hits.truth,
-            );
+            let (term, truth) = (&self.program.terms[number], self.truth(number));
             match term.engine {
-                // Under `not`, name those who fail the term, so that the unknown stay out.
+                // Under `not`, list the minions that fail the term, to leave out unknown ones.
                 engine if engine.is_ours() && negations[number] => {
                     words.extend(["(".into(), "not".into()]);
                     words.extend(listing(&!&truth.maybe));
@@ -232,7 +228,7 @@ impl Preview {
     }
 }
 
-/// A published compound, less `ids`.
+/// A published compound, without `ids`.
 pub fn excluding(target: &WireTarget, ids: &[MinionId], fleet: &Fleet) -> WireTarget {
     let words = match &target.body {
         TargetBody::Words(words) => words.clone(),
@@ -246,13 +242,17 @@ fn compound(words: Vec<String>) -> WireTarget {
     WireTarget::new(TargetKind::Compound, TargetBody::Words(words))
 }
 
+fn has_space(words: &[String]) -> bool {
+    words.iter().any(|word| word.contains(is_space))
+}
+
 fn grouped(words: Vec<String>) -> Vec<String> {
     [vec!["(".into()], words, vec![")".into()]].concat()
 }
 
 /// The call with which a minion says whether it matches a published target.
 pub fn question(target: &WireTarget) -> Option<Call> {
-    // As a keyword the target stays text, which a minion would otherwise read as YAML.
+    // Passed as a keyword, the target stays text. Otherwise a minion would parse it as YAML.
     let call = |name: &str, text| Call::new(&format!("match.{name}"), []).with_keyword("tgt", text);
     let plain = || call(target.kind.name(), target.value());
     Some(match target.kind {
@@ -271,15 +271,15 @@ pub fn question(target: &WireTarget) -> Option<Call> {
 }
 
 impl Target {
-    /// A compound target for exactly these minions, in this order, whatever their ids hold.
+    /// A compound target for exactly these minions, in this order, whatever their ids contain.
     pub fn for_ids(ids: &[MinionId], fleet: &Fleet) -> Self {
         Self::compound(id_words(ids, fleet).join(" "))
     }
 }
 
-/// One operand of a compound that selects exactly `ids`. No word of it holds a space.
+/// One operand of a compound that selects exactly `ids`. No word of it contains a space.
 pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
-    let (plain, awkward): (Vec<&str>, Vec<_>) = ids
+    let (plain, unlistable): (Vec<&str>, Vec<_>) = ids
         .iter()
         .map(AsRef::as_ref)
         .partition(|id| is_listable(id));
@@ -287,13 +287,13 @@ pub fn id_words(ids: &[MinionId], fleet: &Fleet) -> Vec<String> {
     if !plain.is_empty() {
         let list = Term::new(TermKind::List, plain.join(","));
         parts.push(format!("L@{}", list.pattern));
-        // A minion named `a,b` would find itself in the list of `a` and `b`.
-        if !stowaways(&list, fleet).is_empty() {
+        // A minion named `a,b` would match the list of `a` and `b`.
+        if !accidental_matches(&list, fleet).is_empty() {
             parts.extend(["and", "not", "E@[^,]*,"].map(String::from));
         }
     }
     // Short regexes stay within the limit on a pattern's length.
-    for ids in awkward.chunks(32) {
+    for ids in unlistable.chunks(32) {
         let choices: Vec<_> = ids.iter().map(|id| escape_regex(id)).collect();
         parts.extend((!parts.is_empty()).then(|| "or".into()));
         parts.push(format!(r"E@(?:{})\Z", choices.join("|")));

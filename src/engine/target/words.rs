@@ -1,4 +1,4 @@
-//! Splitting a target into words, and telling what each is.
+//! Splits a target into words, and classifies them.
 
 use std::ops::Range;
 
@@ -8,33 +8,29 @@ use super::{Target, TargetKind};
 /// A range of bytes in a target's text.
 pub type Span = Range<usize>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Operator {
     And,
     Or,
     Not,
+    #[strum(serialize = "(")]
     Open,
+    #[strum(serialize = ")")]
     Close,
 }
 
 impl Operator {
     pub fn read(word: &str) -> Option<Self> {
-        let all = [Self::And, Self::Or, Self::Not, Self::Open, Self::Close];
-        all.into_iter().find(|operator| operator.text() == word)
+        word.parse().ok()
     }
 
     pub fn text(self) -> &'static str {
-        match self {
-            Self::And => "and",
-            Self::Or => "or",
-            Self::Not => "not",
-            Self::Open => "(",
-            Self::Close => ")",
-        }
+        self.into()
     }
 }
 
-/// What a stretch of a target is, for colouring it.
+/// The role of a part of a target, for syntax highlighting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Operator,
@@ -46,7 +42,7 @@ pub enum Role {
     Pattern,
 }
 
-/// Python's idea of whitespace.
+/// Whitespace as Python defines it.
 pub fn is_space(char: char) -> bool {
     char.is_whitespace() || ('\x1c'..='\x1f').contains(&char)
 }
@@ -56,13 +52,13 @@ pub fn split(text: &str) -> impl Iterator<Item = (Span, &str)> {
     words.map(move |word| (span_of(word, text), word))
 }
 
-/// Where `part`, which must be a slice of `whole`, lies in it.
+/// The range of `part` in `whole`. `part` must be a slice of `whole`.
 pub fn span_of(part: &str, whole: &str) -> Span {
     let start = part.as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.len()
 }
 
-/// The stretches of a target, in order. Only whitespace is left out.
+/// The parts of a target, in order. Only whitespace is left out.
 pub fn highlight(target: &Target) -> Vec<(Span, Role)> {
     let mut spans = Vec::new();
     if target.kind != TargetKind::Compound {

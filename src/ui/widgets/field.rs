@@ -17,7 +17,7 @@ use crate::ui::key::Key;
 #[derive(Default)]
 pub struct Field {
     input: Input,
-    /// The first byte in sight.
+    /// The first visible byte.
     scroll: Cell<usize>,
 }
 
@@ -89,7 +89,7 @@ impl Field {
             .is_some_and(|changed| changed.value)
     }
 
-    /// Draws the text and the cursor; `placeholder` stands in for no text.
+    /// Draws the text and the cursor. `placeholder` is shown if the text is empty.
     pub fn draw<'a>(&self, frame: &mut Frame, area: Rect, placeholder: impl Into<Span<'a>>) {
         if self.text().is_empty() {
             frame.render_widget(placeholder.into(), area)
@@ -99,7 +99,7 @@ impl Field {
         self.place_cursor(frame, area);
     }
 
-    /// The part in sight, each character in the style for its byte offset.
+    /// The visible part, with each character in the style for its byte offset.
     pub fn styled(&self, width: u16, style: impl Fn(usize) -> Style) -> Line<'_> {
         let start = self.scroll_to_cursor(width);
         let graphemes = self.text()[start..]
@@ -117,7 +117,7 @@ impl Field {
         }
     }
 
-    /// The column of a byte offset, held within the part in sight.
+    /// The column of a byte offset, clamped to the visible part.
     pub fn column(&self, offset: usize, width: u16) -> u16 {
         let start = self.scroll_to_cursor(width);
         let before = self.text().get(start..offset).unwrap_or_default();
@@ -129,7 +129,7 @@ impl Field {
         cells.min(width.into()) as u16
     }
 
-    /// Looks only at what can be in sight, since a pasted list may be a megabyte.
+    /// Measures only what can be visible, because a pasted list may be a megabyte long.
     fn scroll_to_cursor(&self, width: u16) -> usize {
         let text = self.text();
         let earliest = |end: usize| {

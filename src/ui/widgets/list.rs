@@ -1,4 +1,4 @@
-//! Rows to choose from, of which only those in sight are built.
+//! A selectable list that builds only its visible rows.
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::{Motion, clip, pane};
 use crate::ui::{Theme, glyph};
 
-/// The selection is held by key, so rows that come and go never move it.
+/// The selection is tracked by key, so adding or removing rows does not move it.
 pub struct List<K> {
     rows: Vec<K>,
     at: usize,
@@ -29,7 +29,7 @@ impl<K> Default for List<K> {
 }
 
 impl<K> List<K> {
-    /// New rows, with the same one selected if it is among them.
+    /// Replaces the rows, and keeps the selected one if it is among them.
     pub fn set(&mut self, rows: Vec<K>)
     where
         K: PartialEq,
@@ -41,7 +41,7 @@ impl<K> List<K> {
         self.select(held.unwrap_or(self.at));
     }
 
-    /// New rows, with the first selected.
+    /// Replaces the rows, and selects the first.
     pub fn reset(&mut self, rows: Vec<K>) {
         self.rows = rows;
         self.at = 0;
@@ -75,7 +75,7 @@ impl<K> List<K> {
         });
     }
 
-    /// The rows that a list of this height shows, to size its columns by.
+    /// The rows that are visible at this height. Use them to size the columns.
     pub fn in_sight(&self, height: u16) -> &[K] {
         let height = usize::from(height.max(1));
         let top = self.top.get().min(self.rows.len().saturating_sub(height));
@@ -94,7 +94,9 @@ impl<K> List<K> {
     ) {
         self.draw_idle(frame, area, theme, line);
         let row = area.rows().nth(self.at.saturating_sub(self.top.get()));
-        if let Some(row) = row.filter(|_| !self.is_empty()) {
+        if let Some(row) = row
+            && !self.is_empty()
+        {
             frame.buffer_mut().set_style(row, theme.selected);
             frame.render_widget(Span::styled(glyph::CURSOR, theme.accent), row);
         }
@@ -119,7 +121,7 @@ impl<K> List<K> {
         {
             frame.render_widget(clip(line(key, row.width), row.width), row);
         }
-        pane::thumb(
+        pane::scrollbar(
             frame,
             area.right(),
             area,

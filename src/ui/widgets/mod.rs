@@ -1,4 +1,4 @@
-//! The parts that screens are made of. Whatever takes a `&str` makes it inert first.
+//! The widgets that screens are made of. Every function that takes a `&str` escapes it.
 
 mod field;
 mod list;
@@ -33,7 +33,7 @@ pub enum Motion {
 }
 
 impl Motion {
-    /// Where this leads from row `at`, among rows up to `last`.
+    /// The row that this motion moves to from `at`, up to `last`.
     fn from(self, at: usize, last: usize, page: u16) -> usize {
         let page = usize::from(page.max(2) - 1);
         let to = match self {

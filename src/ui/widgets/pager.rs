@@ -1,4 +1,4 @@
-//! Lines to scroll through, of which only those in sight are built.
+//! A scrollable text that builds only its visible lines.
 
 use std::cell::Cell;
 
@@ -10,13 +10,13 @@ use ratatui::widgets::Paragraph;
 use super::{Motion, pane};
 use crate::ui::Theme;
 
-const SIDEWAYS: u16 = 8;
+const HORIZONTAL_STEP: u16 = 8;
 
 #[derive(Default)]
 pub struct Pager {
     top: usize,
     left: u16,
-    /// The furthest top row and left column, and the height, as last drawn.
+    /// The maximum top row, the maximum left column and the height, as last drawn.
     extent: Cell<(usize, u16, u16)>,
 }
 
@@ -33,8 +33,8 @@ impl Pager {
         let (last, widest, height) = self.extent.get();
         self.top = motion.from(self.top.min(last), last, height);
         self.left = match motion {
-            Motion::Left => self.left.saturating_sub(SIDEWAYS),
-            Motion::Right => self.left.saturating_add(SIDEWAYS).min(widest),
+            Motion::Left => self.left.saturating_sub(HORIZONTAL_STEP),
+            Motion::Right => self.left.saturating_add(HORIZONTAL_STEP).min(widest),
             _ => self.left,
         };
     }
@@ -57,6 +57,6 @@ impl Pager {
             .min(i16::MAX as usize) as u16;
         self.extent.set((last, widest, area.height));
         frame.render_widget(Paragraph::new(lines).scroll((0, self.left)), area);
-        pane::thumb(frame, area.right() + 1, area, top, count, theme);
+        pane::scrollbar(frame, area.right() + 1, area, top, count, theme);
     }
 }

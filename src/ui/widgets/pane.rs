@@ -1,4 +1,4 @@
-//! Dividing the screen: panes, popups and what an empty one says.
+//! Screen layout: panes, popups and empty states.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -9,14 +9,14 @@ use ratatui::widgets::{Block, BorderType, Clear, Paragraph};
 use super::{cut, wrap};
 use crate::ui::{Theme, glyph};
 
-const NARROWEST_WITH_BORDERS: u16 = 60;
-const SHORTEST_WITH_BORDERS: u16 = 14;
-const NARROWEST_WITH_DETAIL: u16 = 50;
+const MIN_WIDTH_FOR_BORDERS: u16 = 60;
+const MIN_HEIGHT_FOR_BORDERS: u16 = 14;
+const MIN_WIDTH_FOR_DETAIL: u16 = 50;
 
 /// Draws a titled pane and returns its inside. On a small terminal it loses its border.
 pub fn pane(frame: &mut Frame, area: Rect, title: &str, focused: bool, theme: &Theme) -> Rect {
     let screen = frame.area();
-    let block = if screen.width >= NARROWEST_WITH_BORDERS && screen.height >= SHORTEST_WITH_BORDERS
+    let block = if screen.width >= MIN_WIDTH_FOR_BORDERS && screen.height >= MIN_HEIGHT_FOR_BORDERS
     {
         Block::bordered()
     } else {
@@ -32,7 +32,7 @@ pub fn pane(frame: &mut Frame, area: Rect, title: &str, focused: bool, theme: &T
     )
 }
 
-/// A pane over whatever was drawn there.
+/// Draws a pane on top of the screen, and returns its inside.
 pub fn popup(frame: &mut Frame, area: Rect, title: &str, theme: &Theme) -> Rect {
     clear(frame, area, theme);
     framed(frame, area, Block::bordered(), title, theme.focus, theme)
@@ -61,7 +61,7 @@ pub fn clear(frame: &mut Frame, area: Rect, theme: &Theme) {
     frame.buffer_mut().set_style(area, theme.text);
 }
 
-/// Draws the lines that head a screen, set off from the header, and returns what is left below.
+/// Draws a screen's heading lines below the header, and returns the area that remains.
 pub fn heading(frame: &mut Frame, area: Rect, lines: Vec<Line>) -> Rect {
     let rows = [
         spare(area, 20),
@@ -73,19 +73,19 @@ pub fn heading(frame: &mut Frame, area: Rect, lines: Vec<Line>) -> Rect {
     rest
 }
 
-/// A row that only an area at least this high can spare.
+/// One row if the area is at least this high, otherwise none.
 pub fn spare(area: Rect, least: u16) -> Constraint {
     Constraint::Length(u16::from(area.height >= least))
 }
 
-/// `area` less a column on each side.
+/// `area` without one column on each side.
 pub fn padded(area: Rect) -> Rect {
     area.inner(Margin::new(1, 0))
 }
 
 /// A list, with this share of the width, beside its detail. A narrow terminal has no detail.
 pub fn split(area: Rect, percent: u16) -> (Rect, Option<Rect>) {
-    if area.width < NARROWEST_WITH_DETAIL {
+    if area.width < MIN_WIDTH_FOR_DETAIL {
         return (area, None);
     }
     let [list, detail] =
@@ -106,7 +106,7 @@ pub fn prompt(frame: &mut Frame, area: Rect, label: &str, style: Style) -> Rect 
     rest
 }
 
-/// What stands where there is nothing to show: why, and what to do next.
+/// Draws an empty state: why there is nothing to show, and what to do next.
 pub fn empty(frame: &mut Frame, area: Rect, headline: &str, advice: &str, theme: &Theme) {
     let width = area.width.saturating_sub(4).min(60);
     let mut lines = wrap(headline, width, theme.title);
@@ -116,8 +116,8 @@ pub fn empty(frame: &mut Frame, area: Rect, headline: &str, advice: &str, theme:
     frame.render_widget(Paragraph::new(lines).centered(), area);
 }
 
-/// Thickens the border at column `x`, if there is one, beside the part of `count` rows in sight.
-pub(super) fn thumb(
+/// Draws a scrollbar for `count` rows on the border at column `x`, if there is a border.
+pub(super) fn scrollbar(
     frame: &mut Frame,
     x: u16,
     area: Rect,

@@ -13,19 +13,19 @@ use crate::engine::protocol::publish::Call;
 use crate::engine::results::returns::headline;
 use crate::ui::{Theme, View, glyph};
 
-/// No more is wrapped: the rest would be off any screen.
-const MOST_WRAPPED_BYTES: usize = 32 * 1024;
+/// Text after this many bytes is not wrapped, because it cannot fit on any screen.
+const MAX_WRAPPED_BYTES: usize = 32 * 1024;
 
-/// One inert line of at most `width` cells. Its cost does not depend on the length of `text`.
+/// One escaped line of at most `width` cells. Its cost does not depend on the length of `text`.
 pub fn cut(text: &str, width: usize) -> String {
     let head = &text[..text.floor_char_boundary((width + 1) * 16)];
-    let inert = text::line(head);
-    if head.len() == text.len() && inert.width() <= width {
-        return inert.into_owned();
+    let escaped = text::line(head);
+    if head.len() == text.len() && escaped.width() <= width {
+        return escaped.into_owned();
     }
     match width {
         0 => String::new(),
-        _ => [start(&inert, width - 1), glyph::ELLIPSIS].concat(),
+        _ => [start(&escaped, width - 1), glyph::ELLIPSIS].concat(),
     }
 }
 
@@ -36,7 +36,7 @@ pub fn fit(text: &str, width: usize) -> String {
     text + &padding
 }
 
-/// The longest start of `text` that fits in `width` cells.
+/// The longest prefix of `text` that fits in `width` cells.
 fn start(text: &str, width: usize) -> &str {
     let mut used = 0;
     let beyond = text.grapheme_indices(true).find(|(_, grapheme)| {
@@ -46,7 +46,7 @@ fn start(text: &str, width: usize) -> &str {
     &text[..beyond.map_or(text.len(), |(at, _)| at)]
 }
 
-/// `line` made inert, and cut to `width` cells.
+/// `line`, escaped and cut to `width` cells.
 pub fn clip(mut line: Line, width: u16) -> Line {
     let mut room = usize::from(width);
     for span in &mut line.spans {
@@ -71,10 +71,11 @@ pub fn justified(left: Span, right: Span, width: u16) -> Line<'static> {
     ])
 }
 
-/// Inert lines of at most `width` cells, broken at spaces where there are any.
+/// Escaped lines of at most `width` cells, broken at spaces if possible. `textwrap` measures single
+/// characters, so it would misjudge or split emoji sequences.
 pub fn wrap(text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
-    for paragraph in text::lines(&text[..text.floor_char_boundary(MOST_WRAPPED_BYTES)]) {
+    for paragraph in text::lines(&text[..text.floor_char_boundary(MAX_WRAPPED_BYTES)]) {
         let mut rest = &*paragraph;
         loop {
             let head = start(rest, width.max(2).into());
@@ -93,7 +94,7 @@ pub fn wrap(text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
     lines
 }
 
-/// As [`wrap`], hanging from a mark one cell wide.
+/// Like [`wrap`], with a hanging indent after a bullet that is one cell wide.
 pub fn bullet(mark: &str, text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
     let mut lines = wrap(text, width.saturating_sub(2), style);
     for (at, line) in lines.iter_mut().enumerate() {
@@ -119,7 +120,7 @@ pub fn hints<'a>(
     spans.skip(1).collect()
 }
 
-/// A bar of `width` cells, in which each of `parts` has its share of `total`, and at least a cell.
+/// A bar of `width` cells. Each of `parts` gets its share of `total`, and at least one cell.
 pub fn bar(parts: &[(usize, Style)], total: usize, width: u16, theme: &Theme) -> Line<'static> {
     let width = usize::from(width);
     let parts: Vec<_> = parts.iter().filter(|(count, _)| *count > 0).collect();
@@ -151,12 +152,12 @@ pub fn beside(left: Line<'static>, right: Line<'static>, width: u16) -> Line<'st
 
 /// `state.apply nginx on web*`, with its secrets masked and its arguments cut to leave room.
 pub fn call_on(call: &Call, target: &str, width: u16, view: &View) -> Line<'static> {
-    const MOST_ARGUMENTS: usize = 20;
+    const MAX_ARGUMENTS: usize = 20;
     let (width, theme) = (usize::from(width), view.theme);
     let spaced = |words: Vec<String>| -> String {
         words
             .iter()
-            .take(MOST_ARGUMENTS)
+            .take(MAX_ARGUMENTS)
             .map(|word| format!(" {word}"))
             .collect()
     };

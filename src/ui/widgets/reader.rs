@@ -1,4 +1,4 @@
-//! An outline to read: it wraps, folds and searches, and builds only the rows in sight.
+//! A viewer for an outline, with wrapping, folding and search. It builds only the visible rows.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -20,7 +20,7 @@ use crate::ui::{Theme, glyph};
 #[derive(Default)]
 pub struct Reader {
     outline: Arc<Outline>,
-    /// The rows that are not folded or open as they began.
+    /// The rows whose fold state differs from their initial state.
     toggled: HashSet<usize>,
     /// Every top-level row is folded, unless toggled.
     overview: bool,
@@ -42,7 +42,7 @@ impl Reader {
         &self.outline
     }
 
-    /// The row under the cursor, with all that lies under it.
+    /// The row under the cursor, and its descendants.
     pub fn selected(&self) -> Range<usize> {
         self.outline.extent(self.at)
     }
@@ -54,7 +54,7 @@ impl Reader {
         let to = match motion {
             Motion::Left if self.is_open(self.at) => return self.toggle(),
             Motion::Right if self.is_folded(self.at) => return self.toggle(),
-            Motion::Left => self.lineage(self.at).nth(1),
+            Motion::Left => self.ancestors(self.at).nth(1),
             Motion::Right => None,
             Motion::Up => self.upward(self.at).nth(1),
             Motion::Down => self.downward(self.at).nth(1),
@@ -78,28 +78,27 @@ impl Reader {
         self.at = to.unwrap_or(self.at);
     }
 
-    /// Whether Left has nothing more to do here, and so may leave the reader.
+    /// Whether Left has no effect here, so that it may move the focus out of the reader.
     pub fn is_leftmost(&self) -> bool {
-        !self.is_open(self.at) && self.lineage(self.at).nth(1).is_none()
+        !self.is_open(self.at) && self.ancestors(self.at).nth(1).is_none()
     }
 
     pub fn toggle(&mut self) {
         self.flip(self.at);
     }
 
-    /// Folds the top level, or puts every fold back as it began.
+    /// Folds the top level, or restores every fold to its initial state.
     pub fn toggle_all(&mut self) {
         self.overview = !self.overview;
         self.toggled.clear();
         self.at = self.shown_for(self.at);
     }
 
-    /// Goes to the first row from the cursor on that holds `query`, in any case.
+    /// Moves to the first row from the cursor that contains `query`, ignoring case.
     pub fn find(&mut self, query: &str) -> bool {
-        let pattern = RegexBuilder::new(&regex::escape(query))
-            .case_insensitive(true)
-            .build();
-        self.query = pattern.ok().filter(|_| !query.is_empty());
+        let mut builder = RegexBuilder::new(&regex::escape(query));
+        let pattern = builder.case_insensitive(true).build().ok();
+        self.query = if query.is_empty() { None } else { pattern };
         self.find_from(self.at)
     }
 
@@ -111,7 +110,7 @@ impl Reader {
         self.query.is_some()
     }
 
-    /// `area` is the inside of a pane. Only a reader that has the keys shows its cursor.
+    /// `area` is the inside of a pane. The cursor is shown only if the reader has the focus.
     pub fn draw(&self, frame: &mut Frame, area: Rect, theme: &Theme, focused: bool) {
         self.area.set(area);
         if area.is_empty() || self.outline.is_empty() {
@@ -145,7 +144,7 @@ impl Reader {
         if self.top.get() > 0 || self.downward(last).nth(1).is_some() {
             let count = self.outline.len().max(usize::from(area.height) + 1);
             let top = self.top.get().min(count - usize::from(area.height));
-            pane::thumb(frame, area.right(), area, top, count, theme);
+            pane::scrollbar(frame, area.right(), area, top, count, theme);
         }
     }
 
@@ -156,7 +155,7 @@ impl Reader {
         let width = self.area.get().width;
         let indent = (2 * row.depth).min(usize::from(width / 2));
         let style = theme.tone(row.tone);
-        // The rest of a list's item lines up under its start.
+        // Wrapped lines of a list item are indented under its first line.
         let hang = if row.label == "- " { 2 } else { 0 };
         let room = width.saturating_sub((indent + hang) as u16 + 4);
         let mut lines = wrap(&[row.label, row.text].concat(), room, style);
@@ -175,14 +174,10 @@ impl Reader {
             self.push_marked(line, label, theme.name);
             self.push_marked(line, rest, style);
         }
-        if let Some(line) = lines
-            .last_mut()
-            .filter(|_| self.is_folded(at) && !row.label.is_empty())
-        {
-            line.push_span(Span::styled(
-                format!(" {}", counted(row.descendants, "line")),
-                theme.muted,
-            ));
+        let shows_count = self.is_folded(at) && !row.label.is_empty();
+        if shows_count && let Some(line) = lines.last_mut() {
+            let count = counted(row.descendants, "line");
+            line.push_span(Span::styled(format!(" {count}"), theme.muted));
         }
         lines
     }
@@ -213,14 +208,11 @@ impl Reader {
         let Some(found) = self.query.as_ref().and_then(find) else {
             return false;
         };
-        let hiding = self
-            .lineage(found)
-            .skip(1)
-            .filter(|row| self.is_folded(*row));
-        hiding
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|row| self.flip(row));
+        for row in self.ancestors(found).skip(1).collect::<Vec<_>>() {
+            if self.is_folded(row) {
+                self.flip(row);
+            }
+        }
         self.at = found;
         true
     }
@@ -243,13 +235,13 @@ impl Reader {
     }
 
     /// The row, then its ancestors.
-    fn lineage(&self, at: usize) -> impl Iterator<Item = usize> {
+    fn ancestors(&self, at: usize) -> impl Iterator<Item = usize> {
         successors(Some(at), |at| self.outline.row(*at)?.parent)
     }
 
     /// The row itself, or the fold that hides it.
     fn shown_for(&self, at: usize) -> usize {
-        self.lineage(at)
+        self.ancestors(at)
             .filter(|row| self.is_folded(*row))
             .last()
             .unwrap_or(at)
@@ -306,7 +298,7 @@ mod tests {
     }
 
     #[test]
-    fn a_search_unfolds_what_hides_its_find() {
+    fn a_search_unfolds_the_parents_of_a_match() {
         let log = Value::map([("out", "one\ntwo \x1b and a long tail".into())]);
         let mut reader = reader_of(&Value::map([("os", "Rocky".into()), ("log", log)]));
         reader.toggle_all();

@@ -14,7 +14,7 @@ use crate::engine::data::{text, yaml};
 use crate::engine::protocol::publish::Call;
 use crate::engine::target::Pillar;
 
-/// Salt's default `max_event_size`: the bus would cut the record of a larger job.
+/// Salt's default `max_event_size`. The bus would truncate the event of a larger job.
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +46,9 @@ pub enum ArgsError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a quote is still open, or the line ends in a backslash; close it")]
+#[error(
+    "a quote is not closed, or the line ends in a backslash; close the quote or remove the backslash"
+)]
 pub struct SplitError;
 
 /// The words of `line`, as a POSIX shell splits them. Nothing is expanded.
@@ -84,7 +86,7 @@ pub fn reparse(call: Call) -> Call {
     parsed.map_or(call, |parsed| parsed.call)
 }
 
-/// What Salt makes of one typed value.
+/// The value that Salt parses from one typed argument.
 pub fn value(text: &str) -> Value {
     let trimmed = text.trim();
     let is_grouped_digits =
@@ -125,7 +127,7 @@ pub fn type_name(value: &Value) -> &'static str {
 }
 
 impl Parsed {
-    /// Each argument's value without its secrets.
+    /// Each argument's value, with secrets masked.
     pub fn masked(&self, secrets: &Secrets, pillar: Pillar) -> Vec<Value> {
         let given = self
             .arguments
@@ -178,7 +180,7 @@ fn argument(word: &str, no_parse: &[String]) -> Argument {
     }
 }
 
-/// Salt takes any positional number that is twenty characters long for a job id.
+/// Salt treats any positional number of twenty characters as a job id.
 fn is_jid_long(number: i128) -> bool {
     number.to_string().len() == 20
 }
@@ -189,7 +191,7 @@ pub fn keyword(word: &str) -> Option<(&str, &str)> {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^[\pL\p{Nl}\p{No}_][\pL\pN_.-]*$").expect("valid"));
     let (name, typed) = word.split_once('=')?;
-    // Python's `$` passes over one line break at the very end.
+    // Python's `$` also matches before a final line break.
     let typed = typed.strip_suffix('\n').unwrap_or(typed);
     (NAME.is_match(name) && !typed.starts_with('=') && !typed.contains('\n'))
         .then_some((name, typed))

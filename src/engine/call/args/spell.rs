@@ -1,10 +1,10 @@
-//! Values and calls written back as something to type.
+//! Formats values and calls as a command line.
 
 use super::{parse, split, value};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::publish::Call;
 
-/// The line that gives exactly this call, if any does. Bytes, for one, cannot be typed.
+/// The command line that parses to exactly this call. `None` if there is none, as for bytes.
 pub fn line(call: &Call) -> Option<String> {
     let positional = call.positional().map(word);
     let keywords = call
@@ -30,7 +30,7 @@ pub fn word(wanted: &Value) -> String {
         Value::Str(text) if value(text) == *wanted && !text.contains(char::is_control) => {
             text.clone()
         }
-        // Salt leaves the quotes on anything that holds a `#`, so that needs an escape.
+        // Salt keeps the quotes on a value that contains `#`, so `#` needs an escape.
         Value::Str(text) if !text.contains(|char: char| char == '#' || char.is_control()) => {
             format!("'{}'", text.replace('\'', "''"))
         }

@@ -1,4 +1,4 @@
-//! Arguments that will not arrive as they look, and how to type them so that they do.
+//! Warnings about arguments that Salt will convert, and how to quote them to prevent that.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,16 +13,16 @@ use crate::engine::target::Pillar;
 
 const QUOTED_LENGTH: usize = 60;
 
-/// Displays as one inert sentence with both parts.
+/// Displays as one escaped sentence with both parts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Surprise {
-    /// `16:34 becomes the integer 994`.
+pub struct ArgumentWarning {
+    /// What Salt does, such as `16:34 becomes the integer 994`.
     pub effect: String,
-    /// The whole word, quoted for a shell or the console, that keeps the text.
+    /// The same word, quoted for a shell or the console so that it stays text.
     pub spelling: Option<String>,
 }
 
-impl fmt::Display for Surprise {
+impl fmt::Display for ArgumentWarning {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&text::line(&self.effect))?;
         match &self.spelling {
@@ -33,8 +33,8 @@ impl fmt::Display for Surprise {
 }
 
 impl Parsed {
-    /// The surprises in each argument. None repeats a secret.
-    pub fn surprises(&self, secrets: &Secrets) -> Vec<Vec<Surprise>> {
+    /// The warnings for each argument. They never contain a secret.
+    pub fn surprises(&self, secrets: &Secrets) -> Vec<Vec<ArgumentWarning>> {
         let (fun, arguments) = (self.call.fun.as_str(), &self.arguments);
         let names = arguments.iter().map(|argument| argument.name.as_deref());
         let last: HashMap<_, _> = names.zip(0..).collect();
@@ -51,29 +51,28 @@ impl Parsed {
             let is_hidden = masked.as_str() == Some(MASK);
             let by_accident = |name, typed| {
                 let typed = if is_hidden { MASK } else { typed };
-                vec![keyword_by_accident(name, typed, parameter)]
+                vec![accidental_keyword(name, typed, parameter)]
             };
             let cut_secret = || {
-                let effect =
-                    "a secret holds `=`, and becomes a keyword; put its parameter's name first";
-                vec![Surprise::of(effect)]
+                let effect = "a secret contains `=`, so it becomes a keyword; put the parameter's name before it";
+                vec![ArgumentWarning::of(effect)]
             };
             match argument.name.as_deref() {
                 Some(name) if secrets.keyword_name(&self.call, name) != name => cut_secret(),
-                Some(name) if last.get(&Some(name)) != Some(&at) => vec![Surprise::of(format!(
-                    "{name} is given again later, and only the last one counts"
-                ))],
+                Some(name) if last.get(&Some(name)) != Some(&at) => vec![ArgumentWarning::of(
+                    format!("{name} is given again later, and only the last one counts"),
+                )],
                 Some(name)
                     if is_variable(name) || (lacks_command && argument.typed.contains(' ')) =>
                 {
                     by_accident(name, &argument.typed)
                 }
-                Some(_) => retyped(argument, &masked),
-                // Quotes get it past the client, but the minion looks for keywords once more.
+                Some(_) => conversions(argument, &masked),
+                // Quoting stops the client, but the minion parses keywords a second time.
                 None => match argument.value.as_str().and_then(keyword) {
                     Some((name, typed)) if !is_hidden => by_accident(name, typed),
                     Some(_) => cut_secret(),
-                    None => retyped(argument, &masked),
+                    None => conversions(argument, &masked),
                 },
             }
         };
@@ -82,7 +81,7 @@ impl Parsed {
     }
 }
 
-impl Surprise {
+impl ArgumentWarning {
     fn of(effect: impl Into<String>) -> Self {
         Self {
             effect: effect.into(),
@@ -96,55 +95,50 @@ fn is_variable(name: &str) -> bool {
     name.contains(char::is_uppercase) && !name.contains(char::is_lowercase)
 }
 
-fn keyword_by_accident(name: &str, typed: &str, parameter: Option<&str>) -> Surprise {
+fn accidental_keyword(name: &str, typed: &str, parameter: Option<&str>) -> ArgumentWarning {
     let word = redact::text(&format!("{name}={typed}"));
     let (shown, spelling) = (abridged(&word), spell::shell_word(&word));
     let effect = format!("{shown} becomes the keyword {name}");
-    match parameter {
-        Some(parameter) => Surprise {
-            effect,
-            spelling: Some(format!("{parameter}={spelling}")),
-        },
-        None => Surprise {
-            effect: format!(
-                "{effect}; to keep the text, put its parameter's name first, as in <parameter>={spelling}"
-            ),
-            spelling: None,
-        },
-    }
+    let Some(parameter) = parameter else {
+        return ArgumentWarning::of(format!(
+            "{effect}; to keep the text, put the parameter's name first, as in <parameter>={spelling}"
+        ));
+    };
+    let spelling = Some(format!("{parameter}={spelling}"));
+    ArgumentWarning { effect, spelling }
 }
 
-/// `masked` is the argument's value without its secrets.
-fn retyped(argument: &Argument, masked: &Value) -> Vec<Surprise> {
+/// `masked` is the argument's value with secrets masked.
+fn conversions(argument: &Argument, masked: &Value) -> Vec<ArgumentWarning> {
     let Argument { name, typed, value } = argument;
     let prefix = name
         .as_ref()
         .map_or(String::new(), |name| format!("{name}="));
     let effect = match value {
         Value::Str(kept) if kept == typed => {
-            let meant_as_data = name.is_some() && typed.starts_with('{');
-            let error = yaml::load(typed).err().filter(|_| meant_as_data);
+            let meant_as_map = name.is_some() && typed.starts_with('{');
+            let error = meant_as_map.then(|| yaml::load(typed).err()).flatten();
             let effect =
                 error.map(|error| format!("{prefix}{{...}} stays text, not a map ({error})"));
-            return Vec::from_iter(effect.map(Surprise::of));
+            return Vec::from_iter(effect.map(ArgumentWarning::of));
         }
         Value::Str(_) if typed.starts_with(['\'', '"']) => None,
         Value::List(items) if items.len() == 1 && typed.starts_with("[ ") => {
             Some(format!("{} becomes a list", abridged(typed)))
         }
         Value::List(_) | Value::Map(_) if typed.starts_with(['[', '{']) => {
-            return retyped_within(argument, masked, &prefix);
+            return nested_conversions(argument, masked, &prefix);
         }
         _ => change(typed, value),
     };
     Vec::from_iter(effect.map(|effect| {
         if masked == value {
-            Surprise {
+            ArgumentWarning {
                 effect,
-                spelling: Some(prefix + &spelled(typed)),
+                spelling: Some(prefix + &spell::word(&typed.as_str().into())),
             }
         } else {
-            Surprise::of(format!(
+            ArgumentWarning::of(format!(
                 "{} will not arrive as typed; to keep the text, write {prefix}\"'...'\"",
                 name.as_deref().unwrap_or("a secret")
             ))
@@ -152,14 +146,14 @@ fn retyped(argument: &Argument, masked: &Value) -> Vec<Surprise> {
     }))
 }
 
-/// Each change inside a list or a map. The last has the whole text with every such scalar quoted.
-fn retyped_within(argument: &Argument, masked: &Value, prefix: &str) -> Vec<Surprise> {
+/// Warns of each conversion in a list or map. The last warning has the fully quoted argument.
+fn nested_conversions(argument: &Argument, masked: &Value, prefix: &str) -> Vec<ArgumentWarning> {
     let typed = &argument.typed;
     let place = argument
         .name
         .as_ref()
         .map_or(String::new(), |name| format!("in {name}, "));
-    let (mut effects, mut mended, mut done) = (IndexSet::new(), String::new(), 0);
+    let (mut effects, mut quoted, mut done) = (IndexSet::new(), String::new(), 0);
     for range in yaml::plain_scalars(typed) {
         let (Some(before), Some(word)) = (typed.get(done..range.start), typed.get(range.clone()))
         else {
@@ -177,17 +171,17 @@ fn retyped_within(argument: &Argument, masked: &Value, prefix: &str) -> Vec<Surp
         } else {
             format!("{place}a secret will not arrive as typed")
         });
-        mended += &format!("{before}\"{word}\"");
+        quoted += &format!("{before}\"{word}\"");
         done = range.end;
     }
-    mended += typed.get(done..).unwrap_or_default();
-    let mut surprises: Vec<_> = effects.into_iter().map(Surprise::of).collect();
+    quoted += typed.get(done..).unwrap_or_default();
+    let mut surprises: Vec<_> = effects.into_iter().map(ArgumentWarning::of).collect();
     match surprises.last_mut() {
         // A pillar may hold secrets under any name.
         Some(last) if *masked != argument.value || prefix == "pillar=" => {
             last.effect += "; quote a value to keep its text";
         }
-        Some(last) => last.spelling = Some(format!("{prefix}{}", spell::shell_word(&mended))),
+        Some(last) => last.spelling = Some(format!("{prefix}{}", spell::shell_word(&quoted))),
         None => {}
     }
     surprises
@@ -203,7 +197,7 @@ fn holds(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// What becomes of `typed`, unless `value` still reads the same.
+/// Describes how `typed` is converted. `None` if `value` prints the same.
 fn change(typed: &str, value: &Value) -> Option<String> {
     let (shown, becomes) = (abridged(typed), abridged(&value.python_repr()));
     match value {
@@ -217,12 +211,8 @@ fn change(typed: &str, value: &Value) -> Option<String> {
     }
 }
 
-fn spelled(text: &str) -> String {
-    spell::word(&text.into())
-}
-
 fn abridged(text: &str) -> String {
-    crate::engine::data::text::abridged(text, QUOTED_LENGTH)
+    text::abridged(text, QUOTED_LENGTH)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The least that says what a job does: its function, its state names, and whether it is a dry run.
+//! A short description of a job: its function, its state names, and whether it is a dry run.
 
 use std::fmt;
 
@@ -7,10 +7,10 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::publish::Call;
 
 const TEST: &str = "test";
-const LONGEST: usize = 300;
-const LONGEST_TEST: usize = 10;
+const MAX_LENGTH: usize = 300;
+const MAX_TEST_LENGTH: usize = 10;
 
-/// Holds no other argument, so it may go into any prompt or report.
+/// Contains no other argument, so it is safe to show in any prompt or report.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
     pub fun: String,
@@ -18,14 +18,14 @@ pub struct Brief {
     test: Option<Value>,
 }
 
-/// The leading parameters of a state function, as far as a brief shows them.
+/// The leading parameters of a state function that a brief shows.
 fn parameters(fun: &str) -> &'static [&'static str] {
     match fun.trim_start_matches("runner.").strip_prefix("state.") {
         Some("apply" | "test" | "show_sls" | "show_low_sls" | "request") => &["mods"],
         Some("orchestrate" | "orch") => &["mods"],
         Some("sls") => &["mods", TEST],
         Some("sls_id") => &["id_", "mods", TEST],
-        // Its `name` may be a whole command, secrets and all.
+        // Its `name` may be a whole command, including secrets.
         Some("single") => &["fun"],
         Some("top") => &["topfn", TEST],
         Some("highstate") => &[TEST],
@@ -70,11 +70,11 @@ impl Brief {
         }
     }
 
-    /// One inert line of about `width` characters. Only the state names are cut for that.
+    /// One escaped line of about `width` characters. Only the state names are shortened.
     pub fn within(&self, width: usize) -> String {
         let line = |room| {
             [
-                vec![text::abridged(&self.fun, LONGEST)],
+                vec![text::abridged(&self.fun, MAX_LENGTH)],
                 self.arguments(room),
             ]
             .concat()
@@ -89,7 +89,7 @@ impl Brief {
         let test = self
             .test
             .as_ref()
-            .map(|test| text::abridged(&test.python_str(), LONGEST_TEST));
+            .map(|test| text::abridged(&test.python_str(), MAX_TEST_LENGTH));
         let states = Some(states).filter(|it| !it.is_empty());
         states
             .into_iter()
@@ -105,10 +105,10 @@ fn listed(names: &Value) -> String {
     }
 }
 
-/// One inert line, such as `state.apply patch test=True`.
+/// One escaped line, such as `state.apply patch test=True`.
 impl fmt::Display for Brief {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.within(LONGEST))
+        formatter.write_str(&self.within(MAX_LENGTH))
     }
 }
 

@@ -17,12 +17,12 @@ pub struct Completion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
     pub text: String,
-    /// One inert line.
+    /// One escaped line.
     pub detail: String,
 }
 
 impl Catalog {
-    /// What could stand at `cursor`, a byte offset: a function, a state file or a keyword.
+    /// The candidates at `cursor`, a byte offset: functions, state files or keywords.
     pub fn complete(&self, line: &str, cursor: usize) -> Completion {
         let (before, after) = line.split_at(line.floor_char_boundary(cursor));
         let is_word = |char: char| !char.is_whitespace() && char != ',';

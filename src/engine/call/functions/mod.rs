@@ -1,4 +1,4 @@
-//! The functions that a job can name: their arguments and documentation, and which only read.
+//! The known functions: their arguments, their documentation, and which are read-only.
 
 mod brief;
 mod complete;
@@ -27,7 +27,7 @@ pub struct Catalog {
     source: Option<MinionId>,
 }
 
-/// What a minion said of a function is untrusted: show it through [`super::text`].
+/// The text comes from a minion and is untrusted: escape it with `text::line` before display.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
@@ -38,8 +38,8 @@ pub struct Function {
 
 /// Whether `call` is known to change nothing.
 pub fn only_reads(call: &Call) -> bool {
-    let rehearsal = call.keyword("test") == Some(&Value::Bool(true));
-    (rehearsal && STATE_RUNS.contains(&call.fun.as_str()))
+    let is_dry_run = call.keyword("test") == Some(&Value::Bool(true));
+    (is_dry_run && STATE_RUNS.contains(&call.fun.as_str()))
         || common().any(|(reads, name, _)| reads && name == call.fun)
 }
 
@@ -67,7 +67,7 @@ impl Default for Catalog {
 }
 
 impl Catalog {
-    /// The calls whose returns [`Catalog::from_answers`] takes, in its order.
+    /// The calls whose returns [`Catalog::from_answers`] takes, in the same order.
     pub fn questions() -> [Call; 3] {
         [
             Call::new("sys.argspec", ["*".into()]),
@@ -130,7 +130,7 @@ impl Function {
     }
 }
 
-/// Completion types these names into a job, so a minion may not slip in a space or a quote.
+/// Completion inserts these names into a job, so names with a space or a quote are dropped.
 fn is_plain(name: &str) -> bool {
     let allowed = |char: char| char.is_alphanumeric() || "._-".contains(char);
     !name.is_empty() && name.chars().all(allowed)
@@ -191,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn only_known_readers_and_rehearsals_read() {
+    fn only_known_functions_and_dry_runs_are_read_only() {
         let call = |fun| Call::new(fun, []);
         let with_test = |fun, test: Value| only_reads(&call(fun).with_keyword("test", test));
         assert!(only_reads(&call("pkg.version")));
@@ -204,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn a_minions_answers_are_read_less_what_would_type_more_than_a_name() {
+    fn unsafe_names_from_a_minion_are_dropped() {
         let catalog = fetched();
         let functions: Vec<_> = catalog.functions().collect();
         assert_eq!(functions.len(), 1);

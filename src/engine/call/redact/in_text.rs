@@ -1,4 +1,4 @@
-//! Secrets inside a command line or other text. A mask hides the value and no more, or it could
+//! Masks secrets in a command line or other text. Only the value is masked, so that a mask cannot
 //! hide a command.
 
 use std::ops::Range;
@@ -9,11 +9,11 @@ use regex::Regex;
 use super::MASK;
 use super::names::{PILLAR, is_name_part, is_secret_name, is_secret_word};
 
-/// Every secret name holds one of these, so other words need no closer look.
+/// Every secret's name contains one of these, so other words can be skipped.
 static HINT: LazyLock<Regex> = LazyLock::new(|| {
     pattern("(?i-u)pass|secret|tok|credential|key|auth|pw|psk|aes|sig|pub|hook_url|pillar")
 });
-/// What may stand between a name and its value.
+/// What may come between a name and its value.
 static SEPARATOR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:["']?[ \t]*[=:][ \t]*|[ \t]+)(?i:(?:bearer|basic|token) +)?"#));
 /// Secrets that have no name. The first group of each is the secret.
@@ -86,11 +86,9 @@ fn names(raw: &str) -> impl Iterator<Item = Range<usize>> {
 fn named_values(raw: &str) -> Vec<Range<usize>> {
     let (mut values, mut quotes, mut done) = (Vec::new(), Quotes::default(), 0);
     for span in names(raw) {
-        let Some(separator) = SEPARATOR
-            .find(&raw[span.end..])
-            .filter(|_| span.start >= done)
-        else {
-            continue;
+        let separator = match SEPARATOR.find(&raw[span.end..]) {
+            Some(separator) if span.start >= done => separator,
+            _ => continue,
         };
         let (name, start) = (&raw[span.clone()], span.end + separator.end());
         let is_assigned = separator.as_str().contains('=');
@@ -111,9 +109,9 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
     values
 }
 
-/// The length of the first word, as a shell would end it. `around` is a quote that is open already.
+/// The length of the first shell word. `around` is a quote that is already open.
 fn word_length(text: &str, around: Option<char>) -> usize {
-    // What a shell would work out is no secret, and may be a command.
+    // A shell substitution is not a secret, and may be a command.
     if text.trim_start_matches('"').starts_with("$(") || text.starts_with('`') {
         return 0;
     }
@@ -126,7 +124,7 @@ fn word_length(text: &str, around: Option<char>) -> usize {
     end.unwrap_or(text.len())
 }
 
-/// Follows a shell's quoting.
+/// Tracks shell quoting.
 #[derive(Default)]
 struct Quotes {
     open: Option<char>,

@@ -22,14 +22,14 @@ use names::{PILLAR, is_secret_name};
 
 pub const MASK: &str = "********";
 
-const LONGEST_DETAILS: usize = 120;
+const MAX_DETAILS: usize = 120;
 /// The keywords that hold the value in a pair such as `key=api_token val=X`.
 const VALUE_KEYWORDS: [&str; 4] = ["val", "value", "data", "stdin"];
 /// Where a load, a return or a running job has the arguments of its `fun`.
 const ARGUMENT_FIELDS: [&str; 2] = ["arg", "fun_args"];
 
 impl Secrets {
-    /// A copy of `call` without its secrets or its pillar.
+    /// A copy of `call` with its secrets and its pillar masked.
     pub fn call(&self, call: &Call) -> Call {
         let positional = call.positional().map(|value| (None, value));
         let keywords = call.keywords().map(|(name, value)| (Some(name), value));
@@ -49,7 +49,7 @@ impl Secrets {
         masked
     }
 
-    /// Salt cuts a positional secret that holds `=` into a keyword, whose name is then most of it.
+    /// Masks a keyword name that is part of a secret: Salt splits a positional secret at `=`.
     pub fn keyword_name<'a>(&self, call: &Call, name: &'a str) -> &'a str {
         if self.is_cut_secret(&call.fun, call.positional().count(), name) {
             MASK
@@ -95,13 +95,11 @@ impl Secrets {
                 }
             };
             // A minion reads positional text such as `password=two words` as one keyword.
-            let keyword = value
-                .as_str()
-                .and_then(args::keyword)
-                .filter(|_| name.is_none());
-            match keyword {
+            match (name, value.as_str().and_then(args::keyword)) {
                 _ if is_secret => hidden(value),
-                Some((name, _)) if name.starts_with(char::is_lowercase) && is_secret_name(name) => {
+                (None, Some((name, _)))
+                    if name.starts_with(char::is_lowercase) && is_secret_name(name) =>
+                {
                     format!("{name}={MASK}").into()
                 }
                 _ => self.value(value),
@@ -133,7 +131,7 @@ impl Secrets {
         }
     }
 
-    /// The words of a masked call after its [`Brief`], each value put into words by `show`.
+    /// The arguments of a masked call that its [`Brief`] omits, each formatted by `show`.
     pub fn details(&self, call: &Call, show: fn(&Value) -> String) -> Vec<String> {
         let rest = Brief::rest_of(&self.call(call));
         let keywords = rest
@@ -142,19 +140,19 @@ impl Secrets {
         rest.positional().map(show).chain(keywords).collect()
     }
 
-    /// A call as one inert line for a prompt. Its [`Brief`] is never cut for the other arguments.
+    /// A call as one escaped line for a prompt. Only the arguments after the [`Brief`] are cut.
     pub fn describe(&self, call: &Call) -> String {
         let details = self.details(call, returns::headline).join(" ");
         let line = format!(
             "{} {}",
             Brief::of(call),
-            crate::engine::data::text::abridged(&details, LONGEST_DETAILS)
+            crate::engine::data::text::abridged(&details, MAX_DETAILS)
         );
         line.trim_end().to_owned()
     }
 
-    /// What of a typed line may be remembered. The review refuses a line that holds a mask, so a
-    /// recalled one cannot quietly mean something else.
+    /// A typed line with its secrets masked, for the history. The review rejects a line that
+    /// contains a mask, so a recalled line cannot run with the mask as a value.
     pub fn typed_line(&self, line: &str) -> String {
         let words = args::split(line).unwrap_or_default();
         let parsed = words
@@ -166,18 +164,14 @@ impl Secrets {
         let masked = parsed.masked(self, Pillar::Masked);
         let mut kept = vec![parsed.call.fun.clone()];
         for (argument, masked) in parsed.arguments.iter().zip(masked) {
-            let name = argument
-                .name
-                .as_ref()
-                .map(|name| format!("{}=", self.keyword_name(&parsed.call, name)));
-            kept.push(match masked {
-                _ if masked == argument.value => {
-                    name.unwrap_or_default() + &spell::shell_word(&argument.typed)
-                }
-                Value::Str(all) if all == MASK => name.unwrap_or_default() + MASK,
-                Value::Str(part) => name.unwrap_or_default() + &spell::shell_word(&part),
-                _ => name.unwrap_or_default() + &spell::word(&masked),
-            });
+            let prefix = |name| format!("{}=", self.keyword_name(&parsed.call, name));
+            let word = match masked {
+                _ if masked == argument.value => spell::shell_word(&argument.typed),
+                Value::Str(all) if all == MASK => all,
+                Value::Str(part) => spell::shell_word(&part),
+                _ => spell::word(&masked),
+            };
+            kept.push(argument.name.as_deref().map_or(String::new(), prefix) + &word);
         }
         if kept.iter().any(|word| word.contains(MASK)) {
             kept.join(" ")
@@ -201,7 +195,7 @@ impl Secrets {
     }
 }
 
-/// A switch such as `allow_passwordless=True` holds no secret.
+/// Masks a value. A switch such as `allow_passwordless=True` is not a secret.
 fn hidden(value: &Value) -> Value {
     match value {
         Value::Nil | Value::Bool(_) => value.clone(),

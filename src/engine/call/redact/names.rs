@@ -1,9 +1,9 @@
-//! Which names stand for a secret.
+//! Which names indicate a secret.
 
-/// Its values are private whatever their names. Only the review of a job shows them.
+/// Pillar values are secret under any name. Only the review of a job shows them.
 pub const PILLAR: &str = "pillar";
 
-/// As fields of Salt's own events these hold keys and signatures, but in text they are everyday words.
+/// In Salt's events these fields hold keys and signatures. In text they are ordinary words.
 const FIELDS: [&str; 5] = ["key", "pub", "tok", "aes", "sig"];
 const WORDS: [&str; 5] = ["pass", "pwd", "pw", "psk", "privkey"];
 const PARTS: [&str; 8] = [
@@ -33,7 +33,7 @@ pub fn is_secret_name(name: &str) -> bool {
     FIELDS.iter().any(|field| name.eq_ignore_ascii_case(field)) || is_secret_word(name)
 }
 
-/// Whether the name stands for a secret even in the middle of a sentence.
+/// Whether the name indicates a secret even in free text.
 pub fn is_secret_word(name: &str) -> bool {
     let name = name.trim_start_matches('-');
     let name = name.to_ascii_lowercase().replace('-', "_");

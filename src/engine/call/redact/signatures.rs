@@ -9,7 +9,7 @@ use crate::engine::call::functions::Function;
 /// Salt's own functions that take a secret or are named after one, each with the positions of its
 /// secrets, from 1. `tests/safety/secrets.rs` checks it against each supported release.
 const BUILT_IN: &str = include_str!("signatures.txt");
-/// In these modules `key` says where a value is kept.
+/// In these modules `key` is a lookup path, not a secret.
 const LOOKUP_MODULES: [&str; 20] = [
     "config",
     "consul",
@@ -32,7 +32,7 @@ const LOOKUP_MODULES: [&str; 20] = [
     "xml",
     "zonecfg",
 ];
-/// Secrets whose parameters have plain names.
+/// Secret parameters whose names do not look secret.
 const PLAINLY_NAMED: [(&str, &str); 6] = [
     ("sdb.set", "value"),
     ("vault.write_raw", "raw"),
@@ -44,20 +44,18 @@ const PLAINLY_NAMED: [(&str, &str); 6] = [
 
 type Positions = BTreeMap<String, BTreeSet<usize>>;
 
-/// Tells secrets from the rest. By default it knows the signatures of Salt's own functions.
+/// Recognizes secrets. By default it knows the signatures of Salt's own functions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Secrets {
     learned: Positions,
 }
 
 impl Secrets {
-    /// Also knows these signatures, such as those of a minion's custom modules.
+    /// Adds these signatures, such as those of a minion's custom modules.
     pub fn with<'a>(functions: impl IntoIterator<Item = &'a Function>) -> Self {
         let mut learned = Positions::new();
-        for Function {
-            name: fun, args, ..
-        } in functions
-        {
+        for function in functions {
+            let (fun, args) = (&function.name, &function.args);
             let names = args.iter().map(|arg| arg.split('=').next().unwrap_or(arg));
             let secret = names
                 .zip(1..)
@@ -70,7 +68,7 @@ impl Secrets {
         Self { learned }
     }
 
-    /// All that it knows, in the format of the built-in table.
+    /// Every known signature, in the format of the built-in table.
     #[cfg(feature = "internals")]
     pub fn table(&self) -> String {
         let mut all = built_in().clone();

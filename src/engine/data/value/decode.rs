@@ -9,10 +9,10 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use super::Value;
 
 pub const MAX_DEPTH: usize = 120;
-/// One byte on the wire can become a whole `Value`, so a limit on bytes alone bounds too little.
+/// One byte on the wire can become a whole `Value`, so a byte limit does not bound memory.
 const MAX_NODES: usize = 16_000_000;
-/// A declared length may be false, so it reserves no more room than this.
-const TRUSTED_LENGTH: usize = 1024;
+/// A declared length may be false, so at most this many items are preallocated.
+const MAX_PREALLOCATED: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("not readable as msgpack: {0}")]
@@ -60,7 +60,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
         }
         if self.nodes.replace(self.nodes.get() + 1) >= MAX_NODES {
             return Err(de::Error::custom(format_args!(
-                "holds over {MAX_NODES} values"
+                "contains over {MAX_NODES} values"
             )));
         }
         deserializer.deserialize_any(self)
@@ -103,7 +103,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
-        let mut items = Vec::with_capacity(seq.size_hint().unwrap_or(0).min(TRUSTED_LENGTH));
+        let mut items = Vec::with_capacity(seq.size_hint().unwrap_or(0).min(MAX_PREALLOCATED));
         while let Some(item) = seq.next_element_seed(self.inner())? {
             items.push(item);
         }
@@ -111,7 +111,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut entries = Vec::with_capacity(map.size_hint().unwrap_or(0).min(TRUSTED_LENGTH));
+        let mut entries = Vec::with_capacity(map.size_hint().unwrap_or(0).min(MAX_PREALLOCATED));
         while let Some(entry) = map.next_entry_seed(self.inner(), self.inner())? {
             entries.push(entry);
         }

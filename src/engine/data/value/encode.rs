@@ -23,7 +23,7 @@ impl Serialize for Value {
             Self::Int(number) => match (i64::try_from(*number), u64::try_from(*number)) {
                 (Ok(number), _) => out.serialize_i64(number),
                 (_, Ok(number)) => out.serialize_u64(number),
-                // Salt too sends as text what 64 bits cannot hold.
+                // Salt also sends integers over 64 bits as text.
                 _ => out.collect_str(number),
             },
             Self::Float(number) if json && !number.is_finite() => {

@@ -20,7 +20,7 @@ pub enum Value {
     Str(String),
     Bin(Vec<u8>),
     List(Vec<Value>),
-    /// In Salt's order, which shows in Python's text for the map.
+    /// In Salt's order, which affects Python's `str()` of the map.
     Map(Vec<(Value, Value)>),
     Ext(i8, Vec<u8>),
 }
@@ -128,7 +128,7 @@ impl Value {
         }
     }
 
-    /// Whether Salt cut this value, or any part of it, for its size.
+    /// Whether Salt trimmed this value, or any part of it, because of its size.
     pub fn is_trimmed(&self) -> bool {
         match self {
             Self::Str(text) => text == TRIMMED,

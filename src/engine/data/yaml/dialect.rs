@@ -1,8 +1,8 @@
-//! Salt reads YAML 1.1 and our parser reads 1.2. They cut punctuation into tokens differently, as
-//! in `[::1]`, `{a:, b}` and `[a, -]`, which matters for the one-liners that people type as
-//! arguments. This cuts a line as Salt does, and spaces it so that both versions agree.
+//! Salt reads YAML 1.1 and our parser reads 1.2. They tokenize punctuation differently, as in
+//! `[::1]`, `{a:, b}` and `[a, -]`, which matters for one-line arguments. This module tokenizes a
+//! line as Salt does, and adds spaces so that both versions agree.
 
-/// `line` with a space after each token, or `None` where Salt cannot cut it.
+/// `line` with a space after each token. `None` if Salt cannot tokenize it.
 pub fn spaced(line: &str) -> Option<String> {
     let mut out = String::with_capacity(2 * line.len());
     let mut rest = line.trim_start_matches(' ');
@@ -33,7 +33,7 @@ pub fn spaced(line: &str) -> Option<String> {
         }
         has_key = !is_marker && !matches!(token, "[" | "{" | "," | ":");
         has_key &= !(token == "-" && stands_alone);
-        // Text that ends in a mark would turn into that mark once a space follows.
+        // Quote text that ends in `-` or `:`, or the added space would make it YAML syntax.
         if (token == "-" && !stands_alone) || (token.ends_with(':') && !"!:".contains(first)) {
             out.push_str(&format!("'{}'", token.replace('\'', "''")))
         } else {
@@ -49,7 +49,7 @@ fn ends_word(after: &str) -> bool {
     after.is_empty() || after.starts_with(' ')
 }
 
-/// The length of the first character and of those after it that are letters, digits or in `marks`.
+/// The length of the first character plus the letters, digits and `marks` that follow it.
 fn run(text: &str, marks: &str) -> usize {
     let belongs = |char: char| char.is_ascii_alphanumeric() || marks.contains(char);
     text.len() - text[1..].trim_start_matches(belongs).len()

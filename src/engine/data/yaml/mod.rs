@@ -15,9 +15,9 @@ use super::value::Value;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
-/// Each costs another pass over the text.
+/// Limits comments with no space before `#`: each costs another pass over the text.
 const MAX_TIGHT_COMMENTS: usize = 200;
-/// How much memory anchors and aliases may copy. Ten lines of them can name a billion values.
+/// How much memory aliases may copy. Ten lines of aliases can expand to a billion values.
 const MAX_COPIED: usize = 64 << 20;
 const CORE_TAGS: &str = "tag:yaml.org,2002:";
 
@@ -53,10 +53,10 @@ enum Problem {
     Tag,
     #[error("Salt has no such `!` tag; quote the value if it is text")]
     UnknownTag,
-    /// Holds the number of characters before it.
+    /// Holds the comment's offset, in characters.
     #[error("a comment needs a space before its `#`")]
     TightComment(usize),
-    #[error("an alias stands inside its own anchor")]
+    #[error("an alias is inside its own anchor")]
     Cycle,
     #[error("the text is larger than {} MB", MAX_BYTES >> 20)]
     TooLarge,
@@ -67,7 +67,7 @@ enum Problem {
 }
 
 impl Error {
-    /// Whether Salt may read what was refused here.
+    /// Whether only saltscope rejects the text, so that Salt may read it.
     pub fn is_our_limit(&self) -> bool {
         matches!(
             self.problem,
@@ -86,40 +86,35 @@ impl Error {
 
 /// The one document in `text`; nil if there is none.
 pub fn load(text: &str) -> Result<Value, Error> {
-    with_spaced_comments(text, |text| Loader::new(text)?.document())
+    load_with(text, Dialect::Salt)
 }
 
 /// As stock PyYAML reads it: the last of two equal keys counts, and `0755` is octal.
 pub fn load_stock(text: &str) -> Result<Value, Error> {
-    with_spaced_comments(text, |text| {
-        Loader {
-            is_stock: true,
-            ..Loader::new(text)?
-        }
-        .document()
-    })
+    load_with(text, Dialect::Stock)
 }
 
-/// Salt takes a comment right after a quote or a bracket, and our parser wants a space before it.
-fn with_spaced_comments(
-    text: &str,
-    load: impl Fn(&str) -> Result<Value, Error>,
-) -> Result<Value, Error> {
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Salt,
+    Stock,
+}
+
+/// Salt accepts a comment directly after a quote or a bracket. Our parser needs a space there.
+fn load_with(text: &str, dialect: Dialect) -> Result<Value, Error> {
+    let load = |text: &str| Loader::new(text, dialect)?.document();
     let mut text = Cow::Borrowed(text.strip_prefix('\u{feff}').unwrap_or(text));
     for _ in 0..MAX_TIGHT_COMMENTS {
-        match load(&text) {
-            Err(
-                error @ Error {
-                    problem: Problem::TightComment(chars),
-                    ..
-                },
-            ) => {
-                let mut rest = text.char_indices().skip(chars);
-                let (at, _) = rest.find(|(_, char)| *char == '#').ok_or(error)?;
-                text.to_mut().insert(at, ' ');
-            }
-            loaded => return loaded,
-        }
+        let error = match load(&text) {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        let Problem::TightComment(chars) = error.problem else {
+            return Err(error);
+        };
+        let mut rest = text.char_indices().skip(chars);
+        let (at, _) = rest.find(|(_, char)| *char == '#').ok_or(error)?;
+        text.to_mut().insert(at, ' ');
     }
     load(&text)
 }
@@ -129,7 +124,7 @@ pub fn load_line(line: &str) -> Option<Value> {
     load(&dialect::spaced(line)?).ok()
 }
 
-/// Where the unquoted scalars of `text` stand, in bytes. Empty if it does not parse.
+/// The byte ranges of the unquoted scalars in `text`. Empty if it does not parse.
 pub fn plain_scalars(text: &str) -> Vec<Range<usize>> {
     let events: Result<Vec<_>, _> = Parser::new_from_str(text).collect();
     let plain = events.into_iter().flatten().filter(|(event, _)| {
@@ -144,18 +139,18 @@ struct Loader<'a> {
     anchor_names: HashSet<String>,
     anchored: HashMap<usize, Value>,
     copied: usize,
-    is_stock: bool,
+    dialect: Dialect,
 }
 
 impl<'a> Loader<'a> {
-    fn new(text: &'a str) -> Result<Self, Error> {
-        let refusal = |line, problem| Err(Error { line, problem });
+    fn new(text: &'a str, dialect: Dialect) -> Result<Self, Error> {
+        let error = |line, problem| Err(Error { line, problem });
         if text.len() > MAX_BYTES {
-            return refusal(1, Problem::TooLarge);
+            return error(1, Problem::TooLarge);
         }
         let forbidden = |char: char| char.is_control() && !"\t\r\n\u{85}".contains(char);
         if let Some(at) = text.find(forbidden) {
-            return refusal(text[..at].matches('\n').count() + 1, Problem::Control);
+            return error(text[..at].matches('\n').count() + 1, Problem::Control);
         }
         let mut options = Options::default();
         options.block_scalar_eof_without_line_feed = true;
@@ -168,7 +163,7 @@ impl<'a> Loader<'a> {
             anchor_names: HashSet::new(),
             anchored: HashMap::new(),
             copied: 0,
-            is_stock: false,
+            dialect,
         })
     }
 
@@ -243,8 +238,8 @@ impl<'a> Loader<'a> {
                     _ => (&**value, matches!(style, ScalarStyle::Plain { .. })),
                 };
                 match tag {
-                    // With a sign, Salt's loader too takes it for octal.
-                    None if plain && self.is_stock && is_octal(text) => {
+                    // Salt's loader also reads it as octal if it has a sign.
+                    None if plain && self.dialect == Dialect::Stock && is_octal(text) => {
                         scalar::plain(&format!("+{text}")).ok_or(Problem::Scalar)
                     }
                     None if plain => scalar::plain(text).ok_or(Problem::Scalar),
@@ -259,7 +254,7 @@ impl<'a> Loader<'a> {
             _ => return Err(self.error(Problem::Tag)),
         };
         if let Some(anchor) = start.anchor_id() {
-            self.charge(value.weight())?;
+            self.count_copied(value.weight())?;
             self.anchored.insert(anchor, value.clone());
         }
         Ok(value)
@@ -271,17 +266,16 @@ impl<'a> Loader<'a> {
         if depth + height(&value) > MAX_DEPTH {
             return Err(self.error(Problem::TooDeep));
         }
-        self.charge(value.weight())?;
+        self.count_copied(value.weight())?;
         Ok(value)
     }
 
-    fn charge(&mut self, bytes: usize) -> Result<(), Error> {
+    fn count_copied(&mut self, bytes: usize) -> Result<(), Error> {
         self.copied += bytes;
         if self.copied > MAX_COPIED {
-            Err(self.error(Problem::TooManyAliases))
-        } else {
-            Ok(())
+            return Err(self.error(Problem::TooManyAliases));
         }
+        Ok(())
     }
 
     fn list(&mut self, depth: usize) -> Result<Value, Error> {
@@ -323,13 +317,13 @@ impl<'a> Loader<'a> {
                 Some(("=", ScalarStyle::Plain { .. })) => "=".into(),
                 _ => self.node(start, depth)?,
             };
-            self.admit(&key, &mut keys)?;
+            self.check_key(&key, &mut keys)?;
             own.push((key, self.value(depth)?));
         }
         merged.retain(|(key, _)| !keys.contains(&identity(key)));
         // Unlike other loaders, Salt's refuses a key that two merged maps share.
         for (key, _) in &merged {
-            self.admit(key, &mut keys)?;
+            self.check_key(key, &mut keys)?;
         }
         merged.append(&mut own);
         if merged.len() > keys.len() {
@@ -364,11 +358,11 @@ impl<'a> Loader<'a> {
         Ok(entries)
     }
 
-    fn admit(&self, key: &Value, keys: &mut HashSet<String>) -> Result<(), Error> {
+    fn check_key(&self, key: &Value, keys: &mut HashSet<String>) -> Result<(), Error> {
         if matches!(key, Value::List(_) | Value::Map(_)) {
             return Err(self.error(Problem::ComplexKey));
         }
-        if keys.insert(identity(key)) || self.is_stock {
+        if keys.insert(identity(key)) || self.dialect == Dialect::Stock {
             return Ok(());
         }
         let name = text::line(&key.python_str()).into_owned();
@@ -376,14 +370,12 @@ impl<'a> Loader<'a> {
     }
 
     fn error(&self, problem: Problem) -> Error {
-        Error {
-            line: self.line,
-            problem,
-        }
+        let line = self.line;
+        Error { line, problem }
     }
 }
 
-/// `!` for the bare tag, `int` for `!!int`, and something that is neither for any other.
+/// `!` for the bare tag, `int` for `!!int`, and the original text for any other.
 fn tag_name(tag: &Tag) -> String {
     match tag.suffix_in_namespace(CORE_TAGS) {
         Some(name) => name.into_owned(),
@@ -396,7 +388,7 @@ fn is_foreign(tag: &Tag) -> bool {
     tag.suffix_in_namespace(CORE_TAGS).is_none() && tag.original() != "!"
 }
 
-/// Equal for keys that Python takes for one, such as `1`, `1.0` and `true`.
+/// Equal for keys that Python treats as the same key, such as `1`, `1.0` and `true`.
 fn identity(key: &Value) -> String {
     match key {
         Value::Str(text) => format!("'{text}"),
@@ -465,7 +457,7 @@ mod tests {
     }
 
     #[test]
-    fn own_keys_outrank_merged_ones() {
+    fn own_keys_override_merged_ones() {
         check(
             "a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}",
             "{'a': {'x': 1, 'y': 2}, 'b': {'x': 1, 'y': 3}}",
@@ -492,7 +484,7 @@ mod tests {
             "a: 1\nb: \x1b",
             "line 2: a control character is not allowed; remove it",
         );
-        check("&a [*a]", "line 1: an alias stands inside its own anchor");
+        check("&a [*a]", "line 1: an alias is inside its own anchor");
         assert_eq!(load("a: 1\nb: c: d").unwrap_err().line, 2);
     }
 

@@ -57,7 +57,7 @@ pub fn tagged(tag: &str, text: &str) -> Option<Value> {
 }
 
 fn integer(text: &str) -> Option<Value> {
-    // Salt drops leading zeros before it looks at the sign, so `-0755` alone stays octal.
+    // Salt strips leading zeros before it reads the sign, so only `-0755` stays octal.
     let unpadded = match text.trim_start_matches('0') {
         _ if text.starts_with("0b") || text.starts_with("0x") => text,
         "" if !text.is_empty() => "0",

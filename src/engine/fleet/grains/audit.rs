@@ -1,4 +1,4 @@
-//! The master's cached grains, held against the live ones of many minions.
+//! Compares the master's cached grains with the live grains of many minions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ pub struct Audit {
     pub in_step: BTreeSet<MinionId>,
     pub stale: BTreeMap<MinionId, Difference>,
     pub uncached: BTreeSet<MinionId>,
-    /// With the reason.
+    /// The minions that could not be checked, each with the reason.
     pub unchecked: BTreeMap<MinionId, String>,
 }
 
@@ -35,7 +35,7 @@ impl Audit {
         match cached {
             _ if live.as_map().is_none() || live.is_trimmed() => {
                 self.unchecked
-                    .insert(id, format!("its answer was not whole: {}", headline(live)));
+                    .insert(id, format!("its answer was incomplete: {}", headline(live)));
             }
             Ok(cached) => match Difference::between(live, &cached) {
                 Some(difference) => drop(self.stale.insert(id, difference)),
@@ -50,7 +50,7 @@ impl Audit {
         }
     }
 
-    /// Those whose entry in the cache a refresh would mend.
+    /// The minions whose cache entry a refresh would fix.
     pub fn to_refresh(&self) -> Vec<MinionId> {
         self.stale.keys().chain(&self.uncached).cloned().collect()
     }
@@ -80,7 +80,7 @@ impl Difference {
         })
     }
 
-    /// Of two sets of grains, those in which each differs from the other.
+    /// For each of two sets of grains, the grains that differ from the other set.
     pub fn sides(one: &Value, other: &Value) -> [Value; 2] {
         [(one, other), (other, one)].map(|(own, other)| {
             let differing =

@@ -1,6 +1,6 @@
 //! The names of the grains that Salt sets by itself, on any platform.
 
-const EARLY: &str = "\
+const BEFORE_THE_FILE: &str = "\
     biosreleasedate biosvendor biosversion boardname cpu_flags cpu_model cpuarch cwd disks dns \
     domain fibre_channel_host fqdn fqdn_ip4 fqdn_ip6 fqdns gpus host hwaddr_interfaces id init \
     ip4_gw ip4_interfaces ip6_gw ip6_interfaces ip_gw ip_interfaces ipv4 ipv6 kernel \
@@ -12,8 +12,8 @@ const EARLY: &str = "\
     swap_total systemd systemfirmware systemfirmwaredate systempath timezone uuid virtual \
     virtual_subtype windowsdomain windowsdomaintype zmqversion";
 
-/// These come from modules of Salt's that run after the one that reads the grains file.
-const LATE: &str = "\
+/// Salt sets these in modules that run after the grains file is read.
+const AFTER_THE_FILE: &str = "\
     ca_truststore efi efi-secure-boot fc_wwn gid groupname iscsi_iqn lvm mdadm nvme_nqn opts \
     package pending_reboot pid shell transactional uid username zfs_feature_flags zfs_support \
     zpool";
@@ -21,10 +21,10 @@ const LATE: &str = "\
 pub fn is_core(name: &str) -> bool {
     name.starts_with("lsb_distrib_")
         || name.starts_with("virtual_hv_")
-        || EARLY.split(' ').any(|known| known == name)
+        || BEFORE_THE_FILE.split(' ').any(|known| known == name)
         || is_set_after_the_file(name)
 }
 
 pub fn is_set_after_the_file(name: &str) -> bool {
-    LATE.split(' ').any(|known| known == name)
+    AFTER_THE_FILE.split(' ').any(|known| known == name)
 }

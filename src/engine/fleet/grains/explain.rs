@@ -1,4 +1,4 @@
-//! An inspection in words, for the console and the plain command alike.
+//! Formats an inspection, for both the console and the plain command.
 
 use super::{Grain, Inspection, Source};
 use crate::engine::data::value::Value;
@@ -6,7 +6,7 @@ use crate::engine::results::returns::headline;
 use crate::engine::results::returns::outline::{Outline, Tone};
 
 impl Inspection {
-    /// Those that need a look first, then those that somebody set, then Salt's own.
+    /// Grains with problems first, then custom grains, then Salt's core grains.
     pub fn in_order(&self) -> Vec<(&String, &Grain)> {
         let mut grains: Vec<_> = self.grains.iter().collect();
         grains.sort_by_key(|(name, grain)| (!self.is_troubled(name), grain.source == Source::Core));
@@ -23,25 +23,18 @@ impl Inspection {
 }
 
 impl Grain {
-    /// The live value in a line, and the cached one if that differs.
+    /// The live value on one line, and the cached value if it differs.
     pub fn gist(&self) -> String {
         let shown = |value: &Option<Value>| value.as_ref().map_or("(none)".into(), headline);
+        let live = shown(&self.value);
         match (self.stale, &self.on_disk) {
-            (Some(true), _) => format!(
-                "stale: {}, cached {}",
-                shown(&self.value),
-                shown(&self.cached)
-            ),
-            (_, Some(_)) => format!(
-                "not loaded: {}, on disk {}",
-                shown(&self.value),
-                shown(&self.on_disk)
-            ),
-            _ => shown(&self.value),
+            (Some(true), _) => format!("stale: {live}, cached {}", shown(&self.cached)),
+            (_, Some(_)) => format!("not loaded: {live}, on disk {}", shown(&self.on_disk)),
+            _ => live,
         }
     }
 
-    /// Its copies, its source, and the values that the source hides.
+    /// The grain's copies, its source, and the values that the source overrides.
     pub fn outline(&self) -> Outline {
         let mut outline = Outline::default();
         let mut copy = |label: &str, value: &Option<Value>| match value {
@@ -57,32 +50,24 @@ impl Grain {
             Some(false) => copy("cached", &self.cached),
             None => outline.push("cached: ", "unknown", Tone::Muted),
         }
-        let described = |source: Source, path: &Option<String>, inferred| {
-            source.describe(path.as_deref()) + if inferred { " (inferred)" } else { "" }
-        };
-        outline.push(
-            "source: ",
-            &described(self.source, &self.path, self.inferred),
-            Tone::Plain,
-        );
+        let source = describe(self.source, &self.path, self.inferred);
+        outline.push("source: ", &source, Tone::Plain);
         if self.source == Source::Unknown && self.value.is_some() {
-            let why = "No file that was read names it. It may have been removed since the grains were \
-                       loaded, or a module may compute its name.";
+            let why = "None of the files that were read sets it. It may have been removed after the grains \
+             were loaded, or a module may compute its name.";
             outline.push("", why, Tone::Muted);
         }
         for hidden in &self.shadowed {
-            outline.push(
-                "hides: ",
-                &described(hidden.source, &hidden.path, hidden.inferred),
-                Tone::Plain,
-            );
-            outline.nest(|outline| {
-                hidden
-                    .value
-                    .iter()
-                    .for_each(|value| outline.contents(value))
-            });
+            let source = describe(hidden.source, &hidden.path, hidden.inferred);
+            outline.push("hides: ", &source, Tone::Plain);
+            if let Some(value) = &hidden.value {
+                outline.nest(|outline| outline.contents(value));
+            }
         }
         outline
     }
+}
+
+fn describe(source: Source, path: &Option<String>, inferred: bool) -> String {
+    source.describe(path.as_deref()) + if inferred { " (inferred)" } else { "" }
 }

@@ -27,39 +27,40 @@ pub struct Inspection {
     pub id: MinionId,
     pub grains: BTreeMap<String, Grain>,
     pub traps: Vec<Trap>,
-    /// What could not be read, so that the findings are less than whole.
+    /// What could not be read. The findings may be incomplete because of it.
     pub gaps: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Grain {
-    /// In the minion's memory, which is what it matches on.
+    /// The value in the minion's memory, which the minion matches on.
     pub value: Option<Value>,
     pub cached: Option<Value>,
     /// `None` where the master's cache cannot be seen.
     pub stale: Option<bool>,
     pub source: Source,
-    /// The source follows from what else is known, and was not read.
+    /// The source was inferred from other facts, not read.
     pub inferred: bool,
     pub path: Option<String>,
-    /// What the disk holds, where that is not what is loaded.
+    /// The value on disk, if it differs from the loaded value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_disk: Option<Value>,
     pub shadowed: Vec<Definition>,
 }
 
-/// One source's say on a grain.
+/// One source's definition of a grain.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Definition {
     pub source: Source,
-    /// Unknown for a module and for core: no stock function runs one alone.
+    /// Unknown for a module and for core grains: no standard function runs just one of them.
     pub value: Option<Value>,
     pub inferred: bool,
     pub path: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Source {
     Config,
     File,
@@ -70,13 +71,7 @@ pub enum Source {
 
 impl Source {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Config => "config",
-            Self::File => "file",
-            Self::Module => "module",
-            Self::Core => "core",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 
     /// `the grains file /etc/salt/grains`.
@@ -95,11 +90,7 @@ impl Source {
 impl Inspection {
     pub fn new(id: MinionId, live: &Value, cached: &Result<Value, Absence>, disk: &Disk) -> Self {
         let sources = Sources::new(disk, live);
-        let file = disk
-            .file
-            .iter()
-            .flatten()
-            .filter_map(|block| block.grains.as_ref().ok());
+        let file = disk.file.iter().flatten().flat_map(|block| &block.grains);
         let maps = [live]
             .into_iter()
             .chain(cached)
@@ -121,8 +112,7 @@ impl Inspection {
         }
     }
 
-    /// Only the grain that `key` names, or lies within (`roles:postgres`), and the traps that may
-    /// bear on it.
+    /// Keeps only the grain that `key` names or is inside (`roles:postgres`), and its problems.
     pub fn narrow(&mut self, key: &str) {
         let name = if self.grains.contains_key(key) {
             key
@@ -130,7 +120,7 @@ impl Inspection {
             key.split(':').next().unwrap_or(key)
         };
         self.grains.retain(|known, _| known == name);
-        self.traps.retain(|trap| trap.bears_on(name));
+        self.traps.retain(|trap| trap.may_affect(name));
     }
 
     pub fn stale(&self) -> usize {
@@ -146,13 +136,13 @@ impl Grain {
         let value = lookup(live, name);
         let mut definitions = sources.definitions(name);
         if value.is_none() {
-            // Code that is only guessed to set a grain did not, if there is none.
+            // The grain does not exist, so drop the sources that were only guessed.
             definitions.retain(|guess| guess.value.is_some());
         }
         let on_disk = definitions.first().and_then(|first| first.value.clone());
         let on_disk = on_disk.filter(|written| !same(Some(written), value));
 
-        // A lower source gives the value while an edit of a higher one is not loaded.
+        // A lower-priority source gives the value until an edit of a higher one is loaded.
         let gives = |other: &Definition| other.value.is_some() && same(other.value.as_ref(), value);
         let rank = definitions.iter().position(gives).unwrap_or(0);
         let winner = (!definitions.is_empty()).then(|| definitions.remove(rank));
@@ -179,13 +169,9 @@ impl Grain {
         }
     }
 
-    /// The source in a word, with a mark if it is inferred.
+    /// The source's name, with `?` if it is inferred.
     pub fn source_word(&self) -> String {
-        format!(
-            "{}{}",
-            self.source.name(),
-            if self.inferred { "?" } else { "" }
-        )
+        self.source.name().to_owned() + if self.inferred { "?" } else { "" }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which sources have a say on a grain, and which of them outranks which.
+//! Which sources define a grain, and their precedence.
 
 use super::reads::{Block, Disk};
 use super::{Definition, Source, builtin, lookup};
@@ -10,8 +10,8 @@ use crate::engine::protocol::master::Release;
 pub enum ModulesRun {
     BeforeTheFile,
     AfterTheFile,
-    /// Each line of releases changed at a point of its own, and this one was not observed.
-    EitherWay,
+    /// Each release series changed the order at a different point, and this release is untested.
+    Unknown,
 }
 
 impl ModulesRun {
@@ -19,7 +19,7 @@ impl ModulesRun {
         match super::release(live).map(|Release { major, minor }| (major, minor)) {
             Some((..3006, _) | (3006, ..=9) | (3008, ..=4)) => Self::BeforeTheFile,
             Some((3006, 29..) | (3007, 16..)) => Self::AfterTheFile,
-            _ => Self::EitherWay,
+            _ => Self::Unknown,
         }
     }
 }
@@ -27,8 +27,8 @@ impl ModulesRun {
 pub struct Sources<'a> {
     pub disk: &'a Disk,
     pub modules_run: ModulesRun,
-    /// The configuration's blocks that count, and those that they replace.
-    pub in_force: Vec<&'a Block>,
+    /// The configuration's `grains` blocks that apply, and those that they replace.
+    pub applied: Vec<&'a Block>,
     pub replaced: Vec<&'a Block>,
     pub configured: Value,
 }
@@ -43,21 +43,21 @@ impl<'a> Sources<'a> {
         };
         let levels = disk.config.iter().flatten().map(readable);
         let mut levels: Vec<_> = levels.filter(|level| !level.is_empty()).collect();
-        let in_force = levels.pop().unwrap_or_default();
+        let applied = levels.pop().unwrap_or_default();
         let mut configured = Value::Map(Vec::new());
-        for grains in in_force.iter().flat_map(|block| &block.grains) {
+        for grains in applied.iter().flat_map(|block| &block.grains) {
             merge(&mut configured, grains);
         }
         Self {
             disk,
             modules_run: ModulesRun::on(live),
-            in_force,
+            applied,
             replaced: levels.concat(),
             configured,
         }
     }
 
-    /// The strongest first.
+    /// The definitions of a grain, highest precedence first.
     pub fn definitions(&self, name: &str) -> Vec<Definition> {
         let guessed = |source, path| Definition {
             source,
@@ -99,12 +99,12 @@ impl<'a> Sources<'a> {
                 .filter_map(|block| written(Source::Config, block, name))
                 .collect()
         };
-        let mut found = within(&self.in_force);
+        let mut found = within(&self.applied);
         let Some(last) = found.first_mut() else {
             return found;
         };
         last.value = lookup(&self.configured, name).cloned();
-        // Lists and maps are merged across the files of one level, so only plain values hide others.
+        // Lists and maps are merged across the files of one level, so only scalars override.
         if matches!(last.value, Some(Value::List(_) | Value::Map(_))) {
             found.truncate(1);
         }
@@ -122,7 +122,7 @@ fn written(source: Source, block: &Block, name: &str) -> Option<Definition> {
     })
 }
 
-/// As a minion joins the files of one folder: maps key by key, and lists without repeats.
+/// Merges as a minion merges the files of one folder: maps by key, lists without duplicates.
 fn merge(into: &mut Value, from: &Value) {
     match (into, from) {
         (Value::Map(into), Value::Map(from)) => {

@@ -1,4 +1,4 @@
-//! The ways in which a grain ends up other than its author meant.
+//! Common mistakes that give a grain an unintended value.
 
 use std::collections::BTreeMap;
 
@@ -15,16 +15,16 @@ use crate::engine::results::returns::headline;
 pub struct Trap {
     /// `not_loaded`, `duplicate_key`, `unreadable_file`, `replaced_block` or `derived_from_static`.
     pub kind: &'static str,
-    /// Empty where it is not known which grains it touches.
+    /// The affected grains. Empty if they are not known.
     pub grains: Vec<String>,
-    /// Inert, and ends with what to do.
+    /// Escaped text that ends with what to do.
     pub message: String,
     /// A compound target that reaches the intended minions without the broken grain.
     pub target: Option<String>,
 }
 
 impl Trap {
-    pub fn bears_on(&self, grain: &str) -> bool {
+    pub fn may_affect(&self, grain: &str) -> bool {
         self.grains.is_empty() || self.names(grain)
     }
 
@@ -50,37 +50,27 @@ pub fn find(grains: &BTreeMap<String, Grain>, sources: &Sources) -> Vec<Trap> {
         .flatten()
         .flatten()
         .chain(disk.file.iter().flatten());
-    let mut traps: Vec<_> = files.filter_map(faulty).collect();
+    let mut traps: Vec<_> = files.filter_map(broken_file).collect();
     traps.extend(replaced(sources));
-    traps.extend(
-        grains
-            .iter()
-            .filter_map(|(name, grain)| not_loaded(name, grain)),
-    );
-    traps.extend(
-        disk.modules
-            .iter()
-            .flatten()
-            .filter_map(|module| derived(module, grains, sources.modules_run)),
-    );
+    for (name, grain) in grains {
+        traps.extend(not_loaded(name, grain));
+    }
+    for module in disk.modules.iter().flatten() {
+        traps.extend(derived(module, grains, sources.modules_run));
+    }
     traps
 }
 
-fn faulty(
-    Block {
-        path,
-        grains,
-        repeated,
-    }: &Block,
-) -> Option<Trap> {
-    if let Some(error) = repeated {
+fn broken_file(block: &Block) -> Option<Trap> {
+    let path = &block.path;
+    if let Some(error) = &block.repeated {
         let message = format!(
-            "The grains in {path} have a duplicate key ({error}). This minion takes the last value \
-             without a word; a release before 3008 drops the whole file."
+            "The grains in {path} have a duplicate key ({error}). This minion silently uses the \
+             last value; a release before 3008 ignores the whole file."
         );
         return Some(Trap::new("duplicate_key", Vec::new(), &message));
     }
-    let (kind, fault) = match grains {
+    let (kind, error) = match &block.grains {
         Ok(Value::Map(_) | Value::Nil) => return None,
         Ok(_) => ("unreadable_file", "no map of names to values".to_owned()),
         Err(error) if error.is_duplicate_key() => {
@@ -89,38 +79,33 @@ fn faulty(
         Err(error) => ("unreadable_file", format!("broken YAML ({error})")),
     };
     let message = format!(
-        "The grains in {path} have {fault}, so the minion drops that whole file and says so only in \
-         its log. Mend it, then refresh the grains."
+        "The grains in {path} have {error}, so the minion ignores the whole file and reports that \
+         only in its log. Fix the file, then refresh the grains."
     );
     Some(Trap::new(kind, Vec::new(), &message))
 }
 
-fn replaced(
-    Sources {
-        in_force, replaced, ..
-    }: &Sources,
-) -> Option<Trap> {
+fn replaced(sources: &Sources) -> Option<Trap> {
+    let (applied, replaced) = (&sources.applied, &sources.replaced);
     let sets = |block: &&Block, name: &str| {
         block
             .grains
             .as_ref()
             .is_ok_and(|grains| lookup(grains, name).is_some())
     };
-    let names = replaced
-        .iter()
-        .filter_map(|block| block.grains.as_ref().ok())
-        .flat_map(entries);
-    let lost: Vec<_> = names
+    let blocks = replaced.iter().flat_map(|block| &block.grains);
+    let lost: Vec<_> = blocks
+        .flat_map(entries)
         .map(|(name, _)| name)
-        .filter(|name| !in_force.iter().any(|block| sets(block, name)))
+        .filter(|name| !applied.iter().any(|block| sets(block, name)))
         .collect();
-    let loser = replaced
+    let replaced_block = replaced
         .iter()
         .find(|block| lost.iter().any(|name| sets(block, name)))?;
     let message = format!(
-        "The grains block in {} replaces the one in {} whole, which loses {}. Keep them in one block.",
-        in_force.first()?.path,
-        loser.path,
+        "The grains block in {} completely replaces the one in {}, which loses {}. Keep them in one block.",
+        applied.first()?.path,
+        replaced_block.path,
         some_of(&lost, 5),
     );
     Some(Trap::new("replaced_block", lost, &message))
@@ -137,13 +122,13 @@ fn not_loaded(name: &str, grain: &Grain) -> Option<Trap> {
         on_disk.as_map().is_some()
             && entries(on_disk).all(|(key, part)| same(Some(part), lookup(value, &key)))
     };
-    let doubt = if grain.value.as_ref().is_some_and(is_part) {
+    let caveat = if grain.value.as_ref().is_some_and(is_part) {
         ", unless grains_deep_merge explains it"
     } else {
         ""
     };
     let message = format!(
-        "{name} is edited on disk but not loaded{doubt}: the disk says {}, and the minion has \
+        "{name} is edited on disk but not loaded{caveat}: the disk says {}, and the minion has \
          {in_memory}. Refresh the grains.",
         headline(on_disk),
     );
@@ -169,43 +154,28 @@ fn derived(module: &Module, grains: &BTreeMap<String, Grain>, runs: ModulesRun) 
     let (input, grain) = inputs.first()?;
 
     let value = |name: &String| grains.get(name).and_then(|grain| grain.value.as_ref());
-    let outputs: Vec<_> = module
-        .sets
-        .iter()
-        .filter(|name| !module.reads.contains(*name))
-        .collect();
+    let outputs = module.sets.difference(&module.reads);
     let is_empty = |value: &Value| !value.is_truthy() && value.as_f64().is_none();
-    let empty: Vec<_> = if outputs.iter().any(|name| value(name).is_some()) {
-        outputs
-            .into_iter()
-            .filter(|name| value(name).is_some_and(is_empty))
-            .cloned()
-            .collect()
-    } else {
-        outputs.into_iter().cloned().collect()
-    };
+    let has_output = outputs.clone().any(|name| value(name).is_some());
+    let empty = outputs.filter(|name| !has_output || value(name).is_some_and(is_empty));
+    let empty: Vec<_> = empty.cloned().collect();
     if empty.is_empty() {
         return None;
     }
     let message = format!(
-        "{} comes out empty, probably because {} derives it from {input}. That is a static grain, \
-         and modules run before {} is read. Target {input} directly.",
+        "{} is empty, probably because {} derives it from {input}. That is a static grain, and \
+         modules run before {} is read. Target {input} directly.",
         some_of(&empty, 3),
         module.path,
         grain.source.describe(None),
     );
-    let target = grain
-        .value
-        .as_ref()
-        .or(grain.on_disk.as_ref())
-        .and_then(|value| target(input, value));
-    Some(Trap {
-        target,
-        ..Trap::new("derived_from_static", empty, &message)
-    })
+    let mut trap = Trap::new("derived_from_static", empty, &message);
+    let value = grain.value.as_ref().or(grain.on_disk.as_ref());
+    trap.target = value.and_then(|value| target(input, value));
+    Some(trap)
 }
 
-/// The minions that share any of this grain's values.
+/// A target for the minions that share any of this grain's values.
 fn target(name: &str, value: &Value) -> Option<String> {
     let values: Vec<_> = match value {
         Value::List(items) => items.iter().collect(),

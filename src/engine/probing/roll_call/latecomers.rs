@@ -1,4 +1,4 @@
-//! What becomes of minions that answer a roll call after its job has gone ahead.
+//! Handles minions that answer a roll call after the job has been sent.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::engine::MinionId;
 use crate::engine::job::Cause;
 use crate::engine::protocol::jid::Jid;
 
-/// Why a listed minion that has not answered yet will be left out, if it is.
+/// The causes to assign if a listed minion that has not answered yet is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Undecided {
     pub if_no: Cause,
@@ -16,10 +16,10 @@ pub struct Undecided {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Latecomer {
-    /// It was listed, and matches.
+    /// The minion was listed, and matches.
     Joins,
     LeftOut(Cause),
-    /// It matches. Unless the job goes to it already, it was not listed, and must not join.
+    /// The minion matches, but must not join: it has the job already, or was not listed.
     TurnedUp,
 }
 
@@ -27,7 +27,7 @@ pub enum Latecomer {
 pub struct Latecomers {
     pub roll_call: Jid,
     pub undecided: BTreeMap<MinionId, Undecided>,
-    /// How much of the roll call's log has been acted on.
+    /// How many entries of the roll call's log have been handled.
     seen: usize,
     is_listening: bool,
 }
@@ -42,19 +42,19 @@ impl Latecomers {
         }
     }
 
-    /// Whether a listed minion may yet join, or one that was ruled out may still turn up.
+    /// Whether a listed minion may still join, or an unlisted one may still report a match.
     pub fn are_expected(&self) -> bool {
         self.is_listening || !self.undecided.is_empty()
     }
 
-    /// What has been decided since the last call. A roll call that is gone counts as over.
+    /// The decisions since the last call. A roll call of `None` counts as finished.
     pub fn update(&mut self, roll_call: Option<&RollCall>) -> Vec<(MinionId, Latecomer)> {
-        let mut news = Vec::new();
+        let mut decisions = Vec::new();
         self.is_listening = roll_call.is_some_and(|it| it.is_listening && !it.is_over());
         if let Some(roll_call) = roll_call {
             let seen = std::mem::replace(&mut self.seen, roll_call.log.len());
             for id in &roll_call.log[seen..] {
-                let fate = match (roll_call.answer(id), self.undecided.remove(id)) {
+                let decision = match (roll_call.answer(id), self.undecided.remove(id)) {
                     (Answer::Yes, Some(_)) => Latecomer::Joins,
                     (Answer::Yes, None) => Latecomer::TurnedUp,
                     (Answer::No, Some(listed)) => Latecomer::LeftOut(listed.if_no),
@@ -62,21 +62,21 @@ impl Latecomers {
                     (_, Some(_)) => Latecomer::LeftOut(Cause::CannotAsk),
                     (_, None) => continue,
                 };
-                news.push((id.clone(), fate));
+                decisions.push((id.clone(), decision));
             }
         }
         if roll_call.is_none_or(RollCall::is_over) {
-            // Silence counts against nobody where the roll call itself broke off.
-            let broke_off = roll_call.is_some_and(|it| it.failure.is_some());
+            // If the roll call itself failed, silent minions are not marked unreachable.
+            let has_failed = roll_call.is_some_and(|it| it.failure.is_some());
             for (id, listed) in std::mem::take(&mut self.undecided) {
-                let cause = if broke_off {
+                let cause = if has_failed {
                     Cause::Skipped
                 } else {
                     listed.if_silent
                 };
-                news.push((id, Latecomer::LeftOut(cause)));
+                decisions.push((id, Latecomer::LeftOut(cause)));
             }
         }
-        news
+        decisions
     }
 }

@@ -1,7 +1,8 @@
-//! Finding out, before a job is sent, which minions are there and match its target now.
+//! The roll call: before a job is sent, finds which minions are up and match its target now.
 //!
-//! A ping goes to the target's own expression. Only minions that match answer it, by the same rules
-//! as for a job. Silence is no "no", so those in doubt are also asked by id, with `match.*`.
+//! A ping goes to the target's own expression. Only matching minions answer it, by the same rules
+//! as for a job. Silence does not mean "no", so uncertain minions are also asked by id, with
+//! `match.*`.
 
 mod latecomers;
 #[cfg(test)]
@@ -20,18 +21,18 @@ use crate::engine::protocol::event::Return;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PublishError, WireTarget};
 
-/// After this long the job goes ahead with those that have answered.
-const PROMPT: Duration = Duration::from_secs(2);
-/// With no answer at all there is no telling how slow the fleet is, so the wait is longer.
-const PROMPT_IF_NOBODY: Duration = Duration::from_secs(5);
-/// The pause in the answers that ends the wait for minions that were asked by id.
+/// After this time, the job is sent to the minions that have answered.
+const MAX_WAIT: Duration = Duration::from_secs(2);
+/// The wait is longer if no minion has answered, because the whole fleet may be slow.
+const MAX_WAIT_WITHOUT_ANSWERS: Duration = Duration::from_secs(5);
+/// A gap this long between answers ends the wait for minions that were asked by id.
 const PAUSE: Duration = Duration::from_secs(1);
-/// The same for minions that only the ping can reveal.
+/// The same, for minions that can be found only by the ping.
 const SHORT_PAUSE: Duration = Duration::from_millis(300);
-/// A minion that is known to be there, and leaves a ping unanswered for this long, does not match.
-const PING_LEAD: Duration = Duration::from_secs(2);
+/// A minion that is up, but does not answer a ping within this time, does not match.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Whom to ask, and how.
+/// Which minions to ask, and how.
 #[derive(Clone, Debug, Default)]
 pub struct Questions {
     pub expressions: Vec<Expression>,
@@ -44,7 +45,7 @@ pub struct Questions {
     pub ask_now: BTreeSet<MinionId>,
     /// Expected to answer the ping, and asked by id only if they do not.
     pub ask_if_slow: BTreeSet<MinionId>,
-    /// Ruled out by the cache, and asked by id only if the ping cannot be sent.
+    /// Minions that do not match by the cache. Asked by id only if the ping cannot be sent.
     pub ask_if_no_ping: BTreeSet<MinionId>,
 }
 
@@ -52,7 +53,7 @@ pub struct Questions {
 #[derive(Clone, Debug)]
 pub struct Expression {
     pub target: WireTarget,
-    /// Added because the master sends nothing unless it expects somebody. Its answer says nothing.
+    /// A minion added only so that the master expects someone and publishes. Its answer is ignored.
     pub filler: Option<MinionId>,
 }
 
@@ -60,51 +61,51 @@ pub struct Expression {
 pub enum Answer {
     Yes,
     No,
-    /// An error, where nothing else could tell.
+    /// The minion answered with an error, and there was no ping to decide.
     Garbled,
-    /// The master would not ask it: its key has gone.
+    /// The master did not ask it, because its key was deleted.
     Keyless,
-    /// None so far.
+    /// No answer yet.
     Silent,
 }
 
 #[derive(Clone, Debug)]
 pub enum Probe {
     Ping(Expression),
-    /// With no call, it asks only whether they are there.
+    /// Asks minions by id. Without a call, it only checks that they are up.
     ById(BTreeSet<MinionId>, Option<Call>),
 }
 
-/// A minion that answered by id with anything but a no, and has not answered the ping.
+/// A minion that answered by id, did not say no, and has not answered the ping.
 #[derive(Clone, Copy, Debug)]
-struct Doubt {
+struct Unconfirmed {
     said: Option<bool>,
     since: Moment,
-    /// It may have missed the first ping, as when it was reconnecting.
+    /// It may have missed the first ping, for example while reconnecting.
     is_pinged_again: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct RollCall {
     pub id: Jid,
-    /// The first probe that the master took.
+    /// The first probe that the master accepted.
     pub first_jid: Option<Jid>,
     pub began: Moment,
     /// Why some minions could not be asked.
     pub failure: Option<PublishError>,
     questions: Questions,
     to_send: Vec<Probe>,
-    /// Each probe that is out, with whether the master has taken it.
+    /// Each probe that was sent, and whether the master has accepted it.
     probes: BTreeMap<Jid, (Probe, bool)>,
     taken: Option<Moment>,
     asked: BTreeSet<MinionId>,
     answers: BTreeMap<MinionId, Answer>,
     /// The keys of `answers`, in the order of their changes.
     log: Vec<MinionId>,
-    doubts: BTreeMap<MinionId, Doubt>,
+    unconfirmed: BTreeMap<MinionId, Unconfirmed>,
     last_answer: Option<Moment>,
     return_rate: ReturnRate,
-    /// A minion that the cache rules out may yet answer the ping.
+    /// A minion that does not match by the cache may still answer the ping.
     is_listening: bool,
     is_over: bool,
 }
@@ -125,7 +126,7 @@ impl RollCall {
             asked: BTreeSet::new(),
             answers: BTreeMap::new(),
             log: Vec::new(),
-            doubts: BTreeMap::new(),
+            unconfirmed: BTreeMap::new(),
             last_answer: None,
             return_rate: ReturnRate::default(),
             is_listening: false,
@@ -144,10 +145,10 @@ impl RollCall {
         yes.map(|(id, _)| id)
     }
 
-    /// Those that were asked by id, and have given no sign of life.
+    /// The minions that were asked by id and have not answered at all.
     pub fn silent(&self) -> impl Iterator<Item = &MinionId> {
         self.unanswered()
-            .filter(|id| !self.doubts.contains_key(*id))
+            .filter(|id| !self.unconfirmed.contains_key(*id))
     }
 
     pub fn was_asked(&self, id: &str) -> bool {
@@ -159,7 +160,7 @@ impl RollCall {
         will_answer && !self.is_over
     }
 
-    /// Whether nobody is waited for any more. A later answer is still noted.
+    /// Whether the wait has ended. Later answers are still recorded.
     pub fn is_over(&self) -> bool {
         self.is_over
     }
@@ -202,9 +203,11 @@ impl RollCall {
                 self.ask(rest);
             }
             Probe::ById(ids, _) if error == PublishError::NoMatch => {
-                ids.iter().for_each(|id| self.decide(id, Answer::Keyless));
+                for id in &ids {
+                    self.decide(id, Answer::Keyless);
+                }
             }
-            // Beside the ping, any answer tells a minion that does not match from one that is down.
+            // With a ping sent, any answer separates a non-matching minion from one that is down.
             Probe::ById(ids, Some(_)) if self.pings().next().is_some() => {
                 self.to_send.push(Probe::ById(ids, None));
             }
@@ -227,7 +230,7 @@ impl RollCall {
         let said = match probe {
             Probe::Ping(ping) if ping.filler.as_ref() == Some(id) => return,
             Probe::Ping(_) => Some(Answer::Yes),
-            Probe::ById(ids, _) if !ids.contains(id) || self.doubts.contains_key(id) => return,
+            Probe::ById(ids, _) if !ids.contains(id) || self.unconfirmed.contains_key(id) => return,
             Probe::ById(..) if self.questions.question.is_none() => Some(Answer::Yes),
             Probe::ById(_, Some(_)) if reply.value.as_bool() == Some(false) => Some(Answer::No),
             Probe::ById(..) => None,
@@ -237,12 +240,12 @@ impl RollCall {
             (Answer::Silent, None) => {
                 let is_question = matches!(probe, Probe::ById(_, Some(_)));
                 let said = is_question.then(|| reply.value.as_bool()).flatten();
-                let doubt = Doubt {
+                let entry = Unconfirmed {
                     said,
                     since: now,
                     is_pinged_again: false,
                 };
-                self.doubts.insert(id.clone(), doubt);
+                self.unconfirmed.insert(id.clone(), entry);
             }
             (Answer::Silent, Some(answer)) | (_, Some(answer @ Answer::Yes)) => {
                 self.decide(id, answer);
@@ -253,57 +256,58 @@ impl RollCall {
         self.return_rate.arrival(now);
     }
 
-    /// `has_all` says whether every answer that was sent before a time has reached us.
+    /// `has_all` says whether all answers sent before a given time have been received.
     pub fn tick(&mut self, now: Moment, has_all: impl Fn(Moment) -> bool) {
-        let Some(taken) = self.taken.filter(|_| !self.is_publishing()) else {
+        let Some(taken) = self.taken else { return };
+        if self.is_publishing() {
             return;
-        };
+        }
         let slow = self.questions.ask_if_slow.len();
         if now >= taken + FIRST_PROBE && !self.return_rate.is_high(slow, now) {
             let slow = std::mem::take(&mut self.questions.ask_if_slow);
             self.ask(slow);
         }
-        self.settle_doubts(now, has_all);
-        let has_unheard =
+        self.resolve_unconfirmed(now, has_all);
+        let has_unanswered =
             !self.questions.ask_if_no_ping.is_empty() || self.unanswered().next().is_some();
-        self.is_listening = has_unheard && self.pings().next().is_some() && now < taken + PROMPT;
+        self.is_listening =
+            has_unanswered && self.pings().next().is_some() && now < taken + MAX_WAIT;
     }
 
-    fn settle_doubts(&mut self, now: Moment, has_all: impl Fn(Moment) -> bool) {
+    fn resolve_unconfirmed(&mut self, now: Moment, has_all: impl Fn(Moment) -> bool) {
         let mut pings_again = false;
-        for (id, doubt) in self.doubts.clone() {
+        for (id, entry) in self.unconfirmed.clone() {
             let was_pinged = self.pings().any(|it| it.filler.as_ref() != Some(&id));
-            let wait = if doubt.is_pinged_again {
-                PING_LEAD
+            let wait = if entry.is_pinged_again {
+                PING_TIMEOUT
             } else {
                 FIRST_PROBE
             };
-            let due = doubt.since + wait;
-            match doubt.said {
+            let due = entry.since + wait;
+            match entry.said {
                 Some(true) if !was_pinged => self.decide(&id, Answer::Yes),
                 _ if !was_pinged => self.decide(&id, Answer::Garbled),
                 _ if now < due || !self.return_rate.has_stopped(wait, now) || !has_all(due) => {}
-                _ if doubt.is_pinged_again => self.decide(&id, Answer::No),
+                _ if entry.is_pinged_again => self.decide(&id, Answer::No),
                 _ => pings_again = true,
             }
         }
         if pings_again {
-            for doubt in self.doubts.values_mut().filter(|it| !it.is_pinged_again) {
-                (doubt.since, doubt.is_pinged_again) = (now, true);
+            for entry in self
+                .unconfirmed
+                .values_mut()
+                .filter(|it| !it.is_pinged_again)
+            {
+                (entry.since, entry.is_pinged_again) = (now, true);
             }
             let was_taken = |it: &&Expression| self.pings().any(|ping| ping.target == it.target);
-            let pings: Vec<_> = self
-                .questions
-                .expressions
-                .iter()
-                .filter(was_taken)
-                .cloned()
-                .collect();
-            self.to_send.extend(pings.into_iter().map(Probe::Ping));
+            let pings = self.questions.expressions.iter().filter(was_taken);
+            let pings: Vec<_> = pings.cloned().map(Probe::Ping).collect();
+            self.to_send.extend(pings);
         }
     }
 
-    /// Whether the job may go ahead with those that have answered.
+    /// Whether the job may be sent to the minions that have answered.
     pub fn is_ready(
         &self,
         now: Moment,
@@ -323,9 +327,9 @@ impl RollCall {
             return true;
         };
         let due = match self.last_answer {
-            Some(last) if waits => (last + pause).max(taken + PROMPT),
+            Some(last) if waits => (last + pause).max(taken + MAX_WAIT),
             Some(last) => last + pause,
-            None if self.expected().next().is_some() => taken + PROMPT_IF_NOBODY,
+            None if self.expected().next().is_some() => taken + MAX_WAIT_WITHOUT_ANSWERS,
             None => taken + PAUSE,
         };
         let due = if waits { due + syndic_wait } else { due };
@@ -333,11 +337,11 @@ impl RollCall {
         now >= due && has_all(due) && !(waits && has_nobody && !self.has_unconditional())
     }
 
-    /// Since when the rest are overdue, if they are.
+    /// When the missing answers became overdue. `None` if they are not overdue.
     pub fn overdue(&self, wait: Duration, excused_until: Moment, now: Moment) -> Option<Moment> {
         let due = (self.taken? + wait).max(excused_until);
-        let is_still = !self.is_publishing() && self.doubts.is_empty();
-        (now >= due && is_still && self.return_rate.has_stopped(wait, now)).then_some(due)
+        let is_idle = !self.is_publishing() && self.unconfirmed.is_empty();
+        (now >= due && is_idle && self.return_rate.has_stopped(wait, now)).then_some(due)
     }
 
     /// Whether every minion that must answer has.
@@ -345,7 +349,7 @@ impl RollCall {
         self.awaited().next().is_none()
     }
 
-    /// Whether every minion that was asked has answered, and no other is listened for.
+    /// Whether every minion that was asked has answered, and no other answer is expected.
     pub fn is_answered(&self) -> bool {
         self.expected().next().is_none() && !self.is_listening
     }
@@ -364,7 +368,7 @@ impl RollCall {
     }
 
     fn decide(&mut self, id: &MinionId, answer: Answer) {
-        self.doubts.remove(id);
+        self.unconfirmed.remove(id);
         self.questions.ask_if_slow.remove(id);
         self.questions.awaited.remove(id);
         self.answers.insert(id.clone(), answer);
@@ -378,7 +382,7 @@ impl RollCall {
         })
     }
 
-    /// Whether the job goes to some minion even if that stays silent.
+    /// Whether some minion gets the job even if it does not answer.
     fn has_unconditional(&self) -> bool {
         let mut silent = self.questions.trusted.iter();
         silent.any(|id| self.answer(id) == Answer::Silent)
@@ -393,20 +397,14 @@ impl RollCall {
         asked.filter(|id| !self.answers.contains_key(*id))
     }
 
-    /// Those from which an answer is still to come.
+    /// The minions whose answer is still expected.
     fn expected(&self) -> impl Iterator<Item = &MinionId> {
         self.questions.ask_if_slow.iter().chain(self.unanswered())
     }
 
-    /// Those of them that the job cannot go to without it.
+    /// The expected minions that get the job only if they answer.
     fn awaited(&self) -> impl Iterator<Item = &MinionId> {
-        let Questions {
-            awaited,
-            ask_if_slow,
-            ..
-        } = &self.questions;
-        awaited
-            .iter()
-            .filter(|id| self.asked.contains(*id) || ask_if_slow.contains(*id))
+        let awaited = self.questions.awaited.iter();
+        awaited.filter(|id| self.asked.contains(*id) || self.questions.ask_if_slow.contains(*id))
     }
 }

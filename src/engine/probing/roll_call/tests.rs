@@ -8,13 +8,13 @@ fn at(seconds: f64) -> Moment {
 }
 
 /// The cache says yes for `a`, no for `b`, and nothing for those `awaited`.
-struct Stage {
+struct Fixture {
     roll_call: RollCall,
     ping: Jid,
     by_id: Jid,
 }
 
-impl Stage {
+impl Fixture {
     fn new(awaited: &[&str]) -> Self {
         let ids = |ids: &[&str]| BTreeSet::from_iter(ids.iter().map(|id| (*id).into()));
         let questions = Questions {
@@ -72,74 +72,74 @@ impl Stage {
 
 #[test]
 fn it_takes_one_round_trip_when_all_answer() {
-    let mut stage = Stage::new(&[]);
-    stage.pong("a", 0.2);
-    assert!(!stage.is_ready(0.25));
-    stage.says("b", false, 0.3);
-    assert!(stage.is_ready(0.3));
+    let mut fixture = Fixture::new(&[]);
+    fixture.pong("a", 0.2);
+    assert!(!fixture.is_ready(0.25));
+    fixture.says("b", false, 0.3);
+    assert!(fixture.is_ready(0.3));
 }
 
 #[test]
 fn only_the_ping_makes_a_minion_match() {
-    let mut stage = Stage::new(&["c"]);
-    stage.pong("a", 0.2);
-    stage.pong("filler", 0.2);
-    stage.says("b", true, 0.2);
-    stage.says("c", true, 0.2);
-    stage.pong("c", 0.4);
-    assert!(!stage.is_ready(1.5));
-    stage.ping_again(1.5);
-    assert!(stage.is_ready(3.6));
+    let mut fixture = Fixture::new(&["c"]);
+    fixture.pong("a", 0.2);
+    fixture.pong("filler", 0.2);
+    fixture.says("b", true, 0.2);
+    fixture.says("c", true, 0.2);
+    fixture.pong("c", 0.4);
+    assert!(!fixture.is_ready(1.5));
+    fixture.ping_again(1.5);
+    assert!(fixture.is_ready(3.6));
     assert_eq!(
-        Vec::from_iter(stage.roll_call.matching().map(|id| &**id)),
+        Vec::from_iter(fixture.roll_call.matching().map(|id| &**id)),
         ["a", "c"]
     );
-    assert_eq!(stage.roll_call.answer("b"), Answer::No);
+    assert_eq!(fixture.roll_call.answer("b"), Answer::No);
 }
 
 #[test]
 fn a_minion_that_missed_the_first_ping_gets_another() {
-    let mut stage = Stage::new(&["c"]);
-    stage.pong("a", 0.2);
-    stage.says("c", true, 0.2);
-    stage.is_ready(1.5);
-    stage.ping_again(1.5);
-    stage.pong("c", 1.7);
-    stage.is_ready(9.0);
-    assert_eq!(stage.roll_call.answer("c"), Answer::Yes);
+    let mut fixture = Fixture::new(&["c"]);
+    fixture.pong("a", 0.2);
+    fixture.says("c", true, 0.2);
+    fixture.is_ready(1.5);
+    fixture.ping_again(1.5);
+    fixture.pong("c", 1.7);
+    fixture.is_ready(9.0);
+    assert_eq!(fixture.roll_call.answer("c"), Answer::Yes);
 }
 
 #[test]
 fn a_minion_whose_key_has_gone_is_not_waited_for() {
-    let mut stage = Stage::new(&["c"]);
-    stage
+    let mut fixture = Fixture::new(&["c"]);
+    fixture
         .roll_call
-        .probe_failed(&stage.by_id, PublishError::NoMatch);
-    assert_eq!(stage.roll_call.answer("c"), Answer::Keyless);
-    assert!(stage.roll_call.is_complete());
+        .probe_failed(&fixture.by_id, PublishError::NoMatch);
+    assert_eq!(fixture.roll_call.answer("c"), Answer::Keyless);
+    assert!(fixture.roll_call.is_complete());
 }
 
 #[test]
 fn a_silent_minion_holds_nothing_up_and_stays_undecided() {
-    let mut stage = Stage::new(&["c"]);
-    stage.pong("a", 0.2);
-    assert!(!stage.is_ready(1.9) && stage.is_ready(2.0));
-    assert!(stage.roll_call.is_waiting_for("c"));
+    let mut fixture = Fixture::new(&["c"]);
+    fixture.pong("a", 0.2);
+    assert!(!fixture.is_ready(1.9) && fixture.is_ready(2.0));
+    assert!(fixture.roll_call.is_waiting_for("c"));
 }
 
 #[test]
 fn without_the_ping_match_decides() {
-    let mut stage = Stage::new(&[]);
-    stage
+    let mut fixture = Fixture::new(&[]);
+    fixture
         .roll_call
-        .probe_failed(&stage.ping, PublishError::NoMatch);
-    let more = stage.roll_call.take_probes(|| Jid::at(at(1.0)));
-    stage.roll_call.probe_taken(&more[0].0, START);
-    stage.says("b", true, 0.2);
-    stage.on_return(more[0].0.clone(), "a", false, 0.2);
-    assert!(stage.is_ready(0.3));
+        .probe_failed(&fixture.ping, PublishError::NoMatch);
+    let more = fixture.roll_call.take_probes(|| Jid::at(at(1.0)));
+    fixture.roll_call.probe_taken(&more[0].0, START);
+    fixture.says("b", true, 0.2);
+    fixture.on_return(more[0].0.clone(), "a", false, 0.2);
+    assert!(fixture.is_ready(0.3));
     assert_eq!(
-        Vec::from_iter(stage.roll_call.matching().map(|id| &**id)),
+        Vec::from_iter(fixture.roll_call.matching().map(|id| &**id)),
         ["b"]
     );
 }

@@ -25,7 +25,7 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
 
 /// A target or an argument can be megabytes long, and the list holds thousands of them.
-const LONGEST_TEXT: usize = 300;
+const MAX_TEXT: usize = 300;
 const LISTED_IDS: usize = 8;
 /// Calls on the master that only look something up. saltscope makes many of them on some routes.
 const LOOKUPS: [&str; 8] = [
@@ -39,10 +39,10 @@ const LOOKUPS: [&str; 8] = [
     "wheel.minions.connected",
 ];
 
-/// Its text is inert, and has no secret that can be told by its name.
+/// All text is escaped, and secrets that can be recognized by name are masked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
-    /// A rollout's id, for its waves.
+    /// For the merged waves of a rollout, the rollout's id.
     pub jid: Jid,
     pub fun: String,
     pub args: String,
@@ -58,7 +58,7 @@ pub struct Summary {
     /// The rollout that this job is a part of.
     #[serde(skip)]
     pub rollout: Option<Jid>,
-    /// The jobs of a rollout, less its health checks.
+    /// The jobs of a rollout, without its health checks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waves: Vec<Jid>,
 }
@@ -101,7 +101,7 @@ impl Summary {
         summary
     }
 
-    /// The jobs whose returns are this line's.
+    /// The jobs whose returns belong to this line.
     pub fn parts(&self) -> &[Jid] {
         if self.waves.is_empty() {
             std::slice::from_ref(&self.jid)
@@ -114,7 +114,7 @@ impl Summary {
         format!("{} {}", self.fun, self.args).trim_end().to_owned()
     }
 
-    /// [`Self::call`] in about `width` characters. A cut never makes a dry run read as a real one.
+    /// [`Self::call`] in about `width` characters. `test=True` is never cut off.
     pub fn call_within(&self, width: usize) -> String {
         let whole = self.call();
         match self.brief.is_test() {
@@ -125,7 +125,7 @@ impl Summary {
     }
 }
 
-/// saltscope's probes, those with which `salt` waits for a job, and lookups on the master.
+/// Whether it is a saltscope probe, the `find_job` that `salt` sends, or a lookup on the master.
 fn is_probe(load: &Load) -> bool {
     let fun = &load.call.fun;
     let is_lookup = load.origin == Origin::Master && LOOKUPS.iter().any(|it| fun.starts_with(it));
@@ -133,24 +133,24 @@ fn is_probe(load: &Load) -> bool {
 }
 
 fn arguments(call: &Call, secrets: &Secrets) -> String {
-    let mut words = Brief::of(call).arguments(LONGEST_TEXT / 2);
+    let mut words = Brief::of(call).arguments(MAX_TEXT / 2);
     words.extend(secrets.details(call, |value| value.python_str().into()));
     short(&words.join(" "))
 }
 
 fn short(raw: &str) -> String {
-    text::abridged(raw, LONGEST_TEXT)
+    text::abridged(raw, MAX_TEXT)
 }
 
-/// Turns jobs, newest first, into lines in the same order.
+/// Turns jobs, newest first, into list lines, merging the waves of each rollout into one line.
 #[derive(Default)]
 pub struct Folding {
-    /// Each rollout's waves so far, newest first, with whether the filter took each.
+    /// Each rollout's waves so far, newest first, and whether the filter accepted each.
     open: BTreeMap<Reverse<Jid>, Vec<(Summary, bool)>>,
 }
 
 impl Folding {
-    /// The lines that are complete once this job is known. `taken` is the filter's word on it.
+    /// Adds a job and returns the lines that are now complete. `taken` is the filter's result.
     pub fn push(&mut self, summary: Summary, taken: bool) -> Vec<Summary> {
         if summary.jid.time().is_none() {
             return Vec::from_iter(taken.then_some(summary));

@@ -1,4 +1,4 @@
-//! How a job, or all the waves of a rollout, came out.
+//! The outcome counts of a job, or of all the waves of a rollout.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,10 +14,10 @@ use crate::engine::protocol::event::Return;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     statuses: BTreeMap<Status, usize>,
-    /// On how many a dry run found changes pending.
+    /// The number of minions on which a dry run found pending changes.
     would_change: usize,
     returned_false: usize,
-    /// It is unknown whom the master expected, so the silent may be missing.
+    /// The expected minions are unknown, so silent minions may be missing.
     pub is_partial: bool,
 }
 
@@ -91,7 +91,7 @@ impl Tally {
         }
     }
 
-    /// Of a job's waves, oldest first.
+    /// The tally of a job's waves, given oldest first.
     pub fn of_parts(jobs: &[&Job], filter: &Filter) -> Self {
         if let ([job], None) = (jobs, &filter.minion) {
             return Self::of(job);
@@ -109,7 +109,7 @@ impl Tally {
             .map(|(status, count)| (*status, *count))
     }
 
-    /// The counts that cut across the statuses, where they are not zero.
+    /// The non-zero counts that are independent of the statuses.
     fn remarks(&self) -> impl Iterator<Item = (&'static str, usize)> {
         let remarks = [
             ("would_change", self.would_change),
@@ -137,7 +137,7 @@ impl Tally {
         self.count(Status::Ok) + self.count(Status::Failed)
     }
 
-    /// Of those with no return, `count` have said that they are running it.
+    /// Moves `count` minions from pending to running.
     pub fn seen_running(&mut self, count: usize) {
         let pending = self.statuses.remove(&Status::Pending).unwrap_or(0);
         let parts = [

@@ -101,12 +101,12 @@ fn outcomes_filter() {
 }
 
 #[test]
-fn arguments_are_masked_inert_and_short() {
+fn arguments_are_masked_escaped_and_short() {
     let mut load = load(1, "root", "user.add", "web1", None);
     load.call = Call::new("app.add", ["bob\x1b".into(), "token=abc".into()])
         .with_keyword("password", "hunter2".into())
         .with_keyword("note", "é".repeat(9999).into());
     let args = Summary::of(&load, &Default::default()).args;
     assert!(args.starts_with(r"bob\x1b token=******** password=******** note=éé"));
-    assert!(args.ends_with('…') && args.len() < 2 * LONGEST_TEXT);
+    assert!(args.ends_with('…') && args.len() < 2 * MAX_TEXT);
 }

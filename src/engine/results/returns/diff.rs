@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::outline::{Outline, Tone};
-use super::same::{Fingerprint, lasting};
+use super::same::{Fingerprint, stable_entries};
 use super::state::State;
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
 
 const CONTEXT: usize = 2;
-/// Aligning costs the square of the length at worst. Longer stretches are shown as replaced.
-const LONGEST_ALIGNED: usize = 20_000;
+/// Diffing is quadratic in the worst case, so longer ranges are shown as replaced.
+const MAX_ALIGNED: usize = 20_000;
 
 /// Rows marked `-` are only in `old`, and rows marked `+` only in `new`. The first two name them.
 pub fn between([old_name, new_name]: [&str; 2], old: &Value, new: &Value) -> Outline {
@@ -61,16 +61,14 @@ fn compare(outline: &mut Outline, key: Option<&str>, old: &Value, new: &Value) {
 }
 
 fn maps(outline: &mut Outline, old: &Value, new: &Value) {
-    let keyed = |(key, value)| (Fingerprint::of(key), value);
-    let others: HashMap<_, _> = lasting(new)
-        .map(|(key, value)| keyed((key, value)))
-        .collect();
+    let others = stable_entries(new).map(|(key, value)| (Fingerprint::of(key), value));
+    let others: HashMap<_, _> = others.collect();
     let label = |entry: &(Value, Value)| match State::read(entry) {
         Some(state) => state.title(),
         None => entry.0.python_str().into_owned(),
     };
     let mut shared = HashSet::new();
-    for entry @ (key, value) in lasting(old) {
+    for entry @ (key, value) in stable_entries(old) {
         let key = Fingerprint::of(key);
         shared.insert(key);
         match others.get(&key) {
@@ -79,29 +77,32 @@ fn maps(outline: &mut Outline, old: &Value, new: &Value) {
             None => marked(outline, Tone::Removed, Some(&label(entry)), value),
         }
     }
-    for entry in lasting(new).filter(|(key, _)| !shared.contains(&Fingerprint::of(key))) {
+    for entry in stable_entries(new).filter(|(key, _)| !shared.contains(&Fingerprint::of(key))) {
         marked(outline, Tone::Added, Some(&label(entry)), &entry.1);
     }
 }
 
 fn lists(outline: &mut Outline, old: &[Value], new: &[Value]) {
-    let prints = |items: &[Value]| items.iter().map(Fingerprint::of).collect::<Vec<_>>();
-    for (tag, removed, added) in align(&prints(old), &prints(new))
-        .iter()
-        .map(DiffOp::as_tag_tuple)
-    {
+    let fingerprints = |items: &[Value]| items.iter().map(Fingerprint::of).collect::<Vec<_>>();
+    for operation in align(&fingerprints(old), &fingerprints(new)) {
+        let (tag, removed, added) = operation.as_tag_tuple();
         if tag == DiffTag::Equal {
             continue;
         }
         if removed.len() == added.len() {
-            let pairs = removed
+            for (a, b) in removed
                 .zip(added)
-                .filter(|(a, b)| !same(&old[*a], &new[*b]));
-            pairs.for_each(|(a, b)| compare(outline, Some(&format!("[{a}]")), &old[a], &new[b]));
+                .filter(|(a, b)| !same(&old[*a], &new[*b]))
+            {
+                compare(outline, Some(&format!("[{a}]")), &old[a], &new[b]);
+            }
             continue;
         }
-        removed.for_each(|at| marked(outline, Tone::Removed, Some(&format!("[{at}]")), &old[at]));
-        added.for_each(|at| marked(outline, Tone::Added, Some(&format!("[{at}]")), &new[at]));
+        for (range, items, tone) in [(removed, old, Tone::Removed), (added, new, Tone::Added)] {
+            for at in range {
+                marked(outline, tone, Some(&format!("[{at}]")), &items[at]);
+            }
+        }
     }
 }
 
@@ -135,7 +136,7 @@ fn align<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
     let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
     let shared = start + ends.take_while(|(a, b)| a == b).count();
     let (old_len, new_len) = (old.len() - shared, new.len() - shared);
-    if old_len.max(new_len) > LONGEST_ALIGNED {
+    if old_len.max(new_len) > MAX_ALIGNED {
         vec![DiffOp::Replace {
             old_index: start,
             old_len,
@@ -151,7 +152,7 @@ fn marked(outline: &mut Outline, tone: Tone, key: Option<&str>, value: &Value) {
     let mut side = Outline::default();
     match key {
         Some(key) if value.as_map().is_some() => {
-            side.field(key, &Value::Map(lasting(value).cloned().collect()))
+            side.field(key, &Value::Map(stable_entries(value).cloned().collect()))
         }
         Some(key) => side.field(key, value),
         None => side = Outline::of(value),

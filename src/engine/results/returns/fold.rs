@@ -10,22 +10,22 @@ use super::same::Fingerprint;
 use super::state::{Outcome, StateRun};
 use crate::engine::job::{Cause, Job, Row, Status};
 
-/// How many bytes of returns one [`Folds::catch_up`] looks at: a few milliseconds' worth.
+/// How many bytes of returns one [`Folds::catch_up`] reads. That takes a few milliseconds.
 const WORK_PER_TURN: usize = 8 << 20;
-/// What a row costs apart from a return not seen before, counted in such bytes.
+/// The fixed cost of a row, in the same bytes. A new distinct return adds its own size.
 const WORK_PER_ROW: usize = 1 << 10;
 
-/// Kept up to date row by row, so its cost follows the arrivals and not the size of the job.
+/// Updated row by row, so the cost depends on the new returns, not on the size of the job.
 #[derive(Default)]
 pub struct Folds {
     revision: usize,
-    /// A group keeps its place here, even once it is empty.
-    groups: IndexMap<Likeness, Group>,
+    /// A group keeps its index, even when it becomes empty.
+    groups: IndexMap<GroupKey, Group>,
     group_of: Vec<Option<usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Likeness {
+struct GroupKey {
     status: Status,
     cause: Option<Cause>,
     returned: Option<Fingerprint>,
@@ -53,12 +53,12 @@ pub struct FailedState<'a> {
     /// False where it failed only through a requisite.
     pub is_root: bool,
     pub minions: usize,
-    /// Each message, the commonest first, with the groups that gave it.
+    /// Each message, the most common first, with the groups that gave it.
     pub messages: Vec<(&'a str, Vec<&'a Group>)>,
 }
 
 impl Folds {
-    /// Takes in some of the rows that changed. Returns whether that was all of them.
+    /// Applies some of the changed rows. Returns whether all are now applied.
     pub fn catch_up(&mut self, job: &Job) -> bool {
         self.group_of.resize(job.rows().len(), None);
         let mut work = 0;
@@ -72,7 +72,7 @@ impl Folds {
         true
     }
 
-    /// How many of the job's changes have been taken in.
+    /// How many of the job's changes have been applied.
     pub fn revision(&self) -> usize {
         self.revision
     }
@@ -86,7 +86,7 @@ impl Folds {
         *self.group_of.get(position)?
     }
 
-    /// The index of each group: those with a return first, and among them the largest.
+    /// The group indexes in display order: groups with a return first, then largest first.
     pub fn order(&self) -> Vec<usize> {
         let indexes = 0..self.groups.len();
         let mut order: Vec<_> = indexes
@@ -109,7 +109,7 @@ impl Folds {
         self.occupied().any(|group| !group.failures.is_empty())
     }
 
-    /// Root failures first, and among them the most widespread.
+    /// Root failures first, then by number of minions.
     pub fn failed_states(&self) -> Vec<FailedState<'_>> {
         let mut found: IndexMap<_, (&str, IndexMap<&str, Vec<&Group>>)> = IndexMap::new();
         for group in self.occupied() {
@@ -147,12 +147,12 @@ impl Folds {
             .filter(|group| !group.members.is_empty())
     }
 
-    /// Returns the weight of the return, if it had to be read.
+    /// Puts the row in its group. Returns the size of the return if it had to be read.
     fn place(&mut self, position: usize, row: &Row) -> usize {
         let value = row.ret.as_ref().map(|ret| &*ret.value);
         let digest = row.ret.as_ref().map(|ret| ret.digest);
         let known = self.groups.len();
-        let entry = self.groups.entry(Likeness {
+        let entry = self.groups.entry(GroupKey {
             status: row.status,
             cause: row.cause,
             returned: digest.map(|digest| digest.fingerprint),
@@ -173,9 +173,10 @@ impl Folds {
         {
             self.groups[earlier].members.remove(&position);
         }
-        digest
-            .filter(|_| index == known)
-            .map_or(0, |digest| digest.weight)
+        match digest {
+            Some(digest) if index == known => digest.weight,
+            _ => 0,
+        }
     }
 }
 

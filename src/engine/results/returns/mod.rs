@@ -17,14 +17,14 @@ use crate::engine::protocol::jid::Jid;
 
 const HEADLINE_LENGTH: usize = 200;
 
-/// All that takes a walk through a whole return. It is made once, on the thread that read the
-/// return, so that no key waits for a large one.
+/// Everything that needs a pass over a whole return. It is computed once, on the thread that read
+/// the return, so that a large return does not block the keyboard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Digest {
     pub weight: usize,
     pub fingerprint: Fingerprint,
     pub is_trimmed: bool,
-    /// A bare `false` is how `service.restart` and its kin report failure, with retcode 0.
+    /// `service.restart` and similar functions report failure as `false`, with retcode 0.
     pub is_false: bool,
     /// Whether a state run changed anything. `None` for any other return.
     pub changed: Option<bool>,
@@ -50,10 +50,10 @@ pub fn blocked_by(value: &Value) -> Option<Jid> {
     let message = value.as_list()?.first()?.as_str()?;
     let (start, jid) = message.rsplit_once(" with jid ")?;
     let is_refusal = start.starts_with("The function ") && start.contains(" is running as PID ");
-    jid.trim().parse().ok().filter(|_| is_refusal)
+    is_refusal.then_some(jid.trim().parse().ok()?)
 }
 
-/// One inert line: what a state run came to, or how any other value starts.
+/// One escaped line: the summary of a state run, or the start of any other value.
 pub fn headline(value: &Value) -> String {
     let value = runner::content(value).unwrap_or(value);
     let mut line = String::new();
@@ -69,7 +69,7 @@ pub fn headline(value: &Value) -> String {
     text::line(&line).into_owned()
 }
 
-/// Inert lines for the plain commands. A state run leaves out the states that did nothing.
+/// Escaped lines for the plain commands. A state run omits its unchanged states.
 pub fn plain(value: &Value) -> Vec<String> {
     let outline = match StateRun::read(value) {
         Some(run) => run.outline_of(&Outcome::NOTABLE),
@@ -137,7 +137,7 @@ mod tests {
     use crate::engine::data::yaml::load;
 
     #[test]
-    fn a_headline_is_short_and_inert() {
+    fn a_headline_is_short_and_escaped() {
         let value = load(r#"{a: [1, "x\ny"], b: "\e[2J", c: ~}"#).unwrap();
         assert_eq!(headline(&value), r"{a: [1, x y], b: \x1b[2J, c: None}");
         let long = headline(&Value::list(vec!["é".repeat(999); 999]));

@@ -1,4 +1,4 @@
-//! A return laid out as indented rows of inert text, which fold.
+//! A return laid out as indented, foldable rows of escaped text.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ const INDENT: &str = "  ";
 pub enum Tone {
     Plain,
     Heading,
-    /// A number, a boolean or null, as against text that looks like one.
+    /// A number, a boolean or null, as opposed to text that looks like one.
     Literal,
     Muted,
     Good,
@@ -33,7 +33,7 @@ pub enum Tone {
 pub struct Outline {
     text: String,
     entries: Vec<OutlineRow>,
-    /// The rows that new rows go under.
+    /// The stack of parents for new rows.
     open: Vec<usize>,
 }
 
@@ -108,7 +108,7 @@ impl Outline {
         })
     }
 
-    /// The whole line that this row is a piece of, with all that lies under it.
+    /// The rows of the whole line that this row is part of, and all their descendants.
     pub fn extent(&self, at: usize) -> Range<usize> {
         let continues = |at: &usize| self.entries.get(*at).is_some_and(|entry| entry.continues);
         let first = (0..=at).rev().find(|at| !continues(at)).unwrap_or(0);
@@ -144,7 +144,7 @@ impl Outline {
         lines
     }
 
-    /// Adds one line. Whatever is active in `label` or `text` is escaped.
+    /// Adds one line. Control characters in `label` and `text` are escaped.
     pub fn push(&mut self, label: &str, text: &str, tone: Tone) {
         let line = text::line(label) + text::line(text);
         let mut label_length = text::line(label).len();

@@ -28,7 +28,7 @@ pub fn has_failed(value: &Value) -> bool {
         return false;
     };
     let has_retcode = |map: &Value| map.get("retcode").is_some_and(Value::is_truthy);
-    // Salt calls this one a success.
+    // Salt reports a usage error as a success.
     let is_usage = |text: &str| text.trim_start().starts_with("Passed invalid arguments");
     value.get("success") == Some(&Value::Bool(false))
         || has_retcode(value)

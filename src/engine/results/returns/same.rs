@@ -1,5 +1,4 @@
-//! When two returns count as the same: whatever the order of their keys, and apart from the times
-//! and process ids that differ on every run.
+//! Compares returns, ignoring key order and the times and process ids that differ on every run.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::mem::discriminant;
@@ -9,10 +8,10 @@ use foldhash::quality::RandomState;
 
 use crate::engine::data::value::Value;
 
-/// A state's result and a command's are small maps, so larger ones need no look.
-const LARGEST_RESULT: usize = 24;
+/// State and command results are small maps, so larger maps are not checked.
+const MAX_RESULT_KEYS: usize = 24;
 
-/// Equal for values that are the same. Seeded anew in each process, so never store one.
+/// Equal for values that are the same. Seeded again in each process, so never store one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint(u64);
 
@@ -35,7 +34,7 @@ impl Fingerprint {
                 }
             }
             Value::Map(_) => {
-                let entries = lasting(value)
+                let entries = stable_entries(value)
                     .map(|(key, value)| SEED.hash_one((Self::of(key), Self::of(value))));
                 entries.fold(0, u64::wrapping_add).hash(&mut hasher);
             }
@@ -44,19 +43,19 @@ impl Fingerprint {
     }
 }
 
-/// A map's entries, less those that differ on every run.
-pub fn lasting(map: &Value) -> impl Iterator<Item = &(Value, Value)> {
+/// A map's entries, without those that differ on every run.
+pub fn stable_entries(map: &Value) -> impl Iterator<Item = &(Value, Value)> {
     let entries = map.as_map().unwrap_or_default();
     let has = |key| map.get(key).is_some();
-    let fleeting: &[&str] = match entries.len() {
-        ..3 | LARGEST_RESULT.. => &[],
+    let volatile: &[&str] = match entries.len() {
+        ..3 | MAX_RESULT_KEYS.. => &[],
         _ if has("result") && has("changes") => &["start_time", "duration", "__run_num__"],
         _ if has("pid") && has("retcode") => &["pid"],
         _ => &[],
     };
     entries
         .iter()
-        .filter(move |(key, _)| key.as_str().is_none_or(|key| !fleeting.contains(&key)))
+        .filter(move |(key, _)| key.as_str().is_none_or(|key| !volatile.contains(&key)))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The return of `state.apply` and its kin, read as one run.
+//! The return of `state.apply` and similar functions, parsed as one run.
 
 use super::outline::{Outline, Tone};
 use crate::engine::data::text::{counted, number, some_of};
@@ -25,13 +25,16 @@ const COMPILE_ERRORS: &[&str] = &[
     "Too many functions declared",
 ];
 
-/// In the order in which a run is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// The variants are in display order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Outcome {
     Failed,
-    /// Never tried, because something that it requires failed.
+    /// Not run, because a state that it requires failed.
+    #[strum(to_string = "failed through a requisite")]
     RequisiteFailed,
     /// Under `test=True`.
+    #[strum(to_string = "would change")]
     WouldChange,
     Changed,
     Unchanged,
@@ -44,16 +47,6 @@ impl Outcome {
         Self::WouldChange,
         Self::Changed,
     ];
-
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Failed => "failed",
-            Self::RequisiteFailed => "failed through a requisite",
-            Self::WouldChange => "would change",
-            Self::Changed => "changed",
-            Self::Unchanged => "unchanged",
-        }
-    }
 
     pub fn tone(self) -> Tone {
         match self {
@@ -182,7 +175,7 @@ impl<'a> StateRun<'a> {
         for outcome in [Outcome::Changed, Outcome::WouldChange] {
             match self.with(outcome).count() {
                 0 => {}
-                count => parts.push(format!("{} {}", number(count), outcome.words())),
+                count => parts.push(format!("{} {outcome}", number(count))),
             }
         }
         let failed = some_of(self.with(Outcome::Failed).map(State::id), 2);
@@ -217,7 +210,7 @@ impl<'a> StateRun<'a> {
 
     fn add_section(&self, outline: &mut Outline, outcome: Outcome) {
         let count = self.with(outcome).count();
-        let heading = format!("{} {}", number(count), outcome.words());
+        let heading = format!("{} {outcome}", number(count));
         let fill = |outline: &mut Outline| {
             for state in self.with(outcome) {
                 outline.section(&state.title(), outcome.tone(), |under| {
@@ -249,11 +242,8 @@ impl<'a> StateRun<'a> {
         );
         outline.folded(&heading, Tone::Muted, |outline| {
             for (millis, state) in timed.iter().take(SLOWEST) {
-                outline.push(
-                    &format!("{:>8}  ", duration(*millis)),
-                    &state.title(),
-                    Tone::Plain,
-                );
+                let label = format!("{:>8}  ", duration(*millis));
+                outline.push(&label, &state.title(), Tone::Plain);
             }
         });
     }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::engine::job::Cause;
 
-struct Scene {
+struct Fixture {
     rollout: Rollout,
     now: Moment,
 }
@@ -20,7 +20,7 @@ fn checked(size: usize) -> Settings {
     }
 }
 
-impl Scene {
+impl Fixture {
     fn new(names: &str, settings: Settings) -> Self {
         Self {
             rollout: Rollout::new(plan(ids(names), &settings)),
@@ -34,7 +34,7 @@ impl Scene {
         }
     }
 
-    /// Who starts `millis` later.
+    /// The minions that start `millis` later.
     fn after(&mut self, millis: u64) -> String {
         self.now = self.now + Duration::from_millis(millis);
         let Some(Step::Start { jid, minions }) =
@@ -92,72 +92,72 @@ fn shares_are_rounded_as_salt_rounds_them() {
 
 #[test]
 fn slots_freed_together_go_out_together() {
-    let mut scene = Scene::new("c b a d e f", window(3));
-    assert_eq!(scene.next(), "c b a");
-    scene.end("b", Outcome::Ok);
-    assert_eq!(scene.after(10), "");
-    scene.end("c", Outcome::Failed);
-    assert_eq!(scene.after(40), "d e");
+    let mut fixture = Fixture::new("c b a d e f", window(3));
+    assert_eq!(fixture.next(), "c b a");
+    fixture.end("b", Outcome::Ok);
+    assert_eq!(fixture.after(10), "");
+    fixture.end("c", Outcome::Failed);
+    assert_eq!(fixture.after(40), "d e");
 }
 
 #[test]
-fn a_freed_slot_rests() {
-    let mut scene = Scene::new(
+fn a_freed_slot_waits_for_the_delay() {
+    let mut fixture = Fixture::new(
         "a b",
         Settings {
             wait: Duration::from_secs(2),
             ..window(1)
         },
     );
-    assert_eq!(scene.next(), "a");
-    scene.end("a", Outcome::Ok);
-    assert_eq!(scene.after(1999), "");
-    assert_eq!(scene.after(1), "b");
+    assert_eq!(fixture.next(), "a");
+    fixture.end("a", Outcome::Ok);
+    assert_eq!(fixture.after(1999), "");
+    assert_eq!(fixture.after(1), "b");
 }
 
 #[test]
 fn every_canary_must_succeed() {
-    let mut scene = Scene::new(
+    let mut fixture = Fixture::new(
         "a b c d e",
         Settings {
             canary: 2,
             ..window(3)
         },
     );
-    assert_eq!(scene.next(), "a b");
-    scene.end("a", Outcome::Ok);
-    assert_eq!(scene.next(), "");
-    scene.end("b", Outcome::Failed);
+    assert_eq!(fixture.next(), "a b");
+    fixture.end("a", Outcome::Ok);
+    assert_eq!(fixture.next(), "");
+    fixture.end("b", Outcome::Failed);
     assert_eq!(
-        scene.rollout.obstacle().unwrap(),
+        fixture.rollout.obstacle().unwrap(),
         "the canary did not succeed (b)"
     );
-    scene.take(Step::Retry { id: "b".into() });
-    assert_eq!(scene.next(), "b");
-    scene.end("b", Outcome::Ok);
-    assert_eq!(scene.next(), "c d e");
+    fixture.take(Step::Retry { id: "b".into() });
+    assert_eq!(fixture.next(), "b");
+    fixture.end("b", Outcome::Ok);
+    assert_eq!(fixture.next(), "c d e");
 }
 
 #[test]
 fn going_on_without_a_silent_canary_takes_another() {
-    let mut scene = Scene::new(
+    let mut fixture = Fixture::new(
         "a b c d",
         Settings {
             canary: 1,
             ..window(3)
         },
     );
-    assert_eq!(scene.next(), "a");
-    scene.sign("a", Sign::Silent(scene.now));
-    scene.take(Step::Skip { id: "a".into() });
-    assert_eq!(scene.next(), "b");
-    scene.end("a", Outcome::Failed);
-    assert_eq!(scene.rollout.phase(), Phase::Halted);
+    assert_eq!(fixture.next(), "a");
+    fixture.sign("a", Sign::Silent(fixture.now));
+    fixture.take(Step::Skip { id: "a".into() });
+    assert_eq!(fixture.next(), "b");
+    fixture.end("a", Outcome::Failed);
+    assert_eq!(fixture.rollout.phase(), Phase::Halted);
 }
 
 #[test]
 fn the_budget_is_what_is_tolerated() {
-    let mut scene = Scene::new(
+    let mut fixture = Fixture::new(
         "a b c d",
         Settings {
             budget: Some(Amount::Percent(25.0)),
@@ -165,42 +165,42 @@ fn the_budget_is_what_is_tolerated() {
         },
     );
     for id in ["a", "b"] {
-        assert_eq!(scene.next(), id);
-        scene.end(id, Outcome::Failed);
+        assert_eq!(fixture.next(), id);
+        fixture.end(id, Outcome::Failed);
     }
     assert_eq!(
-        (scene.next().as_str(), scene.rollout.phase()),
+        (fixture.next().as_str(), fixture.rollout.phase()),
         ("", Phase::Halted)
     );
-    scene.take(Step::Accept);
-    assert_eq!(scene.next(), "c");
+    fixture.take(Step::Accept);
+    assert_eq!(fixture.next(), "c");
 }
 
 #[test]
 fn a_silent_minion_keeps_its_slot_until_the_operator_frees_it() {
-    let mut scene = Scene::new("a b", window(1));
-    scene.next();
-    scene.sign("a", Sign::Silent(scene.now));
-    scene.take(Step::Retry { id: "a".into() });
+    let mut fixture = Fixture::new("a b", window(1));
+    fixture.next();
+    fixture.sign("a", Sign::Silent(fixture.now));
+    fixture.take(Step::Retry { id: "a".into() });
     assert_eq!(
-        (scene.next().as_str(), scene.rollout.phase()),
+        (fixture.next().as_str(), fixture.rollout.phase()),
         ("", Phase::Stuck)
     );
-    scene.take(Step::Skip { id: "a".into() });
-    assert_eq!(scene.next(), "b");
-    scene.end("a", Outcome::Ok);
-    assert_eq!(scene.rollout.count(Mark::Ok), 1);
+    fixture.take(Step::Skip { id: "a".into() });
+    assert_eq!(fixture.next(), "b");
+    fixture.end("a", Outcome::Ok);
+    assert_eq!(fixture.rollout.count(Mark::Ok), 1);
 }
 
 #[test]
 fn an_unsent_wave_goes_out_under_its_own_jid() {
-    let mut scene = Scene::new("a b c", window(2));
-    let wave = scene.rollout.next_wave(EPOCH, || Jid::at(at(1)));
-    scene.take(wave.clone());
-    scene.take(Step::Unsent {
+    let mut fixture = Fixture::new("a b c", window(2));
+    let wave = fixture.rollout.next_wave(EPOCH, || Jid::at(at(1)));
+    fixture.take(wave.clone());
+    fixture.take(Step::Unsent {
         jid: Jid::at(at(1)),
     });
-    assert_eq!(scene.rollout.next_wave(at(9), || Jid::at(at(9))), wave);
+    assert_eq!(fixture.rollout.next_wave(at(9), || Jid::at(at(9))), wave);
 }
 
 #[test]
@@ -209,9 +209,9 @@ fn a_spread_takes_at_most_half_of_a_rack() {
         spread: Some("rack".into()),
         ..window(6)
     };
-    let mut scene = Scene::new("a1 a2 a3 a4 b1 b2", settings.clone());
-    assert_eq!(scene.rollout.plan().order, ids("a1 b1 a2 a3 b2 a4"));
-    assert_eq!(scene.next(), "a1 b1 a2");
+    let mut fixture = Fixture::new("a1 a2 a3 a4 b1 b2", settings.clone());
+    assert_eq!(fixture.rollout.plan().order, ids("a1 b1 a2 a3 b2 a4"));
+    assert_eq!(fixture.next(), "a1 b1 a2");
     let listed = Participants {
         confirmed: ids("a2 a1 b1"),
         is_ordered: true,
@@ -243,64 +243,64 @@ fn only_a_subset_that_cannot_be_filled_misses_the_unreachable() {
 
 #[test]
 fn a_check_is_retried_until_its_deadline() {
-    let mut scene = Scene::new("a b c", checked(2));
-    scene.next();
-    scene.end("a", Outcome::Ok);
-    scene.end("b", Outcome::Ok);
+    let mut fixture = Fixture::new("a b c", checked(2));
+    fixture.next();
+    fixture.end("a", Outcome::Ok);
+    fixture.end("b", Outcome::Ok);
     assert_eq!(
-        scene.health("a", Health::Failed("False".into())),
+        fixture.health("a", Health::Failed("False".into())),
         Mark::Checking
     );
-    assert_eq!(scene.after(300_000), "");
+    assert_eq!(fixture.after(300_000), "");
     assert_eq!(
-        scene.health("a", Health::Failed("False".into())),
+        fixture.health("a", Health::Failed("False".into())),
         Mark::Failed
     );
-    assert_eq!(scene.health("b", Health::NoAnswer), Mark::Silent);
-    assert_eq!(scene.rollout.held_by_silent(), 1);
+    assert_eq!(fixture.health("b", Health::NoAnswer), Mark::Silent);
+    assert_eq!(fixture.rollout.held_by_silent(), 1);
 }
 
 #[test]
 fn a_reboot_holds_its_slot_until_the_minion_is_back_and_healthy() {
-    let mut scene = Scene::new(
+    let mut fixture = Fixture::new(
         "a b c",
         Settings {
             expect_restart: true,
             ..checked(1)
         },
     );
-    scene.next();
-    // One returns before it goes down, when it would still pass.
-    scene.end("a", Outcome::Ok);
-    assert_eq!(scene.rollout.to_check(scene.now).count(), 0);
-    scene.take(scene.rollout.on_restart("a"));
-    assert_eq!(scene.health("a", Health::Passed), Mark::Ok);
+    fixture.next();
+    // This minion returns before it goes down, when the check would still pass.
+    fixture.end("a", Outcome::Ok);
+    assert_eq!(fixture.rollout.to_check(fixture.now).count(), 0);
+    fixture.take(fixture.rollout.on_restart("a"));
+    assert_eq!(fixture.health("a", Health::Passed), Mark::Ok);
 
-    // One goes down at once.
-    assert_eq!(scene.next(), "b");
-    scene.sign("b", Sign::Silent(scene.now));
-    assert_eq!(scene.rollout.count(Mark::Silent), 0);
-    scene.take(scene.rollout.on_restart("b"));
-    scene.end("b", Outcome::Lost);
-    assert_eq!(scene.health("b", Health::Passed), Mark::Ok);
+    // This minion goes down at once.
+    assert_eq!(fixture.next(), "b");
+    fixture.sign("b", Sign::Silent(fixture.now));
+    assert_eq!(fixture.rollout.count(Mark::Silent), 0);
+    fixture.take(fixture.rollout.on_restart("b"));
+    fixture.end("b", Outcome::Lost);
+    assert_eq!(fixture.health("b", Health::Passed), Mark::Ok);
 
-    // One never goes down.
-    assert_eq!(scene.next(), "c");
-    scene.end("c", Outcome::Ok);
-    scene.after(300_000);
-    assert_eq!(scene.health("c", Health::Passed), Mark::Failed);
+    // This minion never goes down.
+    assert_eq!(fixture.next(), "c");
+    fixture.end("c", Outcome::Ok);
+    fixture.after(300_000);
+    assert_eq!(fixture.health("c", Health::Passed), Mark::Failed);
 }
 
 #[test]
 fn the_pace_follows_what_has_finished() {
-    let mut scene = Scene::new("a b c d e", window(1));
-    scene.after(0);
-    assert_eq!(scene.rollout.pace(scene.now), None);
-    scene.after(10_000);
-    scene.end("a", Outcome::Ok);
-    scene.after(0);
+    let mut fixture = Fixture::new("a b c d e", window(1));
+    fixture.after(0);
+    assert_eq!(fixture.rollout.pace(fixture.now), None);
+    fixture.after(10_000);
+    fixture.end("a", Outcome::Ok);
+    fixture.after(0);
     assert_eq!(
-        scene.rollout.pace(scene.now).unwrap(),
+        fixture.rollout.pace(fixture.now).unwrap(),
         "6 a minute, about 40 s left"
     );
 }

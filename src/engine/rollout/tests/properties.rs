@@ -1,5 +1,5 @@
-//! Random rollouts in a world that delays, repeats and loses returns, and that kills the driver at
-//! any step. The promises are checked against what the minions really did.
+//! Random rollouts in a simulation that delays, repeats and loses returns, and kills the driver at
+//! any step. The invariants are checked against what the minions really did.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,18 +7,18 @@ use fastrand::Rng;
 
 use super::*;
 
-struct World {
+struct Simulation {
     rng: Rng,
     now: Moment,
     plan: Plan,
     rollout: Rollout,
     journal: Vec<JournalEntry>,
-    /// How much of the journal a crash cannot take away.
+    /// How many journal entries survive a crash.
     synced: usize,
     master_took: BTreeSet<Jid>,
     runs: Vec<Run>,
     retries: BTreeMap<MinionId, usize>,
-    in_the_post: Vec<(Jid, MinionId, Sign)>,
+    in_flight: Vec<(Jid, MinionId, Sign)>,
 }
 
 struct Run {
@@ -26,11 +26,11 @@ struct Run {
     jid: Jid,
     ends: Moment,
     outcome: Outcome,
-    /// The operator gave its slot away.
+    /// The operator released its slot.
     released: bool,
 }
 
-impl World {
+impl Simulation {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let fleet =
@@ -57,7 +57,7 @@ impl World {
             master_took: BTreeSet::new(),
             runs: Vec::new(),
             retries: BTreeMap::new(),
-            in_the_post: Vec::new(),
+            in_flight: Vec::new(),
         }
     }
 
@@ -80,7 +80,9 @@ impl World {
 
     fn replayed(&self) -> Rollout {
         let mut rollout = Rollout::new(self.plan.clone());
-        self.journal.iter().for_each(|entry| rollout.apply(entry));
+        for entry in &self.journal {
+            rollout.apply(entry);
+        }
         rollout
     }
 
@@ -117,7 +119,7 @@ impl World {
         if self.one_in(10) {
             return self.take(Step::Unsent { jid });
         }
-        assert!(self.master_took.insert(jid.clone()), "a jid went out twice");
+        assert!(self.master_took.insert(jid.clone()), "a jid was sent twice");
         for id in minions {
             let millis = if self.one_in(10) {
                 5000
@@ -138,7 +140,7 @@ impl World {
                 released: false,
             });
         }
-        self.check_promises();
+        self.check_invariants();
         if self.one_in(10) {
             self.crash()
         } else {
@@ -175,7 +177,7 @@ impl World {
         }
     }
 
-    fn check_promises(&self) {
+    fn check_invariants(&self) {
         let busy: Vec<_> = self
             .runs
             .iter()
@@ -203,8 +205,8 @@ impl World {
         }
     }
 
-    /// Any run, however old, may be heard of again.
-    fn hear(&mut self) {
+    /// Delivers random updates. Any run, however old, may be reported again.
+    fn deliver_updates(&mut self) {
         if !self.runs.is_empty() {
             let run = &self.runs[self.rng.usize(..self.runs.len())];
             let sign = match (run.ends <= self.now, self.rng.u8(..4)) {
@@ -212,13 +214,12 @@ impl World {
                 (true, _) => Sign::Over(run.outcome, String::new()),
                 (false, _) => Sign::Running,
             };
-            self.in_the_post
-                .push((run.jid.clone(), run.id.clone(), sign));
+            self.in_flight.push((run.jid.clone(), run.id.clone(), sign));
         }
-        while !self.in_the_post.is_empty() && !self.one_in(3) {
+        while !self.in_flight.is_empty() && !self.one_in(3) {
             let (jid, id, sign) = self
-                .in_the_post
-                .swap_remove(self.rng.usize(..self.in_the_post.len()));
+                .in_flight
+                .swap_remove(self.rng.usize(..self.in_flight.len()));
             if !self.one_in(5) {
                 self.take(self.rollout.on_sign(&jid, &id, sign, self.now));
             }
@@ -238,7 +239,7 @@ impl World {
         }
     }
 
-    fn meddle(&mut self) {
+    fn operator_action(&mut self) {
         let id = self.rng.choice(&self.plan.order).unwrap().clone();
         let member = self.rollout.member(&id).unwrap();
         let step = match self.rng.u8(..6) {
@@ -249,8 +250,9 @@ impl World {
             2 => Step::Proceed,
             3 => Step::Accept,
             4 => {
-                let runs = self.runs.iter_mut().filter(|run| run.id == id);
-                runs.for_each(|run| run.released |= member.mark() == Mark::Silent);
+                for run in self.runs.iter_mut().filter(|run| run.id == id) {
+                    run.released |= member.mark() == Mark::Silent;
+                }
                 Step::Skip { id }
             }
             _ => {
@@ -264,7 +266,9 @@ impl World {
     fn tick(&mut self) {
         self.now = self.now + Duration::from_millis(self.rng.u64(1..120));
         self.launch();
-        (0..3).for_each(|_| self.hear());
+        for _ in 0..3 {
+            self.deliver_updates();
+        }
         if self.one_in(40) {
             self.crash();
         }
@@ -274,11 +278,11 @@ impl World {
 #[test]
 fn the_window_holds_and_nobody_runs_twice() {
     for seed in 0..300 {
-        let mut world = World::new(seed);
+        let mut simulation = Simulation::new(seed);
         for _ in 0..150 {
-            world.tick();
-            if seed % 2 == 0 && world.one_in(8) {
-                world.meddle();
+            simulation.tick();
+            if seed % 2 == 0 && simulation.one_in(8) {
+                simulation.operator_action();
             }
         }
     }
@@ -287,17 +291,17 @@ fn the_window_holds_and_nobody_runs_twice() {
 #[test]
 fn an_operator_who_accepts_every_failure_sees_each_minion_run_once() {
     for seed in 1000..1100 {
-        let mut world = World::new(seed);
+        let mut simulation = Simulation::new(seed);
         for _ in 0..20_000 {
-            world.tick();
-            match world.rollout.phase() {
-                Phase::Halted => world.take_synced(Step::Accept),
-                Phase::Draining if world.rollout.working() == 0 => break,
+            simulation.tick();
+            match simulation.rollout.phase() {
+                Phase::Halted => simulation.take_synced(Step::Accept),
+                Phase::Draining if simulation.rollout.working() == 0 => break,
                 _ => {}
             }
         }
-        let ran: BTreeSet<_> = world.runs.iter().map(|run| &run.id).collect();
-        assert_eq!(ran, world.plan.order.iter().collect(), "seed {seed}");
-        assert_eq!(world.runs.len(), ran.len(), "seed {seed}");
+        let ran: BTreeSet<_> = simulation.runs.iter().map(|run| &run.id).collect();
+        assert_eq!(ran, simulation.plan.order.iter().collect(), "seed {seed}");
+        assert_eq!(simulation.runs.len(), ran.len(), "seed {seed}");
     }
 }

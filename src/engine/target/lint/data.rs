@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use super::ids::{class_mistake, foreign_syntax};
 use super::{
-    Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, error, nearest, warning,
+    Edit, Finding, Linter, MAX_CANDIDATES, Subject, did_you_mean, error, nearest, warning,
 };
 use crate::engine::call::args;
 use crate::engine::data::text::some_of;
@@ -21,7 +21,7 @@ use crate::engine::target::scan::Assumptions;
 use crate::engine::target::term::{Compare, Term, TermKind};
 use crate::engine::target::truth::Truth;
 
-/// The most exact keys that a fix spells out.
+/// The maximum number of exact keys in a suggested fix.
 const MAX_KEYS: usize = 8;
 
 pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
@@ -31,7 +31,7 @@ pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
     } else {
         "*"
     };
-    let mended = match pattern.split_once('=') {
+    let corrected = match pattern.split_once('=') {
         Some((key, value)) => format!(
             "{}{delimiter}{}",
             key.trim(),
@@ -40,27 +40,27 @@ pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
         None => format!("{pattern}{delimiter}{any}"),
     };
     let message = format!(
-        "`{}` needs `{delimiter}` and a value; without them Salt takes it as false",
+        "`{}` needs `{delimiter}` and a value; without them Salt treats it as false",
         quoted(&term.label())
     );
-    error(message, Mend::Term(term.with_pattern(mended)))
+    error(message, Edit::Term(term.with_pattern(corrected)))
 }
 
 pub(super) fn invalid_address(term: &Term) -> Option<Finding> {
-    let mend = |text: String| Mend::Term(term.with_pattern(text));
+    let edit = |text: String| Edit::Term(term.with_pattern(text));
     let text = quoted(&term.pattern);
     match Address::read(&term.pattern).err()? {
         AddressError::HostBits(network) => error(
             format!(
-                "`{text}` has host bits set, so Salt takes it as false; its network is {network}"
+                "`{text}` has host bits set, so Salt treats it as false; its network is {network}"
             ),
-            mend(network.to_string()),
+            edit(network.to_string()),
         ),
         AddressError::Malformed => error(
             format!(
-                "`{text}` is neither an address nor a network such as 192.0.2.0/24, so Salt takes it as false"
+                "`{text}` is neither an address nor a network such as 192.0.2.0/24, so Salt treats it as false"
             ),
-            meant_address(&term.pattern).map(mend),
+            meant_address(&term.pattern).map(edit),
         ),
     }
 }
@@ -89,7 +89,7 @@ impl Linter<'_, '_> {
         let TermKind::Data(side, compare) = subject.term.engine else {
             return None;
         };
-        let class = || class_mistake(subject).filter(|_| compare == Compare::Glob);
+        let class = || (compare == Compare::Glob).then(|| class_mistake(subject))?;
         let found = class()
             .or_else(|| self.literal_keys(subject, side, compare))
             .or_else(|| self.yaml_word(subject));
@@ -99,15 +99,14 @@ impl Linter<'_, '_> {
         if let Some(finding) = self.wrong_type(subject) {
             return Some(finding);
         }
-        let (path, _) = subject.term.last_cut();
+        let (path, _) = subject.term.path_and_pattern();
         let catalog = Catalog::whole(&self.preview.fleet, side);
-        // Go down the path for as long as it leads to keys. The rest is the pattern.
+        // Follow the path while it leads to keys. The rest is the pattern.
         let mut at = 0;
         for depth in 0..=path.len() {
             let entries = catalog.sample(&path[..depth], MAX_CANDIDATES);
-            let step = path
-                .get(depth)
-                .filter(|_| depth == 0 || entries.iter().all(|entry| entry.is_key));
+            let is_key = depth == 0 || entries.iter().all(|entry| entry.is_key);
+            let step = if is_key { path.get(depth) } else { None };
             match step {
                 Some(&"*") => return None,
                 Some(step) if entries.iter().any(|entry| entry.text == *step) => {}
@@ -120,7 +119,7 @@ impl Linter<'_, '_> {
         None
     }
 
-    /// A pattern that would match a dictionary's keys, on minions too old to try it.
+    /// A pattern that would match a dictionary's keys, on minions too old to match keys by pattern.
     fn literal_keys(&mut self, subject: Subject, side: Side, compare: Compare) -> Option<Finding> {
         let (preview, term) = (self.preview, subject.term);
         let fleet = &preview.fleet;
@@ -130,14 +129,14 @@ impl Linter<'_, '_> {
                 Rule::KeyPatterns => Truth::certain(fleet.everyone()),
                 _ => followers(fleet, preview.release, rule),
             });
-        // Only those for whom it changes the outcome count: another term may cover them.
+        // Count only minions whose overall result changes: another term may select them.
         let tree = preview.program.tree.as_ref().ok()?;
         let matching_with = |replacement: &Truth| {
             let truth = |number: usize| {
                 if number == subject.number {
                     replacement.clone()
                 } else {
-                    preview.outcomes[number].hits.truth.clone()
+                    preview.truth(number).clone()
                 }
             };
             tree.evaluate(&truth, &fleet.nobody()).yes
@@ -157,20 +156,19 @@ impl Linter<'_, '_> {
             .into_iter()
             .collect();
         let mut left = missed.clone();
-        while let Some(minion) = { left.iter().next() }.filter(|_| terms.len() <= MAX_KEYS) {
+        while terms.len() <= MAX_KEYS
+            && let Some(minion) = { left.iter().next() }
+        {
             let data = fleet.packed(minion, side).ok()?;
             let Some(&(at, key)) = lookup.matching_keys(Node::new(&data)).first() else {
                 break;
             };
             let exact = term.with_pattern(format!("{}{key}", &term.pattern[..at]));
-            // A key is the minion's own text, and must not bring a pattern into the target.
+            // The key comes from a minion, and must not add glob syntax to the target.
             if key.contains(GLOB_SYNTAX) {
                 break;
             }
-            let exact = Term {
-                engine: TermKind::Data(side, Compare::Glob),
-                ..exact
-            };
+            let exact = exact.with_kind(TermKind::Data(side, Compare::Glob));
             left = &left - &self.probe(&exact);
             terms.push(exact);
         }
@@ -182,12 +180,12 @@ impl Linter<'_, '_> {
         let message = format!(
             "this {verb} {names}: the value is a dictionary there, and older Salt releases compare its keys literally"
         );
-        warning(message, left.is_empty().then_some(Mend::AnyOf(terms)))
+        warning(message, left.is_empty().then_some(Edit::AnyOf(terms)))
     }
 
-    /// `yes`, `null` or `1.10`, which YAML turned into a value with another text.
+    /// `yes`, `null` or `1.10`, which YAML converts to a value that prints differently.
     fn yaml_word(&mut self, subject: Subject) -> Option<Finding> {
-        let (_, typed) = subject.term.last_cut();
+        let (_, typed) = subject.term.path_and_pattern();
         let value = Some(typed).filter(|it| it.len() < 32).map(args::value)?;
         let is_plausible = match value {
             Value::Bool(_) | Value::Nil => true,
@@ -199,12 +197,12 @@ impl Linter<'_, '_> {
             return None;
         }
         let start = &subject.term.pattern[..subject.term.pattern.len() - typed.len()];
-        let respelt = subject.term.with_pattern(format!("{start}{text}"));
-        let is_better = !self.probe(&respelt).is_subset(&subject.hits.truth.yes);
+        let rewritten = subject.term.with_pattern(format!("{start}{text}"));
+        let is_better = !self.probe(&rewritten).is_subset(&subject.hits.truth.yes);
         let message = format!(
-            "values are compared as Python's text, in which `{typed}` from a YAML file is `{text}`"
+            "values are compared as Python strings, and `{typed}` in a YAML file becomes `{text}`"
         );
-        is_better.then(|| warning(message, Mend::Term(respelt)))?
+        is_better.then(|| warning(message, Edit::Term(rewritten)))?
     }
 
     fn no_such_key(
@@ -214,9 +212,8 @@ impl Linter<'_, '_> {
         step: &str,
         entries: &[ValueCount],
     ) -> Option<Finding> {
-        let (term, keys) = (subject.term, || {
-            entries.iter().map(|entry| entry.text.as_str())
-        });
+        let term = subject.term;
+        let keys = || entries.iter().map(|entry| entry.text.as_str());
         if let (0, TermKind::Data(side, compare)) = (at, term.engine) {
             let (other, noun) = if side == Side::Grains {
                 (Side::Pillar, "pillar")
@@ -229,13 +226,10 @@ impl Linter<'_, '_> {
                 .columns(other)
                 .any(|column| column.key.is_text(step))
             {
-                let moved = Term {
-                    engine: TermKind::Data(other, compare),
-                    ..term.clone()
-                };
+                let moved = term.with_kind(TermKind::Data(other, compare));
                 return subject.because(
                     format!("`{}` is in {noun}", quoted(step)),
-                    Mend::Term(moved),
+                    Edit::Term(moved),
                 );
             }
         }
@@ -249,19 +243,12 @@ impl Linter<'_, '_> {
         } else {
             ("", nearest(step, keys()))
         };
-        let mended = |meant| {
-            subject.respelt(format!(
-                "{}{meant}{}",
-                &term.pattern[..at],
-                &term.pattern[at + step.len()..]
-            ))
-        };
-        let advice = did_you_mean(meant)
-            .map(|advice| format!("; {advice}"))
-            .unwrap_or_default();
+        let (before, after) = (&term.pattern[..at], &term.pattern[at + step.len()..]);
+        let corrected = |meant| subject.rewritten(format!("{before}{meant}{after}"));
+        let advice = did_you_mean(meant).map_or(String::new(), |advice| format!("; {advice}"));
         subject.because(
-            format!("none has the key `{}`{rule}{advice}", quoted(step)),
-            meant.map(mended),
+            format!("no minion has the key `{}`{rule}{advice}", quoted(step)),
+            meant.map(corrected),
         )
     }
 
@@ -276,35 +263,33 @@ impl Linter<'_, '_> {
             return None;
         };
         let (start, typed) = term.pattern.split_at(at);
-        let respelt = |pattern: &str| term.with_pattern(format!("{start}{pattern}"));
+        let rewritten = |pattern: &str| term.with_pattern(format!("{start}{pattern}"));
         let bare = typed.trim().trim_matches(['"', '\'']);
         if bare != typed {
             return subject.because(
                 "spaces and quotes count as part of the value",
-                Mend::Term(respelt(bare)),
+                Edit::Term(rewritten(bare)),
             );
         }
         if typed.contains('/') && side == Side::Grains && Address::read(typed).is_ok() {
             return subject.because(
-                "a network takes -S or `S@`",
-                Mend::Term(Term::new(TermKind::Address, typed)),
+                "for a network, use -S or `S@`",
+                Edit::Term(Term::new(TermKind::Address, typed)),
             );
         }
-        // A suggestion would give a pillar value away.
+        // A suggestion would reveal a pillar value.
         entries.retain(|entry| entry.is_key || side == Side::Grains);
         if let Some(numbers) = numbers_where(typed, &entries) {
-            let regex = Term {
-                engine: TermKind::Data(side, Compare::Regex),
-                ..respelt(&format!("({})$", numbers.join("|")))
-            };
+            let regex = rewritten(&format!("({})$", numbers.join("|")));
+            let regex = regex.with_kind(TermKind::Data(side, Compare::Regex));
             return subject.because(
                 "values are compared as text, not as numbers",
-                (!numbers.is_empty()).then_some(Mend::Term(regex)),
+                (!numbers.is_empty()).then_some(Edit::Term(regex)),
             );
         }
         if compare == Compare::Glob {
-            if let Some((cause, mend)) = foreign_syntax(term, at) {
-                return subject.because(cause, mend);
+            if let Some((cause, edit)) = foreign_syntax(term, at) {
+                return subject.because(cause, edit);
             }
             if typed.contains(',') {
                 let values = typed
@@ -313,7 +298,7 @@ impl Linter<'_, '_> {
                     .filter(|value| !value.is_empty());
                 return subject.because(
                     "a comma is a plain character in a glob",
-                    Mend::AnyOf(values.map(respelt).collect()),
+                    Edit::AnyOf(values.map(rewritten).collect()),
                 );
             }
         }
@@ -327,7 +312,7 @@ impl Linter<'_, '_> {
             advice,
             meant
                 .and_then(|meant| term_for(side, path, meant, compare))
-                .map(Mend::Term),
+                .map(Edit::Term),
         )
     }
 }

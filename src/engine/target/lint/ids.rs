@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Finding, Linter, MAX_CANDIDATES, Mend, Subject, did_you_mean, nearest, warning};
+use super::{Edit, Finding, Linter, MAX_CANDIDATES, Subject, did_you_mean, nearest, warning};
 use crate::engine::data::text::some_of;
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::target::TargetKind;
@@ -13,8 +13,8 @@ use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, Regex, escape_glob};
 use crate::engine::target::term::{COLON, Compare, Term, TermKind};
 use crate::engine::target::words::{self, Operator};
 
-/// How many unknown names of one list are looked up for a likely spelling.
-const MAX_RESPELT: usize = 3;
+/// How many unknown names of one list get a spelling suggestion.
+const MAX_SUGGESTED: usize = 3;
 
 impl Linter<'_, '_> {
     pub(super) fn glob(&mut self, subject: Subject) -> Option<Finding> {
@@ -31,27 +31,23 @@ impl Linter<'_, '_> {
         {
             return Some(finding);
         }
-        if let Some((cause, mend)) = foreign_syntax(subject.term, 0) {
-            return subject.because(cause, mend);
+        if let Some((cause, edit)) = foreign_syntax(subject.term, 0) {
+            return subject.because(cause, edit);
         }
         if pattern.contains(',') {
-            let names = || {
-                pattern
-                    .split(',')
-                    .map(str::trim)
-                    .filter(|name| !name.is_empty())
-            };
-            return subject.because(
-                "a comma is a plain character in a glob",
-                names_or_globs(names().collect()),
-            );
+            let names = pattern.split(',').map(str::trim);
+            let edit = names_or_globs(names.filter(|name| !name.is_empty()).collect());
+            return subject.because("a comma is a plain character in a glob", edit);
         }
         let fleet = &self.preview.fleet;
         let with_domain = subject.term.with_pattern(format!("{pattern}.*"));
         if subject.term.is_literal() && !self.probe(&with_domain).is_empty() {
-            return subject.because("a glob must cover the whole id", Mend::Term(with_domain));
+            return subject.because("a glob must cover the whole id", Edit::Term(with_domain));
         }
         let stem = pattern.trim_end_matches('*');
+        if stem.contains(GLOB_SYNTAX) {
+            return None;
+        }
         let starts = neighbours(fleet, stem).map(|id| {
             if stem == pattern {
                 id
@@ -59,15 +55,14 @@ impl Linter<'_, '_> {
                 id.get(..stem.len()).unwrap_or(id)
             }
         });
-        let meant = nearest(stem, starts).filter(|_| !stem.contains(GLOB_SYNTAX))?;
-        let meant = escape_glob(meant) + &pattern[stem.len()..];
-        subject.because(did_you_mean(Some(&meant))?, subject.respelt(&meant))
+        let meant = escape_glob(nearest(stem, starts)?) + &pattern[stem.len()..];
+        subject.because(did_you_mean(Some(&meant))?, subject.rewritten(&meant))
     }
 
-    /// A name whose key is not accepted is no slip of the finger, so no other host is offered.
+    /// A name whose key is not accepted is not a typo, so no other host is suggested.
     pub(super) fn unaccepted_key(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
-        let (path, value) = term.last_cut();
+        let (path, value) = term.path_and_pattern();
         let (pattern, compare) = match term.engine {
             _ if !subject.selects_nobody => return None,
             TermKind::Glob => (term.pattern.as_str(), Compare::Glob),
@@ -83,12 +78,10 @@ impl Linter<'_, '_> {
             _ => return None,
         };
         let glob = Glob::new(&pattern.to_lowercase());
-        let regex = Regex::new(pattern)
-            .ok()
-            .filter(|_| compare == Compare::Regex);
+        let regex = Regex::new(pattern);
         let fits = |name: &str| match &regex {
-            Some(regex) => regex.matches(name) == Ok(true),
-            None => glob.matches(&name.to_lowercase()) == Ok(true),
+            Ok(regex) if compare == Compare::Regex => regex.matches(name) == Ok(true),
+            _ => glob.matches(&name.to_lowercase()) == Ok(true),
         };
         let keys = &self.evaluator.facts.keys;
         subject.because(
@@ -108,19 +101,19 @@ impl Linter<'_, '_> {
             return None;
         }
         subject.because(
-            "prefixes and operators belong to a compound target, with -C",
-            Mend::Words(text.clone()),
+            "prefixes and operators need a compound target; use -C",
+            Edit::Words(text.clone()),
         )
     }
 
     fn missing_prefix(&self, subject: Subject) -> Option<Finding> {
         let pattern = subject.term.pattern.as_str();
         let data = |side| TermKind::Data(side, Compare::Glob);
-        let as_term = |engine| Mend::Term(Term::new(engine, pattern));
+        let as_term = |engine| Edit::Term(Term::new(engine, pattern));
         if let Some(rest) = pattern.strip_prefix('!').filter(|rest| !rest.is_empty()) {
             return subject.because(
-                "`!` is a plain character; Salt's word is `not`",
-                (!subject.negated).then(|| Mend::Words(format!("not {rest}"))),
+                "`!` is a plain character; Salt's operator is `not`",
+                (!subject.negated).then(|| Edit::Words(format!("not {rest}"))),
             );
         }
         if let Some((prefix, rest)) = pattern.split_once('@') {
@@ -129,7 +122,7 @@ impl Linter<'_, '_> {
                 Some(_) if rest.is_empty() => subject.because("nothing follows the prefix", None),
                 Some(right) => subject.because(
                     format!("the prefix is `{right}@`, so this is a glob"),
-                    Mend::Words(format!("{right}@{rest}")),
+                    Edit::Words(format!("{right}@{rest}")),
                 ),
                 None if prefix.len() > 1 && !rest.contains(COLON) => None,
                 None => {
@@ -140,7 +133,7 @@ impl Linter<'_, '_> {
                     };
                     subject.because(
                         format!("Salt has no prefix `{prefix}@`, so this is a glob"),
-                        Mend::Term(Term::new(engine, rest)),
+                        Edit::Term(Term::new(engine, rest)),
                     )
                 }
             };
@@ -153,12 +146,12 @@ impl Linter<'_, '_> {
             .is_some_and(|groups| groups.contains_key(pattern))
         {
             return subject.because(
-                "it is the name of a nodegroup, which takes -N or `N@`",
+                "it is the name of a nodegroup; use -N or `N@`",
                 as_term(TermKind::Nodegroup),
             );
         }
         if Address::read(pattern).is_ok() {
-            return subject.because("an address takes -S or `S@`", as_term(TermKind::Address));
+            return subject.because("for an address, use -S or `S@`", as_term(TermKind::Address));
         }
         let (key, value) = pattern.split_once([':', '='])?;
         let has_key = |side| {
@@ -168,16 +161,19 @@ impl Linter<'_, '_> {
                 .any(|column| column.key.is_text(key))
         };
         let (side, cause) = if !has_key(Side::Grains) && has_key(Side::Pillar) {
-            (Side::Pillar, "it is read as an id; pillar takes -I or `I@`")
+            (
+                Side::Pillar,
+                "it is read as an id; for pillar, use -I or `I@`",
+            )
         } else {
             (
                 Side::Grains,
-                "it is read as an id; a grain takes -G or `G@`",
+                "it is read as an id; for a grain, use -G or `G@`",
             )
         };
         subject.because(
             cause,
-            Mend::Term(Term::new(data(side), format!("{key}:{value}"))),
+            Edit::Term(Term::new(data(side), format!("{key}:{value}"))),
         )
     }
 
@@ -185,7 +181,7 @@ impl Linter<'_, '_> {
         let (fleet, target) = (&self.preview.fleet, &self.preview.target);
         let is_exact = exact_ids(&target.text).is_some();
         let list = |names: &[&str]| {
-            (!is_exact).then(|| Mend::Term(Term::new(TermKind::List, names.join(","))))
+            (!is_exact).then(|| Edit::Term(Term::new(TermKind::List, names.join(","))))
         };
         let is_split =
             subject.term.engine == TermKind::Ids && target.kind == TargetKind::List && !is_exact;
@@ -199,7 +195,7 @@ impl Linter<'_, '_> {
                 .filter(|name| !name.is_empty())
                 .collect();
             return warning(
-                "in a list with commas, Salt drops spaces and so runs names together",
+                "in a list with commas, Salt removes spaces, which joins names together",
                 list(&names),
             );
         }
@@ -207,7 +203,7 @@ impl Linter<'_, '_> {
         let named = || subject.term.names().filter(|name| !name.is_empty());
         if has_empty {
             return warning(
-                "the list has an empty name, on which Salt 3008 may send nothing",
+                "the list has an empty name, so Salt 3008 may send nothing",
                 list(&named().collect::<Vec<_>>()),
             );
         }
@@ -240,7 +236,7 @@ impl Linter<'_, '_> {
                 names_or_globs(named().collect()),
             );
         }
-        let respelt = missing.iter().take(MAX_RESPELT).filter_map(|&name| {
+        let rewritten = missing.iter().take(MAX_SUGGESTED).filter_map(|&name| {
             let is_new = |id: &&str| {
                 is_listable(id)
                     && fleet
@@ -249,18 +245,18 @@ impl Linter<'_, '_> {
             };
             Some((name, nearest(name, neighbours(fleet, name).filter(is_new))?))
         });
-        let respelt: Vec<_> = respelt.collect();
-        let advice = did_you_mean(respelt.first().map(|it| it.1))
+        let rewritten: Vec<_> = rewritten.collect();
+        let advice = did_you_mean(rewritten.first().map(|it| it.1))
             .unwrap_or("check the name, or accept its key".into());
-        let names = named().filter_map(|name| match respelt.iter().find(|it| it.0 == name) {
+        let names = named().filter_map(|name| match rewritten.iter().find(|it| it.0 == name) {
             Some(&(_, meant)) => Some(meant),
             None => fleet.find(name).map(|_| name),
         });
         let names: Vec<_> = names.collect();
-        let mend = list(&names).filter(|_| !names.is_empty());
+        let edit = if names.is_empty() { None } else { list(&names) };
         warning(
             format!("no accepted key for {}; {advice}", some_of(&missing, 5)),
-            mend,
+            edit,
         )
     }
 }
@@ -268,8 +264,8 @@ impl Linter<'_, '_> {
 pub(super) fn resource(term: &Term) -> Option<Finding> {
     match term.engine {
         TermKind::Manager => warning(
-            "on Salt 3008 `M@` is a glob to the master and an exact id to minions, which stand aside unless the target has another kind of term",
-            Mend::Term(Term::new(TermKind::Glob, &term.pattern)),
+            "on Salt 3008 `M@` is a glob for the master and an exact id for minions, and minions ignore the target unless it has another kind of term",
+            Edit::Term(Term::new(TermKind::Glob, &term.pattern)),
         ),
         _ => warning(
             "`T@` selects resources on Salt 3008, which the preview does not list; --broadcast reaches them",
@@ -284,46 +280,46 @@ pub(super) fn class_mistake(subject: Subject) -> Option<Finding> {
     let (before, rest) = pattern.split_once('[')?;
     let (class, after) = rest.split_once(']')?;
     if class.len() > 1 && class.starts_with('^') {
-        let message = "in a glob `^` is a plain character; `[!...]` is what excludes";
-        return warning(message, subject.respelt(pattern.replace("[^", "[!")));
+        let message = "in a glob `^` is a plain character; use `[!...]` to exclude";
+        return warning(message, subject.rewritten(pattern.replace("[^", "[!")));
     }
     let is_list = class.len() > 2 && class.contains(',') && subject.term.engine == TermKind::Glob;
-    let mended = format!("{before}[{}]{after}", class.replace(',', ""));
+    let corrected = format!("{before}[{}]{after}", class.replace(',', ""));
     is_list.then(|| {
         warning(
             "`[...]` needs no commas, and a Salt 3008 master splits the glob at them",
-            subject.respelt(mended),
+            subject.rewritten(corrected),
         )
     })?
 }
 
 /// Shell or regex syntax in the glob that starts at `at` in the term's pattern.
-pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Mend)> {
+pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Edit)> {
     let (start, glob) = term.pattern.split_at(at);
-    let respelt = |glob: &str| term.with_pattern(format!("{start}{glob}"));
+    let rewritten = |glob: &str| term.with_pattern(format!("{start}{glob}"));
     let braces = glob
         .split_once('{')
         .and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
     if let Some((before, (choices, after))) =
         braces.filter(|(_, (choices, _))| choices.contains(','))
     {
-        let mend = if choices
+        let edit = if choices
             .split(',')
             .all(|it| it.len() == 1 && it.chars().all(char::is_alphanumeric))
         {
-            Mend::Term(respelt(&format!(
+            Edit::Term(rewritten(&format!(
                 "{before}[{}]{after}",
                 choices.replace(',', "")
             )))
         } else {
-            Mend::AnyOf(
+            Edit::AnyOf(
                 choices
                     .split(',')
-                    .map(|it| respelt(&format!("{before}{it}{after}")))
+                    .map(|it| rewritten(&format!("{before}{it}{after}")))
                     .collect(),
             )
         };
-        return Some(("a glob has no braces", mend));
+        return Some(("a glob has no braces", edit));
     }
     if glob.contains(['|', '\\'])
         || glob.starts_with('^')
@@ -335,18 +331,13 @@ pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Me
             _ => TermKind::Regex,
         };
         let regex = super::regexes::anchored(&super::regexes::with_dots(glob));
-        return Some((
-            "this is a regex, given as a glob",
-            Mend::Term(Term {
-                engine,
-                ..respelt(&regex)
-            }),
-        ));
+        let edit = Edit::Term(rewritten(&regex).with_kind(engine));
+        return Some(("this is a regex, given as a glob", edit));
     }
     glob.contains(".*").then(|| {
         (
             "in a glob `.` is a plain dot, and `*` is any text",
-            Mend::Term(respelt(&glob.replace(".*", "*"))),
+            Edit::Term(rewritten(&glob.replace(".*", "*"))),
         )
     })
 }
@@ -355,14 +346,14 @@ fn host_of(id: &str) -> &str {
     id.split('.').next().unwrap_or(id)
 }
 
-fn names_or_globs(names: Vec<&str>) -> Mend {
+fn names_or_globs(names: Vec<&str>) -> Edit {
     let glob = |name: &&str| Term::new(TermKind::Glob, *name);
     match &names[..] {
-        [only] => Mend::Term(glob(only)),
+        [only] => Edit::Term(glob(only)),
         _ if names.iter().any(|name| name.contains(GLOB_SYNTAX)) => {
-            Mend::AnyOf(names.iter().map(glob).collect())
+            Edit::AnyOf(names.iter().map(glob).collect())
         }
-        _ => Mend::Term(Term::new(TermKind::List, names.join(","))),
+        _ => Edit::Term(Term::new(TermKind::List, names.join(","))),
     }
 }
 

@@ -1,7 +1,7 @@
-//! Mistakes in a target, each with where it is and how to mend it.
+//! Mistakes in a target, each with its position and a suggested fix.
 //!
-//! An error is something that Salt itself would log as one. Whatever else Salt takes is a warning,
-//! and keeps the meaning that Salt gives it.
+//! An error is something that Salt itself would log as an error. Anything that Salt accepts is a
+//! warning, and keeps the meaning that Salt gives it.
 
 mod data;
 mod expansion;
@@ -24,13 +24,13 @@ use crate::engine::data::text;
 use crate::engine::fleet::{MinionSet, Rule};
 
 const MAX_DIAGNOSTICS: usize = 20;
-/// How many names are searched for the nearest to a mistyped one.
+/// How many names are compared with a mistyped name.
 const MAX_CANDIDATES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub severity: Severity,
-    /// Inert text.
+    /// Escaped text.
     pub message: String,
     pub span: Span,
     /// The whole corrected target, which may be of another type.
@@ -50,7 +50,7 @@ pub fn check(preview: &Preview, evaluator: &mut Evaluator) -> Vec<Diagnostic> {
         preview,
         evaluator,
         diagnostics: Vec::new(),
-        settled: Vec::new(),
+        reported: Vec::new(),
     };
     linter.expansion();
     linter.ignored_delimiter();
@@ -65,15 +65,19 @@ pub fn check(preview: &Preview, evaluator: &mut Evaluator) -> Vec<Diagnostic> {
     diagnostics
 }
 
+pub fn has_error(diagnostics: &[Diagnostic]) -> bool {
+    diagnostics.iter().any(|it| it.severity == Severity::Error)
+}
+
 struct Linter<'a, 'e> {
     preview: &'a Preview,
     evaluator: &'a mut Evaluator<'e>,
     diagnostics: Vec<Diagnostic>,
-    /// Words whose fault has been named, so that what follows from it is not.
-    settled: Vec<Span>,
+    /// Words that already have a diagnostic, so that follow-up errors are not reported.
+    reported: Vec<Span>,
 }
 
-/// One term under examination.
+/// The term that is being checked.
 #[derive(Clone, Copy)]
 struct Subject<'a> {
     term: &'a Term,
@@ -88,27 +92,27 @@ struct Subject<'a> {
 struct Finding {
     severity: Severity,
     message: String,
-    mend: Option<Mend>,
+    edit: Option<Edit>,
 }
 
-/// What to put in a term's place.
-enum Mend {
+/// What to replace a term with.
+enum Edit {
     Term(Term),
     /// Words of a compound.
     Words(String),
     AnyOf(Vec<Term>),
 }
 
-fn warning(message: impl Into<String>, mend: impl Into<Option<Mend>>) -> Option<Finding> {
+fn warning(message: impl Into<String>, edit: impl Into<Option<Edit>>) -> Option<Finding> {
     Some(Finding {
         severity: Severity::Warning,
         message: message.into(),
-        mend: mend.into(),
+        edit: edit.into(),
     })
 }
 
-fn error(message: impl Into<String>, mend: impl Into<Option<Mend>>) -> Option<Finding> {
-    warning(message, mend).map(|finding| Finding {
+fn error(message: impl Into<String>, edit: impl Into<Option<Edit>>) -> Option<Finding> {
+    warning(message, edit).map(|finding| Finding {
         severity: Severity::Error,
         ..finding
     })
@@ -116,24 +120,15 @@ fn error(message: impl Into<String>, mend: impl Into<Option<Mend>>) -> Option<Fi
 
 impl Linter<'_, '_> {
     fn terms(&mut self) {
-        let Preview {
-            program,
-            outcomes,
-            fleet,
-            ..
-        } = self.preview;
+        let (program, fleet) = (&self.preview.program, &self.preview.fleet);
         let negations = program.negations();
         for (number, word) in program.term_words() {
-            let (term, hits) = (&program.terms[number], &outcomes[number].hits);
-            let can_tell = match term.engine.side() {
-                Some(side) => fleet.loading() == 0 && !fleet.known(side).is_empty(),
-                None => !fleet.is_empty(),
+            let (term, hits) = (&program.terms[number], &self.preview.outcomes[number].hits);
+            let selects_nobody = match term.engine.side().map(|side| fleet.known(side)) {
+                Some(known) if fleet.loading() > 0 || known.is_empty() => false,
+                Some(known) => (&hits.truth.maybe & known).is_empty(),
+                None => !fleet.is_empty() && hits.truth.maybe.is_empty(),
             };
-            let known = term
-                .engine
-                .side()
-                .map_or_else(|| fleet.everyone(), |side| fleet.known(side).clone());
-            let selects_nobody = can_tell && (&hits.truth.maybe & &known).is_empty();
             let subject = Subject {
                 term,
                 hits,
@@ -141,20 +136,15 @@ impl Linter<'_, '_> {
                 negated: negations[number],
                 selects_nobody,
             };
-            let is_settled = self.settled.contains(&word.span);
+            let is_reported = self.reported.contains(&word.span);
             let finding = match self.invalid(subject) {
-                None if is_settled || self.diagnostics.len() >= MAX_DIAGNOSTICS => continue,
-                Some(_) if is_settled && self.has_error() => continue,
-                finding => finding.or_else(|| self.doubtful(subject)),
+                None if is_reported || self.diagnostics.len() >= MAX_DIAGNOSTICS => continue,
+                Some(_) if is_reported && has_error(&self.diagnostics) => continue,
+                finding => finding.or_else(|| self.warnings(subject)),
             };
-            if let Some(Finding {
-                severity,
-                message,
-                mend,
-            }) = finding
-            {
-                let fix = mend.and_then(|mend| self.mended(number, mend));
-                self.report(severity, word.span.clone(), message, fix);
+            if let Some(finding) = finding {
+                let fix = finding.edit.and_then(|edit| self.corrected(number, edit));
+                self.report(finding.severity, &word.span, finding.message, fix);
             }
         }
     }
@@ -162,7 +152,7 @@ impl Linter<'_, '_> {
     fn invalid(&mut self, subject: Subject) -> Option<Finding> {
         match subject.term.engine {
             TermKind::Range => error(
-                "`R@` needs Salt's range library, without which it spoils the whole target; list the minions instead",
+                "`R@` needs Salt's range library, and without it the whole target fails; list the minions instead",
                 None,
             ),
             TermKind::Is | TermKind::Job | TermKind::Return => self.invalid_of_ours(subject),
@@ -172,7 +162,7 @@ impl Linter<'_, '_> {
         }
     }
 
-    fn doubtful(&mut self, subject: Subject) -> Option<Finding> {
+    fn warnings(&mut self, subject: Subject) -> Option<Finding> {
         if let Some(doubt) = subject.hits.doubt {
             return warning(
                 format!("{doubt}, so those minions count as unknown; simplify it"),
@@ -196,15 +186,13 @@ impl Linter<'_, '_> {
             TermKind::Data(..) => self.regex(subject).or_else(|| self.data(subject)),
             _ => None,
         };
-        found.or_else(|| {
-            subject
-                .selects_nobody
-                .then(|| warning(subject.nobody(), None))
-                .flatten()
-        })
+        if found.is_some() || !subject.selects_nobody {
+            return found;
+        }
+        warning(subject.nobody(), None)
     }
 
-    /// Whom another term would select.
+    /// The minions that another term would select.
     fn probe(&mut self, term: &Term) -> MinionSet {
         self.evaluator
             .outcome(term)
@@ -212,18 +200,16 @@ impl Linter<'_, '_> {
             .unwrap_or_default()
     }
 
-    fn mended(&self, number: usize, mend: Mend) -> Option<Target> {
-        let Preview {
-            program, target, ..
-        } = self.preview;
+    fn corrected(&self, number: usize, edit: Edit) -> Option<Target> {
+        let (program, target) = (&self.preview.program, &self.preview.target);
         let (_, word) = program.term_words().nth(number)?;
         let is_compound = program.kind == TargetKind::Compound;
         let typed = |term: &Term| term.word().filter(|word| is_typable(word));
-        let words = match mend {
-            Mend::Term(term) if !is_compound => return term.as_target(),
-            Mend::Term(term) => typed(&term)?,
-            Mend::Words(words) => words,
-            Mend::AnyOf(terms) => {
+        let words = match edit {
+            Edit::Term(term) if !is_compound => return term.as_target(),
+            Edit::Term(term) => typed(&term)?,
+            Edit::Words(words) => words,
+            Edit::AnyOf(terms) => {
                 let words = terms
                     .iter()
                     .map(typed)
@@ -236,40 +222,38 @@ impl Linter<'_, '_> {
                 }
             }
         };
-        // A term inside a nodegroup can only be mended with the group written out.
+        // To fix a term inside a nodegroup, the group must be expanded.
         let siblings = program.words.iter().filter(|other| other.span == word.span);
-        let siblings = siblings.map(|other| {
+        let texts = siblings.map(|other| {
             if other.token == word.token {
-                &words
+                &*words
             } else {
                 &other.text
             }
         });
-        let text = siblings.map(String::as_str).collect::<Vec<_>>().join(" ");
+        let text = texts.collect::<Vec<_>>().join(" ");
         let is_whole =
             word.origin != Origin::Saved || !program.has(|engine| engine == TermKind::Ids);
         is_whole.then(|| replaced(target, &word.span, &text))
     }
 
-    fn has_error(&self) -> bool {
-        self.diagnostics
-            .iter()
-            .any(|it| it.severity == Severity::Error)
+    fn warn(&mut self, span: &Span, message: impl AsRef<str>, fix: Option<Target>) {
+        self.report(Severity::Warning, span, message, fix);
     }
 
     fn report(
         &mut self,
         severity: Severity,
-        span: Span,
+        span: &Span,
         message: impl AsRef<str>,
         fix: Option<Target>,
     ) {
-        self.settled
+        self.reported
             .extend((severity == Severity::Error).then(|| span.clone()));
         self.diagnostics.push(Diagnostic {
             severity,
             message: text::line(message.as_ref()).into(),
-            span,
+            span: span.clone(),
             fix: fix.filter(|fix| *fix != self.preview.target),
         });
     }
@@ -287,31 +271,31 @@ impl Subject<'_> {
             ""
         };
         let consequence = if self.negated {
-            ", so `not` excludes nobody"
+            ", so `not` excludes no minion"
         } else {
             ""
         };
         format!("`{}` matches no minion{among}{consequence}", self.label())
     }
 
-    /// A warning that the term selects nobody, with the likely cause.
-    fn because(&self, cause: impl AsRef<str>, mend: impl Into<Option<Mend>>) -> Option<Finding> {
-        warning(format!("{}: {}", self.nobody(), cause.as_ref()), mend)
+    /// A warning that the term selects no minion, with the likely cause.
+    fn because(&self, cause: impl AsRef<str>, edit: impl Into<Option<Edit>>) -> Option<Finding> {
+        warning(format!("{}: {}", self.nobody(), cause.as_ref()), edit)
     }
 
-    fn respelt(&self, pattern: impl Into<String>) -> Mend {
-        Mend::Term(self.term.with_pattern(pattern))
+    fn rewritten(&self, pattern: impl Into<String>) -> Edit {
+        Edit::Term(self.term.with_pattern(pattern))
     }
 }
 
-/// The compound target with `words` in the place of `span`.
+/// The compound target with `span` replaced by `words`.
 fn replaced(target: &Target, span: &Span, words: &str) -> Target {
     let mut text = target.text.clone();
     text.replace_range(span.clone(), words);
     Target::compound(text)
 }
 
-/// The name most like `typed`, if any is like it at all.
+/// The name most similar to `typed`, if any is similar enough.
 fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 100;
     let typed = Some(typed.to_lowercase()).filter(|it| (1..=LONGEST).contains(&it.len()))?;

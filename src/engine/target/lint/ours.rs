@@ -8,27 +8,23 @@ impl Linter<'_, '_> {
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
         if term.engine == TermKind::Is {
-            let meant = if term.pattern == "down" {
-                Some(REACHES[1])
-            } else {
-                nearest(&term.pattern, REACHES)
+            let meant = match term.pattern.as_str() {
+                valid if REACHES.contains(&valid) => return None,
+                "down" => Some(REACHES[1]),
+                typed => nearest(typed, REACHES),
             };
-            let is_valid = REACHES.contains(&term.pattern.as_str());
-            return error(
-                "`is@` takes `up` or `unreachable`",
-                meant.map(|it| subject.respelt(it)),
-            )
-            .filter(|_| !is_valid);
+            let edit = meant.map(|it| subject.rewritten(it));
+            return error("`is@` takes `up` or `unreachable`", edit);
         }
         let Some(job) = job_named(term) else {
             let rest = term
                 .pattern
                 .split_once(COLON)
                 .map_or(term.pattern.as_str(), |(_, rest)| rest);
-            let mend = (!rest.is_empty()).then(|| subject.respelt(format!("{LAST}:{rest}")));
+            let edit = (!rest.is_empty()).then(|| subject.rewritten(format!("{LAST}:{rest}")));
             return error(
-                "a job comes first, as its jid or as `last`; `saltscope jobs` lists them",
-                mend,
+                "start with a job: its jid or `last`; `saltscope jobs` lists them",
+                edit,
             );
         };
         match (
@@ -38,7 +34,7 @@ impl Linter<'_, '_> {
             (TermKind::Return, None) => {
                 return error(
                     "`ret@` takes a job and a pattern, as in `ret@last:true`",
-                    subject.respelt(format!("{job}:*")),
+                    subject.rewritten(format!("{job}:*")),
                 );
             }
             (TermKind::Job, status)
@@ -51,7 +47,7 @@ impl Linter<'_, '_> {
                 );
                 return error(
                     message,
-                    meant.map(|status| subject.respelt(format!("{job}:{status}"))),
+                    meant.map(|status| subject.rewritten(format!("{job}:{status}"))),
                 );
             }
             _ => {}
@@ -69,15 +65,14 @@ pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
     let knows_nobody = truth.yes.is_empty() && (!&truth.maybe).is_empty();
     match subject.term.engine {
         _ if !truth.yes.is_empty() => None,
-        TermKind::Is if knows_nobody => warning(
-            "no minion has been pinged, so `is@` knows nothing yet",
-            None,
-        ),
+        TermKind::Is if knows_nobody => {
+            warning("no minion has been pinged yet, so `is@` has no data", None)
+        }
         TermKind::Return if knows_nobody => warning(
             "no minion returned `ok` in that job, so it has no values",
             None,
         ),
-        // Leaving out the failed or unreachable is a sound guard even when there are none.
+        // Excluding failed or unreachable minions is a valid precaution even if there are none.
         TermKind::Is | TermKind::Job if subject.negated => None,
         _ => warning(subject.nobody(), None),
     }

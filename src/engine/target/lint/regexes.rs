@@ -1,6 +1,6 @@
 //! Mistakes in `E@`, `P@` and `J@`.
 
-use super::{Finding, Linter, Mend, Subject, error, warning};
+use super::{Edit, Finding, Linter, Subject, error, warning};
 use crate::engine::data::text::counted;
 use crate::engine::fleet::MinionIdx;
 use crate::engine::target::pattern::{Regex, Validity};
@@ -8,10 +8,10 @@ use crate::engine::target::term::{Compare, Term, TermKind};
 
 /// How many matching ids are tried against the anchored regex.
 const MAX_TRIED: usize = 2000;
-/// With more distinct values than this, a second scan would hold up the keyboard.
+/// With more distinct values than this, a second scan would delay typing.
 const MAX_RESCANNED: usize = 20_000;
 
-/// What lower-casing does away with, and the form that survives it.
+/// Escapes that lower-casing changes, each with an equivalent that it does not change.
 const LOST_IN_LOWER_CASE: [(&str, &str); 6] = [
     (r"\D", r"[^\d]"),
     (r"\S", r"[^\s]"),
@@ -22,21 +22,21 @@ const LOST_IN_LOWER_CASE: [(&str, &str); 6] = [
 ];
 
 pub(super) fn invalid(subject: Subject) -> Option<Finding> {
-    let fault = subject
-        .hits
-        .invalid
-        .filter(|_| subject.hits.truth.yes.is_empty())?;
-    if let Some(Finding { message, mend, .. }) = lower_cased(subject) {
-        return error(message, mend);
+    let reason = subject.hits.invalid?;
+    if !subject.hits.truth.yes.is_empty() {
+        return None;
+    }
+    if let Some(Finding { message, edit, .. }) = lower_cased(subject) {
+        return error(message, edit);
     }
     let (start, regex) = cut(subject.term);
     let dotted = with_dots(regex);
     match Regex::new(&dotted) {
         Ok(_) if dotted != regex => error(
-            "this is a glob, given as a regex: there `*` repeats what is before it, and any text is `.*`",
-            subject.respelt(format!("{start}{dotted}")),
+            "this is a glob, given as a regex: in a regex `*` repeats the previous character; use `.*` for any text",
+            subject.rewritten(format!("{start}{dotted}")),
         ),
-        _ => error(format!("Python cannot read this regex: {fault}"), None),
+        _ => error(format!("Python cannot read this regex: {reason}"), None),
     }
 }
 
@@ -52,11 +52,11 @@ impl Linter<'_, '_> {
             return Some(finding);
         }
         let (start, regex) = cut(subject.term);
-        let respelt = |regex: &str| subject.term.with_pattern(format!("{start}{regex}"));
+        let rewritten = |regex: &str| subject.term.with_pattern(format!("{start}{regex}"));
         let dotted = with_dots(regex);
         if regex.starts_with('*') || (dotted.ends_with(".*") && !regex.ends_with(".*")) {
-            let message = "in a regex `*` repeats the one character before it, even no times; any text is `.*`";
-            return warning(message, Mend::Term(respelt(&dotted)));
+            let message = "in a regex `*` repeats the previous character zero or more times; use `.*` for any text";
+            return warning(message, Edit::Term(rewritten(&dotted)));
         }
         match Regex::new(regex).ok()?.validity {
             Validity::Always => {}
@@ -81,24 +81,22 @@ impl Linter<'_, '_> {
         {
             let whole = anchored(&regex[..regex.len() - 1]);
             return warning(
-                "`$` ends only the last choice, so the others match anything that starts with them",
-                Mend::Term(respelt(&whole)),
+                "`$` applies only to the last alternative, so the others match anything that starts with them",
+                Edit::Term(rewritten(&whole)),
             );
         }
-        let whole = respelt(&anchored(regex));
-        let longer = self
-            .longer(subject, &whole)
-            .filter(|_| whole != *subject.term)?;
+        let whole = rewritten(&anchored(regex));
+        let longer = self.longer(subject, &whole)?;
         let noun = if start.is_empty() { "id" } else { "value" };
         warning(
             format!(
                 "a regex is anchored only at the start, so this also matches a longer {noun} on {longer}"
             ),
-            Mend::Term(whole),
+            Edit::Term(whole),
         )
     }
 
-    /// Who matches only because the regex is open at the end, provided that others match it whole.
+    /// Names the minions that match only because the regex has no `$`, if others match it fully.
     fn longer(&mut self, subject: Subject, whole: &Term) -> Option<String> {
         let (fleet, matching) = (&self.preview.fleet, &subject.hits.truth.yes);
         let (exact, longer): (Vec<_>, Vec<MinionIdx>) = match subject.term.engine.side() {
@@ -111,7 +109,7 @@ impl Linter<'_, '_> {
                     .partition(|&it| regex.matches(fleet.id(it)) == Ok(true))
             }
             Some(side) => {
-                let key = *subject.term.last_cut().0.first()?;
+                let key = *subject.term.path_and_pattern().0.first()?;
                 let columns = fleet
                     .columns(side)
                     .filter(|column| key == "*" || column.key.is_text(key));
@@ -123,7 +121,10 @@ impl Linter<'_, '_> {
                 (exact.iter().take(1).collect(), longer.iter().collect())
             }
         };
-        let first = fleet.id(*longer.first().filter(|_| !exact.is_empty())?);
+        if exact.is_empty() {
+            return None;
+        }
+        let first = fleet.id(*longer.first()?);
         Some(match longer.len() {
             1 => first.to_string(),
             count if count < MAX_TRIED / 2 => {
@@ -138,8 +139,8 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
     if !matches!(subject.term.engine, TermKind::Data(_, Compare::Regex)) {
         return None;
     }
-    let (mut rest, mut mended) = (subject.term.pattern.as_str(), String::new());
-    let (mut first, mut in_class, mut can_mend) = (None, false, true);
+    let (mut rest, mut corrected) = (subject.term.pattern.as_str(), String::new());
+    let (mut first, mut in_class, mut can_fix) = (None, false, true);
     while let Some(char) = rest.chars().next() {
         let lost = LOST_IN_LOWER_CASE
             .iter()
@@ -147,7 +148,7 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
         let (taken, put) = match (lost, rest.strip_prefix("(?P")) {
             (Some(&(lost, kept)), _) => (lost, kept),
             (_, Some(after)) if !in_class => {
-                can_mend &= after.starts_with('<');
+                can_fix &= after.starts_with('<');
                 (
                     &rest[..rest.find('>').map_or("(?P".len(), |end| end + 1)],
                     "(",
@@ -164,10 +165,10 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
         };
         if taken != put {
             first.get_or_insert(taken);
-            can_mend &= !in_class;
+            can_fix &= !in_class;
         }
         in_class = (in_class || char == '[') && char != ']';
-        mended.push_str(put);
+        corrected.push_str(put);
         rest = &rest[taken.len()..];
     }
     let message = format!(
@@ -175,10 +176,10 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
         first?,
         first?.to_lowercase()
     );
-    warning(message, can_mend.then(|| subject.respelt(mended)))
+    warning(message, can_fix.then(|| subject.rewritten(corrected)))
 }
 
-/// The path with its last delimiter, and the regex. A delimiter inside the regex is no cut.
+/// Splits a term into its path, with the last delimiter, and its regex, which may contain more.
 fn cut(term: &Term) -> (&str, &str) {
     if term.engine == TermKind::Regex {
         return ("", &term.pattern);
@@ -192,7 +193,7 @@ fn cut(term: &Term) -> (&str, &str) {
         .split_at(at.map_or(0, |at| at + term.delimiter.len()))
 }
 
-/// With `.*` for each `*` that follows a plain character, or nothing.
+/// Replaces each `*` that follows a plain character, or nothing, with `.*`.
 pub(super) fn with_dots(regex: &str) -> String {
     let mut out = String::new();
     for char in regex.chars() {
@@ -207,7 +208,7 @@ pub(super) fn with_dots(regex: &str) -> String {
     out
 }
 
-/// The regex made to match to the end, unless it already says where it ends.
+/// The regex anchored at the end, unless it already ends in an anchor or a wildcard.
 pub(super) fn anchored(regex: &str) -> String {
     match branches(regex).len() {
         _ if regex.is_empty()
@@ -234,7 +235,7 @@ fn leading_flags(regex: &str) -> Option<usize> {
         .then_some(flags.len() + "(?)".len())
 }
 
-/// The choices of the outermost `|`.
+/// The alternatives of the outermost `|`.
 fn branches(regex: &str) -> Vec<&str> {
     let (mut depth, mut in_class, mut escaped) = (0, false, false);
     let is_bar = |char| {

@@ -3,7 +3,7 @@
 use super::{Linter, Severity, replaced};
 use crate::engine::target::catalog::is_typable;
 use crate::engine::target::explain::quoted;
-use crate::engine::target::program::{Origin, has_loose};
+use crate::engine::target::program::{Origin, has_top_level};
 use crate::engine::target::term::{COLON, TermKind};
 use crate::engine::target::tree::{Token, Tree};
 use crate::engine::target::words::Operator::{self, And, Not, Or};
@@ -15,16 +15,15 @@ impl Linter<'_, '_> {
             return;
         };
         let known = self.diagnostics.len();
-        self.torn_groups();
+        self.split_groups();
         if self.diagnostics.len() == known {
             self.precedence();
         }
         if *tree == Tree::Or(Vec::new()) {
             let whole = 0..self.preview.target.text.len();
-            self.report(
-                Severity::Warning,
-                whole,
-                "the parentheses hold nothing, and match no minion",
+            self.warn(
+                &whole,
+                "the parentheses are empty, and match no minion",
                 None,
             );
         }
@@ -34,7 +33,7 @@ impl Linter<'_, '_> {
         }
     }
 
-    /// `--delimiter` where minions take no notice of it.
+    /// Reports a `--delimiter` that minions ignore.
     pub(super) fn ignored_delimiter(&mut self) {
         let (program, target) = (&self.preview.program, &self.preview.target);
         let is_ignored =
@@ -54,26 +53,24 @@ impl Linter<'_, '_> {
             {
                 let right = term
                     .clone()
-                    .cut_at(&target.delimiter)
+                    .delimited(&target.delimiter)
                     .word()
                     .filter(|word| is_typable(word));
                 fix = fix
                     .zip(right)
                     .map(|(fix, right)| replaced(&fix, &word.span, &right));
-                severity = severity.min(if term.can_match() {
-                    Severity::Warning
-                } else {
-                    Severity::Error
-                });
-                self.settled.push(word.span.clone());
+                if !term.can_match() {
+                    severity = Severity::Error;
+                }
+                self.reported.push(word.span.clone());
             }
         }
-        let message = "minions ignore --delimiter for this type of target; in a compound, a term takes its own before the `@`";
-        self.report(severity, 0..target.text.len(), message, fix);
+        let message = "minions ignore --delimiter for this type of target; in a compound, put the delimiter before each term's `@`";
+        self.report(severity, &(0..target.text.len()), message, fix);
     }
 
-    /// A nodegroup of several terms that an operator beside it cuts into.
-    fn torn_groups(&mut self) {
+    /// Reports a nodegroup of several terms when an adjacent operator binds to only one of them.
+    fn split_groups(&mut self) {
         let (program, target) = (&self.preview.program, &self.preview.target);
         let runs: Vec<_> = program.typed_words().collect();
         for (at, words) in runs
@@ -90,22 +87,18 @@ impl Linter<'_, '_> {
                 })
             };
             let (before, after) = (at.checked_sub(1), Some(at + 1));
-            let is_torn = (has_loose(words, Or)
+            let is_split = (has_top_level(words, Or)
                 && (is(before, &[And, Not]) || is(after, &[And, Not])))
-                || (is(before, &[Not]) && (has_loose(words, And) || has_loose(words, Not)));
-            if is_torn {
+                || (is(before, &[Not]) && (has_top_level(words, And) || has_top_level(words, Not)));
+            if is_split {
                 let span = &words[0].span;
                 let group = &target.text[span.clone()];
                 let message = format!(
-                    "Salt pastes `{}` in without parentheses, so the operator beside it applies to only one of its terms",
+                    "Salt inserts `{}` without parentheses, so the operator beside it applies to only one of its terms",
                     quoted(group)
                 );
-                self.report(
-                    Severity::Warning,
-                    span.clone(),
-                    message,
-                    Some(replaced(target, span, &format!("( {group} )"))),
-                );
+                let fix = replaced(target, span, &format!("( {group} )"));
+                self.warn(span, message, Some(fix));
             }
         }
     }
@@ -138,10 +131,10 @@ impl Linter<'_, '_> {
             "`and` binds before `or`, so this means `{}`",
             quoted(&fix.text)
         );
-        self.report(Severity::Warning, first.clone(), message, Some(fix));
+        self.warn(first, message, Some(fix));
     }
 
-    /// Reports the innermost part that selects nobody although its terms do. Says if it found one.
+    /// Reports the innermost part that selects no minion although its terms do. True if found.
     fn empty_part(&mut self, tree: &Tree) -> bool {
         let parts = match tree {
             Tree::Term(_) => return false,
@@ -152,7 +145,7 @@ impl Linter<'_, '_> {
             return true;
         }
         let preview = self.preview;
-        let truth = |number: usize| preview.outcomes[number].hits.truth.clone();
+        let truth = |number: usize| preview.truth(number).clone();
         let is_empty = |tree: &Tree| {
             tree.evaluate(&truth, &preview.fleet.nobody())
                 .yes
@@ -175,14 +168,14 @@ impl Linter<'_, '_> {
         let key = |&number: &usize| {
             let term = &preview.program.terms[number];
             matches!(term.engine, TermKind::Data(..))
-                .then(|| (term.engine.side(), term.last_cut().0))
+                .then(|| (term.engine.side(), term.path_and_pattern().0))
         };
         let is_one_key = numbers
             .iter()
             .all(|number| key(number).is_some() && key(number) == key(&numbers[0]));
         let (message, fix) = match tree {
             Tree::Not(_) => (
-                "this holds for every minion that is known, so `not` leaves nobody",
+                "this matches every known minion, so `not` leaves none",
                 None,
             ),
             _ => {
@@ -190,12 +183,12 @@ impl Linter<'_, '_> {
                 let fix = (is_flat && is_one_key && first != last)
                     .then(|| replaced(&preview.target, &span, &any));
                 (
-                    "each of these terms holds for some minion, but no minion is known to satisfy them all",
+                    "each of these terms matches some minion, but no minion is known to match them all",
                     fix,
                 )
             }
         };
-        self.report(Severity::Warning, span, message, fix);
+        self.warn(&span, message, fix);
         true
     }
 }

@@ -1,10 +1,11 @@
-//! Compound targets that do not parse, or that parse otherwise than was meant.
+//! Compound targets that do not parse, or that parse in an unintended way.
 
-use super::{Linter, Severity, replaced};
+use super::{Linter, Severity, has_error, replaced};
 use crate::engine::target::explain::quoted;
 use crate::engine::target::program::{Origin, Word};
 use crate::engine::target::term::{Compare, Term, TermKind};
-use crate::engine::target::tree::{SyntaxErrorKind, Token};
+use crate::engine::target::tree::SyntaxErrorKind::*;
+use crate::engine::target::tree::Token;
 use crate::engine::target::words::Operator;
 use crate::engine::target::{MAX_NESTING, Span, Target, TargetKind};
 
@@ -15,7 +16,7 @@ impl Linter<'_, '_> {
         if program.kind != TargetKind::Compound {
             return;
         }
-        let is_idle = |number: usize| self.preview.outcomes[number].hits.truth.yes.is_empty();
+        let is_idle = |number: usize| self.preview.truth(number).yes.is_empty();
         let tight = program.term_words().filter(|&(number, _)| is_idle(number));
         let tight: Vec<_> = tight
             .filter_map(|(_, word)| Some((word, spaced(&word.text)?)))
@@ -23,115 +24,84 @@ impl Linter<'_, '_> {
         let Some((first, _)) = tight.first() else {
             return;
         };
-        let mut fix = Some(self.preview.target.clone());
+        let is_typed = tight.iter().all(|(word, _)| word.origin == Origin::Typed);
+        let mut fix = is_typed.then(|| self.preview.target.clone());
         for (word, spaced) in tight.iter().rev() {
-            fix = fix
-                .filter(|_| word.origin == Origin::Typed)
-                .map(|fix| replaced(&fix, &word.span, spaced));
-            self.settled.push(word.span.clone());
+            fix = fix.map(|fix| replaced(&fix, &word.span, spaced));
+            self.reported.push(word.span.clone());
         }
         let message = format!(
-            "a parenthesis needs a space on each side: Salt takes it as part of the name in `{}`",
+            "a parenthesis needs a space on each side: Salt reads it as part of the name in `{}`",
             quoted(&first.text)
         );
-        let is_cause = matches!(
-            program.tree,
-            Err((
-                SyntaxErrorKind::Unclosed | SyntaxErrorKind::Unopened | SyntaxErrorKind::Adjacent,
-                _
-            ))
-        );
-        let severity = if is_cause {
-            Severity::Error
-        } else {
-            Severity::Warning
+        let severity = match program.tree {
+            Err((Unclosed | Unopened | Adjacent, _)) => Severity::Error,
+            _ => Severity::Warning,
         };
-        self.report(severity, first.span.clone(), message, fix);
+        self.report(severity, &first.span, message, fix);
     }
 
     pub(super) fn syntax(&mut self) {
         let (program, target) = (&self.preview.program, &self.preview.target);
-        let (Err((fault, at)), false) = (program.tree.clone(), self.has_error()) else {
+        let (Err((error, at)), false) = (program.tree.clone(), has_error(&self.diagnostics)) else {
             return;
         };
         let Some(word) = program.words.get(at) else {
             let message = "the target is empty; `*` selects every minion";
-            return self.report(Severity::Error, 0..target.text.len(), message, None);
+            return self.report(Severity::Error, &(0..target.text.len()), message, None);
         };
         let before = at.checked_sub(1).map(|before| &program.words[before]);
         let is_inside = word.origin != Origin::Typed
-            && (fault != SyntaxErrorKind::Adjacent && fault != SyntaxErrorKind::DoubleNot
+            && (error != Adjacent && error != DoubleNot
                 || before.is_some_and(|it| it.span == word.span));
-        if is_inside && fault != SyntaxErrorKind::TooDeep {
-            return self.broken_group(word, fault);
+        if is_inside && error != TooDeep {
+            return self.broken_group(word, error);
         }
-        let without = |span: &Span| Some(removed(target, span));
-        let (span, message, fix) = match (fault, before) {
-            (SyntaxErrorKind::Adjacent, Some(before)) => self.adjacent(before, at),
-            (SyntaxErrorKind::DoubleNot, Some(_)) if word.origin != Origin::Typed => {
+        let at_word = |message: String, fix| (word.span.clone(), message, fix);
+        let remove =
+            |span: Span, message: String| (span.clone(), message, Some(removed(target, &span)));
+        let pair = before.unwrap_or(word).span.start..word.span.end;
+        let (span, message, fix) = match (error, before) {
+            (Adjacent, Some(before)) => self.adjacent(before, at),
+            (DoubleNot, Some(_)) if word.origin != Origin::Typed => {
                 let group = &target.text[word.span.clone()];
                 let fix = replaced(target, &word.span, &format!("( {group} )"));
-                (
-                    word.span.clone(),
-                    format!("`{group}` starts with `not`, and Salt cannot read `not not`"),
-                    Some(fix),
-                )
+                let message =
+                    format!("`{group}` starts with `not`, and Salt cannot read `not not`");
+                at_word(message, Some(fix))
             }
-            (SyntaxErrorKind::DoubleNot, Some(before)) => {
-                let span = before.span.start..word.span.end;
-                (
-                    span.clone(),
-                    "Salt cannot read `not not`; leave both out".into(),
-                    without(&span),
-                )
-            }
-            (SyntaxErrorKind::EmptyParentheses, Some(before)) => {
-                let span = before.span.start..word.span.end;
-                (
-                    span.clone(),
-                    "the parentheses hold nothing".into(),
-                    without(&span),
-                )
-            }
-            (SyntaxErrorKind::Unclosed, _) => {
+            (DoubleNot, Some(_)) => remove(pair, "Salt cannot read `not not`; remove both".into()),
+            (EmptyParentheses, Some(_)) => remove(pair, "the parentheses are empty".into()),
+            (Unclosed, _) => {
                 let fix = Target::compound(format!("{} )", target.text.trim_end()));
                 let message = "this `(` is never closed: the master would wait, and no minion would run the job";
-                (word.span.clone(), message.into(), Some(fix))
+                at_word(message.into(), Some(fix))
             }
-            (SyntaxErrorKind::Unopened, _) => (
-                word.span.clone(),
-                "this `)` closes nothing".into(),
-                without(&word.span),
-            ),
-            (SyntaxErrorKind::TooDeep, _) => (
-                word.span.clone(),
-                format!("parentheses nest over {MAX_NESTING} deep; flatten the target"),
+            (Unopened, _) => remove(word.span.clone(), "this `)` has no matching `(`".into()),
+            (TooDeep, _) => at_word(
+                format!("parentheses are nested over {MAX_NESTING} deep; flatten the target"),
                 None,
             ),
-            _ => {
-                let side = if word.text == "not" {
-                    "after it"
-                } else {
-                    "on each side"
-                };
-                (
-                    word.span.clone(),
-                    format!("`{}` needs a term {side}", word.text),
-                    without(&word.span),
-                )
+            _ if word.text == "not" => {
+                remove(word.span.clone(), "`not` needs a term after it".into())
             }
+            _ => remove(
+                word.span.clone(),
+                format!("`{}` needs a term on each side", word.text),
+            ),
         };
         let inside = program
             .words
             .iter()
             .filter(|it| span.start <= it.span.start && it.span.end <= span.end);
-        self.settled.extend(inside.map(|word| word.span.clone()));
+        self.reported.extend(inside.map(|word| word.span.clone()));
         let operators = program
             .words
             .iter()
             .filter(|word| meant_operator(word).is_some());
-        self.settled.extend(operators.map(|word| word.span.clone()));
-        self.report(Severity::Error, span, message, fix);
+        self.reported
+            .extend(operators.map(|word| word.span.clone()));
+        self.report(Severity::Error, &span, message, fix);
     }
 
     fn adjacent(&self, before: &Word, at: usize) -> (Span, String, Option<Target>) {
@@ -150,7 +120,7 @@ impl Linter<'_, '_> {
                 replaced(&fix, span, right)
             });
             let message = format!(
-                "`{}` is a glob to Salt; the operator is `{right}`",
+                "Salt reads `{}` as a glob; the operator is `{right}`",
                 wrong.text
             );
             return (wrong.span.clone(), message, Some(fix));
@@ -171,37 +141,23 @@ impl Linter<'_, '_> {
             .map(|word| word.text.as_str());
         let parts: Vec<_> = parts.collect();
         let (message, joined) = match (term(before), bare.is_empty()) {
-            (
-                Some(Term {
-                    engine: TermKind::List,
-                    ..
-                }),
-                false,
-            ) => {
+            (Some(term), false) if term.engine == TermKind::List => {
                 let names: Vec<_> = parts
                     .iter()
                     .map(|it| it.trim_matches(','))
                     .filter(|it| !it.is_empty())
                     .collect();
                 (
-                    "a space ends the list; separate its names with commas alone",
+                    "a space ends the list; separate the names with commas only",
                     names.join(","),
                 )
             }
-            (
-                Some(Term {
-                    engine: engine @ (TermKind::Data(..) | TermKind::Return),
-                    pattern,
-                    delimiter,
-                }),
-                false,
-            ) => {
-                let space = if matches!(engine, TermKind::Data(_, Compare::Regex)) {
-                    r"\s"
-                } else {
-                    "?"
+            (Some(term), false) if matches!(term.engine, TermKind::Data(..) | TermKind::Return) => {
+                let space = match term.engine {
+                    TermKind::Data(_, Compare::Regex) => r"\s",
+                    _ => "?",
                 };
-                let gap = if pattern.ends_with(delimiter) {
+                let gap = if term.pattern.ends_with(&term.delimiter) {
                     ""
                 } else {
                     space
@@ -227,7 +183,8 @@ impl Linter<'_, '_> {
                     _ => parts[1..].join(" or "),
                 };
                 let joined = [&target.text[before.span.clone()], &rest].join(operator);
-                // A bare `or` would escape the `and` or `not` beside it, and widen the target.
+                // Without parentheses, `or` would bind looser than an adjacent `and` or `not`, and
+                // widen the target.
                 let sides = (
                     target.text[..span.start].split_whitespace().last(),
                     target.text[span.end..].split_whitespace().next(),
@@ -241,15 +198,12 @@ impl Linter<'_, '_> {
                 ("two terms need `and` or `or` between them", joined)
             }
         };
-        (
-            span.clone(),
-            message.into(),
-            Some(replaced(target, &span, &joined)),
-        )
+        let fix = replaced(target, &span, &joined);
+        (span, message.into(), Some(fix))
     }
 }
 
-/// The word with its outer parentheses set apart, if it has any that it does not itself need.
+/// The word with spaces around its outer parentheses. `None` if they are part of the pattern.
 fn spaced(word: &str) -> Option<String> {
     let (not, rest) = match word.strip_prefix("not(") {
         Some(_) => word.split_at("not".len()),

@@ -1,4 +1,4 @@
-//! A list of ids as people save it. Where it is not clear which words are ids, none is taken.
+//! Reads a list of ids from a file. If it is unclear which words are ids, that is an error.
 
 mod table;
 #[cfg(test)]
@@ -11,21 +11,21 @@ use super::{Target, TargetKind};
 use crate::engine::data::text;
 use crate::engine::protocol::master::Keys;
 
-/// No error quotes a line: a file that was named by mistake may hold anything.
+/// No error quotes a line, because a file given by mistake may contain secrets.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadList {
+pub enum ListError {
     #[error("it names no minion; put one id on each line")]
     Empty,
     #[error(
-        "line {0} holds several words, and no column is headed id, minion, host or hostname, so it is not clear which are ids; name the column with --column NAME or --column NUMBER, or put one id on each line"
+        "line {0} has several words, and no column is named id, minion, host or hostname, so it is not clear which are ids; name the column with --column NAME or --column NUMBER, or put one id on each line"
     )]
     Unclear(usize),
-    #[error("the columns `{0}` and `{1}` could each hold the ids; name one with --column")]
+    #[error("the columns `{0}` and `{1}` could both be the ids; name one with --column")]
     TwoColumns(String, String),
     #[error("it has no column `{}`; give --column a heading, or a number from 1", text::line(.0))]
     NoSuchColumn(String),
     #[error(
-        "line {0} has not as many cells as the heading, so its id is not clear; give it every cell, and quote any that holds the separator"
+        "line {0} has a different number of cells than the heading, so its id is not clear; fill in every cell, and quote cells that contain the separator"
     )]
     Ragged(u64),
     #[error(
@@ -47,33 +47,36 @@ const HEADINGS: [&str; 5] = [
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 /// Reads a JSON array, a table, or one id on each line. `column` is a heading or a number.
-pub fn read_list(text: &str, column: Option<&str>, keys: &Keys) -> Result<Target, BadList> {
+pub fn read_list(text: &str, column: Option<&str>, keys: &Keys) -> Result<Target, ListError> {
     let text = text
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")
         .replace('\r', "\n");
-    let ids = match exact_ids(&text).filter(|_| column.is_none()) {
-        Some(ids) => ids,
-        None if text.trim_start().starts_with('{') => return Err(BadList::OtherJson),
-        None => match table::read(&text, column, keys)? {
+    let ids = match exact_ids(&text) {
+        Some(ids) if column.is_none() => ids,
+        _ if text.trim_start().starts_with('{') => return Err(ListError::OtherJson),
+        _ => match table::read(&text, column, keys)? {
             Some(ids) => ids,
             None => one_on_each_line(&text, keys)?,
         },
     };
-    let text = match ids.iter().all(|id| is_listable(id)) {
-        _ if ids.is_empty() => return Err(BadList::Empty),
-        true => ids.join(","),
-        false => serde_json::Value::from(ids).to_string(),
+    if ids.is_empty() {
+        return Err(ListError::Empty);
+    }
+    let text = if ids.iter().all(|id| is_listable(id)) {
+        ids.join(",")
+    } else {
+        serde_json::Value::from(ids).to_string()
     };
     Ok(Target::new(TargetKind::List, text))
 }
 
-/// A JSON array is the one spelling of a list whose ids may hold spaces and commas.
+/// A JSON array is the only list format in which ids may contain spaces and commas.
 pub(super) fn exact_ids(text: &str) -> Option<Vec<String>> {
     serde_json::from_str(text).ok()
 }
 
-fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, BadList> {
+fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, ListError> {
     let lines = text.lines().zip(1..).filter_map(|(line, number)| {
         let id = known(line, keys).or_else(|| without_comment(line).map(Into::into))?;
         Some((id, number))
@@ -87,21 +90,21 @@ fn one_on_each_line(text: &str, keys: &Keys) -> Result<Vec<String>, BadList> {
         match known(line, keys).or_else(|| known(cell, keys)) {
             Some(id) => ids.push(id),
             None if is_label(line) && at == 0 => {}
-            None if is_label(line) => return Err(BadList::Sections(*number as u64)),
+            None if is_label(line) => return Err(ListError::Sections(*number as u64)),
 
             None if words.len() <= 1
                 || (!may_be_table && words.iter().all(|word| has_key(word, keys))) =>
             {
                 ids.extend(words.into_iter().map(String::from));
             }
-            None => return Err(BadList::Unclear(*number)),
+            None => return Err(ListError::Unclear(*number)),
         }
     }
     Ok(ids)
 }
 
-/// Even where every word is an id, rows of one width, an id that recurs, or a remark that could be
-/// a heading suggest columns such as a host and what it depends on.
+/// Whether the lines may be columns, such as a host and its dependency, even if every word is an
+/// id. The signs are rows of equal width, a repeated id, or a comment that looks like a heading.
 fn may_be_table(text: &str, lines: &[(String, usize)]) -> bool {
     let is_heading = |line: &str| line.trim().starts_with('#') && line.contains(SEPARATORS);
     let width = |line: &str| match line.matches(SEPARATORS).count() {
@@ -123,7 +126,7 @@ fn words_of(line: &str) -> Vec<&str> {
         .collect()
 }
 
-/// `None` for a line that names nobody.
+/// `None` for a line without an id.
 fn without_comment(line: &str) -> Option<&str> {
     let starts_comment =
         |(at, _): &(usize, &str)| line[..*at].chars().last().is_none_or(char::is_whitespace);
@@ -145,7 +148,7 @@ fn has_key(id: &str, keys: &Keys) -> bool {
     keys.accepted.contains(id) || keys.is_unaccepted(id)
 }
 
-/// The id that `cell` is, as it stands, in quotes, or with its controls spelt out as we print them.
+/// The id in `cell`, which may be plain, quoted, or escaped as saltscope prints it.
 fn known(cell: &str, keys: &Keys) -> Option<String> {
     let spellings = [cell, cell.trim(), unquoted(cell)];
     let plain = spellings.into_iter().find(|id| has_key(id, keys));

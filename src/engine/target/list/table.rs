@@ -1,6 +1,6 @@
 //! The ids in one column of a table.
 
-use super::{BadList, SEPARATORS, is_label, known, unquoted};
+use super::{ListError, SEPARATORS, is_label, known, unquoted};
 use crate::engine::data::text;
 use crate::engine::protocol::master::Keys;
 
@@ -15,7 +15,7 @@ const ID_HEADINGS: [&str; 9] = [
     "hostname",
     "hostnames",
 ];
-/// A title or a note may stand above the heading.
+/// The heading must be within this many rows: a title or a note may come before it.
 const HEADING_WITHIN: usize = 10;
 
 struct Row {
@@ -39,29 +39,33 @@ struct Layout {
     separator: Option<char>,
     /// The heading, or the first row if there is none.
     model: Row,
-    /// How many rows stand above the ids.
+    /// How many rows come before the ids.
     above: usize,
     columns: Vec<usize>,
 }
 
-/// `None` if no column is named or headed as the ids'.
-pub fn read(text: &str, column: Option<&str>, keys: &Keys) -> Result<Option<Vec<String>>, BadList> {
+/// `None` if no column was named and none has an id heading.
+pub fn read(
+    text: &str,
+    column: Option<&str>,
+    keys: &Keys,
+) -> Result<Option<Vec<String>>, ListError> {
     let separators = || SEPARATORS.map(Some).into_iter().chain([None]);
     let headed = separators().filter_map(|it| Layout::headed(text, it, column, keys));
     let number = column.and_then(|column| column.parse::<usize>().ok()?.checked_sub(1));
     let numbered = separators().filter_map(|it| Layout::numbered(text, it, number?));
     let Some(layout) = best(headed).or_else(|| best(numbered)) else {
-        return column.map_or(Ok(None), |name| Err(BadList::NoSuchColumn(name.into())));
+        return column.map_or(Ok(None), |name| Err(ListError::NoSuchColumn(name.into())));
     };
     let heading = |at: usize| text::line(layout.model.cells[at].trim()).into_owned();
     match layout.columns[..] {
         [at] => layout.ids(text, at, keys).map(Some),
-        [first, second, ..] => Err(BadList::TwoColumns(heading(first), heading(second))),
+        [first, second, ..] => Err(ListError::TwoColumns(heading(first), heading(second))),
         [] => Ok(None),
     }
 }
 
-/// A heading may hold spaces, so any other separator that cuts it comes first.
+/// A heading may contain spaces, so any other separator that splits it is preferred.
 fn best(layouts: impl Iterator<Item = Layout>) -> Option<Layout> {
     layouts.min_by_key(|it| {
         let cells = it.model.cells.len();
@@ -86,7 +90,7 @@ impl Layout {
         let mut top = top
             .take_while(|row| column.is_some() || !is_data(row))
             .zip(1..);
-        // `#host,owner` is a heading, but `# hosts, to patch` may be a remark.
+        // `#host,owner` is a heading, but `# hosts, to patch` may be a comment.
         let may_head = |row: &Row| column.is_some() || !row.cells[0].trim().starts_with("# ");
         let (model, above) =
             top.find(|(row, _)| may_head(row) && row.cells.iter().any(|cell| is_wanted(cell)))?;
@@ -112,20 +116,20 @@ impl Layout {
         })
     }
 
-    fn ids(&self, text: &str, at: usize, keys: &Keys) -> Result<Vec<String>, BadList> {
+    fn ids(&self, text: &str, at: usize, keys: &Keys) -> Result<Vec<String>, ListError> {
         let mut ids = Vec::new();
         let width = self.model.cells.len();
         for row in rows(text, self.separator)
             .skip(self.above)
             .filter(|row| !row.is_comment())
         {
-            // A stray separator after the first cell cannot move it. A short row may be a remark.
+            // An extra separator does not move the first cell. A short row may be a comment.
             let has_stray =
                 at == 0 && width > 1 && row.cells.len() > width && self.separator.is_some();
             let cell = match row.cells.get(at) {
-                Some(cell) if is_label(cell) => return Err(BadList::Sections(row.line)),
+                Some(cell) if is_label(cell) => return Err(ListError::Sections(row.line)),
                 Some(cell) if row.cells.len() == width || has_stray => cell,
-                _ => return Err(BadList::Ragged(row.line)),
+                _ => return Err(ListError::Ragged(row.line)),
             };
             let is_heading =
                 row.cells == self.model.cells && row.line > self.model.line && self.above > 0;
@@ -140,7 +144,7 @@ impl Layout {
     }
 }
 
-/// Without blank lines, ruled lines, or the `sep=` line that Excel reads.
+/// The rows, without blank lines, ruled lines, or the `sep=` line that Excel reads.
 fn rows(text: &str, separator: Option<char>) -> impl Iterator<Item = Row> {
     let separated = separator.into_iter().flat_map(|separator| {
         let mut reader = csv::ReaderBuilder::new();

@@ -4,7 +4,7 @@ const SHEET: &str = "hostname,owner,depends_on,notes\n\
                      web1,ops team,db1,patch tonight\n\
                      web2,web team,db1,do not touch mac1\n";
 
-fn read(text: &str, column: Option<&str>) -> Result<String, BadList> {
+fn read(text: &str, column: Option<&str>) -> Result<String, ListError> {
     let ids = [
         "web1", "web2", "db1", "mac1", "db#1", "old web1", "a,db1", "x\ty",
     ];
@@ -35,7 +35,7 @@ fn every_way_of_saving_a_list_reads_the_same() {
     ] {
         assert_eq!(read(text, None).unwrap(), "web1,db#1", "{text:?}");
     }
-    assert_eq!(read("# nobody\n\n", None), Err(BadList::Empty));
+    assert_eq!(read("# nobody\n\n", None), Err(ListError::Empty));
     assert_eq!(read("web1\ngone\n", None).unwrap(), "web1,gone");
     assert_eq!(read("web1\ndb1, mac1\n", None).unwrap(), "web1,db1,mac1");
 }
@@ -66,34 +66,34 @@ fn a_table_gives_one_column_however_it_was_saved() {
 
 #[test]
 fn what_is_not_clear_gives_nothing() {
-    for (text, fault) in [
+    for (text, error) in [
         (
             SHEET.replace("hostname", "name").as_str(),
-            BadList::Unclear(1),
+            ListError::Unclear(1),
         ),
-        ("web1 db1\nweb2 db1\n", BadList::Unclear(1)),
-        ("web1,db1\nweb2,\n", BadList::Unclear(1)),
-        ("web1 db1\nweb2 db1 mac1\n", BadList::Unclear(1)),
-        ("web1,ops team,db1\n", BadList::Unclear(1)),
-        ("web1\ndo not touch mac1\n", BadList::Unclear(2)),
-        ("web1,host\nweb2,db1\n", BadList::Unclear(1)),
+        ("web1 db1\nweb2 db1\n", ListError::Unclear(1)),
+        ("web1,db1\nweb2,\n", ListError::Unclear(1)),
+        ("web1 db1\nweb2 db1 mac1\n", ListError::Unclear(1)),
+        ("web1,ops team,db1\n", ListError::Unclear(1)),
+        ("web1\ndo not touch mac1\n", ListError::Unclear(2)),
+        ("web1,host\nweb2,db1\n", ListError::Unclear(1)),
         (
             "id,host\n1,web1\n",
-            BadList::TwoColumns("id".into(), "host".into()),
+            ListError::TwoColumns("id".into(), "host".into()),
         ),
-        ("needs,host\nmac1,db1,web1\n", BadList::Ragged(2)),
-        ("HOST  NEEDS\nweb1  mac1\n      db1\n", BadList::Ragged(3)),
-        ("# hostname,needs\nweb1,db1\n", BadList::Unclear(2)),
-        ("host,notes\nweb1,wait for\ndb1\n", BadList::Ragged(3)),
-        ("patch:\n- web1\nspare:\n- db1\n", BadList::Sections(3)),
-        ("hosts:\n- web1\nspare:\n- db1\n", BadList::Sections(3)),
-        ("{\"minions\": {\"web1\": {}}}", BadList::OtherJson),
+        ("needs,host\nmac1,db1,web1\n", ListError::Ragged(2)),
+        ("HOST  NEEDS\nweb1  mac1\n      db1\n", ListError::Ragged(3)),
+        ("# hostname,needs\nweb1,db1\n", ListError::Unclear(2)),
+        ("host,notes\nweb1,wait for\ndb1\n", ListError::Ragged(3)),
+        ("patch:\n- web1\nspare:\n- db1\n", ListError::Sections(3)),
+        ("hosts:\n- web1\nspare:\n- db1\n", ListError::Sections(3)),
+        ("{\"minions\": {\"web1\": {}}}", ListError::OtherJson),
     ] {
-        assert_eq!(read(text, None), Err(fault), "{text:?}");
+        assert_eq!(read(text, None), Err(error), "{text:?}");
     }
     assert_eq!(
         read(SHEET, Some("9")),
-        Err(BadList::NoSuchColumn("9".into()))
+        Err(ListError::NoSuchColumn("9".into()))
     );
 }
 

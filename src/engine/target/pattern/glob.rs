@@ -46,7 +46,7 @@ pub fn escape_glob(text: &str) -> String {
 }
 
 fn translate(pattern: &str) -> String {
-    // Without the anchor or the star, the regex engine can search for the literal in between.
+    // Without the anchor or the star, the regex crate can search for the literal in between.
     let inner = pattern.trim_matches('*');
     let mut out = String::from(if pattern.starts_with('*') {
         "(?s)"
@@ -87,7 +87,7 @@ fn class(body: &[char]) -> String {
         let opens = rest.len() == body.len();
         let (low, high, width) = match *rest {
             [] => break,
-            // Python drops a reversed range as text, so a `!` after it comes to stand first.
+            // Python removes a reversed range from the text, so a `!` after it comes first.
             ['!', '-', high, ..] if is_first && !opens && '!' <= high => {
                 class.negated = true;
                 class.ranges.push(('-'.into(), '-'.into()));

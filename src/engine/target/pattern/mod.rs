@@ -1,4 +1,4 @@
-//! Python's globs and regexes, run by Rust's engines.
+//! Python's globs and regexes, translated for Rust's regex crates.
 
 mod glob;
 mod python;
@@ -9,57 +9,57 @@ use std::cell::{Cell, OnceCell};
 use fancy_regex::RegexBuilder;
 
 pub use self::glob::{GLOB_SYNTAX, Glob, escape_glob};
-pub use self::python::{Refusal, Validity};
-use self::python::{Subject, translate};
+pub use self::python::{RegexError, Validity};
+use self::python::{TextKind, translate};
 
-/// Backtracking steps for a first try at a value, which is plenty for any sane pattern.
-const QUICK_BUDGET: usize = 1_000;
-const PATIENT_BUDGET: usize = 100_000;
-/// How many values may have the patient budget. It bounds a whole scan of the fleet.
-const PATIENT_TRIES: usize = 200;
+/// Backtracking steps for the first try on a value. This is enough for any normal pattern.
+const SMALL_BUDGET: usize = 1_000;
+const LARGE_BUDGET: usize = 100_000;
+/// How many values may use the large budget. This bounds a whole scan of the fleet.
+const MAX_LARGE_TRIES: usize = 200;
 
 pub const OUT_OF_BUDGET: &str = "the pattern takes too many steps to evaluate";
 const TOO_COMPLEX: &str = "the pattern is too large or too unusual to evaluate";
 
-/// Whether a text matches, or why that cannot be told.
+/// Whether a text matches, or why that is unknown.
 pub type Answer = Result<bool, &'static str>;
 
 /// A pattern as Python's `re.match` applies it: anchored at the start only.
 pub struct Regex {
     pub validity: Validity,
     source: String,
-    /// By [`Subject`], then by budget. Most scans compile only the first.
+    /// By [`TextKind`], then by budget. Most scans compile only the first.
     compiled: [[OnceCell<Option<fancy_regex::Regex>>; 2]; 2],
-    patient_tries: Cell<usize>,
+    large_tries: Cell<usize>,
 }
 
 impl Regex {
-    pub fn new(source: &str) -> Result<Self, Refusal> {
+    pub fn new(source: &str) -> Result<Self, RegexError> {
         Ok(Self {
-            validity: translate(source, Subject::Plain)?.1,
+            validity: translate(source, TextKind::Plain)?.1,
             source: source.to_owned(),
             compiled: Default::default(),
-            patient_tries: Cell::new(PATIENT_TRIES),
+            large_tries: Cell::new(MAX_LARGE_TRIES),
         })
     }
 
     pub fn matches(&self, text: &str) -> Answer {
-        let subject = Subject::of(text);
+        let kind = TextKind::of(text);
         let run = |tier: usize, budget| -> Result<_, &str> {
-            let cell = &self.compiled[subject as usize][tier];
-            let regex = cell.get_or_init(|| self.compile(subject, budget));
+            let cell = &self.compiled[kind as usize][tier];
+            let regex = cell.get_or_init(|| self.compile(kind, budget));
             Ok(regex.as_ref().ok_or(TOO_COMPLEX)?.is_match(text).ok())
         };
-        if let Some(answer) = run(0, QUICK_BUDGET)? {
+        if let Some(answer) = run(0, SMALL_BUDGET)? {
             return Ok(answer);
         }
-        let left = self.patient_tries.get().checked_sub(1);
-        self.patient_tries.set(left.ok_or(OUT_OF_BUDGET)?);
-        run(1, PATIENT_BUDGET)?.ok_or(OUT_OF_BUDGET)
+        let left = self.large_tries.get().checked_sub(1);
+        self.large_tries.set(left.ok_or(OUT_OF_BUDGET)?);
+        run(1, LARGE_BUDGET)?.ok_or(OUT_OF_BUDGET)
     }
 
-    fn compile(&self, subject: Subject, budget: usize) -> Option<fancy_regex::Regex> {
-        let (body, _) = translate(&self.source, subject).ok()?;
+    fn compile(&self, kind: TextKind, budget: usize) -> Option<fancy_regex::Regex> {
+        let (body, _) = translate(&self.source, kind).ok()?;
         let mut builder = RegexBuilder::new(&format!(r"\A(?:{body})"));
         builder.backtrack_limit(budget).build().ok()
     }

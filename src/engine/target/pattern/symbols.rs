@@ -1,4 +1,4 @@
-//! Characters and classes in the syntax of Rust's regex engines, with nothing left to differ.
+//! Writes characters and classes in Rust's regex syntax, escaped so that no dialect differs.
 
 pub const NEVER: &str = r"[^\x00-\x{10ffff}]";
 

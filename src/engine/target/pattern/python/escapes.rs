@@ -1,8 +1,8 @@
 //! Backslashes and character classes.
 
-use super::{Class, Parsed, Parser, Piece, Refusal, invalid};
+use super::{Class, Parsed, Parser, Piece, RegexError, invalid};
 
-const UNCLOSED_CLASS: Refusal = Refusal::Invalid("a `[` is never closed");
+const UNCLOSED_CLASS: RegexError = RegexError::Invalid("a `[` is never closed");
 
 enum Member {
     Character(u32),
@@ -86,7 +86,7 @@ impl Parser<'_> {
             'u' => self.hexadecimal(4)?,
             'U' => self.hexadecimal(8)?,
             'N' if self.rest.starts_with('{') => {
-                return Err(Refusal::Exotic(
+                return Err(RegexError::Unsupported(
                     r"saltscope does not know the names in `\N{...}`",
                 ));
             }

@@ -1,10 +1,10 @@
 //! Everything that starts with `(`.
 
-use super::{Flags, Parsed, Parser, Piece, Refusal, either, invalid};
+use super::{Flags, Parsed, Parser, Piece, RegexError, either, invalid};
 
 /// Each level can become two in the translation, and `fancy-regex` stops at 64.
 const MAX_DEPTH: usize = 28;
-const BAD_FLAGS: &str = "after `(?` come neither known flags nor a kind of group that Python has";
+const BAD_FLAGS: &str = "`(?` is not followed by a flag or a kind of group that Python knows";
 
 impl Parser<'_> {
     /// `None` for a comment or global flags, which leave nothing to repeat.
@@ -55,7 +55,7 @@ impl Parser<'_> {
     fn closed_group(&self, number: usize) -> Parsed<(u64, u64)> {
         let usable = self.groups_before_lookbehind.unwrap_or(self.groups.len());
         let width = self.groups[..usable].get(number - 1).copied().flatten();
-        width.ok_or(Refusal::Invalid(
+        width.ok_or(RegexError::Invalid(
             "it refers to a group that is not closed before that point",
         ))
     }
@@ -111,7 +111,7 @@ impl Parser<'_> {
         let end = self
             .rest
             .find([')', ':'])
-            .ok_or(Refusal::Invalid(BAD_FLAGS))?;
+            .ok_or(RegexError::Invalid(BAD_FLAGS))?;
         let (letters, after) = self.rest.split_at(end);
         let (on, off) = letters.split_once('-').unwrap_or((letters, ""));
         self.rest = &after[1..];
@@ -131,15 +131,18 @@ impl Parser<'_> {
             return invalid(BAD_FLAGS);
         }
         if on.contains('t') {
-            return Err(Refusal::Exotic("saltscope does not follow the flag `(?t)`"));
+            return Err(RegexError::Unsupported(
+                "saltscope does not support the flag `(?t)`",
+            ));
         }
         let outer = self.flags;
         let mut flags = if is_global { self.global } else { outer };
         if !is_global && on.contains(['a', 'u']) {
             (flags.ascii, flags.unicode) = (false, false);
         }
-        on.chars().for_each(|letter| *flags.named(letter) = true);
-        off.chars().for_each(|letter| *flags.named(letter) = false);
+        for letter in on.chars().chain(off.chars()) {
+            *flags.named(letter) = on.contains(letter);
+        }
         if flags.ascii && flags.unicode {
             return invalid("the flags `a` and `u` exclude each other");
         }
@@ -160,7 +163,9 @@ impl Parser<'_> {
 
     fn enclosed(&mut self, read: impl FnOnce(&mut Self) -> Parsed<Piece>) -> Parsed<Piece> {
         if self.depth == MAX_DEPTH {
-            return Err(Refusal::Exotic("the regex nests its groups too deeply"));
+            return Err(RegexError::Unsupported(
+                "the regex nests its groups too deeply",
+            ));
         }
         self.begun = true;
         self.depth += 1;

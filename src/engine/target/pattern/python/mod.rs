@@ -1,6 +1,6 @@
 //! Reads a regex by Python's grammar and writes it for `fancy-regex`.
 //!
-//! Everything is spelt out anew, since the two agree on little beyond the basics: `[[:digit:]]`,
+//! Every construct is rewritten, because the two agree on little beyond the basics: `[[:digit:]]`,
 //! `&&`, `\<`, `$`, `\w` and `{,2}` all differ.
 
 mod escapes;
@@ -12,15 +12,15 @@ use super::symbols::{Class, literal};
 const MAX_REPEAT: u64 = u32::MAX as u64;
 const UNBOUNDED: u64 = u64::MAX;
 
-/// The texts that a translation is right for. The plain one is far cheaper to build and to run.
+/// The texts that a translation is valid for. `Plain` is much cheaper to compile and run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub enum TextKind {
     /// Printable ASCII, and not empty.
     Plain,
     Any,
 }
 
-impl Subject {
+impl TextKind {
     pub fn of(text: &str) -> Self {
         let is_printable = |all: bool, byte: u8| all & (b' '..=b'~').contains(&byte);
         if text.bytes().fold(!text.is_empty(), is_printable) {
@@ -31,7 +31,7 @@ impl Subject {
     }
 }
 
-/// Which interpreters take a pattern. It means the same to all that do.
+/// Which Python versions accept a pattern. It means the same in all that do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Validity {
     Always,
@@ -42,17 +42,17 @@ pub enum Validity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum RegexError {
     /// Python refuses it too.
     Invalid(&'static str),
-    /// Python may take it, but we cannot say what it matches.
-    Exotic(&'static str),
+    /// Python may accept it, but saltscope cannot evaluate it.
+    Unsupported(&'static str),
 }
 
-type Parsed<T> = Result<T, Refusal>;
+type Parsed<T> = Result<T, RegexError>;
 
-fn invalid<T>(fault: &'static str) -> Parsed<T> {
-    Err(Refusal::Invalid(fault))
+fn invalid<T>(error: &'static str) -> Parsed<T> {
+    Err(RegexError::Invalid(error))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -119,18 +119,18 @@ struct Parser<'a> {
     late_flags: bool,
 }
 
-pub fn translate(source: &str, subject: Subject) -> Parsed<(String, Validity)> {
+pub fn translate(source: &str, kind: TextKind) -> Parsed<(String, Validity)> {
     let mut flags = Flags::default();
     loop {
         let mut parser = Parser {
             rest: source,
-            plain: subject == Subject::Plain,
+            plain: kind == TextKind::Plain,
             flags,
             global: flags,
             ..Parser::default()
         };
         let whole = parser.alternatives();
-        // A flag holds for the whole pattern wherever it stands, so start again with it.
+        // A flag applies to the whole pattern wherever it appears, so parse again with it.
         if parser.global != flags {
             flags = parser.global;
             continue;
@@ -142,7 +142,7 @@ pub fn translate(source: &str, subject: Subject) -> Parsed<(String, Validity)> {
 impl<'a> Parser<'a> {
     fn finish(self, text: String) -> Parsed<(String, Validity)> {
         if !self.rest.is_empty() {
-            return invalid("a `)` closes nothing");
+            return invalid("a `)` has no matching `(`");
         }
         if self.highest_condition > self.groups.len() {
             return invalid("a condition names a group that does not exist");
@@ -225,7 +225,7 @@ impl<'a> Parser<'a> {
             _ => invalid("a repeat count is too large"),
         };
         match (number(low, 0)?, number(high, UNBOUNDED)?) {
-            (low, high) if low > high => invalid("a repeat's least count is above its greatest"),
+            (low, high) if low > high => invalid("a repeat's minimum count is above its maximum"),
             counts => Ok(Some(counts)),
         }
     }
@@ -241,7 +241,7 @@ impl<'a> Parser<'a> {
         self.needs_311 |= possessive;
         let (body, suffix) = (item.text, if lazy { "?" } else { "" });
         let text = match (item.width.1, low, high) {
-            // What matches no characters does the same however often it is repeated.
+            // Repeating a zero-width item does not change what it matches.
             (0, 1.., _) => body,
             (0, _, 0) => format!("(?:(?!){body}|)"),
             (0, ..) if lazy => format!("(?:|{body})"),
@@ -283,7 +283,7 @@ impl<'a> Parser<'a> {
         Piece::atom(text, (1, 1))
     }
 
-    /// Whether `end` was found. A backslash hides the next character, even in a comment.
+    /// Whether `end` was found. A backslash escapes the next character, even in a comment.
     fn skip_comment(&mut self, end: char) -> Parsed<bool> {
         while let Some(char) = self.take() {
             if char == end {
@@ -298,7 +298,7 @@ impl<'a> Parser<'a> {
 
     fn escaped(&mut self) -> Parsed<char> {
         self.take()
-            .ok_or(Refusal::Invalid("it ends in a backslash"))
+            .ok_or(RegexError::Invalid("it ends in a backslash"))
     }
 
     fn take(&mut self) -> Option<char> {
@@ -316,7 +316,7 @@ impl<'a> Parser<'a> {
 
     fn until(&mut self, end: char) -> Parsed<&'a str> {
         let parts = self.rest.split_once(end);
-        let (name, after) = parts.ok_or(Refusal::Invalid("a group's name is never closed"))?;
+        let (name, after) = parts.ok_or(RegexError::Invalid("a group's name is never closed"))?;
         self.rest = after;
         Ok(name)
     }
