@@ -33,7 +33,7 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         .wait_for("Start on 4 minions")
         .decide(ENTER);
     console
-        .wait_for("Halted: the failure budget of 0 is spent (web2)")
+        .wait_for("Halted: the failure budget of 0 is exceeded (web2)")
         .wait_for("1 minion: disk full");
     console
         .send("r")

@@ -23,7 +23,7 @@ fn a_second_rollout_that_may_change_things_is_refused() {
     let sim = sim();
     let first = hanging(&sim);
     let second = "run -L web2,db1 grains.setval a b -b 1";
-    run(&sim, second).complains(75, "(cmd.run, by root) is live, and shares web2");
+    run(&sim, second).complains(75, "(cmd.run, by root) is running, and also includes web2");
     assert_eq!(sim.ran("grains.setval"), [""; 0]);
 
     for line in [
@@ -31,12 +31,12 @@ fn a_second_rollout_that_may_change_things_is_refused() {
         &format!("{second} --allow-overlap"),
     ] {
         assert!(
-            run(&sim, line).expect(0).stderr.contains("is live"),
+            run(&sim, line).expect(0).stderr.contains("is running, and"),
             "{line}"
         );
     }
     let apart = run(&sim, "run db1 grains.setval a b -b 1");
-    assert!(!apart.expect(0).stderr.contains("is live"));
+    assert!(!apart.expect(0).stderr.contains("is running, and"));
     sim.act(Act::Finish("web1".into()));
     first.finish().expect(0);
     run(&sim, second).expect(0);
@@ -63,7 +63,10 @@ fn the_console_asks_first() {
     let _first = hanging(&sim);
     let mut console = sim.console(&["web2"]);
     console.wait_for("1 match").send("\rgrains.setval a b\r");
-    console.wait_for("b batches").send("b").wait_for("is live");
+    console
+        .wait_for("b batches")
+        .send("b")
+        .wait_for("is running, and");
     console
         .decide(ENTER)
         .wait_for("Run beside another rollout?");

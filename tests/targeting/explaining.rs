@@ -124,7 +124,7 @@ fn the_forecast_differs_for_a_stated_reason() {
     let mut world = World::office();
     assert!(
         summary(&world, "G@os:Rocky")
-            .starts_with("salt would not wait for new1: with no cached data")
+            .starts_with("salt would not wait for new1: the master has no cached data")
     );
     world.master.release = "3008.4".parse().ok();
     assert!(
@@ -148,7 +148,7 @@ fn the_forecast_differs_for_a_stated_reason() {
     );
     assert!(
         summary(&world, "I@tier:data")
-            .contains("new1: the master files its pillar under a pillarenv")
+            .contains("new1: the master stores its pillar under a pillarenv")
     );
 
     let off = CacheEntry::Combined(Err(Absence::OutOfReach("the cache is off".into())));

@@ -69,7 +69,7 @@ fn odd_returns_are_flagged() {
     let output = child.finish();
     for finding in [
         "twin: returned twice",
-        "stranger: ran the job from outside the forecast",
+        "stranger: ran the job, though the master did not expect it",
         "frozen: returned late",
         "busy: blocked by the state run 20260102030405000000",
     ] {
@@ -96,8 +96,7 @@ fn three_hundred_silences_are_one_line() {
     let jid =
         sim.publish(r#"user = "ops", target = "os:MacOS", type = "grain", fun = "test.ping""#);
     let output = sim.saltscope(&["triage", jid.as_str()]).run();
-    let headline =
-        "298 never matched: the master had no data cached; 2 unreachable: down, busy or cut off";
+    let headline = "298 never matched: the master had no data cached; 2 unreachable: down, busy or disconnected";
     assert_eq!(output.expect(1).stdout.lines().nth(1), Some(headline));
     assert!(output.stdout.lines().count() < 20, "{}", output.stdout);
 }

@@ -95,7 +95,7 @@ impl MasterState {
         for (jid, due) in overdue.collect::<Vec<_>>() {
             match self.stream.coverage(due) {
                 Coverage::Impossible(why) => {
-                    let why = format!("{DELAYED}. The job cache could not be read instead: {why}");
+                    let why = format!("{DELAYED}. The job cache could not be used instead: {why}");
                     self.end_call(&jid, Some(PublishError::FateUnknown(why)));
                 }
                 Coverage::NotYet => {}

@@ -137,7 +137,7 @@ impl MasterState {
     fn end_if_overdue(&mut self, roll_call: &mut RollCall, now: Moment) {
         if let Some(why) = self.stream.poll_error() {
             return roll_call.fail(PublishError::FateUnknown(format!(
-                "{DELAYED}. The job cache could not be read instead: {why}"
+                "{DELAYED}. The job cache could not be used instead: {why}"
             )));
         }
         let wait = self.timeouts.question(&self.master);

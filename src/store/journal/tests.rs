@@ -9,11 +9,7 @@ use crate::engine::rollout::{Mark, Step};
 const FORMAT_1: &str = include_str!("../../../tests/rollouts/journal-1.jsonl");
 
 fn plan() -> Plan {
-    Recorded::parse(FORMAT_1.as_bytes())
-        .unwrap()
-        .rollout
-        .plan()
-        .clone()
+    Plan::clone(Recorded::parse(FORMAT_1.as_bytes()).unwrap().rollout.plan())
 }
 
 fn window(size: usize) -> JournalEntry {
@@ -79,7 +75,10 @@ fn arguments_come_back_exactly() {
         Value::Float(f64::INFINITY),
     )])];
     journals.create("salt01", "root", &plan).unwrap();
-    assert_eq!(journals.read(&plan.id).unwrap().rollout.plan(), &plan);
+    assert_eq!(
+        journals.read(&plan.id).unwrap().rollout.plan().as_ref(),
+        &plan
+    );
 }
 
 #[test]

@@ -228,6 +228,11 @@ impl App {
         let cx = Cx::new(self.config.view(present), &mut open.tickets, &mut requests);
         let result = call(&mut *open.screen, cx);
 
+        self.carry_out(id, requests, present);
+        Some(result)
+    }
+
+    fn carry_out(&mut self, id: ScreenId, requests: Vec<Request>, present: Present) {
         let top = self.stack.top_id();
         for request in requests {
             match request {
@@ -250,7 +255,6 @@ impl App {
             }
         }
         self.filtering &= top == self.stack.top_id();
-        Some(result)
     }
 
     fn show(&mut self, name: &str) {

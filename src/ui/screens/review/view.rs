@@ -161,7 +161,7 @@ impl ReviewScreen {
         let matched_late = self.matched_late(view.state);
         if !matched_late.is_empty() {
             let (ids, key) = (text::some_of(matched_late, 3), view.key("review.retry"));
-            warnings.push(format!("Left out: {ids} (matches, but said so too late). Press {key} to list the minions again."));
+            warnings.push(format!("Left out: {ids} (matches, but answered too late). Press {key} to list the minions again."));
         }
         let mut causes = BTreeMap::<_, Vec<_>>::new();
         for row in &recipients.left_out {

@@ -170,7 +170,7 @@ fn a_silent_minion_is_asked_about_once() {
     console
         .sees("web22 went silent")
         .decide("enter")
-        .sees("Halted: the failure budget of 2 is spent");
+        .sees("Halted: the failure budget of 2 is exceeded");
     console
         .state
         .steer_rollout(&Jid::at(ago(90)), vec![Step::Gap], NOW);
