@@ -1,4 +1,4 @@
-//! The integration tests, as one binary.
+//! The quick tier's integration tests, as one binary. Those that need real Salt are in `salt/`.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -10,7 +10,6 @@ mod layers;
 mod manual;
 mod returns;
 mod rollouts;
-mod routes;
 mod running;
 mod safety;
 mod support;

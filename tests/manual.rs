@@ -5,14 +5,21 @@ use std::path::PathBuf;
 
 use saltscope::engine::job::Cause;
 
-use crate::layers::sources;
-use crate::support::{Home, in_checkout};
+use crate::support::{Home, files_under, in_checkout};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(in_checkout("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    let paths = docs.chain(["README.md", "CHANGELOG.md", "demo/README.md"].map(in_checkout));
+    let paths = docs.chain(
+        [
+            "README.md",
+            "CHANGELOG.md",
+            "CONTRIBUTING.md",
+            "demo/README.md",
+        ]
+        .map(in_checkout),
+    );
     let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     pages
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
@@ -91,6 +98,22 @@ fn demo_commands_exit_as_said_and_the_rest_parse() {
 }
 
 #[test]
+fn ci_runs_each_documented_test_command() {
+    let read = |name| fs::read_to_string(in_checkout(name)).unwrap();
+    let script = read(".ci/run");
+    for page in ["README.md", "CONTRIBUTING.md"].map(read) {
+        let lines = page.lines().filter(|line| line.starts_with("cargo test"));
+        let commands = Vec::from_iter(lines.map(|line| line.split('#').next().unwrap().trim()));
+        assert!(!commands.is_empty());
+        for command in commands {
+            let runs_it =
+                |line: &str| line.ends_with(command) || line.contains(&format!("{command} -- "));
+            assert!(script.lines().any(runs_it), "{command}");
+        }
+    }
+}
+
+#[test]
 fn links_lead_somewhere() {
     for (path, text) in pages() {
         let prose: String = text.split('`').step_by(2).collect();
@@ -110,9 +133,10 @@ fn links_lead_somewhere() {
 
 #[test]
 fn each_fault_names_a_test_that_exists() {
-    let files = ["tests", "src"]
-        .map(|folder| sources(&in_checkout(folder)))
+    let mut files = ["tests", "src"]
+        .map(|folder| files_under(&in_checkout(folder)))
         .concat();
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "rs"));
     let code = String::from_iter(files.iter().map(|file| fs::read_to_string(file).unwrap()));
     let page = fs::read_to_string(in_checkout("docs/faults.md")).unwrap();
     let rows = page

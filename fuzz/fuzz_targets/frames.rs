@@ -4,11 +4,11 @@
 use std::sync::Arc;
 
 use bytes::BytesMut;
+use saltscope::engine::data::text;
+use saltscope::engine::data::time::Moment;
 use saltscope::engine::protocol::event::{Event, EventKind};
-use saltscope::engine::data::time::{Moment};
+use saltscope::engine::results::returns;
 use saltscope::engine::state::MasterState;
-use saltscope::engine::results::{returns};
-use saltscope::engine::data::{text};
 use saltscope::transport::frames::{self, Frame, Frames};
 use tokio_util::codec::Decoder;
 

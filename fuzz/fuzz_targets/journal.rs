@@ -1,9 +1,9 @@
 //! Any journal that opens gives a rollout that can be shown, and that starts only who is waiting.
 #![no_main]
 
-use saltscope::engine::protocol::jid::{Jid};
+use saltscope::engine::data::time::Moment;
+use saltscope::engine::protocol::jid::Jid;
 use saltscope::engine::rollout::{Mark, Step};
-use saltscope::engine::data::time::{Moment};
 use saltscope::store::journal::Recorded;
 
 const NOW: Moment = Moment(1_800_000_000_000_000);

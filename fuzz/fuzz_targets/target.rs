@@ -3,11 +3,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use saltscope::engine::data::yaml;
 use saltscope::engine::fleet::Fleet;
 use saltscope::engine::protocol::master::{Absence, CacheEntry, MasterInfo, Release};
-use saltscope::engine::protocol::publish::{TargetKind};
+use saltscope::engine::protocol::publish::TargetKind;
 use saltscope::engine::target::{self, Facts, Scope, Target};
-use saltscope::engine::data::{yaml};
 
 static FLEET: LazyLock<Arc<Fleet>> = LazyLock::new(|| {
     let cached = |text| CacheEntry::Combined(Ok(yaml::load(text).unwrap().to_msgpack()));
@@ -68,7 +68,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             sets.map(|set| preview.ids(set).len()).iter().sum::<usize>(),
             FLEET.len()
         );
-        FLEET.minions().for_each(|minion| drop(preview.why(minion)));
+        for minion in FLEET.minions() {
+            drop(preview.why(minion));
+        }
         drop((
             preview.grouping(),
             preview.differences(),
@@ -77,9 +79,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         ));
 
         let matching = preview.ids(&preview.matching);
-        if let Some(bound) = preview
-            .bind(&matching, &[])
-            .filter(|_| preview.is_valid() && !matching.is_empty())
+        if let Some(bound) = preview.bind(&matching, &[])
+            && preview.is_valid()
+            && !matching.is_empty()
         {
             let reached = preview.ids(&target::judge(&bound, &FLEET, &master).matching);
             assert!(

@@ -1,8 +1,8 @@
 //! Any text reads as configuration and as a job's arguments, and what comes out can be sent.
 #![no_main]
 
-use saltscope::engine::call::{args};
-use saltscope::engine::data::{yaml};
+use saltscope::engine::call::args;
+use saltscope::engine::data::yaml;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(value) = yaml::load(text) {
@@ -12,7 +12,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let secrets = saltscope::engine::call::redact::Secrets::default();
     if let Ok(parsed) = args::parse("test.arg", &words, &[]) {
         drop(parsed.surprises(&secrets));
-        drop(secrets.call(&parsed.call).args.iter().map(|it| it.to_msgpack()).collect::<Vec<_>>());
+        drop(
+            secrets
+                .call(&parsed.call)
+                .args
+                .iter()
+                .map(|it| it.to_msgpack())
+                .collect::<Vec<_>>(),
+        );
     }
     drop(secrets.typed_line(text));
 });

@@ -1,6 +1,5 @@
 //! The real binary in a pseudo-terminal.
 
-mod real;
 mod settings;
 mod terminal;
 mod using;

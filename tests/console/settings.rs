@@ -12,8 +12,8 @@ fn write(home: &Home, name: &str, text: &str) {
 }
 
 #[test]
-fn a_mistake_in_any_file_is_told_with_its_line() {
-    for (name, text, complaint) in [
+fn a_mistake_in_any_file_is_reported_with_its_line() {
+    for (name, text, message) in [
         (
             "config.toml",
             "[console]\r\n\r\nmose = true",
@@ -44,7 +44,7 @@ fn a_mistake_in_any_file_is_told_with_its_line() {
         write(&home, name, text);
         let output = home.saltscope(&["--demo"]).run();
         assert!(
-            output.expect(78).stderr.contains(complaint),
+            output.expect(78).stderr.contains(message),
             "{}",
             output.stderr
         );

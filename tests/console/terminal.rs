@@ -196,7 +196,7 @@ fn an_idle_console_draws_nothing() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["--no-ping", "web1"]);
     console.wait_for("1 match");
-    // Stillness can only be seen by letting time pass; a busy console never gets this far.
+    // Only waiting shows that nothing is drawn. A console that keeps drawing times out here.
     wait_until("two seconds pass without a byte", || {
         let before = console.raw().len();
         std::thread::sleep(std::time::Duration::from_secs(2));

@@ -53,7 +53,7 @@ fn typing_publishes_nothing_beyond_the_one_ping() {
 }
 
 #[test]
-fn the_review_finds_the_unknown_and_the_stale() {
+fn the_review_finds_minions_with_missing_or_stale_data() {
     let drift = "[[minions]]\nids = ['web2']\ncache = 'missing'\n[[minions]]\nids = ['db1']\ngrains.os = 'Rocky'\ncached_grains.os = 'Debian'";
     let sim = Sim::start(&format!("{FOUR}{drift}"));
     let mut console = open(&sim, &["G@os:Rocky"]);
@@ -72,7 +72,7 @@ fn the_review_finds_the_unknown_and_the_stale() {
 }
 
 #[test]
-fn a_state_run_is_rehearsed_and_then_run_from_the_same_review() {
+fn a_state_is_tested_and_then_applied_from_the_same_review() {
     let sim = Sim::start(FOUR);
     let mut console = open(&sim, &["web1"]);
     console

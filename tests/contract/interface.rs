@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::running::words;
 use crate::support::sim::{FOUR, Sim};
-use crate::support::{Home, Output};
+use crate::support::{Home, Output, words};
 
 const COMMANDS: [&str; 8] = [
     "match", "run", "resume", "jobs", "triage", "grains", "doctor", "generate",
@@ -55,9 +54,9 @@ fn add_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
             return;
         }
         Value::Array(items) => {
-            items
-                .iter()
-                .for_each(|item| add_fields(&format!("{path}[]"), item, fields));
+            for item in items {
+                add_fields(&format!("{path}[]"), item, fields);
+            }
             "list"
         }
         Value::String(_) => "text",

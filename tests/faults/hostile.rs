@@ -2,8 +2,8 @@ use saltscope::engine::data::text::is_active;
 use saltscope::engine::data::value::Value;
 
 use super::web1_hangs;
-use crate::running::words;
 use crate::support::sim::Act;
+use crate::support::words;
 
 const HOSTILE: &str = "=1+1\x1b]0;title\x07\u{9b}2J\r\u{202e}\0界";
 

@@ -1,8 +1,8 @@
 //! Faults of the master that only the simulator can stage at the exact moment.
 
 use super::{GONE, web1_hangs};
-use crate::running::{rows, words};
 use crate::support::sim::{Act, Mode};
+use crate::support::{rows, words};
 
 #[test]
 fn a_return_during_a_gap_comes_from_the_job_cache() {

@@ -2,8 +2,6 @@
 
 mod hostile;
 mod master;
-mod real_master;
-mod real_minions;
 mod signals;
 
 use crate::support::sim::{FOUR, Sim};

@@ -1,9 +1,8 @@
 use std::io::{Read, Write};
 
 use super::web1_hangs;
-use crate::running::words;
 use crate::support::sim::{Act, FOUR, LedgerEntry, Sim};
-use crate::support::{Child, Signal, wait_until};
+use crate::support::{Child, Signal, wait_until, words};
 
 #[test]
 fn an_interrupt_says_what_goes_on_running() {

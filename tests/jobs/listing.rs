@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::support::Saltscope;
 use crate::support::sim::{Act, FOUR, Mode, Sim};
-use crate::support::{Lab, Saltscope, wait_until};
 
 const PAST: &str = r#"
     [[minions]]
@@ -88,39 +88,4 @@ fn the_json_is_pinned_and_a_damaged_job_is_reported_and_skipped() {
         "target": "web*", "probe": false, "expected": 2, "summary": {"pending": 1, "ok": 1},
     });
     assert_eq!(*oldest, expected);
-}
-
-#[test]
-fn a_real_masters_jobs_are_listed_running_or_past() {
-    let lab = Lab::shared();
-    let jobs = |flags: &[&str]| listed(lab.saltscope(&["jobs"]).args(flags));
-    let text = "listed-by-saltscope";
-    lab.salt(
-        "salt",
-        &[
-            "web*",
-            "cmd.run",
-            &format!("echo {text}; exit 3"),
-            "python_shell=True",
-        ],
-    );
-    // The master fires a return before it files it.
-    wait_until("both returns are filed", || {
-        jobs(&[text])[0]["summary"] == json!({"failed": 2})
-    });
-    assert_eq!(
-        jobs(&[text, "--minion", "web2"])[0]["summary"],
-        json!({"failed": 1})
-    );
-    assert!(jobs(&[text, "--minion", "db1"]).is_empty());
-
-    let jid = lab.publish(&["db1", "test.sleep", "600"]);
-    let running = || jobs(&[&jid, "--status", "running", "--minion", "db1"]);
-    wait_until("db1 runs it", || !running().is_empty());
-    assert_eq!(running()[0]["summary"], json!({"running": 1}));
-    lab.saltscope(&["run", "db1", "saltutil.kill_job", &jid])
-        .run()
-        .expect(0);
-    wait_until("it is over", || running().is_empty());
-    assert_eq!(jobs(&[&jid, "sleep"])[0]["summary"], json!({"pending": 1}));
 }

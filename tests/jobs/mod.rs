@@ -1,6 +1,5 @@
 //! The simulated master, the list of jobs, and the bus as it is shown.
 
-mod functions;
 mod listing;
 mod screens;
 mod simulator;

@@ -1,8 +1,8 @@
 //! The Jobs and Events screens of the real binary.
 
-use crate::support::pty::{Console, ENTER, ESC, F4, F6};
+use crate::support::Home;
+use crate::support::pty::{Console, ENTER, F4};
 use crate::support::sim::{Act, FOUR, Sim};
-use crate::support::{Home, Lab};
 
 #[test]
 fn the_demo_opens_with_a_job_worth_triaging() {
@@ -35,28 +35,4 @@ fn a_job_that_began_before_the_console_is_found_running_and_then_ends() {
         .send("/minion:db1")
         .wait_for_row(&["db1", "up", "heard"]);
     assert_eq!(sim.ran("cmd.run").len(), 4);
-}
-
-#[test]
-fn a_real_masters_job_shows_on_the_bus_and_in_the_list_without_its_secrets() {
-    let lab = Lab::shared();
-    let conf = lab.conf();
-    let mut console = Console::start(lab.home(), &["-c", conf.to_str().unwrap(), "--no-ping"]);
-    console
-        .wait_for("● connected")
-        .send(F6)
-        .send("/ret/web1")
-        .send(ENTER);
-    lab.salt(
-        "salt",
-        &["web*", "test.arg", "seen-live", "password=hunter2"],
-    );
-    console
-        .wait_for_row(&["ret/web1", "ok test.arg"])
-        .wait_for("password: ********");
-    assert!(!console.screen().contains("ret/web2"));
-
-    console.send(ESC).send(F4);
-    console.wait_for_row(&["test.arg seen-live", "web*", "2 ok"]);
-    assert!(!console.raw().contains("hunter2"));
 }

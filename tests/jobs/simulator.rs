@@ -149,7 +149,7 @@ async fn a_frozen_minion_runs_the_job_once_it_thaws_and_a_stopped_one_never() {
 }
 
 #[tokio::test]
-async fn the_demo_has_its_fleet_and_its_past() {
+async fn the_demo_has_its_fleet_and_its_past_jobs() {
     let sim = Sim::demo();
     let master = Master::open(sim.options()).await.unwrap();
     let keys = master.keys().await.unwrap();

@@ -1,8 +1,7 @@
 //! The Rollout screen, in the real binary.
 
-use crate::support::pty::{Console, ENTER, F5, ctrl};
+use crate::support::pty::{ENTER, F5, ctrl};
 use crate::support::sim::{Act, Sim};
-use crate::support::{Child, Lab};
 
 const FLEET: &str = r#"
     config.timeout = 1
@@ -66,28 +65,4 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         sim.ran("test.arg"),
         ["web1", "web2", "web2", "web3", "web4"]
     );
-}
-
-#[test]
-fn salts_own_batch_shows_as_one_rollout() {
-    let lab = Lab::shared();
-    let mut console = Console::start(lab.home(), &["-c", lab.conf().to_str().unwrap()]);
-    console
-        .wait_for("connected")
-        .send(F5)
-        .wait_for("No rollout yet");
-    Child::spawn(lab.command("salt", &["-b", "1", "-G", "env:prod", "test.version"]))
-        .finish()
-        .expect(0);
-    console
-        .wait_for("test.version on env:prod")
-        .wait_for("3 of 3")
-        .wait_for("3 ok");
-    let screen = console.screen();
-    assert_eq!(
-        screen.contains("inferred"),
-        crate::support::release().as_str() < "3008",
-        "{screen}"
-    );
-    assert!(!screen.contains(" 1 of 2"), "{screen}");
 }

@@ -2,9 +2,8 @@
 
 use saltscope::engine::data::value::Value;
 
-use super::account;
 use crate::support::sim::{Act, Sim};
-use crate::support::{Output, wait_until};
+use crate::support::{Output, rows_without_causes, wait_until};
 
 fn fleet(config: &str, minions: &str) -> Sim {
     Sim::start(&format!(
@@ -29,7 +28,7 @@ fn a_rolling_reboot_takes_one_at_a_time_whether_or_not_the_job_returns() {
         "-L web1,web2 -b 1 --check test.ping --failhard system.reboot",
     );
     assert_eq!(
-        account(rebooted.expect(0)),
+        rows_without_causes(rebooted.expect(0)),
         ["web1 ok yes", "web2 ok unknown"]
     );
     assert_eq!(sim.ran("system.reboot"), ["web1", "web2"]);
@@ -70,7 +69,7 @@ fn a_lost_job_frees_its_slot_and_a_second_return_does_not() {
     let sim = fleet("", rules);
     let rolled = run(&sim, "-b 1 --max-failures 1 * cmd.run true");
     assert_eq!(
-        account(rolled.expect(1)),
+        rows_without_causes(rolled.expect(1)),
         [
             "web1 ok yes",
             "web2 lost unknown",
@@ -107,7 +106,7 @@ fn of_several_unfinished_rollouts_one_must_be_named() {
         .saltscope(&["resume", &first[..20], "--abort", "--out", "json"])
         .run();
     assert_eq!(
-        account(aborted.expect(1)),
+        rows_without_causes(aborted.expect(1)),
         ["web1 ok yes", "web2 skipped no"]
     );
 
@@ -116,9 +115,9 @@ fn of_several_unfinished_rollouts_one_must_be_named() {
     wait_until("web4 starts", || {
         sim.ran("cmd.run") == ["web1", "web3", "web4"]
     });
-    ["web3", "web4"]
-        .into_iter()
-        .for_each(|id| sim.act(Act::Finish(id.into())));
+    for id in ["web3", "web4"] {
+        sim.act(Act::Finish(id.into()));
+    }
     resumed.finish().expect(0);
 }
 

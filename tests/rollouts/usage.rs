@@ -4,7 +4,7 @@ use crate::support::Home;
 
 #[test]
 fn a_mistake_is_named_and_starts_nothing() {
-    for (flags, exit, complaint) in [
+    for (flags, exit, message) in [
         ("run * test.ping -b 0", 64, "at least one minion"),
         ("run * test.ping -b ten", 64, "such as 10%"),
         ("run * test.ping --subset 0", 64, "at least 1"),
@@ -24,7 +24,7 @@ fn a_mistake_is_named_and_starts_nothing() {
         let words: Vec<_> = flags.split(' ').collect();
         let output = Home::new().saltscope(&["--demo"]).args(&words).run();
         assert!(
-            output.expect(exit).stderr.contains(complaint),
+            output.expect(exit).stderr.contains(message),
             "{flags}: {}",
             output.stderr
         );

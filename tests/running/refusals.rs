@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use super::{rows, words};
-use crate::support::Home;
 use crate::support::sim::{Act, FOUR, Mode, Sim};
+use crate::support::{Home, rows, words};
 
 #[test]
 fn bad_input_publishes_nothing() {

@@ -10,9 +10,8 @@ use saltscope::engine::target::Target;
 use saltscope::{session::Session, store::Store, transport::Master};
 use serde_json::{Value, json};
 
-use super::{rows, words};
-use crate::support::files_under;
 use crate::support::sim::{Act, FOUR, Sim};
+use crate::support::{files_under, rows, words};
 
 fn mixed() -> Sim {
     Sim::start(&format!(
@@ -78,7 +77,7 @@ fn a_job_that_was_never_sent_has_no_jid_in_any_output() {
 }
 
 #[test]
-fn each_output_tells_the_same_job() {
+fn each_output_format_shows_the_same_job() {
     let sim = mixed();
     let out = |format| {
         sim.saltscope(&words("run -L web1,db1 test.echo hi --out"))

@@ -3,40 +3,8 @@
 use serde_json::json;
 
 use super::run;
-use crate::running::rows;
+use crate::support::rows;
 use crate::support::sim::{FOUR, Sim};
-use crate::support::{Lab, free_ports};
-
-#[test]
-fn a_check_that_reports_failure_does_not_pass() {
-    let lab = Lab::shared();
-    let nothing_listens = format!("http.query http://127.0.0.1:{}/", free_ports(1));
-    let cases = [
-        (&*nothing_listens, None, "web1 failed yes unhealthy"),
-        (
-            "ps.pgrep no-such-process",
-            None,
-            "web1 failed yes unhealthy",
-        ),
-        ("grains.get nosuch", None, "web1 failed yes unhealthy"),
-        ("cmd.retcode 'exit 3'", None, "web1 failed yes unhealthy"),
-        ("cmd.run 'exit 0'", None, "web1 ok yes"),
-        ("cmd.run_all 'exit 0'", None, "web1 ok yes"),
-        ("grains.item os", Some("os:rock*"), "web1 ok yes"),
-        (
-            "grains.item os",
-            Some("os:Debian"),
-            "web1 failed yes unhealthy",
-        ),
-    ];
-    for (check, pattern, row) in cases {
-        let run = lab
-            .json_run("run web1 test.true --check-deadline 1")
-            .args(&["--check", check]);
-        let flags = pattern.map_or(Vec::new(), |pattern| vec!["--check-returns", pattern]);
-        assert_eq!(rows(&run.args(&flags).run().json()), [row], "{check}");
-    }
-}
 
 #[test]
 fn a_bare_false_fails_a_rollout_unless_the_function_only_reads() {

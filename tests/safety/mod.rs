@@ -4,13 +4,11 @@ mod checks;
 mod keys;
 mod overlap;
 mod secrets;
-#[cfg(feature = "system-tests")]
 mod sudo;
 mod targets;
 
-use crate::running::words;
-use crate::support::Output;
 use crate::support::sim::Sim;
+use crate::support::{Output, words};
 
 /// A tab in `line` stands for a space inside a word.
 fn run(sim: &Sim, line: &str) -> Output {

@@ -1,10 +1,9 @@
 //! Two rollouts on the same minions.
 
 use super::{ran, run};
-use crate::running::words;
 use crate::support::pty::ENTER;
 use crate::support::sim::{Act, FOUR, Sim};
-use crate::support::{Child, HeldJob, Home, Lab, wait_until};
+use crate::support::{Child, wait_until, words};
 
 fn sim() -> Sim {
     Sim::start(&format!(
@@ -87,25 +86,4 @@ fn a_retry_after_the_end_asks_too() {
     assert_eq!(sim.ran("grains.setval"), ["web1"]);
     console.decide("y");
     wait_until("it runs again", || sim.ran("grains.setval").len() == 2);
-}
-
-#[test]
-fn another_accounts_rollout_is_found_through_the_job_cache() {
-    let lab = Lab::shared();
-    let held = HeldJob::new(&lab, "overlapped");
-    let first = lab
-        .saltscope(&["run", "web1", "cmd.run", &held.script(), "-b", "1"])
-        .spawn();
-    wait_until("the job has begun", || held.runs() > 0);
-    let other = Home::new();
-    let second = || {
-        let conf = lab.conf();
-        let line = words("run web1 cmd.run exit\t0 -b 1 -c");
-        other.saltscope(&line).args(&[conf.to_str().unwrap()]).run()
-    };
-    let refused = second();
-    held.release();
-    first.finish().expect(0);
-    refused.complains(75, "shares web1");
-    second().expect(0);
 }

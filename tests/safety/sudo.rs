@@ -10,6 +10,7 @@ use crate::support::pty::{Console, ENTER, ctrl};
 use crate::support::sim::{FOUR, Sim};
 
 #[test]
+#[ignore = "needs root"]
 fn a_limited_person_gets_none_of_roots_files() {
     let acl = r"config.sudo_acl = true
         config.publisher_acl = { nobody = ['test\..*'], daemon = ['.*'] }";

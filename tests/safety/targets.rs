@@ -5,8 +5,6 @@ use std::fs;
 use serde_json::json;
 
 use super::{ran, run};
-use crate::running::words;
-use crate::support::Lab;
 use crate::support::pty::ENTER;
 use crate::support::sim::{FOUR, Sim};
 
@@ -105,23 +103,6 @@ fn the_safe_limit_turns_a_wide_job_into_a_rollout() {
         .wait_for("Start on 4 minions")
         .wait_for("1 at a time");
     assert_eq!(sim.ran("test.echo"), [""; 0]);
-}
-
-#[test]
-fn the_safe_limit_is_salts() {
-    let lab = Lab::builder()
-        .minions(&["web1", "web2"])
-        .master_option("batch_safe_limit: 2")
-        .master_option("batch_safe_size: 1")
-        .start();
-    let theirs = lab.salt("salt", &["*", "test.true"]).stdout;
-    assert!(theirs.contains("switching to batch"), "{theirs}");
-    let ours = lab.saltscope(&words("run * test.true")).run();
-    assert!(
-        ours.expect(0).stderr.contains("1 at a time"),
-        "{}",
-        ours.stderr
-    );
 }
 
 #[test]

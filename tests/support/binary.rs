@@ -8,7 +8,7 @@ use std::process::{self, Command, ExitStatus, Stdio};
 use nix::unistd::Pid;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Signal, Tether, eventually};
+use super::{ProcessGroup, Signal, eventually};
 
 /// One user's folders. Commands of the same home share settings, history and journals.
 pub struct Home(TempDir);
@@ -99,7 +99,7 @@ pub struct Child {
     process: process::Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
-    _tether: Tether,
+    _group: ProcessGroup,
 }
 
 impl Child {
@@ -111,13 +111,13 @@ impl Child {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdout(own_stdout.unwrap_or_else(|| stdout.reopen().unwrap().into()));
         command.stderr(stderr.reopen().unwrap());
-        let tether = Tether::new();
-        let process = tether.hold(&mut command).spawn().unwrap();
+        let group = ProcessGroup::new();
+        let process = group.add(&mut command).spawn().unwrap();
         Self {
             process,
             stdout,
             stderr,
-            _tether: tether,
+            _group: group,
         }
     }
 
@@ -134,7 +134,7 @@ impl Child {
         status.unwrap().contains("State:\tT")
     }
 
-    /// How many it holds open. The master's bus is one.
+    /// How many Unix sockets it has open. The connection to the master's bus is one.
     pub fn unix_sockets(&self) -> usize {
         let all = fs::read_to_string("/proc/net/unix").unwrap();
         let inodes = all

@@ -1,44 +1,27 @@
-//! What the integration tests share: real and simulated masters, and ways to run the binary.
+//! What both tiers share: the simulated master, and ways to run the binary.
+//!
+//! Nothing that starts Salt belongs here. That is in `tests/salt/lab`, out of the quick tier's reach.
+
+#![allow(dead_code, unused_imports, reason = "each tier uses only a part")]
 
 mod binary;
-mod held;
-mod lab;
+pub mod fleet;
+mod jobs;
+mod process_group;
 pub mod pty;
 pub mod sim;
-mod swarm;
-mod tether;
+pub mod transport;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use binary::{Child, Home, Output, Saltscope};
-pub use held::HeldJob;
-pub use lab::{Lab, free_ports};
+pub use jobs::{outcome, rows, rows_without_causes, words};
 pub use nix::sys::signal::Signal;
-pub use swarm::{Run, Swarm};
-pub use tether::Tether;
+pub use process_group::ProcessGroup;
 
-/// Generous, since it only ever delays a failure.
+/// Long, because only a failing test waits this long.
 const TIMEOUT: Duration = Duration::from_secs(180);
-
-/// The Salt release under test.
-pub fn release() -> String {
-    std::env::var("SALTSCOPE_TEST_SALT").unwrap_or_else(|_| "3007.16".into())
-}
-
-/// The `bin` folder of that release, which is installed on first use.
-pub fn salt_bin() -> &'static Path {
-    static BIN: LazyLock<Output> =
-        LazyLock::new(|| Output::of(Command::new(in_checkout("lab/install-salt")).arg(release())));
-    Path::new(BIN.expect(0).stdout.trim())
-}
-
-/// A Python that can import that release.
-pub fn python() -> PathBuf {
-    salt_bin().join("python")
-}
 
 pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

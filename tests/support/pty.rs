@@ -140,7 +140,7 @@ impl Console {
             met = done(&self.screen());
             met || closed
         });
-        assert!(met, "waited in vain for `{what}` on\n{}", self.screen());
+        assert!(met, "timed out waiting for `{what}` on\n{}", self.screen());
         self
     }
 
@@ -230,5 +230,8 @@ fn size(cols: u16, rows: u16) -> PtySize {
 fn whole_frames(bytes: &[u8]) -> usize {
     let last = |mark: &[u8]| bytes.windows(mark.len()).rposition(|it| it == mark);
     let (begun, ended) = (last(b"\x1b[?2026h"), last(b"\x1b[?2026l"));
-    begun.filter(|_| begun > ended).unwrap_or(bytes.len())
+    match begun {
+        Some(start) if begun > ended => start,
+        _ => bytes.len(),
+    }
 }

@@ -7,7 +7,7 @@ use saltscope::engine::protocol::publish::{TargetBody, TargetKind};
 use saltscope::engine::target::{Target, judge};
 use serde_json::json;
 
-use super::world::{World, flagged};
+use crate::support::fleet::{FleetFixture, flagged};
 
 fn ids(names: &[&str]) -> Vec<MinionId> {
     names.iter().map(|&name| name.into()).collect()
@@ -22,19 +22,19 @@ fn no_id_can_widen_a_target() {
         .iter()
         .map(|id| (id.to_string(), json!({"grains": {"os": "x"}})))
         .collect();
-    let world = World::new(&json!({"minions": minions}).to_string(), "3008.4");
-    let preview = world.compound("G@os:x");
+    let fixture = FleetFixture::new(&json!({"minions": minions}).to_string(), "3008.4");
+    let preview = fixture.compound("G@os:x");
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..150 {
         let mut chosen = ids(&names);
         random.shuffle(&mut chosen);
         chosen.truncate(random.usize(..5));
-        let wanted = world.fleet.set_of(&chosen);
+        let wanted = fixture.fleet.set_of(&chosen);
         let (cached, confirmed) = chosen.split_at(random.usize(..=chosen.len()));
         let reached = judge(
             &preview.bind(cached, confirmed).unwrap(),
-            &world.fleet,
-            &world.master,
+            &fixture.fleet,
+            &fixture.master,
         );
         assert_eq!(
             (&reached.matching, &reached.master_expects),
@@ -42,8 +42,8 @@ fn no_id_can_widen_a_target() {
             "{chosen:?}"
         );
         assert_eq!(
-            world
-                .preview(&Target::for_ids(&chosen, &world.fleet))
+            fixture
+                .preview(&Target::for_ids(&chosen, &fixture.fleet))
                 .matching,
             wanted,
             "{chosen:?}"
@@ -53,8 +53,8 @@ fn no_id_can_widen_a_target() {
 
 #[test]
 fn a_target_on_data_keeps_its_test_and_one_on_ids_goes_as_it_is() {
-    let mut world = World::office();
-    let bound = world
+    let mut fixture = FleetFixture::office();
+    let bound = fixture
         .preview(&flagged("-G name:Rocky Linux"))
         .bind(&ids(&["web1"]), &ids(&["new1"]));
     let words = [
@@ -71,42 +71,43 @@ fn a_target_on_data_keeps_its_test_and_one_on_ids_goes_as_it_is() {
         TargetBody::Words(words.map(String::from).into())
     );
 
-    let kind = |world: &World, names: &[&str]| {
-        world
+    let kind = |fixture: &FleetFixture, names: &[&str]| {
+        fixture
             .preview(&flagged("web?"))
             .bind(&ids(names), &[])
             .unwrap()
             .kind
     };
-    assert_eq!(kind(&world, &["web1", "web2"]), TargetKind::Glob);
-    assert_eq!(kind(&world, &["web1"]), TargetKind::List);
-    world.master.syndic_wait = Some(std::time::Duration::from_secs(5));
-    assert_eq!(kind(&world, &["web1", "web2"]), TargetKind::List);
+    assert_eq!(kind(&fixture, &["web1", "web2"]), TargetKind::Glob);
+    assert_eq!(kind(&fixture, &["web1"]), TargetKind::List);
+    fixture.master.syndic_wait = Some(std::time::Duration::from_secs(5));
+    assert_eq!(kind(&fixture, &["web1", "web2"]), TargetKind::List);
 }
 
 #[test]
 fn nothing_binds_that_the_master_would_drop_or_garble() {
-    let mut world = World::office();
-    let binds =
-        |world: &World, target: &Target| world.preview(target).bind(&ids(&["web1"]), &[]).is_some();
+    let mut fixture = FleetFixture::office();
+    let binds = |fixture: &FleetFixture, target: &Target| {
+        fixture.preview(target).bind(&ids(&["web1"]), &[]).is_some()
+    };
     assert!(!binds(
-        &world,
+        &fixture,
         &Target {
             delimiter: "::".into(),
             ..flagged("-G os::Rocky")
         }
     ));
-    world.master.joins_words = true;
-    assert!(!binds(&world, &flagged("-G name:Rocky Linux")));
-    assert!(binds(&world, &flagged("-G os:Rocky")));
+    fixture.master.joins_words = true;
+    assert!(!binds(&fixture, &flagged("-G name:Rocky Linux")));
+    assert!(binds(&fixture, &flagged("-G os:Rocky")));
     let damaged = Batch::new([("db1".into(), CacheEntry::Combined(Ok(vec![0xc1])))]);
-    world.fleet = world.fleet.with_data([damaged]).into();
-    assert!(!binds(&world, &flagged("-G os:Rocky")));
+    fixture.fleet = fixture.fleet.with_data([damaged]).into();
+    assert!(!binds(&fixture, &flagged("-G os:Rocky")));
 }
 
 #[test]
-fn a_list_keeps_its_order_and_names_the_keyless() {
-    let preview = World::office().preview(&flagged("-L web2,gone,db1,web2"));
+fn a_list_keeps_its_order_and_names_ids_without_a_key() {
+    let preview = FleetFixture::office().preview(&flagged("-L web2,gone,db1,web2"));
     assert_eq!(
         (preview.order(), preview.missing()),
         (ids(&["web2", "db1"]), ids(&["gone"]))

@@ -1,28 +1,57 @@
 //! `saltscope match`, as a user runs it.
 
-use std::process::Command;
+use std::net::TcpListener;
 
+use saltscope::engine::data::value::Value;
 use serde_json::json;
 
+use crate::support::Home;
+use crate::support::fleet::OFFICE;
 use crate::support::sim::{FOUR, Sim};
-use crate::support::{Home, Lab, Output, in_checkout, python};
+use crate::support::transport::Folders;
+
+/// The files of a stopped master that has the office fleet, in the cache layout of that release.
+fn stopped_master(release: &str) -> Folders {
+    let office: serde_json::Value = serde_json::from_str(OFFICE).unwrap();
+    let closed = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let config = json!({
+        "interface": "127.0.0.1", "ret_port": closed.port(), "nodegroups": office["nodegroups"],
+    });
+    let pack = |data: &serde_json::Value| {
+        serde_json::from_str::<Value>(&data.to_string())
+            .unwrap()
+            .to_msgpack()
+    };
+
+    let folders = Folders::new();
+    folders.write("conf/master.d/office.conf", config.to_string());
+    folders.write("pki/minions/new1", "");
+    for (id, data) in office["minions"].as_object().unwrap() {
+        folders.write(&format!("pki/minions/{id}"), "");
+        let [grains, pillar] =
+            ["grains", "pillar"].map(|bank| data.get(bank).cloned().unwrap_or(json!({})));
+        if release < "3008" {
+            let both = json!({"grains": grains, "pillar": pillar});
+            folders.write(&format!("cache/minions/{id}/data.p"), pack(&both));
+        } else {
+            folders.write(&format!("cache/grains/{id}.p"), pack(&grains));
+            folders.write(&format!("cache/pillar/{id}.p"), pack(&pillar));
+        }
+    }
+    folders
+}
 
 #[test]
 fn it_reads_a_stopped_master_in_both_layouts() {
-    for (layout, release, expected) in [
-        ("3007", "3006.9", json!(["new1", "web1", "web2"])),
-        ("3008", "3008.4", json!(["web1", "web2"])),
+    for (release, expected) in [
+        ("3006.9", json!(["new1", "web1", "web2"])),
+        ("3008.4", json!(["web1", "web2"])),
     ] {
-        let (home, folder) = (Home::new(), tempfile::tempdir().unwrap());
-        let mut writer = Command::new(python());
-        writer
-            .arg("-B")
-            .arg(in_checkout("tests/conformance/write_master.py"))
-            .arg(folder.path());
-        writer
-            .args(["--layout", layout, "--fleet"])
-            .arg(in_checkout("tests/targeting/office.json"));
-        let conf = Output::of(&mut writer).expect(0).stdout.trim().to_owned();
+        let (home, folders) = (Home::new(), stopped_master(release));
+        let conf = folders.path("conf").display().to_string();
         let run = |args: &[&str]| {
             home.saltscope(&["-c", &conf, "--salt-version", release, "match"])
                 .args(args)
@@ -53,7 +82,7 @@ fn it_reads_a_stopped_master_in_both_layouts() {
         );
         assert!(invalid.stderr.contains("try: -C 'é or ( web1 )'"));
 
-        let list = folder.path().join("hosts.txt");
+        let list = folders.path("hosts.txt");
         std::fs::write(&list, "\u{feff}# patch these\r\nweb2\r\n\r\ndb1, mac1\r\n").unwrap();
         assert_eq!(
             run(&["-L", &format!("@{}", list.display()), "--out", "ids"])
@@ -135,30 +164,4 @@ fn it_publishes_only_the_probe_that_was_asked_for() {
             json!(["web2"])
         ]
     );
-}
-
-#[test]
-fn real_minions_answer_each_kind_of_question_as_previewed() {
-    let lab = Lab::shared();
-    let targets: [&[&str]; 7] = [
-        &["-G", "roles|postgres|env|prod", "--delimiter", "|"],
-        &["-P", "roles:(web|postgres)"],
-        &["-I", "*:*end"],
-        &["-J", "*:.*end"],
-        &["-S", "127.0.0.0/8"],
-        &["--type", "pillar_exact", "tier:frontend"],
-        &["-C", "N@testgroup or not ( G@env:prod )"],
-    ];
-    for target in targets {
-        let [cached, asked] = [&[][..], &["--ask", "-t", "60"]].map(|flags| {
-            let answer = lab
-                .saltscope(&["match", "--out", "json"])
-                .args(target)
-                .args(flags)
-                .run();
-            answer.expect(0).json()
-        });
-        assert_eq!(asked["matching"], cached["matching"], "{target:?}");
-        assert_eq!(asked["unreachable"], json!([]), "{target:?}");
-    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::world::{Case, World};
+use crate::support::fleet::{Case, FleetFixture};
 
 fn check(release: &str) {
     let lines = include_str!("../conformance/cases.jsonl").lines();
@@ -16,7 +16,7 @@ fn check(release: &str) {
     });
     let cases: Vec<Case> = cases.collect();
     assert!(cases.len() > 1400);
-    World::new(include_str!("../conformance/fleet.json"), release).assert_agrees(&cases);
+    FleetFixture::new(include_str!("../conformance/fleet.json"), release).assert_agrees(&cases);
 }
 
 #[test]
@@ -41,10 +41,10 @@ fn on_3008_4() {
 
 #[test]
 fn a_key_that_is_spelt_out_hides_the_one_that_yaml_would_reach() {
-    let world = World::new(
+    let fixture = FleetFixture::new(
         r#"{"minions": {"a": {"grains": {"1": {}, "!!true": "x"}}}}"#,
         "3008.4",
     );
-    let preview = world.compound("G@1:x or P@1:*");
+    let preview = fixture.compound("G@1:x or P@1:*");
     assert!(preview.is_valid() && preview.matching.is_empty());
 }

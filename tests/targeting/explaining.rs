@@ -7,12 +7,12 @@ use saltscope::engine::target::{
     Pillar, Previewer, Role, Target, Verdict, browse, complete, highlight,
 };
 
-use super::world::{World, flagged};
+use crate::support::fleet::{FleetFixture, OFFICE, flagged};
 
-fn reasons(world: &World, typed: &str, id: &str) -> Vec<String> {
-    let why = world
+fn reasons(fixture: &FleetFixture, typed: &str, id: &str) -> Vec<String> {
+    let why = fixture
         .preview(&flagged(typed))
-        .why(world.fleet.find(id).unwrap());
+        .why(fixture.fleet.find(id).unwrap());
     let terms = why.terms.into_iter().flat_map(|term| {
         [format!("{:?} {}: {}", term.verdict, term.text, term.detail)]
             .into_iter()
@@ -23,7 +23,7 @@ fn reasons(world: &World, typed: &str, id: &str) -> Vec<String> {
 
 #[test]
 fn missing_data_is_unknown_in_three_valued_logic() {
-    let world = World::office();
+    let fixture = FleetFixture::office();
     for (text, matching, unknown) in [
         ("G@os:Rocky", "web1 web2", "new1"),
         ("not G@os:Rocky", "db1 mac1 web10", "new1"),
@@ -31,9 +31,9 @@ fn missing_data_is_unknown_in_three_valued_logic() {
         ("new* or G@os:Debian", "db1 new1", ""),
         ("not I@tier:frontend", "db1 mac1", "new1 web10"),
     ] {
-        let preview = world.compound(text);
+        let preview = fixture.compound(text);
         assert_eq!(
-            [&preview.matching, &preview.unknown].map(|set| world.names(set)),
+            [&preview.matching, &preview.unknown].map(|set| fixture.names(set)),
             [matching, unknown],
             "{text}"
         );
@@ -42,8 +42,8 @@ fn missing_data_is_unknown_in_three_valued_logic() {
 
 #[test]
 fn terms_are_counted_coloured_and_grouped() {
-    let (world, text) = (World::office(), "N@webordb and not G@os:Rocky");
-    let preview = world.compound(text);
+    let (fixture, text) = (FleetFixture::office(), "N@webordb and not G@os:Rocky");
+    let preview = fixture.compound(text);
     let counts = preview
         .terms
         .iter()
@@ -73,10 +73,10 @@ fn terms_are_counted_coloured_and_grouped() {
 
 #[test]
 fn why_gives_values_and_near_misses() {
-    let world = World::office();
+    let fixture = FleetFixture::office();
     assert_eq!(
         reasons(
-            &world,
+            &fixture,
             "-C G@os:Rock and not web2 and I@db:password:x",
             "web1"
         ),
@@ -88,7 +88,7 @@ fn why_gives_values_and_near_misses() {
         ]
     );
     assert_eq!(
-        reasons(&world, "-P roles:(web|postgres)", "db1"),
+        reasons(&fixture, "-P roles:(web|postgres)", "db1"),
         [
             "NoMatch P@roles:(web|postgres): roles is a dictionary of postgres",
             "`roles` is a dictionary here, and Salt 3006.9 compares its keys literally: `P@roles:postgres` matches",
@@ -96,39 +96,40 @@ fn why_gives_values_and_near_misses() {
         ]
     );
     assert_eq!(
-        reasons(&world, "-G os:Rocky", "new1")[0],
+        reasons(&fixture, "-G os:Rocky", "new1")[0],
         "Unknown G@os:Rocky: no cached grains"
     );
-    let unmasked = world
+    let unmasked = fixture
         .compound("I@db:password:x")
-        .why_unmasked(world.fleet.find("web1").unwrap());
+        .why_unmasked(fixture.fleet.find("web1").unwrap());
     assert_eq!(unmasked.terms[0].detail, "db:password is hunter2");
 }
 
 #[test]
 fn an_unknown_release_is_not_guessed() {
-    let world = World::new(include_str!("office.json"), "");
-    let preview = world.compound("G@roles:b*");
-    let mac1 = world.fleet.find("mac1").unwrap();
+    let fixture = FleetFixture::new(OFFICE, "");
+    let preview = fixture.compound("G@roles:b*");
+    let mac1 = fixture.fleet.find("mac1").unwrap();
     assert_eq!(preview.verdict(mac1), Verdict::Unknown);
     assert!(preview.unknown_because(mac1).contains("--salt-version"));
-    let preview = world.compound("G@os:Rocky");
-    assert_eq!(world.names(&preview.master_expects), "web1 web2");
-    assert_eq!(world.names(&preview.master_may_expect()), "new1");
+    let preview = fixture.compound("G@os:Rocky");
+    assert_eq!(fixture.names(&preview.master_expects), "web1 web2");
+    assert_eq!(fixture.names(&preview.master_may_expect()), "new1");
     assert!(preview.caveats[0].contains("--salt-version"));
 }
 
 #[test]
 fn the_forecast_differs_for_a_stated_reason() {
-    let summary = |world: &World, text| world.compound(text).differences().remove(0).summary;
-    let mut world = World::office();
+    let summary =
+        |fixture: &FleetFixture, text| fixture.compound(text).differences().remove(0).summary;
+    let mut fixture = FleetFixture::office();
     assert!(
-        summary(&world, "G@os:Rocky")
+        summary(&fixture, "G@os:Rocky")
             .starts_with("salt would not wait for new1: with no cached data")
     );
-    world.master.release = "3008.4".parse().ok();
+    fixture.master.release = "3008.4".parse().ok();
     assert!(
-        summary(&world, "web1,db1")
+        summary(&fixture, "web1,db1")
             .starts_with("salt would wait for db1, web1: this master splits a glob")
     );
 
@@ -138,26 +139,26 @@ fn the_forecast_differs_for_a_stated_reason() {
         pillar,
         pillarenv: Some("dev".into()),
     };
-    world.fleet = world
+    fixture.fleet = fixture
         .fleet
         .with_data([Batch::new([("new1".into(), elsewhere)])])
         .into();
     assert_eq!(
-        world.names(&world.compound("I@tier:data").matching),
+        fixture.names(&fixture.compound("I@tier:data").matching),
         "db1 new1"
     );
     assert!(
-        summary(&world, "I@tier:data")
+        summary(&fixture, "I@tier:data")
             .contains("new1: the master files its pillar under a pillarenv")
     );
 
     let off = CacheEntry::Combined(Err(Absence::OutOfReach("the cache is off".into())));
-    world.fleet = Fleet::new([("web1".into(), off)]).into();
-    world.master.minion_data_cache_off = true;
-    assert!(summary(&world, "web1").contains("without minion_data_cache"));
-    world.master.nodegroups = None;
+    fixture.fleet = Fleet::new([("web1".into(), off)]).into();
+    fixture.master.minion_data_cache_off = true;
+    assert!(summary(&fixture, "web1").contains("without minion_data_cache"));
+    fixture.master.nodegroups = None;
     assert!(
-        world.compound("N@prodweb").diagnostics[0]
+        fixture.compound("N@prodweb").diagnostics[0]
             .message
             .contains("cannot be read")
     );
@@ -165,36 +166,45 @@ fn the_forecast_differs_for_a_stated_reason() {
 
 #[test]
 fn a_previewer_follows_the_fleet_and_can_be_cancelled() {
-    let (mut world, mut previewer, target) = (
-        World::office(),
+    let (mut fixture, mut previewer, target) = (
+        FleetFixture::office(),
         Previewer::default(),
         flagged("-G os:Rocky"),
     );
     assert!(
         previewer
-            .preview(&target, &world.scope(), &|| true)
+            .preview(&target, &fixture.scope(), &|| true)
             .is_none()
     );
     assert_eq!(
         previewer
-            .preview(&target, &world.scope(), &|| false)
+            .preview(&target, &fixture.scope(), &|| false)
             .unwrap()
             .matching
             .len(),
         2
     );
-    world.fleet = world.fleet.with_ids(["web2".into(), "web3".into()]).into();
+    fixture.fleet = fixture
+        .fleet
+        .with_ids(["web2".into(), "web3".into()])
+        .into();
     let preview = previewer
-        .preview(&target, &world.scope(), &|| false)
+        .preview(&target, &fixture.scope(), &|| false)
         .unwrap();
     assert_eq!(
-        [&preview.matching, &preview.unknown].map(|set| world.names(set)),
+        [&preview.matching, &preview.unknown].map(|set| fixture.names(set)),
         ["web2", "web3"]
     );
 }
 
-pub fn offers(world: &World, text: &str, pillar: Pillar) -> Vec<String> {
-    let items = complete(&Target::compound(text), text.len(), &world.scope(), pillar).items;
+pub fn offers(fixture: &FleetFixture, text: &str, pillar: Pillar) -> Vec<String> {
+    let items = complete(
+        &Target::compound(text),
+        text.len(),
+        &fixture.scope(),
+        pillar,
+    )
+    .items;
     let offers = items
         .into_iter()
         .map(|item| format!("{} {}", item.text, item.count.unwrap_or(0)));
@@ -203,8 +213,8 @@ pub fn offers(world: &World, text: &str, pillar: Pillar) -> Vec<String> {
 
 #[test]
 fn completion_counts_what_it_offers() {
-    let world = World::office();
-    let offers = |text| offers(&world, text, Pillar::Masked);
+    let fixture = FleetFixture::office();
+    let offers = |text| offers(&fixture, text, Pillar::Masked);
     assert_eq!(
         offers("web* and G@os:"),
         [
@@ -223,18 +233,21 @@ fn completion_counts_what_it_offers() {
     assert_eq!(offers("I@db:"), ["I@db:password: 1"]);
     assert_eq!(offers("I@db:password:"), [""; 0]);
     assert_eq!(
-        self::offers(&world, "I@db:password:", Pillar::Shown),
+        self::offers(&fixture, "I@db:password:", Pillar::Shown),
         ["I@db:password:hunter2 1"]
     );
 }
 
 #[test]
 fn completing_inside_a_list_leaves_the_rest_of_it() {
-    let (world, target) = (World::office(), Target::compound("not L@db1,ma,web1"));
+    let (fixture, target) = (
+        FleetFixture::office(),
+        Target::compound("not L@db1,ma,web1"),
+    );
     let offered = complete(
         &target,
         "not L@db1,ma".len(),
-        &world.scope(),
+        &fixture.scope(),
         Pillar::Masked,
     );
     assert_eq!(
@@ -245,14 +258,14 @@ fn completing_inside_a_list_leaves_the_rest_of_it() {
 
 #[test]
 fn a_completed_value_selects_only_those_that_have_it() {
-    let world = World::office();
+    let fixture = FleetFixture::office();
     let offers = ["G@name:", "P@name:", "G|@site:name|"]
-        .map(|text| offers(&world, text, Pillar::Masked))
+        .map(|text| offers(&fixture, text, Pillar::Masked))
         .concat();
     assert_eq!(offers.len(), 7);
     for offer in offers {
         assert_eq!(
-            world
+            fixture
                 .compound(offer.strip_suffix(" 1").unwrap())
                 .matching
                 .len(),
@@ -264,9 +277,9 @@ fn a_completed_value_selects_only_those_that_have_it() {
 
 #[test]
 fn browsing_counts_within_the_match_and_narrows_it() {
-    let world = World::office();
-    let preview = world.compound("N@webordb");
-    let entries = browse::entries(&world.fleet, &preview.matching, &["env"]);
+    let fixture = FleetFixture::office();
+    let preview = fixture.compound("N@webordb");
+    let entries = browse::entries(&fixture.fleet, &preview.matching, &["env"]);
     let counts: Vec<_> = entries
         .iter()
         .map(|entry| (entry.text.as_str(), entry.count))
@@ -276,14 +289,14 @@ fn browsing_counts_within_the_match_and_narrows_it() {
         preview.only(&["env"], "prod").unwrap().text,
         "( N@webordb ) and G@env:prod"
     );
-    let narrowed = world.preview(&preview.except(&["site:name"], "x or *").unwrap());
-    assert_eq!(world.names(&narrowed.matching), "db1 web1 web2");
+    let narrowed = fixture.preview(&preview.except(&["site:name"], "x or *").unwrap());
+    assert_eq!(fixture.names(&narrowed.matching), "db1 web1 web2");
 }
 
 #[test]
-fn a_target_leaves_as_a_command_or_a_nodegroup() {
-    let mut world = World::office();
-    let command = world
+fn a_target_is_exported_as_a_command_or_a_nodegroup() {
+    let mut fixture = FleetFixture::office();
+    let command = fixture
         .preview(&flagged("-G name:it's *"))
         .salt_command(&["cmd.run".into(), "a\nb".into()]);
     assert_eq!(command, r#"salt -G "name:it's *" cmd.run $'a\nb'"#);
@@ -293,17 +306,17 @@ fn a_target_leaves_as_a_command_or_a_nodegroup() {
         "-L db1,web1",
         "-C N@webordb and G@env:prod",
     ] {
-        let preview = world.preview(&flagged(typed));
+        let preview = fixture.preview(&flagged(typed));
         let file = saltscope::engine::data::yaml::load(&preview.as_nodegroup("on")).unwrap();
         let group = file.get("nodegroups").unwrap().get("on").unwrap().clone();
-        world
+        fixture
             .master
             .nodegroups
             .as_mut()
             .unwrap()
             .insert("on".into(), group);
         assert_eq!(
-            world.compound("not N@on").not_matching,
+            fixture.compound("not N@on").not_matching,
             preview.matching,
             "{typed}"
         );

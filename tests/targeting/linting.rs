@@ -2,9 +2,9 @@
 
 use saltscope::engine::target::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target};
 
-use super::world::{World, flagged};
+use crate::support::fleet::{FleetFixture, flagged};
 
-/// What was typed, the stretch that is pointed at, and the fix.
+/// What was typed, the span that is pointed at, and the fix.
 #[rustfmt::skip]
 const MISTAKES: &[(&str, &str, &str)] = &[
     ("-C (web1 or web2 or db1)", "(web1", "-C ( web1 or web2 or db1 )"),
@@ -94,15 +94,15 @@ const MISTAKES: &[(&str, &str, &str)] = &[
 ];
 
 #[test]
-fn each_mistake_is_pointed_at_and_mended() {
-    let world = World::office();
-    let faults = MISTAKES.iter().filter_map(|&(typed, stretch, fix)| {
+fn each_mistake_gets_a_span_and_a_fix() {
+    let fixture = FleetFixture::office();
+    let faults = MISTAKES.iter().filter_map(|&(typed, span, fix)| {
         let (target, fix) = (flagged(typed), flagged(fix));
-        let found = world.preview(&target).diagnostics;
-        let is_right = matches!(&found[..], [only] if target.text[only.span.clone()] == *stretch && only.fix.as_ref() == Some(&fix));
-        let mended = world.preview(&fix);
-        let works = mended.is_valid() && !mended.matching.is_empty() && mended.diagnostics.is_empty();
-        (!is_right || !works).then(|| format!("{typed}: {found:?}, then {:?}", mended.diagnostics))
+        let found = fixture.preview(&target).diagnostics;
+        let is_right = matches!(&found[..], [only] if target.text[only.span.clone()] == *span && only.fix.as_ref() == Some(&fix));
+        let fixed = fixture.preview(&fix);
+        let works = fixed.is_valid() && !fixed.matching.is_empty() && fixed.diagnostics.is_empty();
+        (!is_right || !works).then(|| format!("{typed}: {found:?}, then {:?}", fixed.diagnostics))
     });
     let faults: Vec<_> = faults.collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -110,15 +110,15 @@ fn each_mistake_is_pointed_at_and_mended() {
 
 #[test]
 fn no_fix_is_offered_where_it_would_widen_or_break_the_target() {
-    let world = World::office();
+    let fixture = FleetFixture::office();
     for typed in ["-C L@db1,mac1 and web*", "-C not !web1"] {
-        let found = world.preview(&flagged(typed)).diagnostics;
+        let found = fixture.preview(&flagged(typed)).diagnostics;
         assert!(
             !found.is_empty() && found.iter().all(|it| it.fix.is_none()),
             "{typed}: {found:?}"
         );
     }
-    let spaced = world
+    let spaced = fixture
         .preview(&flagged("--delimiter=/ -J tier/front or *"))
         .diagnostics;
     assert!(!spaced.is_empty());
@@ -132,7 +132,7 @@ fn no_fix_is_offered_where_it_would_widen_or_break_the_target() {
 
 #[test]
 fn ordinary_targets_get_no_diagnostic() {
-    let world = World::office();
+    let fixture = FleetFixture::office();
     for typed in [
         "*",
         "web*",
@@ -160,7 +160,7 @@ fn ordinary_targets_get_no_diagnostic() {
         "-C ( web* or db* ) and G@env:prod",
         "-C E@(web|db)1$ and I@tier:*",
     ] {
-        let preview = world.preview(&flagged(typed));
+        let preview = fixture.preview(&flagged(typed));
         assert_eq!(preview.diagnostics, [], "{typed}");
         assert!(!preview.matching.is_empty(), "{typed}");
     }
@@ -168,14 +168,16 @@ fn ordinary_targets_get_no_diagnostic() {
 
 #[test]
 fn a_suggestion_gives_no_pillar_value_away() {
-    let diagnostics = World::office().compound("I@db:password:hunter").diagnostics;
+    let diagnostics = FleetFixture::office()
+        .compound("I@db:password:hunter")
+        .diagnostics;
     assert_eq!(diagnostics.len(), 1);
     assert!(!format!("{diagnostics:?}").contains("hunter2"));
 }
 
 #[test]
-fn every_start_of_a_target_is_survived() {
-    let world = World::office();
+fn every_prefix_of_a_target_is_valid_or_has_a_diagnostic() {
+    let fixture = FleetFixture::office();
     let odd = [
         r"-C é(@ P@é:é*|(?P<é é) not(é L@é,, S@é/ ret@é:é",
         "-L é, é é",
@@ -187,7 +189,7 @@ fn every_start_of_a_target_is_survived() {
                 text: target.text[..end].into(),
                 ..target.clone()
             };
-            let preview = world.preview(&start);
+            let preview = fixture.preview(&start);
             assert!(
                 preview.is_valid()
                     || (preview.matching.is_empty() && !preview.diagnostics.is_empty()),
@@ -199,8 +201,8 @@ fn every_start_of_a_target_is_survived() {
 
 #[test]
 fn targets_past_the_limits_are_refused_and_real_ones_are_not() {
-    let mut world = World::office();
-    let groups = world.master.nodegroups.as_mut().unwrap();
+    let mut fixture = FleetFixture::office();
+    let groups = fixture.master.nodegroups.as_mut().unwrap();
     groups.extend((0..30).map(|at| {
         (
             format!("bomb{at}"),
@@ -216,36 +218,36 @@ fn targets_past_the_limits_are_refused_and_real_ones_are_not() {
         (nested(MAX_NESTING + 1), "over 64 deep"),
         ("N@bomb0".into(), "over 4,000 words"),
     ] {
-        let preview = world.compound(&text);
+        let preview = fixture.compound(&text);
         assert!(
             !preview.is_valid() && preview.diagnostics[0].message.contains(cause),
             "{cause}"
         );
     }
     assert_eq!(
-        world.names(&world.compound(&nested(MAX_NESTING)).matching),
+        fixture.names(&fixture.compound(&nested(MAX_NESTING)).matching),
         "web1"
     );
     let ids: Vec<_> = (0..100_000).map(|number| format!("web{number}")).collect();
     assert_eq!(
-        world.names(&world.compound(&format!("L@{}", ids.join(","))).matching),
+        fixture.names(&fixture.compound(&format!("L@{}", ids.join(","))).matching),
         "web1 web10 web2"
     );
 }
 
 #[test]
-fn a_regex_beyond_us_is_unknown_and_says_so() {
-    let world = World::new(
+fn a_regex_that_cannot_be_evaluated_is_unknown_and_says_so() {
+    let fixture = FleetFixture::new(
         &format!(
             r#"{{"minions": {{"{}c": {{}}, "aab": {{}}}}}}"#,
             "a".repeat(60)
         ),
         "3007.16",
     );
-    let runaway = world.compound(r"not E@(a*)*\1b");
+    let runaway = fixture.compound(r"not E@(a*)*\1b");
     assert_eq!((runaway.matching.len(), runaway.unknown.len()), (0, 1));
     assert!(runaway.diagnostics[0].message.contains("too many steps"));
-    let named = world.compound(r"E@\N{DASH}");
+    let named = fixture.compound(r"E@\N{DASH}");
     assert_eq!(
         (named.unknown.len(), named.question().unwrap().fun.as_str()),
         (2, "match.compound")

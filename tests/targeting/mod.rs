@@ -3,9 +3,6 @@
 mod binding;
 mod command;
 mod conformance;
-mod differential;
 mod explaining;
-mod generate;
 mod linting;
 mod ours;
-mod world;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use saltscope::engine::target::{JobFacts, MinionFacts, Pillar, Target, judge};
 
 use super::explaining::offers;
-use super::world::{World, flagged};
+use crate::support::fleet::{FleetFixture, flagged};
 
-fn world() -> World {
-    let mut world = World::office();
+fn fixture() -> FleetFixture {
+    let mut fixture = FleetFixture::office();
     let outcomes = [
         ("web1", "ok", Some(r#"{"collectd": "5.12"}"#)),
         ("web2", "ok", Some(r#"{"collectd": ""}"#)),
@@ -32,7 +32,7 @@ fn world() -> World {
         fun: "pkg.version".into(),
         minions: minions.into(),
     };
-    let facts = &mut world.facts;
+    let facts = &mut fixture.facts;
     facts.jobs.insert("last".into(), Ok(job.into()));
     facts.up = ["web1", "db1"].map(Into::into).into();
     facts.unreachable = ["web2".into()].into();
@@ -50,12 +50,12 @@ fn world() -> World {
         ..flagged("-G os::Rocky")
     };
     facts.saved.insert("wide".into(), wide);
-    world
+    fixture
 }
 
 #[test]
-fn what_a_term_knows_nothing_of_is_unknown_and_is_never_reached() {
-    let world = world();
+fn a_minion_that_a_term_has_no_data_for_is_unknown_and_not_targeted() {
+    let fixture = fixture();
     for (text, matching, unknown) in [
         ("is@unreachable", "web2", "mac1 new1 web10"),
         ("not is@up", "web2", "mac1 new1 web10"),
@@ -66,9 +66,9 @@ fn what_a_term_knows_nothing_of_is_unknown_and_is_never_reached() {
         ("saved@either and G@os:Debian", "db1", "new1"),
         ("saved@spaced or mac1", "mac1 web1", "new1"),
     ] {
-        let preview = world.compound(text);
+        let preview = fixture.compound(text);
         assert_eq!(
-            [&preview.matching, &preview.unknown].map(|set| world.names(set)),
+            [&preview.matching, &preview.unknown].map(|set| fixture.names(set)),
             [matching, unknown],
             "{text}"
         );
@@ -77,14 +77,14 @@ fn what_a_term_knows_nothing_of_is_unknown_and_is_never_reached() {
             preview.bind(&preview.ids(&preview.matching), &[]).unwrap(),
         ] {
             assert_eq!(
-                judge(&wire, &world.fleet, &world.master).matching,
+                judge(&wire, &fixture.fleet, &fixture.master).matching,
                 preview.matching,
                 "{wire}"
             );
         }
     }
-    let preview = world.compound("is@up and G@os:Rocky");
-    assert!(!preview.askable(world.fleet.find("new1").unwrap()));
+    let preview = fixture.compound("is@up and G@os:Rocky");
+    assert!(!preview.askable(fixture.fleet.find("new1").unwrap()));
     assert_eq!(
         preview.salt_command(&[]),
         "salt -C 'L@db1,web1 and G@os:Rocky'"
@@ -93,11 +93,11 @@ fn what_a_term_knows_nothing_of_is_unknown_and_is_never_reached() {
 
 #[test]
 fn they_are_explained_completed_and_checked() {
-    let world = world();
+    let fixture = fixture();
     let detail = |id| {
-        world
+        fixture
             .compound("ret@last:collectd:5.*")
-            .why(world.fleet.find(id).unwrap())
+            .why(fixture.fleet.find(id).unwrap())
             .terms
             .remove(0)
             .detail
@@ -112,15 +112,15 @@ fn they_are_explained_completed_and_checked() {
         ]
     );
     assert_eq!(
-        offers(&world, "job@last:fai", Pillar::Masked),
+        offers(&fixture, "job@last:fai", Pillar::Masked),
         ["job@last:failed 1"]
     );
     assert_eq!(
-        offers(&world, "ret@last:collectd:5", Pillar::Masked),
+        offers(&fixture, "ret@last:collectd:5", Pillar::Masked),
         ["ret@last:collectd:5.12 1"]
     );
     assert_eq!(
-        offers(&world, "saved@ei", Pillar::Masked),
+        offers(&fixture, "saved@ei", Pillar::Masked),
         ["saved@either 2"]
     );
     for (typed, fix) in [
@@ -131,11 +131,11 @@ fn they_are_explained_completed_and_checked() {
         ("saved@circle", None),
         ("saved@wide", None),
     ] {
-        let preview = world.compound(typed);
+        let preview = fixture.compound(typed);
         assert!(!preview.is_valid(), "{typed}");
         assert_eq!(preview.diagnostics[0].fix, fix.map(Target::compound));
     }
-    let needs = Target::compound("saved@either and is@up").needs(&world.facts.saved);
+    let needs = Target::compound("saved@either and is@up").needs(&fixture.facts.saved);
     assert_eq!(
         (needs.jobs, needs.reach, needs.data),
         (vec!["last".to_owned()], true, false)

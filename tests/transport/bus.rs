@@ -8,7 +8,7 @@ use saltscope::engine::protocol::event::EventKind;
 use saltscope::transport::frames::MAX_EVENT_BYTES;
 use saltscope::transport::{Bus, BusMessage};
 
-use super::{Folders, next};
+use crate::support::transport::{Folders, next};
 
 fn listen(folders: &Folders) -> UnixListener {
     let path = folders.path("sock/master_event_pub.ipc");
@@ -21,7 +21,7 @@ async fn subscribed(folders: &Folders) -> (UnixListener, UnixStream, Bus) {
     let listener = listen(folders);
     let mut bus = folders.open().await.unwrap().subscribe();
     let (stream, _) = listener.accept().unwrap();
-    assert_eq!(told(&mut bus).await, "up");
+    assert_eq!(next_as_text(&mut bus).await, "up");
     (listener, stream, bus)
 }
 
@@ -41,7 +41,7 @@ fn with_length(frame: Vec<u8>) -> Vec<u8> {
     .concat()
 }
 
-async fn told(bus: &mut Bus) -> String {
+async fn next_as_text(bus: &mut Bus) -> String {
     match next(bus).await {
         BusMessage::Up => "up".into(),
         BusMessage::Gap => "gap".into(),
@@ -78,34 +78,34 @@ async fn one_bad_or_huge_event_is_skipped_in_either_framing() {
             stream
                 .write_all(&framing(event("good", &Value::Nil)))
                 .unwrap();
-            let skipped = told(&mut bus).await;
+            let skipped = next_as_text(&mut bus).await;
             assert!(
                 skipped.starts_with("skipped") && skipped.contains(reason),
                 "{skipped}"
             );
-            assert_eq!(told(&mut bus).await, "good");
+            assert_eq!(next_as_text(&mut bus).await, "good");
         }
     }
 }
 
 #[tokio::test]
-async fn every_break_in_the_stream_is_admitted() {
+async fn every_break_in_the_stream_is_reported() {
     let folders = Folders::new();
     let (listener, mut stream, mut bus) = subscribed(&folders).await;
     stream.write_all(b"these bytes are no frame").unwrap();
     let second = listener.accept().unwrap();
-    assert!(told(&mut bus).await.contains("not a Salt event"));
-    assert_eq!(told(&mut bus).await, "gap");
+    assert!(next_as_text(&mut bus).await.contains("not a Salt event"));
+    assert_eq!(next_as_text(&mut bus).await, "gap");
 
     drop((listener, second));
     assert!(
-        told(&mut bus)
+        next_as_text(&mut bus)
             .await
             .contains("Check that salt-master is running")
     );
     let (mut stream, _) = listen(&folders).accept().unwrap();
-    while told(&mut bus).await != "up" {}
-    assert_eq!(told(&mut bus).await, "gap");
+    while next_as_text(&mut bus).await != "up" {}
+    assert_eq!(next_as_text(&mut bus).await, "gap");
 
     drop(bus);
     stream.set_nonblocking(true).unwrap();
@@ -125,12 +125,12 @@ async fn a_reader_that_stalls_never_stalls_the_master_and_is_told_of_its_loss() 
         stream.write_all(&large).unwrap();
     }
     let mut kept = 0;
-    while told(&mut bus).await == "large" {
+    while next_as_text(&mut bus).await == "large" {
         kept += 1;
     }
     assert_eq!(kept, 191);
     stream.write_all(&event("later", &Value::Nil)).unwrap();
-    while told(&mut bus).await != "later" {}
+    while next_as_text(&mut bus).await != "later" {}
 }
 
 #[tokio::test]

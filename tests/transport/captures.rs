@@ -11,7 +11,7 @@ use saltscope::engine::protocol::master::{Absence, CacheEntry};
 use saltscope::transport::frames::{Frame, Frames, payload};
 use tokio_util::codec::Decoder;
 
-use super::Folders;
+use crate::support::transport::Folders;
 use crate::support::{Output, in_checkout};
 
 const RELEASES: [&str; 4] = ["3006.9", "3006.29", "3007.16", "3008.4"];
@@ -32,8 +32,8 @@ fn events(release: &str, name: &str, chunk: usize) -> Vec<Event> {
     events
 }
 
-/// What the events say, one word or two for each.
-fn story(release: &str, name: &str, chunk: usize) -> Vec<String> {
+/// A short summary of each event.
+fn summaries(release: &str, name: &str, chunk: usize) -> Vec<String> {
     let tell = |event: Event| match event.kind {
         EventKind::Published(load) => Some(format!("{} for {}", load.call.fun, load.minions.len())),
         EventKind::Progress { done, total, .. } => Some(format!("{done}/{total}")),
@@ -47,22 +47,22 @@ fn story(release: &str, name: &str, chunk: usize) -> Vec<String> {
 }
 
 #[test]
-fn every_release_tells_the_same_story_however_its_bytes_arrive() {
+fn every_release_gives_the_same_events_at_any_chunk_size() {
     for (release, chunk) in RELEASES
         .into_iter()
         .flat_map(|it| [1, 7, 1 << 20].map(|chunk| (it, chunk)))
     {
-        let mut ping = story(release, "ping.bin", chunk);
+        let mut ping = summaries(release, "ping.bin", chunk);
         ping[1..].sort();
         assert_eq!(ping, ["test.ping for 2", "db1 0", "web1 0"], "{release}");
-        let states = story(release, "state-apply.bin", chunk);
+        let states = summaries(release, "state-apply.bin", chunk);
         assert_eq!(
             (&*states[0], &*states[1]),
             ("state.apply for 1", "1/4"),
             "{release}"
         );
         assert_eq!(states.last().unwrap(), "web1 2", "{release}");
-        let found = story(release, "find-job.bin", chunk);
+        let found = summaries(release, "find-job.bin", chunk);
         assert!(
             found.contains(&"saltutil.find_job for 2".into()),
             "{release}: {found:?}"

@@ -24,11 +24,11 @@ fn findings_about_the_fleet_are_warnings() {
         ]"#
     ));
     fs::remove_file(sim.dir().join("pki/minions/gone")).unwrap();
-    super::write(
+    crate::support::transport::write(
         &sim.conf().join("master.d/y.conf"),
         "nodegroups: {broken: 'a and', empty: 'L@gone', again: a}",
     );
-    super::write(
+    crate::support::transport::write(
         &sim.conf().join("master.d/z.conf"),
         "nodegroups: {again: 'web*'}",
     );

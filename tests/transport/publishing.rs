@@ -5,11 +5,11 @@ use std::fs;
 use saltscope::engine::protocol::publish::PublishError;
 use saltscope::transport::Master;
 
-use super::job;
 use crate::support::sim::{Act, FOUR, Mode, Sim};
+use crate::support::transport::job;
 
 #[tokio::test]
-async fn not_sent_is_told_from_fate_unknown_and_nothing_is_sent_twice() {
+async fn not_sent_differs_from_unanswered_and_nothing_is_sent_twice() {
     let sim = Sim::start(&format!("config.publish_timeout = 3\n{FOUR}"));
     let master = Master::open(sim.options()).await.unwrap();
     let publish = async |id| master.publish(&job(id, "test.version")).await;

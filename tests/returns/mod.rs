@@ -1,5 +1,0 @@
-//! Returns, arguments and grains.
-
-mod arguments;
-mod console;
-mod grains;

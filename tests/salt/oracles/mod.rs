@@ -1,0 +1,21 @@
+//! Our answers beside those of Salt's own Python code. These start no daemon.
+
+mod arguments;
+mod configuration;
+mod generate;
+mod job_cache;
+mod secrets;
+mod targets;
+
+use crate::harness::Group;
+
+pub fn groups() -> Vec<Group> {
+    vec![
+        single!(arguments::arguments_are_sent_as_salt_sends_them),
+        single!(arguments::the_offered_spelling_keeps_the_text),
+        single!(configuration::files_merge_and_paths_resolve_as_in_salt),
+        single!(job_cache::jobs_are_listed_newest_first_and_damage_stops_nothing),
+        single!(secrets::the_table_has_every_function_of_salt_that_takes_a_secret),
+        single!(targets::previews_agree_with_salt),
+    ]
+}

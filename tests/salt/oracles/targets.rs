@@ -1,0 +1,58 @@
+//! Generated fleets and targets, answered by real Salt.
+//!
+//! `SALTSCOPE_TEST_FLEETS=40` makes it a long run, and `SALTSCOPE_TEST_SEED` another one.
+
+use std::process::Command;
+
+use super::generate::Generator;
+use crate::lab::{python, release};
+use crate::support::fleet::{Case, FleetFixture};
+use crate::support::in_checkout;
+
+const CASES_PER_FLEET: usize = 1000;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+pub fn previews_agree_with_salt() {
+    let first = setting("SALTSCOPE_TEST_SEED", 1);
+    for seed in first..first + setting("SALTSCOPE_TEST_FLEETS", 1) {
+        println!("seed {seed}");
+        let mut generator = Generator::new(seed);
+        let fleet = generator.fleet().to_string();
+        let questions =
+            (0..CASES_PER_FLEET).map(|_| serde_json::to_string(&generator.case()).unwrap() + "\n");
+        let answers = ask_oracle(&fleet, &questions.collect::<String>());
+        assert_eq!(answers.len(), CASES_PER_FLEET);
+        let with_matches = answers
+            .iter()
+            .filter(|case| !case.error && !case.minions.is_empty());
+        assert!(
+            with_matches.count() > CASES_PER_FLEET / 5,
+            "too few of the targets match anything"
+        );
+        FleetFixture::new(&fleet, &release()).assert_agrees(&answers);
+    }
+}
+
+fn ask_oracle(fleet: &str, questions: &str) -> Vec<Case> {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [("fleet.json", fleet), ("cases.jsonl", questions)].map(|(name, text)| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name)
+    });
+    let mut oracle = Command::new(python());
+    let output = oracle
+        .arg(in_checkout("tests/conformance/oracle.py"))
+        .args(files)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let answers = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    answers.map(Result::unwrap).collect()
+}
