@@ -55,9 +55,9 @@ pub fn run(groups: impl Iterator<Item = Group>) -> ExitCode {
         queue.push((group.run, selected));
     }
 
-    // A lab often waits on Salt's timers, so there is room for one more than there are cores.
+    // With less than a core for each lab, live minions miss probes and tests fail.
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let workers = args.test_threads.unwrap_or(cores + 1);
+    let workers = args.test_threads.unwrap_or(cores);
     args.test_threads = Some(trials.len());
     let queue = Mutex::new(queue.into_iter());
     let next = || queue.lock().unwrap().next();

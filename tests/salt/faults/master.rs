@@ -40,6 +40,8 @@ fn lab() -> Lab {
     Lab::builder()
         .minions(&["web1"])
         .master_option("publish_timeout: 4")
+        // Makes a probe wait this long for a minion that is still reconnecting.
+        .master_option("gather_job_timeout: 8")
         .master_option("publish_drain_timeout: 2.0")
         .start()
 }

@@ -65,7 +65,7 @@ fn values_that_json_lacks_arrive(lab: &Lab) {
 }
 
 fn a_return_that_salt_cannot_send_is_lost(lab: &Lab) {
-    let row = web1(run(lab, &words("web1 odd.surrogate -t 2")).expect(1));
+    let row = web1(run(lab, &words("web1 odd.surrogate -t 6")).expect(1));
     assert_eq!([&row["status"], &row["ran"]], ["lost", "unknown"]);
 }
 

@@ -1,7 +1,7 @@
 //! Live minions that are slow, busy or unwilling to answer probes.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::harness::Group;
 use crate::lab::{HeldJob, Lab, release};
@@ -40,14 +40,15 @@ fn a_live_minion_is_neither_lost_nor_unreachable(lab: &Lab) {
 
 fn a_frozen_minion_is_waited_for_as_salt_would(lab: &Lab) {
     lab.freeze("web2");
+    let started = Instant::now();
     let plain = lab.json_run("run web2 test.ping").spawn();
     let mut rollout = lab.json_run("run -L web2,web1 test.true -b 1").spawn();
     rollout.wait_for("order: web1");
     wait_until("the rollout goes ahead without web2", || {
         lab.runs("web1", "test.true") == 1
     });
-    // Past the 5 s of `timeout` alone.
-    sleep(Duration::from_secs(5));
+    // Past the 5 s of `timeout` alone, and well within the 15 s that `salt` waits in all.
+    sleep(Duration::from_secs(8).saturating_sub(started.elapsed()));
     lab.thaw("web2");
     assert_eq!(outcome(&plain.finish(), 0), ["web2 ok yes"]);
     assert_eq!(
