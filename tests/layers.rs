@@ -14,7 +14,7 @@ struct Rule {
     module: &'static str,
     /// Our other modules, or parts of them, that it may use.
     may_use: &'static [&'static str],
-    /// Paths outside this crate that it may not use.
+    /// Other paths that it may not use.
     banned: &'static [&'static [&'static str]],
 }
 
@@ -24,7 +24,7 @@ const RULES: &[Rule] = &[
     Rule { module: "transport", may_use: &["engine", "signals"], banned: &[DRAWING, TERMINAL] },
     Rule { module: "store", may_use: &["engine"], banned: &[DRAWING, TERMINAL] },
     Rule { module: "session", may_use: &["engine", "store", "transport"], banned: &[DRAWING, TERMINAL] },
-    Rule { module: "ui", may_use: &["config::console", "engine", "session::command"], banned: &[IO, CLOCK, ASYNC] },
+    Rule { module: "ui", may_use: &["config::console", "engine", "session"], banned: &[IO, CLOCK, ASYNC, RUNNING_SESSION] },
     Rule { module: "console", may_use: &["config", "engine", "session", "signals", "store", "transport", "ui"], banned: &[] },
     Rule { module: "cli", may_use: &["config", "console", "engine", "session", "signals", "sim", "store", "transport"], banned: &[] },
     Rule { module: "config", may_use: &["engine", "transport"], banned: &[DRAWING, TERMINAL] },
@@ -47,6 +47,9 @@ const ADDRESSES: &[&str] = &["std::net::IpAddr", "std::net::Ipv4Addr", "std::net
 #[rustfmt::skip]
 const CLOCK: &[&str] = &["std::time::Instant", "std::time::SystemTime", "std::time::UNIX_EPOCH", "jiff::Timestamp::now", "jiff::Zoned::now"];
 const ASYNC: &[&str] = &["tokio", "tokio_rustls", "tokio_tungstenite", "tokio_util"];
+/// Screens make the session's commands. Only the console runs them.
+#[rustfmt::skip]
+const RUNNING_SESSION: &[&str] = &["crate::session::Session", "crate::session::now", "crate::session::until"];
 const DRAWING: &[&str] = &["ratatui"];
 const TERMINAL: &[&str] = &["crossterm"];
 
@@ -128,10 +131,13 @@ fn allowed_imports_and_test_code_pass() {
 
 #[test]
 fn a_rule_can_allow_only_part_of_a_module() {
-    let code = "use crate::config::{console::Settings, connection};";
+    let code = "use crate::{config::{console::Settings, connection}, session::{Command, Session}};";
     assert_eq!(
         check_files(&[("ui.rs", code)]),
-        ["ui.rs uses crate::config::connection"]
+        [
+            "ui.rs uses crate::config::connection",
+            "ui.rs uses crate::session::Session"
+        ]
     );
 }
 
@@ -206,9 +212,11 @@ fn check_module(src: &Path, rule: &Rule, module: &str, found: &mut BTreeSet<Stri
 
 impl Rule {
     fn allows(&self, path: &str) -> bool {
-        if let Some(ours) = path.strip_prefix("crate::") {
-            return is_within(ours, self.module)
-                || self.may_use.iter().any(|it| is_within(ours, it));
+        if let Some(ours) = path.strip_prefix("crate::")
+            && !is_within(ours, self.module)
+            && !self.may_use.iter().any(|it| is_within(ours, it))
+        {
+            return false;
         }
         let brings_in = |banned: &str| {
             is_within(path, banned)
