@@ -1,5 +1,6 @@
 //! Rollouts on the simulated master.
 
 mod console;
+mod recording;
 mod simulated;
 mod usage;

@@ -2,6 +2,7 @@
 
 mod checks;
 mod keys;
+mod log;
 mod overlap;
 mod secrets;
 mod sudo;
