@@ -7,13 +7,13 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-/// A signal reaches the whole process, so its listeners are the whole process's too.
+/// This is global because a signal applies to the whole process.
 static LISTENERS: Mutex<Vec<UnboundedSender<Suspension>>> = Mutex::new(Vec::new());
 
-/// SIGINT, SIGTERM and SIGHUP, caught from the moment that this is made.
+/// Catches SIGINT, SIGTERM and SIGHUP from the moment that it is created.
 pub struct Interrupts([unix::Signal; 3]);
 
-/// The process is about to be stopped, and waits for whoever holds this.
+/// A notice that the process is about to be suspended. The suspension waits for its holder.
 pub struct Suspension {
     ready: mpsc::Sender<()>,
     continued: mpsc::Receiver<()>,
@@ -46,7 +46,7 @@ impl Suspension {
     }
 }
 
-/// For whoever holds something that a stopped process must not: the bus, or the terminal.
+/// Subscribes to suspensions, for code that must first release the bus or the terminal.
 pub fn suspensions() -> UnboundedReceiver<Suspension> {
     let (listener, suspensions) = unbounded_channel();
     let mut listeners = LISTENERS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -57,15 +57,15 @@ pub fn suspensions() -> UnboundedReceiver<Suspension> {
 
 /// Makes Ctrl-Z wait for the listeners. Call it before any thread starts: they inherit the mask.
 ///
-/// The signal is blocked rather than caught, so that it keeps its own effect. That includes having
-/// none where no shell could continue us, as under `ssh -t`.
+/// The signal is blocked, not caught, so that it keeps its default behaviour. That includes doing
+/// nothing when no shell could resume the process, as under `ssh -t`.
 pub fn defer_suspensions() -> io::Result<()> {
     let stop = SigSet::from(Signal::SIGTSTP);
     stop.thread_block()?;
     let serve = move || -> nix::Result<()> {
         loop {
             stop.wait()?;
-            let _held_until_continued = hold_listeners();
+            let _held_until_continued = pause_listeners();
             stop.thread_unblock()?;
             raise(Signal::SIGTSTP)?;
             stop.thread_block()?;
@@ -75,8 +75,8 @@ pub fn defer_suspensions() -> io::Result<()> {
     thread.spawn(serve).map(drop)
 }
 
-/// Returns once each listener sits out the suspension, which it does until the result is dropped.
-fn hold_listeners() -> Vec<mpsc::Sender<()>> {
+/// Returns when every listener is ready. The listeners then block until the result is dropped.
+fn pause_listeners() -> Vec<mpsc::Sender<()>> {
     let (ready, all_ready) = mpsc::channel();
     let listeners = LISTENERS
         .lock()

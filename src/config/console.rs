@@ -18,13 +18,13 @@ pub struct Settings {
     pub theme: String,
     pub ascii: bool,
     pub mouse: bool,
-    /// The grains shown beside each minion, until others are chosen.
+    /// The grains shown beside each minion, until the user chooses others.
     pub columns: Vec<String>,
-    /// A run on more minions than this needs their count typed, unless its function only reads.
+    /// Above this many minions, the user confirms by typing the count, unless the function only reads.
     pub confirm_above: usize,
-    /// The silence after which a minion is unreachable. `None` waits as long as `salt` does.
+    /// How long a minion may be silent before it is unreachable. `None` waits as long as `salt` does.
     pub timeout: Option<Timeout>,
-    /// Functions that only read, as globs. `None` leaves the built-in list.
+    /// Functions that only read, as globs. `None` keeps the built-in list.
     pub read_only_functions: Option<Vec<Glob>>,
 }
 
@@ -32,17 +32,16 @@ pub struct Settings {
 #[serde(try_from = "String")]
 pub struct Glob(pub glob::Pattern);
 
-impl TryFrom<String> for Glob {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a glob ({1}); write one such as pkg.list_*")]
+pub struct BadGlob(String, &'static str);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Glob {
+    type Error = BadGlob;
+
+    fn try_from(text: String) -> Result<Self, BadGlob> {
         let pattern = glob::Pattern::new(text.trim()).map(Self);
-        pattern.map_err(|error| {
-            format!(
-                "`{text}` is not a glob ({}); write one such as pkg.list_*",
-                error.msg
-            )
-        })
+        pattern.map_err(|error| BadGlob(text, error.msg))
     }
 }
 
@@ -72,7 +71,7 @@ impl Default for Settings {
     }
 }
 
-/// A TOML file's text, kept so that a mistake found after parsing still has a line.
+/// A TOML file's text. It is kept so that an error found after parsing can name its line.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub name: String,

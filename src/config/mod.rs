@@ -6,10 +6,10 @@ mod rights;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use etcetera::BaseStrategy;
 use nix::unistd::{Uid, User};
 use serde::Deserialize;
@@ -25,7 +25,7 @@ pub struct Settings {
     /// Holds `config.toml`, `keys.toml` and `themes/`.
     pub config_dir: PathBuf,
     pub state_dir: PathBuf,
-    /// The login behind `sudo`, or else the user.
+    /// The user who ran `sudo`, or else the current user.
     pub person: String,
     pub rights: Rights,
     /// `NO_COLOR` is set.
@@ -59,29 +59,11 @@ impl Settings {
                 Source::new(&path.to_string_lossy(), &text).parse()?
             }
         };
-        let names = text::some_of(file.profiles.keys(), 10);
-        let profile_name = profile.map(String::from).or(file.profile);
-        let profile = profile_name.as_deref().map(|name| {
-            file.profiles.remove(name).ok_or_else(|| {
-                if names.is_empty() {
-                    anyhow!(
-                        "there is no profile `{name}`; add [profiles.{name}] to {}",
-                        path.display()
-                    )
-                } else {
-                    anyhow!(
-                        "there is no profile `{name}` in {}; use one of {names}",
-                        path.display()
-                    )
-                }
-            })
-        });
+        let profile_name = profile.map(String::from).or(file.profile.take());
+        let profile = profile_name
+            .as_deref()
+            .map(|name| file.take_profile(name, &path));
         let profile = profile.transpose()?;
-        if let Some((profile, name)) = profile.as_ref().zip(profile_name.as_ref()) {
-            profile
-                .check()
-                .with_context(|| format!("[profiles.{name}] in {}", path.display()))?;
-        }
         if let Some(dir) = profile.as_ref().and_then(|it| it.config_dir.as_deref())
             && !rights.is_limited()
         {
@@ -109,26 +91,38 @@ impl Settings {
     }
 }
 
-/// saltscope's folder in `base`. Where `sudo` keeps a limited person's HOME, they could fill that with
-/// links to root's files, so root's own is used.
+impl File {
+    fn take_profile(&mut self, name: &str, path: &Path) -> anyhow::Result<Profile> {
+        let path = path.display();
+        let Some(profile) = self.profiles.remove(name) else {
+            if self.profiles.is_empty() {
+                bail!("there is no profile `{name}`; add [profiles.{name}] to {path}");
+            }
+            let names = text::some_of(self.profiles.keys(), 10);
+            bail!("there is no profile `{name}` in {path}; use one of {names}");
+        };
+        let location = || format!("[profiles.{name}] in {path}");
+        profile.check().with_context(location)?;
+        Ok(profile)
+    }
+}
+
+/// saltscope's folder in `base`. If `sudo` keeps a limited user's HOME, that user could fill it
+/// with symlinks to root's files, so root's home is used instead.
 fn own_folder(base: PathBuf, in_home: &str, rights: Rights) -> anyhow::Result<PathBuf> {
     let folder = base.join("saltscope");
-    if !rights.is_limited() || rights::is_roots(&folder) {
+    if !rights.is_limited() || rights::is_owned_by_root(&folder) {
         return Ok(folder);
     }
     let root = User::from_uid(Uid::effective())?.context("cannot find root's home folder")?;
     Ok(root.dir.join(in_home).join("saltscope"))
 }
 
-/// Only a locale that names another character set says no: sudo and containers leave it unset, or
-/// C, on terminals that do show UTF-8.
+/// False only if the locale names another character set. sudo and containers often leave the locale
+/// unset, or C, on terminals that support UTF-8.
 fn locale_is_utf8() -> bool {
     let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
-        .into_iter()
-        .find_map(set)
-        .unwrap_or_default();
-    locale
-        .split_once('.')
-        .is_none_or(|(_, charset)| charset.to_lowercase().starts_with("utf"))
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
+    let charset = locale.and_then(|locale| Some(locale.split_once('.')?.1.to_lowercase()));
+    charset.is_none_or(|charset| charset.starts_with("utf"))
 }

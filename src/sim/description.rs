@@ -5,10 +5,10 @@ use std::io;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::script::Cue;
+use super::script::ScriptEntry;
 use super::states::State;
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
@@ -17,12 +17,12 @@ use crate::engine::protocol::master::Release;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Description {
-    #[serde(deserialize_with = "release")]
     pub release: Release,
-    /// Lines for the master's configuration file.
+    /// Settings for the master's configuration file.
     #[serde(default)]
     pub config: Map<String, Json>,
-    /// Whether to keep a [`super::LedgerEntry`] of all that happens.
+    /// Whether to write a [`super::LedgerEntry`] for everything that happens.
+    #[cfg(feature = "internals")]
     #[serde(default)]
     pub record: bool,
     #[serde(default)]
@@ -32,7 +32,7 @@ pub struct Description {
     #[serde(default)]
     pub states: IndexMap<String, Vec<State>>,
     #[serde(default)]
-    pub script: Vec<Cue>,
+    pub script: Vec<ScriptEntry>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -42,39 +42,39 @@ pub struct Suggestion {
     pub about: String,
 }
 
-/// Fields of [`Traits`], laid over those that earlier layers gave the same minions.
+/// Fields of [`MinionSpec`]. They override what earlier layers set for the same minions.
 #[derive(Clone, Debug, Deserialize)]
 struct Layer {
     ids: Vec<String>,
-    /// Layers that the minions take in turn.
+    /// More layers, which are assigned to the minions in rotation.
     #[serde(default)]
     in_turn: Vec<Json>,
     #[serde(flatten)]
-    traits: Map<String, Json>,
+    spec: Map<String, Json>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Traits {
+pub struct MinionSpec {
     pub key: Key,
     pub power: Power,
     pub cache: Cache,
-    /// Those that Salt and `_grains` modules compute.
+    /// The grains that Salt and `_grains` modules compute.
     pub grains: Value,
     pub file_grains: Value,
     pub config_grains: Value,
     /// Added to the grains file since the minion last read it.
     pub unloaded_grains: Value,
     pub pillar: Value,
-    /// Where the master's copies differ.
+    /// Values in the master's cache that differ from the minion's.
     pub cached_grains: Value,
     pub cached_pillar: Value,
-    /// How long a job takes to reach it.
-    pub latency: Span,
+    /// How long a job takes to reach the minion.
+    pub latency: DurationRange,
     /// How long a job that does some work takes.
-    pub pace: Span,
+    pub pace: DurationRange,
     pub packages: BTreeMap<String, String>,
-    /// Whether each is running.
+    /// Whether each service is running.
     pub services: BTreeMap<String, bool>,
     pub files: BTreeMap<String, String>,
     /// The state files of its highstate.
@@ -91,7 +91,7 @@ pub enum Key {
     Accepted,
     Pending,
     Rejected,
-    /// Rebuilt: its old key is accepted and its new one denied.
+    /// The host was rebuilt: its old key is accepted and its new key is denied.
     Denied,
 }
 
@@ -101,7 +101,7 @@ pub enum Power {
     #[default]
     Up,
     Down,
-    /// Jobs wait for it, and run once it thaws.
+    /// Jobs are queued, and run after [`super::Act::Thaw`].
     Frozen,
 }
 
@@ -114,11 +114,11 @@ pub enum Cache {
     Corrupt,
 }
 
-/// What a minion does with some jobs, in place of the usual. The first rule that fits applies.
+/// Overrides what a minion does with some jobs. The first matching rule applies.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
-    /// A glob. Without one, the rule fits every job but the probes.
+    /// A glob. Without one, the rule matches every job except probes.
     pub fun: Option<String>,
     /// A glob on the first argument.
     pub arg: Option<String>,
@@ -126,7 +126,7 @@ pub struct Rule {
     pub times: Option<u32>,
     pub returns: Option<Value>,
     pub retcode: Option<i64>,
-    pub takes: Option<Span>,
+    pub takes: Option<DurationRange>,
     pub fate: Fate,
 }
 
@@ -135,13 +135,13 @@ pub struct Rule {
 pub enum Fate {
     #[default]
     Returns,
-    /// It returns, and so does a twin with its id, with another value.
+    /// The minion returns, and a second host with the same id returns another value.
     Twice,
     /// The job never arrives.
     Missed,
-    /// It runs until told to finish.
+    /// The job runs until [`super::Act::Finish`].
     Hangs,
-    /// It ends, and its return waits until told to finish.
+    /// The job ends, but its return waits for [`super::Act::Finish`].
     Late,
     /// No return comes: it was lost, or the job's process died.
     Lost,
@@ -153,14 +153,14 @@ pub enum Fate {
     Freezes,
 }
 
-/// Some time between two numbers of seconds.
+/// A range of seconds, from which a random duration is picked.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-pub struct Span(pub f64, pub f64);
+pub struct DurationRange(pub f64, pub f64);
 
-impl Span {
-    pub fn pick(self, dice: &mut fastrand::Rng) -> Duration {
-        // Squared, so that most are quick and a few straggle.
-        seconds(self.0 + (self.1 - self.0) * dice.f64().powi(2))
+impl DurationRange {
+    pub fn pick(self, rng: &mut fastrand::Rng) -> Duration {
+        // Squared, so that most durations are short and a few are long.
+        seconds(self.0 + (self.1 - self.0) * rng.f64().powi(2))
     }
 }
 
@@ -173,29 +173,26 @@ impl Description {
         toml::from_str(text).map_err(io::Error::other)
     }
 
-    pub(super) fn expand(&self) -> io::Result<Vec<(MinionId, Traits)>> {
+    pub(super) fn expand(&self) -> io::Result<Vec<(MinionId, MinionSpec)>> {
         let mut fleet: IndexMap<String, Json> = IndexMap::new();
         for layer in &self.minions {
-            let ids: Vec<_> = layer
-                .ids
-                .iter()
-                .flat_map(|ids| named(ids, &fleet))
-                .collect();
+            let ids = layer.ids.iter().flat_map(|ids| expand_ids(ids, &fleet));
+            let ids: Vec<_> = ids.collect();
             for (turn, id) in ids.into_iter().enumerate() {
                 let entry = fleet.entry(id);
-                let traits = entry.or_insert_with(|| Json::Object(Map::new()));
-                lay_over(traits, &layer.traits);
+                let spec = entry.or_insert_with(|| Json::Object(Map::new()));
+                merge_into(spec, &layer.spec);
                 let extra = turn.checked_rem(layer.in_turn.len());
                 if let Some(extra) = extra.and_then(|at| layer.in_turn[at].as_object()) {
-                    lay_over(traits, extra);
+                    merge_into(spec, extra);
                 }
             }
         }
-        let each = fleet.into_iter().map(|(id, mut traits)| {
-            let blanks = blanks(&id, &mut traits);
-            fill_in(&mut traits, &blanks);
-            match serde_json::from_value(traits) {
-                Ok(traits) => Ok((id.into(), traits)),
+        let each = fleet.into_iter().map(|(id, mut spec)| {
+            let placeholders = placeholders(&id, &mut spec);
+            substitute(&mut spec, &placeholders);
+            match serde_json::from_value(spec) {
+                Ok(spec) => Ok((id.into(), spec)),
                 Err(error) => Err(io::Error::other(format!("minion {id}: {error}"))),
             }
         });
@@ -203,11 +200,11 @@ impl Description {
     }
 }
 
-/// `web{01..12}` is twelve ids, and `web*` is those of earlier layers that fit.
-fn named(pattern: &str, earlier: &IndexMap<String, Json>) -> Vec<String> {
+/// `web{01..12}` expands to twelve ids, and `web*` to the matching ids of earlier layers.
+fn expand_ids(pattern: &str, earlier: &IndexMap<String, Json>) -> Vec<String> {
     if pattern.contains('*') {
-        let fitting = earlier.keys().filter(|id| fits(pattern, id));
-        return fitting.cloned().collect();
+        let matching = earlier.keys().filter(|id| glob_matches(pattern, id));
+        return matching.cloned().collect();
     }
     let range = || {
         let (head, rest) = pattern.split_once('{')?;
@@ -220,14 +217,14 @@ fn named(pattern: &str, earlier: &IndexMap<String, Json>) -> Vec<String> {
     range().map_or_else(|| vec![pattern.to_owned()], Iterator::collect)
 }
 
-pub fn fits(pattern: &str, text: &str) -> bool {
+pub fn glob_matches(pattern: &str, text: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }
 
-fn lay_over(below: &mut Json, above: &Map<String, Json>) {
-    for (key, value) in above {
-        match (&mut below[key], value) {
-            (slot @ Json::Object(_), Json::Object(inner)) => lay_over(slot, inner),
+fn merge_into(base: &mut Json, overrides: &Map<String, Json>) {
+    for (key, value) in overrides {
+        match (&mut base[key], value) {
+            (slot @ Json::Object(_), Json::Object(inner)) => merge_into(slot, inner),
             (Json::Array(old), Json::Array(new)) if key == "rules" => {
                 old.splice(..0, new.iter().cloned());
             }
@@ -236,10 +233,10 @@ fn lay_over(below: &mut Json, above: &Map<String, Json>) {
     }
 }
 
-/// What stands for `{id}`, for `{n}`, the number in the id, and for each name in the `fill` table.
-fn blanks(id: &str, traits: &mut Json) -> Vec<(String, String)> {
+/// The values of `{id}`, of `{n}` (the number in the id), and of each name in the `fill` table.
+fn placeholders(id: &str, spec: &mut Json) -> Vec<(String, String)> {
     let digits: String = id.chars().filter(char::is_ascii_digit).collect();
-    let given = traits.as_object_mut().and_then(|map| map.remove("fill"));
+    let given = spec.as_object_mut().and_then(|map| map.remove("fill"));
     let given = given.iter().filter_map(Json::as_object).flatten();
     let given = given.filter_map(|(name, text)| Some((name.as_str(), text.as_str()?)));
     let all = given.chain([("id", id), ("n", digits.trim_start_matches('0'))]);
@@ -247,22 +244,25 @@ fn blanks(id: &str, traits: &mut Json) -> Vec<(String, String)> {
         .collect()
 }
 
-fn fill_in(json: &mut Json, blanks: &[(String, String)]) {
+fn substitute(json: &mut Json, placeholders: &[(String, String)]) {
     match json {
         Json::String(text) if text.contains('{') => {
-            for (blank, filling) in blanks {
-                *text = text.replace(blank, filling);
+            for (placeholder, value) in placeholders {
+                *text = text.replace(placeholder, value);
             }
         }
-        Json::Array(items) => items.iter_mut().for_each(|item| fill_in(item, blanks)),
-        Json::Object(map) => map.values_mut().for_each(|item| fill_in(item, blanks)),
+        Json::Array(items) => {
+            for item in items {
+                substitute(item, placeholders);
+            }
+        }
+        Json::Object(map) => {
+            for item in map.values_mut() {
+                substitute(item, placeholders);
+            }
+        }
         _ => {}
     }
-}
-
-fn release<'de, D: Deserializer<'de>>(input: D) -> Result<Release, D::Error> {
-    let text = String::deserialize(input)?;
-    text.parse().map_err(serde::de::Error::custom)
 }
 
 #[cfg(test)]
@@ -281,8 +281,8 @@ mod tests {
             in_turn = [{}, { grains.os = "Debian" }]
         "#;
         let fleet = Description::parse(text).unwrap().expand().unwrap();
-        let lines = fleet.iter().map(|(id, traits)| {
-            let grain = |name| traits.grains.text(name).unwrap();
+        let lines = fleet.iter().map(|(id, spec)| {
+            let grain = |name| spec.grains.text(name).unwrap();
             format!("{id} {} {}", grain("ip"), grain("os"))
         });
         assert_eq!(

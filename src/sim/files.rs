@@ -1,6 +1,6 @@
-//! A simulated minion's configuration and files, as far as tracing a grain reads them.
+//! The configuration and files of a simulated minion, which are read to trace a grain's source.
 
-use super::description::fits;
+use super::description::glob_matches;
 use super::minion::Minion;
 use super::modules::{Context, Outcome};
 use crate::engine::data::value::Value;
@@ -20,14 +20,14 @@ pub fn answer(context: &Context) -> Option<Outcome> {
     }
     let path = context.text(0, "path")?;
     let files = files(minion).into_iter();
-    let mut files = files.filter(|(name, _)| fits(&path, name));
+    let mut files = files.filter(|(name, _)| glob_matches(&path, name));
     Some(match context.call.fun.as_str() {
         "file.file_exists" => Outcome::of(files.next().is_some()),
         "file.read" => match files.next() {
             Some((_, text)) => Outcome::of(text),
             None => Outcome::failure(format!("ERROR: there is no file {path}")),
         },
-        // The pattern is not read: a file holds only what would match, a paragraph for each hit.
+        // The pattern is ignored: each paragraph of a simulated file counts as one match.
         "file.grep" => {
             let mut hits = String::new();
             for (name, text) in files {
@@ -44,7 +44,7 @@ pub fn answer(context: &Context) -> Option<Outcome> {
 }
 
 fn files(minion: &Minion) -> Vec<(String, String)> {
-    let mut files = minion.traits.files.clone();
+    let mut files = minion.spec.files.clone();
     let mut add = |path: &str, head: &str, indent: &str, grains: &Value| {
         let entries = grains.as_map().unwrap_or_default().iter();
         let lines: String = entries
@@ -57,7 +57,7 @@ fn files(minion: &Minion) -> Vec<(String, String)> {
             files.entry(path.into()).or_insert(format!("{head}{lines}"));
         }
     };
-    add(CONF_FILE, "grains:\n", "  ", &minion.traits.config_grains);
+    add(CONF_FILE, "grains:\n", "  ", &minion.spec.config_grains);
     add(GRAINS_FILE, "", "", &minion.grains_file());
     files.into_iter().collect()
 }

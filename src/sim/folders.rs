@@ -1,53 +1,26 @@
-//! The simulated master's files, laid out as its release lays them out.
+//! The simulated master's files, in the layout of its Salt release.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{User, geteuid};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::description::{Cache, Description, Key};
 use super::minion::Minion;
-use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::WireTarget;
-
-/// Beside the configuration: a line of JSON for each [`LedgerEntry`].
-pub const RECORD_FILE: &str = "record.jsonl";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "entry", rename_all = "snake_case")]
-pub enum LedgerEntry {
-    /// The master was asked for a job, whether or not it then sent it on.
-    Published {
-        jid: Jid,
-        fun: String,
-        target: Option<WireTarget>,
-        probe: bool,
-    },
-    Began {
-        jid: Jid,
-        id: MinionId,
-        fun: String,
-        probe: bool,
-    },
-    /// The job's process is gone, with or without a return.
-    Ended { jid: Jid, id: MinionId },
-    /// The number of readers of the bus changed.
-    Subscribers { count: usize },
-}
 
 pub struct Folders {
     root: PathBuf,
     user: String,
     split_cache: bool,
     keeps_jobs: bool,
-    record: Option<File>,
+    /// False during start-up, when files can be written in place, which is faster.
+    pub has_readers: bool,
 }
 
 impl Folders {
@@ -75,13 +48,12 @@ impl Folders {
         // JSON is YAML.
         fs::write(root.join("conf/master"), format!("{config:#}\n"))?;
 
-        let record = || File::create(root.join("conf").join(RECORD_FILE));
         Ok(Self {
             root: root.to_owned(),
             user,
             split_cache,
             keeps_jobs: config["job_cache"] != false,
-            record: fleet.record.then(record).transpose()?,
+            has_readers: false,
         })
     }
 
@@ -113,11 +85,11 @@ impl Folders {
         fs::rename(path(was), path(Key::Accepted))
     }
 
-    pub fn write_minion_data(&self, minion: &Minion, put: Put) -> io::Result<()> {
+    pub fn write_minion_data(&self, minion: &Minion) -> io::Result<()> {
         let (id, cache) = (&*minion.id, self.root.join("cache"));
         let pack = |value: &Value| {
             let mut bytes = value.to_msgpack();
-            if minion.traits.cache == Cache::Corrupt {
+            if minion.spec.cache == Cache::Corrupt {
                 bytes.truncate(bytes.len() / 2);
             }
             bytes
@@ -126,13 +98,13 @@ impl Folders {
             return Ok(());
         };
         if self.split_cache {
-            put(&cache.join(format!("grains/{id}.p")), &pack(grains))?;
-            return put(&cache.join(format!("pillar/{id}.p")), &pack(pillar));
+            self.write(&cache.join(format!("grains/{id}.p")), &pack(grains))?;
+            return self.write(&cache.join(format!("pillar/{id}.p")), &pack(pillar));
         }
         let folder = cache.join("minions").join(id);
         fs::create_dir_all(&folder)?;
         let data = Value::map([("grains", grains.clone()), ("pillar", pillar.clone())]);
-        put(&folder.join("data.p"), &pack(&data))
+        self.write(&folder.join("data.p"), &pack(&data))
     }
 
     pub fn write_load(&self, jid: &Jid, load: &Value, minions: &Value) -> io::Result<()> {
@@ -140,20 +112,30 @@ impl Folders {
             return Ok(());
         };
         fs::create_dir_all(&folder)?;
-        replace(&folder.join(".minions.p"), &minions.to_msgpack())?;
-        replace(&folder.join(".load.p"), &load.to_msgpack())?;
-        replace(&folder.join("jid"), jid.as_str().as_bytes())
+        self.write(&folder.join(".minions.p"), &minions.to_msgpack())?;
+        self.write(&folder.join(".load.p"), &load.to_msgpack())?;
+        self.write(&folder.join("jid"), jid.as_str().as_bytes())
     }
 
-    /// Of two returns under one id, the cache keeps the first.
-    pub fn write_return(&self, jid: &Jid, id: &str, result: &Value, put: Put) -> io::Result<()> {
+    /// If one id returns twice, the cache keeps the first return.
+    pub fn write_return(&self, jid: &Jid, id: &str, result: &Value) -> io::Result<()> {
         let Some(folder) = self.job_folder(jid).map(|job| job.join(id)) else {
             return Ok(());
         };
         match fs::create_dir(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            made => made.and_then(|()| put(&folder.join("return.p"), &result.to_msgpack())),
+            made => made.and_then(|()| self.write(&folder.join("return.p"), &result.to_msgpack())),
         }
+    }
+
+    /// A reader sees the old file or the new file, never a partial one.
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        if !self.has_readers {
+            return fs::write(path, bytes);
+        }
+        let temporary = path.with_file_name(".draft");
+        fs::write(&temporary, bytes)?;
+        fs::rename(temporary, path)
     }
 
     fn job_folder(&self, jid: &Jid) -> Option<PathBuf> {
@@ -162,13 +144,6 @@ impl Folders {
             let jobs = self.root.join("cache/jobs");
             jobs.join(&hash[..2]).join(&hash[2..])
         })
-    }
-
-    pub fn record(&mut self, entry: impl FnOnce() -> LedgerEntry) -> io::Result<()> {
-        match &mut self.record {
-            Some(file) => file.write_all((serde_json::to_string(&entry())? + "\n").as_bytes()),
-            None => Ok(()),
-        }
     }
 }
 
@@ -179,19 +154,4 @@ fn key_folder(key: Key) -> &'static str {
         Key::Rejected => "pki/minions_rejected",
         Key::Denied => "pki/minions_denied",
     }
-}
-
-/// A way to write a file: [`create`] or [`replace`].
-pub type Put = fn(&Path, &[u8]) -> io::Result<()>;
-
-/// The quicker way, while nobody can be reading.
-pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs::write(path, bytes)
-}
-
-/// A reader sees the old file or the new, never half of one.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_file_name(".draft");
-    fs::write(&draft, bytes)?;
-    fs::rename(draft, path)
 }

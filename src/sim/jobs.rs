@@ -1,61 +1,65 @@
-//! The life of a job on a simulated minion.
+//! How a simulated minion runs a job.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::description::{Cache, Fate, Key, Power};
-use super::folders::LedgerEntry;
 use super::master::{Master, Step};
-use super::minion::{Job, Run};
+use super::minion::{Job, RunningJob};
 use super::modules::{self, Context, Effect, Outcome};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 
 const RESTART: Duration = Duration::from_millis(500);
 
-pub enum Turn {
+pub enum MinionStep {
     Boot,
     Receive(Arc<Job>),
     /// The state with this number has been run.
     Progress(Jid, usize),
     End(Jid),
-    /// Hanging jobs end and late returns go.
+    /// Ends the hanging jobs, and sends the late returns.
     Finish,
 }
 
 impl Master {
-    pub fn take_turn(&mut self, at: usize, turn: Turn) -> io::Result<()> {
+    pub fn step_minion(&mut self, at: usize, step: MinionStep) -> io::Result<()> {
         let minion = &mut self.minions[at];
-        match (minion.traits.power, turn) {
-            (_, Turn::Boot) => self.boot(at)?,
+        match (minion.spec.power, step) {
+            (_, MinionStep::Boot) => self.boot(at)?,
             (Power::Down, _) => {}
-            (Power::Frozen, turn) => minion.backlog.push(turn),
-            (Power::Up, Turn::Receive(job)) => self.begin(at, job)?,
-            (Power::Up, Turn::Progress(jid, number)) => self.report_progress(at, &jid, number),
-            (Power::Up, Turn::End(jid)) => self.end(at, &jid)?,
-            (Power::Up, Turn::Finish) => self.finish(at)?,
+            (Power::Frozen, step) => minion.backlog.push(step),
+            (Power::Up, MinionStep::Receive(job)) => self.begin(at, job)?,
+            (Power::Up, MinionStep::Progress(jid, number)) => {
+                self.report_progress(at, &jid, number)
+            }
+            (Power::Up, MinionStep::End(jid)) => self.end(at, &jid)?,
+            (Power::Up, MinionStep::Finish) => self.finish(at)?,
         }
         Ok(())
     }
 
     pub fn stop_minion(&mut self, at: usize) -> io::Result<()> {
         let minion = &mut self.minions[at];
-        minion.traits.power = Power::Down;
+        minion.spec.power = Power::Down;
         minion.backlog.clear();
         minion.late.clear();
         minion.seen.clear();
         let jids: Vec<_> = minion.running.keys().cloned().collect();
-        jids.iter().try_for_each(|jid| self.reap(at, jid).map(drop))
+        for jid in jids {
+            self.reap(at, &jid)?;
+        }
+        Ok(())
     }
 
     fn boot(&mut self, at: usize) -> io::Result<()> {
         self.stop_minion(at)?;
         let minion = &mut self.minions[at];
-        minion.traits.power = Power::Up;
+        minion.spec.power = Power::Up;
         minion.reload_grains();
-        let (id, key) = (minion.id.clone(), minion.traits.key);
-        let verdict = match key {
+        let (id, key) = (minion.id.clone(), minion.spec.key);
+        let act = match key {
             Key::Accepted => "accept",
             Key::Pending => "pend",
             Key::Rejected => "reject",
@@ -63,7 +67,7 @@ impl Master {
         };
         let attempt = [
             ("id", (*id).into()),
-            ("act", verdict.into()),
+            ("act", act.into()),
             ("result", matches!(key, Key::Accepted | Key::Pending).into()),
             ("pub", "-----BEGIN PUBLIC KEY-----\nsimulated\n".into()),
         ];
@@ -78,11 +82,11 @@ impl Master {
 
     fn refresh_cache(&mut self, at: usize) -> io::Result<()> {
         let minion = &mut self.minions[at];
-        let fresh = Some((minion.grains.clone(), minion.traits.pillar.clone()));
-        if minion.cached != fresh || minion.traits.cache != Cache::Present {
-            (minion.cached, minion.traits.cache) = (fresh, Cache::Present);
+        let fresh = Some((minion.grains.clone(), minion.spec.pillar.clone()));
+        if minion.cached != fresh || minion.spec.cache != Cache::Present {
+            (minion.cached, minion.spec.cache) = (fresh, Cache::Present);
             minion.indexed = false;
-            self.folders.write_minion_data(minion, self.put)?;
+            self.folders.write_minion_data(minion)?;
         }
         let id = minion.id.clone();
         let data = Value::map([("Minion data cache refresh", (*id).into())]);
@@ -96,39 +100,38 @@ impl Master {
         if rule.fate == Fate::Missed || !minion.remember(&job.load.jid) {
             return Ok(());
         }
-        let (id, jid, call) = (minion.id.clone(), job.load.jid.clone(), &job.load.call);
+        #[cfg(feature = "internals")]
+        self.hooks.began(&job, &minion.id)?;
+        let (jid, call) = (job.load.jid.clone(), &job.load.call);
         let mut outcome = match rule.returns {
-            Some(canned) => Outcome::of(canned).after(minion.traits.pace.pick(&mut self.dice)),
+            Some(fixed) => Outcome::of(fixed).after(minion.spec.pace.pick(&mut self.rng)),
             None => modules::execute(&mut Context {
                 minion,
                 call,
                 states: &self.states,
                 now: self.now,
-                dice: &mut self.dice,
+                rng: &mut self.rng,
             }),
         };
         outcome.retcode = rule.retcode.unwrap_or(outcome.retcode);
         if let Some(takes) = rule.takes {
-            outcome.takes = takes.pick(&mut self.dice);
+            outcome.takes = takes.pick(&mut self.rng);
         }
-        self.folders.record(|| LedgerEntry::Began {
-            jid: jid.clone(),
-            id: id.clone(),
-            fun: call.fun.clone(),
-            probe: job.is_probe(),
-        })?;
-
-        let progress = outcome.progress.iter().filter(|_| self.state_events);
-        for (number, share) in progress.copied().enumerate().collect::<Vec<_>>() {
-            let turn = Turn::Progress(jid.clone(), number);
-            self.schedule(outcome.takes.mul_f64(share), Step::Minion(at, turn));
+        if self.state_events {
+            for (number, share) in outcome.progress.iter().enumerate() {
+                let step = MinionStep::Progress(jid.clone(), number);
+                self.schedule(outcome.takes.mul_f64(*share), Step::Minion(at, step));
+            }
         }
         if rule.fate != Fate::Hangs {
-            self.schedule(outcome.takes, Step::Minion(at, Turn::End(jid.clone())));
+            self.schedule(
+                outcome.takes,
+                Step::Minion(at, MinionStep::End(jid.clone())),
+            );
         }
-        let run = Run {
+        let run = RunningJob {
             job,
-            pid: self.dice.i64(2_000..60_000),
+            pid: self.rng.i64(2_000..60_000),
             outcome,
             fate: rule.fate,
         };
@@ -154,8 +157,8 @@ impl Master {
             && run.fate == Fate::Freezes
         {
             run.fate = Fate::Returns;
-            minion.traits.power = Power::Frozen;
-            minion.backlog.push(Turn::End(jid.clone()));
+            minion.spec.power = Power::Frozen;
+            minion.backlog.push(MinionStep::End(jid.clone()));
             return Ok(());
         }
         let Some(run) = self.reap(at, jid)? else {
@@ -178,42 +181,40 @@ impl Master {
         let running = self.minions[at].running.iter();
         let hanging = running.filter(|(_, run)| run.fate == Fate::Hangs);
         let jids: Vec<_> = hanging.map(|(jid, _)| jid.clone()).collect();
-        jids.iter().try_for_each(|jid| self.end(at, jid))
+        for jid in jids {
+            self.end(at, &jid)?;
+        }
+        Ok(())
     }
 
-    fn send_return(&mut self, at: usize, run: Run) -> io::Result<()> {
-        let Run { job, outcome, .. } = run;
+    fn send_return(&mut self, at: usize, run: RunningJob) -> io::Result<()> {
+        let RunningJob { job, outcome, .. } = run;
         match &outcome.effect {
             Some(Effect::RefreshCache) => self.refresh_cache(at)?,
             Some(Effect::Kill(jid)) => drop(self.reap(at, jid)?),
             Some(Effect::Restart(takes)) => self.restart(at, *takes)?,
             None => {}
         }
-        let twin = (run.fate == Fate::Twice).then(|| "another host has this id".into());
-        for value in [Some(outcome.value), twin].into_iter().flatten() {
-            let step = Step::Return {
-                minion: at,
-                job: job.clone(),
-                value,
-                retcode: outcome.retcode,
-            };
-            self.schedule(Duration::ZERO, step);
+        let duplicate = Outcome::of("another host has this id").with_retcode(outcome.retcode);
+        self.schedule(Duration::ZERO, Step::Return(at, job.clone(), outcome));
+        if run.fate == Fate::Twice {
+            self.schedule(Duration::ZERO, Step::Return(at, job, duplicate));
         }
         Ok(())
     }
 
     fn restart(&mut self, at: usize, takes: Duration) -> io::Result<()> {
-        self.schedule(takes, Step::Minion(at, Turn::Boot));
+        self.schedule(takes, Step::Minion(at, MinionStep::Boot));
         self.stop_minion(at)
     }
 
-    /// Ends a job's process, and gives what it would have returned.
-    fn reap(&mut self, at: usize, jid: &Jid) -> io::Result<Option<Run>> {
+    /// Ends a job's process, and returns the job with its unsent result.
+    fn reap(&mut self, at: usize, jid: &Jid) -> io::Result<Option<RunningJob>> {
         let minion = &mut self.minions[at];
         let run = minion.running.remove(jid);
+        #[cfg(feature = "internals")]
         if run.is_some() {
-            let (jid, id) = (jid.clone(), minion.id.clone());
-            self.folders.record(|| LedgerEntry::Ended { jid, id })?;
+            self.hooks.ended(jid, &minion.id)?;
         }
         Ok(run)
     }

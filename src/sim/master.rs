@@ -8,14 +8,17 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::acts::Batch;
+use super::actions::Batch;
 use super::description::{Description, Key, seconds};
-use super::folders::{self, Folders, LedgerEntry, Put};
-use super::jobs::Turn;
+use super::folders::Folders;
+use super::jobs::MinionStep;
 use super::minion::{Job, Minion};
-use super::script::{Cue, Mode};
+use super::modules::Outcome;
+use super::script::{Mode, ScriptEntry};
 use super::states::StateTree;
-use super::targets::{Audience, Matcher};
+use super::targets::Matcher;
+#[cfg(feature = "internals")]
+use super::test_hooks::{Swallow, TestHooks};
 use crate::engine::MinionId;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
@@ -30,7 +33,6 @@ const HOUR: u64 = 3_600_000_000;
 pub struct Master {
     pub release: Release,
     pub folders: Folders,
-    pub put: Put,
     pub client_key: String,
     pub minions: Vec<Minion>,
     pub matcher: Matcher,
@@ -38,55 +40,45 @@ pub struct Master {
     pub state_events: bool,
     pub mode: Mode,
     pub now: Moment,
-    pub dice: fastrand::Rng,
+    pub rng: fastrand::Rng,
     /// Frames for the bus.
-    pub outbox: Vec<u8>,
-    pub drops_subscribers: bool,
-    pub swallows: Option<Swallow>,
+    pub pending_frames: Vec<u8>,
+    #[cfg(feature = "internals")]
+    pub hooks: TestHooks,
     pub batches: IndexMap<Jid, Batch>,
-    /// What minions sent while the master was not working.
+    /// What minions sent while the master was down or frozen.
     pub waiting: Vec<Step>,
     timeline: BTreeMap<(Moment, u64), Step>,
     scheduled: u64,
 }
 
 pub enum Step {
-    Cue(Cue),
-    Minion(usize, Turn),
+    ScriptEntry(ScriptEntry),
+    Minion(usize, MinionStep),
     /// A return reaches the master.
-    Return {
-        minion: usize,
-        job: Arc<Job>,
-        value: Value,
-        retcode: i64,
-    },
-    /// The batch that began with this ping fills its free slots.
+    Return(usize, Arc<Job>, Outcome),
+    /// Sends the next wave of the batch whose ping has this jid.
     Wave(Jid),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Swallow {
-    Publish,
-    Reply,
-}
-
 impl Master {
-    /// Writes the folders, and plays the script's past into the job cache.
+    /// Writes the folders, and runs the script's past entries to fill the job cache.
     pub fn new(root: &Path, port: u16, fleet: Description, now: Moment) -> io::Result<Self> {
         let folders = Folders::create(root, port, &fleet)?;
-        let new_minion = |(id, traits)| Minion::new(id, traits, fleet.release);
+        let new_minion = |(id, spec)| Minion::new(id, spec, fleet.release);
         let minions: Vec<_> = fleet.expand()?.into_iter().map(new_minion).collect();
         for minion in &minions {
-            folders.write_key(&minion.id, minion.traits.key)?;
-            folders.write_minion_data(minion, folders::create)?;
+            folders.write_key(&minion.id, minion.spec.key)?;
+            folders.write_minion_data(minion)?;
         }
         let nodegroups = fleet.config.get("nodegroups").cloned();
         let nodegroups = nodegroups.map(serde_json::from_value).transpose();
         let mut master = Self {
             release: fleet.release,
             client_key: folders.renew_client_key()?,
+            #[cfg(feature = "internals")]
+            hooks: TestHooks::new(&folders.config_dir(), &fleet)?,
             folders,
-            put: folders::create,
             minions,
             matcher: Matcher::new(MasterInfo {
                 release: Some(fleet.release),
@@ -97,28 +89,28 @@ impl Master {
             states: fleet.states,
             mode: Mode::WithoutBus,
             now: Moment(0),
-            dice: fastrand::Rng::with_seed(4506),
-            outbox: Vec::new(),
-            drops_subscribers: false,
-            swallows: None,
+            rng: fastrand::Rng::with_seed(4506),
+            pending_frames: Vec::new(),
             batches: IndexMap::new(),
             waiting: Vec::new(),
             timeline: BTreeMap::new(),
             scheduled: 0,
         };
-        for cue in fleet.script {
-            // The past counts back from the hour, so that the next process has the same jids.
-            let wait = if cue.at < 0.0 {
-                Duration::from_micros(now.0 - now.0 % HOUR).saturating_sub(seconds(-cue.at))
+        for entry in fleet.script {
+            // Past entries count back from the full hour, so that the next process has the same jids.
+            let wait = if entry.at < 0.0 {
+                Duration::from_micros(now.0 - now.0 % HOUR).saturating_sub(seconds(-entry.at))
             } else {
-                Duration::from_micros(now.0) + seconds(cue.at)
+                Duration::from_micros(now.0) + seconds(entry.at)
             };
-            master.schedule(wait, Step::Cue(cue));
+            master.schedule(wait, Step::ScriptEntry(entry));
         }
         master.advance(now)?;
-        // The past left its work undone, so that a state run of today has something to change.
-        master.minions.iter_mut().for_each(|it| it.applied.clear());
-        master.put = folders::replace;
+        // Undo the past state runs, so that a new state run has something to change.
+        for minion in &mut master.minions {
+            minion.applied.clear();
+        }
+        master.folders.has_readers = true;
         Ok(master)
     }
 
@@ -132,25 +124,20 @@ impl Master {
         self.timeline.first_key_value().map(|((due, _), _)| *due)
     }
 
-    /// Takes every step that is due by `now`, each at its own time.
+    /// Performs every step that is due by `now`, each at its scheduled time.
     pub fn advance(&mut self, now: Moment) -> io::Result<()> {
         while let Some(next) = self.timeline.first_entry().filter(|it| it.key().0 <= now) {
             self.now = next.key().0;
             match next.remove() {
-                Step::Cue(cue) => {
-                    if let Some(every) = cue.every {
-                        self.schedule(seconds(every.max(0.001)), Step::Cue(cue.clone()));
+                Step::ScriptEntry(entry) => {
+                    if let Some(every) = entry.every {
+                        self.schedule(seconds(every.max(0.001)), Step::ScriptEntry(entry.clone()));
                     }
-                    self.act(cue.act)?;
+                    self.act(entry.act)?;
                 }
-                Step::Minion(minion, turn) => self.take_turn(minion, turn)?,
-                step if !self.mode.works() => self.waiting.push(step),
-                Step::Return {
-                    minion,
-                    job,
-                    value,
-                    retcode,
-                } => self.take_return(minion, &job, value, retcode)?,
+                Step::Minion(minion, step) => self.step_minion(minion, step)?,
+                step if !self.mode.is_responsive() => self.waiting.push(step),
+                Step::Return(minion, job, outcome) => self.store_return(minion, &job, outcome)?,
                 Step::Wave(batch) => self.send_wave(&batch)?,
             }
         }
@@ -177,24 +164,23 @@ impl Master {
         request.remove("key");
         let jid = request.text("jid").and_then(|jid| jid.parse().ok());
         let job = Job::new(jid.unwrap_or_else(|| Jid::at(self.now)), request);
-        let swallowed = self.swallows.take_if(|_| !job.is_probe());
-        if swallowed == Some(Swallow::Publish) {
-            return self.record_publish(&job).map(|()| None);
+        #[cfg(feature = "internals")]
+        match self.hooks.swallows.take_if(|_| !job.is_probe()) {
+            Some(Swallow::Publish) => return self.hooks.published(&job).map(|()| None),
+            Some(Swallow::Reply) => return self.publish(job).map(|_| None),
+            None => {}
         }
-        let reply = Value::map([("enc", "clear".into()), ("load", self.publish(job)?)]);
-        Ok(swallowed.is_none().then_some(reply))
+        let reply = [("enc", "clear".into()), ("load", self.publish(job)?)];
+        Ok(Some(Value::map(reply)))
     }
 
-    /// Broadcasts a job, if any minion is expected to match. Gives the load of the reply.
+    /// Broadcasts a job, if any minion is expected to match. Returns the load of the reply.
     pub fn publish(&mut self, job: Job) -> io::Result<Value> {
-        self.record_publish(&job)?;
-        let Audience {
-            expected,
-            missing,
-            matching,
-        } = self.matcher.audience(&job.load, &mut self.minions);
+        #[cfg(feature = "internals")]
+        self.hooks.published(&job)?;
+        let targeted = self.matcher.match_target(&job.load, &mut self.minions);
         let names = |ids: &[MinionId]| Value::list(ids.iter().map(|id| &**id));
-        if expected.is_empty() {
+        if targeted.expected.is_empty() {
             let error = ("error", "No minion is expected to match.".into());
             let nobody = ("minions", names(&[]));
             return Ok(Value::map([("jid", Value::Nil), nobody, error]));
@@ -202,8 +188,8 @@ impl Master {
         let Load { jid, .. } = &job.load;
         let forecast = [
             ("jid", jid.as_str().into()),
-            ("minions", names(&expected)),
-            ("missing", names(&missing)),
+            ("minions", names(&targeted.expected)),
+            ("missing", names(&targeted.missing)),
         ];
         self.folders.write_load(jid, &job.request, &forecast[1].1)?;
         let about = job.fields(&["tgt_type", "tgt", "user", "fun", "arg"]);
@@ -211,26 +197,18 @@ impl Master {
         self.fire(&tag, Value::map(about.chain(forecast.clone())));
 
         let job = Arc::new(job);
-        for at in matching {
+        for at in targeted.matching {
             let minion = &self.minions[at];
-            if minion.traits.key == Key::Accepted && !minion.is_down() {
-                let latency = minion.traits.latency.pick(&mut self.dice);
-                self.schedule(latency, Step::Minion(at, Turn::Receive(job.clone())));
+            if minion.spec.key == Key::Accepted && !minion.is_down() {
+                let latency = minion.spec.latency.pick(&mut self.rng);
+                self.schedule(latency, Step::Minion(at, MinionStep::Receive(job.clone())));
             }
         }
         Ok(Value::map(forecast))
     }
 
-    fn record_publish(&mut self, job: &Job) -> io::Result<()> {
-        self.folders.record(|| LedgerEntry::Published {
-            jid: job.load.jid.clone(),
-            fun: job.load.call.fun.clone(),
-            target: job.load.target.clone(),
-            probe: job.is_probe(),
-        })
-    }
-
-    fn take_return(&mut self, at: usize, job: &Job, value: Value, retcode: i64) -> io::Result<()> {
+    fn store_return(&mut self, at: usize, job: &Job, outcome: Outcome) -> io::Result<()> {
+        let Outcome { value, retcode, .. } = outcome;
         let (id, Load { jid, call, .. }) = (self.minions[at].id.clone(), &job.load);
         let result = [
             ("return", value),
@@ -238,7 +216,7 @@ impl Master {
             ("success", (retcode == 0).into()),
         ];
         let cached = Value::map(result.clone());
-        self.folders.write_return(jid, &id, &cached, self.put)?;
+        self.folders.write_return(jid, &id, &cached)?;
         let about = [
             ("cmd", "_return".into()),
             ("id", (*id).into()),
@@ -253,7 +231,7 @@ impl Master {
         Ok(())
     }
 
-    /// Fires what a minion sends to the master.
+    /// Fires an event that a minion sent to the master.
     pub fn fire_from(&mut self, id: &str, tag: &str, data: Value) {
         let fields = [
             ("cmd", "_minion_event".into()),
@@ -276,9 +254,9 @@ impl Master {
         let frame = Value::map([("head", Value::map([])), ("body", Value::Bin(body))]).to_msgpack();
         if self.release == LENGTH_PREFIXED {
             let length = u32::try_from(frame.len()).unwrap_or(u32::MAX);
-            self.outbox.extend(length.to_be_bytes());
+            self.pending_frames.extend(length.to_be_bytes());
         }
-        self.outbox.extend(frame);
+        self.pending_frames.extend(frame);
     }
 }
 

@@ -1,10 +1,10 @@
-//! What a simulated minion holds, and the jobs that it is sent.
+//! The state of a simulated minion and of its jobs.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::description::{Cache, Fate, Key, Power, Rule, Traits, fits};
-use super::jobs::Turn;
+use super::description::{Cache, Fate, Key, MinionSpec, Power, Rule, glob_matches};
+use super::jobs::MinionStep;
 use super::modules::Outcome;
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
@@ -18,25 +18,25 @@ const REMEMBERED_JIDS: usize = 100;
 
 pub struct Minion {
     pub id: MinionId,
-    pub traits: Traits,
+    pub spec: MinionSpec,
     pub release: Release,
-    /// In memory, from all their sources.
+    /// The grains in the minion's memory, merged from all sources.
     pub grains: Value,
     /// The master's copy of its grains and pillar.
     pub cached: Option<(Value, Value)>,
-    /// Whether the matcher has its present data.
+    /// Whether the matcher's index has this minion's current data.
     pub indexed: bool,
-    pub running: BTreeMap<Jid, Run>,
-    /// Jobs that ended, and whose returns are yet to be sent.
-    pub late: Vec<Run>,
-    /// What came while it was frozen.
-    pub backlog: Vec<Turn>,
+    pub running: BTreeMap<Jid, RunningJob>,
+    /// Jobs that have ended but whose returns have not been sent.
+    pub late: Vec<RunningJob>,
+    /// The steps that arrived while the minion was frozen.
+    pub backlog: Vec<MinionStep>,
     /// The ids of the states whose changes have been made.
     pub applied: HashSet<String>,
     pub seen: VecDeque<Jid>,
 }
 
-pub struct Run {
+pub struct RunningJob {
     pub job: Arc<Job>,
     pub pid: i64,
     pub outcome: Outcome,
@@ -45,13 +45,13 @@ pub struct Run {
 
 pub struct Job {
     pub load: Load,
-    /// As the client sent it.
+    /// The publish request, as the client sent it.
     pub request: Value,
 }
 
 impl Minion {
-    pub fn new(id: MinionId, mut traits: Traits, masters_release: Release) -> Self {
-        let version = traits.grains.text("saltversion");
+    pub fn new(id: MinionId, mut spec: MinionSpec, masters_release: Release) -> Self {
+        let version = spec.grains.text("saltversion");
         let release = version.and_then(|text| text.parse().ok());
         let release = release.unwrap_or(masters_release);
         let numbers = [release.major, release.minor].map(i64::from);
@@ -60,20 +60,18 @@ impl Minion {
             ("saltversion", release.to_string().into()),
             ("saltversioninfo", Value::list(numbers)),
         ]);
-        traits.grains = merged(&[&own, &traits.grains]);
-        traits.pillar = merged(&[&traits.pillar]);
+        spec.grains = merged(&[&own, &spec.grains]);
+        spec.pillar = merged(&[&spec.pillar]);
 
-        let grains = grains_of(&traits);
-        let has_signed_in = matches!(traits.key, Key::Accepted | Key::Denied);
-        let cached = (has_signed_in && traits.cache != Cache::Missing).then(|| {
-            (
-                merged(&[&grains, &traits.cached_grains]),
-                merged(&[&traits.pillar, &traits.cached_pillar]),
-            )
+        let grains = grains_of(&spec);
+        let has_signed_in = matches!(spec.key, Key::Accepted | Key::Denied);
+        let cached = (has_signed_in && spec.cache != Cache::Missing).then(|| {
+            let pillar = merged(&[&spec.pillar, &spec.cached_pillar]);
+            (merged(&[&grains, &spec.cached_grains]), pillar)
         });
         Self {
             id,
-            traits,
+            spec,
             release,
             grains,
             cached,
@@ -87,26 +85,26 @@ impl Minion {
     }
 
     pub fn is_down(&self) -> bool {
-        self.traits.power == Power::Down
+        self.spec.power == Power::Down
     }
 
     pub fn answers(&self) -> bool {
-        self.traits.power == Power::Up && self.traits.key == Key::Accepted
+        self.spec.power == Power::Up && self.spec.key == Key::Accepted
     }
 
     pub fn grains_file(&self) -> Value {
-        merged(&[&self.traits.file_grains, &self.traits.unloaded_grains])
+        merged(&[&self.spec.file_grains, &self.spec.unloaded_grains])
     }
 
     pub fn reload_grains(&mut self) {
-        self.traits.file_grains = self.grains_file();
-        self.traits.unloaded_grains = Value::Nil;
-        let grains = grains_of(&self.traits);
+        self.spec.file_grains = self.grains_file();
+        self.spec.unloaded_grains = Value::Nil;
+        let grains = grains_of(&self.spec);
         self.indexed &= grains == self.grains;
         self.grains = grains;
     }
 
-    /// Whether `jid` is new to it. It runs no job twice while it remembers.
+    /// Records `jid`, and returns whether it is new. A minion ignores a jid that it has seen.
     pub fn remember(&mut self, jid: &Jid) -> bool {
         let new = !self.seen.contains(jid);
         if new {
@@ -123,10 +121,13 @@ impl Minion {
         let applies = |rule: &&mut Rule| {
             let fun = rule.fun.as_ref();
             rule.times != Some(0)
-                && fun.map_or_else(|| !job.is_probe(), |fun| fits(fun, &call.fun))
-                && rule.arg.as_ref().is_none_or(|arg| fits(arg, &first))
+                && fun.map_or_else(|| !job.is_probe(), |fun| glob_matches(fun, &call.fun))
+                && rule
+                    .arg
+                    .as_ref()
+                    .is_none_or(|arg| glob_matches(arg, &first))
         };
-        let Some(rule) = self.traits.rules.iter_mut().find(applies) else {
+        let Some(rule) = self.spec.rules.iter_mut().find(applies) else {
             return Rule::default();
         };
         rule.times = rule.times.map(|times| times - 1);
@@ -134,11 +135,11 @@ impl Minion {
     }
 }
 
-fn grains_of(traits: &Traits) -> Value {
-    merged(&[&traits.grains, &traits.file_grains, &traits.config_grains])
+fn grains_of(spec: &MinionSpec) -> Value {
+    merged(&[&spec.grains, &spec.file_grains, &spec.config_grains])
 }
 
-/// The entries of all these maps. A later one replaces a key whole.
+/// Merges maps at the top level only. A later value replaces an earlier one.
 pub fn merged(maps: &[&Value]) -> Value {
     let mut all: Vec<(Value, Value)> = Vec::new();
     for (key, value) in maps.iter().filter_map(|map| map.as_map()).flatten() {
@@ -164,18 +165,15 @@ impl Job {
         self.request.get("kwargs")?.get(name)
     }
 
-    /// Those of `names` that the request has.
-    pub fn fields(
-        &self,
-        names: &'static [&'static str],
-    ) -> impl Iterator<Item = (&'static str, Value)> {
-        let field = |name: &&'static str| Some((*name, self.request.get(name)?.clone()));
+    /// The fields in `names` that the request has.
+    pub fn fields<'a>(&self, names: &'a [&str]) -> impl Iterator<Item = (&'a str, Value)> {
+        let field = |name: &&'a str| Some((*name, self.request.get(name)?.clone()));
         names.iter().filter_map(field)
     }
 }
 
-impl Run {
-    /// As `saltutil.find_job` tells of it.
+impl RunningJob {
+    /// The job as `saltutil.find_job` reports it.
     pub fn describe(&self) -> Value {
         let own = [
             ("pid", self.pid.into()),

@@ -3,7 +3,7 @@
 //! It has a real master's folders and sockets, so the transport cannot tell it from one. Nothing
 //! that it is asked to run is ever run.
 
-mod acts;
+mod actions;
 mod description;
 mod files;
 mod folders;
@@ -15,6 +15,8 @@ mod script;
 mod server;
 mod states;
 mod targets;
+#[cfg(feature = "internals")]
+mod test_hooks;
 
 use std::fs::Permissions;
 use std::io;
@@ -27,20 +29,20 @@ use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 pub use description::{Description, Suggestion};
-#[cfg(feature = "internals")]
-pub use folders::{LedgerEntry, RECORD_FILE};
 pub use script::{Act, Mode};
+#[cfg(feature = "internals")]
+pub use test_hooks::{LedgerEntry, RECORD_FILE};
 
 use crate::engine::protocol::master::Release;
-use server::{Order, Server};
+use server::{ControlRequest, Server};
 
 pub struct Simulator {
     config_dir: PathBuf,
     release: Release,
     suggestions: Vec<Suggestion>,
-    // Fields drop in this order: closing the channel ends the thread, and then its folder can go.
-    orders: UnboundedSender<Order>,
-    _thread: Joined,
+    // Fields drop in this order: closing the channel ends the thread, and then its folder is deleted.
+    control: UnboundedSender<ControlRequest>,
+    _thread: JoinOnDrop,
     _root: TempDir,
 }
 
@@ -61,29 +63,29 @@ impl Simulator {
             .tempdir()?;
         let (release, suggestions) = (fleet.release, fleet.suggestions.clone());
         let server = Server::new(root.path(), fleet)?;
-        let config_dir = server.config_dir();
-        let (orders, inbox) = unbounded_channel();
+        let config_dir = server.master.folders.config_dir();
+        let (control, receiver) = unbounded_channel();
         let thread = thread::Builder::new()
             .name("simulator".into())
-            .spawn(move || server.run(inbox))?;
+            .spawn(move || server.run(receiver))?;
         let simulator = Self {
             config_dir,
             release,
             suggestions,
-            orders,
-            _thread: Joined(Some(thread)),
+            control,
+            _thread: JoinOnDrop(Some(thread)),
             _root: root,
         };
         simulator.act(Act::Master(Mode::Up))?;
         Ok(simulator)
     }
 
-    /// What `-c` takes.
+    /// The folder to pass to `-c`.
     pub fn config_dir(&self) -> &Path {
         &self.config_dir
     }
 
-    /// No installed Salt shows it, so the transport must be told.
+    /// The transport cannot detect this release, because no Salt is installed for it.
     pub fn release(&self) -> Release {
         self.release
     }
@@ -92,19 +94,19 @@ impl Simulator {
         &self.suggestions
     }
 
-    /// Returns once it is done.
+    /// Blocks until the simulator has performed the action.
     pub fn act(&self, act: Act) -> io::Result<()> {
         let (done, outcome) = mpsc::channel();
-        // Were the thread gone, `done` would be dropped here, which `recv` reports.
-        drop(self.orders.send(Order { act, done }));
+        // If the thread has ended, `done` is dropped here and `recv` reports that.
+        drop(self.control.send(ControlRequest { act, done }));
         let stopped = |_| io::Error::other("the simulated master has stopped");
         outcome.recv().map_err(stopped)?
     }
 }
 
-struct Joined(Option<JoinHandle<io::Result<()>>>);
+struct JoinOnDrop(Option<JoinHandle<io::Result<()>>>);
 
-impl Drop for Joined {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
         drop(self.0.take().map(JoinHandle::join));
     }

@@ -1,9 +1,9 @@
-//! The functions of a simulated minion. They touch nothing but that minion's own fields.
+//! The functions of a simulated minion. They change only that minion's own fields.
 
 use std::time::Duration;
 
-use super::description::{Span, fits, seconds};
-use super::minion::{Minion, Run, merged};
+use super::description::{DurationRange, glob_matches, seconds};
+use super::minion::{Minion, RunningJob, merged};
 use super::states::{self, StateTree};
 use super::{files, targets};
 use crate::engine::call::functions::{Catalog, Function};
@@ -12,14 +12,14 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
 
-const REBOOT: Span = Span(3.0, 6.0);
+const REBOOT: DurationRange = DurationRange(3.0, 6.0);
 
 pub struct Context<'a> {
     pub minion: &'a mut Minion,
     pub call: &'a Call,
     pub states: &'a StateTree,
     pub now: Moment,
-    pub dice: &'a mut fastrand::Rng,
+    pub rng: &'a mut fastrand::Rng,
 }
 
 #[derive(Default)]
@@ -32,11 +32,11 @@ pub struct Outcome {
     pub effect: Option<Effect>,
 }
 
-/// What happens as a job returns.
+/// A side effect that happens when the job returns.
 pub enum Effect {
     RefreshCache,
     Kill(Jid),
-    /// The minion is gone for this long.
+    /// The minion is down for this long.
     Restart(Duration),
 }
 
@@ -44,7 +44,7 @@ pub fn execute(context: &mut Context) -> Outcome {
     let call = context.call;
     let (module, function) = call.fun.split_once('.').unwrap_or_default();
     let outcome = match module {
-        "cmd" => cmd(context, function),
+        "cmd" if function == "run" => cmd_run(context),
         "config" | "file" => files::answer(context),
         "grains" => grains(context, function),
         "match" => targets::answer(context.minion, call).map(Outcome::of),
@@ -61,7 +61,10 @@ pub fn execute(context: &mut Context) -> Outcome {
     };
     outcome.unwrap_or_else(|| {
         Outcome::failure(match Catalog::default().describe(&call.fun) {
-            Some(_) => format!("Simulated minions do not play this call of {}.", call.fun),
+            Some(_) => format!(
+                "Simulated minions do not support this call of {}.",
+                call.fun
+            ),
             None => format!("'{}' is not available.", call.fun),
         })
     })
@@ -78,16 +81,16 @@ impl<'a> Context<'a> {
     }
 
     pub fn pace(&mut self) -> Duration {
-        self.minion.traits.pace.pick(self.dice)
+        self.minion.spec.pace.pick(self.rng)
     }
 
-    /// What `grains.get` and its kin give.
+    /// The result of `grains.get`, `pillar.get` or `config.get`.
     pub fn get_from(&self, data: &Value) -> Option<Value> {
         let found = at_path(data, &self.text(0, "key")?).or(self.arg(1, "default"));
         Some(found.cloned().unwrap_or("".into()))
     }
 
-    /// A map from each positional argument to what `find` has for it.
+    /// Maps each positional argument to the value that `find` returns for it.
     fn each_named(&self, find: impl Fn(&str) -> Option<Value>) -> Value {
         let entry = |name: &Value| (name.clone(), find(&name.python_str()).unwrap_or("".into()));
         Value::Map(self.call.positional().map(entry).collect())
@@ -124,8 +127,8 @@ fn at_path<'a>(data: &'a Value, path: &str) -> Option<&'a Value> {
     path.split(':').try_fold(data, Value::get)
 }
 
-fn cmd(context: &mut Context, function: &str) -> Option<Outcome> {
-    let command = context.text(0, "cmd").filter(|_| function == "run")?;
+fn cmd_run(context: &mut Context) -> Option<Outcome> {
+    let command = context.text(0, "cmd")?;
     let (program, rest) = command.split_once(' ').unwrap_or((&command, ""));
     let outcome = match (program, rest.parse::<f64>()) {
         ("sleep", Ok(length)) => return Some(Outcome::of("").after(seconds(length))),
@@ -160,7 +163,7 @@ fn set_grain(context: &mut Context) -> Option<Outcome> {
     let (path, value) = (context.text(0, "key")?, context.arg(1, "val")?);
     let nest = |inner, step| Value::map([(step, inner)]);
     let grain = path.rsplit(':').fold(value.clone(), nest);
-    let unloaded = &mut context.minion.traits.unloaded_grains;
+    let unloaded = &mut context.minion.spec.unloaded_grains;
     *unloaded = merged(&[unloaded, &grain]);
     context.minion.reload_grains();
     Some(match context.call.keyword("refresh_pillar") {
@@ -170,7 +173,7 @@ fn set_grain(context: &mut Context) -> Option<Outcome> {
 }
 
 fn pillar(context: &Context, function: &str) -> Option<Outcome> {
-    let pillar = &context.minion.traits.pillar;
+    let pillar = &context.minion.spec.pillar;
     Some(match function {
         "get" => Outcome::of(context.get_from(pillar)?),
         "item" => Outcome::of(context.each_named(|path| at_path(pillar, path).cloned())),
@@ -181,7 +184,7 @@ fn pillar(context: &Context, function: &str) -> Option<Outcome> {
 
 fn pkg(context: &mut Context, function: &str) -> Option<Outcome> {
     let (name, pace) = (context.text(0, "name"), context.pace());
-    let packages = &context.minion.traits.packages;
+    let packages = &context.minion.spec.packages;
     let version = |name: &str| packages.get(name).map(|version| version.as_str().into());
     let (name, new) = match function {
         "list_pkgs" => {
@@ -195,14 +198,11 @@ fn pkg(context: &mut Context, function: &str) -> Option<Outcome> {
         "install" if packages.contains_key(name.as_ref()?) => {
             return Some(Outcome::of(Value::map([])).after(pace));
         }
-        "install" => (
-            name?,
-            Some(context.text(2, "version").unwrap_or("1.0-1".into())),
-        ),
+        "install" => (name?, context.text(2, "version").or(Some("1.0-1".into()))),
         "remove" => (name?, None),
         _ => return None,
     };
-    let packages = &mut context.minion.traits.packages;
+    let packages = &mut context.minion.spec.packages;
     let old = packages.remove(&name);
     packages.extend(new.clone().map(|new| (name.clone(), new)));
     let change = (old != new).then(|| {
@@ -217,16 +217,16 @@ fn saltutil(context: &mut Context, function: &str) -> Option<Outcome> {
     let running = &context.minion.running;
     let named = jid.and_then(|jid: Jid| running.get(&jid));
     Some(match (function, named) {
-        ("find_job", _) => Outcome::of(named.map_or(Value::map([]), Run::describe)),
-        ("running", _) => Outcome::of(Value::list(running.values().map(Run::describe))),
+        ("find_job", _) => Outcome::of(named.map_or(Value::map([]), RunningJob::describe)),
+        ("running", _) => Outcome::of(Value::list(running.values().map(RunningJob::describe))),
         ("is_running", _) => {
             let pattern = context.text(0, "fun")?;
             let runs = running.values();
-            let runs = runs.filter(|run| fits(&pattern, &run.job.load.call.fun));
-            Outcome::of(Value::list(runs.map(Run::describe)))
+            let runs = runs.filter(|run| glob_matches(&pattern, &run.job.load.call.fun));
+            Outcome::of(Value::list(runs.map(RunningJob::describe)))
         }
         ("kill_job" | "term_job", None) => Outcome::of(""),
-        ("kill_job" | "term_job", Some(Run { job, pid, .. })) => {
+        ("kill_job" | "term_job", Some(RunningJob { job, pid, .. })) => {
             let (jid, signal) = (&job.load.jid, if function == "kill_job" { 9 } else { 15 });
             Outcome::of(format!("Signal {signal} sent to job {jid} at pid {pid}"))
                 .then(Effect::Kill(jid.clone()))
@@ -242,7 +242,7 @@ fn saltutil(context: &mut Context, function: &str) -> Option<Outcome> {
 
 fn service(context: &mut Context, function: &str) -> Option<Outcome> {
     let (name, pace) = (context.text(0, "name"), context.pace() / 2);
-    let services = &mut context.minion.traits.services;
+    let services = &mut context.minion.spec.services;
     if function == "get_all" {
         return Some(Outcome::of(Value::list(services.keys().cloned())));
     }
@@ -308,7 +308,7 @@ fn other(context: &mut Context) -> Option<Outcome> {
     Some(match context.call.fun.as_str() {
         "cp.list_states" => Outcome::of(Value::list(context.states.keys().cloned())),
         "state.show_top" => {
-            let files = Value::list(minion.traits.top.clone());
+            let files = Value::list(minion.spec.top.clone());
             Outcome::of(Value::map([("base", files)]))
         }
         "network.get_hostname" => Outcome::of(&*minion.id),
@@ -317,11 +317,11 @@ fn other(context: &mut Context) -> Option<Outcome> {
             Outcome::of(Value::list(outward))
         }
         "status.loadavg" => {
-            let load = |span| (span, (f64::from(context.dice.u8(..)) / 100.0).into());
+            let load = |span| (span, (f64::from(context.rng.u8(..)) / 100.0).into());
             Outcome::of(Value::map(["1-min", "5-min", "15-min"].map(load)))
         }
         "system.reboot" | "minion.restart" => {
-            Outcome::of("").then(Effect::Restart(REBOOT.pick(context.dice)))
+            Outcome::of("").then(Effect::Restart(REBOOT.pick(context.rng)))
         }
         _ => return None,
     })

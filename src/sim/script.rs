@@ -1,4 +1,4 @@
-//! What can befall a simulated fleet: on a cue of its description, or when told.
+//! The actions that a fleet's script, or a test, can perform on the simulator.
 
 use serde::Deserialize;
 
@@ -7,8 +7,9 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::publish::{Call, TargetBody, TargetKind, WireTarget};
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Cue {
-    /// Seconds after the start or, if negative, before its hour. The past fills the job cache.
+pub struct ScriptEntry {
+    /// Seconds after the start. A negative value counts back from the last full hour, to fill the
+    /// job cache.
     pub at: f64,
     /// Seconds between repeats.
     pub every: Option<f64>,
@@ -25,22 +26,26 @@ pub enum Act {
     Start(MinionId),
     Freeze(MinionId),
     Thaw(MinionId),
-    /// Lets a minion's hanging jobs end and its late returns go.
+    /// Ends a minion's hanging jobs, and sends its late returns.
     Finish(MinionId),
     AcceptKey(MinionId),
-    /// Somebody else runs `salt`.
+    /// Another user runs `salt`.
     Publish(Command),
     Event {
         tag: String,
         data: Value,
     },
     /// Bytes for the bus, exactly as given.
+    #[cfg(feature = "internals")]
     Raw(Vec<u8>),
     /// Closes the connection of each reader of the bus.
+    #[cfg(feature = "internals")]
     DropSubscribers,
     /// The next publish, other than a probe, is neither answered nor run.
+    #[cfg(feature = "internals")]
     SwallowPublish,
     /// The next publish, other than a probe, is run but not answered.
+    #[cfg(feature = "internals")]
     SwallowReply,
     Master(Mode),
 }
@@ -49,17 +54,27 @@ pub enum Act {
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     Up,
-    /// Both sockets refuse. Returns wait for the master.
+    /// Both sockets refuse connections. Returns wait for the master.
+    #[cfg(feature = "internals")]
     Down,
-    /// Both sockets connect and stay silent. Requests and returns wait for the master.
+    /// Both sockets accept connections but send nothing. Requests and returns wait for the master.
+    #[cfg(feature = "internals")]
     Frozen,
-    /// The bus refuses, while jobs go on and reach the job cache.
+    /// The bus refuses connections, but jobs still run and reach the job cache.
     WithoutBus,
 }
 
 impl Mode {
-    pub(super) fn works(self) -> bool {
+    pub(super) fn is_responsive(self) -> bool {
         matches!(self, Self::Up | Self::WithoutBus)
+    }
+
+    pub(super) fn is_down(self) -> bool {
+        match self {
+            #[cfg(feature = "internals")]
+            Self::Down => true,
+            _ => false,
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::future::pending;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
@@ -15,22 +15,21 @@ use tokio::task::JoinSet;
 use zeromq::{RouterSocket, Socket, SocketRecv, SocketSend, ZmqMessage};
 
 use super::description::Description;
-use super::folders::LedgerEntry;
 use super::master::Master;
 use super::script::{Act, Mode};
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
 
-/// How many writes a reader of the bus may fall behind before it is cut off, as Salt would.
+/// How many writes a bus subscriber may fall behind before it is disconnected, as in Salt.
 const BACKLOG: usize = 10_000;
 
-pub struct Order {
+pub struct ControlRequest {
     pub act: Act,
     pub done: Sender<io::Result<()>>,
 }
 
 pub struct Server {
-    master: Master,
+    pub master: Master,
     clock: (Instant, Moment),
     /// Bound but never listening, so that the port stays ours while the master is down.
     port: TcpSocket,
@@ -43,7 +42,9 @@ pub struct Server {
 impl Server {
     pub fn new(root: &Path, fleet: Description) -> io::Result<Self> {
         let clock = (Instant::now(), jiff::Timestamp::now().into());
-        let port = bound((Ipv4Addr::LOCALHOST, 0).into())?;
+        let port = TcpSocket::new_v4()?;
+        port.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        port.set_reuseaddr(true)?;
         Ok(Self {
             master: Master::new(root, port.local_addr()?.port(), fleet, clock.1)?,
             clock,
@@ -55,38 +56,42 @@ impl Server {
         })
     }
 
-    pub fn config_dir(&self) -> PathBuf {
-        self.master.folders.config_dir()
-    }
-
-    /// Serves until `orders` closes.
-    pub fn run(self, orders: UnboundedReceiver<Order>) -> io::Result<()> {
+    /// Serves until the control channel closes.
+    pub fn run(self, control: UnboundedReceiver<ControlRequest>) -> io::Result<()> {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_all().build()?.block_on(self.serve(orders))
+        runtime.enable_all().build()?.block_on(self.serve(control))
     }
 
-    async fn serve(mut self, mut orders: UnboundedReceiver<Order>) -> io::Result<()> {
+    async fn serve(mut self, mut control: UnboundedReceiver<ControlRequest>) -> io::Result<()> {
         loop {
             let wait = self.master.next_due().map(|due| due.since(self.now()));
-            let working = self.master.mode.works();
-            let requests = self.requests.as_mut().filter(|_| working);
+            let is_responsive = self.master.mode.is_responsive();
+            let requests = if is_responsive {
+                self.requests.as_mut()
+            } else {
+                None
+            };
             tokio::select! {
-                // A client that subscribes and then publishes must hear its own job.
+                // A client that subscribes and then publishes must receive its own job's events.
                 biased;
-                Ok((stream, _)) = or_never(self.bus.as_ref().map(UnixListener::accept)) => {
-                    self.subscribe(stream)?;
+                Ok((stream, _)) = or_pending(self.bus.as_ref().map(UnixListener::accept)) => {
+                    let (sender, frames) = mpsc::channel(BACKLOG);
+                    self.subscribers.push(sender);
+                    self.writers.spawn(write_out(stream, frames));
                 }
-                Some(_) = self.writers.join_next() => self.count_subscribers()?,
-                order = orders.recv() => {
-                    let Some(Order { act, done }) = order else { return Ok(()) };
+                Some(_) = self.writers.join_next() => {}
+                request = control.recv() => {
+                    let Some(ControlRequest { act, done }) = request else { return Ok(()) };
                     self.master.advance(self.now())?;
                     let outcome = self.master.act(act);
-                    drop(done.send(outcome.and(self.follow_master().await)));
+                    drop(done.send(outcome.and(self.sync_sockets().await)));
                 }
-                Ok(request) = or_never(requests.map(SocketRecv::recv)) => self.answer(request).await?,
-                () = or_never(wait.map(tokio::time::sleep)) => self.master.advance(self.now())?,
+                Ok(request) = or_pending(requests.map(SocketRecv::recv)) => self.answer(request).await?,
+                () = or_pending(wait.map(tokio::time::sleep)) => self.master.advance(self.now())?,
             }
-            self.follow_master().await?;
+            #[cfg(feature = "internals")]
+            self.master.hooks.count_subscribers(self.writers.len())?;
+            self.sync_sockets().await?;
         }
     }
 
@@ -101,49 +106,36 @@ impl Server {
         let reply = self.master.answer(&request.unwrap_or_default())?;
         if let Some((reply, socket)) = reply.zip(self.requests.as_mut()) {
             message.push_back(reply.to_msgpack().into());
-            // The client may have given up and gone.
+            // The client may have timed out and disconnected.
             drop(socket.send(message).await);
         }
         Ok(())
     }
 
-    fn subscribe(&mut self, stream: UnixStream) -> io::Result<()> {
-        let (sender, frames) = mpsc::channel(BACKLOG);
-        self.subscribers.push(sender);
-        self.writers.spawn(write_out(stream, frames));
-        self.count_subscribers()
-    }
-
-    fn count_subscribers(&mut self) -> io::Result<()> {
-        let count = self.writers.len();
-        self.master
-            .folders
-            .record(|| LedgerEntry::Subscribers { count })
-    }
-
-    /// Sends what the master has fired, and opens or closes the sockets to suit its mode.
-    async fn follow_master(&mut self) -> io::Result<()> {
-        let frames = Bytes::from(std::mem::take(&mut self.master.outbox));
+    /// Sends the queued events, and opens or closes the sockets to match the master's mode.
+    async fn sync_sockets(&mut self) -> io::Result<()> {
+        let frames = Bytes::from(std::mem::take(&mut self.master.pending_frames));
         if !frames.is_empty() {
             let keeps_up = |reader: &mpsc::Sender<Bytes>| reader.try_send(frames.clone()).is_ok();
             self.subscribers.retain(keeps_up);
         }
-        if std::mem::take(&mut self.master.drops_subscribers) {
+        #[cfg(feature = "internals")]
+        if std::mem::take(&mut self.master.hooks.drops_subscribers) {
             self.subscribers.clear();
         }
 
         let mode = self.master.mode;
-        if matches!(mode, Mode::Down | Mode::WithoutBus) {
+        if mode.is_down() || mode == Mode::WithoutBus {
             self.bus = None;
             self.subscribers.clear();
         } else if self.bus.is_none() {
             let path = self.master.folders.bus_socket();
-            // Like Salt's, the file outlives its listener.
+            // As in Salt, the socket file remains after its listener closes.
             drop(std::fs::remove_file(&path));
             self.bus = Some(UnixListener::bind(path)?);
         }
 
-        if mode == Mode::Down {
+        if mode.is_down() {
             if let Some(socket) = self.requests.take() {
                 socket.close().await;
             }
@@ -158,21 +150,14 @@ impl Server {
     }
 }
 
-fn bound(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind(address)?;
-    socket.set_reuseaddr(true)?;
-    Ok(socket)
-}
-
-async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
+async fn or_pending<T>(future: Option<impl Future<Output = T>>) -> T {
     match future {
         Some(future) => future.await,
         None => pending().await,
     }
 }
 
-/// Ends when either side hangs up.
+/// Ends when either side closes the connection.
 async fn write_out(mut stream: UnixStream, mut frames: mpsc::Receiver<Bytes>) {
     let (mut reader, mut writer) = stream.split();
     let write = async {

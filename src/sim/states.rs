@@ -19,7 +19,7 @@ pub struct State {
     /// Such as `file.managed`.
     fun: String,
     name: Option<String>,
-    /// The id of an earlier state, with whose failure this one fails.
+    /// The id of an earlier state. If that state fails, this one fails too.
     requires: Option<String>,
     /// Its share of the run's time.
     weight: Option<f64>,
@@ -36,7 +36,7 @@ pub fn apply(context: &mut Context) -> Outcome {
     let tree = context.states;
     let files = match context.arg(0, "mods") {
         Some(mods) => mods.python_str().split(',').map(Into::into).collect(),
-        None => context.minion.traits.top.clone(),
+        None => context.minion.spec.top.clone(),
     };
     let mut states = Vec::new();
     for file in &files {
@@ -55,7 +55,7 @@ pub fn apply(context: &mut Context) -> Outcome {
     run(context, &states)
 }
 
-/// A minion takes one state run at a time.
+/// A minion refuses a state run while another one is running.
 fn refusal(context: &Context) -> Option<String> {
     let mut running = context.minion.running.iter();
     let (jid, run) = running.find(|(_, run)| run.job.load.call.fun.starts_with("state."))?;
@@ -69,7 +69,7 @@ fn refusal(context: &Context) -> Option<String> {
 }
 
 fn run(context: &mut Context, states: &[(&str, &State)]) -> Outcome {
-    let rehearsal = context.call.fun == "state.test"
+    let is_dry_run = context.call.fun == "state.test"
         || context.call.keyword("test").is_some_and(Value::is_truthy);
     let pace = context.pace().as_secs_f64();
     let mut failed: IndexMap<&str, &str> = IndexMap::new();
@@ -81,17 +81,17 @@ fn run(context: &mut Context, states: &[(&str, &State)]) -> Outcome {
         let minion = &mut *context.minion;
         let broken = state.requires.as_deref();
         let broken = broken.and_then(|id| Some(format!("{}.{id}", failed.get(id)?)));
-        let pending = state.changes.as_ref();
-        let pending = pending.filter(|_| !minion.applied.contains(&state.id));
-        let failure = minion.traits.failing.get(&state.id).filter(|_| !rehearsal);
+        let is_applied = minion.applied.contains(&state.id);
+        let pending = if is_applied { &None } else { &state.changes };
+        let failure = minion.spec.failing.get(&state.id);
         let (result, comment, changes) = match (&broken, failure, pending) {
             (Some(root), ..) => {
                 let comment = format!("One or more requisite failed: {root}");
-                (false.into(), comment, None)
+                (false.into(), comment, &None)
             }
-            (_, Some(comment), _) => (false.into(), comment.clone(), None),
-            (.., None) => (true.into(), format!("{name} needs no change"), None),
-            _ if rehearsal => (Value::Nil, format!("{name} would be changed"), pending),
+            (_, Some(comment), _) if !is_dry_run => (false.into(), comment.clone(), &None),
+            (.., None) => (true.into(), format!("{name} needs no change"), &None),
+            _ if is_dry_run => (Value::Nil, format!("{name} would be changed"), pending),
             _ => {
                 minion.applied.insert(state.id.clone());
                 (true.into(), format!("{name} was changed"), pending)
@@ -101,12 +101,12 @@ fn run(context: &mut Context, states: &[(&str, &State)]) -> Outcome {
             failed.insert(&state.id, file);
         }
 
-        let share = state.weight.unwrap_or(0.05) * (0.7 + 0.6 * context.dice.f64());
+        let share = state.weight.unwrap_or(0.05) * (0.7 + 0.6 * context.rng.f64());
         let takes = seconds(if broken.is_some() { 0.0 } else { pace * share });
         let started = (context.now + elapsed).timestamp().strftime("%T%.6f");
         let fields = [
             ("name", name.into()),
-            ("changes", changes.cloned().unwrap_or(Value::map([]))),
+            ("changes", changes.clone().unwrap_or(Value::map([]))),
             ("result", result),
             ("comment", comment.into()),
             ("__sls__", file.into()),

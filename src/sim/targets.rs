@@ -1,4 +1,4 @@
-//! As in Salt, the master forecasts from its cache and each minion decides from its own memory.
+//! Target matching. As in Salt, the master uses its cache and each minion uses its live data.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,10 +20,10 @@ pub struct Matcher {
 }
 
 #[derive(Default)]
-pub struct Audience {
+pub struct TargetMatch {
     pub expected: Vec<MinionId>,
     pub missing: Vec<MinionId>,
-    /// The places of the minions that accept the target.
+    /// The indices of the minions that match the target.
     pub matching: Vec<usize>,
 }
 
@@ -36,16 +36,16 @@ impl Matcher {
         }
     }
 
-    pub fn audience(&mut self, load: &Load, minions: &mut [Minion]) -> Audience {
+    pub fn match_target(&mut self, load: &Load, minions: &mut [Minion]) -> TargetMatch {
         let Some(wire) = &load.target else {
-            return Audience::default();
+            return TargetMatch::default();
         };
-        self.catch_up(minions);
+        self.reindex(minions);
         let forecast = target::judge(wire, &self.cached, &self.master);
         let matching = target::judge(wire, &self.live, &self.master).matching;
         let matching: HashSet<_> = matching.iter().map(|at| self.live.id(at)).collect();
         let expected = forecast.master_expects.iter();
-        Audience {
+        TargetMatch {
             expected: expected.map(|at| self.cached.id(at).clone()).collect(),
             missing: forecast.missing,
             matching: (0..minions.len())
@@ -54,20 +54,21 @@ impl Matcher {
         }
     }
 
-    fn catch_up(&mut self, minions: &mut [Minion]) {
+    fn reindex(&mut self, minions: &mut [Minion]) {
         if minions.iter().all(|minion| minion.indexed) {
             return;
         }
-        minions.iter_mut().for_each(|minion| minion.indexed = true);
+        for minion in &mut *minions {
+            minion.indexed = true;
+        }
         let index = |data: fn(&Minion) -> Option<(&Value, &Value)>| {
-            let has_key = |it: &&Minion| matches!(it.traits.key, Key::Accepted | Key::Denied);
+            let has_key = |it: &&Minion| matches!(it.spec.key, Key::Accepted | Key::Denied);
             let entries = minions.iter().filter(has_key);
-            Arc::new(Fleet::new(
-                entries.map(|it| (it.id.clone(), entry(data(it)))),
-            ))
+            let entries = entries.map(|it| (it.id.clone(), entry(data(it))));
+            Arc::new(Fleet::new(entries))
         };
         self.cached = index(|it| it.cached.as_ref().map(|(grains, pillar)| (grains, pillar)));
-        self.live = index(|it| Some((&it.grains, &it.traits.pillar)));
+        self.live = index(|it| Some((&it.grains, &it.spec.pillar)));
     }
 }
 
@@ -94,6 +95,6 @@ pub fn answer(minion: &Minion, call: &Call) -> Option<bool> {
         },
         delimiter: delimiter.map_or(":".into(), text),
     };
-    let verdict = target::verdict(&wire, &minion.id, &minion.grains, &minion.traits.pillar);
+    let verdict = target::verdict(&wire, &minion.id, &minion.grains, &minion.spec.pillar);
     Some(verdict == Verdict::Match)
 }

@@ -1,16 +1,17 @@
-//! A rollout's journal: a private file of JSON lines, a header and then one entry for each step.
-//! Whoever drives the rollout holds a lock on it, which the system frees however they end.
+//! A rollout's journal: a private file of JSON lines, with a header and one entry for each step.
+//! The process that runs the rollout holds a lock on it, which the OS releases when it exits.
 
 mod erasure;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{create_private_dir, files_with_extension};
 use crate::engine::call::redact::Secrets;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::{JournalEntry, Plan, Rollout};
@@ -19,22 +20,24 @@ use crate::engine::rollout::{JournalEntry, Plan, Rollout};
 const FORMAT: u32 = 2;
 const EXTENSION: &str = "jsonl";
 /// How long the journal of a rollout that has ended is kept.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+const RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "you have no journal of a rollout {0}; `saltscope resume` alone finds your unfinished ones"
+        "you have no journal of a rollout {0}; `saltscope resume` without an id finds your unfinished ones"
     )]
     Missing(Jid),
-    #[error("the rollout {0} was begun on another master ({1}); resume it there")]
+    #[error("the rollout {0} was started on another master ({1}); resume it there")]
     OtherMaster(Jid, String),
-    #[error("another saltscope is driving the rollout {0}; watch it there, or end that one first")]
+    #[error(
+        "another saltscope is running the rollout {0}; watch it there, or stop that saltscope first"
+    )]
     Busy(Jid),
     #[error("cannot use the journal {}: {error}; check its permissions and the free space", path.display())]
     Io { path: PathBuf, error: io::Error },
-    #[error("cannot read the journal {}: {fault}", path.display())]
-    Unreadable { path: PathBuf, fault: ParseError },
+    #[error("cannot read the journal {}: {error}", path.display())]
+    Unreadable { path: PathBuf, error: ParseError },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +46,7 @@ pub enum ParseError {
     Newer(u32),
     // The parser's own message may quote the line, and so a secret.
     #[error(
-        "line {0} is damaged, so who ran the job is not known; `saltscope jobs` lists its waves"
+        "line {0} is damaged, so it is unknown which minions ran the job; `saltscope jobs` lists its waves"
     )]
     Damaged(usize),
 }
@@ -62,12 +65,12 @@ pub struct Recorded {
     pub master: String,
     pub user: String,
     pub rollout: Rollout,
-    /// How many bytes are whole records.
+    /// The length of the complete records, in bytes.
     length: usize,
 }
 
 impl Recorded {
-    /// A last record that a crash cut short is left out: its step was never taken.
+    /// Ignores a last record that a crash truncated, because its step was never taken.
     pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -114,46 +117,26 @@ impl Journals {
         Self(state_dir.join("rollouts"))
     }
 
-    /// Makes the folder, and keeps other processes from starting a rollout until it is dropped.
+    /// Creates the folder. No other process can start a rollout until the result is dropped.
     pub fn lock(&self) -> Result<File, Error> {
-        let lock = || {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.0)?;
-            let folder = File::open(&self.0)?;
-            folder.lock().map(|()| folder)
-        };
-        lock().map_err(|error| Error::Io {
-            path: self.0.clone(),
-            error,
-        })
+        create_private_dir(&self.0).map_err(io_error(&self.0))?;
+        let folder = File::open(&self.0).map_err(io_error(&self.0))?;
+        folder.lock().map(|()| folder).map_err(io_error(&self.0))
     }
 
     pub fn create(&self, master: &str, user: &str, plan: &Plan) -> Result<Journal, Error> {
         let path = self.path(&plan.id);
-        let failed = |error| Error::Io {
-            path: path.clone(),
-            error,
-        };
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)
-            .map_err(failed)?;
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path)
-            .map_err(failed)?;
+        let failed = io_error(&path);
+        create_private_dir(&self.0).map_err(failed)?;
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create_new(true).mode(0o600);
+        let file = options.open(&path).map_err(failed)?;
         file.lock().map_err(failed)?;
         let mut journal = Journal {
             file,
             path: path.clone(),
             length: 0,
-            backlog: Vec::new(),
+            buffer: Vec::new(),
             is_erased: false,
         };
         let header = Header {
@@ -172,7 +155,7 @@ impl Journals {
         }
     }
 
-    /// Takes a rollout over.
+    /// Opens and locks a journal, to continue its rollout.
     pub fn open(&self, id: &Jid) -> Result<(Journal, Recorded), Error> {
         let path = self.path(id);
         let mut file = self.file(id, OpenOptions::new().read(true).write(true))?;
@@ -182,22 +165,17 @@ impl Journals {
             Err(TryLockError::Error(error)) => return Err(Error::Io { path, error }),
         }
         let (recorded, bytes) = read(&mut file, &path)?;
-        let ends_a_line = bytes[..recorded.length].ends_with(b"\n");
-        let backlog = if ends_a_line {
-            Vec::new()
-        } else {
-            b"\n".to_vec()
+        let mut journal = Journal {
+            file,
+            path,
+            length: recorded.length as u64,
+            buffer: Vec::new(),
+            is_erased: recorded.rollout.plan().erased,
         };
-        Ok((
-            Journal {
-                file,
-                path,
-                length: recorded.length as u64,
-                backlog,
-                is_erased: recorded.rollout.plan().erased,
-            },
-            recorded,
-        ))
+        if !bytes[..recorded.length].ends_with(b"\n") {
+            journal.buffer.push(b'\n');
+        }
+        Ok((journal, recorded))
     }
 
     pub fn read(&self, id: &Jid) -> Result<Recorded, Error> {
@@ -212,30 +190,21 @@ impl Journals {
 
     /// The oldest first.
     pub fn ids(&self) -> Vec<Jid> {
-        let paths = fs::read_dir(&self.0)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let mut ids: Vec<_> = paths
-            .filter(|path| {
-                path.extension()
-                    .is_some_and(|extension| extension == EXTENSION)
-            })
-            .filter_map(|path| path.file_stem()?.to_str()?.parse().ok())
-            .collect();
+        let paths = files_with_extension(&self.0, EXTENSION);
+        let id = |path: &PathBuf| path.file_stem()?.to_str()?.parse().ok();
+        let mut ids: Vec<_> = paths.iter().filter_map(id).collect();
         ids.sort();
         ids
     }
 
-    /// Deletes the old journals, and erases the secrets of any that was left with them.
+    /// Deletes old journals, and erases any secrets that remain in finished ones.
     pub fn prune(&self, secrets: &Secrets) {
         for id in self.ids() {
             let Ok(Recorded { rollout, .. }) = self.read(&id) else {
                 continue;
             };
             let modified = self.path(&id).metadata().and_then(|it| it.modified());
-            let is_old = modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR));
+            let is_old = modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > RETENTION));
             if is_old && rollout.ended().is_some() {
                 let _ = fs::remove_file(self.path(&id));
             } else if !rollout.can_resume()
@@ -248,15 +217,11 @@ impl Journals {
     }
 
     fn file(&self, id: &Jid, options: &OpenOptions) -> Result<File, Error> {
-        options
-            .open(self.path(id))
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => Error::Missing(id.clone()),
-                _ => Error::Io {
-                    path: self.path(id),
-                    error,
-                },
-            })
+        let path = self.path(id);
+        options.open(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::Missing(id.clone()),
+            _ => Error::Io { path, error },
+        })
     }
 
     fn path(&self, id: &Jid) -> PathBuf {
@@ -264,53 +229,58 @@ impl Journals {
     }
 }
 
+fn io_error(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    move |error| {
+        let path = path.to_owned();
+        Error::Io { path, error }
+    }
+}
+
 fn read(file: &mut File, path: &Path) -> Result<(Recorded, Vec<u8>), Error> {
     let (mut bytes, path) = (Vec::new(), path.to_owned());
-    if let Err(error) = file.read_to_end(&mut bytes) {
-        return Err(Error::Io { path, error });
-    }
-    let recorded = Recorded::parse(&bytes).map_err(|fault| Error::Unreadable { path, fault })?;
+    file.read_to_end(&mut bytes).map_err(io_error(&path))?;
+    let recorded = Recorded::parse(&bytes).map_err(|error| Error::Unreadable { path, error })?;
     Ok((recorded, bytes))
 }
 
-/// A journal that this process holds.
+/// A journal that this process has locked for writing.
 #[derive(Debug)]
 pub struct Journal {
     file: File,
     path: PathBuf,
-    /// Whatever lies past this is the stump of a write that failed.
+    /// Any bytes after this offset are left over from a failed write.
     length: u64,
-    backlog: Vec<u8>,
+    buffer: Vec<u8>,
     is_erased: bool,
 }
 
 impl Journal {
-    /// Records a step that is yet to be taken. Unless this succeeds, it must not be.
+    /// Writes and syncs a step before it is taken. If this fails, the step must not be taken.
     pub fn commit(&mut self, entry: &JournalEntry) -> Result<(), Error> {
-        let noted = self.backlog.len();
+        let buffered = self.buffer.len();
         let written = self.push(entry).and_then(|()| self.sync());
-        written.map_err(|error| {
-            self.backlog.truncate(noted);
-            self.failed(error)
-        })
+        if written.is_err() {
+            self.buffer.truncate(buffered);
+        }
+        written.map_err(io_error(&self.path))
     }
 
-    /// Keeps what has happened for the next write. A crash may lose it: the master knows it too.
+    /// Buffers an entry until the next write. A crash may lose it, but the master has the same facts.
     pub fn note(&mut self, entry: &JournalEntry) {
         // Writing to memory cannot fail.
         let _ = self.push(entry);
     }
 
     pub fn flush(&mut self) -> Result<(), Error> {
-        if self.backlog.is_empty() {
+        if self.buffer.is_empty() {
             return Ok(());
         }
-        self.write(|_| Ok(())).map_err(|error| self.failed(error))
+        self.write(|_| Ok(())).map_err(io_error(&self.path))
     }
 
     fn push(&mut self, record: &impl Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.backlog, record)?;
-        self.backlog.push(b'\n');
+        serde_json::to_writer(&mut self.buffer, record)?;
+        self.buffer.push(b'\n');
         Ok(())
     }
 
@@ -320,20 +290,13 @@ impl Journal {
 
     fn write(&mut self, then: fn(&File) -> io::Result<()>) -> io::Result<()> {
         self.file.set_len(self.length)?;
-        let written = self.file.write_all_at(&self.backlog, self.length);
+        let written = self.file.write_all_at(&self.buffer, self.length);
         written
             .and_then(|()| then(&self.file))
             .inspect_err(|_| drop(self.file.set_len(self.length)))?;
-        self.length += self.backlog.len() as u64;
-        self.backlog.clear();
+        self.length += self.buffer.len() as u64;
+        self.buffer.clear();
         Ok(())
-    }
-
-    fn failed(&self, error: io::Error) -> Error {
-        Error::Io {
-            path: self.path.clone(),
-            error,
-        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What one run of saltscope leaves for the next.
+//! The state that is kept between runs of saltscope.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,24 +14,24 @@ use crate::engine::state::LastJob;
 use crate::engine::target::Target;
 
 const KEPT_OUTCOMES: usize = 500;
-const HEARD_KEPT: Duration = Duration::from_hours(90 * 24);
+const LAST_HEARD_RETENTION: Duration = Duration::from_hours(90 * 24);
 
-type Heard = BTreeMap<MinionId, Moment>;
-type Saved = BTreeMap<String, Target>;
+type LastHeard = BTreeMap<MinionId, Moment>;
+type SavedTargets = BTreeMap<String, Target>;
 
 impl Store {
-    pub fn last_heard(&self) -> Result<Heard, Error> {
+    pub fn last_heard(&self) -> Result<LastHeard, Error> {
         Ok(self.of_master("heard").read()?.unwrap_or_default())
     }
 
     pub fn save_last_heard(&self, reach: &Reaches) -> Result<(), Error> {
-        let merge = |heard: &mut Heard| {
+        let merge = |heard: &mut LastHeard| {
             for (id, time) in reach.all_last_heard() {
                 let stored = heard.entry(id.clone()).or_default();
                 *stored = time.max(*stored);
             }
             let newest = heard.values().copied().max().unwrap_or_default();
-            heard.retain(|_, time| newest.since(*time) < HEARD_KEPT);
+            heard.retain(|_, time| newest.since(*time) < LAST_HEARD_RETENTION);
         };
         self.of_master("heard").update(merge).map(drop)
     }
@@ -39,7 +39,7 @@ impl Store {
     pub fn last_job(&self) -> Result<LastJob, Error> {
         let last = self.of_person("last");
         Ok(match last.read()? {
-            // A later attempt could not have retired it.
+            // The folder is not writable, so a later attempt could not have invalidated this jid.
             Some(jid) if !last.can_be_replaced() => LastJob::Unrecorded(Some(jid)),
             Some(jid) if self.failed_attempt().modified() > last.modified() => {
                 LastJob::Unrecorded(Some(jid))
@@ -52,19 +52,17 @@ impl Store {
         })
     }
 
-    /// Retires `last` on every master.
+    /// Invalidates `last` on every master.
     pub fn note_failed_attempt(&self) -> Result<(), Error> {
         self.failed_attempt().write(&())
     }
 
     fn failed_attempt(&self) -> Document {
-        self.shared(&format!(
-            "people/{}/failed-attempt",
-            super::file_name(&self.person)
-        ))
+        let person = super::file_name(&self.person);
+        self.shared(&format!("people/{person}/failed-attempt"))
     }
 
-    /// A rename, which works on a full disk too.
+    /// Invalidates `last` with a rename, which works on a full disk too.
     pub fn retire_last_job(&self) -> Result<(), Error> {
         let (last, retired) = (self.of_person("last"), self.of_person("before-last"));
         if !matches!(last.read::<Jid>(), Ok(Some(_))) {
@@ -79,11 +77,14 @@ impl Store {
             .map(drop)
     }
 
-    pub fn saved_targets(&self) -> Result<Saved, Error> {
+    pub fn saved_targets(&self) -> Result<SavedTargets, Error> {
         Ok(self.shared("targets").read()?.unwrap_or_default())
     }
 
-    pub fn change_saved_targets(&self, change: impl FnOnce(&mut Saved)) -> Result<Saved, Error> {
+    pub fn change_saved_targets(
+        &self,
+        change: impl FnOnce(&mut SavedTargets),
+    ) -> Result<SavedTargets, Error> {
         self.shared("targets").update(change)
     }
 
@@ -91,21 +92,12 @@ impl Store {
         self.outcome_of(jid).read()
     }
 
-    /// Also forgets the oldest outcomes, whose jobs have long left the master's cache.
+    /// Also deletes the oldest outcomes, whose jobs have expired from the master's cache.
     pub fn save_outcome(&self, jid: &Jid, record: &Record) -> Result<(), Error> {
         self.outcome_of(jid).write(record)?;
-        let files = fs::read_dir(self.master.join("outcomes"))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut paths: Vec<_> = files.map(|file| file.path()).collect();
-        paths.retain(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == "json")
-        });
-        paths.sort();
+        let paths = super::files_with_extension(&self.master.join("outcomes"), "json");
         for old in paths.into_iter().rev().skip(KEPT_OUTCOMES) {
-            // Another saltscope may have been quicker.
+            // Another saltscope may have deleted it already.
             let _ = fs::remove_file(old);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The operator's own files: private, versioned, and replaced whole or not at all.
+//! The operator's own files. They are private, versioned, and replaced atomically.
 
 pub mod journal;
 mod memory;
@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 const VERSION: u32 = 1;
 
-/// The state folder, as one person sees it on one master.
+/// The state folder, for one person and one master.
 #[derive(Clone, Debug)]
 pub struct Store {
     root: PathBuf,
@@ -32,9 +32,9 @@ pub struct Document(PathBuf);
 pub enum Error {
     #[error("cannot use {path}: {1}; check its owner and the free space, or set XDG_STATE_HOME", path = .0.display())]
     Io(PathBuf, io::Error),
-    #[error("{path} is damaged ({1}) and was left as it is; mend it or delete it", path = .0.display())]
+    #[error("{path} is damaged ({1}) and was not changed; repair it or delete it", path = .0.display())]
     Damaged(PathBuf, serde_json::Error),
-    #[error("{path} has format {1}, from a later saltscope, and was left as it is; upgrade to read it", path = .0.display())]
+    #[error("{path} has format {1}, from a later saltscope, and was not changed; upgrade to read it", path = .0.display())]
     Newer(PathBuf, u32),
 }
 
@@ -47,10 +47,9 @@ struct Versioned<T> {
 impl Store {
     /// Nothing is created until something is written.
     pub fn new(root: &Path, master_identity: &str, person: &str) -> Self {
-        let master = root.join("masters").join(file_name(master_identity));
         Self {
             root: root.to_owned(),
-            master,
+            master: root.join("masters").join(file_name(master_identity)),
             person: person.to_owned(),
         }
     }
@@ -59,12 +58,12 @@ impl Store {
         &self.root
     }
 
-    /// The login behind `sudo`, if there is one.
+    /// The user who ran `sudo`, or else the current user.
     pub fn person(&self) -> &str {
         &self.person
     }
 
-    /// What holds for any master.
+    /// A document that all masters share.
     pub fn shared(&self, name: &str) -> Document {
         Document(self.root.join(format!("{name}.json")))
     }
@@ -73,7 +72,7 @@ impl Store {
         Document(self.master.join(format!("{name}.json")))
     }
 
-    /// What is this person's on this master, where several share root's home.
+    /// A document for this person and master. Under sudo, several people share root's home.
     pub fn of_person(&self, name: &str) -> Document {
         self.of_master(&format!("people/{}/{name}", file_name(&self.person)))
     }
@@ -92,23 +91,15 @@ impl Document {
         if head.version > VERSION {
             return Err(Error::Newer(self.0.clone(), head.version));
         }
-        Ok(Some(
-            serde_json::from_slice::<Versioned<T>>(&bytes)
-                .map_err(damaged)?
-                .data,
-        ))
+        let file: Versioned<T> = serde_json::from_slice(&bytes).map_err(damaged)?;
+        Ok(Some(file.data))
     }
 
     pub fn write<T: Serialize>(&self, data: &T) -> Result<(), Error> {
         let write = || -> io::Result<()> {
             let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(self.folder()?)?);
-            serde_json::to_writer(
-                &mut file,
-                &Versioned {
-                    version: VERSION,
-                    data,
-                },
-            )?;
+            let version = VERSION;
+            serde_json::to_writer(&mut file, &Versioned { version, data })?;
             file.write_all(b"\n")?;
             let file = file.into_inner()?;
             file.as_file().sync_all()?;
@@ -118,8 +109,8 @@ impl Document {
         write().map_err(|error| Error::Io(self.0.clone(), error))
     }
 
-    /// Reads, changes and writes it under a lock, so that another saltscope's change is kept.
-    /// A file that cannot be read is not written.
+    /// Reads, changes and writes the file under a lock, so that another process's change is not
+    /// lost. A file that cannot be read is not overwritten.
     pub fn update<T>(&self, change: impl FnOnce(&mut T)) -> Result<T, Error>
     where
         T: Default + Serialize + DeserializeOwned,
@@ -150,20 +141,26 @@ impl Document {
 
     fn folder(&self) -> io::Result<&Path> {
         let folder = self.0.parent().ok_or(ErrorKind::InvalidInput)?;
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)
-            .map(|()| folder)
+        create_private_dir(folder).map(|()| folder)
     }
 }
 
-/// A name that is safe in a path, whatever `text` holds.
+fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The files in `folder` that have this extension, sorted. Empty if the folder cannot be read.
+fn files_with_extension(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|it| it == extension));
+    paths.sort();
+    paths
+}
+
+/// A hash of `text`, which is always safe as a file name.
 fn file_name(text: &str) -> String {
-    Sha256::digest(text)[..8]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    format!("{:x}", Sha256::digest(text))[..16].to_owned()
 }
 
 #[cfg(test)]
@@ -182,24 +179,21 @@ mod tests {
         assert_eq!(document("a", "root").read().unwrap(), Some(2));
         assert_eq!(document("b", "root").read::<u32>().unwrap(), None);
         assert_eq!(document("a", "../root").read::<u32>().unwrap(), None);
-        let mode = fs::metadata(document("a", "root").0)
-            .unwrap()
-            .permissions()
-            .mode();
-        assert_eq!(mode & 0o777, 0o600);
+        let file = fs::metadata(document("a", "root").0).unwrap();
+        assert_eq!(file.permissions().mode() & 0o777, 0o600);
     }
 
     #[test]
     fn what_cannot_be_read_is_not_overwritten() {
         let root = tempfile::tempdir().unwrap();
         let document = Store::new(root.path(), "a", "root").shared("n");
-        for (text, complaint) in [
+        for (text, expected) in [
             ("{\"ver", "damaged"),
             (r#"{"version":2,"data":"x"}"#, "later saltscope"),
         ] {
             fs::write(&document.0, text).unwrap();
             let error = document.update(|count: &mut u32| *count += 1).unwrap_err();
-            assert!(error.to_string().contains(complaint), "{error}");
+            assert!(error.to_string().contains(expected), "{error}");
             assert_eq!(fs::read_to_string(&document.0).unwrap(), text);
         }
     }

@@ -1,6 +1,6 @@
-//! A subscription to the master's events. A thread of its own always drains the source, so the
-//! master never buffers for us; what the reader cannot keep up with is dropped, and said to be.
-//! For the same reason the source is closed while the process is suspended.
+//! A subscription to the master's events. A dedicated thread reads all the time, so the master
+//! never buffers events for us, and it disconnects while the process is suspended. If the consumer
+//! is too slow, events are dropped and a `Gap` reports the loss.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -8,27 +8,29 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use tokio::runtime::Builder;
 use tokio::sync::{Notify, oneshot};
+use tracing::{debug, info};
 
 use super::{Error, lock};
 use crate::engine::protocol::event::Event;
 use crate::signals;
 
-/// The memory that waiting events may hold. A larger event is taken only when none waits.
+/// The memory limit of the queue. A larger event is accepted only if the queue is empty.
 const MAX_QUEUED_BYTES: usize = 192 << 20;
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(1);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(50);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub enum BusMessage {
     Up,
     Down(Error),
-    /// By us, for a suspension. It says nothing of the master.
+    /// We disconnected because the process is being suspended. The master may be fine.
     Closed,
     Event(Arc<Event>),
-    /// Why one bad or oversized event was left out.
+    /// One bad or oversized event was skipped, for this reason.
     Skipped(String),
-    /// Events are being held back on their way.
+    /// A proxy is buffering the events.
     Delayed,
     /// Events were lost before this point.
     Gap,
@@ -37,12 +39,12 @@ pub enum BusMessage {
 /// Dropping it closes the connection before `drop` returns.
 #[derive(Debug)]
 pub struct Bus {
-    inbox: Arc<Inbox>,
+    shared: Arc<SharedQueue>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 #[derive(Debug, Default)]
-struct Inbox {
+struct SharedQueue {
     queue: Mutex<Queue>,
     filled: Notify,
 }
@@ -53,25 +55,25 @@ struct Queue {
     bytes: usize,
 }
 
-/// The end of a [`Bus`] that a source of events writes to.
+/// The writing end of a [`Bus`].
 #[derive(Debug)]
 pub(super) struct Sink {
-    inbox: Arc<Inbox>,
-    /// What the reader was last told.
-    link: Option<Result<(), Error>>,
-    retry: Duration,
+    shared: Arc<SharedQueue>,
+    /// The connection state that was last reported to the consumer.
+    reported_state: Option<Result<(), Error>>,
+    retry_delay: Duration,
 }
 
 impl Bus {
-    /// Calls `listen` again and again. It returns `Ok` when a stream that it opened has ended.
+    /// Calls `listen` in a loop. `listen` returns `Ok` when a stream that it opened has ended.
     pub(super) fn start(
         mut listen: impl AsyncFnMut(&mut Sink) -> Result<(), Error> + Send + 'static,
     ) -> Self {
-        let inbox = Arc::<Inbox>::default();
+        let shared = Arc::<SharedQueue>::default();
         let mut sink = Sink {
-            inbox: Arc::clone(&inbox),
-            link: None,
-            retry: FIRST_RETRY,
+            shared: Arc::clone(&shared),
+            reported_state: None,
+            retry_delay: MIN_RETRY_DELAY,
         };
         let (stop, mut stopped) = oneshot::channel();
         let mut suspensions = signals::suspensions();
@@ -88,11 +90,11 @@ impl Bus {
             }
         };
         let thread = std::thread::Builder::new().name("bus".into()).spawn(read);
-        if let Err(fault) = &thread {
-            inbox.push(BusMessage::Down(cannot_start(fault)));
+        if let Err(error) = &thread {
+            shared.push(BusMessage::Down(cannot_start(error)));
         }
         let running = thread.ok().map(|thread| (stop, thread));
-        Self { inbox, running }
+        Self { shared, running }
     }
 
     /// Cancel-safe.
@@ -100,13 +102,13 @@ impl Bus {
         loop {
             match self.try_recv() {
                 Some(message) => return message,
-                None => self.inbox.filled.notified().await,
+                None => self.shared.filled.notified().await,
             }
         }
     }
 
     pub fn try_recv(&mut self) -> Option<BusMessage> {
-        let mut queue = lock(&self.inbox.queue);
+        let mut queue = lock(&self.shared.queue);
         let (message, bytes) = queue.messages.pop_front()?;
         queue.bytes -= bytes;
         Some(message)
@@ -123,38 +125,34 @@ impl Drop for Bus {
 }
 
 impl Sink {
-    /// A stream is open. Whatever happened since the last attempt was missed.
+    /// Reports that a stream is open. After a reconnect it also reports a gap.
     pub fn connected(&mut self) {
-        let before = self.link.replace(Ok(()));
+        let before = self.reported_state.replace(Ok(()));
         if before != Some(Ok(())) {
-            self.inbox.push(BusMessage::Up);
+            self.shared.push(BusMessage::Up);
         }
         if before.is_some() {
-            self.inbox.push(BusMessage::Gap);
+            self.shared.push(BusMessage::Gap);
         }
     }
 
     pub fn event(&mut self, event: Event) {
-        self.retry = FIRST_RETRY;
-        self.inbox.push(BusMessage::Event(Arc::new(event)));
+        self.retry_delay = MIN_RETRY_DELAY;
+        self.shared.push(BusMessage::Event(Arc::new(event)));
     }
 
     pub fn delayed(&self) {
-        self.inbox.push(BusMessage::Delayed);
+        self.shared.push(BusMessage::Delayed);
     }
 
-    pub fn skipped(&self, reason: String) {
-        self.inbox.push(BusMessage::Skipped(reason));
+    pub fn skipped(&self, reason: impl ToString) {
+        self.shared.push(BusMessage::Skipped(reason.to_string()));
     }
 
-    /// Whatever `work` leaves open is closed with the runtime.
+    /// Runs `work` on a new runtime, whose shutdown closes any socket that `work` leaves open.
     fn on_own_runtime<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build();
-        let runtime = runtime
-            .inspect_err(|fault| self.down(cannot_start(fault)))
-            .ok()?;
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.inspect_err(|it| self.down(cannot_start(it))).ok()?;
         let result = runtime.block_on(work(self));
         runtime.shutdown_background();
         result
@@ -168,39 +166,37 @@ impl Sink {
             if let Err(error) = listen(self).await {
                 self.down(error);
             }
-            tokio::time::sleep(self.retry).await;
-            self.retry = LAST_RETRY.min(self.retry * 2);
+            tokio::time::sleep(self.retry_delay).await;
+            self.retry_delay = MAX_RETRY_DELAY.min(self.retry_delay * 2);
         }
     }
 
     fn closed(&mut self) {
-        self.link = None;
-        self.inbox.push(BusMessage::Closed);
+        self.reported_state = None;
+        self.shared.push(BusMessage::Closed);
     }
 
     fn down(&mut self, error: Error) {
-        let link = Some(Err(error.clone()));
-        if self.link != link {
-            self.link = link;
-            self.inbox.push(BusMessage::Down(error));
+        let reported_state = Some(Err(error.clone()));
+        if self.reported_state != reported_state {
+            self.reported_state = reported_state;
+            self.shared.push(BusMessage::Down(error));
         }
     }
 }
 
-impl Inbox {
-    fn push(&self, message: BusMessage) {
-        let bytes = weight(&message);
+impl SharedQueue {
+    fn push(&self, mut message: BusMessage) {
+        let mut bytes = queued_size(&message);
         let mut queue = lock(&self.queue);
-        let full = queue.bytes > 0 && bytes > 0 && queue.bytes + bytes > MAX_QUEUED_BYTES;
-        let (message, bytes) = if full {
-            (BusMessage::Gap, 0)
-        } else {
-            (message, bytes)
-        };
+        if queue.bytes > 0 && bytes > 0 && queue.bytes + bytes > MAX_QUEUED_BYTES {
+            (message, bytes) = (BusMessage::Gap, 0);
+        }
         let last = queue.messages.back().map(|(last, _)| last);
         if matches!((last, &message), (Some(BusMessage::Gap), BusMessage::Gap)) {
             return;
         }
+        log(&message);
         queue.bytes += bytes;
         queue.messages.push_back((message, bytes));
         drop(queue);
@@ -208,21 +204,30 @@ impl Inbox {
     }
 }
 
-fn cannot_start(fault: &std::io::Error) -> Error {
+/// Logs no event data and no error text, because either can hold a secret.
+fn log(message: &BusMessage) {
+    match message {
+        BusMessage::Up => info!("bus connected"),
+        BusMessage::Down(error) => info!(cause = ?error.kind(), "bus lost"),
+        BusMessage::Closed => info!("bus closed while the process is suspended"),
+        BusMessage::Delayed => info!("bus events are delayed"),
+        BusMessage::Gap => info!("bus gap: events were missed"),
+        BusMessage::Skipped(_) => debug!("bus event skipped"),
+        BusMessage::Event(_) => {}
+    }
+}
+
+fn cannot_start(error: &std::io::Error) -> Error {
     Error::unreachable(format!(
-        "cannot start reading the event bus: {fault}. Raise this user's limits"
+        "cannot start reading the event bus: {error}. Raise this user's limits"
     ))
 }
 
-/// News of the link weighs nothing, so it is never dropped.
-fn weight(message: &BusMessage) -> usize {
+/// Messages about the connection count as zero, so they are never dropped.
+fn queued_size(message: &BusMessage) -> usize {
     match message {
         BusMessage::Event(event) => event.weight(),
         BusMessage::Skipped(reason) => size_of::<BusMessage>() + reason.len(),
-        BusMessage::Up
-        | BusMessage::Down(_)
-        | BusMessage::Closed
-        | BusMessage::Delayed
-        | BusMessage::Gap => 0,
+        _ => 0,
     }
 }

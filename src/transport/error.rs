@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::engine::data::text;
 use crate::engine::protocol::publish::{Publish, PublishError, Purpose};
 
-/// Its text is inert, and names the cause and the fix.
+/// The message names the cause and the fix. Control characters in it are escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -43,10 +43,14 @@ impl Error {
         Self::new(ErrorKind::Config, message)
     }
 
-    /// One of the master's files, which `setting` locates, could not be read.
-    pub(super) fn unreadable(what: &str, path: &Path, setting: &str, fault: &io::Error) -> Self {
-        let problem = format!("cannot read {what}, {}: {}", path.display(), plain(fault));
-        match fault.kind() {
+    /// One of the master's files could not be read. `setting` is the option that sets its path.
+    pub(super) fn unreadable(what: &str, path: &Path, setting: &str, error: &io::Error) -> Self {
+        let problem = format!(
+            "cannot read {what}, {}: {}",
+            path.display(),
+            error_text(error)
+        );
+        match error.kind() {
             io::ErrorKind::PermissionDenied => {
                 Self::not_permitted(format!("{problem}. Run saltscope with sudo, or use --api"))
             }
@@ -57,9 +61,9 @@ impl Error {
     }
 }
 
-/// The system's words for a fault, without its number.
-pub(super) fn plain(fault: &dyn std::error::Error) -> String {
-    let text = fault.to_string();
+/// The text of an error, without the "(os error N)" suffix.
+pub(super) fn error_text(error: &dyn std::error::Error) -> String {
+    let text = error.to_string();
     match text.split_once(" (os error") {
         Some((words, _)) => words.to_lowercase(),
         None => text,
@@ -67,16 +71,16 @@ pub(super) fn plain(fault: &dyn std::error::Error) -> String {
 }
 
 /// Why a request got no answer.
-#[derive(Debug)]
-pub(super) enum Failure {
-    /// The master provably did not act on it.
+#[derive(Debug, strum::IntoStaticStr)]
+pub(super) enum RequestError {
+    /// The master certainly did not act on the request.
     NotSent(Error),
-    /// The master may have acted on it; holds what went wrong afterwards.
+    /// The master may have acted on the request. Holds what went wrong after it was sent.
     Unanswered(String),
 }
 
-impl Failure {
-    pub fn of_publish(self, Publish { jid, purpose, .. }: &Publish) -> PublishError {
+impl RequestError {
+    pub fn into_publish_error(self, Publish { jid, purpose, .. }: &Publish) -> PublishError {
         match self {
             Self::NotSent(Error { kind, message }) => match kind {
                 ErrorKind::Unreachable => PublishError::NotSent(message),
@@ -87,24 +91,24 @@ impl Failure {
                 PublishError::FateUnknown(format!("{}. See its log", text::line(&cause)))
             }
             Self::Unanswered(cause) => PublishError::FateUnknown(format!(
-                "{}, so job {jid} may or may not run. Do not send it again before `saltscope triage {jid}` settles it",
+                "{}, so job {jid} may or may not run. Do not send it again until `saltscope triage {jid}` shows whether it ran",
                 text::line(&cause)
             )),
         }
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
         Self::NotSent(error)
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<RequestError> for Error {
+    fn from(failure: RequestError) -> Self {
         match failure {
-            Failure::NotSent(error) => error,
-            Failure::Unanswered(cause) => Self::unreachable(format!(
+            RequestError::NotSent(error) => error,
+            RequestError::Unanswered(cause) => Self::unreachable(format!(
                 "{cause}. The master may be starting or overloaded: try again, or see its log"
             )),
         }

@@ -1,7 +1,7 @@
-//! Cutting the event bus into events. Each byte is looked at a bounded number of times, and a
-//! declared length reserves no memory.
+//! Splits the byte stream of the event bus into events. Each byte is read a bounded number of
+//! times, and no memory is reserved for a length that a frame only declares.
 
-use std::io;
+use std::io::{self, ErrorKind::InvalidData};
 
 use bytes::{Buf, Bytes, BytesMut};
 use rmp::Marker;
@@ -12,27 +12,42 @@ use crate::engine::data::value::Value;
 
 /// A larger event is skipped unread.
 pub const MAX_EVENT_BYTES: usize = 128 << 20;
-/// The most that may stand before a frame's body, which is 17 bytes in practice.
+/// The limit for the bytes before a frame's body. In practice there are 17.
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_TAG_BYTES: usize = 4096;
-/// After a frame of this size the read buffer is given back.
+/// After a frame of this size, the read buffer is freed.
 const LARGE_BYTES: usize = 1 << 20;
-/// msgpack for a map of two entries. A frame that starts otherwise has a length before it.
+/// The msgpack marker of a map with two entries. Any other frame starts with a length prefix.
 const BARE_FRAME: u8 = 0x82;
 const LENGTH_BYTES: usize = 4;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// `data` is msgpack, left unread for those who want only some tags.
-    Event { tag: String, data: Bytes },
-    /// Why one event was left out.
-    Skipped(String),
+    /// `data` is undecoded msgpack, so a caller that wants only some tags can skip the rest.
+    Event {
+        tag: String,
+        data: Bytes,
+    },
+    Skipped(BadEvent),
 }
 
-/// Reads both framings. It fails only where the next frame's start cannot be found.
+/// Why one event is skipped. The stream continues after it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadEvent {
+    #[error("an event of {} MiB was over the limit of {} MiB", .0 >> 20, MAX_EVENT_BYTES >> 20)]
+    TooLarge(usize),
+    #[error("an event had no readable tag")]
+    NoTag,
+    #[error("the event {} is {cause}", text::line(.tag))]
+    NotMsgpack { tag: String, cause: String },
+    #[error("an event is not readable as JSON: {0}")]
+    NotJson(String),
+}
+
+/// Decodes frames with or without a length prefix. Fails only if it cannot find the next frame.
 #[derive(Debug, Default)]
 pub struct Frames {
-    /// What is left of a frame that is being skipped.
+    /// How many bytes remain of a frame that is being skipped.
     discarding: usize,
 }
 
@@ -65,7 +80,7 @@ impl Decoder for Frames {
         };
         if length > MAX_EVENT_BYTES {
             self.discarding = prefix + length;
-            return Ok(Some(Frame::Skipped(too_large(length))));
+            return Ok(Some(Frame::Skipped(BadEvent::TooLarge(length))));
         }
         if buffer.len() < prefix + length {
             return Ok(None);
@@ -74,30 +89,20 @@ impl Decoder for Frames {
         if length > LARGE_BYTES {
             *buffer = BytesMut::from(&buffer[..]);
         }
-        Ok(Some(event(&frame).unwrap_or_else(|| {
-            Frame::Skipped("an event had no readable tag".into())
-        })))
+        Ok(event(&frame).or(Some(Frame::Skipped(BadEvent::NoTag))))
     }
 }
 
-pub(super) fn too_large(bytes: usize) -> String {
-    format!(
-        "an event of {} MiB was over the limit of {} MiB",
-        bytes >> 20,
-        MAX_EVENT_BYTES >> 20
-    )
-}
-
-/// The map that an event carries, or why it is skipped.
-pub fn payload(tag: &str, data: &[u8]) -> Result<Value, String> {
-    Value::from_msgpack(data).map_err(|fault| format!("the event {} is {fault}", text::line(tag)))
+/// Decodes the data of an event.
+pub fn payload(tag: &str, data: &[u8]) -> Result<Value, BadEvent> {
+    Value::from_msgpack(data).map_err(|error| BadEvent::NotMsgpack {
+        tag: tag.into(),
+        cause: error.to_string(),
+    })
 }
 
 fn not_a_frame() -> io::Error {
-    io::Error::new(
-        io::ErrorKind::InvalidData,
-        "bytes that are not a Salt event",
-    )
+    io::Error::new(InvalidData, "bytes that are not a Salt event")
 }
 
 fn event(frame: &Bytes) -> Option<Frame> {
@@ -126,7 +131,7 @@ fn header(frame: &[u8]) -> Header {
     }
 }
 
-/// Leaves `rest` empty if it fails for want of bytes.
+/// Leaves `rest` empty if it fails because the input is incomplete.
 fn body_length(rest: &mut &[u8]) -> Option<usize> {
     expect(rest, b"\x82\xa4head")?;
     if expect(rest, b"\x80").is_none() {

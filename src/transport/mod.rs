@@ -3,13 +3,14 @@
 mod access;
 mod api;
 mod bus;
+mod call;
 mod error;
 mod files;
 pub mod frames;
+mod gate;
 mod local;
 mod master;
 mod options;
-mod query;
 mod settings;
 mod syndics;
 mod tls;
@@ -25,7 +26,7 @@ pub use tls::Certificates;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Nothing here is left half-changed by a panic, so a poisoned lock is still good.
+/// Ignores poisoning: no panic can leave the data behind these locks half-changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,5 +1,6 @@
 //! Which master to open, and what may be done with it.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use reqwest::Url;
@@ -17,10 +18,10 @@ pub const DEFAULT_CONFIG_DIR: &str = if cfg!(target_os = "freebsd") {
 #[derive(Clone, Debug)]
 pub struct Options {
     pub route: Route,
-    /// What to call the master on screen, in place of its host name.
+    /// The name to show for the master, instead of its host name.
     pub name: Option<String>,
     pub read_only: bool,
-    /// Outranks the release that is found.
+    /// Overrides the detected release.
     pub release: Option<Release>,
     /// Lets a runner fetch pillar, which puts it on the bus and in the job cache.
     pub fetch_pillar: bool,
@@ -36,12 +37,12 @@ pub enum Route {
 #[derive(Clone, Debug, Default)]
 pub struct LocalRoute {
     pub config_dir: PathBuf,
-    /// Read in place of `<config_dir>/master`.
+    /// The file to read instead of `<config_dir>/master`.
     pub main_file: Option<PathBuf>,
-    /// The user's own settings, which Salt's client lays over the master's.
+    /// The user's own settings. Salt's client lets them override the master's.
     pub saltrc: Option<PathBuf>,
     pub sudo_user: Option<String>,
-    /// External auth, in place of the user's key file.
+    /// An external auth login, used instead of the user's key file.
     pub login: Option<Login>,
 }
 
@@ -49,7 +50,7 @@ pub struct LocalRoute {
 #[derive(Clone, Debug)]
 pub struct ApiRoute {
     pub url: Url,
-    /// Certificates to trust in place of the system's.
+    /// Certificates to trust instead of the system's.
     pub ca: Option<Certificates>,
     pub login: Login,
 }
@@ -83,9 +84,6 @@ impl Options {
 impl ApiRoute {
     pub fn is_loopback(url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost"
-            || host
-                .parse()
-                .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 }

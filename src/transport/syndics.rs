@@ -1,5 +1,5 @@
 //! The minions behind syndics. A master of masters has neither their keys nor their data, and
-//! hears of them only when a job reaches them.
+//! learns of them only when a job reaches them.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -10,7 +10,7 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::event::{Event, EventKind};
 use crate::engine::protocol::master::Keys;
 
-/// Any minion can pose as a syndic, so what is learned has a limit.
+/// Any minion can pretend to be a syndic, so the number of learned minions is limited.
 const MAX_LEARNED: usize = 1_000_000;
 
 /// Each minion with its syndic.
@@ -26,30 +26,27 @@ impl Syndics {
         lock(&self.0).extend(behind);
     }
 
-    /// Learns from a lower master's forecast. If that is news, an event says that keys changed.
+    /// Records the minions that a lower master expects. Returns a key event if any of them is new.
     pub fn observe(&self, tag: &str, data: &Value) -> Option<Event> {
-        let (syndic, relayed) = tag.strip_prefix("syndic/")?.split_once('/')?;
+        let (syndic, relayed) = wire::relayed_tag(tag)?;
         if !(relayed.starts_with("salt/job/") && relayed.ends_with("/new")) {
             return None;
         }
-        let (syndic, mut known, mut news) = (MinionId::from(syndic), lock(&self.0), None);
+        let (syndic, mut known, mut newest) = (MinionId::from(syndic), lock(&self.0), None);
         for id in wire::ids(data, "minions") {
             if known.len() < MAX_LEARNED && !known.contains_key(&id) {
                 known.insert(id.clone(), syndic.clone());
-                news = Some(id);
+                newest = Some(id);
             }
         }
-        news.map(|id| {
+        newest.map(|id| {
             let data = Value::map([("learned", Value::Bool(true))]);
-            Event::of_kind(
-                format!("saltscope/syndic/{syndic}"),
-                EventKind::KeyChanged(id),
-                data,
-            )
+            let tag = format!("saltscope/syndic/{syndic}");
+            Event::of_kind(tag, EventKind::KeyChanged(id), data)
         })
     }
 
-    /// Counts them as accepted, so that they can be previewed and listed in a job.
+    /// Adds these minions to the accepted keys, so that they can be previewed and targeted.
     pub fn add_to(&self, keys: &mut Keys) {
         let mut known = lock(&self.0);
         known.retain(|id, _| !keys.accepted.contains(id));

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WantsClientCert, WebPkiServerVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{
@@ -18,15 +18,16 @@ use webpki::{RawPublicKeyEntity, anchor_from_trusted_cert};
 
 use super::Error;
 
-/// A server passes if one of the certificates signed its own, or is its own. Salt's servers often
-/// have a self-signed certificate, which the usual check refuses even as its own authority.
+/// Accepts a server whose certificate is in the list or is signed by one in the list. Salt's
+/// servers often have a self-signed certificate, which the standard verifier rejects even if it is
+/// trusted.
 #[derive(Debug)]
-struct Trusted {
+struct PinningVerifier {
     certificates: Vec<CertificateDer<'static>>,
     signed: Arc<WebPkiServerVerifier>,
 }
 
-/// Must come before any use of TLS that names no provider.
+/// Call this before any use of TLS that does not name a provider.
 pub fn install_provider() {
     // It fails only when one is installed already.
     let _ = provider().install_default();
@@ -46,63 +47,52 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn read(file: &Path) -> Result<Self, Error> {
-        let all = certificates(file)?;
-        Ok(Self {
-            file: file.into(),
-            all,
-        })
+        let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
+        let (all, file) = (all.map_err(|error| unusable(file, &error))?, file.into());
+        Ok(Self { file, all })
     }
 }
 
-pub fn trusting(Certificates { file, all }: &Certificates) -> Result<ClientConfig, Error> {
-    Ok(builder(all.clone(), file)?.with_no_client_auth())
+pub fn trusting(certificates: &Certificates) -> Result<ClientConfig, Error> {
+    Ok(builder(certificates)?.with_no_client_auth())
 }
 
-/// For the master's own request port, which asks its clients for a certificate too.
-pub fn as_the_master(certificate: &Path, key: &Path) -> Result<ClientConfig, Error> {
-    let chain = certificates(certificate)?;
-    let private = PrivateKeyDer::from_pem_file(key).map_err(|fault| unusable(key, &fault))?;
-    let config = builder(chain.clone(), certificate)?.with_client_auth_cert(chain, private);
-    config.map_err(|fault| unusable(key, &fault))
+/// For the master's request port, which also requires a client certificate.
+pub fn with_master_certificate(certificate: &Path, key: &Path) -> Result<ClientConfig, Error> {
+    let chain = Certificates::read(certificate)?;
+    let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unusable(key, &error))?;
+    let config = builder(&chain)?.with_client_auth_cert(chain.all, private);
+    config.map_err(|error| unusable(key, &error))
 }
 
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect);
-    all.map_err(|fault| unusable(file, &fault))
-}
-
-fn builder(
-    certificates: Vec<CertificateDer<'static>>,
-    file: &Path,
-) -> Result<ConfigBuilder<ClientConfig, rustls::client::WantsClientCert>, Error> {
+fn builder(trusted: &Certificates) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
+    let Certificates { file, all } = trusted;
     let provider = Arc::new(provider());
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.iter().cloned());
+    roots.add_parsable_certificates(all.iter().cloned());
     let signed =
         WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
     let signed = signed.map_err(|_| unusable(file, &"it holds no certificate"))?;
-    let verifier = Arc::new(Trusted {
-        certificates,
+    let verifier = Arc::new(PinningVerifier {
+        certificates: all.clone(),
         signed,
     });
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    Ok(builder
-        .map_err(|fault| unusable(file, &fault))?
-        .dangerous()
-        .with_custom_certificate_verifier(verifier))
+    let builder = builder.map_err(|error| unusable(file, &error))?.dangerous();
+    Ok(builder.with_custom_certificate_verifier(verifier))
 }
 
-fn unusable(file: &Path, fault: &dyn std::fmt::Display) -> Error {
+fn unusable(file: &Path, error: &dyn std::fmt::Display) -> Error {
     Error::config(format!(
-        "cannot use {} for TLS: {fault}. It must be a PEM file that you may read",
+        "cannot use {} for TLS: {error}. It must be a PEM file that you may read",
         file.display()
     ))
 }
 
-impl Trusted {
-    /// The public key of a certificate that is itself trusted. It is read as an authority's, since
-    /// the reader for servers refuses X.509 version 1.
+impl PinningVerifier {
+    /// The public key of a certificate that is in the list. It is parsed as a CA certificate,
+    /// because the parser for server certificates rejects X.509 version 1.
     fn pinned_key(&self, own: &CertificateDer) -> Option<SubjectPublicKeyInfoDer<'static>> {
         let own = self.certificates.iter().find(|trusted| *trusted == own)?;
         let fields = anchor_from_trusted_cert(own).ok()?.subject_public_key_info;
@@ -117,7 +107,7 @@ impl Trusted {
     }
 }
 
-impl ServerCertVerifier for Trusted {
+impl ServerCertVerifier for PinningVerifier {
     fn verify_server_cert(
         &self,
         own: &CertificateDer,
@@ -136,23 +126,19 @@ impl ServerCertVerifier for Trusted {
     fn verify_tls12_signature(
         &self,
         message: &[u8],
-        certificate: &CertificateDer,
+        cert: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let Some(key) = self.pinned_key(certificate) else {
-            return self
-                .signed
-                .verify_tls12_signature(message, certificate, signature);
+        let Some(key) = self.pinned_key(cert) else {
+            return self.signed.verify_tls12_signature(message, cert, signature);
         };
         let key = RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         let known = provider().signature_verification_algorithms.mapping.iter();
         let mut algorithms = known
             .filter(|(scheme, _)| *scheme == signature.scheme)
             .flat_map(|(_, algorithms)| *algorithms);
-        if algorithms.any(|it| {
-            key.verify_signature(*it, message, signature.signature())
-                .is_ok()
-        }) {
+        let signature = signature.signature();
+        if algorithms.any(|it| key.verify_signature(*it, message, signature).is_ok()) {
             Ok(HandshakeSignatureValid::assertion())
         } else {
             Err(CertificateError::BadSignature.into())
@@ -162,13 +148,11 @@ impl ServerCertVerifier for Trusted {
     fn verify_tls13_signature(
         &self,
         message: &[u8],
-        certificate: &CertificateDer,
+        cert: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let Some(key) = self.pinned_key(certificate) else {
-            return self
-                .signed
-                .verify_tls13_signature(message, certificate, signature);
+        let Some(key) = self.pinned_key(cert) else {
+            return self.signed.verify_tls13_signature(message, cert, signature);
         };
         let algorithms = provider().signature_verification_algorithms;
         verify_tls13_signature_with_raw_key(message, &key, signature, &algorithms)

@@ -1,9 +1,9 @@
-//! What the master's replies mean, and what must be taken out of its events.
+//! The parts of Salt's protocol that both routes share: requests, replies and event masking.
 
 use std::time::Duration;
 
 use super::Error;
-use super::error::Failure;
+use super::error::RequestError;
 use crate::engine::MinionId;
 use crate::engine::call::redact::{MASK, Secrets};
 use crate::engine::data::value::Value;
@@ -17,20 +17,17 @@ const MAX_EXCERPT_CHARS: usize = 300;
 const CREDENTIALS: [&str; 4] = ["key", "token", "tok", "password"];
 
 /// The master's answer to a publish.
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
+#[derive(Debug, PartialEq, strum::IntoStaticStr)]
+pub enum PublishReply {
     Accepted(Accepted),
     NoMatch,
-    /// By an ACL or the blacklist.
+    /// An ACL or the blacklist forbids the job.
     Forbidden,
 }
 
-/// An event without anyone's credentials. A job's own arguments stay, so that it can be run again.
+/// Builds an event with all credentials masked. A job's arguments stay, so that it can be rerun.
 pub fn event(tag: String, mut data: Value) -> Event {
-    let of_the_master = ["salt/run/", "salt/wheel/"]
-        .iter()
-        .any(|start| tag.starts_with(start));
-    if of_the_master {
+    if tag.starts_with("salt/run/") || tag.starts_with("salt/wheel/") {
         data = Secrets::default().value(&data);
     }
     mask_credentials(&mut data);
@@ -48,6 +45,22 @@ fn mask_credentials(load: &mut Value) {
             _ => {}
         }
     }
+}
+
+/// Splits the tag of an event that a syndic relayed into the syndic's id and the original tag.
+pub fn relayed_tag(tag: &str) -> Option<(&str, &str)> {
+    tag.strip_prefix("syndic/")?.split_once('/')
+}
+
+/// The fields of a publish request that are the same on both routes.
+pub fn job_fields(publish: &Publish) -> Vec<(&'static str, Value)> {
+    vec![
+        ("jid", publish.jid.as_str().into()),
+        ("tgt", publish.target.value()),
+        ("tgt_type", publish.target.kind.name().into()),
+        ("fun", publish.call.fun.as_str().into()),
+        ("arg", Value::List(publish.call.args.clone())),
+    ]
 }
 
 pub fn ids(data: &Value, key: &str) -> Vec<MinionId> {
@@ -70,28 +83,25 @@ pub fn publish_deadline(publish: &Publish, configured: Option<Duration>) -> Dura
     configured.unwrap_or(PUBLISH_DEADLINE) + DEADLINE_PER_ID * listed
 }
 
-/// Reads the reply to a publish whose credentials were taken.
-pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
+/// Interprets the reply to a publish that passed authentication.
+pub fn parse_publish_reply(reply: &Value) -> Result<PublishReply, RequestError> {
     let load = reply.get("load").unwrap_or(reply);
     if load.text("jid").is_some() {
-        return Ok(Verdict::Accepted(Accepted {
-            minions: ids(load, "minions"),
-        }));
+        let minions = ids(load, "minions");
+        return Ok(PublishReply::Accepted(Accepted { minions }));
     }
     if load.get("jid") == Some(&Value::Nil) && load.get("minions").is_some() {
-        return Ok(Verdict::NoMatch);
+        return Ok(PublishReply::NoMatch);
     }
     let refusal = match (load.get("error"), load.as_str()) {
-        // 3008 says this of any exception, even one after a worker has taken the request.
+        // 3008 sends this error for any exception, even after a worker has received the request.
         (Some(error), _) if error.as_str() != Some("Internal routing error") => excerpt(error),
         (_, Some("bad load")) => "bad load".into(),
         _ if load.get("cluster_retry").is_some() => "its cluster is not ready".into(),
-        // An exception may have come after the job went out.
+        // An exception may have happened after the job was sent.
         _ => {
-            return Err(Failure::Unanswered(format!(
-                "the master failed while publishing ({})",
-                excerpt(load)
-            )));
+            let cause = format!("the master failed while publishing ({})", excerpt(load));
+            return Err(RequestError::Unanswered(cause));
         }
     };
     let message =
@@ -99,10 +109,10 @@ pub fn verdict(reply: &Value) -> Result<Verdict, Failure> {
     Err(Error::config(message).into())
 }
 
-/// The gist of a complaint, which in a traceback is the last line.
-pub fn excerpt(complaint: &Value) -> String {
-    let complaint = Secrets::default().value(complaint.get("message").unwrap_or(complaint));
-    let text = complaint.python_str();
+/// A short form of an error from Salt. For a traceback, this is the last line.
+pub fn excerpt(error: &Value) -> String {
+    let error = Secrets::default().value(error.get("message").unwrap_or(error));
+    let text = error.python_str();
     let last = text.trim().lines().last().unwrap_or_default();
     last.chars().take(MAX_EXCERPT_CHARS).collect()
 }
@@ -130,18 +140,19 @@ mod tests {
             ("error", "Internal routing error".into()),
             ("success", false.into()),
         ]);
-        assert!(matches!(verdict(&reply), Err(Failure::Unanswered(_))));
+        assert!(matches!(
+            parse_publish_reply(&reply),
+            Err(RequestError::Unanswered(_))
+        ));
     }
 
     #[test]
     fn a_reply_need_not_be_a_map() {
+        let error = |reply: &str| parse_publish_reply(&reply.into()).unwrap_err();
+        assert!(matches!(error("bad load"), RequestError::NotSent(_)));
         assert!(matches!(
-            verdict(&"bad load".into()),
-            Err(Failure::NotSent(_))
-        ));
-        assert!(matches!(
-            verdict(&"Some exception".into()),
-            Err(Failure::Unanswered(_))
+            error("Some exception"),
+            RequestError::Unanswered(_)
         ));
     }
 }

@@ -35,7 +35,7 @@ pub struct Flags {
     #[arg(long, value_name = "URL", global = true)]
     pub api: Option<String>,
 
-    /// Trust this CA, or this very certificate, in place of the system's
+    /// Trust this CA, or this exact certificate, instead of the system's
     #[arg(long, value_name = "FILE", global = true)]
     pub api_ca: Option<PathBuf>,
 
@@ -67,7 +67,7 @@ pub struct Flags {
     #[arg(long, global = true)]
     pub read_only: bool,
 
-    /// Which release's rules apply, where it cannot be found out
+    /// Which release's rules apply, if it cannot be detected
     #[arg(long, value_name = "V", global = true)]
     pub salt_version: Option<Release>,
 }
@@ -89,7 +89,7 @@ pub struct Profile {
 }
 
 impl Flags {
-    /// The rights to files that this machine's master, or the one named, leaves the operator.
+    /// The operator's file permissions, as limited by this machine's master or by the named one.
     pub fn rights(&self) -> anyhow::Result<Rights> {
         let system = Path::new(DEFAULT_CONFIG_DIR);
         let named = [
@@ -99,7 +99,7 @@ impl Flags {
         let mut others = named.iter().flatten().filter(|dir| *dir != system);
         match Rights::under([system])? {
             Rights::OfProcess => Ok(Rights::under(others.map(PathBuf::as_path))?),
-            // A configuration of their own would lift the limits, and name any file.
+            // With their own configuration, they could remove the limits and name any file.
             _ if others.next().is_some() => {
                 let message = format!(
                     "sudo_acl in {DEFAULT_CONFIG_DIR} limits you, so you cannot name another configuration. Leave out -c and SALT_CONFIG_DIR"
@@ -119,11 +119,9 @@ impl Profile {
         }
     }
 
-    fn is_overruled_by(&self, flags: &Flags) -> bool {
-        let (own, given) = (
-            (&self.config_dir, &self.api),
-            (&flags.config_dir, &flags.api),
-        );
+    fn is_overridden_by(&self, flags: &Flags) -> bool {
+        let own = (&self.config_dir, &self.api);
+        let given = (&flags.config_dir, &flags.api);
         own != given && ![own, given].contains(&(&None, &None))
     }
 }
@@ -131,19 +129,15 @@ impl Profile {
 /// Looks up an environment variable.
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// May prompt for a password, so it must come before the console takes the terminal.
+/// May prompt for a password, so call it before the console takes over the terminal.
 pub fn resolve(
     flags: &Flags,
     profile: Option<&Profile>,
     rights: Rights,
 ) -> anyhow::Result<Options> {
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    resolve_with(
-        flags,
-        &profile.cloned().unwrap_or_default(),
-        &variable,
-        rights,
-    )
+    let profile = profile.cloned().unwrap_or_default();
+    resolve_with(flags, &profile, &variable, rights)
 }
 
 fn resolve_with(
@@ -152,15 +146,19 @@ fn resolve_with(
     variable: Variables,
     rights: Rights,
 ) -> anyhow::Result<Options> {
-    // A profile's name, login and release are not another master's. Its caution still holds.
-    let is_elsewhere = profile.is_overruled_by(flags);
-    let only_caution = Profile {
+    // If flags name another master, only the profile's `read_only` still applies.
+    let is_other_master = profile.is_overridden_by(flags);
+    let only_read_only = Profile {
         read_only: profile.read_only,
         ..Profile::default()
     };
-    let profile = if is_elsewhere { &only_caution } else { profile };
+    let (profile, name) = if is_other_master {
+        (&only_read_only, None)
+    } else {
+        (profile, flags.profile.clone())
+    };
     Ok(Options {
-        name: flags.profile.clone().filter(|_| !is_elsewhere),
+        name,
         read_only: flags.read_only || profile.read_only,
         release: flags.salt_version.or(profile.salt_version),
         fetch_pillar: flags.fetch_pillar || profile.fetch_pillar,
@@ -181,20 +179,14 @@ fn route(
     };
     let pepperrc = || {
         let path = variable("PEPPERRC").map_or("~/.pepperrc".into(), PathBuf::from);
-        let (path, section) = (
-            in_home(&path),
-            variable("PEPPER_PROFILE").unwrap_or("main".into()),
-        );
-        match rights.apply_to(|| path.exists().then(|| Pepper::from_file(&path, &section)))? {
-            Some(pepper) => anyhow::Ok(pepper?),
-            None => Ok(Pepper::default()),
-        }
+        let path = in_home(&path);
+        let section = variable("PEPPER_PROFILE").unwrap_or("main".into());
+        let file = rights.apply_to(|| path.exists().then(|| Pepper::from_file(&path, &section)))?;
+        anyhow::Ok(file.transpose()?.unwrap_or_default())
     };
     let environment = Pepper::from_variables(variable);
     let default_dir = variable("SALT_CONFIG_DIR").map_or(DEFAULT_CONFIG_DIR.into(), PathBuf::from);
-    let has_master = ["master", "master.d"]
-        .iter()
-        .any(|name| default_dir.join(name).exists());
+    let has_master = default_dir.join("master").exists() || default_dir.join("master.d").exists();
 
     let (config_dir, url) = match (
         &flags.config_dir,
@@ -214,38 +206,42 @@ fn route(
         if eauth.is_none() && flags.username.is_some() {
             bail!("--username needs --eauth or --api");
         }
-        return Ok(Route::Local(LocalRoute {
-            main_file: (variable("SALT_MASTER_CONFIG").map(PathBuf::from))
-                .filter(|file| config_dir == Path::new(DEFAULT_CONFIG_DIR) && file.is_file())
-                .filter(|_| !rights.is_limited()),
+        let login = eauth.map(|eauth| login(eauth, username, None, variable));
+        let mut local = LocalRoute {
             config_dir,
-            saltrc: saltrc(home.as_deref(), variable).filter(|_| !rights.is_limited()),
             sudo_user: variable("SUDO_USER"),
-            login: eauth
-                .map(|eauth| login(eauth, username, None, variable))
-                .transpose()?,
-        }));
+            login: login.transpose()?,
+            ..LocalRoute::default()
+        };
+        // A limited user must not choose the files that we read as root.
+        if !rights.is_limited() {
+            local.saltrc = saltrc(home.as_deref(), variable);
+            if local.config_dir == Path::new(DEFAULT_CONFIG_DIR) {
+                let file = variable("SALT_MASTER_CONFIG").map(PathBuf::from);
+                local.main_file = file.filter(|file| file.is_file());
+            }
+        }
+        return Ok(Route::Local(local));
     };
 
     let url = parse_url(&url)?;
-    if url.scheme() == "http"
-        && !ApiRoute::is_loopback(&url)
-        && !(flags.allow_http || profile.allow_http)
-    {
+    let allow_http = flags.allow_http || profile.allow_http;
+    if url.scheme() == "http" && !ApiRoute::is_loopback(&url) && !allow_http {
         bail!(
             "{url} is plain HTTP, so anyone on the way could read your password. Use https://, or pass --allow-http"
         );
     }
-    // What is stored for one server is never sent to another.
+    // Credentials that are stored for one server are never sent to another.
     let for_this_server = |stored: Pepper| match stored.url.as_deref().map(parse_url) {
         None => stored,
         Some(Ok(own)) if own.origin() == url.origin() => stored,
         Some(_) => Pepper::default(),
     };
     let stored = for_this_server(environment).or(for_this_server(pepperrc()?));
-    let is_theirs = stored.is_for(username.as_deref());
+    let password = stored.password_for(username.as_deref());
+    let username = username.or(stored.username);
     let eauth = eauth.or(stored.eauth).unwrap_or(DEFAULT_EAUTH.into());
-    // A profile is root's, and so may name root's files.
+    // Under sudo the profile belongs to root, so it may name root's files.
     let ca = match (&flags.api_ca, &profile.api_ca, &stored.ca) {
         (Some(path), ..) | (_, None, Some(path)) => Some((in_home(path), rights)),
         (_, path, _) => path.as_ref().map(|path| (in_home(path), Rights::OfProcess)),
@@ -255,12 +251,7 @@ fn route(
     };
     Ok(Route::Api(ApiRoute {
         ca: ca.map(read).transpose()?,
-        login: login(
-            eauth,
-            username.or(stored.username),
-            stored.password.filter(|_| is_theirs),
-            variable,
-        )?,
+        login: login(eauth, username, password, variable)?,
         url,
     }))
 }
@@ -269,14 +260,11 @@ fn route(
 fn saltrc(home: Option<&Path>, variable: Variables) -> Option<PathBuf> {
     let named = variable("SALT_CLIENT_CONFIG").map(PathBuf::from);
     let xdg = variable("XDG_CONFIG_HOME").map(PathBuf::from);
-    let folder = xdg
-        .or(home.map(|home| home.join(".config")))
-        .map(|xdg| xdg.join("salt"));
+    let xdg = xdg.or(home.map(|home| home.join(".config")));
+    let folder = xdg.map(|xdg| xdg.join("salt")).filter(|it| it.is_dir());
     named
         .filter(|file| file.is_file())
-        .or(folder
-            .filter(|folder| folder.is_dir())
-            .map(|folder| folder.join("saltrc")))
+        .or(folder.map(|folder| folder.join("saltrc")))
         .or(home.map(|home| home.join(".saltrc")))
 }
 
@@ -290,11 +278,9 @@ fn parse_url(text: &str) -> anyhow::Result<Url> {
     };
     let example = "write it like https://salt.example.com:8000";
     let url =
-        url.map_err(|fault| anyhow!("the address of salt-api is not a URL ({fault}); {example}"))?;
-    if !matches!(url.scheme(), "http" | "https")
-        || url.query().is_some()
-        || url.fragment().is_some()
-    {
+        url.map_err(|error| anyhow!("the address of salt-api is not a URL ({error}); {example}"))?;
+    let has_suffix = url.query().is_some() || url.fragment().is_some();
+    if !matches!(url.scheme(), "http" | "https") || has_suffix {
         bail!("the address of salt-api is not a plain http(s) URL; {example}");
     }
     if !url.username().is_empty() || url.password().is_some() {
@@ -314,23 +300,26 @@ fn login(
         .unwrap_or_else(unix_user);
     let password = match variable("SALTSCOPE_PASSWORD").map(Into::into).or(stored) {
         Some(password) => password,
-        None => rpassword::prompt_password(format!("Password of {username} ({eauth}): "))
-            .map_err(|fault| {
-                if fault.kind() == std::io::ErrorKind::Interrupted {
-                    return anyhow!(fault);
-                }
-                let message = format!(
-                    "no password for {username}, and no terminal to ask on. Set SALTSCOPE_PASSWORD"
-                );
-                Error::new(ErrorKind::NotPermitted, message).into()
-            })?
-            .into(),
+        None => ask_for_password(&username, &eauth)?,
     };
     Ok(Login {
         eauth,
         username,
         password,
     })
+}
+
+fn ask_for_password(username: &str, eauth: &str) -> anyhow::Result<SecretString> {
+    match rpassword::prompt_password(format!("Password of {username} ({eauth}): ")) {
+        Ok(password) => Ok(password.into()),
+        Err(error) if error.kind() == std::io::ErrorKind::Interrupted => Err(error.into()),
+        Err(_) => {
+            let message = format!(
+                "no password for {username}, and no terminal to ask on. Set SALTSCOPE_PASSWORD"
+            );
+            Err(Error::new(ErrorKind::NotPermitted, message).into())
+        }
+    }
 }
 
 #[cfg(test)]
@@ -351,16 +340,10 @@ mod tests {
                 .find(|(set, _)| *set == name)
                 .map(|(_, value)| (*value).into()),
         };
-        match resolve_with(&flags, &Profile::default(), &variable, Rights::default())
-            .map(|options| options.route)
-        {
+        match route(&flags, &Profile::default(), &variable, Rights::default()) {
             Ok(Route::Api(ApiRoute { url, login, .. })) => {
-                format!(
-                    "{url} {} {} {}",
-                    login.eauth,
-                    login.username,
-                    login.password.expose_secret()
-                )
+                let password = login.password.expose_secret();
+                format!("{url} {} {} {password}", login.eauth, login.username)
             }
             Ok(Route::Local(route)) => route.config_dir.display().to_string(),
             Err(error) => error.to_string(),

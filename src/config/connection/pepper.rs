@@ -3,7 +3,7 @@
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
-use ini::{Ini, ParseOption};
+use ini::{Ini, ParseError, ParseOption};
 use secrecy::SecretString;
 
 use crate::transport::{Error, ErrorKind};
@@ -34,14 +34,10 @@ impl Pepper {
         let broken = |problem: String| {
             Error::new(ErrorKind::Config, format!("{}: {problem}", path.display()))
         };
+        let unreadable = |error| broken(format!("{error}. Make it readable, and save it as UTF-8"));
         let text = match std::fs::read_to_string(path) {
-            Ok(text) => text,
-            Err(fault) if fault.kind() == NotFound => return Ok(Self::default()),
-            Err(fault) => {
-                return Err(broken(format!(
-                    "{fault}. Make it readable, and save it as UTF-8"
-                )));
-            }
+            Err(error) if error.kind() == NotFound => return Ok(Self::default()),
+            read => read.map_err(unreadable)?,
         };
         // A password may hold quotes and backslashes.
         let verbatim = ParseOption {
@@ -49,44 +45,36 @@ impl Pepper {
             enabled_escape: false,
             ..ParseOption::default()
         };
-        let file = Ini::load_from_str_opt(text.trim_start_matches('\u{feff}'), verbatim).map_err(
-            |fault| {
-                broken(format!(
-                    "line {} is neither a [section] nor NAME=value",
-                    fault.line
-                ))
-            },
-        )?;
+        let file = Ini::load_from_str_opt(text.trim_start_matches('\u{feff}'), verbatim);
+        let file = file.map_err(|ParseError { line, .. }| {
+            broken(format!("line {line} is neither a [section] nor NAME=value"))
+        })?;
         let is_wanted =
             |name: &Option<&str>| name.is_none_or(|name| name.trim().eq_ignore_ascii_case(section));
-        let settings: Vec<_> = file
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
-            .flat_map(|(_, settings)| settings)
-            .collect();
+        let sections = file.iter().filter(|(name, _)| is_wanted(name));
+        let settings: Vec<_> = sections.flat_map(|(_, settings)| settings).collect();
         Ok(Self::from_variables(|wanted| {
-            let found = settings
-                .iter()
-                .rfind(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            let mut last_first = settings.iter().rev();
+            let found = last_first.find(|(name, _)| name.eq_ignore_ascii_case(wanted));
             found.map(|(_, value)| (*value).to_owned())
         }))
     }
 
-    /// Whether its password may be sent for this user.
-    pub fn is_for(&self, username: Option<&str>) -> bool {
-        self.username
-            .as_deref()
-            .zip(username)
-            .is_none_or(|(own, other)| own == other)
+    /// The stored password, unless it is stored for another user.
+    pub fn password_for(&self, username: Option<&str>) -> Option<SecretString> {
+        match (&self.username, username) {
+            (Some(own), Some(other)) if own != other => None,
+            _ => self.password.clone(),
+        }
     }
 
     pub fn or(self, other: Self) -> Self {
-        let is_theirs = other.is_for(self.username.as_deref());
+        let other_password = other.password_for(self.username.as_deref());
         Self {
             url: self.url.or(other.url),
             eauth: self.eauth.or(other.eauth),
             username: self.username.or(other.username),
-            password: self.password.or(other.password.filter(|_| is_theirs)),
+            password: self.password.or(other_password),
             ca: self.ca.or(other.ca),
         }
     }

@@ -1,4 +1,4 @@
-//! A journal holds a job's secrets only while there is something to resume.
+//! A journal keeps a job's secrets only while the rollout can be resumed.
 
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -6,27 +6,27 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::{Error, FORMAT, Header, Journal};
+use super::{Error, FORMAT, Header, Journal, io_error};
 use crate::engine::call::redact::Secrets;
 use crate::engine::rollout::{JournalEntry, Plan, Rollout, Step};
 
 impl Journal {
-    /// Erases the secrets of a rollout that is over, and puts them back if it is reopened.
+    /// Erases the secrets of a finished rollout, and restores them if it is reopened.
     pub fn keep_secrets_for(&mut self, rollout: &Rollout, secrets: &Secrets) -> Result<(), Error> {
-        let is_over = !rollout.can_resume();
-        if is_over == self.is_erased {
+        let is_finished = !rollout.can_resume();
+        if is_finished == self.is_erased {
             return Ok(());
         }
         if let Some(erased) = rollout.plan().without_secrets(secrets) {
             self.flush()?;
-            let plan = if is_over { &erased } else { rollout.plan() };
-            self.rewrite(plan).map_err(|error| self.failed(error))?;
+            let plan = if is_finished { &erased } else { rollout.plan() };
+            self.rewrite(plan).map_err(io_error(&self.path))?;
         }
-        self.is_erased = is_over;
+        self.is_erased = is_finished;
         Ok(())
     }
 
-    /// Replaces the file whole, with the calls of `plan`.
+    /// Replaces the file atomically, using the calls from `plan`.
     fn rewrite(&mut self, plan: &Plan) -> io::Result<()> {
         let mut old = vec![0; self.length as usize];
         self.file.read_exact_at(&mut old, 0)?;
@@ -34,7 +34,7 @@ impl Journal {
             .split(|byte| *byte == b'\n')
             .filter(|line| !line.trim_ascii().is_empty());
         let mut header: Header = serde_json::from_slice(lines.next().unwrap_or_default())?;
-        // An earlier release would take the mask for the secret, so it must refuse the file.
+        // An older saltscope would use the mask as the secret, so it must refuse the file.
         header.format = FORMAT;
         (header.plan.call, header.plan.check) = (plan.call.clone(), plan.check.clone());
         header.plan.erased = plan.erased;

@@ -9,11 +9,8 @@ use crate::engine::rollout::{Mark, Step};
 const FORMAT_1: &str = include_str!("../../../tests/rollouts/journal-1.jsonl");
 
 fn plan() -> Plan {
-    Recorded::parse(FORMAT_1.as_bytes())
-        .unwrap()
-        .rollout
-        .plan()
-        .clone()
+    let recorded = Recorded::parse(FORMAT_1.as_bytes()).unwrap();
+    recorded.rollout.plan().clone()
 }
 
 fn window(size: usize) -> JournalEntry {
@@ -107,11 +104,11 @@ fn a_journal_cut_anywhere_past_its_header_opens_and_can_be_continued() {
 
 #[test]
 fn damage_before_the_end_and_what_a_later_release_wrote_are_refused() {
-    let fault = |from, to| Recorded::parse(FORMAT_1.replacen(from, to, 1).as_bytes()).unwrap_err();
-    assert_eq!(fault(r#""step":"start""#, "\0"), ParseError::Damaged(2));
-    assert_eq!(fault("abort", "rewind"), ParseError::Damaged(25));
+    let error = |from, to| Recorded::parse(FORMAT_1.replacen(from, to, 1).as_bytes()).unwrap_err();
+    assert_eq!(error(r#""step":"start""#, "\0"), ParseError::Damaged(2));
+    assert_eq!(error("abort", "rewind"), ParseError::Damaged(25));
     assert_eq!(
-        fault(r#""format":1,"master""#, r#""format":3,"origin""#),
+        error(r#""format":1,"master""#, r#""format":3,"origin""#),
         ParseError::Newer(3)
     );
 }

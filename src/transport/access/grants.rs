@@ -1,5 +1,5 @@
-//! A user's entries in `publisher_acl` or `external_auth`. The master alone decides on a publish;
-//! these say what may be shown, and put a refusal into words.
+//! A user's entries in `publisher_acl` or `external_auth`. Only the master decides on a publish. We
+//! use the entries to decide what to show, and to explain a refusal.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::engine::fleet::Fleet;
 use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
 use crate::engine::protocol::publish::{Publish, TargetBody, TargetKind, WireTarget};
 use crate::engine::target::judge;
+use crate::transport::settings::one_or_many;
 
 const MAX_TARGET_CHARS: usize = 120;
 
@@ -20,8 +21,8 @@ pub struct Grants {
     entries: Vec<Grant>,
     /// The master's setting that holds them.
     setting: &'static str,
-    /// How many of the first entries the master is sure to honour.
-    sure: usize,
+    /// How many entries, from the start, the master certainly applies.
+    certain: usize,
 }
 
 #[derive(Debug)]
@@ -41,22 +42,25 @@ impl Grant {
 
 impl Grants {
     pub fn of_publisher(acl: Option<&Value>, user: &str) -> Self {
-        let mut grants = Self::new("publisher_acl", matching(acl, |name| names(name, user)));
-        // The master lets any key call any runner, which is more than such a user was granted.
+        let mut grants = Self::new(
+            "publisher_acl",
+            matching(acl, |name| matches_user(name, user)),
+        );
+        // The master lets any key call any runner, so runner entries here mean nothing. Allow none.
         grants.entries.retain(|grant| !grant.scope.starts_with('@'));
         grants
     }
 
-    /// From the answer to `mk_token`, and the setting for that kind of auth.
+    /// Reads the grants from the answer to `mk_token`, or else from the `external_auth` setting.
     pub fn of_token(token: &Value, external_auth: Option<&Value>, permissive: bool) -> Self {
         if let Some(kept) = token.get("auth_list").and_then(Value::as_list) {
             return Self::new("external_auth", kept.iter().collect());
         }
         let acl = external_auth.and_then(|all| all.get(token.text("eauth")?));
         let user = token.text("name").unwrap_or_default();
-        // Here Salt takes the login for the pattern, so `adm*` does not name `admin`.
-        let is_named = |name: &str| name != "*" && !name.ends_with('%') && names(user, name);
-        // With `permissive_acl`, the same slip leaves `*` naming nobody at all.
+        // Salt swaps the arguments here and uses the login as the pattern: `adm*` does not match `admin`.
+        let is_named = |name: &str| name != "*" && !name.ends_with('%') && matches_user(user, name);
+        // With `permissive_acl`, the same bug makes `*` match nobody.
         let for_anyone = !permissive && matching(acl, is_named).is_empty();
         let applies = |name: &str| match name.strip_suffix('%') {
             Some(group) => token.texts("groups").any(|own| own == group),
@@ -65,52 +69,47 @@ impl Grants {
         Self::new("external_auth", matching(acl, applies))
     }
 
-    /// From the `perms` of salt-api's answer to a login: the user's own grants and then those of
-    /// `'*'`, which the master drops if there are any of the first kind.
+    /// Reads the `perms` of salt-api's answer to a login. They list the user's own grants and then
+    /// those of `'*'`, which the master ignores if the user has any of their own.
     pub fn of_api(perms: &Value) -> Self {
         let entries = perms.as_list().unwrap_or_default();
         Self {
-            sure: 1,
+            certain: 1,
             ..Self::new("external_auth", entries.iter().collect())
         }
     }
 
     fn new(setting: &'static str, entries: Vec<&Value>) -> Self {
-        let grant = |scope: &str, function: &Value| {
-            let limited = function.as_map().and_then(<[_]>::first);
-            Some(Grant {
+        let mut grants = Vec::new();
+        let mut add = |scope: &str, function: &Value| {
+            let with_arguments = function.as_map().and_then(<[_]>::first);
+            let name = with_arguments.map_or(function, |(name, _)| name);
+            grants.extend(name.as_str().map(|name| Grant {
                 scope: scope.to_owned(),
-                function: limited
-                    .map_or(function, |(name, _)| name)
-                    .as_str()?
-                    .to_owned(),
-                limits_arguments: limited.is_some(),
-            })
+                function: name.to_owned(),
+                limits_arguments: with_arguments.is_some(),
+            }));
         };
-        let entries = entries.into_iter().flat_map(|entry| match entry {
-            Value::Str(scope) if scope.starts_with('@') => {
-                Vec::from_iter(grant(scope, &".*".into()))
+        for entry in entries {
+            match entry {
+                Value::Str(scope) if scope.starts_with('@') => add(scope, &".*".into()),
+                Value::Map(scoped) if scoped.len() == 1 => {
+                    let (scope, functions) = &scoped[0];
+                    for function in one_or_many(functions) {
+                        add(&scope.python_str(), function);
+                    }
+                }
+                function => add("*", function),
             }
-            Value::Map(scoped) if scoped.len() == 1 => {
-                let (scope, functions) = &scoped[0];
-                let functions = functions
-                    .as_list()
-                    .unwrap_or(std::slice::from_ref(functions));
-                functions
-                    .iter()
-                    .filter_map(|function| grant(&scope.python_str(), function))
-                    .collect()
-            }
-            function => Vec::from_iter(grant("*", function)),
-        });
+        }
         Self {
-            entries: entries.collect(),
+            entries: grants,
             setting,
-            sure: usize::MAX,
+            certain: usize::MAX,
         }
     }
 
-    /// True also where they come from a place that cannot be read, such as an ACL module.
+    /// Also true if the grants come from a source that we cannot read, such as an ACL module.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
@@ -119,64 +118,60 @@ impl Grants {
         self.entries.iter().any(Grant::covers_every_job)
     }
 
-    pub fn surely_cover_every_job(&self) -> bool {
-        let mut sure = self.entries.iter().take(self.sure);
-        sure.any(Grant::covers_every_job)
+    pub fn certainly_cover_every_job(&self) -> bool {
+        let mut certain = self.entries.iter().take(self.certain);
+        certain.any(Grant::covers_every_job)
     }
 
-    /// Whether a function of the `runner` or `wheel` client is granted, whatever its arguments.
+    /// Whether a function of the `runner` or `wheel` client is granted for any arguments.
     pub fn allow(&self, client: &str, fun: &str) -> bool {
         let (module, name) = fun.split_once('.').unwrap_or((fun, ""));
         let allows = |grant: &Grant| match grant.scope.strip_prefix('@') {
-            Some(scope) if scope.trim_end_matches('s') == client => starts(&grant.function, fun),
-            Some(scope) => scope == module && starts(&grant.function, name),
+            Some(scope) if scope.trim_end_matches('s') == client => {
+                matches_start(&grant.function, fun)
+            }
+            Some(scope) => scope == module && matches_start(&grant.function, name),
             None => false,
         };
-        self.entries
-            .iter()
-            .any(|grant| !grant.limits_arguments && allows(grant))
+        let mut entries = self.entries.iter();
+        entries.any(|grant| !grant.limits_arguments && allows(grant))
     }
 
-    /// Which part of a job the master's refusal was for. `accepted` is the fleet, as far as known.
+    /// Explains why the master refused a job. `accepted` lists the known minions.
     pub fn explain(&self, publish: &Publish, accepted: &[MinionId], master: &MasterInfo) -> String {
         let (user, fun) = (&master.user, &publish.call.fun);
-        let fitting =
-            |grant: &&Grant| !grant.scope.starts_with('@') && starts(&grant.function, fun);
-        let fitting: Vec<_> = self.entries.iter().filter(fitting).collect();
-        let mut scopes: Vec<_> = fitting.iter().map(|grant| grant.scope.as_str()).collect();
+        let for_function =
+            |grant: &&Grant| !grant.scope.starts_with('@') && matches_start(&grant.function, fun);
+        let for_function: Vec<_> = self.entries.iter().filter(for_function).collect();
+        let mut scopes: Vec<_> = for_function
+            .iter()
+            .map(|grant| grant.scope.as_str())
+            .collect();
         scopes.dedup();
         let granted = text::some_of(&scopes, 5);
         let outside = outside(&publish.target, &scopes, accepted, master);
-        let cause = if fitting.is_empty() && !self.is_empty() {
+        let cause = if for_function.is_empty() && !self.is_empty() {
             format!("{user} may not run {fun}")
         } else if !outside.is_empty() && !self.is_empty() {
-            format!(
-                "{user} may not run {fun} on {}, only on {granted}",
-                text::some_of(&outside, 5)
-            )
-        } else if fitting.iter().any(|grant| grant.limits_arguments) {
+            let outside = text::some_of(&outside, 5);
+            format!("{user} may not run {fun} on {outside}, only on {granted}")
+        } else if for_function.iter().any(|grant| grant.limits_arguments) {
             format!("{user} may run {fun} only with certain arguments, and on {granted}")
         } else {
-            let target: String = publish
-                .target
-                .to_string()
-                .chars()
-                .take(MAX_TARGET_CHARS)
-                .collect();
+            let target = publish.target.to_string();
+            let target: String = target.chars().take(MAX_TARGET_CHARS).collect();
             let hint = match scopes[..] {
                 [] | ["*"] => String::new(),
                 _ => format!(" (one grant must cover every minion; it is granted on {granted})"),
             };
             format!("{user} may not run {fun} on {target}{hint}")
         };
-        format!(
-            "{cause}, so nothing ran. Ask for a grant in the master's `{}`",
-            self.setting
-        )
+        let setting = self.setting;
+        format!("{cause}, so nothing ran. Ask for a grant in the master's `{setting}`")
     }
 }
 
-/// The minions that their ids alone put in `target` and in none of `scopes`.
+/// The minions that, judged by id alone, match `target` and none of `scopes`.
 fn outside(
     target: &WireTarget,
     scopes: &[&str],
@@ -185,26 +180,16 @@ fn outside(
 ) -> Vec<MinionId> {
     let no_data = |id: &MinionId| (id.clone(), CacheEntry::Combined(Err(Absence::Uncached)));
     let fleet = Arc::new(Fleet::new(accepted.iter().map(no_data)));
-    let compound =
-        |scope: &&str| WireTarget::new(TargetKind::Compound, TargetBody::Text((*scope).into()));
-    let scopes: Vec<_> = scopes
-        .iter()
-        .map(|scope| judge(&compound(scope), &fleet, master))
-        .collect();
-    let targeted = judge(target, &fleet, master).matching;
-    let ruled_out = |at: &_| {
-        scopes
-            .iter()
-            .all(|scope| !scope.matching.contains(*at) && !scope.unknown.contains(*at))
-    };
-    targeted
-        .iter()
-        .filter(ruled_out)
-        .map(|at| fleet.id(at).clone())
-        .collect()
+    let mut outside: Vec<_> = judge(target, &fleet, master).matching.iter().collect();
+    for scope in scopes {
+        let scope = WireTarget::new(TargetKind::Compound, TargetBody::Text((*scope).into()));
+        let granted = judge(&scope, &fleet, master);
+        outside.retain(|at| !granted.matching.contains(*at) && !granted.unknown.contains(*at));
+    }
+    outside.into_iter().map(|at| fleet.id(at).clone()).collect()
 }
 
-/// The entries under each name that `applies`.
+/// The ACL entries of every name for which `applies` is true.
 fn matching(acl: Option<&Value>, applies: impl Fn(&str) -> bool) -> Vec<&Value> {
     let users = acl.and_then(Value::as_map).unwrap_or_default();
     let own = users.iter().filter(|(name, _)| applies(&name.python_str()));
@@ -214,12 +199,12 @@ fn matching(acl: Option<&Value>, applies: impl Fn(&str) -> bool) -> Vec<&Value> 
 }
 
 /// An ACL names users by a glob or by a regular expression.
-fn names(pattern: &str, user: &str) -> bool {
+fn matches_user(pattern: &str, user: &str) -> bool {
     glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(user))
-        || starts(&format!("(?:{pattern})$"), user)
+        || matches_start(&format!("(?:{pattern})$"), user)
 }
 
-fn starts(pattern: &str, text: &str) -> bool {
+fn matches_start(pattern: &str, text: &str) -> bool {
     Regex::new(&format!("^(?:{pattern})")).is_ok_and(|regex| regex.is_match(text))
 }
 
@@ -241,11 +226,8 @@ mod tests {
             ..MasterInfo::default()
         };
         let grants = Grants::of_publisher(Some(&load(acl).unwrap()), "ann");
-        let text = grants.explain(
-            &publish,
-            &["db1".into(), "db2".into(), "web1".into()],
-            &master,
-        );
+        let fleet = ["db1", "db2", "web1"].map(MinionId::from);
+        let text = grants.explain(&publish, &fleet, &master);
         text.split(", so nothing ran").next().unwrap().to_owned()
     }
 

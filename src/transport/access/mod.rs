@@ -1,4 +1,4 @@
-//! Who the user is to the master, and what that lets them do and see.
+//! The user's identity on the master, and what they may do and see.
 //!
 //! Salt checks what a user publishes, but its event stream and job cache show everything to
 //! whoever can open them. saltscope shows from those only what the user's grants would.
@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use indexmap::IndexSet;
 
-use super::lock;
+use super::{lock, wire};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
@@ -26,34 +26,24 @@ pub struct Access {
     pub user: String,
     /// `None` for the holder of the master's own key, who may do anything.
     pub grants: Option<Grants>,
-    pub sees: Sight,
-    /// This user's latest jobs, oldest first. Not every event of a job names its user.
+    /// The user logged in with external auth. The master then checks runner calls too.
+    pub has_token: bool,
+    pub sees: Visibility,
+    /// This user's latest jobs, oldest first. Needed because some job events do not name the user.
     own: Mutex<IndexSet<Jid>>,
 }
 
 #[derive(Debug)]
-pub struct Sight {
+pub struct Visibility {
     pub whole_bus: bool,
     pub all_jobs: bool,
     pub keys: bool,
 }
 
-impl Sight {
-    pub fn narrow(&mut self, to: Self) {
-        self.whole_bus &= to.whole_bus;
-        self.all_jobs &= to.all_jobs;
-        self.keys &= to.keys;
-    }
-}
-
 impl Access {
-    pub fn new(user: String, grants: Option<Grants>) -> Self {
-        let allows = |client, fun| {
-            grants
-                .as_ref()
-                .is_none_or(|grants| grants.allow(client, fun))
-        };
-        let sees = Sight {
+    pub fn with_key(user: String, grants: Option<Grants>) -> Self {
+        let allows = |client, fun| grants.as_ref().is_none_or(|it| it.allow(client, fun));
+        let sees = Visibility {
             whole_bus: allows("runner", "state.event"),
             all_jobs: allows("runner", "jobs.list_job"),
             keys: allows("wheel", "key.list_all"),
@@ -61,29 +51,29 @@ impl Access {
         Self {
             user,
             grants,
+            has_token: false,
             sees,
             own: Mutex::default(),
         }
     }
 
+    pub fn with_token(user: Option<&str>, grants: Grants) -> Self {
+        Self {
+            has_token: true,
+            ..Self::with_key(user.unwrap_or_default().into(), Some(grants))
+        }
+    }
+
     pub fn is_restricted(&self) -> bool {
-        self.grants
-            .as_ref()
-            .is_some_and(|grants| !grants.surely_cover_every_job())
+        matches!(&self.grants, Some(grants) if !grants.certainly_cover_every_job())
     }
 
-    pub fn has_grants(&self) -> bool {
-        self.grants
-            .as_ref()
-            .is_some_and(|grants| !grants.is_empty())
-    }
-
-    pub fn sees_all_jobs(&self) -> bool {
-        self.sees.all_jobs
+    pub fn may_publish(&self) -> bool {
+        self.has_token || matches!(&self.grants, Some(grants) if !grants.is_empty())
     }
 
     /// Marks a job as this user's.
-    pub fn claim(&self, jid: &Jid) {
+    pub fn mark_own(&self, jid: &Jid) {
         if self.grants.is_none() {
             return;
         }
@@ -94,13 +84,10 @@ impl Access {
         own.insert(jid.clone());
     }
 
-    /// The claimed jobs that are `wanted`.
+    /// This user's jobs for which `wanted` is true.
     pub fn own_jobs(&self, wanted: impl Fn(&Jid) -> bool) -> Vec<Jid> {
-        lock(&self.own)
-            .iter()
-            .filter(|jid| wanted(jid))
-            .cloned()
-            .collect()
+        let own = lock(&self.own);
+        own.iter().filter(|jid| wanted(jid)).cloned().collect()
     }
 
     pub fn sees_job(&self, load: &Load) -> bool {
@@ -111,15 +98,13 @@ impl Access {
         if self.sees.whole_bus {
             return true;
         }
-        let relayed = tag
-            .strip_prefix("syndic/")
-            .and_then(|rest| rest.split_once('/'));
-        let parts: Vec<_> = relayed.map_or(tag, |(_, tag)| tag).splitn(4, '/').collect();
+        let tag = wire::relayed_tag(tag).map_or(tag, |(_, tag)| tag);
+        let parts: Vec<_> = tag.splitn(4, '/').collect();
         match parts[..] {
             ["salt", "job", jid, _] | [jid] => jid
                 .parse()
                 .is_ok_and(|jid| self.sees.all_jobs || self.is_own(&jid, data.text("user"))),
-            // That a minion is there is no more than `saltutil.find_job` tells anyone.
+            // These show only that a minion exists, which `saltutil.find_job` tells every user.
             ["salt", "minion", _, "start"] | ["minion", "refresh", _] => true,
             ["salt", "key" | "auth"] => self.sees.keys,
             _ => false,
@@ -128,7 +113,7 @@ impl Access {
 
     fn is_own(&self, jid: &Jid, user: Option<&str>) -> bool {
         if user == Some(&self.user) {
-            self.claim(jid);
+            self.mark_own(jid);
         }
         lock(&self.own).contains(jid)
     }
@@ -144,7 +129,7 @@ mod tests {
 
     fn shown(grants: &str) -> Vec<usize> {
         let grants = Grants::of_api(&yaml::load(grants).unwrap());
-        let access = Access::new("ann".into(), Some(grants));
+        let access = Access::with_token(Some("ann"), grants);
         let events = [
             (format!("salt/job/{OURS}/new"), "{user: ann}"),
             (format!("syndic/s1/salt/job/{OURS}/new"), "{user: root}"),

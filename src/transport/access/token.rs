@@ -1,4 +1,4 @@
-//! An external-auth token, renewed when the master stops taking it.
+//! An external auth token, which is renewed when the master rejects it.
 
 use std::time::{Duration, Instant};
 
@@ -6,10 +6,11 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
 use crate::engine::data::value::Value;
+use crate::transport::error::RequestError;
 use crate::transport::{Error, ErrorKind, Login};
 
-/// A refused password is not tried again sooner, so that retries cannot lock the account.
-const REFUSAL_STANDS: Duration = Duration::from_secs(300);
+/// The wait before a refused password is tried again, so that retries cannot lock the account.
+const LOGIN_RETRY_DELAY: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub struct Token {
@@ -19,8 +20,8 @@ pub struct Token {
 
 #[derive(Debug)]
 enum State {
-    Needed,
-    Held(SecretString),
+    Missing,
+    Valid(SecretString),
     Refused(Instant, Error),
 }
 
@@ -28,7 +29,7 @@ impl Token {
     pub fn new(login: Login) -> Self {
         Self {
             login,
-            state: Mutex::new(State::Needed),
+            state: Mutex::new(State::Missing),
         }
     }
 
@@ -42,54 +43,74 @@ impl Token {
     }
 
     pub fn refusal(&self) -> Error {
-        let Login {
-            eauth, username, ..
-        } = &self.login;
+        let (eauth, username) = (&self.login.eauth, &self.login.username);
         Error::not_permitted(format!(
             "the master refused the login of {username} with {eauth}. Check the password, --username and --eauth, and that `external_auth` lists this user"
         ))
     }
 
-    /// Keeps the token in the answer to a login.
-    pub async fn hold(&self, granted: &Value) -> Result<(), Error> {
-        *self.state.lock().await = State::Held(self.token_in(granted)?);
+    /// Stores the token from the answer to a login.
+    pub async fn store(&self, granted: &Value) -> Result<(), Error> {
+        *self.state.lock().await = State::Valid(self.token_in(granted)?);
         Ok(())
     }
 
-    /// The token, awaiting `log_in` only if there is none.
-    pub async fn current(
+    /// Sends a request with the token. If the token has expired, the master did nothing with the
+    /// request, so it is safe to log in and send it once more.
+    pub async fn send<T, L, S>(
+        &self,
+        log_in: impl Fn() -> L,
+        send: impl Fn(SecretString) -> S,
+        is_expired: impl Fn(&T) -> bool,
+    ) -> Result<T, RequestError>
+    where
+        L: Future<Output = Result<Value, Error>>,
+        S: Future<Output = Result<T, RequestError>>,
+    {
+        let token = self.current(log_in()).await?;
+        let reply = send(token.clone()).await?;
+        if !is_expired(&reply) {
+            return Ok(reply);
+        }
+        tracing::debug!("the token was refused; logging in again");
+        self.expire(&token).await;
+        send(self.current(log_in()).await?).await
+    }
+
+    /// Returns the token. Awaits `log_in` only if there is none.
+    async fn current(
         &self,
         log_in: impl Future<Output = Result<Value, Error>>,
     ) -> Result<SecretString, Error> {
         let mut state = self.state.lock().await;
         match &*state {
-            State::Held(token) => return Ok(token.clone()),
-            State::Refused(at, error) if at.elapsed() < REFUSAL_STANDS => return Err(error.clone()),
+            State::Valid(token) => return Ok(token.clone()),
+            State::Refused(at, error) if at.elapsed() < LOGIN_RETRY_DELAY => {
+                return Err(error.clone());
+            }
             _ => {}
         }
         let token = log_in.await.and_then(|granted| self.token_in(&granted));
         *state = match &token {
-            Ok(token) => State::Held(token.clone()),
+            Ok(token) => State::Valid(token.clone()),
             Err(error) if error.kind() == ErrorKind::NotPermitted => {
                 State::Refused(Instant::now(), error.clone())
             }
-            Err(_) => State::Needed,
+            Err(_) => State::Missing,
         };
         token
     }
 
     /// Forgets `refused`, unless another request has replaced it meanwhile.
-    pub async fn expire(&self, refused: &SecretString) {
+    async fn expire(&self, refused: &SecretString) {
         let mut state = self.state.lock().await;
-        if matches!(&*state, State::Held(held) if held.expose_secret() == refused.expose_secret()) {
-            *state = State::Needed;
+        if matches!(&*state, State::Valid(current) if current.expose_secret() == refused.expose_secret())
+        {
+            *state = State::Missing;
         }
     }
 
     fn token_in(&self, granted: &Value) -> Result<SecretString, Error> {
-        granted
-            .text("token")
-            .map(Into::into)
-            .ok_or_else(|| self.refusal())
+        Ok(granted.text("token").ok_or_else(|| self.refusal())?.into())
     }
 }

@@ -1,19 +1,19 @@
-//! salt-api's event stream: for each event a `tag:` line, and a `data:` line that holds it whole.
+//! salt-api's event stream. Each event has a `tag:` line, and a `data:` line with the whole event.
 
 use crate::engine::data::value::Value;
-use crate::transport::frames::{MAX_EVENT_BYTES, too_large};
+use crate::transport::frames::{BadEvent, MAX_EVENT_BYTES};
 
-/// Gathers lines from the chunks of a response.
+/// Joins the chunks of a response into lines.
 #[derive(Default)]
 pub struct Lines {
     line: Vec<u8>,
-    /// Its length so far, which goes on growing once the line is too long to keep.
+    /// The length of the current line. It keeps counting when the line is too long to store.
     length: usize,
 }
 
 impl Lines {
-    /// The events that `chunk` completes: each one's tag and data, or why it is skipped.
-    pub fn feed(&mut self, chunk: &[u8]) -> Vec<Result<(String, Value), String>> {
+    /// Returns the tag and data of each event that `chunk` completes.
+    pub fn feed(&mut self, chunk: &[u8]) -> Vec<Result<(String, Value), BadEvent>> {
         let mut events = Vec::new();
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             self.length += piece.len();
@@ -24,7 +24,7 @@ impl Lines {
                 let Self { line, length } = std::mem::take(self);
                 events.extend(line.strip_prefix(b"data:").map(|json| match length {
                     ..=MAX_EVENT_BYTES => event(json),
-                    _ => Err(too_large(length)),
+                    _ => Err(BadEvent::TooLarge(length)),
                 }));
             }
         }
@@ -32,12 +32,12 @@ impl Lines {
     }
 }
 
-fn event(json: &[u8]) -> Result<(String, Value), String> {
-    let mut event = super::json::parse(json)
-        .map_err(|fault| format!("an event is not readable as JSON: {fault}"))?;
+fn event(json: &[u8]) -> Result<(String, Value), BadEvent> {
+    let mut event =
+        super::json::parse(json).map_err(|error| BadEvent::NotJson(error.to_string()))?;
     match (event.remove("tag"), event.remove("data")) {
         (Some(Value::Str(tag)), Some(data)) => Ok((tag, data)),
-        _ => Err("an event had no readable tag".into()),
+        _ => Err(BadEvent::NoTag),
     }
 }
 
@@ -50,16 +50,8 @@ mod tests {
         let stream = b"retry: 400\ntag: a\ndata: {\"tag\": \"a\"\n\ntag: b\r\ndata: {\"tag\": \"b\", \"data\": 1}\r\n\r\n";
         for size in 1..stream.len() {
             let mut lines = Lines::default();
-            let events: Vec<_> = stream
-                .chunks(size)
-                .flat_map(|chunk| lines.feed(chunk))
-                .collect();
-            assert!(
-                events[0]
-                    .as_ref()
-                    .unwrap_err()
-                    .contains("not readable as JSON")
-            );
+            let events: Vec<_> = stream.chunks(size).flat_map(|it| lines.feed(it)).collect();
+            assert!(matches!(events[0], Err(BadEvent::NotJson(_))));
             assert_eq!(events[1..], [Ok(("b".into(), 1.into()))]);
         }
     }

@@ -1,4 +1,4 @@
-//! HTTP to salt-api, and what each way of failing means.
+//! HTTP requests to salt-api, and the error message for each kind of failure.
 
 use std::error::Error as _;
 use std::time::Duration;
@@ -10,14 +10,14 @@ use secrecy::{ExposeSecret, SecretString};
 use super::json;
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml;
-use crate::transport::error::{Failure, plain};
+use crate::transport::error::{RequestError, error_text};
 use crate::transport::{ApiRoute, Error, tls};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
-/// Finds out a link that died in silence, as when a laptop sleeps.
+/// Detects a connection that died without being closed, for example while a laptop slept.
 const KEEPALIVE: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 512 << 20;
-const MAX_COMPLAINT_BYTES: usize = 64 << 10;
+const MAX_ERROR_PAGE_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Http {
@@ -28,10 +28,10 @@ pub struct Http {
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub path: &'static str,
-    /// Makes it a POST.
+    /// A request with a body is a POST.
     pub body: Option<&'a Value>,
     pub format: Format,
-    /// For the answer to begin, and again for it to end.
+    /// Applies once to the headers of the answer, and again to its body.
     pub deadline: Duration,
 }
 
@@ -41,19 +41,21 @@ pub enum Format {
     Yaml,
 }
 
-/// An answer other than success.
+/// An answer whose status is not 2xx.
 #[derive(Debug)]
-pub struct Complaint {
+pub struct HttpError {
     pub status: StatusCode,
     /// The sentence on CherryPy's error page.
     pub text: String,
 }
 
+pub type HttpResult = Result<Response, HttpError>;
+
 impl Http {
     pub fn new(route: &ApiRoute) -> Result<Self, Error> {
         tls::install_provider();
-        // A new connection for each request, no retry and no redirect: a failure to connect then
-        // proves that nothing was sent, and credentials go nowhere else.
+        // Use a new connection for each request, with no retry and no redirect. A failure to
+        // connect then proves that nothing was sent, and credentials never go to another server.
         let mut builder = Client::builder()
             .pool_max_idle_per_host(0)
             .retry(reqwest::retry::never())
@@ -68,10 +70,10 @@ impl Http {
         if let Some(ca) = &route.ca {
             builder = builder.tls_backend_preconfigured(tls::trusting(ca)?);
         }
-        let client = builder.build().map_err(|fault| {
+        let client = builder.build().map_err(|error| {
             Error::config(format!(
                 "cannot set up TLS: {}. Name the certificates to trust with --api-ca",
-                cause(&fault)
+                cause(&error)
             ))
         })?;
         let mut url = route.url.clone();
@@ -82,17 +84,15 @@ impl Http {
     pub async fn send(
         &self,
         request: Request<'_>,
-        token: Option<&SecretString>,
-    ) -> Result<Result<Response, Complaint>, Failure> {
+        token: Option<SecretString>,
+    ) -> Result<HttpResult, RequestError> {
         let method = request.body.map_or(Method::GET, |_| Method::POST);
         let accepted = match request.format {
             Format::Json => "application/json",
             Format::Yaml => "application/x-yaml",
         };
-        let mut builder = self
-            .client
-            .request(method, format!("{}{}", self.url, request.path))
-            .header(ACCEPT, accepted);
+        let url = format!("{}{}", self.url, request.path);
+        let mut builder = self.client.request(method, url).header(ACCEPT, accepted);
         if let Some(body) = request.body {
             builder = builder.header(CONTENT_TYPE, "application/json").json(body);
         }
@@ -102,36 +102,28 @@ impl Http {
             header.set_sensitive(true);
             builder = builder.header("X-Auth-Token", header);
         }
-        let sent = self
-            .within(request.deadline + CONNECT_DEADLINE, builder.send())
-            .await?;
-        let response = sent.map_err(|fault| self.failure(&fault))?;
+        let deadline = request.deadline + CONNECT_DEADLINE;
+        let sent = self.with_timeout(deadline, builder.send()).await?;
+        let response = sent.map_err(|error| self.failure(&error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(Ok(response));
         }
-        let page = self
-            .body(response, MAX_COMPLAINT_BYTES, CONNECT_DEADLINE)
-            .await
-            .unwrap_or_default();
+        let page = self.body(response, MAX_ERROR_PAGE_BYTES, CONNECT_DEADLINE);
+        let page = page.await.unwrap_or_default();
         let page = String::from_utf8_lossy(&page);
-        let sentence = page
-            .split_once("<p>")
-            .and_then(|(_, rest)| rest.split_once("</p>"));
-        let text = sentence
-            .map_or("", |(text, _)| text)
-            .chars()
-            .take(300)
-            .collect();
-        Ok(Err(Complaint { status, text }))
+        let (_, rest) = page.split_once("<p>").unwrap_or_default();
+        let (sentence, _) = rest.split_once("</p>").unwrap_or_default();
+        let text = sentence.chars().take(300).collect();
+        Ok(Err(HttpError { status, text }))
     }
 
-    /// The one result in an answer's `return`, if the answer can be read.
+    /// The single result in an answer's `return` list. `None` if the answer cannot be parsed.
     pub async fn result(
         &self,
         response: Response,
         request: Request<'_>,
-    ) -> Result<Option<Value>, Failure> {
+    ) -> Result<Option<Value>, RequestError> {
         let bytes = self
             .body(response, MAX_ANSWER_BYTES, request.deadline)
             .await?;
@@ -139,21 +131,19 @@ impl Http {
             Format::Json => json::parse(&bytes).ok(),
             Format::Yaml => yaml::load(&String::from_utf8_lossy(&bytes)).ok(),
         };
-        Ok(
-            match answer.and_then(|mut answer| answer.remove("return")) {
-                Some(Value::List(results)) => results.into_iter().next(),
-                _ => None,
-            },
-        )
+        match answer.and_then(|mut answer| answer.remove("return")) {
+            Some(Value::List(results)) => Ok(results.into_iter().next()),
+            _ => Ok(None),
+        }
     }
 
-    /// What a complaint means, where the caller knows no better.
-    pub fn explain(&self, Complaint { status, text }: Complaint) -> Failure {
+    /// The general message for an HTTP error. Callers handle their special cases first.
+    pub fn explain(&self, HttpError { status, text }: HttpError) -> RequestError {
         let url = &self.url;
         let disabled = text
             .strip_prefix("Client disabled: ")
             .and_then(|rest| rest.split('.').next());
-        Failure::NotSent(match (status.as_u16(), disabled) {
+        RequestError::NotSent(match (status.as_u16(), disabled) {
             (400, Some(client)) => Error::not_permitted(format!(
                 "salt-api at {url} has its {client} client disabled. Set `netapi_enable_clients: [local_async, runner, wheel]` on the master, and restart salt-api"
             )),
@@ -169,7 +159,7 @@ impl Http {
             (503, _) if text.contains("not available") => Error::unreachable(format!(
                 "salt-api at {url} is up, but its master is not. Check that salt-master is running there"
             )),
-            _ => return Failure::Unanswered(format!("salt-api at {url} answered {status}")),
+            _ => return RequestError::Unanswered(format!("salt-api at {url} answered {status}")),
         })
     }
 
@@ -178,53 +168,43 @@ impl Http {
         mut response: Response,
         limit: usize,
         deadline: Duration,
-    ) -> Result<Vec<u8>, Failure> {
+    ) -> Result<Vec<u8>, RequestError> {
         let reading = async {
             let mut bytes = Vec::new();
-            while let Some(chunk) = response
-                .chunk()
-                .await
-                .map_err(|fault| self.failure(&fault))?
-            {
+            while let Some(chunk) = response.chunk().await.map_err(|it| self.failure(&it))? {
                 bytes.extend(chunk);
                 if bytes.len() > limit {
-                    let size = limit >> 20;
-                    return Err(Failure::Unanswered(format!(
-                        "{} answered with over {size} MiB",
-                        self.url
-                    )));
+                    let cause = format!("{} answered with over {} MiB", self.url, limit >> 20);
+                    return Err(RequestError::Unanswered(cause));
                 }
             }
             Ok(bytes)
         };
-        self.within(deadline, reading).await?
+        self.with_timeout(deadline, reading).await?
     }
 
-    async fn within<T>(
+    async fn with_timeout<T>(
         &self,
         deadline: Duration,
         work: impl Future<Output = T>,
-    ) -> Result<T, Failure> {
-        tokio::time::timeout(deadline, work).await.map_err(|_| {
-            Failure::Unanswered(format!(
-                "salt-api at {} gave no answer in {} s",
-                self.url,
-                deadline.as_secs()
-            ))
-        })
+    ) -> Result<T, RequestError> {
+        let (url, seconds) = (&self.url, deadline.as_secs());
+        let too_late = |_| format!("salt-api at {url} did not answer within {seconds} s");
+        let done = tokio::time::timeout(deadline, work).await;
+        done.map_err(too_late).map_err(RequestError::Unanswered)
     }
 
-    fn failure(&self, fault: &reqwest::Error) -> Failure {
-        let (url, cause) = (&self.url, cause(fault));
-        if !fault.is_connect() {
-            return Failure::Unanswered(format!(
-                "salt-api at {url} broke off without an answer ({cause})"
+    fn failure(&self, error: &reqwest::Error) -> RequestError {
+        let (url, cause) = (&self.url, cause(error));
+        if !error.is_connect() {
+            return RequestError::Unanswered(format!(
+                "salt-api at {url} closed the connection without an answer ({cause})"
             ));
         }
-        Failure::NotSent(Error::unreachable(
+        RequestError::NotSent(Error::unreachable(
             match cause.strip_prefix("invalid peer certificate: ") {
                 Some(why) if why.contains("UnsupportedCertVersion") => format!(
-                    "the certificate of {url} is X.509 version 1, which cannot be checked against a CA. Name that very certificate with --api-ca FILE, or give salt-api a version 3 certificate"
+                    "the certificate of {url} is X.509 version 1, which cannot be checked against a CA. Name the certificate itself with --api-ca FILE, or give salt-api a version 3 certificate"
                 ),
                 Some(why) => format!(
                     "the certificate of {url} is not trusted ({why}). Name the CA that signed it, or the certificate itself, with --api-ca FILE"
@@ -240,8 +220,8 @@ impl Http {
     }
 }
 
-/// The innermost fault, which the layers above only wrap.
-fn cause(fault: &reqwest::Error) -> String {
-    let innermost = std::iter::successors(fault.source(), |inner| (*inner).source()).last();
-    plain(innermost.unwrap_or(fault))
+/// The text of the innermost error. The outer errors only wrap it.
+fn cause(error: &reqwest::Error) -> String {
+    let innermost = std::iter::successors(error.source(), |inner| (*inner).source()).last();
+    error_text(innermost.unwrap_or(error))
 }

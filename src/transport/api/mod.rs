@@ -9,35 +9,35 @@ use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use reqwest::{Response, StatusCode};
+use reqwest::StatusCode;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::access::{Access, Grants, Token};
 use super::bus::Sink;
-use super::error::Failure;
-use super::query::{self, Query};
-use super::wire::{self, Verdict};
+use super::call::{self, Client, MasterCall};
+use super::error::RequestError;
+use super::gate::Permit;
+use super::wire::{self, PublishReply};
 use super::{ApiRoute, Error, lock};
 use crate::engine::data::value::Value;
-use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::Publish;
-use http::{Complaint, Format, Http, Request};
+use http::{Format, Http, HttpError, HttpResult, Request};
 
 const DEADLINE: Duration = Duration::from_secs(20);
-const FIRST_LINE_LAG: Duration = Duration::from_secs(3);
-/// Behind a proxy that buffers, a quiet stream shows nothing for as long as it is quiet.
+const FIRST_LINE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A buffering proxy sends nothing, not even headers, until there are enough events.
 const STREAM_DEADLINE: Duration = Duration::from_hours(24);
-/// The answer about a job that JSON cannot hold crosses the bus, and so ends the event stream, after
-/// which the job is wanted again. This keeps that from spinning.
-const SPOILED_PAUSE: Duration = Duration::from_secs(5);
+/// The minimum time between two fetches of a job that JSON cannot encode. Such an answer crosses
+/// the bus and ends the event stream, and the reconnect fetches the job again.
+const NON_JSON_REFETCH_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Api {
     http: Http,
     token: Token,
-    /// The jobs that JSON could not hold, and when each was last fetched or why it cannot be.
-    spoiled: Mutex<HashMap<Jid, Result<Instant, Error>>>,
+    /// The jobs that JSON cannot encode, each with the time or the error of its last fetch.
+    non_json_jobs: Mutex<HashMap<String, Result<Instant, Error>>>,
 }
 
 impl Api {
@@ -45,15 +45,12 @@ impl Api {
         let api = Self {
             http: Http::new(&route)?,
             token: Token::new(route.login),
-            spoiled: Mutex::default(),
+            non_json_jobs: Mutex::default(),
         };
         let granted = api.log_in().await?;
-        api.token.hold(&granted).await?;
+        api.token.store(&granted).await?;
         let grants = Grants::of_api(granted.get("perms").unwrap_or(&Value::Nil));
-        let access = Access::new(
-            granted.text("user").unwrap_or_default().into(),
-            Some(grants),
-        );
+        let access = Access::with_token(granted.text("user"), grants);
         let info = MasterInfo {
             name: api.http.url.host_str().unwrap_or_default().into(),
             identity: api.http.url.to_string(),
@@ -64,38 +61,38 @@ impl Api {
         Ok((api, access, info))
     }
 
-    /// Whether salt-api itself answers.
+    /// Checks that salt-api answers. Its master may still be down.
     pub async fn ping(&self) -> Result<(), Error> {
         let answer = self.http.send(request("", None), None).await?;
-        answer.map_err(|complaint| self.http.explain(complaint))?;
+        answer.map_err(|error| self.http.explain(error))?;
         Ok(())
     }
 
-    /// The stream ends when the token expires, and at any event that JSON cannot hold.
+    /// The stream ends when the token expires, and at any event that JSON cannot encode.
     pub async fn listen(
         &self,
         sink: &mut Sink,
         deliver: impl Fn(&mut Sink, String, Value),
     ) -> Result<(), Error> {
-        // salt-api sends its first line once it is on the bus.
+        // salt-api sends its first line when it has connected to the bus.
         let open = async {
             let request = Request {
                 deadline: STREAM_DEADLINE,
                 ..request("events", None)
             };
-            let opened = self.authorized(request).await?;
-            let mut stream = opened.map_err(|complaint| self.http.explain(complaint))?;
+            let opened = self.send_with_token(request).await?;
+            let mut stream = opened.map_err(|error| self.http.explain(error))?;
             let first = stream.chunk().await.ok().flatten();
             Ok::<_, Error>((stream, first))
         };
         let mut open = pin!(open);
-        let (mut stream, mut next) = match timeout(FIRST_LINE_LAG, &mut open).await {
+        let (mut stream, mut next) = match timeout(FIRST_LINE_TIMEOUT, &mut open).await {
             Ok(opened) => opened.inspect(|(_, first)| {
                 if first.is_some() {
                     sink.connected();
                 }
             })?,
-            // A proxy that buffers holds back even the headers.
+            // A buffering proxy delays even the headers.
             Err(_) => {
                 self.ping().await?;
                 sink.connected();
@@ -114,136 +111,102 @@ impl Api {
             next = stream.chunk().await.ok().flatten();
         }
         if begun {
-            Ok(())
-        } else {
-            Err(Error::unreachable(format!(
-                "{self} ends its event stream at once. Check that its master is running, and see salt-api's log"
-            )))
+            return Ok(());
         }
+        Err(Error::unreachable(format!(
+            "{self} closes its event stream immediately. Check that its master is running, and see salt-api's log"
+        )))
     }
 
     pub async fn publish(
         &self,
-        publish: &Publish,
+        publish: Permit<'_, Publish>,
         metadata: Option<Value>,
-    ) -> Result<Verdict, Failure> {
-        if !publish.call.args.iter().all(json::holds) {
-            return Err(Failure::NotSent(Error::config(
-                "salt-api takes JSON, which cannot hold an argument with bytes, an infinite number or a key that is not text. Quote it",
+    ) -> Result<PublishReply, RequestError> {
+        if !publish.call.args.iter().all(json::can_encode) {
+            return Err(RequestError::NotSent(Error::config(
+                "salt-api takes JSON, which cannot encode bytes, an infinite number or a key that is not text. Put that argument in quotes",
             )));
         }
-        let fields = [
-            ("client", "local_async".into()),
-            ("jid", publish.jid.as_str().into()),
-            ("tgt", publish.target.value()),
-            ("tgt_type", publish.target.kind.name().into()),
-            ("fun", publish.call.fun.as_str().into()),
-            ("arg", Value::List(publish.call.args.clone())),
-            ("delimiter", publish.target.delimiter.as_str().into()),
-        ];
-        let metadata = metadata.map(|metadata| ("metadata", metadata));
-        let body = Value::list([Value::map(fields.into_iter().chain(metadata))]);
+        let mut fields = wire::job_fields(&publish);
+        fields.push(("client", "local_async".into()));
+        fields.push(("delimiter", publish.target.delimiter.as_str().into()));
+        fields.extend(metadata.map(|metadata| ("metadata", metadata)));
+        let body = Value::list([Value::map(fields)]);
         let request = Request {
-            deadline: wire::publish_deadline(publish, None),
+            deadline: wire::publish_deadline(&publish, None),
             ..request("", Some(&body))
         };
-        match self.authorized(request).await? {
+        match self.send_with_token(request).await? {
             Ok(response) => match self.http.result(response, request).await? {
-                Some(Value::Map(nothing)) if nothing.is_empty() => Ok(Verdict::NoMatch),
-                Some(reply) => wire::verdict(&reply),
-                None => Err(self.not_salt()),
+                Some(Value::Map(nothing)) if nothing.is_empty() => Ok(PublishReply::NoMatch),
+                Some(reply) => wire::parse_publish_reply(&reply),
+                None => Err(self.unexpected_answer()),
             },
-            Err(complaint) if is_forbidden(&complaint) => Ok(Verdict::Forbidden),
-            Err(complaint) => Err(self.http.explain(complaint)),
+            Err(error) if is_forbidden(&error) => Ok(PublishReply::Forbidden),
+            Err(error) => Err(self.http.explain(error)),
         }
     }
 
-    pub async fn query(&self, query: Query<'_>, user: &str) -> Result<Value, Error> {
-        let jid = match query {
-            Query::Job(jid) => Some(jid),
-            _ => None,
-        };
-        match jid.and_then(|jid| lock(&self.spoiled).get(jid).cloned()) {
-            Some(last) => sleep_until(last? + SPOILED_PAUSE).await,
+    pub async fn call(&self, call: Permit<'_, MasterCall>, user: &str) -> Result<Value, Error> {
+        let jid = call.jid();
+        match jid.and_then(|jid| lock(&self.non_json_jobs).get(jid).cloned()) {
+            Some(last) => sleep_until(last? + NON_JSON_REFETCH_DELAY).await,
             None => {
-                if let Some(answer) = self.query_as(Format::Json, query, user).await? {
+                if let Some(answer) = self.call_as(Format::Json, &call, user).await? {
                     return Ok(answer);
                 }
             }
         }
-        // One value that JSON cannot hold spoils a whole answer; YAML holds more.
-        let answer = self.query_as(Format::Yaml, query, user).await?;
-        let answer = answer
-            .ok_or_else(|| query.failed("its answer holds a value that salt-api cannot carry"));
+        // One value that JSON cannot encode fails the whole answer. YAML can encode more values.
+        tracing::debug!(fun = call.fun, jid, "asking for the answer as YAML");
+        let answer = self.call_as(Format::Yaml, &call, user).await?;
+        let answer =
+            answer.ok_or_else(|| call.failed("its answer has a value that salt-api cannot encode"));
         if let Some(jid) = jid {
-            let outcome = answer
-                .as_ref()
-                .map(|_| Instant::now())
-                .map_err(Clone::clone);
-            lock(&self.spoiled).insert(jid.clone(), outcome);
+            let outcome = answer.as_ref().map(|_| Instant::now());
+            lock(&self.non_json_jobs).insert(jid.into(), outcome.map_err(Clone::clone));
         }
         answer
     }
 
-    /// `None` if the answer cannot be had in this format.
-    async fn query_as(
+    /// Returns `None` if salt-api cannot encode the answer in this format.
+    async fn call_as(
         &self,
         format: Format,
-        query: Query<'_>,
+        call: &MasterCall,
         user: &str,
     ) -> Result<Option<Value>, Error> {
-        let mut call = vec![
-            ("client", query.client().into()),
-            ("fun", query.fun().into()),
-        ];
-        if query.client() == "runner" {
-            call.extend(query.arguments());
-            call.push(("full_return", true.into()));
+        let client = call.client.to_string();
+        let mut fields = vec![("client", client.into()), ("fun", call.fun.into())];
+        if call.client == Client::Runner {
+            fields.extend(call.arguments());
+            fields.push(("full_return", true.into()));
         }
-        let body = Value::list([Value::map(call)]);
+        let body = Value::list([Value::map(fields)]);
         let request = Request {
             format,
-            deadline: query::DEADLINE,
+            deadline: call::DEADLINE,
             ..request("", Some(&body))
         };
-        let event = match self.authorized(request).await? {
+        let event = match self.send_with_token(request).await? {
             Ok(response) => self.http.result(response, request).await?,
-            Err(complaint) if complaint.text.contains("serialize") => None,
-            Err(complaint) if is_forbidden(&complaint) => return Err(query.not_granted(user)),
-            Err(complaint) => return Err(self.http.explain(complaint).into()),
+            Err(error) if error.text.contains("serialize") => None,
+            Err(error) if is_forbidden(&error) => return Err(call.not_granted(user)),
+            Err(error) => return Err(self.http.explain(error).into()),
         };
-        event
-            .map(|mut event| query.answer(event.remove("data").unwrap_or_default()))
-            .transpose()
+        let data = event.map(|mut event| event.remove("data").unwrap_or_default());
+        data.map(|data| call.answer(data)).transpose()
     }
 
-    /// Nothing is done for a request with an expired token, so it is safe to send again.
-    async fn authorized(
-        &self,
-        request: Request<'_>,
-    ) -> Result<Result<Response, Complaint>, Failure> {
-        let mut renewed = false;
-        loop {
-            let token = self.token.current(self.log_in()).await?;
-            match self.http.send(request, Some(&token)).await? {
-                Err(complaint)
-                    if complaint.status == StatusCode::UNAUTHORIZED
-                        && !is_forbidden(&complaint)
-                        && !renewed =>
-                {
-                    self.token.expire(&token).await;
-                    renewed = true;
-                }
-                answer => return Ok(answer),
-            }
-        }
+    async fn send_with_token(&self, request: Request<'_>) -> Result<HttpResult, RequestError> {
+        let send = |token| self.http.send(request, Some(token));
+        self.token.send(|| self.log_in(), send, is_expired).await
     }
 
-    fn not_salt(&self) -> Failure {
-        Failure::Unanswered(format!(
-            "{} gave an answer that is not salt-api's",
-            self.http.url
-        ))
+    fn unexpected_answer(&self) -> RequestError {
+        let url = &self.http.url;
+        RequestError::Unanswered(format!("{url} gave an answer that is not from salt-api"))
     }
 
     async fn log_in(&self) -> Result<Value, Error> {
@@ -252,12 +215,10 @@ impl Api {
         match self.http.send(request, None).await? {
             Ok(response) => {
                 let granted = self.http.result(response, request).await?;
-                Ok(granted.ok_or_else(|| self.not_salt())?)
+                Ok(granted.ok_or_else(|| self.unexpected_answer())?)
             }
-            Err(complaint) if complaint.status == StatusCode::UNAUTHORIZED => {
-                Err(self.token.refusal())
-            }
-            Err(complaint) => Err(self.http.explain(complaint).into()),
+            Err(error) if error.status == StatusCode::UNAUTHORIZED => Err(self.token.refusal()),
+            Err(error) => Err(self.http.explain(error).into()),
         }
     }
 }
@@ -277,11 +238,13 @@ fn request<'a>(path: &'static str, body: Option<&'a Value>) -> Request<'a> {
     }
 }
 
-/// salt-api answers 401 for a bad token and for a missing grant alike; only the words differ.
-fn is_forbidden(complaint: &Complaint) -> bool {
-    let of_a_grant = ["Authorization error", "occurred for user"];
-    complaint.status == StatusCode::UNAUTHORIZED
-        && of_a_grant
-            .iter()
-            .any(|words| complaint.text.contains(words))
+/// salt-api answers 401 both for a bad token and for a missing grant. Only the text differs.
+fn is_forbidden(error: &HttpError) -> bool {
+    let HttpError { status, text } = error;
+    *status == StatusCode::UNAUTHORIZED
+        && (text.contains("Authorization error") || text.contains("occurred for user"))
+}
+
+fn is_expired(answer: &HttpResult) -> bool {
+    matches!(answer, Err(error) if error.status == StatusCode::UNAUTHORIZED && !is_forbidden(error))
 }

@@ -10,21 +10,21 @@ use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::master::{Absence, CacheEntry, Packed};
-use crate::transport::error::plain;
+use crate::transport::error::error_text;
 
 const MAX_ENTRY_BYTES: u64 = 64 << 20;
 
-/// Minions' cached data. Local files are read only when asked for.
+/// The minions' cached data. Local files are read on demand.
 #[derive(Debug)]
 pub struct MinionData {
-    source: Source,
+    pub(in crate::transport) entries: Entries,
     /// Minions whose data a lower master holds, each with its syndic.
-    behind_syndic: BTreeMap<MinionId, MinionId>,
-    withholds_pillar: bool,
+    pub(in crate::transport) behind_syndic: BTreeMap<MinionId, MinionId>,
+    pub(in crate::transport) hides_pillar: bool,
 }
 
 #[derive(Debug)]
-enum Source {
+pub enum Entries {
     /// `minions/<id>/data.p`, up to 3007.
     Combined(Bank),
     /// `grains/<id>.p` and `pillar/<id>.p`.
@@ -34,126 +34,85 @@ enum Source {
         /// For each minion, the environments of its `pillar/<id>:<env>.p`.
         environments: OnceLock<HashMap<String, Vec<String>>>,
     },
-    Fetched {
-        entries: HashMap<MinionId, CacheEntry>,
-        otherwise: Absence,
-    },
+    Fetched(HashMap<MinionId, CacheEntry>),
+    CacheOff,
 }
 
 #[derive(Debug)]
-struct Bank {
+pub struct Bank {
     path: PathBuf,
     folder: Result<File, Absence>,
 }
 
-impl MinionData {
-    fn new(source: Source) -> Self {
-        Self {
-            source,
-            behind_syndic: BTreeMap::new(),
-            withholds_pillar: false,
-        }
-    }
-
-    pub(in crate::transport) fn except(self, behind_syndic: BTreeMap<MinionId, MinionId>) -> Self {
-        Self {
-            behind_syndic,
-            ..self
-        }
-    }
-
-    pub(in crate::transport) fn without_pillar(self) -> Self {
-        Self {
-            withholds_pillar: true,
-            ..self
-        }
-    }
-
-    pub(in crate::transport) fn in_files(cachedir: &Path) -> Self {
+impl Entries {
+    pub fn in_files(cachedir: &Path) -> Self {
         let bank = |name| Bank::open(cachedir.join(name));
-        Self::new(if is_split(cachedir) {
-            Source::Split {
-                grains: bank("grains"),
-                pillar: bank("pillar"),
-                environments: OnceLock::new(),
-            }
-        } else {
-            Source::Combined(bank("minions"))
-        })
-    }
-
-    /// Gives a minion's files, the one with its grains first.
-    pub(in crate::transport) fn files_in(cachedir: &Path) -> impl Fn(&str) -> Vec<PathBuf> {
-        let is_split = is_split(cachedir);
-        move |id| {
-            if is_split {
-                ["grains", "pillar"]
-                    .map(|bank| cachedir.join(format!("{bank}/{id}.p")))
-                    .into()
-            } else {
-                vec![cachedir.join(format!("minions/{id}/data.p"))]
-            }
+        if !is_split(cachedir) {
+            return Self::Combined(bank("minions"));
+        }
+        Self::Split {
+            grains: bank("grains"),
+            pillar: bank("pillar"),
+            environments: OnceLock::new(),
         }
     }
+}
 
-    pub(in crate::transport) fn ids_in(cachedir: &Path) -> Vec<String> {
-        if is_split(cachedir) {
-            super::bank(cachedir, "grains")
+/// Returns a function that lists a minion's files. The file with its grains comes first.
+pub fn paths(cachedir: &Path) -> impl Fn(&str) -> Vec<PathBuf> {
+    let is_split = is_split(cachedir);
+    move |id| {
+        if is_split {
+            let path = |bank| cachedir.join(format!("{bank}/{id}.p"));
+            vec![path("grains"), path("pillar")]
         } else {
-            super::names(&cachedir.join("minions")).unwrap_or_default()
+            vec![cachedir.join(format!("minions/{id}/data.p"))]
         }
     }
+}
 
-    pub(in crate::transport) fn fetched(
-        entries: HashMap<MinionId, CacheEntry>,
-        otherwise: Absence,
-    ) -> Self {
-        Self::new(Source::Fetched { entries, otherwise })
+pub fn ids(cachedir: &Path) -> Vec<String> {
+    if is_split(cachedir) {
+        super::bank(cachedir, "grains")
+    } else {
+        super::names(&cachedir.join("minions")).unwrap_or_default()
     }
+}
 
-    pub(in crate::transport) fn out_of_reach(reason: impl ToString) -> Self {
-        Self::fetched(HashMap::new(), Absence::OutOfReach(reason.to_string()))
-    }
-
-    /// Blocks.
+impl MinionData {
+    /// Blocks on file I/O.
     pub fn read(&self, id: &MinionId) -> CacheEntry {
         let grains = match self.read_whole(id) {
-            entry if !self.withholds_pillar => return entry,
+            entry if !self.hides_pillar => return entry,
             CacheEntry::Split { grains, .. } => grains,
             CacheEntry::Combined(both) => both.and_then(|both| {
                 let both = Value::from_msgpack(&both)
-                    .map_err(|fault| Absence::Corrupt(fault.to_string()))?;
-                both.get("grains")
-                    .map(Value::to_msgpack)
-                    .ok_or(Absence::Uncached)
+                    .map_err(|error| Absence::Corrupt(error.to_string()))?;
+                Ok(both.get("grains").ok_or(Absence::Uncached)?.to_msgpack())
             }),
         };
-        let pillar = Err(Absence::OutOfReach(
-            "pillar is shown only to those who may run every job".into(),
-        ));
+        let reason = "pillar is shown only to users who may run every job";
         CacheEntry::Split {
             grains,
-            pillar,
+            pillar: Err(Absence::OutOfReach(reason.into())),
             pillarenv: None,
         }
     }
 
     fn read_whole(&self, id: &MinionId) -> CacheEntry {
-        if let Some(syndic) = self.behind_syndic.get(id) {
-            let reason = format!(
-                "it is behind the syndic {}, whose master keeps its data",
-                text::line(syndic)
-            );
-            return CacheEntry::Combined(Err(Absence::OutOfReach(reason)));
+        let absent = |absence| CacheEntry::Combined(Err(absence));
+        if let Some(syndic) = self.behind_syndic.get(id).map(|id| text::line(id)) {
+            let reason = format!("it is behind the syndic {syndic}, whose master keeps its data");
+            return absent(Absence::OutOfReach(reason));
         }
-        match &self.source {
-            Source::Fetched { entries, otherwise } => {
-                let absent = || CacheEntry::Combined(Err(otherwise.clone()));
-                entries.get(id).cloned().unwrap_or_else(absent)
-            }
-            _ if id.contains('/') || &**id == ".." => CacheEntry::Combined(Err(Absence::Uncached)),
-            Source::Combined(bank) => CacheEntry::Combined(bank.read(&format!("{id}/data.p"))),
-            Source::Split {
+        match &self.entries {
+            Entries::CacheOff => absent(Absence::OutOfReach(
+                "the master keeps no minion data (minion_data_cache is off)".into(),
+            )),
+            Entries::Fetched(all) => all.get(id).cloned().unwrap_or(absent(Absence::Uncached)),
+            _ if id.contains('/') || &**id == ".." => absent(Absence::Uncached),
+            Entries::Combined(bank) => CacheEntry::Combined(bank.read(&format!("{id}/data.p"))),
+            Entries::Split {
                 grains,
                 pillar,
                 environments,
@@ -178,24 +137,21 @@ impl MinionData {
 
 impl Bank {
     fn open(path: PathBuf) -> Self {
-        let folder = File::open(&path).map_err(|fault| absence(&path, &path, &fault));
+        let folder = File::open(&path).map_err(|error| absence(&path, &path, &error));
         Self { path, folder }
     }
 
     fn read(&self, name: &str) -> Packed {
         let folder = self.folder.as_ref().map_err(Clone::clone)?;
         super::read_in(folder, name, MAX_ENTRY_BYTES)
-            .map_err(|fault| absence(&self.path, &self.path.join(name), &fault))
+            .map_err(|error| absence(&self.path, &self.path.join(name), &error))
     }
 
     fn environments(&self) -> HashMap<String, Vec<String>> {
-        let mut environments = HashMap::<_, Vec<_>>::new();
+        let mut environments = HashMap::<String, Vec<_>>::new();
         for name in super::names(&self.path).unwrap_or_default() {
             if let Some((id, env)) = name.strip_suffix(".p").and_then(|key| key.rsplit_once(':')) {
-                environments
-                    .entry(id.to_owned())
-                    .or_default()
-                    .push(env.to_owned());
+                environments.entry(id.into()).or_default().push(env.into());
             }
         }
         environments
@@ -213,19 +169,19 @@ impl Bank {
     }
 }
 
-/// An upgraded master holds both layouts, and writes only the newer.
+/// An upgraded master has both layouts, but writes only the newer one.
 fn is_split(cachedir: &Path) -> bool {
     cachedir.join("grains").is_dir()
 }
 
-fn absence(bank: &Path, file: &Path, fault: &io::Error) -> Absence {
-    match fault.kind() {
+fn absence(bank: &Path, file: &Path, error: &io::Error) -> Absence {
+    match error.kind() {
         ErrorKind::NotFound => Absence::Uncached,
-        // Naming the folder gives the whole fleet one reason.
+        // Name the folder, not the file, so that all minions are grouped under one reason.
         ErrorKind::PermissionDenied => Absence::OutOfReach(format!(
-            "you may not read the cache in {}; that takes sudo",
+            "you may not read the cache in {}; use sudo",
             bank.display()
         )),
-        _ => Absence::Corrupt(format!("{}: {}", file.display(), plain(fault))),
+        _ => Absence::Corrupt(format!("{}: {}", file.display(), error_text(error))),
     }
 }

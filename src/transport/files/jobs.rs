@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,15 +16,15 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::event::{CachedJob, Load, Return};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::Outcomes;
-use crate::transport::error::plain;
+use crate::transport::error::error_text;
 use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};
 use crate::transport::{Error, ErrorKind};
 
 const LOAD: &str = ".load.p";
 const MAX_FILE_BYTES: u64 = MAX_EVENT_BYTES as u64;
-/// How many of the syndics' latest forecasts tell who is behind them.
-const SYNDIC_FORECASTS: usize = 200;
+/// How many of the syndics' latest `.minions` files are read to find the minions behind them.
+const MAX_SYNDIC_LISTS: usize = 200;
 /// How many jobs are searched for a return, to learn whether this user may read one.
 const SAMPLED_JOBS: usize = 200;
 
@@ -44,17 +45,13 @@ struct Folder {
 impl JobCache {
     /// `None` where a returner keeps the jobs elsewhere.
     pub fn of(settings: &Settings) -> Result<Option<Self>, Error> {
-        let returner = settings
-            .text("ext_job_cache")
-            .or(settings.text("master_job_cache"));
+        let external = settings.text("ext_job_cache");
+        let returner = external.or(settings.text("master_job_cache"));
         if returner.is_some_and(|name| name != "local_cache") {
             return Ok(None);
         }
-        let hash_type = settings
-            .text("hash_type")
-            .unwrap_or("sha256")
-            .to_lowercase();
-        let digest = match hash_type.as_str() {
+        let hash_type = settings.text("hash_type").unwrap_or("sha256");
+        let digest = match hash_type.to_lowercase().as_str() {
             "blake2b" => hex::<blake2::Blake2b512>,
             "blake2s" => hex::<blake2::Blake2s256>,
             "sha3_224" => hex::<sha3::Sha3_224>,
@@ -69,28 +66,23 @@ impl JobCache {
             "sha512" => hex::<sha2::Sha512>,
             other => return Err(settings::invalid("hash_type", &other.into(), "sha256")),
         };
-        let (root, keeps_returns) = (
-            settings.cachedir.join("jobs"),
-            settings.flag("job_cache", true),
-        );
         Ok(Some(Self {
-            root,
+            root: settings.cachedir.join("jobs"),
             digest,
-            keeps_returns,
+            keeps_returns: settings.flag("job_cache", true),
         }))
     }
 
-    /// Reads only each job's `jid` file; the folders' names and times do not give their order.
+    /// Reads each job's `jid` file, because the folders' names and times do not give the order.
     pub fn list(&self) -> Result<JobList, Error> {
-        let shelves = Folder::open(self.root.clone())?.map_or(Vec::new(), |root| root.names);
-        let entries = in_parallel(&shelves, 16, |shelf| {
-            match Folder::open(self.root.join(shelf)) {
+        let prefixes = Folder::open(self.root.clone())?.map_or(Vec::new(), |root| root.names);
+        let entries = in_parallel(&prefixes, 16, |prefix| {
+            match Folder::open(self.root.join(prefix)) {
                 Ok(None) => Vec::new(),
-                Ok(Some(shelf)) => shelf
-                    .names
-                    .iter()
-                    .filter_map(|job| shelf.jid_of(job).transpose())
-                    .collect(),
+                Ok(Some(prefix)) => {
+                    let jid_of = |job: &String| prefix.jid_of(job).transpose();
+                    prefix.names.iter().filter_map(jid_of).collect()
+                }
                 Err(error) => vec![Err(error)],
             }
         });
@@ -98,7 +90,7 @@ impl JobCache {
         for entry in entries.into_iter().flatten() {
             match entry {
                 Ok(jid) => jids.push(jid),
-                Err(error) => damaged.push(damage(error)?),
+                Err(error) => damaged.push(skippable(error)?),
             }
         }
         Ok(JobList::in_files(self.clone(), jids, damaged))
@@ -109,7 +101,7 @@ impl JobCache {
             .map_or(Ok(None), |folder| folder.load(jid))
     }
 
-    /// Adds to `load` the returns of the minions that are `wanted`.
+    /// Reads the job's returns, for the minions for which `wanted` is true.
     pub fn job(&self, load: Load, wanted: impl Fn(&str) -> bool) -> Result<CachedJob, Error> {
         self.require_returns()?;
         let mut job = CachedJob {
@@ -125,15 +117,16 @@ impl JobCache {
         for (id, found) in ids.into_iter().zip(read) {
             match found {
                 Ok(found) => job.returns.extend(found),
-                Err(error) => job.damaged.push((id, damage(error)?)),
+                Err(error) => job.damaged.push((id, skippable(error)?)),
             }
         }
         Ok(job)
     }
 
-    /// Holds one value at a time on each core. `None` if the returns are not to be had.
+    /// Keeps only one return value in memory per thread. `None` if the returns cannot be read.
     pub(super) fn outcomes(&self, jid: &Jid) -> Option<Outcomes> {
-        let folder = self.folder(jid).ok()?.filter(|_| self.keeps_returns)?;
+        self.require_returns().ok()?;
+        let folder = self.folder(jid).ok()??;
         let ids: Vec<_> = folder.minions().collect();
         let without_value = |found| Return {
             value: Arc::default(),
@@ -141,7 +134,7 @@ impl JobCache {
         };
         let read = in_parallel(&ids, 256, |id| match folder.returned(jid, id) {
             Ok(found) => Some(found.map(without_value)),
-            Err(error) => damage(error).ok().map(|_| None),
+            Err(error) => skippable(error).ok().map(|_| None),
         });
         let mut outcomes = Outcomes::default();
         for found in read {
@@ -152,7 +145,7 @@ impl JobCache {
         Some(outcomes)
     }
 
-    /// Fails if the returns here are closed to this user, as far as a sample of them shows.
+    /// Fails if this user may not read the returns, judging by a sample of the jobs.
     pub fn require_readable(&self) -> Result<(), Error> {
         self.require_returns()?;
         Folder::open(self.root.clone())?;
@@ -164,53 +157,47 @@ impl JobCache {
                 let path = folder.path.join(format!("{id}/return.p"));
                 match File::open(&path) {
                     Ok(_) => return Ok(()),
-                    Err(fault) if is_absent(&fault) => {}
-                    Err(fault) => return Err(unreadable(&path, &fault)),
+                    Err(error) if is_absent(&error) => {}
+                    Err(error) => return Err(unreadable(&path, &error)),
                 }
             }
         }
         Ok(())
     }
 
-    /// The minions that these syndics have lately expected for a job, each with its syndic.
+    /// The minions that these syndics expected in recent jobs, each with its syndic.
     pub fn behind(&self, syndics: &[String]) -> BTreeMap<MinionId, MinionId> {
-        let mut forecasts = Vec::new();
+        let mut minion_lists = Vec::new();
         for job in self.job_paths().take_while(|_| !syndics.is_empty()) {
             for syndic in syndics {
                 let path = job.join(format!(".minions.{syndic}.p"));
-                let written = path.metadata().and_then(|file| file.modified());
-                forecasts.extend(written.map(|time| (Reverse(time), path, syndic)));
+                minion_lists.extend(modified(&path).map(|time| (Reverse(time), path, syndic)));
             }
         }
-        forecasts.sort_unstable();
+        minion_lists.sort_unstable();
         let mut behind = BTreeMap::new();
-        for (_, path, syndic) in forecasts.iter().take(SYNDIC_FORECASTS).rev() {
+        for (_, path, syndic) in minion_lists.iter().take(MAX_SYNDIC_LISTS).rev() {
             let bytes = super::read(path, MAX_FILE_BYTES).unwrap_or_default();
             let syndic = MinionId::from(syndic.as_str());
-            behind.extend(
-                ids(&Value::from_msgpack(&bytes).unwrap_or_default())
-                    .map(|id| (id, syndic.clone())),
-            );
+            let expected = Value::from_msgpack(&bytes).unwrap_or_default();
+            behind.extend(ids(&expected).map(|id| (id, syndic.clone())));
         }
         behind
     }
 
     fn require_returns(&self) -> Result<(), Error> {
         if self.keeps_returns {
-            Ok(())
-        } else {
-            Err(Error::config(
-                "the master keeps no returns, so they can be seen only as they come. Set `job_cache: True` to look at past jobs",
-            ))
+            return Ok(());
         }
+        Err(Error::config(
+            "the master keeps no returns, so you can see them only as they arrive. Set `job_cache: True` to look at past jobs",
+        ))
     }
 
     fn job_paths(&self) -> impl Iterator<Item = PathBuf> {
         let within = |folder: PathBuf| {
-            names(&folder)
-                .unwrap_or_default()
-                .into_iter()
-                .map(move |name| folder.join(name))
+            let names = names(&folder).unwrap_or_default();
+            names.into_iter().map(move |name| folder.join(name))
         };
         within(self.root.clone()).flat_map(within)
     }
@@ -232,12 +219,12 @@ impl Folder {
                     names,
                 }))
             }
-            Err(fault) if is_absent(&fault) => Ok(None),
-            Err(fault) => Err(unreadable(&path, &fault)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(unreadable(&path, &error)),
         }
     }
 
-    /// Of the job in the subfolder `job`. One that a minion began may have only its load.
+    /// The jid of the job in the subfolder `job`. A job that a minion started may have no `jid` file.
     fn jid_of(&self, job: &str) -> Result<Option<Jid>, Error> {
         let named = read_in(&self.handle, &format!("{job}/jid"), MAX_FILE_BYTES).ok();
         if let Some(jid) = named.and_then(|bytes| str::from_utf8(&bytes).ok()?.trim().parse().ok())
@@ -247,12 +234,8 @@ impl Folder {
         let name = format!("{job}/{LOAD}");
         let jid_in = |load: Value| {
             let jid = load.text("jid").and_then(|jid| jid.parse().ok());
-            jid.ok_or_else(|| {
-                damaged(
-                    &self.path.join(&name),
-                    "it names no job id that saltscope can use",
-                )
-            })
+            let problem = "it names no job id that saltscope can use";
+            jid.ok_or_else(|| damaged(&self.path.join(&name), problem))
         };
         self.value(&name)?.map(jid_in).transpose()
     }
@@ -266,35 +249,25 @@ impl Folder {
         }
         let mut load = Load::read(jid.clone(), &stored);
         if !jid.looks_like_time() {
-            let written = self
-                .path
-                .join(LOAD)
-                .metadata()
-                .and_then(|file| file.modified());
-            let time = written
-                .ok()
-                .and_then(|time| jiff::Timestamp::try_from(time).ok());
-            load.filed = time.map(Into::into);
+            let written = modified(&self.path.join(LOAD));
+            load.filed =
+                written.and_then(|time| Some(jiff::Timestamp::try_from(time).ok()?.into()));
         }
         let mut expected: BTreeSet<MinionId> = load.minions.into_iter().collect();
-        // Each syndic adds a forecast of its own.
-        for name in self
-            .names
-            .iter()
-            .filter(|name| name.starts_with(".minions.") && name.ends_with(".p"))
-        {
-            expected.extend(ids(&self.value(name)?.unwrap_or_default()));
+        // Each syndic adds its own list of expected minions.
+        for name in &self.names {
+            if name.starts_with(".minions.") && name.ends_with(".p") {
+                expected.extend(ids(&self.value(name)?.unwrap_or_default()));
+            }
         }
         load.minions = expected.into_iter().collect();
         Ok(Some(load))
     }
 
-    /// Those who may have returned.
+    /// The minions that may have a return here.
     fn minions(&self) -> impl Iterator<Item = MinionId> {
-        self.names
-            .iter()
-            .filter(|name| !name.starts_with('.'))
-            .map(|id| id.as_str().into())
+        let visible = self.names.iter().filter(|name| !name.starts_with('.'));
+        visible.map(|id| id.as_str().into())
     }
 
     fn returned(&self, jid: &Jid, id: &MinionId) -> Result<Option<Return>, Error> {
@@ -306,9 +279,9 @@ impl Folder {
         match read_in(&self.handle, name, MAX_FILE_BYTES) {
             Ok(bytes) => Value::from_msgpack(&bytes)
                 .map(Some)
-                .map_err(|fault| damaged(&self.path.join(name), &fault.to_string())),
-            Err(fault) if is_absent(&fault) => Ok(None),
-            Err(fault) => Err(unreadable(&self.path.join(name), &fault)),
+                .map_err(|error| damaged(&self.path.join(name), &error.to_string())),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(unreadable(&self.path.join(name), &error)),
         }
     }
 }
@@ -321,42 +294,39 @@ pub fn returned(jid: &Jid, id: MinionId, mut stored: Value) -> Option<Return> {
     Return::take(jid.clone(), id, &mut stored)
 }
 
-fn ids(forecast: &Value) -> impl Iterator<Item = MinionId> {
-    let ids = forecast.as_list().unwrap_or_default();
+fn ids(minion_list: &Value) -> impl Iterator<Item = MinionId> {
+    let ids = minion_list.as_list().unwrap_or_default();
     ids.iter().filter_map(Value::as_str).map(Into::into)
 }
 
-/// Damage to one entry is reported and skipped. A lack of permission is true of them all.
-fn damage(error: Error) -> Result<String, Error> {
+/// A damaged entry is reported and skipped. A permission error affects all entries, so it is fatal.
+fn skippable(error: Error) -> Result<String, Error> {
     match error.kind() {
         ErrorKind::NotPermitted => Err(error),
         _ => Ok(error.to_string()),
     }
 }
 
-fn is_absent(fault: &io::Error) -> bool {
-    matches!(
-        fault.kind(),
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-    )
+fn modified(path: &Path) -> Option<std::time::SystemTime> {
+    path.metadata().ok()?.modified().ok()
 }
 
-fn unreadable(path: &Path, fault: &io::Error) -> Error {
-    match fault.kind() {
-        io::ErrorKind::PermissionDenied => {
-            Error::unreadable("the job cache", path, "cachedir", fault)
-        }
-        _ => damaged(path, &plain(fault)),
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), NotFound | NotADirectory)
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    match error.kind() {
+        PermissionDenied => Error::unreadable("the job cache", path, "cachedir", error),
+        _ => damaged(path, &error_text(error)),
     }
 }
 
-fn damaged(path: &Path, fault: &str) -> Error {
-    Error::config(format!("{} is damaged: {fault}", path.display()))
+fn damaged(path: &Path, error: &str) -> Error {
+    Error::config(format!("{} is damaged: {error}", path.display()))
 }
 
 fn hex<D: Digest>(text: &str) -> String {
-    D::digest(text)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let digest = D::digest(text);
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -8,7 +8,7 @@ use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::Outcomes;
 
-/// The jobs that the master remembered at one moment.
+/// A snapshot of the jobs in the master's job cache.
 #[derive(Debug)]
 pub struct JobList {
     jids: Vec<Jid>,
@@ -32,7 +32,7 @@ enum Loads {
 impl JobList {
     fn new(mut jids: Vec<Jid>, damaged: Vec<String>, loads: Loads) -> Self {
         jids.sort_unstable_by(|a, b| b.cmp(a));
-        // A job with a name goes where its time puts it, or first if that is unknown.
+        // A jid that is not a timestamp is sorted by its file time, or first if that is unknown.
         let named: Vec<_> = jids.extract_if(.., |jid| !jid.looks_like_time()).collect();
         for jid in named {
             let filed = match &loads {
@@ -78,17 +78,17 @@ impl JobList {
         &self.jids
     }
 
-    /// Entries that were left out, each with its file and the fault.
+    /// The entries that were skipped, each with its file and the error.
     pub fn damaged(&self) -> &[String] {
         &self.damaged
     }
 
-    /// Whether a job's returns are files at hand, and not a runner call away.
+    /// Whether returns are read from local files, and not through a runner.
     pub fn is_local(&self) -> bool {
         matches!(self.loads, Loads::Files(_))
     }
 
-    /// `None` once the job has expired, and the fault if it is damaged. Blocks.
+    /// `None` if the job has expired, and an error if it is damaged. Blocks.
     pub fn load(&self, jid: &Jid) -> Result<Option<Load>, String> {
         match &self.loads {
             Loads::Fetched(loads) => Ok(loads.get(jid).cloned()),
@@ -96,7 +96,7 @@ impl JobList {
         }
     }
 
-    /// As [`JobList::load`], with how the job went. `None` also where only a runner could tell.
+    /// Like [`JobList::load`], with the minions' outcomes. Also `None` if that needs a runner.
     pub fn outline(&self, jid: &Jid) -> Result<Option<Outline>, String> {
         let Loads::Files(cache) = &self.loads else {
             return Ok(None);

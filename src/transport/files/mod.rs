@@ -1,12 +1,13 @@
 //! The master's folders: keys, minion data and jobs. Everything here blocks.
 
-mod data;
+pub mod data;
 mod jobs;
 mod list;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::panic::resume_unwind;
 use std::path::Path;
 
 use super::Error;
@@ -17,7 +18,7 @@ pub use data::MinionData;
 pub use jobs::{JobCache, returned};
 pub use list::{JobList, Outline};
 
-/// Most of the master's files fit, and are then read without asking for their size.
+/// Most of the master's files fit in a buffer of this size, so reading them needs no `stat`.
 const TYPICAL_BYTES: usize = 8 << 10;
 
 /// Accepted, pending, rejected and denied.
@@ -31,22 +32,14 @@ pub const KEY_FOLDERS: [&str; 4] = [
 pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
     let list = |folder: &str| -> Result<BTreeSet<MinionId>, Error> {
         let path = pki_dir.join(folder);
-        match names(&path) {
-            Ok(names) => Ok(names
-                .into_iter()
-                .filter(|name| !name.starts_with('.'))
-                .map(Into::into)
-                .collect()),
-            Err(fault) if fault.kind() == io::ErrorKind::NotFound && pki_dir.is_dir() => {
-                Ok(BTreeSet::new())
-            }
-            Err(fault) => Err(Error::unreadable(
-                "the minions' keys",
-                &path,
-                "pki_dir",
-                &fault,
-            )),
-        }
+        let names = match names(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && pki_dir.is_dir() => Vec::new(),
+            names => names.map_err(|error| {
+                Error::unreadable("the minions' keys", &path, "pki_dir", &error)
+            })?,
+        };
+        let visible = names.into_iter().filter(|name| !name.starts_with('.'));
+        Ok(visible.map(Into::into).collect())
     };
     let [accepted, pending, rejected, denied] = KEY_FOLDERS.map(list);
     Ok(Keys {
@@ -58,46 +51,39 @@ pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
     })
 }
 
-pub fn is_closed(folder: &Path) -> bool {
-    fs::read_dir(folder).is_err_and(|fault| fault.kind() == io::ErrorKind::PermissionDenied)
+pub fn is_denied(folder: &Path) -> bool {
+    fs::read_dir(folder).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// The keys of one of the cache's banks, or none if it cannot be listed.
 pub fn bank(cachedir: &Path, name: &str) -> Vec<String> {
     let files = names(&cachedir.join(name)).unwrap_or_default();
-    files
-        .iter()
-        .filter_map(|file| file.strip_suffix(".p"))
-        .map(Into::into)
-        .collect()
+    let keys = files.iter().filter_map(|file| file.strip_suffix(".p"));
+    keys.map(Into::into).collect()
 }
 
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_all(File::open(path)?, limit)
 }
 
-/// Reads `path` from an open folder, which spares the kernel the walk down to it.
+/// Reads `path` relative to an open folder, so the kernel does not resolve the folder again.
 fn read_in(folder: &File, path: &str, limit: u64) -> io::Result<Vec<u8>> {
     use nix::fcntl::{OFlag, openat};
     let flags = OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
-    read_all(
-        openat(folder, path, flags, nix::sys::stat::Mode::empty())?.into(),
-        limit,
-    )
+    let file = openat(folder, path, flags, nix::sys::stat::Mode::empty())?;
+    read_all(file.into(), limit)
 }
 
 fn read_all(file: File, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(TYPICAL_BYTES);
     if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::other(format!(
-            "over the limit of {} MiB",
-            limit >> 20
-        )));
+        let message = format!("over the limit of {} MiB", limit >> 20);
+        return Err(io::Error::other(message));
     }
     Ok(bytes)
 }
 
-/// A name that is not UTF-8 is none of Salt's.
+/// Skips names that are not UTF-8, which Salt never writes.
 pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -106,27 +92,23 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// `work` applied to each item, in order, on every core where there are enough of them.
+/// A parallel map that keeps the order. Each thread gets at least `min_chunk` items.
 fn in_parallel<T: Sync, R: Send>(
     items: &[T],
-    least: usize,
+    min_chunk: usize,
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut shares = items.chunks(items.len().div_ceil(cores.min(8)).max(least));
-    let of_share = |share: &[T]| share.iter().map(&work).collect::<Vec<_>>();
-    let own = shares.next().unwrap_or_default();
+    let mut chunks = items.chunks(items.len().div_ceil(cores.min(8)).max(min_chunk));
+    let map_chunk = |chunk: &[T]| chunk.iter().map(&work).collect::<Vec<_>>();
+    let own = chunks.next().unwrap_or_default();
     std::thread::scope(|scope| {
-        let others: Vec<_> = shares
-            .map(|share| scope.spawn(move || of_share(share)))
+        let others: Vec<_> = chunks
+            .map(|chunk| scope.spawn(move || map_chunk(chunk)))
             .collect();
-        let mut results = of_share(own);
+        let mut results = map_chunk(own);
         for other in others {
-            results.extend(
-                other
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
+            results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
         }
         results
     })

@@ -1,12 +1,11 @@
-//! One request to the master's request port. Each has a socket of its own, closed when it ends,
-//! so that nothing is ever delivered late or twice.
+//! Requests to the master's request port. Each request has its own socket, which is closed
+//! afterwards, so nothing is delivered late or twice.
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::zmtp;
-use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -16,8 +15,9 @@ use tokio_rustls::TlsConnector;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
+use super::zmtp;
 use crate::engine::data::value::Value;
-use crate::transport::error::{Failure, plain};
+use crate::transport::error::{RequestError, error_text};
 use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};
 use crate::transport::{Error, tls};
@@ -35,10 +35,12 @@ pub struct Channel {
     ssl: Option<(PathBuf, PathBuf)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 enum Transport {
     ZeroMq,
     Tcp,
+    #[strum(serialize = "ws")]
     WebSocket,
 }
 
@@ -59,18 +61,9 @@ impl Channel {
             host if host.contains(':') && !host.starts_with('[') => format!("[{host}]"),
             host => host.to_owned(),
         };
-        let transport = match settings.text("transport").unwrap_or("zeromq") {
-            "zeromq" => Transport::ZeroMq,
-            "tcp" => Transport::Tcp,
-            "ws" => Transport::WebSocket,
-            other => {
-                return Err(settings::invalid(
-                    "transport",
-                    &other.into(),
-                    "zeromq, tcp or ws",
-                ));
-            }
-        };
+        let name = settings.text("transport").unwrap_or("zeromq");
+        let invalid = |_| settings::invalid("transport", &name.into(), "zeromq, tcp or ws");
+        let transport = name.parse().map_err(invalid)?;
         let ssl = settings
             .get("ssl")
             .and_then(|ssl| Some((ssl.text("certfile")?.into(), ssl.text("keyfile")?.into())));
@@ -82,7 +75,7 @@ impl Channel {
         })
     }
 
-    pub async fn request(&self, load: Value, deadline: Duration) -> Result<Value, Failure> {
+    pub async fn request(&self, load: Value, deadline: Duration) -> Result<Value, RequestError> {
         let envelope = Value::map([
             ("enc", "clear".into()),
             ("version", 3.into()),
@@ -90,61 +83,60 @@ impl Channel {
         ]);
         let connection = timeout(CONNECT_DEADLINE, self.connect()).await;
         let connection =
-            connection.unwrap_or_else(|_| Err(self.down("it does not complete a connection")))?;
-        let fault = match timeout(deadline, connection.exchange(envelope)).await {
+            connection.unwrap_or_else(|_| Err(self.unreachable("the connection timed out")))?;
+        let problem = match timeout(deadline, connection.exchange(envelope)).await {
             Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(fault)) => format!("broke off without an answer ({})", plain(&fault)),
-            Err(_) => format!("gave no answer in {} s", deadline.as_secs()),
+            Ok(Err(error)) => format!(
+                "closed the connection without an answer ({})",
+                error_text(&error)
+            ),
+            Err(_) => format!("did not answer within {} s", deadline.as_secs()),
         };
-        Err(Failure::Unanswered(format!(
-            "the master at {} {fault}",
-            self.address
-        )))
+        let cause = format!("the master at {} {problem}", self.address);
+        Err(RequestError::Unanswered(cause))
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
         match self.transport {
-            Transport::ZeroMq => self.zeromq().await.map(Connection::ZeroMq),
+            Transport::ZeroMq => {
+                let mut stream = self.tcp().await?;
+                let handshake = zmtp::handshake(&mut stream).await;
+                handshake.map_err(|error| self.unreachable(&error_text(&error)))?;
+                Ok(Connection::ZeroMq(stream))
+            }
             Transport::Tcp => self.stream().await.map(Connection::Tcp),
             Transport::WebSocket => {
                 let url = format!("ws://{}/ws", self.address);
                 let opened = tokio_tungstenite::client_async(url, self.stream().await?).await;
-                let (socket, _) = opened.map_err(|fault| self.down(&fault.to_string()))?;
+                let (socket, _) = opened.map_err(|error| self.unreachable(&error.to_string()))?;
                 Ok(Connection::WebSocket(Box::new(socket)))
             }
         }
     }
 
-    async fn zeromq(&self) -> Result<TcpStream, Error> {
-        let mut stream = self.tcp().await?;
-        zmtp::handshake(&mut stream)
-            .await
-            .map_err(|fault| self.down(&plain(&fault)))?;
-        Ok(stream)
-    }
-
     async fn tcp(&self) -> Result<TcpStream, Error> {
-        let down = |fault| self.down(&plain(&fault));
-        let stream = TcpStream::connect(&self.address).await.map_err(down)?;
-        stream.set_nodelay(true).map_err(down)?;
+        let unreachable = |error| self.unreachable(&error_text(&error));
+        let stream = TcpStream::connect(&self.address)
+            .await
+            .map_err(unreachable)?;
+        stream.set_nodelay(true).map_err(unreachable)?;
         Ok(stream)
     }
 
     async fn stream(&self) -> Result<Box<dyn Stream>, Error> {
-        let down = |fault| self.down(&plain(&fault));
+        let unreachable = |error| self.unreachable(&error_text(&error));
         let stream = self.tcp().await?;
         let Some((certificate, key)) = &self.ssl else {
             return Ok(Box::new(stream));
         };
         let connector =
-            TlsConnector::from(std::sync::Arc::new(tls::as_the_master(certificate, key)?));
-        let name = ServerName::from(stream.peer_addr().map_err(down)?.ip());
-        Ok(Box::new(
-            connector.connect(name, stream).await.map_err(down)?,
-        ))
+            TlsConnector::from(Arc::new(tls::with_master_certificate(certificate, key)?));
+        let name = ServerName::from(stream.peer_addr().map_err(unreachable)?.ip());
+        let stream = connector.connect(name, stream).await.map_err(unreachable)?;
+        Ok(Box::new(stream))
     }
 
-    fn down(&self, cause: &str) -> Error {
+    fn unreachable(&self, cause: &str) -> Error {
         Error::unreachable(format!(
             "cannot reach the master at {}: {cause}. Check that salt-master is running (systemctl status salt-master)",
             self.address
@@ -154,49 +146,42 @@ impl Channel {
 
 impl std::fmt::Display for Channel {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let transport = match self.transport {
-            Transport::ZeroMq => "zeromq",
-            Transport::Tcp => "tcp",
-            Transport::WebSocket => "ws",
-        };
-        write!(formatter, "{} ({transport})", self.address)
+        write!(formatter, "{} ({})", self.address, self.transport)
     }
 }
 
 impl Connection {
     async fn exchange(self, envelope: Value) -> io::Result<Value> {
         let closed = || io::Error::other("the connection was closed");
-        let reply: Bytes = match self {
-            Self::ZeroMq(mut stream) => zmtp::request(&mut stream, &envelope.to_msgpack())
-                .await?
-                .into(),
+        let reply = match self {
+            Self::ZeroMq(mut stream) => zmtp::request(&mut stream, &envelope.to_msgpack()).await?,
             Self::WebSocket(mut socket) => {
-                socket
-                    .send(Message::binary(envelope.to_msgpack()))
-                    .await
-                    .map_err(io::Error::other)?;
+                let request = Message::binary(envelope.to_msgpack());
+                socket.send(request).await.map_err(io::Error::other)?;
                 loop {
                     let message = socket.next().await.ok_or_else(closed)?;
                     if let Message::Binary(reply) = message.map_err(io::Error::other)? {
-                        break reply;
+                        break reply.into();
                     }
                 }
             }
             Self::Tcp(mut stream) => {
                 let head = Value::map([("mid", 1.into())]);
-                stream
-                    .write_all(&Value::map([("head", head), ("body", envelope)]).to_msgpack())
-                    .await?;
+                let frame = Value::map([("head", head), ("body", envelope)]);
+                stream.write_all(&frame.to_msgpack()).await?;
                 stream.flush().await?;
-                return unframed(stream).await?.remove("body").ok_or_else(closed);
+                return read_unframed(stream)
+                    .await?
+                    .remove("body")
+                    .ok_or_else(closed);
             }
         };
         Value::from_msgpack(&reply).map_err(io::Error::other)
     }
 }
 
-/// Nothing but its own syntax says where this reply ends.
-async fn unframed(mut stream: Box<dyn Stream>) -> io::Result<Value> {
+/// Reads a reply that has no length prefix: it is complete when it parses as msgpack.
+async fn read_unframed(mut stream: Box<dyn Stream>) -> io::Result<Value> {
     let mut bytes = Vec::new();
     loop {
         bytes.reserve(bytes.len().max(READ_BYTES));

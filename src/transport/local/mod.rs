@@ -11,15 +11,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::{Uid, User, gethostname};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::access::{Access, Grants, Token};
 use super::bus::Sink;
-use super::error::Failure;
+use super::call::{self, Client, MasterCall};
+use super::error::RequestError;
 use super::files::JobCache;
-use super::query::{self, Query};
+use super::gate::Permit;
 use super::settings::Settings;
-use super::wire::{self, Verdict};
+use super::wire::{self, PublishReply};
 use super::{DEFAULT_CONFIG_DIR, Error, ErrorKind, LocalRoute};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::master::MasterInfo;
@@ -37,12 +38,12 @@ pub struct Local {
     pub job_cache: Option<JobCache>,
     channel: Channel,
     socket: EventSocket,
-    proof: Proof,
+    credential: Credential,
 }
 
-/// How a request shows who sends it.
+/// How a request is authenticated.
 #[derive(Debug)]
-enum Proof {
+enum Credential {
     /// The key file of this Unix user.
     Key(String),
     Token(Token),
@@ -57,28 +58,21 @@ impl Local {
             job_cache: JobCache::of(&settings)?,
             channel: Channel::new(&settings)?,
             socket: EventSocket::new(&settings)?,
-            proof: route.login.map_or(Proof::Key(key_owner), |login| {
-                Proof::Token(Token::new(login))
+            credential: route.login.map_or(Credential::Key(key_owner), |login| {
+                Credential::Token(Token::new(login))
             }),
             settings,
         };
-        if let Proof::Token(token) = &local.proof {
+        if let Credential::Token(token) = &local.credential {
             let granted = local.log_in(token).await?;
-            token.hold(&granted).await?;
+            token.store(&granted).await?;
             let permissive = local.settings.flag("permissive_acl", false);
             let grants =
                 Grants::of_token(&granted, local.settings.get("external_auth"), permissive);
-            access = Access::new(
-                granted.text("name").unwrap_or_default().into(),
-                Some(grants),
-            );
+            access = Access::with_token(granted.text("name"), grants);
         }
-        let info = describe(&local.settings)?;
+        let info = master_info(&local.settings)?;
         Ok((local, access, info))
-    }
-
-    pub fn has_token(&self) -> bool {
-        matches!(self.proof, Proof::Token(_))
     }
 
     pub async fn ping(&self) -> Result<(), Error> {
@@ -100,173 +94,136 @@ impl Local {
         sink: &mut Sink,
         deliver: impl Fn(&mut Sink, String, Value),
     ) -> Result<(), Error> {
-        let closed = match self.socket.connect().await {
+        let bus_error = match self.socket.connect().await {
             Ok(events) => {
                 socket::relay(events, sink, deliver).await;
                 return Ok(());
             }
             Err(error) => error,
         };
-        let may_publish = self.has_token() || access.has_grants();
-        match &self.job_cache {
-            Some(cache) if may_publish && closed.kind() == ErrorKind::NotPermitted => {
+        match &self.job_cache { Some(cache) if access.may_publish() && bus_error.kind() == ErrorKind::NotPermitted => {
                 poll::follow(cache, access, sink).await.map_err(|error| match error.kind() {
                     ErrorKind::NotPermitted => Error::not_permitted(format!(
-                        "no return can reach you: you may open neither the event bus, {}, nor the returns in {}. Ask to join the socket's group, or use sudo or --api",
+                        "you cannot receive returns: you may open neither the event bus, {}, nor the returns in {}. Ask to join the socket's group, or use sudo or --api",
                         self.socket,
                         self.settings.cachedir.join("jobs").display()
                     )),
                     _ => error,
                 })
             }
-            _ => Err(closed),
+            _ => Err(bus_error),
         }
     }
 
     pub async fn publish(
         &self,
-        publish: &Publish,
+        publish: Permit<'_, Publish>,
         metadata: Option<Value>,
         user: &str,
-    ) -> Result<Verdict, Failure> {
+    ) -> Result<PublishReply, RequestError> {
         let load = |key: Value, token: Option<Value>| {
             let mut options = vec![("delimiter", publish.target.delimiter.as_str().into())];
             options.extend(metadata.clone().map(|metadata| ("metadata", metadata)));
             options.extend(token.map(|token| ("token", token)));
-            let mut load = vec![
+            let returner = self.settings.text("ext_job_cache").unwrap_or("");
+            let mut load = wire::job_fields(&publish);
+            load.extend([
                 ("cmd", "publish".into()),
-                ("jid", publish.jid.as_str().into()),
-                ("tgt", publish.target.value()),
-                ("tgt_type", publish.target.kind.name().into()),
-                ("fun", publish.call.fun.as_str().into()),
-                ("arg", Value::List(publish.call.args.clone())),
-                (
-                    "ret",
-                    self.settings.text("ext_job_cache").unwrap_or("").into(),
-                ),
+                ("ret", returner.into()),
                 ("user", user.into()),
                 ("key", key),
                 ("kwargs", Value::map(options)),
-            ];
+            ]);
             if self.settings.syndic_wait().is_some() {
-                load.push((
-                    "to",
-                    self.settings.get("timeout").cloned().unwrap_or(5.into()),
-                ));
+                let timeout = self.settings.get("timeout").cloned();
+                load.push(("to", timeout.unwrap_or(5.into())));
             }
             Value::map(load)
         };
-        let deadline = wire::publish_deadline(publish, self.settings.seconds("publish_timeout"));
-        let reply = self.proven(load, deadline).await?;
+        let deadline = wire::publish_deadline(&publish, self.settings.seconds("publish_timeout"));
+        let reply = self.authenticated_request(load, deadline).await?;
         match wire::error_name(&reply) {
-            Some("AuthenticationError") => Err(self.proof_refused().into()),
-            Some("AuthorizationError") => Ok(Verdict::Forbidden),
-            _ => wire::verdict(&reply),
+            Some("AuthenticationError") => Err(self.credential_refused().into()),
+            Some("AuthorizationError") => Ok(PublishReply::Forbidden),
+            _ => wire::parse_publish_reply(&reply),
         }
     }
 
-    /// A wheel function answers at once, and a runner on the bus.
-    pub async fn query(&self, query: Query<'_>, user: &str) -> Result<Value, Error> {
-        let events = match query {
-            Query::Keys => None,
-            _ => Some(self.socket.connect().await?),
+    /// A wheel function answers in the reply. A runner answers later, on the bus.
+    pub async fn call(&self, call: Permit<'_, MasterCall>, user: &str) -> Result<Value, Error> {
+        let events = match call.client {
+            Client::Wheel => None,
+            Client::Runner => Some(self.socket.connect().await?),
         };
         let load = |key: Value, token: Option<Value>| {
-            let mut load = vec![("cmd", query.client().into()), ("fun", query.fun().into())];
+            let client = call.client.to_string();
+            let mut load = vec![("cmd", client.into()), ("fun", call.fun.into())];
             load.push(token.map_or(("key", key), |token| ("token", token)));
-            if query.client() == "runner" {
-                load.extend([
-                    ("user", user.into()),
-                    ("kwarg", Value::map(query.arguments())),
-                ]);
+            if call.client == Client::Runner {
+                load.push(("user", user.into()));
+                load.push(("kwarg", Value::map(call.arguments())));
             }
             Value::map(load)
         };
-        let mut reply = self.proven(load, query::DEADLINE).await?;
+        let mut reply = self.authenticated_request(load, call::DEADLINE).await?;
         match (wire::error_name(&reply), reply.get("error")) {
-            (Some("TokenAuthenticationError"), _) => return Err(query.not_granted(user)),
-            (Some("UserAuthenticationError"), _) => return Err(self.proof_refused()),
-            (_, Some(error)) => return Err(query.failed(&wire::excerpt(error))),
+            (Some("TokenAuthenticationError"), _) => return Err(call.not_granted(user)),
+            (Some("UserAuthenticationError"), _) => return Err(self.credential_refused()),
+            (_, Some(error)) => return Err(call.failed(&wire::excerpt(error))),
             _ => {}
         }
         let Some(events) = events else {
-            return query.answer(reply.remove("data").unwrap_or_default());
+            return call.answer(reply.remove("data").unwrap_or_default());
         };
-        let tag = reply
-            .text("tag")
-            .ok_or_else(|| query.failed(&wire::excerpt(&reply)))?;
-        match tokio::time::timeout(
-            query::DEADLINE,
-            socket::wait_for(events, &format!("{tag}/ret")),
-        )
-        .await
-        {
-            Ok(Some(data)) => query.answer(data.map_err(|reason| query.failed(&reason))?),
-            Ok(None) => Err(query.failed("the bus closed before it answered")),
-            Err(_) => Err(query.failed("it gave no answer")),
+        let Some(tag) = reply.text("tag").map(|tag| format!("{tag}/ret")) else {
+            return Err(call.failed(&wire::excerpt(&reply)));
+        };
+        match tokio::time::timeout(call::DEADLINE, socket::wait_for(events, &tag)).await {
+            Ok(Some(data)) => call.answer(data.map_err(|error| call.failed(&error.to_string()))?),
+            Ok(None) => Err(call.failed("the bus closed before it answered")),
+            Err(_) => Err(call.failed("it did not answer")),
         }
     }
 
-    /// Sends the load made from a key and perhaps a token. The master acts on nothing that has an
-    /// expired token, so such a request is safe to send again with a new one.
-    async fn proven(
+    /// Sends the request that `load` builds from a key, and from a token if the user has one.
+    async fn authenticated_request(
         &self,
         load: impl Fn(Value, Option<Value>) -> Value,
         deadline: Duration,
-    ) -> Result<Value, Failure> {
-        let token = match &self.proof {
-            Proof::Key(owner) => {
-                return self
-                    .channel
-                    .request(load(self.key(owner).await?.into(), None), deadline)
-                    .await;
+    ) -> Result<Value, RequestError> {
+        match &self.credential {
+            Credential::Key(owner) => {
+                let load = load(self.key(owner).await?.into(), None);
+                self.channel.request(load, deadline).await
             }
-            Proof::Token(token) => token,
-        };
-        let mut renewed = false;
-        loop {
-            let secret = token.current(self.log_in(token)).await?;
-            let load = load("".into(), Some(secret.expose_secret().into()));
-            let reply = self.channel.request(load, deadline).await?;
-            let expired = matches!(
-                wire::error_name(&reply),
-                Some("AuthenticationError" | "TokenAuthenticationError")
-            );
-            if !expired || renewed {
-                return Ok(reply);
+            Credential::Token(token) => {
+                let send = |secret: SecretString| {
+                    let load = load("".into(), Some(secret.expose_secret().into()));
+                    self.channel.request(load, deadline)
+                };
+                token.send(|| self.log_in(token), send, is_expired).await
             }
-            token.expire(&secret).await;
-            renewed = true;
         }
     }
 
     async fn log_in(&self, token: &Token) -> Result<Value, Error> {
-        let load = token
-            .credentials()
-            .into_iter()
-            .chain([("cmd", "mk_token".into())]);
-        Ok(self
-            .channel
-            .request(Value::map(load), LOGIN_DEADLINE)
-            .await?)
+        let credentials = token.credentials().into_iter();
+        let load = Value::map(credentials.chain([("cmd", "mk_token".into())]));
+        Ok(self.channel.request(load, LOGIN_DEADLINE).await?)
     }
 
-    /// Read for each request, since some releases replace it at every start.
+    /// Reads the key for each request, because some releases replace it at every start.
     async fn key(&self, owner: &str) -> Result<String, Error> {
         let path = self.key_file(owner);
-        let fault = match std::fs::read_to_string(&path) {
+        match std::fs::read_to_string(&path) {
             Ok(key) => return Ok(key),
-            Err(fault) => fault,
-        };
-        if fault.kind() != NotFound {
-            return Err(Error::unreadable(
-                "the key that lets you publish",
-                &path,
-                "cachedir",
-                &fault,
-            ));
+            Err(error) if error.kind() == NotFound => {}
+            Err(error) => {
+                let what = "the key that lets you publish";
+                return Err(Error::unreadable(what, &path, "cachedir", &error));
+            }
         }
-        // A stopped master explains a missing key better than anything else.
+        // If the master is down, report that instead: it explains the missing key.
         self.ping().await?;
         Err(Error::not_permitted(format!(
             "the master has no key for {owner} ({} is missing). Use sudo or --eauth, or ask for a grant in `publisher_acl`",
@@ -278,10 +235,10 @@ impl Local {
         self.settings.cachedir.join(format!(".{owner}_key"))
     }
 
-    fn proof_refused(&self) -> Error {
-        match &self.proof {
-            Proof::Token(token) => token.refusal(),
-            Proof::Key(owner) => Error::not_permitted(format!(
+    fn credential_refused(&self) -> Error {
+        match &self.credential {
+            Credential::Token(token) => token.refusal(),
+            Credential::Key(owner) => Error::not_permitted(format!(
                 "the master refused the key {}. Check that -c names the running master's configuration, or restart the master",
                 self.key_file(owner).display()
             )),
@@ -295,14 +252,19 @@ impl std::fmt::Display for Local {
     }
 }
 
-/// The name that this process runs under, or else its number.
+fn is_expired(reply: &Value) -> bool {
+    let name = wire::error_name(reply).unwrap_or_default();
+    matches!(name, "AuthenticationError" | "TokenAuthenticationError")
+}
+
+/// The name of the user that this process runs as, or the uid if it has no name.
 pub fn unix_user() -> String {
     let user = User::from_uid(Uid::effective()).ok().flatten();
     user.map_or_else(|| Uid::effective().to_string(), |user| user.name)
 }
 
-/// Whether `sudo_acl` keeps this person from some jobs, on the master with this configuration.
-/// One that cannot be read may do so.
+/// Whether `sudo_acl` in this configuration forbids this person some jobs. True if the
+/// configuration cannot be read.
 pub fn sudo_acl_limits(config_dir: &Path, person: &str) -> bool {
     let route = LocalRoute {
         config_dir: config_dir.to_owned(),
@@ -312,44 +274,34 @@ pub fn sudo_acl_limits(config_dir: &Path, person: &str) -> bool {
     settings.is_none_or(|settings| unix_identity(&settings, Some(person)).1.is_restricted())
 }
 
-/// Whose key file this process uses, and what that lets it do.
+/// The user whose key file this process uses, and the access that the key gives.
 fn unix_identity(settings: &Settings, sudo_user: Option<&str>) -> (String, Access) {
     let (uid, login) = (Uid::effective(), unix_user());
     let (master, acl) = (settings.user().to_owned(), settings.get("publisher_acl"));
-    match sudo_user.filter(|_| uid.is_root()) {
-        Some(name) => {
+    match sudo_user {
+        Some(name) if uid.is_root() => {
             let limited = settings.flag("sudo_acl", false) && acl.is_some_and(Value::is_truthy);
-            (
-                master,
-                Access::new(
-                    format!("sudo_{name}"),
-                    limited.then(|| Grants::of_publisher(acl, name)),
-                ),
-            )
+            let grants = limited.then(|| Grants::of_publisher(acl, name));
+            (master, Access::with_key(format!("sudo_{name}"), grants))
         }
-        None if uid.is_root() || login == master => (master, Access::new(login, None)),
-        None => {
+        _ if uid.is_root() || login == master => (master, Access::with_key(login, None)),
+        _ => {
             let grants = Grants::of_publisher(acl, &login);
-            (login.clone(), Access::new(login, Some(grants)))
+            (login.clone(), Access::with_key(login, Some(grants)))
         }
     }
 }
 
-fn describe(settings: &Settings) -> Result<MasterInfo, Error> {
+fn master_info(settings: &Settings) -> Result<MasterInfo, Error> {
     let (release, release_source) = release::find(settings);
     let cachedir = settings.cachedir.canonicalize();
+    let cachedir = cachedir.as_ref().unwrap_or(&settings.cachedir);
+    let host = gethostname().unwrap_or_default();
     let [limit, size] = ["batch_safe_limit", "batch_safe_size"].map(|name| settings.get(name));
     Ok(MasterInfo {
         safe_batch: super::settings::safe_batch(limit, size)?,
-        name: gethostname()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
-        identity: cachedir
-            .as_ref()
-            .unwrap_or(&settings.cachedir)
-            .display()
-            .to_string(),
+        name: host.to_string_lossy().into_owned(),
+        identity: cachedir.display().to_string(),
         release,
         release_source,
         nodegroups: Some(settings.nodegroups()),
@@ -362,18 +314,13 @@ fn describe(settings: &Settings) -> Result<MasterInfo, Error> {
     })
 }
 
-/// Salt runs without a configuration file, so only its folders tell that a master is here.
+/// Salt can run without a configuration file, so only its folders show that a master is here.
 fn require_master(route: &LocalRoute, settings: &Settings) -> Result<(), Error> {
     let missing = |path: &Path| matches!(path.try_exists(), Ok(false));
     let named = route.config_dir != Path::new(DEFAULT_CONFIG_DIR);
-    // Falling back on Salt's defaults would open another master than the one named.
-    if settings
-        .loaded
-        .files
-        .iter()
-        .all(|file| Some(file) == route.saltrc.as_ref())
-        && named
-    {
+    // With Salt's defaults, we would open a different master from the one that the user named.
+    let is_saltrc = |file| Some(file) == route.saltrc.as_ref();
+    if named && settings.loaded.files.iter().all(is_saltrc) {
         return Err(Error::config(format!(
             "no Salt master's configuration in {}: looked for master and master.d/*.conf. Name the right folder with -c, or try `saltscope --demo`",
             route.config_dir.display()

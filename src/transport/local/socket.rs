@@ -1,6 +1,6 @@
 //! The master's event socket.
 
-use std::io::ErrorKind::PermissionDenied;
+use std::io::{self, ErrorKind::PermissionDenied};
 use std::path::PathBuf;
 
 use futures_util::StreamExt;
@@ -11,8 +11,8 @@ use tokio_util::codec::FramedRead;
 use crate::engine::data::value::Value;
 use crate::transport::Error;
 use crate::transport::bus::Sink;
-use crate::transport::error::plain;
-use crate::transport::frames::{self, Frame, Frames};
+use crate::transport::error::error_text;
+use crate::transport::frames::{self, BadEvent, Frame, Frames};
 use crate::transport::settings::Settings;
 
 const READ_BYTES: usize = 64 << 10;
@@ -35,21 +35,10 @@ impl EventSocket {
     }
 
     pub async fn connect(&self) -> Result<Events, Error> {
-        let stream: std::io::Result<Box<dyn AsyncRead + Send + Unpin>> = match self {
-            Self::Unix(path) => UnixStream::connect(path)
-                .await
-                .map(|stream| Box::new(stream) as _),
-            Self::Tcp(port) => {
-                let stream = TcpStream::connect(("127.0.0.1", *port)).await;
-                stream.map(|stream| Box::new(stream) as _)
-            }
-        };
-        let stream = stream.map_err(|fault| {
-            let problem = format!(
-                "cannot open the master's event bus, {self}: {}",
-                plain(&fault)
-            );
-            match fault.kind() {
+        let stream = self.open().await.map_err(|error| {
+            let cause = error_text(&error);
+            let problem = format!("cannot open the master's event bus, {self}: {cause}");
+            match error.kind() {
                 PermissionDenied => Error::not_permitted(format!(
                     "{problem}. Run saltscope with sudo, or join the group of that socket"
                 )),
@@ -58,11 +47,14 @@ impl EventSocket {
                 )),
             }
         })?;
-        Ok(FramedRead::with_capacity(
-            stream,
-            Frames::default(),
-            READ_BYTES,
-        ))
+        Ok(Events::with_capacity(stream, Frames::default(), READ_BYTES))
+    }
+
+    async fn open(&self) -> io::Result<Box<dyn AsyncRead + Send + Unpin>> {
+        Ok(match self {
+            Self::Unix(path) => Box::new(UnixStream::connect(path).await?),
+            Self::Tcp(port) => Box::new(TcpStream::connect(("127.0.0.1", *port)).await?),
+        })
     }
 }
 
@@ -75,7 +67,7 @@ impl std::fmt::Display for EventSocket {
     }
 }
 
-/// Hands each event to `deliver`, until the stream ends.
+/// Passes each event to `deliver`, until the stream ends.
 pub async fn relay(
     mut events: Events,
     sink: &mut Sink,
@@ -89,8 +81,8 @@ pub async fn relay(
                 Err(reason) => sink.skipped(reason),
             },
             Ok(Frame::Skipped(reason)) => sink.skipped(reason),
-            Err(fault) if fault.kind() == std::io::ErrorKind::InvalidData => {
-                sink.skipped(format!("the bus sent {fault}"));
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                sink.skipped(format!("the bus sent {error}"));
             }
             Err(_) => {}
         }
@@ -98,13 +90,12 @@ pub async fn relay(
 }
 
 /// The next event with this tag, unless the stream ends first.
-pub async fn wait_for(mut events: Events, wanted: &str) -> Option<Result<Value, String>> {
+pub async fn wait_for(mut events: Events, wanted: &str) -> Option<Result<Value, BadEvent>> {
     loop {
-        match events.next().await?.ok()? {
-            Frame::Event { tag, data } if tag == wanted => {
-                return Some(frames::payload(&tag, &data));
-            }
-            _ => {}
+        if let Frame::Event { tag, data } = events.next().await?.ok()?
+            && tag == wanted
+        {
+            return Some(frames::payload(&tag, &data));
         }
     }
 }

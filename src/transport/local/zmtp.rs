@@ -16,7 +16,7 @@ const AS_REQ: &[u8] = b"\x0bSocket-Type\0\0\0\x03REQ";
 const PING: &[u8] = b"\x04PING";
 const PONG: &[u8] = b"\x04PONG";
 
-/// Nothing has been asked of the peer until this has succeeded.
+/// No request is sent before this succeeds.
 pub async fn handshake(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
     let mut greeting = [0; 64];
     greeting[..16].copy_from_slice(b"\xff\0\0\0\0\0\0\0\0\x7f\x03\x01NULL");
@@ -45,7 +45,7 @@ pub async fn request(
             return Ok(body);
         }
         if flags & COMMAND != 0 && body.starts_with(PING) {
-            // Two bytes for a time to live, and then what the PONG must repeat.
+            // A PING has two bytes of TTL, and then a context that the PONG must repeat.
             let context = body.get(PING.len() + 2..).unwrap_or_default();
             let pong = frame(COMMAND, &[PONG, context].concat());
             stream.write_all(&pong).await?;
@@ -54,14 +54,10 @@ pub async fn request(
 }
 
 fn frame(flags: u8, body: &[u8]) -> Vec<u8> {
+    let long_length = (body.len() as u64).to_be_bytes();
     match u8::try_from(body.len()) {
         Ok(length) => [&[flags, length], body].concat(),
-        Err(_) => [
-            &[flags | LONG][..],
-            &(body.len() as u64).to_be_bytes(),
-            body,
-        ]
-        .concat(),
+        Err(_) => [&[flags | LONG][..], &long_length, body].concat(),
     }
 }
 

@@ -1,70 +1,87 @@
-//! The fleet's keys and data: from the master's files where they are at hand, or else by asking.
+//! Reads the fleet's keys and cached data, from files or through calls to the master.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 
+use super::sources::{DataSource, JobSource, KeySource};
 use super::{Master, blocking};
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::master::{Absence, CacheEntry, Keys};
 use crate::engine::protocol::publish::{TargetBody, TargetKind, WireTarget};
-use crate::transport::query::{self, Query};
+use crate::transport::call::{self, MasterCall};
+use crate::transport::files::data::{self, Entries};
 use crate::transport::{Error, ErrorKind, MinionData, files, lock};
 
-/// A probe goes to the whole fleet, so what it showed is used for this long.
-const PROBE_STANDS: Duration = Duration::from_secs(300);
+/// A probe goes to the whole fleet, so its result is reused for this long.
+const PROBE_TTL: Duration = Duration::from_secs(300);
 const MINIONS_PER_CALL: usize = 500;
-const CALLS_AT_ONCE: usize = 2;
+const CONCURRENT_CALLS: usize = 2;
 const PILLAR_NOT_FETCHED: &str = "pillar is fetched only with --fetch-pillar, since that puts it on the master's bus and in its job cache";
+const PILLARENV_NOT_READ: &str =
+    "its pillar is cached under a pillarenv, which the runner does not read";
+
+/// What earlier listings of the keys found.
+#[derive(Debug, Default)]
+pub(super) struct KeyCache {
+    /// Set once the job cache has been searched for the minions behind syndics.
+    syndics_searched: tokio::sync::OnceCell<()>,
+    /// The result of the last probe, for a user who may not list the keys.
+    probed: tokio::sync::Mutex<Option<(Instant, Keys)>>,
+    /// Kept only under an ACL, so that a refusal can name the minions that caused it.
+    pub accepted: Mutex<Vec<MinionId>>,
+}
 
 impl Master {
     pub async fn keys(&self) -> Result<Keys, Error> {
-        let mut keys = match self.list_keys().await {
-            Err(closed) if closed.kind() == ErrorKind::NotPermitted => {
-                self.probe_keys(closed).await?
-            }
+        let listed = match self.0.sources.keys.clone() {
+            KeySource::Files(pki_dir) => blocking(move || files::keys(&pki_dir)).await,
+            KeySource::Wheel => self.0.call(MasterCall::keys()).await.map(call::keys),
+        };
+        let mut keys = match listed {
+            Err(error) if error.kind() == ErrorKind::NotPermitted => self.probe_keys(error).await?,
             listed => listed?,
         };
         if self.info().syndic_wait.is_some() {
-            self.0
-                .searched
-                .get_or_init(|| self.search_for_syndics())
-                .await;
+            let searched = &self.0.key_cache.syndics_searched;
+            searched.get_or_init(|| self.search_for_syndics()).await;
             self.0.syndics.add_to(&mut keys);
         }
         if self.info().restricted {
-            *lock(&self.0.listed) = keys.accepted.iter().cloned().collect();
+            *lock(&self.0.key_cache.accepted) = keys.accepted.iter().cloned().collect();
         }
         Ok(keys)
     }
 
     pub async fn minion_data(&self, mut ids: Vec<MinionId>) -> MinionData {
-        let behind_syndic = self.0.syndics.known();
-        let data = match self.data_folder() {
-            _ if self.info().minion_data_cache_off => MinionData::out_of_reach(
-                "the master keeps no minion data (minion_data_cache is off)",
-            ),
-            // Under sudo the files are open to a person whose grants are not.
-            Some(cachedir) if self.info().restricted => {
-                MinionData::in_files(cachedir).without_pillar()
+        let (behind_syndic, mut hides_pillar) = (self.0.syndics.known(), false);
+        let entries = match &self.0.sources.data {
+            _ if self.info().minion_data_cache_off => Entries::CacheOff,
+            DataSource::Files(cachedir) => {
+                // Under sudo, the process can read pillar that the user's grants do not cover.
+                hides_pillar = self.info().restricted;
+                Entries::in_files(cachedir)
             }
-            Some(cachedir) => MinionData::in_files(cachedir),
-            None => {
+            DataSource::Runner => {
                 ids.retain(|id| !behind_syndic.contains_key(id));
-                MinionData::fetched(self.fetch_data(&ids).await, Absence::Uncached)
+                Entries::Fetched(self.fetch_data(&ids).await)
             }
         };
-        data.except(behind_syndic)
+        MinionData {
+            entries,
+            behind_syndic,
+            hides_pillar,
+        }
     }
 
-    /// Every id that the master holds data for, with a key or not, as far as it may be listed.
+    /// Every id that the master has cached data for, with or without a key.
     pub async fn cached_ids(&self) -> Vec<MinionId> {
-        let ids = match self.data_folder() {
-            Some(cachedir) => MinionData::ids_in(cachedir),
-            None => match self.0.bank("grains").await {
+        let ids = match &self.0.sources.data {
+            DataSource::Files(cachedir) => data::ids(cachedir),
+            DataSource::Runner => match self.0.bank("grains").await {
                 ids if ids.is_empty() => self.0.bank("minions").await,
                 ids => ids,
             },
@@ -72,55 +89,27 @@ impl Master {
         ids.into_iter().map(Into::into).collect()
     }
 
-    /// `None` where the data is to be asked for. Files closed to a user may be open to their token.
-    pub(super) fn data_folder(&self) -> Option<&Path> {
-        let local = self.0.local()?;
-        let closed = local.has_token() && files::is_closed(&local.settings.pki_dir);
-        let in_files = local
-            .settings
-            .keeps_files(&["cache", "pillar.cache_driver"])
-            && !closed;
-        in_files.then_some(&local.settings.cachedir)
-    }
-
-    /// `None` where the keys are to be asked for.
-    pub(super) fn key_folder(&self) -> Option<&Path> {
-        let settings = &self.0.local()?.settings;
-        let in_files = settings.keeps_files(&["keys.cache_driver"]);
-        in_files.then_some(&settings.pki_dir)
-    }
-
-    async fn list_keys(&self) -> Result<Keys, Error> {
-        if let Some(pki_dir) = self.key_folder().map(Path::to_owned) {
-            match blocking(move || files::keys(&pki_dir)).await {
-                Err(closed) if closed.kind() == ErrorKind::NotPermitted && self.0.has_token() => {}
-                listed => return listed,
-            }
-        }
-        Ok(query::keys(&self.0.query(Query::Keys).await?))
-    }
-
-    /// Anyone who may publish may send `saltutil.find_job`, and is told whom the master expects.
-    async fn probe_keys(&self, closed: Error) -> Result<Keys, Error> {
-        if !(self.0.access.has_grants() || self.0.has_token()) {
-            return Err(closed);
+    /// Lists the minions with a `saltutil.find_job` probe. Any user who may publish may send it,
+    /// and the reply names the minions that the master expects.
+    async fn probe_keys(&self, denied: Error) -> Result<Keys, Error> {
+        if !self.0.access.may_publish() {
+            return Err(denied);
         }
         if self.info().read_only {
             return Err(Error::not_permitted(format!(
-                "{closed}. Only a probe could list the minions then, and read-only sends none"
+                "{denied}. The only other way to list the minions is a probe, and read-only mode sends none"
             )));
         }
-        let mut probed = self.0.probed.lock().await;
-        if let Some((_, keys)) = probed
-            .as_ref()
-            .filter(|(at, _)| at.elapsed() < PROBE_STANDS)
+        let mut probed = self.0.key_cache.probed.lock().await;
+        if let Some((at, keys)) = &*probed
+            && at.elapsed() < PROBE_TTL
         {
             return Ok(keys.clone());
         }
-        // The forecast for a glob would hold resources too.
-        let everybody = WireTarget::new(TargetKind::Pcre, TargetBody::Text(".*".into()));
+        // With a glob, the master would list resources too.
+        let all_minions = WireTarget::new(TargetKind::Pcre, TargetBody::Text(".*".into()));
         let keys = Keys {
-            accepted: self.probe(everybody).await?.into_iter().collect(),
+            accepted: self.probe(all_minions).await?.1.into_iter().collect(),
             ..Keys::default()
         };
         *probed = Some((Instant::now(), keys.clone()));
@@ -128,7 +117,9 @@ impl Master {
     }
 
     async fn search_for_syndics(&self) {
-        if let (Some(local), Some(cache)) = (self.0.local(), self.job_cache()) {
+        if let (Some(local), JobSource::Files(cache)) =
+            (self.0.local(), self.0.sources.jobs.clone())
+        {
             let markers = local.settings.cachedir.join("syndics");
             let behind =
                 blocking(move || Ok(cache.behind(&files::names(&markers).unwrap_or_default())));
@@ -150,11 +141,8 @@ impl Master {
             .chunks(MINIONS_PER_CALL)
             .map(|ids| self.fetch_entries(ids, &with_pillarenv))
             .collect();
-        let fetched: Vec<_> = stream::iter(calls)
-            .buffer_unordered(CALLS_AT_ONCE)
-            .collect()
-            .await;
-        fetched.into_iter().flatten().collect()
+        let fetched = stream::iter(calls).buffer_unordered(CONCURRENT_CALLS);
+        fetched.flat_map(stream::iter).collect().await
     }
 
     async fn fetch_entries(
@@ -162,46 +150,38 @@ impl Master {
         ids: &[MinionId],
         with_pillarenv: &HashSet<&str>,
     ) -> Vec<(MinionId, CacheEntry)> {
-        let grains = self.fetch(Query::Grains(ids)).await;
+        let grains = self.fetch("cache.grains", ids).await;
         let pillar = if self.0.fetch_pillar {
-            self.fetch(Query::Pillar(ids)).await
+            self.fetch("cache.pillar", ids).await
         } else {
             Err(Absence::OutOfReach(PILLAR_NOT_FETCHED.into()))
         };
         let entry = |id: &MinionId| {
-            // The runners give an empty map for what they lack.
-            let grains = value_of(&grains, id).and_then(|grains| {
-                grains
-                    .is_truthy()
-                    .then_some(grains)
-                    .ok_or(Absence::Uncached)
-            });
+            // The runners return an empty map for a minion that has no cached data.
+            let grains = match value_of(&grains, id) {
+                Ok(empty) if !empty.is_truthy() => Err(Absence::Uncached),
+                found => found,
+            };
             let pillar = match (value_of(&pillar, id), &grains) {
                 (Ok(empty), Err(absence)) if !empty.is_truthy() => Err(absence.clone()),
                 (Ok(empty), _) if !empty.is_truthy() && with_pillarenv.contains(&**id) => {
-                    Err(Absence::OutOfReach(
-                        "its pillar is filed under a pillarenv, where the runner does not look"
-                            .into(),
-                    ))
+                    Err(Absence::OutOfReach(PILLARENV_NOT_READ.into()))
                 }
                 (found, _) => found,
             };
-            let (grains, pillar) = (grains.map(Value::to_msgpack), pillar.map(Value::to_msgpack));
-            (
-                id.clone(),
-                CacheEntry::Split {
-                    grains,
-                    pillar,
-                    pillarenv: None,
-                },
-            )
+            let entry = CacheEntry::Split {
+                grains: grains.map(Value::to_msgpack),
+                pillar: pillar.map(Value::to_msgpack),
+                pillarenv: None,
+            };
+            (id.clone(), entry)
         };
         ids.iter().map(entry).collect()
     }
 
-    async fn fetch(&self, query: Query<'_>) -> ByMinion {
-        match self.0.query(query).await {
-            Ok(answer) => Ok(query::entries(answer).collect()),
+    async fn fetch(&self, runner: &'static str, ids: &[MinionId]) -> ByMinion {
+        match self.0.call(MasterCall::for_minions(runner, ids)).await {
+            Ok(answer) => Ok(call::entries(answer).collect()),
             Err(error) => Err(Absence::OutOfReach(error.to_string())),
         }
     }

@@ -1,17 +1,17 @@
 //! Past jobs: from the local job cache, or else through the master's runners.
 
+use super::sources::JobSource;
 use super::{Master, blocking};
 use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
-use crate::transport::files::JobCache;
-use crate::transport::query::{self, Query};
+use crate::transport::call::{self, MasterCall};
 use crate::transport::{Error, JobList};
 
 impl Master {
     /// `None` for a job that is unknown or has expired.
     pub async fn job(&self, jid: &Jid) -> Result<Option<CachedJob>, Error> {
-        let Some(cache) = self.job_cache() else {
-            return Ok(query::job(jid, self.0.query(Query::Job(jid)).await?));
+        let JobSource::Files(cache) = self.0.sources.jobs.clone() else {
+            return Ok(call::job(jid, self.0.call(MasterCall::job(jid)).await?));
         };
         let (master, jid) = (self.clone(), jid.clone());
         blocking(move || match cache.load(&jid)? {
@@ -26,12 +26,13 @@ impl Master {
     }
 
     pub async fn jobs(&self) -> Result<JobList, Error> {
-        let Some(cache) = self.job_cache() else {
-            return Ok(query::jobs(self.0.query(Query::Jobs).await?));
+        let JobSource::Files(cache) = self.0.sources.jobs.clone() else {
+            let list_jobs = MasterCall::runner("jobs.list_jobs", &[]);
+            return Ok(call::jobs(self.0.call(list_jobs).await?));
         };
         let master = self.clone();
         blocking(move || {
-            if master.0.access.sees_all_jobs() {
+            if master.0.access.sees.all_jobs {
                 cache.list()
             } else {
                 Ok(cache.list()?.of_user(&master.info().user))
@@ -40,12 +41,8 @@ impl Master {
         .await
     }
 
-    /// Whether the job cache is read from its files, with no runner.
+    /// Whether jobs are read from the cache's files, and not through a runner.
     pub fn has_job_files(&self) -> bool {
-        self.job_cache().is_some()
-    }
-
-    pub(super) fn job_cache(&self) -> Option<JobCache> {
-        self.0.local()?.job_cache.clone()
+        matches!(self.0.sources.jobs, JobSource::Files(_))
     }
 }

@@ -1,34 +1,37 @@
-//! One master, whichever way it is reached.
+//! A master, reached either locally or through salt-api.
 
+mod discovery;
 mod fleet;
 mod jobs;
-mod survey;
+mod sources;
 mod watch;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use jiff::Timestamp;
-use tokio::sync::{Mutex, OnceCell};
+use tracing::info;
 
 pub use watch::FileWatch;
 
 use super::access::Access;
 use super::api::Api;
 use super::bus::Sink;
+use super::call::MasterCall;
+use super::error::RequestError;
 use super::local::Local;
-use super::query::Query;
 use super::syndics::Syndics;
-use super::wire::{self, Verdict};
-use super::{Bus, Error, ErrorKind, Options, Route, lock};
+use super::wire::{self, PublishReply};
+use super::{Bus, Error, ErrorKind, Options, Route, gate, lock};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::{Keys, MasterInfo};
+use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::{
     Accepted, Call, FIND_JOB, Publish, PublishError, Purpose, WireTarget,
 };
+use fleet::KeyCache;
+use sources::Sources;
 
 #[derive(Clone, Debug)]
 pub struct Master(Arc<Inner>);
@@ -38,17 +41,13 @@ struct Inner {
     link: Link,
     access: Access,
     info: MasterInfo,
+    sources: Sources,
     warnings: Vec<String>,
     fetch_pillar: bool,
-    /// False where the job cache could not read a job with `metadata` again.
+    /// False if the master's job cache cannot read back a job that has `metadata`.
     sends_metadata: bool,
     syndics: Syndics,
-    /// Set once the job cache has been searched for the minions behind syndics.
-    searched: OnceCell<()>,
-    /// The keys as a probe last showed them, for a user who may not list them.
-    probed: Mutex<Option<(Instant, Keys)>>,
-    /// Under an ACL, the fleet as last listed, to name the minions that a refusal was for.
-    listed: std::sync::Mutex<Vec<MinionId>>,
+    key_cache: KeyCache,
 }
 
 #[derive(Debug)]
@@ -58,16 +57,17 @@ enum Link {
 }
 
 impl Master {
-    /// Needs no running master on the local route, unless there is a login.
+    /// On the local route this works while the master is down, unless the user logs in.
     pub async fn open(options: Options) -> Result<Self, Error> {
-        let (link, access, info) = match options.route {
+        let (link, sources, access, info) = match options.route {
             Route::Local(route) => {
                 let (local, access, info) = Local::open(route).await?;
-                (Link::Local(Box::new(local)), access, info)
+                let sources = Sources::choose(&local, &access);
+                (Link::Local(Box::new(local)), sources, access, info)
             }
             Route::Api(route) => {
                 let (api, access, info) = Api::open(route).await?;
-                (Link::Api(Box::new(api)), access, info)
+                (Link::Api(Box::new(api)), Sources::default(), access, info)
             }
         };
         let mut inner = Inner {
@@ -80,76 +80,55 @@ impl Master {
             },
             link,
             access,
+            sources,
             warnings: Vec::new(),
             fetch_pillar: options.fetch_pillar,
             sends_metadata: true,
             syndics: Syndics::default(),
-            searched: OnceCell::new(),
-            probed: Mutex::default(),
-            listed: std::sync::Mutex::default(),
+            key_cache: KeyCache::default(),
         };
         if options.release.is_some() {
             inner.info.release = options.release;
             inner.info.release_source = "as given".into();
         }
-        inner.survey().await;
-        Ok(Self(Arc::new(inner)))
+        inner.discover().await;
+        let master = Self(Arc::new(inner));
+        let (release, sources) = (master.info().release, &master.0.sources);
+        info!(route = %master, ?release, ?sources, "master opened");
+        Ok(master)
     }
 
     pub fn info(&self) -> &MasterInfo {
         &self.0.info
     }
 
-    /// What the operator should know although the master can be used, such as a skipped include.
+    /// Problems that do not prevent using the master, such as a skipped include.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
     }
 
-    /// Each nodegroup that one of the master's files defines in vain, and why.
+    /// Each nodegroup definition that another configuration file overrides, with the reason.
     pub fn overridden_nodegroups(&self) -> Vec<(String, String)> {
-        self.0
-            .local()
-            .map_or(Vec::new(), |local| local.settings.overridden_nodegroups())
+        let local = self.0.local();
+        local.map_or(Vec::new(), |local| local.settings.overridden_nodegroups())
     }
 
     /// Sends the job at most once.
     pub async fn publish(&self, publish: &Publish) -> Result<Accepted, PublishError> {
-        let Inner {
-            link, access, info, ..
-        } = &*self.0;
-        if info.read_only {
-            return Err(PublishError::read_only());
-        }
-        access.claim(&publish.jid);
-        let metadata = self.0.sends_metadata.then(|| publish.purpose.metadata());
-        let verdict = match link {
-            Link::Local(local) => local.publish(publish, metadata, &access.user).await,
-            Link::Api(api) => api.publish(publish, metadata).await,
-        };
-        match verdict.map_err(|failure| failure.of_publish(publish))? {
-            Verdict::Accepted(accepted) => Ok(accepted),
-            Verdict::NoMatch => Err(PublishError::NoMatch),
-            Verdict::Forbidden => {
-                let refusal = match access.grants.as_ref().filter(|it| !it.cover_every_job()) {
-                    Some(grants) => grants.explain(publish, &lock(&self.0.listed), info),
-                    None => format!(
-                        "the master forbids {} to run {}, so nothing ran. See its `publisher_acl_blacklist`",
-                        info.user, publish.call.fun
-                    ),
-                };
-                Err(PublishError::NotPermitted(
-                    text::line(&refusal).into_owned(),
-                ))
-            }
+        let reply = self.0.send_job(publish).await;
+        match reply.map_err(|error| error.into_publish_error(publish))? {
+            PublishReply::Accepted(accepted) => Ok(accepted),
+            PublishReply::NoMatch => Err(PublishError::NoMatch),
+            PublishReply::Forbidden => Err(self.0.explain_refusal(publish)),
         }
     }
 
-    /// Whether the master answers requests. No minion is asked.
+    /// Checks that the master answers requests. Sends nothing to minions.
     pub async fn ping(&self) -> Result<(), Error> {
         match &self.0.link {
             Link::Local(local) => local.ping().await,
             Link::Api(api) if self.info().read_only => api.ping().await,
-            // salt-api answers for itself while its master is down, so make it ask the master.
+            // salt-api answers even while its master is down, so make it contact the master.
             Link::Api(_) => match self.check_publishing().await {
                 Err(error) if error.kind() == ErrorKind::Unreachable => Err(error),
                 _ => Ok(()),
@@ -157,17 +136,14 @@ impl Master {
         }
     }
 
-    /// Whether the master takes a job from this user, tried with a probe that targets nobody.
+    /// Checks that the master accepts a job from this user, with a probe that targets no minion.
     pub async fn check_publishing(&self) -> Result<(), Error> {
         self.probe(WireTarget::list([])).await.map(drop)
     }
 
-    /// Publishes a probe to one minion, for the sake of its event on the bus.
+    /// Publishes a probe to one minion, so that an event appears on the bus.
     pub async fn cause_event(&self, minion: &MinionId) -> Result<Jid, Error> {
-        let jid = Jid::at(Timestamp::now().into());
-        self.probe_as(jid.clone(), WireTarget::list([minion]))
-            .await?;
-        Ok(jid)
+        Ok(self.probe(WireTarget::list([minion])).await?.0)
     }
 
     pub fn subscribe(&self) -> Bus {
@@ -181,34 +157,27 @@ impl Master {
         })
     }
 
-    /// Whom the master expects for `target`, by the one function that needs no grant.
-    async fn probe(&self, target: WireTarget) -> Result<Vec<MinionId>, Error> {
-        self.probe_as(Jid::at(Timestamp::now().into()), target)
-            .await
-    }
-
-    async fn probe_as(&self, jid: Jid, target: WireTarget) -> Result<Vec<MinionId>, Error> {
-        let call = Call::new(FIND_JOB, [jid.as_str().into()]);
-        match self
-            .publish(&Publish {
-                jid,
-                target,
-                call,
-                purpose: Purpose::Probe,
-            })
-            .await
-        {
-            Ok(accepted) => Ok(accepted.minions),
-            Err(PublishError::NoMatch) => Ok(Vec::new()),
+    /// Publishes `saltutil.find_job`, which needs no grant. Returns the jid and the expected minions.
+    async fn probe(&self, target: WireTarget) -> Result<(Jid, Vec<MinionId>), Error> {
+        let jid = Jid::at(Timestamp::now().into());
+        let probe = Publish {
+            call: Call::new(FIND_JOB, [jid.as_str().into()]),
+            jid,
+            target,
+            purpose: Purpose::Probe,
+        };
+        match self.publish(&probe).await {
+            Ok(accepted) => Ok((probe.jid, accepted.minions)),
+            Err(PublishError::NoMatch) => Ok((probe.jid, Vec::new())),
             Err(PublishError::FateUnknown(_)) => Err(Error::unreachable(format!(
-                "{self} takes no jobs. The master may be stopped, starting or overloaded: see its log"
+                "{self} does not accept jobs. The master may be stopped, starting or overloaded: see its log"
             ))),
             Err(error) => Err(error.into()),
         }
     }
 }
 
-/// Where requests go.
+/// Shows the address that requests go to.
 impl std::fmt::Display for Master {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match &self.0.link {
@@ -226,35 +195,52 @@ impl Inner {
         }
     }
 
-    /// Whether the master checks this user's runner calls, as it does for a token but not a key.
-    fn has_token(&self) -> bool {
-        self.local().is_none_or(Local::has_token)
+    async fn send_job(&self, publish: &Publish) -> Result<PublishReply, RequestError> {
+        let permit = gate::check(publish, &self.info, &self.access)?;
+        self.access.mark_own(&publish.jid);
+        let metadata = self.sends_metadata.then(|| publish.purpose.metadata());
+        let reply = match &self.link {
+            Link::Local(local) => local.publish(permit, metadata, &self.access.user).await,
+            Link::Api(api) => api.publish(permit, metadata).await,
+        };
+        let outcome: &str = reply.as_ref().map_or_else(Into::into, Into::into);
+        info!(fun = publish.call.fun, jid = %publish.jid, outcome, "publish ended");
+        reply
     }
 
-    async fn query(&self, query: Query<'_>) -> Result<Value, Error> {
-        let user = &self.access.user;
-        if let Some(grants) = &self.access.grants {
-            let left_to_master = grants.is_empty() && self.has_token();
-            if !left_to_master && !grants.allow(query.client(), query.fun()) {
-                return Err(query.not_granted(user));
+    /// Calls a runner or wheel function, and returns its value.
+    async fn call(&self, call: MasterCall) -> Result<Value, Error> {
+        let permit = gate::check(&call, &self.info, &self.access)?;
+        let answer = match &self.link {
+            Link::Local(local) => local.call(permit, &self.access.user).await,
+            Link::Api(api) => api.call(permit, &self.access.user).await,
+        };
+        let outcome = answer.as_ref().map(drop).map_err(Error::kind);
+        info!(kind = %call.client, fun = call.fun, jid = call.jid(), ?outcome, "call ended");
+        answer
+    }
+
+    fn explain_refusal(&self, publish: &Publish) -> PublishError {
+        let message = match &self.access.grants {
+            Some(grants) if !grants.cover_every_job() => {
+                grants.explain(publish, &lock(&self.key_cache.accepted), &self.info)
             }
-        }
-        match &self.link {
-            Link::Local(local) => local.query(query, user).await,
-            Link::Api(api) => api.query(query, user).await,
-        }
+            _ => format!(
+                "the master forbids {} to run {}, so nothing ran. See its `publisher_acl_blacklist`",
+                self.info.user, publish.call.fun
+            ),
+        };
+        PublishError::NotPermitted(text::line(&message).into_owned())
     }
 
     fn deliver(&self, sink: &mut Sink, tag: String, data: Value) {
         if !self.access.sees_event(&tag, &data) {
             return;
         }
-        if let Some(news) = self
-            .info
-            .syndic_wait
-            .and_then(|_| self.syndics.observe(&tag, &data))
+        if self.info.syndic_wait.is_some()
+            && let Some(keys_changed) = self.syndics.observe(&tag, &data)
         {
-            sink.event(news);
+            sink.event(keys_changed);
         }
         sink.event(wire::event(tag, data));
     }
@@ -263,10 +249,7 @@ impl Inner {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
+    let interrupted = |error| Error::unreachable(format!("reading was interrupted: {error}"));
     let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|fault| {
-        Err(Error::unreachable(format!(
-            "reading was cut short: {fault}"
-        )))
-    })
+    done.map_err(interrupted)?
 }

@@ -1,53 +1,54 @@
-//! Noticing keys and cache files that change with no event, as after a restore or an `rm`.
+//! Detects key and cache files that change without an event, for example after a restore or an `rm`.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Master;
+use super::sources::{DataSource, KeySource};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, Side};
-use crate::transport::MinionData;
-use crate::transport::files::KEY_FOLDERS;
+use crate::transport::files::{KEY_FOLDERS, data};
 
-/// How many minions' files are looked at in one call, which bounds the cost of an idle console.
-const MINIONS_PER_LOOK: usize = 1000;
-/// Keys that are not in files take a call on the master to list.
+/// How many minions' files one call checks. This limits the CPU use of an idle console.
+const MINIONS_PER_CHECK: usize = 1000;
+/// Keys that are not in files are listed less often, because that needs a wheel call.
 const LIST_KEYS_EVERY: Duration = Duration::from_secs(300);
 /// File times come from a coarser clock than ours.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
-/// Everything here blocks.
+/// Polls file times. All its methods block.
 #[derive(Debug)]
 pub struct FileWatch {
-    pki_dir: Option<PathBuf>,
-    cachedir: Option<PathBuf>,
+    keys: KeySource,
+    data: DataSource,
     keys_checked: (SystemTime, Instant),
-    /// When the last whole pass over the minions began, and the present one.
-    passes: [SystemTime; 2],
+    /// The start times of the previous and the current pass over all minions.
+    pass_starts: [SystemTime; 2],
     next: usize,
 }
 
 impl Master {
-    /// Make it before the first read, so that no change falls in between.
+    /// Call this before the first read of the fleet, so that no change is missed.
     pub fn watch_files(&self) -> FileWatch {
         let now = SystemTime::now();
         FileWatch {
-            pki_dir: self.key_folder().map(Into::into),
-            cachedir: self.data_folder().map(Into::into),
+            keys: self.0.sources.keys.clone(),
+            data: self.0.sources.data.clone(),
             keys_checked: (now, Instant::now()),
-            passes: [now; 2],
+            pass_starts: [now; 2],
             next: 0,
         }
     }
 
-    /// False also where that cannot be seen.
+    /// Also false if the key files cannot be checked.
     pub fn is_key_file_gone(&self, id: &str) -> bool {
-        let has_syndics = self.info().syndic_wait.is_some();
-        self.key_folder().is_some_and(|pki_dir| {
-            let accepted = pki_dir.join(KEY_FOLDERS[0]);
-            !has_syndics && accepted.is_dir() && matches!(accepted.join(id).try_exists(), Ok(false))
-        })
+        let (KeySource::Files(pki_dir), None) = (&self.0.sources.keys, self.info().syndic_wait)
+        else {
+            return false;
+        };
+        let accepted = pki_dir.join(KEY_FOLDERS[0]);
+        accepted.is_dir() && matches!(accepted.join(id).try_exists(), Ok(false))
     }
 }
 
@@ -55,11 +56,11 @@ impl FileWatch {
     pub fn keys_may_have_changed(&mut self) -> bool {
         let (since, listed) = self.keys_checked;
         let now = (SystemTime::now(), Instant::now());
-        let changed = match self.pki_dir.as_ref().filter(|dir| dir.read_dir().is_ok()) {
-            Some(pki_dir) => KEY_FOLDERS
+        let changed = match &self.keys {
+            KeySource::Files(pki_dir) if pki_dir.read_dir().is_ok() => KEY_FOLDERS
                 .iter()
                 .any(|folder| changed_at(&pki_dir.join(folder)).is_some_and(|at| at >= since)),
-            None => listed.elapsed() >= LIST_KEYS_EVERY,
+            _ => listed.elapsed() >= LIST_KEYS_EVERY,
         };
         if changed {
             self.keys_checked = now;
@@ -67,26 +68,26 @@ impl FileWatch {
         changed
     }
 
-    /// Those of the next minions in turn whose files have changed or gone.
+    /// Checks the next batch of minions, and returns those whose files changed or were deleted.
     pub fn changed_minions(&mut self, fleet: &Fleet) -> Vec<MinionId> {
-        let Some(cachedir) = &self.cachedir else {
+        let DataSource::Files(cachedir) = &self.data else {
             return Vec::new();
         };
         if self.next == 0 {
-            self.passes = [self.passes[1], SystemTime::now()];
+            self.pass_starts = [self.pass_starts[1], SystemTime::now()];
         }
-        let files_of = MinionData::files_in(cachedir);
+        let files_of = data::paths(cachedir);
         let has_changed = |minion: &MinionIdx| {
             let files = files_of(fleet.id(*minion));
             let mut times = files.iter().map(|file| changed_at(file)).peekable();
             let is_gone =
                 times.peek() == Some(&None) && fleet.known(Side::Grains).contains(*minion);
-            is_gone || times.flatten().any(|at| at >= self.passes[0])
+            is_gone || times.flatten().any(|at| at >= self.pass_starts[0])
         };
-        let next = fleet.minions().skip(self.next).take(MINIONS_PER_LOOK);
+        let next = fleet.minions().skip(self.next).take(MINIONS_PER_CHECK);
         let changed = next.filter(has_changed).map(|it| fleet.id(it).clone());
         let changed = changed.collect();
-        self.next += MINIONS_PER_LOOK;
+        self.next += MINIONS_PER_CHECK;
         if self.next >= fleet.len() {
             self.next = 0;
         }
@@ -94,7 +95,7 @@ impl FileWatch {
     }
 }
 
-/// The time of the last change to the inode, which a copy that keeps old times sets too.
+/// Uses ctime, which changes even when a copy preserves the modification time.
 fn changed_at(path: &Path) -> Option<SystemTime> {
     let file = path.metadata().ok()?;
     let since_epoch = Duration::new(

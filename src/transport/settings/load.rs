@@ -1,4 +1,4 @@
-//! Reading and merging the master's configuration files in Salt's order.
+//! Reads and merges the master's configuration files in Salt's order.
 
 use std::fs;
 use std::io::ErrorKind::NotFound;
@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::one_or_many;
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml;
-use crate::transport::error::plain;
+use crate::transport::error::error_text;
 use crate::transport::{Error, LocalRoute};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -22,9 +23,9 @@ pub struct Loaded {
     pub files: Vec<PathBuf>,
     /// Includes that Salt leaves out, and why.
     pub skipped: Vec<String>,
-    /// Each nodegroup that a file defines, in the order read, whether or not it survives.
+    /// Each nodegroup definition with its file, in reading order, including overridden ones.
     pub defined_groups: Vec<(String, PathBuf)>,
-    /// The chain of includes being read.
+    /// The stack of includes being read, to detect cycles.
     open: Vec<PathBuf>,
 }
 
@@ -46,16 +47,16 @@ impl Loaded {
             // A stage replaces whole settings; only files within one stage are merged.
             table.extend(loaded.stage(&patterns, &main)?);
         }
-        // `sudo -u` may leave HOME pointing at a folder that is closed to this user.
+        // `sudo -u` may leave HOME pointing at a folder that this user cannot read.
         if let Some(saltrc) = route.saltrc.as_ref().filter(|file| file.is_file()) {
             table.extend(loaded.required(saltrc)?);
         }
         Ok(Self { table, ..loaded })
     }
 
-    /// A file that may be absent, but that Salt will not start on if it is broken.
+    /// Reads a file that may be missing, but that stops Salt from starting if it is invalid.
     fn required(&mut self, path: &Path) -> Result<Table, Error> {
-        self.file(path).map_err(|fault| match fault {
+        self.file(path).map_err(|error| match error {
             LoadError::Unreadable(error) => error,
             LoadError::Invalid(problem) => Error::config(format!(
                 "{problem}. Correct the file: Salt cannot start on it either"
@@ -100,8 +101,8 @@ impl Loaded {
         let shown = path.display();
         let bytes = match crate::transport::files::read(path, MAX_FILE_BYTES) {
             Ok(bytes) => bytes,
-            Err(fault) if fault.kind() == NotFound => return Ok(Table::new()),
-            Err(fault) => return Err(LoadError::Unreadable(unreadable(path, &fault))),
+            Err(error) if error.kind() == NotFound => return Ok(Table::new()),
+            Err(error) => return Err(LoadError::Unreadable(unreadable(path, &error))),
         };
         self.files.push(path.to_owned());
         let text = String::from_utf8(bytes).map_err(|_| {
@@ -119,13 +120,13 @@ impl Loaded {
                 let problem = format!("{shown} does not hold `name: value` settings");
                 return Err(LoadError::Invalid(problem));
             }
-            // Skipping a file that Salt reads would give other settings than the master's.
-            Err(fault) if fault.is_our_limit() => {
+            // If we skipped a file that Salt reads, our settings would differ from the master's.
+            Err(error) if error.is_our_limit() => {
                 return Err(LoadError::Unreadable(Error::config(format!(
-                    "{shown}: {fault}. Salt may read this file, but saltscope cannot: write that part more simply"
+                    "{shown}: {error}. Salt may read this file, but saltscope cannot: write that part more simply"
                 ))));
             }
-            Err(fault) => return Err(LoadError::Invalid(format!("{shown}: {fault}"))),
+            Err(error) => return Err(LoadError::Invalid(format!("{shown}: {error}"))),
         };
         let groups = table.get("nodegroups").map(super::nodegroups);
         let names = groups.into_iter().flat_map(IndexMap::into_keys);
@@ -135,11 +136,11 @@ impl Loaded {
     }
 }
 
-fn unreadable(path: &Path, fault: &std::io::Error) -> Error {
+fn unreadable(path: &Path, error: &std::io::Error) -> Error {
     Error::config(format!(
         "cannot read the master's configuration, {}: {}. Run saltscope with sudo, or name the right folder with -c",
         path.display(),
-        plain(fault)
+        error_text(error)
     ))
 }
 
@@ -151,9 +152,9 @@ fn matches(patterns: &Value, including: &Path) -> Result<Vec<PathBuf>, Error> {
     };
     let folder = including.parent().unwrap_or(Path::new(""));
     let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
-    let patterns = patterns.as_list().unwrap_or(std::slice::from_ref(patterns));
+
     let mut paths = Vec::new();
-    for pattern in patterns.iter().filter_map(Value::as_str) {
+    for pattern in one_or_many(patterns).iter().filter_map(Value::as_str) {
         let pattern = match (pattern.strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => folder.join(pattern),
@@ -163,7 +164,7 @@ fn matches(patterns: &Value, including: &Path) -> Result<Vec<PathBuf>, Error> {
         let found = glob::glob_with(&pattern, options).into_iter().flatten();
         let mut found = found
             .collect::<Result<Vec<_>, _>>()
-            .map_err(|fault| unreadable(fault.path(), fault.error()))?;
+            .map_err(|error| unreadable(error.path(), error.error()))?;
         found.retain(|path| fs::metadata(path).is_ok_and(|file| file.is_file()));
         found.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         paths.extend(found);

@@ -64,7 +64,7 @@ impl Settings {
         })
     }
 
-    /// A setting that the files give a value.
+    /// A setting from the files. `None` if it is missing or null.
     pub fn get(&self, name: &str) -> Option<&Value> {
         let value = self.loaded.table.get(name);
         value.filter(|value| **value != Value::Nil)
@@ -75,10 +75,8 @@ impl Settings {
     }
 
     pub fn flag(&self, name: &str, default: bool) -> bool {
-        self.loaded
-            .table
-            .get(name)
-            .map_or(default, Value::is_truthy)
+        let value = self.loaded.table.get(name);
+        value.map_or(default, Value::is_truthy)
     }
 
     pub fn seconds(&self, name: &str) -> Option<Duration> {
@@ -102,25 +100,25 @@ impl Settings {
         self.get("nodegroups").map(nodegroups).unwrap_or_default()
     }
 
-    /// Each definition of a nodegroup that another file's replaces or adds to, and how.
+    /// Each nodegroup definition that another file replaces or extends, with the reason.
     pub fn overridden_nodegroups(&self) -> Vec<(String, String)> {
         let (kept, defined) = (self.nodegroups(), &self.loaded.defined_groups);
         let last: HashMap<_, _> = defined.iter().map(|(name, file)| (name, file)).collect();
-        let fate = |(name, file): &(String, PathBuf)| {
-            let fate = match last.get(name) {
+        let reason = |(name, file): &(String, PathBuf)| {
+            let reason = match last.get(name) {
                 _ if !kept.contains_key(name) => {
                     "is lost, since a later file replaces all its nodegroups".into()
                 }
                 Some(&later) if later != file => format!("is defined again in {}", later.display()),
                 _ => return None,
             };
-            Some((name.clone(), format!("in {} {fate}", file.display())))
+            Some((name.clone(), format!("in {} {reason}", file.display())))
         };
-        defined.iter().filter_map(fate).collect()
+        defined.iter().filter_map(reason).collect()
     }
 
-    /// Whether the cache drivers that these settings name all keep plain files.
-    pub fn keeps_files(&self, drivers: &[&str]) -> bool {
+    /// Whether all the cache drivers that these settings name store plain files.
+    pub fn uses_files(&self, drivers: &[&str]) -> bool {
         let mut named = drivers.iter().filter_map(|name| self.text(name));
         named.all(|driver| matches!(driver, "localfs" | "localfs_key"))
     }
@@ -151,12 +149,17 @@ pub fn safe_batch(limit: Option<&Value>, size: Option<&Value>) -> Result<SafeBat
 
 /// The setting is a map, or a list of one-key maps.
 pub fn nodegroups(setting: &Value) -> Nodegroups {
-    let maps = setting.as_list().unwrap_or(std::slice::from_ref(setting));
-    maps.iter()
+    one_or_many(setting)
+        .iter()
         .filter_map(Value::as_map)
         .flatten()
         .map(|(name, group)| (name.python_str().into_owned(), group.clone()))
         .collect()
+}
+
+/// Many of Salt's settings take one value or a list of values.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_list().unwrap_or(std::slice::from_ref(value))
 }
 
 pub fn invalid(name: &str, value: &Value, expected: &str) -> Error {
@@ -166,7 +169,7 @@ pub fn invalid(name: &str, value: &Value, expected: &str) -> Error {
     ))
 }
 
-/// Salt puts `root_dir` before a path, absolute or not, unless it is there already.
+/// Salt prefixes every path with `root_dir`, even an absolute one, unless it starts with it.
 fn under(root_dir: &Path, path: &str) -> PathBuf {
     if Path::new(path).starts_with(root_dir) {
         path.into()

@@ -1,7 +1,5 @@
-//! The runner and wheel functions that saltscope calls, and their answers. Each one only reads,
-//! and there is no way to call another.
+//! Calls to the master's runner and wheel functions, and how their answers are read.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use super::api::json;
@@ -17,67 +15,82 @@ use crate::engine::protocol::master::Keys;
 /// A runner that is given wrong arguments may never answer.
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
-#[derive(Clone, Copy, Debug)]
-pub enum Query<'a> {
-    Keys,
-    Release,
-    Setting(&'static str),
-    /// The keys in one bank of the master's cache.
-    Bank(&'static str),
-    Grains(&'a [MinionId]),
-    Pillar(&'a [MinionId]),
-    Job(&'a Jid),
-    Jobs,
+/// Salt's name for the kind of function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Client {
+    Runner,
+    Wheel,
 }
 
-impl Query<'_> {
-    pub fn client(self) -> &'static str {
-        match self {
-            Self::Keys => "wheel",
-            _ => "runner",
+#[derive(Debug, PartialEq)]
+pub struct MasterCall {
+    pub client: Client,
+    pub fun: &'static str,
+    args: Value,
+    kwargs: Value,
+}
+
+impl MasterCall {
+    pub fn runner(fun: &'static str, args: &[&str]) -> Self {
+        Self {
+            client: Client::Runner,
+            fun,
+            args: Value::list(args.iter().copied()),
+            kwargs: Value::map([]),
         }
     }
 
-    pub fn fun(self) -> &'static str {
-        match self {
-            Self::Keys => "key.list_all",
-            Self::Release => "salt.cmd",
-            Self::Setting(_) => "config.get",
-            Self::Bank(_) => "cache.list",
-            Self::Grains(_) => "cache.grains",
-            Self::Pillar(_) => "cache.pillar",
-            Self::Job(_) => "jobs.list_job",
-            Self::Jobs => "jobs.list_jobs",
+    pub fn wheel(fun: &'static str) -> Self {
+        Self {
+            client: Client::Wheel,
+            ..Self::runner(fun, &[])
         }
     }
 
-    /// `arg` and `kwarg`. Parameters named `key` or `fun` would be taken for the request's own.
-    pub fn arguments(self) -> [(&'static str, Value); 2] {
-        let (positional, named) = match self {
-            Self::Keys | Self::Jobs => (None, vec![]),
-            Self::Release => (Some("test.version"), vec![]),
-            Self::Setting(name) | Self::Bank(name) => (Some(name), vec![]),
-            Self::Grains(ids) | Self::Pillar(ids) => {
-                let ids = Value::list(ids.iter().map(|id| &**id));
-                (None, vec![("tgt", ids), ("tgt_type", "list".into())])
-            }
-            Self::Job(jid) => (None, vec![("jid", jid.as_str().into())]),
-        };
-        [
-            ("arg", Value::list(positional)),
-            ("kwarg", Value::map(named)),
-        ]
+    pub fn keys() -> Self {
+        Self::wheel("key.list_all")
     }
 
-    pub fn not_granted(self, user: &str) -> Error {
-        let (client, fun) = (self.client(), self.fun());
+    pub fn release() -> Self {
+        Self::runner("salt.cmd", &["test.version"])
+    }
+
+    pub fn job(jid: &Jid) -> Self {
+        Self {
+            kwargs: Value::map([("jid", jid.as_str().into())]),
+            ..Self::runner("jobs.list_job", &[])
+        }
+    }
+
+    /// A runner that takes a target, such as `cache.grains`.
+    pub fn for_minions(fun: &'static str, ids: &[MinionId]) -> Self {
+        let ids = Value::list(ids.iter().map(|id| &**id));
+        Self {
+            kwargs: Value::map([("tgt", ids), ("tgt_type", "list".into())]),
+            ..Self::runner(fun, &[])
+        }
+    }
+
+    /// The job that the call is about, if any.
+    pub fn jid(&self) -> Option<&str> {
+        self.kwargs.text("jid")
+    }
+
+    /// They are nested, because Salt would read a top-level `key` or `fun` as part of the request.
+    pub fn arguments(&self) -> [(&'static str, Value); 2] {
+        [("arg", self.args.clone()), ("kwarg", self.kwargs.clone())]
+    }
+
+    pub fn not_granted(&self, user: &str) -> Error {
+        let Self { client, fun, .. } = self;
         Error::not_permitted(format!(
             "{user} may not call the {client} function {fun}. Ask for `'@{client}': [{fun}]` in the master's `external_auth`"
         ))
     }
 
-    /// Takes the function's value out of the data of its `ret` event.
-    pub fn answer(self, mut data: Value) -> Result<Value, Error> {
+    /// Extracts the function's return value from the data of its `ret` event.
+    pub fn answer(&self, mut data: Value) -> Result<Value, Error> {
         let value = data.remove("return").unwrap_or_default();
         let failed = data.get("success") == Some(&Value::Bool(false));
         match value.as_str() {
@@ -91,15 +104,15 @@ impl Query<'_> {
         }
     }
 
-    pub fn failed(self, cause: &str) -> Error {
+    pub fn failed(&self, cause: &str) -> Error {
+        let fun = self.fun;
         Error::unreachable(format!(
-            "the master's {} failed: {cause}. See the master's log",
-            self.fun()
+            "the master's {fun} failed: {cause}. See the master's log"
         ))
     }
 }
 
-pub fn keys(answer: &Value) -> Keys {
+pub fn keys(answer: Value) -> Keys {
     let ids = |folder| answer.texts(folder).map(Into::into).collect();
     Keys {
         accepted: ids("minions"),
@@ -113,7 +126,7 @@ pub fn keys(answer: &Value) -> Keys {
 pub fn job(jid: &Jid, mut answer: Value) -> Option<CachedJob> {
     let results: Vec<_> = entries(answer.remove("Result").unwrap_or_default()).collect();
     let mut load = load(jid.clone(), answer)?;
-    // Database caches keep each return whole, with the call that it answers.
+    // Database job caches store the full return, which includes the function and its arguments.
     let mut whole = results.iter().map(|(_, stored)| stored);
     if let Some(stored) = whole.find(|stored| stored.get("fun_args").is_some()) {
         let own = Load::read(jid.clone(), stored);
@@ -133,25 +146,20 @@ pub fn job(jid: &Jid, mut answer: Value) -> Option<CachedJob> {
 
 pub fn jobs(answer: Value) -> JobList {
     let loads = entries(answer).filter_map(|(jid, job)| load(jid.parse().ok()?, job));
-    JobList::fetched(
-        loads
-            .map(|load| (load.jid.clone(), load))
-            .collect::<HashMap<_, _>>(),
-    )
+    JobList::fetched(loads.map(|load| (load.jid.clone(), load)).collect())
 }
 
-/// Of a map by minion or by jid.
+/// The entries of a map whose keys are minion ids or jids.
 pub fn entries(map: Value) -> impl Iterator<Item = (MinionId, Value)> {
     let entries = match map {
         Value::Map(entries) => entries,
         _ => Vec::new(),
     };
-    entries
-        .into_iter()
-        .map(|(name, value)| (name.python_str().into(), value))
+    let entries = entries.into_iter();
+    entries.map(|(name, value)| (name.python_str().into(), value))
 }
 
-/// The jobs runner renames a load's fields, and makes some up for a job that it does not have.
+/// The jobs runner renames a load's fields, and returns placeholder values for an unknown job.
 fn load(jid: Jid, mut job: Value) -> Option<Load> {
     if job.get("Function")?.as_str() == Some("unknown-function") {
         return None;
@@ -175,7 +183,7 @@ fn load(jid: Jid, mut job: Value) -> Option<Load> {
         .filter_map(|(name, shown)| Some((name, job.remove(shown)?)));
     let fields = fields.map(|(name, value)| (name, unflatten(name, value)));
     let mut load = Load::read(jid, &Value::map(fields));
-    // It may be a schedule's keywords, and the runner does not say who began the job.
+    // The last map may be a schedule's keyword arguments. The runner does not say who started the job.
     if load.purpose.is_none() && load.call.ends_in_bare_map() {
         if load.call.fun.starts_with("state.") {
             load.call = load.call.with_last_map_as_keywords();
@@ -186,22 +194,17 @@ fn load(jid: Jid, mut job: Value) -> Option<Load> {
     Some(load)
 }
 
-/// postgres_local_cache stores a load's fields as text. The runner then takes the JSON of the
-/// arguments for a list of characters.
+/// postgres_local_cache stores a load's fields as text. The runner then returns the JSON text of
+/// the arguments as a list of characters.
 fn unflatten(field: &str, value: Value) -> Value {
     let parsed = match (field, &value) {
         ("arg", Value::List(parts)) => {
-            let chars = parts
-                .iter()
-                .map(|part| part.as_str().filter(|it| it.chars().count() == 1));
-            chars
-                .collect::<Option<String>>()
-                .and_then(|text| json::parse(text.as_bytes()).ok())
+            let is_char = |text: &&str| text.chars().count() == 1;
+            let text: Option<String> = parts.iter().map(|it| it.as_str().filter(is_char)).collect();
+            text.and_then(|text| json::parse(text.as_bytes()).ok())
         }
         ("tgt", Value::Str(text)) if text.starts_with("['") => yaml::load(text).ok(),
         _ => None,
     };
-    parsed
-        .filter(|parsed| parsed.as_list().is_some())
-        .unwrap_or(value)
+    parsed.filter(|it| it.as_list().is_some()).unwrap_or(value)
 }

@@ -1,14 +1,16 @@
-//! Carrying out an [`Act`].
+//! Performs an [`Act`].
 
 use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
 use super::description::{Key, Power};
-use super::jobs::Turn;
-use super::master::{Master, Step, Swallow};
+use super::jobs::MinionStep;
+use super::master::{Master, Step};
 use super::minion::Job;
 use super::script::{Act, Command, Mode};
+#[cfg(feature = "internals")]
+use super::test_hooks::Swallow;
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
@@ -18,7 +20,7 @@ use crate::engine::protocol::publish::{Call, PING, WireTarget};
 const BATCH_PING: Duration = Duration::from_secs(2);
 const BATCH_POLL: Duration = Duration::from_millis(900);
 
-/// Somebody's `salt -b`, as releases before 3008 run it.
+/// Another user's `salt -b`, as releases before 3008 run it.
 pub struct Batch {
     command: Command,
     queue: VecDeque<MinionId>,
@@ -30,20 +32,24 @@ impl Master {
     pub fn act(&mut self, act: Act) -> io::Result<()> {
         match act {
             Act::Stop(id) => self.stop_minion(self.find(&id)?)?,
-            Act::Start(id) => self.take_turn(self.find(&id)?, Turn::Boot)?,
+            Act::Start(id) => self.step_minion(self.find(&id)?, MinionStep::Boot)?,
             Act::Freeze(id) => {
                 let at = self.find(&id)?;
-                self.minions[at].traits.power = Power::Frozen;
+                self.minions[at].spec.power = Power::Frozen;
             }
             Act::Thaw(id) => self.thaw(self.find(&id)?),
-            Act::Finish(id) => self.take_turn(self.find(&id)?, Turn::Finish)?,
+            Act::Finish(id) => self.step_minion(self.find(&id)?, MinionStep::Finish)?,
             Act::AcceptKey(id) => self.accept_key(self.find(&id)?)?,
             Act::Publish(command) => self.run_command(command)?,
             Act::Event { tag, data } => self.fire(&tag, data),
-            Act::Raw(bytes) => self.outbox.extend(bytes),
-            Act::DropSubscribers => self.drops_subscribers = true,
-            Act::SwallowPublish => self.swallows = Some(Swallow::Publish),
-            Act::SwallowReply => self.swallows = Some(Swallow::Reply),
+            #[cfg(feature = "internals")]
+            Act::Raw(bytes) => self.pending_frames.extend(bytes),
+            #[cfg(feature = "internals")]
+            Act::DropSubscribers => self.hooks.drops_subscribers = true,
+            #[cfg(feature = "internals")]
+            Act::SwallowPublish => self.hooks.swallows = Some(Swallow::Publish),
+            #[cfg(feature = "internals")]
+            Act::SwallowReply => self.hooks.swallows = Some(Swallow::Reply),
             Act::Master(mode) => self.change_mode(mode)?,
         }
         Ok(())
@@ -55,15 +61,15 @@ impl Master {
     }
 
     fn thaw(&mut self, at: usize) {
-        self.minions[at].traits.power = Power::Up;
-        for turn in std::mem::take(&mut self.minions[at].backlog) {
-            self.schedule(Duration::ZERO, Step::Minion(at, turn));
+        self.minions[at].spec.power = Power::Up;
+        for step in std::mem::take(&mut self.minions[at].backlog) {
+            self.schedule(Duration::ZERO, Step::Minion(at, step));
         }
     }
 
     fn accept_key(&mut self, at: usize) -> io::Result<()> {
         let minion = &mut self.minions[at];
-        let was = std::mem::replace(&mut minion.traits.key, Key::Accepted);
+        let was = std::mem::replace(&mut minion.spec.key, Key::Accepted);
         minion.indexed = false;
         self.folders.accept_key(&minion.id, was)?;
         let event = [
@@ -73,14 +79,13 @@ impl Master {
         ];
         self.fire("salt/key", Value::map(event));
         if self.minions[at].is_down() {
-            Ok(())
-        } else {
-            self.take_turn(at, Turn::Boot)
+            return Ok(());
         }
+        self.step_minion(at, MinionStep::Boot)
     }
 
     fn change_mode(&mut self, mode: Mode) -> io::Result<()> {
-        if self.mode == Mode::Down && self.release.major < 3007 {
+        if self.mode.is_down() && self.release.major < 3007 {
             self.client_key = self.folders.renew_client_key()?;
         }
         self.mode = mode;
@@ -96,17 +101,12 @@ impl Master {
             return self.publish(job).map(drop);
         };
         let ping = self.job_of(&command.user, &command.target(), Call::new(PING, []));
-        let matching = self
-            .matcher
-            .audience(&ping.load, &mut self.minions)
-            .matching;
-        let matching = matching.into_iter().map(|at| &self.minions[at]);
+        let targeted = self.matcher.match_target(&ping.load, &mut self.minions);
+        let matching = targeted.matching.into_iter().map(|at| &self.minions[at]);
+        let answering = matching.filter(|minion| minion.answers());
         let batch = Batch {
             command,
-            queue: matching
-                .filter(|minion| minion.answers())
-                .map(|minion| minion.id.clone())
-                .collect(),
+            queue: answering.map(|minion| minion.id.clone()).collect(),
             free: size,
             waves: Vec::new(),
         };
@@ -145,8 +145,8 @@ impl Master {
     }
 
     fn job_of(&mut self, user: &str, target: &WireTarget, call: Call) -> Job {
-        // Two commands of one instant must not share a jid.
-        let jid = Jid::at(self.now + Duration::from_micros(self.dice.u64(..1000)));
+        // Two commands at the same instant must not share a jid.
+        let jid = Jid::at(self.now + Duration::from_micros(self.rng.u64(..1000)));
         let request = Value::map([
             ("cmd", "publish".into()),
             ("jid", jid.as_str().into()),
