@@ -40,7 +40,7 @@ impl Interrupts {
 
 impl Suspension {
     /// Lets the process stop, and returns once it has been continued.
-    pub fn sit_out(self) {
+    pub fn wait_until_resumed(self) {
         drop(self.ready);
         let _ = self.continued.recv();
     }

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         rollout.members().len()
     );
     drop((
-        rollout.obstacle(),
+        rollout.blocked_reason(),
         rollout.pace(NOW),
         rollout.plan().warnings(),
         rollout.ledger("root", Vec::new(), NOW),

@@ -83,7 +83,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             && preview.is_valid()
             && !matching.is_empty()
         {
-            let reached = preview.ids(&target::judge(&bound, &FLEET, &master).matching);
+            let reached = preview.ids(&target::match_published(&bound, &FLEET, &master).matching);
             assert!(
                 reached.iter().all(|id| matching.contains(id)),
                 "{bound} is wider than its preview"

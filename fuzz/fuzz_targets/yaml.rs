@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let words = args::split(text).unwrap_or_else(|_| vec![text.into()]);
     let secrets = saltscope::engine::call::redact::Secrets::default();
     if let Ok(parsed) = args::parse("test.arg", &words, &[]) {
-        drop(parsed.surprises(&secrets));
+        drop(parsed.argument_warnings(&secrets));
         drop(
             secrets
                 .call(&parsed.call)

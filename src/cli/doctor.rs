@@ -11,7 +11,7 @@ use super::output::Format;
 use super::{Context, Exit};
 use crate::engine::MinionId;
 use crate::engine::data::text::{counted, number, some_of};
-use crate::engine::fleet::health::{Finding, Survey};
+use crate::engine::fleet::health::{Finding, FleetHealth};
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::master::{Absence, Keys};
@@ -128,7 +128,7 @@ async fn examine(master: &Master, report: &mut Report<'_>) {
     );
 
     if loaded.error.is_none() {
-        let survey = Survey {
+        let survey = FleetHealth {
             master: info,
             keys: &loaded.keys,
             fleet: &loaded.fleet,
@@ -182,7 +182,7 @@ fn check_data(fleet: &Arc<Fleet>, side: Side) -> (Status, String) {
     let out_of_reach = fleet
         .minions()
         .find_map(|minion| match fleet.absence(minion, side) {
-            Some(Absence::OutOfReach(reason)) => Some((fleet.id(minion), reason)),
+            Some(Absence::Inaccessible(reason)) => Some((fleet.id(minion), reason)),
             _ => None,
         });
     match out_of_reach {
@@ -221,7 +221,7 @@ async fn check_events(master: &Master, keys: &Keys) -> (Status, String) {
 /// Whether the stream was slow to open, or is slow to bring the event of a probe.
 async fn is_delayed(master: &Master, bus: &mut Bus, minion: Option<&MinionId>) -> bool {
     let probe = match minion {
-        Some(minion) => master.cause_event(minion).await.ok(),
+        Some(minion) => master.probe_minion(minion).await.ok(),
         None => None,
     };
     let is_late = async {

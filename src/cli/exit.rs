@@ -79,7 +79,7 @@ impl From<&PublishError> for Exit {
             PublishError::NotSent(_) => Self::Unreachable,
             PublishError::Rejected(_) => Self::Config,
             PublishError::NotPermitted(_) => Self::NotPermitted,
-            PublishError::FateUnknown(_) => Self::Unsettled,
+            PublishError::OutcomeUnknown(_) => Self::Unsettled,
         }
     }
 }
@@ -105,7 +105,9 @@ impl From<&session::Error> for Exit {
 /// For a command that only reads. If the master did not answer, no job is left unsettled.
 pub fn of_read(error: session::Error) -> anyhow::Error {
     match error {
-        session::Error::Publish(PublishError::FateUnknown(why)) => Exit::Unreachable.because(why),
+        session::Error::Publish(PublishError::OutcomeUnknown(why)) => {
+            Exit::Unreachable.because(why)
+        }
         error => error.into(),
     }
 }

@@ -133,7 +133,7 @@ fn list(cx: &Context, inspection: &Inspection) {
             "{}  {:7}  {}{hides}",
             text::padded(name, width),
             grain.source_word(),
-            grain.gist()
+            grain.summary()
         ));
     }
     let (count, stale) = (

@@ -16,7 +16,7 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PublishError};
 use crate::session::Session;
 use crate::session::job::{ChooseRecipients, PublishJob};
-use crate::session::stored::{Flush, RetireLastJob};
+use crate::session::stored::{Flush, InvalidateLastJob};
 use crate::session::target::PreviewTarget;
 use crate::signals::Interrupts;
 
@@ -69,7 +69,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     let target = interruptible(&mut interrupts, target).await;
     // If anything fails from here on, `last` must not mean an older job. Not earlier, because the
     // command that pipes in our list may still need `last`.
-    session.run(RetireLastJob).await;
+    session.run(InvalidateLastJob).await;
     let target = target?;
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
         return Err(Exit::Usage.because(
@@ -174,7 +174,7 @@ async fn watch(
 fn parse_call(args: &Args, secrets: &Secrets) -> anyhow::Result<Call> {
     let parsed = args::parse(&args.function, &args.arguments, &args.no_parse);
     let parsed = parsed.map_err(|error| Exit::Usage.because(error))?;
-    output::warn_all(parsed.surprises(secrets).into_iter().flatten());
+    output::warn_all(parsed.argument_warnings(secrets).into_iter().flatten());
     Ok(parsed.call)
 }
 

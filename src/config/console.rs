@@ -80,7 +80,7 @@ pub struct Source {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{file}, line {line}: {message}")]
-pub struct Mistake {
+pub struct TomlError {
     file: String,
     line: usize,
     message: String,
@@ -94,14 +94,14 @@ impl Source {
         }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, TomlError> {
         toml::from_str(&self.text)
             .map_err(|error| self.mistake(error.span().unwrap_or_default(), error.message()))
     }
 
-    pub fn mistake(&self, span: Range<usize>, message: &str) -> Mistake {
+    pub fn mistake(&self, span: Range<usize>, message: &str) -> TomlError {
         let before = self.text.bytes().take(span.start);
-        Mistake {
+        TomlError {
             file: self.name.clone(),
             line: before.filter(|byte| *byte == b'\n').count() + 1,
             message: text::line(message).into_owned(),

@@ -78,14 +78,18 @@ impl Console<'_> {
         let mut input = input::start()?;
         let mut suspensions = signals::suspensions();
         while !self.quitting {
-            let draw_at = self.draw_at.filter(|_| self.terminal.is_ready());
+            let draw_at = if self.terminal.is_ready() {
+                self.draw_at
+            } else {
+                None
+            };
             tokio::select! {
                 biased;
                 reason = shutdown.next() => return match reason {
                     Reason::Signal => Ok(End::Interrupted),
                     Reason::Panic => Err(io::Error::other("a bug in saltscope closed the console; please report it")),
                 },
-                Some(suspension) = suspensions.recv() => self.sit_out(suspension)?,
+                Some(suspension) = suspensions.recv() => self.wait_until_resumed(suspension)?,
                 event = input.recv() => match event.flatten() {
                     Some(event) => self.input(event)?,
                     None => return Ok(End::Interrupted),
@@ -188,9 +192,9 @@ impl Console<'_> {
         Ok(kill(Pid::from_raw(0), Signal::SIGTSTP)?)
     }
 
-    fn sit_out(&mut self, suspension: Suspension) -> io::Result<()> {
+    fn wait_until_resumed(&mut self, suspension: Suspension) -> io::Result<()> {
         self.terminal.leave();
-        suspension.sit_out();
+        suspension.wait_until_resumed();
         self.draw_by(self.drawn);
         self.terminal.enter()
     }

@@ -18,7 +18,7 @@ use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::event::{Load, Origin};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
-use crate::engine::results::history::{Filter, Folding, Outcomes, Summary, Tally};
+use crate::engine::results::history::{Filter, Outcomes, Summary, Tally, WaveMerger};
 use crate::store::Store;
 use crate::transport::{JobList, Master, Outline};
 
@@ -37,7 +37,7 @@ pub struct Search {
     /// The entries that were skipped, each with its file and the error.
     pub damaged: Vec<String>,
     secrets: Arc<Secrets>,
-    folding: Folding,
+    merger: WaveMerger,
     found: VecDeque<Summary>,
 }
 
@@ -154,7 +154,7 @@ impl Search {
                 Ok(Some(load)) => {
                     let summary = Summary::of(&load, &self.secrets);
                     let is_wanted = self.filter.takes(&summary, load.minions.iter());
-                    self.found.extend(self.folding.push(summary, is_wanted));
+                    self.found.extend(self.merger.push(summary, is_wanted));
                 }
                 Ok(None) => {}
                 Err(error) => self.damaged.push(error.to_string()),
@@ -163,8 +163,7 @@ impl Search {
         }
         let is_at_end = *searched == list.jids().len();
         if is_at_end {
-            self.found
-                .extend(std::mem::take(&mut self.folding).finish());
+            self.found.extend(std::mem::take(&mut self.merger).finish());
         }
         self.progress.is_over = is_at_end && self.found.len() <= most;
         self.found.drain(..most.min(self.found.len())).collect()
@@ -235,5 +234,5 @@ async fn expected(master: &Master, load: Load) -> Option<Vec<MinionId>> {
     }
     let keys = master.keys().await.ok()?;
     let fleet = Arc::new(Fleet::default().with_ids(keys.accepted));
-    forecast::work_out(&load, &fleet, master.info())
+    forecast::compute(&load, &fleet, master.info())
 }

@@ -42,7 +42,7 @@ impl Command for PublishJob {
 
     async fn run(self, session: Handle) -> Jid {
         // If this job fails, `last` must not go on meaning the one before it.
-        session.retire_last_job().await;
+        session.invalidate_last_job().await;
         let Self { recipients, call } = self;
         session
             .with(|session| {
@@ -120,7 +120,7 @@ impl Handle {
                 // The job's own target still binds, and the rest are reported as left out.
                 Some(PublishError::NotPermitted(_)) if !must_confirm => {}
                 // Only a probe's fate is unknown. The job itself has not been sent.
-                Some(PublishError::FateUnknown(why)) => {
+                Some(PublishError::OutcomeUnknown(why)) => {
                     return Err(PublishError::NotSent(format!(
                         "the job was not sent, since the minions could not be asked first: {why}"
                     )));

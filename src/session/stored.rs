@@ -76,14 +76,14 @@ impl Command for Remember {
 }
 
 /// Makes `last` mean no job for other saltscopes, until this one has sent its own.
-pub struct RetireLastJob;
+pub struct InvalidateLastJob;
 
-impl Command for RetireLastJob {
+impl Command for InvalidateLastJob {
     type Output = ();
 
     async fn run(self, session: Handle) {
         // This process keeps its own `last`, because the new job's target may name it.
-        session.write(Store::retire_last_job);
+        session.write(Store::invalidate_last_job);
         session.disk.run(|_| ()).await;
     }
 }
@@ -103,8 +103,8 @@ impl Command for Flush {
 }
 
 impl Handle {
-    pub(super) async fn retire_last_job(&self) {
-        self.write(Store::retire_last_job);
+    pub(super) async fn invalidate_last_job(&self) {
+        self.write(Store::invalidate_last_job);
         self.read_last_job().await;
     }
 
@@ -152,7 +152,7 @@ impl Handle {
 impl Session {
     pub(super) fn read_stored(&mut self) {
         let store = self.handle.store.clone();
-        self.state.reach = Reaches::remembering(self.or_report(store.last_heard()));
+        self.state.reach = Reaches::from_last_seen(self.or_report(store.last_heard()));
         self.state.last_job = self.or_report(store.last_job());
         self.state.saved = self.or_report(store.saved_targets());
         self.set_catalog(functions::remembered(&store));
@@ -168,7 +168,7 @@ impl Session {
     pub(super) fn set_last_job(&mut self, jid: Jid) {
         self.state.last_job = LastJob::Sent(jid.clone());
         let handle = self.handle();
-        self.handle.write(Store::retire_last_job);
+        self.handle.write(Store::invalidate_last_job);
         self.handle.write(move |store| {
             let saved = store.save_last_job(&jid);
             // A read that was queued before this write has put the old value back.

@@ -21,7 +21,7 @@ pub struct Description {
     /// Settings for the master's configuration file.
     #[serde(default)]
     pub config: Map<String, Json>,
-    /// Whether to write a [`super::LedgerEntry`] for everything that happens.
+    /// Whether to write a [`super::RecordEntry`] for everything that happens.
     #[cfg(feature = "internals")]
     #[serde(default)]
     pub record: bool,

@@ -31,7 +31,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 pub use description::{Description, Suggestion};
 pub use script::{Act, Mode};
 #[cfg(feature = "internals")]
-pub use test_hooks::{LedgerEntry, RECORD_FILE};
+pub use test_hooks::{RECORD_FILE, RecordEntry};
 
 use crate::engine::protocol::master::Release;
 use server::{ControlRequest, Server};

@@ -41,8 +41,8 @@ impl Matcher {
             return TargetMatch::default();
         };
         self.reindex(minions);
-        let forecast = target::judge(wire, &self.cached, &self.master);
-        let matching = target::judge(wire, &self.live, &self.master).matching;
+        let forecast = target::match_published(wire, &self.cached, &self.master);
+        let matching = target::match_published(wire, &self.live, &self.master).matching;
         let matching: HashSet<_> = matching.iter().map(|at| self.live.id(at)).collect();
         let expected = forecast.master_expects.iter();
         TargetMatch {

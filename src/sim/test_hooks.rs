@@ -12,12 +12,12 @@ use crate::engine::MinionId;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::WireTarget;
 
-/// A file in the configuration folder, with one line of JSON for each [`LedgerEntry`].
+/// A file in the configuration folder, with one line of JSON for each [`RecordEntry`].
 pub const RECORD_FILE: &str = "record.jsonl";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
-pub enum LedgerEntry {
+pub enum RecordEntry {
     /// The master received a publish request. It may not have sent the job on.
     Published {
         jid: Jid,
@@ -61,7 +61,7 @@ impl TestHooks {
     }
 
     pub fn published(&mut self, job: &Job) -> io::Result<()> {
-        self.record(&LedgerEntry::Published {
+        self.record(&RecordEntry::Published {
             jid: job.load.jid.clone(),
             fun: job.load.call.fun.clone(),
             target: job.load.target.clone(),
@@ -70,7 +70,7 @@ impl TestHooks {
     }
 
     pub fn began(&mut self, job: &Job, id: &MinionId) -> io::Result<()> {
-        self.record(&LedgerEntry::Began {
+        self.record(&RecordEntry::Began {
             jid: job.load.jid.clone(),
             id: id.clone(),
             fun: job.load.call.fun.clone(),
@@ -80,17 +80,17 @@ impl TestHooks {
 
     pub fn ended(&mut self, jid: &Jid, id: &MinionId) -> io::Result<()> {
         let (jid, id) = (jid.clone(), id.clone());
-        self.record(&LedgerEntry::Ended { jid, id })
+        self.record(&RecordEntry::Ended { jid, id })
     }
 
     pub fn count_subscribers(&mut self, count: usize) -> io::Result<()> {
         if std::mem::replace(&mut self.subscribers, count) == count {
             return Ok(());
         }
-        self.record(&LedgerEntry::Subscribers { count })
+        self.record(&RecordEntry::Subscribers { count })
     }
 
-    fn record(&mut self, entry: &LedgerEntry) -> io::Result<()> {
+    fn record(&mut self, entry: &RecordEntry) -> io::Result<()> {
         match &mut self.record {
             Some(file) => file.write_all((serde_json::to_string(entry)? + "\n").as_bytes()),
             None => Ok(()),

@@ -63,7 +63,7 @@ impl Store {
     }
 
     /// Invalidates `last` with a rename, which works on a full disk too.
-    pub fn retire_last_job(&self) -> Result<(), Error> {
+    pub fn invalidate_last_job(&self) -> Result<(), Error> {
         let (last, retired) = (self.of_person("last"), self.of_person("before-last"));
         if !matches!(last.read::<Jid>(), Ok(Some(_))) {
             return Ok(());

@@ -86,7 +86,7 @@ impl Bus {
                 }
             }) {
                 sink.closed();
-                suspension.sit_out();
+                suspension.wait_until_resumed();
             }
         };
         let thread = std::thread::Builder::new().name("bus".into()).spawn(read);

@@ -65,9 +65,9 @@ impl RequestError {
                 ErrorKind::Config => PublishError::Rejected(message),
             },
             Self::Unanswered(cause) if *purpose == Purpose::Probe => {
-                PublishError::FateUnknown(format!("{}. See its log", text::line(&cause)))
+                PublishError::OutcomeUnknown(format!("{}. See its log", text::line(&cause)))
             }
-            Self::Unanswered(cause) => PublishError::FateUnknown(format!(
+            Self::Unanswered(cause) => PublishError::OutcomeUnknown(format!(
                 "{}, so job {jid} may or may not run. Do not send it again until `saltscope triage {jid}` shows whether it ran",
                 text::line(&cause)
             )),

@@ -52,7 +52,7 @@ impl App {
         }
         self.footer(frame, widgets::padded(bottom), &view, typing);
 
-        glyph::disarm(frame.buffer_mut());
+        glyph::replace_controls(frame.buffer_mut());
         if view.settings.ascii {
             glyph::to_ascii(frame.buffer_mut());
         }

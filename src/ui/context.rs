@@ -93,7 +93,7 @@ pub trait Task: Any + Send {
     fn run(self: Box<Self>, session: Handle) -> BoxFuture<'static, Msg>;
 }
 
-pub(super) struct CommandTask<C: Command> {
+pub struct CommandTask<C: Command> {
     pub command: C,
     pub answer: Box<dyn FnOnce(C::Output) -> Msg + Send>,
 }

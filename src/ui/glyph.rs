@@ -58,7 +58,7 @@ impl Theme {
 
 /// Replaces any control character left in a frame. Views escape untrusted text with [`text::line`],
 /// which keeps it readable; this is the safety net if a view forgets.
-pub fn disarm(buffer: &mut Buffer) {
+pub fn replace_controls(buffer: &mut Buffer) {
     for cell in &mut buffer.content {
         if cell.symbol().contains(text::is_active) {
             cell.set_char(char::REPLACEMENT_CHARACTER);

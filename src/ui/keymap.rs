@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::key::Key;
-use crate::config::console::{Mistake, Source};
+use crate::config::console::{Source, TomlError};
 
 /// The scope of the actions that work on every screen.
 pub const GLOBAL: &str = "global";
@@ -141,7 +141,7 @@ impl Keymap {
     }
 
     /// Applies `keys.toml`: a table for each scope, from an action's name to its keys.
-    pub fn rebound(mut self, source: &Source) -> Result<Self, Mistake> {
+    pub fn rebound(mut self, source: &Source) -> Result<Self, TomlError> {
         let scopes: BTreeMap<String, BTreeMap<String, Spanned<Keys>>> = source.parse()?;
         let mut changed = Vec::new();
         for (scope, actions) in scopes {

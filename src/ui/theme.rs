@@ -6,7 +6,7 @@ use ratatui::style::{Modifier, Style};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::console::{Mistake, Source, WITHOUT_COLOUR};
+use crate::config::console::{Source, TomlError, WITHOUT_COLOUR};
 
 pub const BUILT_IN: [(&str, &str); 5] = [
     ("terminal", include_str!("../../themes/terminal.toml")),
@@ -86,7 +86,7 @@ impl Theme {
     }
 
     /// A user's theme, which restyles the built-in one that it extends.
-    pub fn parse(source: &Source) -> Result<Self, Mistake> {
+    pub fn parse(source: &Source) -> Result<Self, TomlError> {
         let file: File = source.parse()?;
         let base = file
             .extends
@@ -99,7 +99,7 @@ impl Theme {
         theme.restyled(file, source)
     }
 
-    fn restyled(mut self, file: File, source: &Source) -> Result<Self, Mistake> {
+    fn restyled(mut self, file: File, source: &Source) -> Result<Self, TomlError> {
         for (meaning, words) in file.styles {
             let mistake = |error: StyleError| source.mistake(words.span(), &error.to_string());
             let slot = self.slot(&meaning.to_lowercase());
@@ -147,7 +147,7 @@ fn style(text: &str) -> Result<Style, StyleError> {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Theme, Mistake> {
+    fn parse(text: &str) -> Result<Theme, TomlError> {
         Theme::parse(&Source::new("mine.toml", text))
     }
 

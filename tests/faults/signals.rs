@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 
 use super::web1_hangs;
-use crate::support::sim::{Act, FOUR, LedgerEntry, Sim};
+use crate::support::sim::{Act, FOUR, RecordEntry, Sim};
 use crate::support::{Child, Signal, wait_until, words};
 
 #[test]
@@ -69,7 +69,7 @@ fn ctrl_z_loses_no_answer_to_a_question() {
     wait_until("web1 has answered", || {
         sim.record()
             .iter()
-            .any(|entry| matches!(entry, LedgerEntry::Ended { .. }))
+            .any(|entry| matches!(entry, RecordEntry::Ended { .. }))
     });
     child.signal(Signal::SIGCONT);
     assert_eq!(child.finish().expect(0).json()["probed"], true);

@@ -21,7 +21,7 @@ fn the_log_has_each_probe_and_verdict_but_no_argument_target_or_return() {
     let log = fs::read_to_string(&path).unwrap();
     for words in [
         &["probing", "saltutil.find_job", "web2"][..],
-        &["verdict", "web2", "unreachable", "left a probe unanswered"],
+        &["verdict", "web2", "unreachable", "did not answer a probe"],
         &["DEBUG", "db1", "failed"],
         &["rollout step", "Ended", "db1"],
     ] {

@@ -181,7 +181,7 @@ impl FleetFixture {
             assert_eq!(preview.why(minion).verdict, preview.verdict(minion));
         }
         let bound = preview.bind(&preview.ids(&preview.matching), &[])?;
-        let reached = target::judge(&bound, &self.fleet, &self.master);
+        let reached = target::match_published(&bound, &self.fleet, &self.master);
         let is_exact = &reached.matching | &reached.unknown == preview.matching
             && reached.master_expects == preview.matching;
         (!is_exact).then(|| {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use saltscope::engine::data::value::Value;
 use saltscope::engine::protocol::jid::Jid;
-pub use saltscope::sim::{Act, LedgerEntry, Mode};
+pub use saltscope::sim::{Act, Mode, RecordEntry};
 use saltscope::sim::{Description, RECORD_FILE, Simulator};
 use saltscope::transport::Options;
 
@@ -123,7 +123,7 @@ impl Sim {
         ));
         let mut since = self.record().into_iter().skip(before);
         let theirs = |entry| match entry {
-            LedgerEntry::Published {
+            RecordEntry::Published {
                 jid, probe: false, ..
             } => Some(jid),
             _ => None,
@@ -145,7 +145,7 @@ impl Sim {
     }
 
     /// All that has happened, in order.
-    pub fn record(&self) -> Vec<LedgerEntry> {
+    pub fn record(&self) -> Vec<RecordEntry> {
         let text = fs::read_to_string(self.conf().join(RECORD_FILE)).unwrap();
         let whole = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
         whole.map(|it| serde_json::from_str(it).unwrap()).collect()
@@ -154,7 +154,7 @@ impl Sim {
     /// The function of each publish, probes included.
     pub fn published(&self) -> Vec<String> {
         let fun = |entry| match entry {
-            LedgerEntry::Published { fun, .. } => Some(fun),
+            RecordEntry::Published { fun, .. } => Some(fun),
             _ => None,
         };
         self.record().into_iter().filter_map(fun).collect()
@@ -164,7 +164,7 @@ impl Sim {
     #[track_caller]
     pub fn wait_for_job(&self, function: &str) -> Jid {
         let jid = |entry| match entry {
-            LedgerEntry::Published {
+            RecordEntry::Published {
                 jid,
                 fun,
                 probe: false,
@@ -180,7 +180,7 @@ impl Sim {
     /// The minion of each run of `function`, other than as a probe, in the order they began.
     pub fn ran(&self, function: &str) -> Vec<String> {
         let id = |entry| match entry {
-            LedgerEntry::Began {
+            RecordEntry::Began {
                 id,
                 fun,
                 probe: false,
@@ -196,10 +196,10 @@ impl Sim {
         let mut running = BTreeSet::new();
         let count = |entry| {
             match entry {
-                LedgerEntry::Began { jid, id, fun, .. } if fun == function => {
+                RecordEntry::Began { jid, id, fun, .. } if fun == function => {
                     running.insert((jid, id))
                 }
-                LedgerEntry::Ended { jid, id } => running.remove(&(jid, id)),
+                RecordEntry::Ended { jid, id } => running.remove(&(jid, id)),
                 _ => false,
             };
             running.len()
@@ -210,7 +210,7 @@ impl Sim {
     /// How many are reading the bus.
     pub fn subscribers(&self) -> usize {
         let count = |entry| match entry {
-            LedgerEntry::Subscribers { count } => Some(count),
+            RecordEntry::Subscribers { count } => Some(count),
             _ => None,
         };
         self.record().into_iter().rev().find_map(count).unwrap_or(0)

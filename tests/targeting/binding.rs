@@ -4,7 +4,7 @@ use saltscope::engine::MinionId;
 use saltscope::engine::fleet::Batch;
 use saltscope::engine::protocol::master::CacheEntry;
 use saltscope::engine::protocol::publish::{TargetBody, TargetKind};
-use saltscope::engine::target::{Target, judge};
+use saltscope::engine::target::{Target, match_published};
 use serde_json::json;
 
 use crate::support::fleet::{FleetFixture, flagged};
@@ -31,7 +31,7 @@ fn no_id_can_widen_a_target() {
         chosen.truncate(random.usize(..5));
         let wanted = fixture.fleet.set_of(&chosen);
         let (cached, confirmed) = chosen.split_at(random.usize(..=chosen.len()));
-        let reached = judge(
+        let reached = match_published(
             &preview.bind(cached, confirmed).unwrap(),
             &fixture.fleet,
             &fixture.master,

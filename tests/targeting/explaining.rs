@@ -152,7 +152,7 @@ fn the_forecast_differs_for_a_stated_reason() {
             .contains("new1: the master stores its pillar under a pillarenv")
     );
 
-    let off = CacheEntry::Combined(Err(Absence::OutOfReach("the cache is off".into())));
+    let off = CacheEntry::Combined(Err(Absence::Inaccessible("the cache is off".into())));
     fixture.fleet = Fleet::new([("web1".into(), off)]).into();
     fixture.master.minion_data_cache_off = true;
     assert!(summary(&fixture, "web1").contains("without minion_data_cache"));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use saltscope::engine::target::{JobFacts, MinionFacts, Pillar, Target, judge};
+use saltscope::engine::target::{JobFacts, MinionFacts, Pillar, Target, match_published};
 
 use super::explaining::offers;
 use crate::support::fleet::{FleetFixture, flagged};
@@ -77,7 +77,7 @@ fn a_minion_that_a_term_has_no_data_for_is_unknown_and_not_targeted() {
             preview.bind(&preview.ids(&preview.matching), &[]).unwrap(),
         ] {
             assert_eq!(
-                judge(&wire, &fixture.fleet, &fixture.master).matching,
+                match_published(&wire, &fixture.fleet, &fixture.master).matching,
                 preview.matching,
                 "{wire}"
             );

@@ -153,6 +153,6 @@ async fn a_pillar_under_one_pillarenv_is_found_and_under_two_is_not_guessed() {
     fs::copy(bank.join("web1:prod.p"), bank.join("web1:dev.p")).unwrap();
     assert!(matches!(
         data(&folders, "web1").await[1],
-        Err(Absence::OutOfReach(_))
+        Err(Absence::Inaccessible(_))
     ));
 }

@@ -18,7 +18,7 @@ async fn not_sent_differs_from_unanswered_and_nothing_is_sent_twice() {
     sim.act(Act::SwallowReply);
     let unanswered = publish("db1").await;
     assert!(
-        matches!(&unanswered, Err(PublishError::FateUnknown(why)) if why.contains("saltscope triage 2"))
+        matches!(&unanswered, Err(PublishError::OutcomeUnknown(why)) if why.contains("saltscope triage 2"))
     );
 
     sim.act(Act::Master(Mode::Down));

@@ -81,7 +81,7 @@ impl<'a> Findings<'a> {
             master_may_expect: preview.ids(&preview.master_may_expect()),
             master_release: master.release.map(|release| release.to_string()),
             differences: differences.collect(),
-            expanded: preview.in_salts_terms(),
+            expanded: preview.in_salt_syntax(),
             diagnostics: diagnostics.collect(),
             why,
         }

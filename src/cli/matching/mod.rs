@@ -228,7 +228,7 @@ impl<'a> Findings<'a> {
             match roll_call.answer(id) {
                 Answer::Yes => self.matching.insert(minion),
                 Answer::No => self.matching.remove(minion),
-                Answer::Garbled | Answer::Keyless | Answer::Silent => continue,
+                Answer::Unreadable | Answer::Keyless | Answer::Silent => continue,
             }
             self.answered.insert(minion);
             self.unknown.remove(minion);

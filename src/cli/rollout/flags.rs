@@ -82,11 +82,14 @@ impl BatchArgs {
 
     /// Sets the window that `batch_safe_limit` asks for on this many minions, and says so.
     pub fn obey(&mut self, master: SafeBatch, minions: usize) -> Option<String> {
+        if self.batch.is_some() {
+            return None;
+        }
         let safe = SafeBatch {
             limit: self.batch_safe_limit.unwrap_or(master.limit),
             size: self.batch_safe_size.unwrap_or(master.size),
         };
-        let window = safe.window_for(minions).filter(|_| self.batch.is_none())?;
+        let window = safe.window_for(minions)?;
         self.batch = Some(window);
         Some(format!(
             "{minions} minions reach the batch_safe_limit of {}, so the job goes in batches of {window}",

@@ -15,7 +15,7 @@ use crate::engine::target::{Facts, Scope, Target, preview};
 
 const NAMES_SHOWN: usize = 8;
 
-pub struct Survey<'a> {
+pub struct FleetHealth<'a> {
     pub master: &'a MasterInfo,
     pub keys: &'a Keys,
     pub fleet: &'a Arc<Fleet>,
@@ -49,7 +49,7 @@ pub enum Kind {
     MixedVersions,
 }
 
-impl Survey<'_> {
+impl FleetHealth<'_> {
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = self.of_minions();
         findings.extend(self.of_nodegroups());

@@ -24,7 +24,7 @@ pub struct Reaches {
 
 impl Reaches {
     /// Starts from the last-seen times of an earlier run. Every minion is still `NotAsked`.
-    pub fn remembering(last_heard: impl IntoIterator<Item = (MinionId, Moment)>) -> Self {
+    pub fn from_last_seen(last_heard: impl IntoIterator<Item = (MinionId, Moment)>) -> Self {
         let minions = last_heard
             .into_iter()
             .map(|(id, time)| (id, (Reach::NotAsked, Some(time))));

@@ -14,7 +14,7 @@ pub enum Forecast {
     /// From the master, or from our own review.
     Known,
     /// Computed from the target, with the current keys and cached data.
-    WorkedOut,
+    Computed,
     /// To be computed when the fleet is loaded.
     Pending,
     /// Minions that did not return may be missing from the job.
@@ -22,12 +22,12 @@ pub enum Forecast {
 }
 
 /// The minions that the master would expect for the job now. `None` if that is uncertain.
-pub fn work_out(load: &Load, fleet: &Arc<Fleet>, master: &MasterInfo) -> Option<Vec<MinionId>> {
+pub fn compute(load: &Load, fleet: &Arc<Fleet>, master: &MasterInfo) -> Option<Vec<MinionId>> {
     let target = load.target.as_ref()?;
     if let (TargetKind::List, TargetBody::Words(names)) = (target.kind, &target.body) {
         return Some(names.iter().map(|name| name.as_str().into()).collect());
     }
-    let judged = target::judge(target, fleet, master);
+    let judged = target::match_published(target, fleet, master);
     let is_sure = judged.unknown.is_empty() && master.syndic_wait.is_none() && !fleet.is_empty();
     let expected = judged.master_expects.iter();
     is_sure.then(|| expected.map(|minion| fleet.id(minion).clone()).collect())
@@ -48,13 +48,13 @@ impl Job {
         }
     }
 
-    pub fn work_out_forecast(&mut self, fleet: &Arc<Fleet>, master: &MasterInfo) {
-        let Some(expected) = work_out(&self.load, fleet, master) else {
+    pub fn compute_forecast(&mut self, fleet: &Arc<Fleet>, master: &MasterInfo) {
+        let Some(expected) = compute(&self.load, fleet, master) else {
             self.forecast = Forecast::Unknown;
             return;
         };
         self.add_forecast(&expected, &[]);
-        self.forecast = Forecast::WorkedOut;
+        self.forecast = Forecast::Computed;
         for position in 0..self.rows.len() {
             self.update(position, |row| {
                 row.flags.retain(|flag| *flag != Flag::Unexpected);
@@ -66,7 +66,7 @@ impl Job {
     pub fn forecast_caveat(&self) -> Option<&'static str> {
         match self.forecast {
             Forecast::Known => None,
-            Forecast::WorkedOut => Some(
+            Forecast::Computed => Some(
                 "the job cache does not list the expected minions, so they were computed from the target, with the current keys and data",
             ),
             Forecast::Pending | Forecast::Unknown => Some(

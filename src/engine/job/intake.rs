@@ -34,18 +34,18 @@ impl Job {
                     }
                 }
             }
-            Err(PublishError::FateUnknown(_)) if self.forecast_seen() => {
+            Err(PublishError::OutcomeUnknown(_)) if self.forecast_seen() => {
                 self.delivery = Delivery::Accepted
             }
-            Err(PublishError::FateUnknown(why)) => {
+            Err(PublishError::OutcomeUnknown(why)) => {
                 self.delivery = Delivery::Unconfirmed(why);
-                self.master_lost();
+                self.on_master_down();
             }
             Err(refusal) => {
                 let note = format!("The publish failed: {refusal}");
                 self.skip_latecomers();
                 self.update_awaited(|row| {
-                    *row = Row::because(row.id.clone(), Cause::Skipped).noting(&note)
+                    *row = Row::because(row.id.clone(), Cause::Skipped).with_note(&note)
                 });
                 self.delivery = Delivery::Refused(refusal);
             }
@@ -159,13 +159,13 @@ impl Job {
         }
         for (id, error) in cached.damaged {
             if !self.row(&id).is_some_and(Row::has_returned) {
-                self.put(Row::because(id, Cause::ReturnDamaged).noting(error));
+                self.put(Row::because(id, Cause::ReturnDamaged).with_note(error));
             }
         }
     }
 
     /// The master is not answering, so pending minions are not marked unreachable.
-    pub fn master_lost(&mut self) {
+    pub fn on_master_down(&mut self) {
         self.update_awaited(|row| {
             if row.status == Status::Pending {
                 row.conclude(Cause::MasterDown);
@@ -174,7 +174,7 @@ impl Job {
     }
 
     /// Records that the master was unavailable, so returns may have been lost.
-    pub fn master_was_away(&mut self) {
+    pub fn on_master_outage(&mut self) {
         self.update_awaited(|row| row.evidence.master_away = true);
     }
 
@@ -196,7 +196,7 @@ impl Job {
     }
 
     /// Events are arriving again after a gap.
-    pub fn master_back(&mut self) {
+    pub fn on_master_up(&mut self) {
         if matches!(self.delivery, Delivery::Unconfirmed(_)) {
             return;
         }
@@ -216,7 +216,7 @@ impl Job {
         }
         if matches!(self.delivery, Delivery::Unconfirmed(_)) {
             self.delivery = Delivery::Accepted;
-            self.master_back();
+            self.on_master_up();
         }
     }
 

@@ -100,7 +100,7 @@ impl Serialize for Job {
             user: &self.load.user,
             forecast: match self.forecast {
                 Forecast::Known => "known",
-                Forecast::WorkedOut => "worked_out",
+                Forecast::Computed => "worked_out",
                 Forecast::Pending | Forecast::Unknown => "unknown",
             },
             summary: Tally::of(self),

@@ -37,10 +37,10 @@ impl Job {
                     joining.push(id);
                 }
                 Latecomer::LeftOut(cause) => self.put(Row::because(id, cause)),
-                Latecomer::TurnedUp if self.row(&id).is_none_or(|row| row.ran == Ran::No) => {
+                Latecomer::Unlisted if self.row(&id).is_none_or(|row| row.ran == Ran::No) => {
                     self.put(Row::because(id, Cause::MatchedLate));
                 }
-                Latecomer::TurnedUp => {}
+                Latecomer::Unlisted => {}
             }
         }
         self.late_publishes += usize::from(!joining.is_empty());
@@ -53,16 +53,20 @@ impl Job {
     }
 
     /// Handles the master's reply to the publish for the latecomers `ids`.
-    pub fn answered_again(&mut self, ids: &[MinionId], answer: Result<Accepted, PublishError>) {
+    pub fn on_late_publish_reply(
+        &mut self,
+        ids: &[MinionId],
+        answer: Result<Accepted, PublishError>,
+    ) {
         self.late_publishes = self.late_publishes.saturating_sub(1);
         let refusal = match answer {
             // The probes will show whether the job arrived.
-            Ok(_) | Err(PublishError::FateUnknown(_)) => return,
+            Ok(_) | Err(PublishError::OutcomeUnknown(_)) => return,
             Err(refusal) => refusal,
         };
         for id in ids {
             let note = format!("It answered late, and the publish for it failed: {refusal}");
-            self.put(Row::because(id.clone(), Cause::Skipped).noting(note));
+            self.put(Row::because(id.clone(), Cause::Skipped).with_note(note));
         }
     }
 

@@ -25,7 +25,7 @@ pub fn cause_of_mismatch<'a>(
         Some(TargetKind::Glob) if text.contains(',') => Some(Cause::CommaInGlob),
         _ => None,
     };
-    let cached = target.map(|target| target::judge(target, fleet, master));
+    let cached = target.map(|target| target::match_published(target, fleet, master));
     move |id| {
         let by_cache = fleet.find(id).zip(cached.as_ref()).map(|(minion, cached)| {
             let is_uncached = |side| fleet.absence(minion, side) == Some(&Absence::Uncached);

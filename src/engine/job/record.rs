@@ -67,7 +67,7 @@ impl Job {
     }
 
     /// Applies the publisher's record to a job from the job cache. A cached return overrides it.
-    pub fn recall(&mut self, record: Record) {
+    pub fn apply_record(&mut self, record: Record) {
         self.typed_target = record.target;
         (self.audience, self.forecast) = (Audience::Reviewed, Forecast::Known);
         for (id, seen) in record.minions {

@@ -155,7 +155,7 @@ impl Row {
         row
     }
 
-    pub fn noting(self, note: impl Into<String>) -> Self {
+    pub fn with_note(self, note: impl Into<String>) -> Self {
         Self {
             note: Some(note.into()),
             ..self

@@ -50,7 +50,7 @@ pub struct Recipients {
     pub typed: String,
     pub mode: Mode,
     /// Set if `target` is a plain pattern on ids, which equals `run` only for this set of keys.
-    pub holds_for: Option<Arc<Fleet>>,
+    pub valid_for_keys: Option<Arc<Fleet>>,
     /// The jid of the roll call's first probe, if there was one.
     pub asked: Option<Jid>,
 }
@@ -78,7 +78,7 @@ impl Recipients {
             latecomers: None,
             question: None,
             mode: Mode::Listed,
-            holds_for: None,
+            valid_for_keys: None,
             asked: None,
         }
     }
@@ -184,7 +184,7 @@ impl Recipients {
             },
             target,
             question: preview.question(),
-            holds_for: is_pattern.then(|| fleet.clone()),
+            valid_for_keys: is_pattern.then(|| fleet.clone()),
             typed: preview.target().text.clone(),
             mode,
             asked: roll_call.and_then(|it| it.first_jid.clone()),
@@ -218,13 +218,14 @@ impl Recipients {
             return;
         }
         self.target = match self.target.kind {
-            TargetKind::Compound if self.holds_for.is_none() => {
+            TargetKind::Compound if self.valid_for_keys.is_none() => {
                 target::excluding(&self.target, &gone, fleet)
             }
             _ => WireTarget::list(&self.run),
         };
         let rows = gone.into_iter().map(|id| {
-            Row::because(id, Cause::NoSuchMinion).noting("Its key was deleted after the preview.")
+            Row::because(id, Cause::NoSuchMinion)
+                .with_note("Its key was deleted after the preview.")
         });
         self.left_out.extend(rows);
     }
@@ -257,14 +258,14 @@ fn decide(
     };
     let trusts_cache = verdict == Verdict::Match && matches!(mode, Mode::Bound | Mode::Broadcast);
     let because = |cause| Row::because(id.clone(), cause);
-    let cannot_ask = |why: String| because(Cause::CannotAsk).noting(why);
+    let cannot_ask = |why: String| because(Cause::CannotAsk).with_note(why);
     let failure = roll_call.and_then(|it| it.failure.as_ref());
     let row = match (answer, roll_call) {
         (Answer::Yes, _) => return Decision::Runs,
         (Answer::No, _) => return Decision::LeftOut(because(causes.if_no).into()),
         (Answer::Keyless, _) => return Decision::LeftOut(because(Cause::NoSuchMinion).into()),
         _ if trusts_cache => return Decision::Runs,
-        (Answer::Garbled, _) => cannot_ask("It answered the match check with an error.".into()),
+        (Answer::Unreadable, _) => cannot_ask("It answered the match check with an error.".into()),
         _ if verdict == Verdict::Unknown && !preview.askable(minion) => {
             cannot_ask(preview.unknown_because(minion))
         }
@@ -278,7 +279,7 @@ fn decide(
         }),
     };
     if mode == Mode::Broadcast {
-        let mut row = row.noting("A broadcast may still reach it.");
+        let mut row = row.with_note("A broadcast may still reach it.");
         row.ran = Ran::Unknown;
         return Decision::LeftOut(row.into());
     }

@@ -168,7 +168,7 @@ pub enum Absence {
     /// The entry is damaged. Holds the file and the error.
     Corrupt(String),
     /// The master may hold it, but this user or route cannot see it; holds the reason.
-    OutOfReach(String),
+    Inaccessible(String),
     /// The pillar failed to render (`_errors`).
     RenderFailed,
 }

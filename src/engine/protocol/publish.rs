@@ -257,7 +257,7 @@ pub enum PublishError {
     Rejected(String),
     /// The request was sent, but no reply came. The job may still run: never send it again.
     #[error("{0}")]
-    FateUnknown(String),
+    OutcomeUnknown(String),
 }
 
 impl PublishError {

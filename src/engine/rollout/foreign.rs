@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::rows::what_failed;
-use super::{JournalEntry, LiveRollout, Outcome, Plan, Rollout, Sign, Stage, Step};
+use super::{JobUpdate, JournalEntry, LiveRollout, Outcome, Plan, Rollout, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::protocol::event::{Event, EventKind, Load, Return};
 use crate::engine::protocol::jid::Jid;
@@ -168,11 +168,16 @@ impl Batches {
             ping.last_event = now;
         }
         let batch = self.running(&ret.jid, &ret.id)?;
-        let sign = match ret.retcode {
-            0 => Sign::Over(Outcome::Ok, String::new()),
-            _ => Sign::Over(Outcome::Failed, what_failed(&ret.value)),
+        let update = match ret.retcode {
+            0 => JobUpdate::Over(Outcome::Ok, String::new()),
+            _ => JobUpdate::Over(Outcome::Failed, what_failed(&ret.value)),
         };
-        batch.apply(batch.rollout.on_sign(&ret.jid, &ret.id, sign, now)?, now);
+        batch.apply(
+            batch
+                .rollout
+                .on_job_update(&ret.jid, &ret.id, update, now)?,
+            now,
+        );
         Some(batch)
     }
 

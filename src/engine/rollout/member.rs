@@ -129,7 +129,7 @@ impl Member {
     }
 
     /// Whether it counts as a failure. One whose slot the operator released does not.
-    pub(super) fn is_trouble(&self) -> bool {
+    pub(super) fn counts_as_failure(&self) -> bool {
         matches!(self.mark(), Mark::Failed | Mark::Silent) && !self.released
     }
 
@@ -157,10 +157,10 @@ impl Tally {
     }
 
     /// Adds the member to the totals if `sign` is 1, and removes it if `sign` is -1.
-    pub fn weigh(&mut self, member: &Member, sign: isize) {
+    pub fn count_member(&mut self, member: &Member, sign: isize) {
         let add = |sum: &mut usize| *sum = sum.saturating_add_signed(sign);
         add(&mut self.marks[member.mark() as usize]);
-        if member.is_trouble() {
+        if member.counts_as_failure() {
             add(if member.accepted {
                 &mut self.accepted
             } else {

@@ -11,10 +11,10 @@ pub mod plan;
 mod rows;
 mod schedule;
 pub mod settings;
-mod signs;
 mod step;
 #[cfg(test)]
 mod tests;
+mod updates;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -27,8 +27,8 @@ pub use overlap::{LiveRollout, Overlap};
 pub use plan::Plan;
 pub use schedule::Phase;
 pub use settings::{Amount, SafeBatch, Settings};
-pub use signs::{Health, Sign};
 pub use step::{JournalEntry, Outcome, Step};
+pub use updates::{Health, JobUpdate};
 
 use super::MinionId;
 use super::data::time::Moment;
@@ -46,7 +46,7 @@ pub struct Rollout {
     groups: IndexMap<String, usize>,
     window: usize,
     /// When each slot that was freed lately may be used again.
-    resting: VecDeque<Moment>,
+    cooldowns: VecDeque<Moment>,
     /// When the first slot that no wave has taken since became usable.
     first_free: Option<Moment>,
     /// A wave that the master has not acknowledged.
@@ -80,7 +80,7 @@ impl Rollout {
                 .map(|(name, ids)| (name.clone(), ids.len()))
                 .collect(),
             window: plan.window,
-            resting: VecDeque::new(),
+            cooldowns: VecDeque::new(),
             first_free: None,
             unconfirmed: None,
             paused: false,
@@ -142,7 +142,9 @@ impl Rollout {
             Step::Proceed => (self.paused, self.ended) = (false, None),
             Step::Accept => {
                 for place in 0..self.members.len() {
-                    self.change_at(place, at, |member| member.accepted |= member.is_trouble());
+                    self.change_at(place, at, |member| {
+                        member.accepted |= member.counts_as_failure()
+                    });
                 }
             }
             Step::Skip { id } => self.change(id, at, |member| match member.stage {
@@ -240,7 +242,7 @@ impl Rollout {
     fn enlist(&mut self, id: &MinionId, group: Option<usize>) {
         if !self.members.contains_key(id) {
             let member = Member::new(id.clone(), group);
-            self.tally.weigh(&member, 1);
+            self.tally.count_member(&member, 1);
             self.waiting.insert(self.members.len());
             self.members.insert(id.clone(), member);
         }
@@ -256,7 +258,9 @@ impl Rollout {
         let of_all = |share| Amount::Percent(share).of(plan.order.len());
         plan.budget = plan.budget_share.map(of_all).or(plan.budget);
         // A window that the operator has changed stays as it is.
-        if let Some(share) = plan.window_share.filter(|_| self.window == plan.window) {
+        if let Some(share) = plan.window_share
+            && self.window == plan.window
+        {
             plan.window = of_all(share).max(1);
             self.window = plan.window;
         }
@@ -287,8 +291,8 @@ impl Rollout {
                 }
             });
         }
-        self.resting.retain(|until| *until > at);
-        self.first_free = self.resting.front().copied();
+        self.cooldowns.retain(|until| *until > at);
+        self.first_free = self.cooldowns.front().copied();
         self.unconfirmed = Some(jid.clone());
     }
 
@@ -316,9 +320,9 @@ impl Rollout {
     fn change_at(&mut self, place: usize, at: Moment, edit: impl FnOnce(&mut Member)) {
         let member = &mut self.members[place];
         let held_slot = member.holds_slot();
-        self.tally.weigh(member, -1);
+        self.tally.count_member(member, -1);
         edit(member);
-        self.tally.weigh(member, 1);
+        self.tally.count_member(member, 1);
         for (set, belongs) in [
             (&mut self.waiting, member.stage == Stage::Waiting),
             (&mut self.under_way, member.is_under_way()),
@@ -331,7 +335,7 @@ impl Rollout {
         }
         if held_slot && !member.holds_slot() && member.was_started() {
             let usable = at + self.plan.wait;
-            self.resting.push_back(usable);
+            self.cooldowns.push_back(usable);
             self.first_free.get_or_insert(usable);
         }
     }

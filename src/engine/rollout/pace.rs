@@ -114,7 +114,7 @@ impl Rollout {
     }
 
     /// What a member is doing, or its result.
-    pub fn doing(&self, member: &Member) -> String {
+    pub fn activity(&self, member: &Member) -> String {
         match (member.stage, member.progress) {
             _ if member.silent && member.released => {
                 "its slot was released, and it may still run the job".into()

@@ -238,11 +238,14 @@ impl Plan {
         if let Some(spread) = self
             .spread
             .as_ref()
-            .filter(|spread| !spread.strays().is_empty())
+            .filter(|spread| !spread.ungrouped().is_empty())
         {
-            let (strays, grain) = (text::some_of(spread.strays(), 3), text::line(&spread.grain));
+            let (ungrouped, grain) = (
+                text::some_of(spread.ungrouped(), 3),
+                text::line(&spread.grain),
+            );
             warnings.push(format!(
-                "{strays}: no cached grain {grain}, so they count as one group"
+                "{ungrouped}: no cached grain {grain}, so they count as one group"
             ));
         }
         if self.check.is_none() && restarts_minion(&self.call) {
@@ -315,7 +318,7 @@ impl Spread {
     }
 
     /// The minions that have no value for the grain.
-    pub fn strays(&self) -> &[MinionId] {
+    pub fn ungrouped(&self) -> &[MinionId] {
         self.groups.get("").map_or(&[], Vec::as_slice)
     }
 

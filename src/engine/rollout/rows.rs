@@ -1,7 +1,7 @@
 //! Between a rollout and job rows: what a row of a child job means for the rollout, and the row
 //! that each minion has in the rollout's parent job.
 
-use super::{Check, Health, JournalEntry, Mark, Member, Outcome, Rollout, Sign, Stage, Step};
+use super::{Check, Health, JobUpdate, JournalEntry, Mark, Member, Outcome, Rollout, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::call::{functions, redact};
 use crate::engine::data::time::Moment;
@@ -13,7 +13,7 @@ use crate::engine::protocol::publish::{Call, PublishError, Purpose, WireTarget};
 use crate::engine::results::returns;
 use crate::engine::results::returns::state::{self, StateRun};
 
-impl Sign {
+impl JobUpdate {
     /// What a minion's row in its wave of `call` says, if anything yet.
     pub fn of(row: &Row, call: &Call) -> Option<Self> {
         let outcome = match row.status {
@@ -113,8 +113,8 @@ impl Rollout {
             let mut wave = Job::published(cached.load.clone(), now);
             wave.backfill(cached);
             for row in wave.rows() {
-                if let Some(step) = Sign::of(row, &self.plan.call)
-                    .and_then(|sign| self.on_sign(wave.jid(), &row.id, sign, now))
+                if let Some(step) = JobUpdate::of(row, &self.plan.call)
+                    .and_then(|update| self.on_job_update(wave.jid(), &row.id, update, now))
                 {
                     self.apply(entries.push_mut(JournalEntry { at: now, step }));
                 }
@@ -165,7 +165,7 @@ impl Rollout {
     pub fn never_started(&self, why: &str) -> impl Iterator<Item = Row> {
         let note = format!("It was still waiting, but {why}.");
         self.waiting()
-            .map(move |member| Row::because(member.id.clone(), Cause::Skipped).noting(&note))
+            .map(move |member| Row::because(member.id.clone(), Cause::Skipped).with_note(&note))
     }
 
     /// The member's row in the parent job. `seen` is its row in its wave, which the rollout overrides.
@@ -218,7 +218,9 @@ impl Rollout {
             Stage::Done(outcome) => outcome,
         };
         let (status, cause) = match outcome {
-            Outcome::Skipped => return because(Cause::Skipped).noting("The operator skipped it."),
+            Outcome::Skipped => {
+                return because(Cause::Skipped).with_note("The operator skipped it.");
+            }
             Outcome::Unhealthy => return despite_return(Cause::Unhealthy),
             Outcome::Ok => (
                 Status::Ok,
@@ -236,7 +238,7 @@ impl Rollout {
                 status,
                 ran: Ran::Yes,
                 cause: None,
-                note: note.filter(|_| seen.ret.is_none()),
+                note: if seen.ret.is_none() { note } else { None },
                 ..seen
             },
         }

@@ -53,14 +53,14 @@ impl Rollout {
         if self.unconfirmed.is_some() || !matches!(self.phase(), Phase::Canary | Phase::Rolling) {
             return None;
         }
-        let resting = self
-            .resting
+        let cooldowns = self
+            .cooldowns
             .iter()
             .rev()
             .take_while(|until| **until > now)
             .count();
-        let free = self.free_slots().saturating_sub(resting);
-        let more_may_come = free < self.waiting.len() && self.working() + resting > 0;
+        let free = self.free_slots().saturating_sub(cooldowns);
+        let more_may_come = free < self.waiting.len() && self.working() + cooldowns > 0;
         if more_may_come
             && self
                 .first_free
@@ -106,13 +106,14 @@ impl Rollout {
     }
 
     /// Why the waiting minions are not being started, if they are not.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn blocked_reason(&self) -> Option<String> {
         if self.waiting.is_empty() {
             return None;
         }
         let failed_ids = || {
             let members = self.members.values();
-            let failed_ids = members.filter(|member| member.is_trouble() && !member.accepted);
+            let failed_ids =
+                members.filter(|member| member.counts_as_failure() && !member.accepted);
             text::some_of(failed_ids.map(|member| &member.id), 3)
         };
         let failures = self.tally.failures;

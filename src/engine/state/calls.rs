@@ -96,7 +96,7 @@ impl MasterState {
             match self.stream.coverage(due) {
                 Coverage::Impossible(why) => {
                     let why = format!("{DELAYED}. The job cache could not be used instead: {why}");
-                    self.end_call(&jid, Some(PublishError::FateUnknown(why)));
+                    self.end_call(&jid, Some(PublishError::OutcomeUnknown(why)));
                 }
                 Coverage::NotYet => {}
                 Coverage::Complete if self.connection.answered_since(due) => {
@@ -111,7 +111,7 @@ impl MasterState {
     pub(super) fn fill_call(&mut self, jid: &Jid, cached: Option<CachedJob>, now: Moment) {
         let Some((pending_call, cached)) = self.pending_calls.get_mut(jid).zip(cached) else {
             let why = "some answers were lost, and the job cache does not have them; try again";
-            return self.end_call(jid, Some(PublishError::FateUnknown(why.into())));
+            return self.end_call(jid, Some(PublishError::OutcomeUnknown(why.into())));
         };
         for answer in &cached.returns {
             pending_call.answer(answer, now);

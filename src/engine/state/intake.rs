@@ -99,7 +99,12 @@ impl MasterState {
         if *self.link() == before {
             return result;
         }
-        tracing::warn!(from = ?before, to = ?self.link(), "connection to the master changed");
+        match self.link() {
+            Link::Up => tracing::info!("the master is answering"),
+            Link::Connecting => tracing::info!("the bus was closed by us"),
+            Link::Stalled => tracing::warn!("the master is not answering requests"),
+            Link::Down(_) => tracing::warn!("the master's bus is down"),
+        }
         self.changes.link = true;
         match (before, self.link()) {
             (Link::Connecting, Link::Up)
@@ -108,7 +113,7 @@ impl MasterState {
             (_, Link::Up) => {
                 if self.connection.was_away_since(now) {
                     for jid in self.jobs.jids(is_live) {
-                        self.change_job(&jid, Job::master_was_away);
+                        self.change_job(&jid, Job::on_master_outage);
                     }
                 }
                 self.catch_up();
@@ -122,7 +127,7 @@ impl MasterState {
                     self.drop_questions(now);
                 }
                 for jid in self.jobs.jids(is_live) {
-                    self.change_job(&jid, Job::master_lost);
+                    self.change_job(&jid, Job::on_master_down);
                 }
             }
             _ => {}
@@ -143,7 +148,7 @@ impl MasterState {
             self.requests.push(Request::ReadJob(jid.clone()));
         }
         for jid in self.jobs.jids(is_live) {
-            self.change_job(&jid, Job::master_back);
+            self.change_job(&jid, Job::on_master_up);
             self.requests.push(Request::ReadJob(jid));
         }
     }
@@ -151,7 +156,7 @@ impl MasterState {
     fn drop_questions(&mut self, now: Moment) {
         let why =
             "the connection to the master was lost while the minions were being asked; try again";
-        let error = PublishError::FateUnknown(why.into());
+        let error = PublishError::OutcomeUnknown(why.into());
         for jid in self.pending_calls.keys().cloned().collect::<Vec<_>>() {
             self.end_call(&jid, Some(error.clone()));
         }

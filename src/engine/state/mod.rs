@@ -198,7 +198,7 @@ impl MasterState {
     ) {
         (self.fleet, self.keys, self.listing) = (fleet, keys, Some(listing));
         self.changes.fleet = true;
-        self.work_out_forecasts();
+        self.compute_forecasts();
     }
 
     fn publish(&mut self, publish: Publish) {

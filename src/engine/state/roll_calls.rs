@@ -42,7 +42,7 @@ impl MasterState {
         minions: &[MinionId],
         answer: Result<Accepted, PublishError>,
     ) {
-        self.change_job(jid, |job| job.answered_again(minions, answer));
+        self.change_job(jid, |job| job.on_late_publish_reply(minions, answer));
         self.changes.jobs.insert(jid.clone());
     }
 
@@ -136,7 +136,7 @@ impl MasterState {
 
     fn end_if_overdue(&mut self, roll_call: &mut RollCall, now: Moment) {
         if let Some(why) = self.stream.poll_error() {
-            return roll_call.fail(PublishError::FateUnknown(format!(
+            return roll_call.fail(PublishError::OutcomeUnknown(format!(
                 "{DELAYED}. The job cache could not be used instead: {why}"
             )));
         }

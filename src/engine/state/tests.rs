@@ -67,10 +67,9 @@ impl Stage {
         while self.now < START + Duration::from_secs_f64(seconds) {
             self.now = self.now + TICK;
             self.state.tick(self.now);
-            self.state
-                .take_requests()
-                .into_iter()
-                .for_each(|request| self.perform(request));
+            for request in self.state.take_requests() {
+                self.perform(request);
+            }
         }
         self.row().status
     }
@@ -87,7 +86,7 @@ impl Stage {
             Request::Publish(publish) if !self.master_answers => {
                 self.state.published(
                     &publish.jid,
-                    Err(PublishError::FateUnknown(String::new())),
+                    Err(PublishError::OutcomeUnknown(String::new())),
                     self.now,
                 );
             }
@@ -96,10 +95,9 @@ impl Stage {
                     .published(&publish.jid, Ok(Accepted::default()), self.now);
                 if publish.call.fun == FIND_JOB {
                     self.probes += 1;
-                    self.finds
-                        .clone()
-                        .into_iter()
-                        .for_each(|(id, value)| self.returns(&publish.jid, id, value));
+                    for (id, value) in self.finds.clone() {
+                        self.returns(&publish.jid, id, value);
+                    }
                 }
             }
             _ => {}

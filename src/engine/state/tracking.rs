@@ -93,7 +93,7 @@ impl MasterState {
                 call,
                 purpose,
             };
-            self.requests.push(match recipients.holds_for {
+            self.requests.push(match recipients.valid_for_keys {
                 Some(fleet) => Request::PublishPattern {
                     publish,
                     fleet,
@@ -160,7 +160,7 @@ impl MasterState {
             Ok(Some(cached)) if is_new => {
                 let mut job = Job::from_cache(cached, asked);
                 if let Some(record) = record {
-                    job.recall(record);
+                    job.apply_record(record);
                 }
                 self.keep(job);
             }
@@ -177,7 +177,7 @@ impl MasterState {
         }
         self.changes.jobs.insert(jid.clone());
         self.change_job(jid, |job| job.cache_read(asked));
-        self.work_out_forecasts();
+        self.compute_forecasts();
         if self.to_follow.remove(jid) {
             self.start_following(jid);
         }
@@ -197,7 +197,7 @@ impl MasterState {
     pub fn published(&mut self, jid: &Jid, answer: Result<Accepted, PublishError>, now: Moment) {
         if matches!(
             answer,
-            Err(PublishError::NotSent(_) | PublishError::FateUnknown(_))
+            Err(PublishError::NotSent(_) | PublishError::OutcomeUnknown(_))
         ) {
             self.connection.check_soon(now);
         }
@@ -218,7 +218,7 @@ impl MasterState {
             }
         } else if let Some(sent) = self.probes.get(jid) {
             let (job, probe) = (sent.job.clone(), sent.probe.clone());
-            if matches!(&answer, Err(error) if !matches!(error, PublishError::FateUnknown(_))) {
+            if matches!(&answer, Err(error) if !matches!(error, PublishError::OutcomeUnknown(_))) {
                 self.probes.remove(jid);
             }
             self.change_job(&job, |job| {
@@ -237,11 +237,11 @@ impl MasterState {
         }
     }
 
-    pub(super) fn work_out_forecasts(&mut self) {
+    pub(super) fn compute_forecasts(&mut self) {
         if self.is_loaded() {
             for jid in self.jobs.jids(|job| job.forecast() == Forecast::Pending) {
                 self.change_job_with_context(&jid, |job, context| {
-                    job.work_out_forecast(context.fleet, context.master)
+                    job.compute_forecast(context.fleet, context.master)
                 });
                 self.changes.jobs.insert(jid);
             }
@@ -356,7 +356,7 @@ impl MasterState {
                 job.ask_again();
             }
             if context.connection.lost_at().is_some() {
-                job.master_lost();
+                job.on_master_down();
             }
         });
     }

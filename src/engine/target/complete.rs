@@ -70,7 +70,7 @@ pub fn complete(target: &Target, cursor: usize, scope: &Scope, pillar: Pillar) -
 fn read(typed: &str) -> Option<Term> {
     let mut term = Term::typed(&format!("{typed}_"));
     term.pattern.pop();
-    (term.engine != TermKind::Glob).then_some(term)
+    (term.kind != TermKind::Glob).then_some(term)
 }
 
 struct Completer<'a> {
@@ -81,9 +81,9 @@ struct Completer<'a> {
 
 impl Completer<'_> {
     fn bare(&self, typed: &str) -> Vec<Completion> {
-        let prefixes = PREFIXES.iter().filter(|(prefix, engine, _)| {
+        let prefixes = PREFIXES.iter().filter(|(prefix, kind, _)| {
             let is_offered = !matches!(
-                engine,
+                kind,
                 TermKind::Range | TermKind::Resource | TermKind::Manager
             );
             is_offered && prefix.to_lowercase().starts_with(&typed.to_lowercase())
@@ -125,7 +125,7 @@ impl Completer<'_> {
     fn term(&self, term: &Term) -> Vec<Completion> {
         let (fleet, master, facts) = (self.scope.fleet, self.scope.master, self.scope.facts);
         let typed = term.pattern.as_str();
-        match term.engine {
+        match term.kind {
             TermKind::Data(side, compare) => self.data(term, side, compare),
             TermKind::Regex => self
                 .ids(typed)
@@ -201,7 +201,7 @@ impl Completer<'_> {
     }
 
     fn job(&self, term: &Term) -> Vec<Completion> {
-        let (facts, prefix) = (self.scope.facts, term.engine.prefix().unwrap_or_default());
+        let (facts, prefix) = (self.scope.facts, term.kind.prefix().unwrap_or_default());
         let Some((name, typed)) = term.pattern.split_once(COLON) else {
             let recent = facts
                 .recent
@@ -215,7 +215,7 @@ impl Completer<'_> {
                 .map(|(name, label)| partial(format!("{prefix}@{name}:"), &label, None))
                 .collect();
         };
-        if term.engine == TermKind::Job {
+        if term.kind == TermKind::Job {
             return self.counted(&format!("job@{name}:"), typed, statuses());
         }
         let returns = facts.job_of(term).into_iter().flat_map(|job| &job.minions);

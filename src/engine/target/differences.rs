@@ -106,8 +106,8 @@ impl Preview {
 
     fn reasons_of(&self, term: &Term) -> Vec<(MinionSet, &'static str)> {
         let all = |reason| vec![(self.fleet.everyone(), reason)];
-        let Some(side) = term.engine.side() else {
-            return match term.engine {
+        let Some(side) = term.kind.side() else {
+            return match term.kind {
                 TermKind::Glob if term.pattern.contains(',') => {
                     all("this master splits a glob at its commas, and minions do not")
                 }

@@ -84,7 +84,7 @@ impl<'a> Evaluator<'a> {
     pub fn outcome(&mut self, term: &Term) -> Option<Outcome> {
         let found = self.find(term)?;
         let mut hits = found.resolve(&|rule| followers(self.fleet, self.master.release, rule));
-        if let Some(side) = term.engine.side()
+        if let Some(side) = term.kind.side()
             && term.can_match()
         {
             hits.truth = hits.truth.unknown_for(&!self.fleet.known(side));
@@ -93,7 +93,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn find(&mut self, term: &Term) -> Option<Arc<ScanResult>> {
-        if term.engine.is_ours() {
+        if term.kind.is_ours() {
             let answer = || {
                 Arc::new(ScanResult::Same(self.facts.answer(
                     term,

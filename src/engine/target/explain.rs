@@ -120,7 +120,7 @@ impl Explainer<'_> {
         }
         let (fleet, matches) = (&self.preview.fleet, hits.truth.yes.contains(self.minion));
         let id = fleet.id(self.minion);
-        let detail = match term.engine {
+        let detail = match term.kind {
             TermKind::Address if hits.raises.yes.contains(self.minion) => {
                 "its address grain is not an address, so Salt fails on the whole target".into()
             }
@@ -160,7 +160,7 @@ impl Explainer<'_> {
             return None;
         }
         let fleet = &self.preview.fleet;
-        if let Some(side) = term.engine.side()
+        if let Some(side) = term.kind.side()
             && let Some(absence) = fleet.absence(self.minion, side)
         {
             return Some(match absence {
@@ -168,12 +168,12 @@ impl Explainer<'_> {
                 Absence::Uncached if side == Side::Grains => "no cached grains".into(),
                 Absence::Uncached => "no cached pillar".into(),
                 Absence::RenderFailed => "its pillar failed to render".into(),
-                Absence::Corrupt(reason) | Absence::OutOfReach(reason) => reason.clone(),
+                Absence::Corrupt(reason) | Absence::Inaccessible(reason) => reason.clone(),
             });
         }
         let job = self.preview.jobs[number].as_ref();
         let facts = job.map(|job| job.minions.get(fleet.id(self.minion)));
-        Some(match (term.engine, facts) {
+        Some(match (term.kind, facts) {
             (TermKind::Is, _) => "not pinged yet".into(),
             (TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
                 "it matches only on Windows, where case is ignored, and its grains are not known"
@@ -198,7 +198,7 @@ impl Explainer<'_> {
         let Some(facts) = facts else {
             return (String::new(), None);
         };
-        if let (TermKind::Return, Some(value)) = (term.engine, &facts.value) {
+        if let (TermKind::Return, Some(value)) = (term.kind, &facts.value) {
             let data = return_as_data(term, value);
             return self.data(number, Node::new(&data), None, Compare::Glob);
         }
@@ -312,7 +312,7 @@ fn near_value(term: &Term, at: usize, value: Node) -> Option<String> {
         _ => vec![value],
     };
     let as_yaml = args::value(pattern);
-    let is_regex = matches!(term.engine, TermKind::Data(_, Compare::Regex));
+    let is_regex = matches!(term.kind, TermKind::Data(_, Compare::Regex));
     let pattern = pattern.to_lowercase();
     let is_plain = |char: char| char.is_alphanumeric() || "-_.".contains(char);
     members.into_iter().find_map(|member| {
@@ -335,7 +335,7 @@ fn near_id(term: &Term, id: &str) -> Option<String> {
     let pattern = &term.pattern;
     let is_regex = |pattern: &str| Regex::new(pattern).is_ok_and(|it| it.matches(id) == Ok(true));
     let is_glob = |pattern: &str, id: &str| Glob::new(pattern).matches(id) == Ok(true);
-    Some(match term.engine {
+    Some(match term.kind {
         TermKind::Glob if is_glob(&pattern.to_lowercase(), &id.to_lowercase()) => {
             "ids are case-sensitive".into()
         }

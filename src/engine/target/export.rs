@@ -63,8 +63,8 @@ impl Preview {
     }
 
     /// [`Self::expanded`], with saltscope's own terms replaced by the ids that they select.
-    pub fn in_salts_terms(&self) -> String {
-        if self.is_valid() && self.program.has(|engine| engine.is_ours()) {
+    pub fn in_salt_syntax(&self) -> String {
+        if self.is_valid() && self.program.has(|kind| kind.is_ours()) {
             self.as_compound()
         } else {
             self.expanded.clone()
@@ -94,7 +94,7 @@ impl Preview {
 
 fn needs_saltscope(program: &Program) -> bool {
     let mut origins = program.words.iter().map(|word| word.origin);
-    program.has(|engine| engine.is_ours()) || origins.any(|it| it == Origin::Saved)
+    program.has(|kind| kind.is_ours()) || origins.any(|it| it == Origin::Saved)
 }
 
 /// Control characters are escaped in `$'...'`, or a terminal would interpret them on paste.

@@ -87,7 +87,7 @@ pub fn job_named(term: &Term) -> Option<&str> {
     // Any word could be a job's name, so only the colon after it shows that it is whole.
     let is_whole = |jid: Jid| jid.time().is_some() || name.len() < term.pattern.len();
     let is_job = name == LAST || name.parse().is_ok_and(is_whole);
-    (matches!(term.engine, TermKind::Job | TermKind::Return) && is_job).then_some(name)
+    (matches!(term.kind, TermKind::Job | TermKind::Return) && is_job).then_some(name)
 }
 
 impl Facts {
@@ -98,7 +98,7 @@ impl Facts {
     /// A minion that the term knows nothing of is unknown.
     pub(super) fn answer(&self, term: &Term, fleet: &Fleet, cancel: Cancel) -> Hits {
         let mut hits = Hits::none(fleet);
-        let known = match (term.engine, self.job_of(term)) {
+        let known = match (term.kind, self.job_of(term)) {
             (TermKind::Is, _) => {
                 let [up, down] = [&self.up, &self.unreachable].map(|ids| fleet.set_of(ids));
                 let known = &up | &down;

@@ -79,7 +79,7 @@ impl Evaluator<'_> {
         for (term, negated) in program.terms.iter().zip(program.negations()) {
             let (truth, refusal) = self.expected(term, program, release)?;
             // saltscope's own terms are sent as lists of ids, which leave out unknown minions.
-            forecast.terms.push(if term.engine.is_ours() {
+            forecast.terms.push(if term.kind.is_ours() {
                 Truth::certain(if negated { truth.maybe } else { truth.yes })
             } else {
                 truth
@@ -118,7 +118,7 @@ impl Evaluator<'_> {
                 .resolve(&|rule| everyone_if(rule.holds_in(release)));
             truth = truth.or(&hits.truth);
             if !hits.raises.yes.is_empty() {
-                refusal = Some(match term.engine {
+                refusal = Some(match term.kind {
                     TermKind::Address => MasterFailure::InvalidAddress,
                     _ => MasterFailure::InvalidTerm,
                 });
@@ -128,12 +128,12 @@ impl Evaluator<'_> {
         if from_3008(release)
             && term
                 .names()
-                .any(|name| is_unusable(name) && (term.engine == TermKind::Ids || !name.is_empty()))
+                .any(|name| is_unusable(name) && (term.kind == TermKind::Ids || !name.is_empty()))
         {
             refusal = Some(MasterFailure::UnusableName);
         }
-        let side = match term.engine.side() {
-            Some(side) if term.engine != TermKind::Address || term.can_match() => side,
+        let side = match term.kind.side() {
+            Some(side) if term.kind != TermKind::Address || term.can_match() => side,
             _ => return Some((truth, refusal)),
         };
         if !fleet.cached_as(side, CacheState::Corrupt).is_empty() {
@@ -145,7 +145,7 @@ impl Evaluator<'_> {
             fleet.cached_as(side, CacheState::Data).clone(),
         ));
         let by_default =
-            everyone_if(!Rule::OmitsUncached.holds_in(release) || term.engine == TermKind::Address);
+            everyone_if(!Rule::OmitsUncached.holds_in(release) || term.kind == TermKind::Address);
         let truth = unlisted.choose(
             &by_default,
             &cached_as.unknown_for(fleet.cached_as(side, CacheState::Unknown)),
@@ -157,7 +157,7 @@ impl Evaluator<'_> {
 /// The terms that together select the same minions as the master does for `term`.
 fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<Term> {
     let glob = |pattern| Term::new(TermKind::Glob, pattern);
-    match (term.engine, program.ignored_delimiter()) {
+    match (term.kind, program.ignored_delimiter()) {
         (TermKind::Glob | TermKind::Manager, _) if from_3008(release) => {
             term.pattern.split(',').map(glob).collect()
         }
@@ -170,7 +170,7 @@ fn as_the_master_reads(term: &Term, program: &Program, release: Release) -> Vec<
 
 fn resource_name(term: &Term) -> Option<&str> {
     let (kind, name) = term.pattern.split_once(COLON)?;
-    (term.engine == TermKind::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
+    (term.kind == TermKind::Resource && !kind.is_empty() && !name.is_empty()).then_some(name)
 }
 
 fn keyless_names(tree: &Tree, terms: &[Term], fleet: &Fleet) -> Vec<MinionId> {

@@ -40,7 +40,7 @@ pub use self::facts::{Facts, JobFacts, LAST, MinionFacts, Needs, return_matches}
 pub use self::lint::{Diagnostic, Severity};
 pub use self::list::read_list;
 pub use self::preview::{Preview, Previewer, preview};
-pub use self::published::{judge, verdict};
+pub use self::published::{match_published, verdict};
 pub use self::wire::{excluding, question};
 pub use self::words::{Role, Span, highlight};
 use super::fleet::{Fleet, MinionIdx, MinionSet};

@@ -216,7 +216,7 @@ impl Preview {
 
     /// Whether the result depends on cached grains or pillar.
     pub fn relies_on_cache(&self) -> bool {
-        self.program.has(|engine| engine.side().is_some())
+        self.program.has(|kind| kind.side().is_some())
     }
 
     /// The jobs that `job@` and `ret@` refer to, to say which one `last` is.

@@ -216,12 +216,12 @@ impl Program {
     }
 
     pub fn has(&self, wanted: impl Fn(TermKind) -> bool) -> bool {
-        self.terms.iter().any(|term| wanted(term.engine))
+        self.terms.iter().any(|term| wanted(term.kind))
     }
 
     /// Whether Salt 3008 treats the target as only for resources, so that minions ignore it.
     pub fn is_for_resources(&self) -> bool {
-        !self.has(|engine| !matches!(engine, TermKind::Resource | TermKind::Manager))
+        !self.has(|kind| !matches!(kind, TermKind::Resource | TermKind::Manager))
     }
 
     /// The delimiter, if the master splits at it but minions do not.
@@ -292,7 +292,7 @@ impl<'a> Builder<'a> {
 
     fn add_whole(&mut self, target: &Target, span: &Span, origin: Origin) {
         let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
-        if matches!(term.engine, TermKind::Data(..)) && target.delimiter.is_empty() {
+        if matches!(term.kind, TermKind::Data(..)) && target.delimiter.is_empty() {
             return self.report(span, Problem::EmptyDelimiter);
         }
         let text = term.label();
@@ -319,13 +319,12 @@ impl<'a> Builder<'a> {
 
     fn add_term(&mut self, term: Term, text: String, span: &Span, origin: Origin) {
         self.length += term.pattern.len();
-        let problem = match term.engine {
+        let problem = match term.kind {
             _ if self.length > MAX_LENGTH => Problem::TooLong,
             TermKind::Nodegroup => return self.add_nodegroup(term.pattern, span, origin),
             TermKind::Saved => return self.add_saved(term.pattern, span),
-            engine
-                if term.pattern.len() <= MAX_PATTERN
-                    || matches!(engine, TermKind::List | TermKind::Ids) =>
+            kind if term.pattern.len() <= MAX_PATTERN
+                || matches!(kind, TermKind::List | TermKind::Ids) =>
             {
                 self.push(Token::Term(self.terms.len()), text, span, origin);
                 return self.terms.push(term);
@@ -374,7 +373,7 @@ impl<'a> Builder<'a> {
             }
         } else {
             let term = Term::of_kind(target.kind, &target.text, &target.delimiter);
-            if term.engine != TermKind::Ids && term.word().is_none() {
+            if term.kind != TermKind::Ids && term.word().is_none() {
                 self.report(span, Problem::InexpressibleSaved(name.clone()));
             }
             self.add_whole(target, span, Origin::Saved);

@@ -20,7 +20,11 @@ pub struct PublishedMatch {
 }
 
 /// Unlike a preview, this accepts all that Salt accepts, and minions drop an unexpanded `N@`.
-pub fn judge(target: &WireTarget, fleet: &Arc<Fleet>, master: &MasterInfo) -> PublishedMatch {
+pub fn match_published(
+    target: &WireTarget,
+    fleet: &Arc<Fleet>,
+    master: &MasterInfo,
+) -> PublishedMatch {
     let (facts, mut cache) = (Facts::default(), TermCache::default());
     let scope = Scope {
         fleet,
@@ -53,7 +57,7 @@ pub fn verdict(target: &WireTarget, id: &MinionId, grains: &Value, pillar: &Valu
         pillarenv: None,
     };
     let fleet = Arc::new(Fleet::new([(id.clone(), entry)]));
-    judge(target, &fleet, &MasterInfo::default()).verdict(MinionIdx::new(0))
+    match_published(target, &fleet, &MasterInfo::default()).verdict(MinionIdx::new(0))
 }
 
 impl PublishedMatch {

@@ -158,7 +158,7 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     fn run(&self, term: &Term) -> Option<Hits> {
         let fleet = self.fleet;
-        match term.engine {
+        match term.kind {
             TermKind::Glob => self.glob(&term.pattern),
             TermKind::Regex => self.regex(&term.pattern),
             TermKind::Ids => Some(Hits::of(fleet.set_of(term.names()), fleet)),

@@ -13,7 +13,7 @@ const ID_SEPARATOR: &str = "\0";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
-    pub engine: TermKind,
+    pub kind: TermKind,
     pub pattern: String,
     pub delimiter: String,
 }
@@ -107,9 +107,9 @@ impl TermKind {
 }
 
 impl Term {
-    pub fn new(engine: TermKind, pattern: impl Into<String>) -> Self {
+    pub fn new(kind: TermKind, pattern: impl Into<String>) -> Self {
         Self {
-            engine,
+            kind,
             pattern: pattern.into(),
             delimiter: COLON.into(),
         }
@@ -125,7 +125,7 @@ impl Term {
         let parts = word.split_once('@');
         let ours = parts.and_then(|(prefix, rest)| Some((TermKind::prefixed(prefix)?, rest)));
         match ours {
-            Some((engine, pattern)) if engine.is_ours() => Self::new(engine, pattern),
+            Some((kind, pattern)) if kind.is_ours() => Self::new(kind, pattern),
             _ => Self::salt(word),
         }
     }
@@ -134,15 +134,15 @@ impl Term {
     pub fn salt(word: &str) -> Self {
         let read = || {
             let (letter, rest) = word.split_at_checked(1)?;
-            let engine = TermKind::prefixed(letter)?;
+            let kind = TermKind::prefixed(letter)?;
             let pattern =
                 |rest: &str| Some(rest.strip_prefix('@')?.to_owned()).filter(|it| !it.is_empty());
             let (delimiter, after) = rest.split_at(rest.chars().next()?.len_utf8());
-            match (engine, pattern(after)) {
+            match (kind, pattern(after)) {
                 (TermKind::Data(..), Some(pattern)) => {
-                    Some(Self::new(engine, pattern).delimited(delimiter))
+                    Some(Self::new(kind, pattern).delimited(delimiter))
                 }
-                _ => Some(Self::new(engine, pattern(rest)?)),
+                _ => Some(Self::new(kind, pattern(rest)?)),
             }
         };
         read().unwrap_or_else(|| Self::new(TermKind::Glob, word))
@@ -173,13 +173,13 @@ impl Term {
     /// A target that is just this term, using the matching `salt` target type if there is one.
     pub fn as_target(&self) -> Option<Target> {
         let text = self.pattern.replace(ID_SEPARATOR, ",");
-        let wanted = match self.engine {
+        let wanted = match self.kind {
             TermKind::List => TermKind::Ids,
             other => other,
         };
         let same = |kind: &TargetKind| {
             let term = Self::of_kind(*kind, "", &self.delimiter);
-            term.engine == wanted && term.delimiter == self.delimiter
+            term.kind == wanted && term.delimiter == self.delimiter
         };
         match TargetKind::ALL.into_iter().find(same) {
             Some(kind) => Some(Target {
@@ -194,8 +194,8 @@ impl Term {
         }
     }
 
-    pub fn with_kind(&self, engine: TermKind) -> Self {
-        Self::new(engine, &self.pattern).delimited(&self.delimiter)
+    pub fn with_kind(&self, kind: TermKind) -> Self {
+        Self::new(kind, &self.pattern).delimited(&self.delimiter)
     }
 
     pub fn delimited(self, delimiter: &str) -> Self {
@@ -205,7 +205,7 @@ impl Term {
 
     /// The names that a list holds, empty ones included.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let separator = match self.engine {
+        let separator = match self.kind {
             TermKind::List => Some(","),
             TermKind::Ids if !self.pattern.is_empty() => Some(ID_SEPARATOR),
             _ => None,
@@ -216,12 +216,12 @@ impl Term {
     /// A word that means exactly this term in a compound target, if there is one. It may hold
     /// spaces.
     pub fn word(&self) -> Option<String> {
-        let (engine, pattern, delimiter) = (self.engine, &self.pattern, &self.delimiter);
+        let (kind, pattern, delimiter) = (self.kind, &self.pattern, &self.delimiter);
         if pattern.contains('\n') || delimiter == "\n" {
             return None;
         }
         let is_plain = |word: &str| Operator::read(word).is_none() && Self::typed(word) == *self;
-        match engine {
+        match kind {
             TermKind::Glob if is_plain(pattern) => {
                 Some(pattern.clone()).filter(|it| !it.is_empty())
             }
@@ -229,9 +229,9 @@ impl Term {
             TermKind::Data(side, Compare::Exact) if escape_glob(pattern) == *pattern => {
                 Self::new(TermKind::Data(side, Compare::Glob), pattern).word()
             }
-            _ if engine.is_ours() => Some(format!("{}@{pattern}", engine.prefix()?)),
+            _ if kind.is_ours() => Some(format!("{}@{pattern}", kind.prefix()?)),
             _ => {
-                let prefix = engine.prefix()?;
+                let prefix = kind.prefix()?;
                 let spellings = [
                     format!("{prefix}@{pattern}"),
                     format!("{prefix}{delimiter}@{pattern}"),
@@ -243,7 +243,7 @@ impl Term {
 
     /// The term for people to read.
     pub fn label(&self) -> String {
-        match self.engine {
+        match self.kind {
             TermKind::Ids => format!("L@{}", self.pattern.replace(ID_SEPARATOR, ",")),
             _ => self.word().unwrap_or_else(|| self.pattern.clone()),
         }
@@ -251,12 +251,12 @@ impl Term {
 
     /// Whether cached grains or pillar affect it, even if only through a minion's release.
     pub fn reads_data(&self) -> bool {
-        match self.engine {
+        match self.kind {
             TermKind::Regex => {
                 Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always)
             }
             TermKind::Resource | TermKind::Manager => true,
-            engine => engine.side().is_some(),
+            kind => kind.side().is_some(),
         }
     }
 
@@ -268,12 +268,12 @@ impl Term {
     }
 
     pub fn with_pattern(&self, pattern: impl Into<String>) -> Self {
-        Self::new(self.engine, pattern).delimited(&self.delimiter)
+        Self::new(self.kind, pattern).delimited(&self.delimiter)
     }
 
     /// False for a term on data that is false whatever the data.
     pub fn can_match(&self) -> bool {
-        match self.engine {
+        match self.kind {
             TermKind::Data(..) => self.pattern.contains(&self.delimiter),
             TermKind::Address => Address::read(&self.pattern).is_ok(),
             _ => true,
@@ -282,6 +282,6 @@ impl Term {
 
     /// Whether it is a glob without wildcards.
     pub fn is_literal(&self) -> bool {
-        self.engine == TermKind::Glob && !self.pattern.contains(GLOB_SYNTAX)
+        self.kind == TermKind::Glob && !self.pattern.contains(GLOB_SYNTAX)
     }
 }

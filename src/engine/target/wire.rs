@@ -46,7 +46,7 @@ impl Preview {
                 && self.unknown.is_empty();
             let is_plain = !self
                 .program
-                .has(|engine| !matches!(engine, TermKind::Glob | TermKind::Regex));
+                .has(|kind| !matches!(kind, TermKind::Glob | TermKind::Regex));
             return Some(if is_unchanged && is_plain && self.route.takes_patterns {
                 self.broadcast()
             } else {
@@ -122,14 +122,14 @@ impl Preview {
     pub fn askable(&self, minion: MinionIdx) -> bool {
         let mut terms = self.program.terms.iter().zip(&self.outcomes);
         !terms.any(|(term, outcome)| {
-            term.engine.is_ours() && outcome.hits.truth.verdict(minion) == Verdict::Unknown
+            term.kind.is_ours() && outcome.hits.truth.verdict(minion) == Verdict::Unknown
         })
     }
 
     /// Every minion that is [`Self::askable`].
     pub fn all_askable(&self) -> MinionSet {
         let terms = self.program.terms.iter().zip(&self.outcomes);
-        let ours = terms.filter(|(term, _)| term.engine.is_ours());
+        let ours = terms.filter(|(term, _)| term.kind.is_ours());
         ours.fold(self.fleet.everyone(), |rest, (_, outcome)| {
             &rest - &outcome.hits.truth.unknown()
         })
@@ -142,7 +142,7 @@ impl Preview {
         };
         let truth = |number: usize| -> Truth {
             let truth = self.truth(number);
-            match self.program.terms[number].engine.side() {
+            match self.program.terms[number].kind.side() {
                 Some(_) => truth.unknown_for(&self.fleet.everyone()),
                 None => truth.clone(),
             }
@@ -194,9 +194,9 @@ impl Preview {
             let hits = &outcome.hits;
             let is_unsure =
                 hits.truth.yes != hits.truth.maybe || hits.raises.yes != hits.raises.maybe;
-            term.engine.side().is_some()
-                || term.engine == TermKind::Resource
-                || (is_unsure && !term.engine.is_ours())
+            term.kind.side().is_some()
+                || term.kind == TermKind::Resource
+                || (is_unsure && !term.kind.is_ours())
         })
     }
 
@@ -211,14 +211,14 @@ impl Preview {
                 continue;
             };
             let (term, truth) = (&self.program.terms[number], self.truth(number));
-            match term.engine {
+            match term.kind {
                 // Under `not`, list the minions that fail the term, to leave out unknown ones.
-                engine if engine.is_ours() && negations[number] => {
+                kind if kind.is_ours() && negations[number] => {
                     words.extend(["(".into(), "not".into()]);
                     words.extend(listing(&!&truth.maybe));
                     words.push(")".into());
                 }
-                engine if engine.is_ours() || engine == TermKind::Ids => {
+                kind if kind.is_ours() || kind == TermKind::Ids => {
                     words.extend(listing(&truth.yes))
                 }
                 _ => words.push(term.word()?),

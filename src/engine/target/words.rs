@@ -77,12 +77,12 @@ pub fn highlight(target: &Target) -> Vec<(Span, Role)> {
 }
 
 fn add_term(spans: &mut Vec<(Span, Role)>, span: Span, word: &str, term: &Term) {
-    let pattern = match term.engine {
+    let pattern = match term.kind {
         TermKind::Ids => word,
         _ => &term.pattern,
     };
     let path_start = span.end - pattern.len();
-    let path_length = match term.engine {
+    let path_length = match term.kind {
         TermKind::Data(..) | TermKind::Job | TermKind::Return => {
             let last = pattern.rfind(&term.delimiter);
             last.map_or(pattern.len(), |at| at + term.delimiter.len())

@@ -76,7 +76,7 @@ impl Command for StartRollout {
             allow_overlap,
         } = self;
         if let Some(spread) = &plan.spread
-            && spread.strays().len() == plan.order.len()
+            && spread.ungrouped().len() == plan.order.len()
         {
             return Err(Error::NoSpreadGrain(spread.grain.clone()));
         }
@@ -159,7 +159,7 @@ impl Command for LeaveRollout {
             let blocker = driver.blocker();
             let why = (self.interruption.map(String::from))
                 .or_else(|| blocker.map(Blocker::to_string))
-                .or_else(|| driver.rollout().obstacle());
+                .or_else(|| driver.rollout().blocked_reason());
             let is_cut_off =
                 self.interruption.is_some() || matches!(blocker, Some(Blocker::Journal(_)));
             if !is_cut_off && driver.rollout().ended().is_none() {

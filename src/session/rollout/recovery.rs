@@ -142,7 +142,7 @@ pub async fn read_parent(store: &Store, master: &Master, id: &Jid) -> Option<Job
     let cached = cached_waves(master, &rollout).await;
     let (mut parent, _) = rollout.parent_job(&recorded.user, cached, now());
     if !journals.is_driven(id) {
-        let why = rollout.obstacle();
+        let why = rollout.blocked_reason();
         for row in rollout.never_started(why.as_deref().unwrap_or("the rollout was interrupted")) {
             parent.put(row);
         }
@@ -198,7 +198,7 @@ async fn was_never_sent(session: &Handle, wave: &UnconfirmedWave) -> bool {
         tokio::time::sleep(WORKER_GRACE).await;
         match answers {
             Ok(answers) if answers.returns.values().all(|it| !it.value.is_truthy()) => break,
-            Err(PublishError::NotSent(_) | PublishError::FateUnknown(_)) => {}
+            Err(PublishError::NotSent(_) | PublishError::OutcomeUnknown(_)) => {}
             Ok(_) | Err(_) => return false,
         }
     }

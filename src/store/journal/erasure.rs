@@ -12,7 +12,12 @@ use crate::engine::rollout::{JournalEntry, Plan, Step};
 
 impl Journal {
     /// Erases the secrets of a finished rollout, and restores them if it is reopened.
-    pub fn keep_secrets_if(&mut self, can_resume: bool, plan: &Plan, secrets: &Secrets) -> Result<(), Error> {
+    pub fn keep_secrets_if(
+        &mut self,
+        can_resume: bool,
+        plan: &Plan,
+        secrets: &Secrets,
+    ) -> Result<(), Error> {
         let is_finished = !can_resume;
         if is_finished == self.is_erased {
             return Ok(());

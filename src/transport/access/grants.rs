@@ -11,7 +11,7 @@ use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
 use crate::engine::protocol::publish::{Publish, TargetBody, TargetKind, WireTarget};
-use crate::engine::target::judge;
+use crate::engine::target::match_published;
 use crate::transport::settings::one_or_many;
 
 const MAX_TARGET_CHARS: usize = 120;
@@ -180,10 +180,13 @@ fn outside(
 ) -> Vec<MinionId> {
     let no_data = |id: &MinionId| (id.clone(), CacheEntry::Combined(Err(Absence::Uncached)));
     let fleet = Arc::new(Fleet::new(accepted.iter().map(no_data)));
-    let mut outside: Vec<_> = judge(target, &fleet, master).matching.iter().collect();
+    let mut outside: Vec<_> = match_published(target, &fleet, master)
+        .matching
+        .iter()
+        .collect();
     for scope in scopes {
         let scope = WireTarget::new(TargetKind::Compound, TargetBody::Text((*scope).into()));
-        let granted = judge(&scope, &fleet, master);
+        let granted = match_published(&scope, &fleet, master);
         outside.retain(|at| !granted.matching.contains(*at) && !granted.unknown.contains(*at));
     }
     outside.into_iter().map(|at| fleet.id(at).clone()).collect()

@@ -94,7 +94,7 @@ impl MinionData {
         let reason = "pillar is shown only to users who may run every job";
         CacheEntry::Split {
             grains,
-            pillar: Err(Absence::OutOfReach(reason.into())),
+            pillar: Err(Absence::Inaccessible(reason.into())),
             pillarenv: None,
         }
     }
@@ -103,10 +103,10 @@ impl MinionData {
         let absent = |absence| CacheEntry::Combined(Err(absence));
         if let Some(syndic) = self.behind_syndic.get(id).map(|id| text::line(id)) {
             let reason = format!("it is behind the syndic {syndic}, whose master keeps its data");
-            return absent(Absence::OutOfReach(reason));
+            return absent(Absence::Inaccessible(reason));
         }
         match &self.entries {
-            Entries::CacheOff => absent(Absence::OutOfReach(
+            Entries::CacheOff => absent(Absence::Inaccessible(
                 "the master keeps no minion data (minion_data_cache is off)".into(),
             )),
             Entries::Fetched(all) => all.get(id).cloned().unwrap_or(absent(Absence::Uncached)),
@@ -163,7 +163,7 @@ impl Bank {
             [env] => (self.read(&format!("{id}:{env}.p")), Some(env.clone())),
             [env, ..] => {
                 let reason = "its pillar is cached for several pillarenvs, and the master does not record which it uses";
-                (Err(Absence::OutOfReach(reason.into())), Some(env.clone()))
+                (Err(Absence::Inaccessible(reason.into())), Some(env.clone()))
             }
         }
     }
@@ -178,7 +178,7 @@ fn absence(bank: &Path, file: &Path, error: &io::Error) -> Absence {
     match error.kind() {
         ErrorKind::NotFound => Absence::Uncached,
         // Name the folder, not the file, so that all minions are grouped under one reason.
-        ErrorKind::PermissionDenied => Absence::OutOfReach(format!(
+        ErrorKind::PermissionDenied => Absence::Inaccessible(format!(
             "you may not read the cache in {}; use sudo",
             bank.display()
         )),

@@ -154,7 +154,7 @@ impl Master {
         let pillar = if self.0.fetch_pillar {
             self.fetch("cache.pillar", ids).await
         } else {
-            Err(Absence::OutOfReach(PILLAR_NOT_FETCHED.into()))
+            Err(Absence::Inaccessible(PILLAR_NOT_FETCHED.into()))
         };
         let entry = |id: &MinionId| {
             // The runners return an empty map for a minion that has no cached data.
@@ -165,7 +165,7 @@ impl Master {
             let pillar = match (value_of(&pillar, id), &grains) {
                 (Ok(empty), Err(absence)) if !empty.is_truthy() => Err(absence.clone()),
                 (Ok(empty), _) if !empty.is_truthy() && with_pillarenv.contains(&**id) => {
-                    Err(Absence::OutOfReach(PILLARENV_NOT_READ.into()))
+                    Err(Absence::Inaccessible(PILLARENV_NOT_READ.into()))
                 }
                 (found, _) => found,
             };
@@ -182,7 +182,7 @@ impl Master {
     async fn fetch(&self, runner: &'static str, ids: &[MinionId]) -> ByMinion {
         match self.0.call(MasterCall::for_minions(runner, ids)).await {
             Ok(answer) => Ok(call::entries(answer).collect()),
-            Err(error) => Err(Absence::OutOfReach(error.to_string())),
+            Err(error) => Err(Absence::Inaccessible(error.to_string())),
         }
     }
 }
@@ -192,7 +192,7 @@ type ByMinion = Result<HashMap<MinionId, Value>, Absence>;
 fn value_of<'a>(fetched: &'a ByMinion, id: &MinionId) -> Result<&'a Value, Absence> {
     match fetched.as_ref().map_err(Clone::clone)?.get(id) {
         None => Err(Absence::Uncached),
-        Some(value) if value.is_trimmed() => Err(Absence::OutOfReach(
+        Some(value) if value.is_trimmed() => Err(Absence::Inaccessible(
             "Salt trimmed the runner's answer (max_event_size)".into(),
         )),
         Some(value) => Ok(value),

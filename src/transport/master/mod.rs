@@ -142,7 +142,7 @@ impl Master {
     }
 
     /// Publishes a probe to one minion, so that an event appears on the bus.
-    pub async fn cause_event(&self, minion: &MinionId) -> Result<Jid, Error> {
+    pub async fn probe_minion(&self, minion: &MinionId) -> Result<Jid, Error> {
         Ok(self.probe(WireTarget::list([minion])).await?.0)
     }
 
@@ -169,7 +169,7 @@ impl Master {
         match self.publish(&probe).await {
             Ok(accepted) => Ok((probe.jid, accepted.minions)),
             Err(PublishError::NoMatch) => Ok((probe.jid, Vec::new())),
-            Err(PublishError::FateUnknown(_)) => Err(Error::unreachable(format!(
+            Err(PublishError::OutcomeUnknown(_)) => Err(Error::unreachable(format!(
                 "{self} does not accept jobs. The master may be stopped, starting or overloaded: see its log"
             ))),
             Err(error) => Err(error.into()),

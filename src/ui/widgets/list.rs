@@ -76,7 +76,7 @@ impl<K> List<K> {
     }
 
     /// The rows that are visible at this height. Use them to size the columns.
-    pub fn in_sight(&self, height: u16) -> &[K] {
+    pub fn visible_rows(&self, height: u16) -> &[K] {
         let height = usize::from(height.max(1));
         let top = self.top.get().min(self.rows.len().saturating_sub(height));
         let top = top.clamp((self.at + 1).saturating_sub(height), self.at);
@@ -115,7 +115,7 @@ impl<K> List<K> {
             return;
         }
         for (key, row) in self
-            .in_sight(area.height)
+            .visible_rows(area.height)
             .iter()
             .zip(pane::padded(area).rows())
         {

@@ -130,7 +130,7 @@ pub fn the_offered_spelling_keeps_the_text() {
     let (mut cases, mut meant) = (Vec::new(), Vec::new());
     for word in (0..CASES / 4).map(|_| word(rng)) {
         let mut parsed = args::parse("a.b", &[word], &[]).unwrap();
-        let surprise = parsed.surprises(&Default::default()).concat().pop();
+        let surprise = parsed.argument_warnings(&Default::default()).concat().pop();
         let argument = parsed.arguments.remove(0);
         let Some(spelling) = surprise.and_then(|surprise| surprise.spelling) else {
             continue;

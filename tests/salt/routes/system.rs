@@ -166,7 +166,7 @@ fn a_grant_or_a_login_works_without_the_bus(lab: &Lab) {
         says(
             &by_key().args(&["run", "web1", "test.ping"]).run(),
             77,
-            "no return can reach you",
+            "you cannot receive returns",
         );
     } else {
         grants_hold(&by_key);

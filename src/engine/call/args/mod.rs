@@ -1,7 +1,7 @@
 //! A job's arguments, read as the `salt` command reads them.
 
 pub mod spell;
-mod surprise;
+mod warnings;
 
 use std::fmt;
 use std::sync::LazyLock;

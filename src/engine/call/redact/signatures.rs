@@ -7,7 +7,7 @@ use super::names::{PILLAR, is_secret_name, is_secret_word};
 use crate::engine::call::functions::Function;
 
 /// Salt's own functions that take a secret or are named after one, each with the positions of its
-/// secrets, from 1. `tests/safety/secrets.rs` checks it against each supported release.
+/// secrets, from 1. `tests/salt/oracles/secrets.rs` checks it against each supported release.
 const BUILT_IN: &str = include_str!("signatures.txt");
 /// In these modules `key` is a lookup path, not a secret.
 const LOOKUP_MODULES: [&str; 20] = [

@@ -41,7 +41,7 @@ impl Audit {
                 Some(difference) => drop(self.stale.insert(id, difference)),
                 None => drop(self.in_step.insert(id)),
             },
-            Err(Absence::OutOfReach(why)) => drop(self.unchecked.insert(id, why)),
+            Err(Absence::Inaccessible(why)) => drop(self.unchecked.insert(id, why)),
             Err(Absence::NotLoadedYet) => {
                 self.unchecked
                     .insert(id, "the master's copy has not been read yet".into());

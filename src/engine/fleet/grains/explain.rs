@@ -9,11 +9,11 @@ impl Inspection {
     /// Grains with problems first, then custom grains, then Salt's core grains.
     pub fn in_order(&self) -> Vec<(&String, &Grain)> {
         let mut grains: Vec<_> = self.grains.iter().collect();
-        grains.sort_by_key(|(name, grain)| (!self.is_troubled(name), grain.source == Source::Core));
+        grains.sort_by_key(|(name, grain)| (!self.has_problem(name), grain.source == Source::Core));
         grains
     }
 
-    pub fn is_troubled(&self, name: &str) -> bool {
+    pub fn has_problem(&self, name: &str) -> bool {
         let is_stale = self
             .grains
             .get(name)
@@ -24,7 +24,7 @@ impl Inspection {
 
 impl Grain {
     /// The live value on one line, and the cached value if it differs.
-    pub fn gist(&self) -> String {
+    pub fn summary(&self) -> String {
         let shown = |value: &Option<Value>| value.as_ref().map_or("(none)".into(), headline);
         let live = shown(&self.value);
         match (self.stale, &self.on_disk) {

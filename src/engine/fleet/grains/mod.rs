@@ -181,7 +181,7 @@ fn release(live: &Value) -> Option<Release> {
 
 fn gaps(cached: &Result<Value, Absence>, disk: &Disk) -> Vec<String> {
     let cache = cached.as_ref().err().map(|absence| match absence {
-        Absence::Corrupt(why) | Absence::OutOfReach(why) => {
+        Absence::Corrupt(why) | Absence::Inaccessible(why) => {
             format!("The master's copy could not be read: {why}")
         }
         Absence::NotLoadedYet => "The master's copy has not been read yet.".into(),

@@ -20,7 +20,7 @@ pub enum Latecomer {
     Joins,
     LeftOut(Cause),
     /// The minion matches, but must not join: it has the job already, or was not listed.
-    TurnedUp,
+    Unlisted,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Latecomers {
             for id in &roll_call.log[seen..] {
                 let decision = match (roll_call.answer(id), self.undecided.remove(id)) {
                     (Answer::Yes, Some(_)) => Latecomer::Joins,
-                    (Answer::Yes, None) => Latecomer::TurnedUp,
+                    (Answer::Yes, None) => Latecomer::Unlisted,
                     (Answer::No, Some(listed)) => Latecomer::LeftOut(listed.if_no),
                     (Answer::Keyless, Some(_)) => Latecomer::LeftOut(Cause::NoSuchMinion),
                     (_, Some(_)) => Latecomer::LeftOut(Cause::CannotAsk),

@@ -62,7 +62,7 @@ pub enum Answer {
     Yes,
     No,
     /// The minion answered with an error, and there was no ping to decide.
-    Garbled,
+    Unreadable,
     /// The master did not ask it, because its key was deleted.
     Keyless,
     /// No answer yet.
@@ -286,7 +286,7 @@ impl RollCall {
             let due = entry.since + wait;
             match entry.said {
                 Some(true) if !was_pinged => self.decide(&id, Answer::Yes),
-                _ if !was_pinged => self.decide(&id, Answer::Garbled),
+                _ if !was_pinged => self.decide(&id, Answer::Unreadable),
                 _ if now < due || !self.return_rate.has_stopped(wait, now) || !has_all(due) => {}
                 _ if entry.is_pinged_again => self.decide(&id, Answer::No),
                 _ => pings_again = true,

@@ -144,12 +144,12 @@ fn short(raw: &str) -> String {
 
 /// Turns jobs, newest first, into list lines, merging the waves of each rollout into one line.
 #[derive(Default)]
-pub struct Folding {
+pub struct WaveMerger {
     /// Each rollout's waves so far, newest first, and whether the filter accepted each.
     open: BTreeMap<Reverse<Jid>, Vec<(Summary, bool)>>,
 }
 
-impl Folding {
+impl WaveMerger {
     /// Adds a job and returns the lines that are now complete. `taken` is the filter's result.
     pub fn push(&mut self, summary: Summary, taken: bool) -> Vec<Summary> {
         if summary.jid.time().is_none() {

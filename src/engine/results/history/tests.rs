@@ -28,14 +28,14 @@ fn lines(filter: &Filter) -> Vec<Summary> {
         load(4, "bob", "state.apply", "web1 web3", wave()),
         load(2, "root", "test.ping", "web1", None),
     ];
-    let mut folding = Folding::default();
+    let mut merger = WaveMerger::default();
     let lines = loads.iter().flat_map(|load| {
         let summary = Summary::of(load, &Default::default());
         let taken = filter.takes(&summary, load.minions.iter());
-        folding.push(summary, taken)
+        merger.push(summary, taken)
     });
     let mut lines: Vec<_> = lines.collect();
-    lines.extend(folding.finish());
+    lines.extend(merger.finish());
     lines
 }
 

@@ -10,14 +10,14 @@ use super::same::Fingerprint;
 use super::state::{Outcome, StateRun};
 use crate::engine::job::{Cause, Job, Row, Status};
 
-/// How many bytes of returns one [`Folds::catch_up`] reads. That takes a few milliseconds.
+/// How many bytes of returns one [`ReturnGroups::catch_up`] reads. That takes a few milliseconds.
 const WORK_PER_TURN: usize = 8 << 20;
 /// The fixed cost of a row, in the same bytes. A new distinct return adds its own size.
 const WORK_PER_ROW: usize = 1 << 10;
 
 /// Updated row by row, so the cost depends on the new returns, not on the size of the job.
 #[derive(Default)]
-pub struct Folds {
+pub struct ReturnGroups {
     revision: usize,
     /// A group keeps its index, even when it becomes empty.
     groups: IndexMap<GroupKey, Group>,
@@ -57,7 +57,7 @@ pub struct FailedState<'a> {
     pub messages: Vec<(&'a str, Vec<&'a Group>)>,
 }
 
-impl Folds {
+impl ReturnGroups {
     /// Applies some of the changed rows. Returns whether all are now applied.
     pub fn catch_up(&mut self, job: &Job) -> bool {
         self.group_of.resize(job.rows().len(), None);

@@ -54,13 +54,13 @@ impl Fixture {
         self.after(100)
     }
 
-    fn sign(&mut self, id: &str, sign: Sign) {
+    fn sign(&mut self, id: &str, sign: JobUpdate) {
         let jid = self.rollout.member(id).unwrap().jid.clone().unwrap();
-        self.take(self.rollout.on_sign(&jid, id, sign, self.now));
+        self.take(self.rollout.on_job_update(&jid, id, sign, self.now));
     }
 
     fn end(&mut self, id: &str, outcome: Outcome) {
-        self.sign(id, Sign::Over(outcome, String::new()));
+        self.sign(id, JobUpdate::Over(outcome, String::new()));
     }
 
     fn health(&mut self, id: &str, health: Health) -> Mark {
@@ -129,7 +129,7 @@ fn every_canary_must_succeed() {
     assert_eq!(fixture.next(), "");
     fixture.end("b", Outcome::Failed);
     assert_eq!(
-        fixture.rollout.obstacle().unwrap(),
+        fixture.rollout.blocked_reason().unwrap(),
         "the canary did not succeed (b)"
     );
     fixture.take(Step::Retry { id: "b".into() });
@@ -148,7 +148,7 @@ fn going_on_without_a_silent_canary_takes_another() {
         },
     );
     assert_eq!(fixture.next(), "a");
-    fixture.sign("a", Sign::Silent(fixture.now));
+    fixture.sign("a", JobUpdate::Silent(fixture.now));
     fixture.take(Step::Skip { id: "a".into() });
     assert_eq!(fixture.next(), "b");
     fixture.end("a", Outcome::Failed);
@@ -180,7 +180,7 @@ fn the_budget_is_what_is_tolerated() {
 fn a_silent_minion_keeps_its_slot_until_the_operator_frees_it() {
     let mut fixture = Fixture::new("a b", window(1));
     fixture.next();
-    fixture.sign("a", Sign::Silent(fixture.now));
+    fixture.sign("a", JobUpdate::Silent(fixture.now));
     fixture.take(Step::Retry { id: "a".into() });
     assert_eq!(
         (fixture.next().as_str(), fixture.rollout.phase()),
@@ -278,7 +278,7 @@ fn a_reboot_holds_its_slot_until_the_minion_is_back_and_healthy() {
 
     // This minion goes down at once.
     assert_eq!(fixture.next(), "b");
-    fixture.sign("b", Sign::Silent(fixture.now));
+    fixture.sign("b", JobUpdate::Silent(fixture.now));
     assert_eq!(fixture.rollout.count(Mark::Silent), 0);
     fixture.take(fixture.rollout.on_restart("b"));
     fixture.end("b", Outcome::Lost);

@@ -18,7 +18,7 @@ struct Simulation {
     master_took: BTreeSet<Jid>,
     runs: Vec<Run>,
     retries: BTreeMap<MinionId, usize>,
-    in_flight: Vec<(Jid, MinionId, Sign)>,
+    in_flight: Vec<(Jid, MinionId, JobUpdate)>,
 }
 
 struct Run {
@@ -210,9 +210,9 @@ impl Simulation {
         if !self.runs.is_empty() {
             let run = &self.runs[self.rng.usize(..self.runs.len())];
             let sign = match (run.ends <= self.now, self.rng.u8(..4)) {
-                (_, 0) => Sign::Silent(self.now),
-                (true, _) => Sign::Over(run.outcome, String::new()),
-                (false, _) => Sign::Running,
+                (_, 0) => JobUpdate::Silent(self.now),
+                (true, _) => JobUpdate::Over(run.outcome, String::new()),
+                (false, _) => JobUpdate::Running,
             };
             self.in_flight.push((run.jid.clone(), run.id.clone(), sign));
         }
@@ -221,7 +221,7 @@ impl Simulation {
                 .in_flight
                 .swap_remove(self.rng.usize(..self.in_flight.len()));
             if !self.one_in(5) {
-                self.take(self.rollout.on_sign(&jid, &id, sign, self.now));
+                self.take(self.rollout.on_job_update(&jid, &id, sign, self.now));
             }
         }
         let asked = self

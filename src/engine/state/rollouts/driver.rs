@@ -12,7 +12,7 @@ use crate::engine::probing::roll_call::{Latecomer, Latecomers};
 use crate::engine::protocol::event::EventKind;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::PublishError;
-use crate::engine::rollout::{Health, JournalEntry, Mark, Rollout, Sign, Stage, Step};
+use crate::engine::rollout::{Health, JobUpdate, JournalEntry, Mark, Rollout, Stage, Step};
 use crate::engine::state::{Changes, MasterState, Request};
 
 #[derive(Debug)]
@@ -248,7 +248,7 @@ impl Driver {
                     Step::Join { id, group }
                 }
                 Latecomer::LeftOut(cause) => Step::LeftOut { id, cause },
-                Latecomer::TurnedUp => Step::LeftOut {
+                Latecomer::Unlisted => Step::LeftOut {
                     id,
                     cause: Cause::MatchedLate,
                 },
@@ -275,7 +275,7 @@ impl Driver {
             .filter(|it| it.stage == Stage::Running);
         let silent: Vec<_> = running
             .filter_map(|member| Some((member.jid.clone()?, member.id.clone())))
-            .filter(|(jid, id)| matches!(self.sign(state, jid, id), Some(Sign::Silent(_))))
+            .filter(|(jid, id)| matches!(self.update(state, jid, id), Some(JobUpdate::Silent(_))))
             .collect();
         for (jid, id) in &silent {
             self.read_row(state, jid, id, now);
@@ -293,14 +293,14 @@ impl Driver {
         }
     }
 
-    fn sign(&self, state: &MasterState, wave: &Jid, id: &str) -> Option<Sign> {
-        Sign::of(state.jobs.get(wave)?.row(id)?, &self.rollout.plan().call)
+    fn update(&self, state: &MasterState, wave: &Jid, id: &str) -> Option<JobUpdate> {
+        JobUpdate::of(state.jobs.get(wave)?.row(id)?, &self.rollout.plan().call)
     }
 
     /// Passes a minion's row in a wave to the state machine.
     fn read_row(&mut self, state: &mut MasterState, wave: &Jid, id: &MinionId, now: Moment) {
-        let sign = self.sign(state, wave, id);
-        match sign.and_then(|sign| self.rollout.on_sign(wave, id, sign, now)) {
+        let update = self.update(state, wave, id);
+        match update.and_then(|update| self.rollout.on_job_update(wave, id, update, now)) {
             Some(step) => self.take(state, step, now),
             None => self.update_parent_row(state, id),
         }

@@ -26,7 +26,7 @@ const MAX_KEYS: usize = 8;
 
 pub(super) fn no_delimiter(term: &Term) -> Option<Finding> {
     let (pattern, delimiter) = (&term.pattern, &term.delimiter);
-    let any = if matches!(term.engine, TermKind::Data(_, Compare::Regex)) {
+    let any = if matches!(term.kind, TermKind::Data(_, Compare::Regex)) {
         ".*"
     } else {
         "*"
@@ -86,7 +86,7 @@ fn meant_address(text: &str) -> Option<String> {
 
 impl Linter<'_, '_> {
     pub(super) fn data(&mut self, subject: Subject) -> Option<Finding> {
-        let TermKind::Data(side, compare) = subject.term.engine else {
+        let TermKind::Data(side, compare) = subject.term.kind else {
             return None;
         };
         let class = || (compare == Compare::Glob).then(|| class_mistake(subject))?;
@@ -214,7 +214,7 @@ impl Linter<'_, '_> {
     ) -> Option<Finding> {
         let term = subject.term;
         let keys = || entries.iter().map(|entry| entry.text.as_str());
-        if let (0, TermKind::Data(side, compare)) = (at, term.engine) {
+        if let (0, TermKind::Data(side, compare)) = (at, term.kind) {
             let (other, noun) = if side == Side::Grains {
                 (Side::Pillar, "pillar")
             } else {
@@ -259,7 +259,7 @@ impl Linter<'_, '_> {
         at: usize,
         mut entries: Vec<ValueCount>,
     ) -> Option<Finding> {
-        let (term, TermKind::Data(side, compare)) = (subject.term, subject.term.engine) else {
+        let (term, TermKind::Data(side, compare)) = (subject.term, subject.term.kind) else {
             return None;
         };
         let (start, typed) = term.pattern.split_at(at);

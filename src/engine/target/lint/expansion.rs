@@ -156,7 +156,7 @@ impl Linter<'_, '_> {
         let is_regex = word.text.starts_with("E@");
         let error = match &items[..] {
             [] => "is empty".into(),
-            _ if items.iter().any(|item| Term::salt(item).engine != TermKind::Glob) => {
+            _ if items.iter().any(|item| Term::salt(item).kind != TermKind::Glob) => {
                 "has a term with its own delimiter, which Salt reads as an id unless it is in parentheses".into()
             }
             [_, _, ..] if is_regex => format!("is joined into the single regex `{}`, including the commas", quoted(&word.text)),

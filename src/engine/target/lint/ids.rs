@@ -63,7 +63,7 @@ impl Linter<'_, '_> {
     pub(super) fn unaccepted_key(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
         let (path, value) = term.path_and_pattern();
-        let (pattern, compare) = match term.engine {
+        let (pattern, compare) = match term.kind {
             _ if !subject.selects_nobody => return None,
             TermKind::Glob => (term.pattern.as_str(), Compare::Glob),
             TermKind::Regex => (term.pattern.as_str(), Compare::Regex),
@@ -93,9 +93,8 @@ impl Linter<'_, '_> {
     /// A compound given as another type of target.
     pub(super) fn wrong_type(&self, subject: Subject) -> Option<Finding> {
         let text = &self.preview.target.text;
-        let is_compound = |(_, word)| {
-            Operator::read(word).is_some() || Term::typed(word).engine != TermKind::Glob
-        };
+        let is_compound =
+            |(_, word)| Operator::read(word).is_some() || Term::typed(word).kind != TermKind::Glob;
         if self.preview.program.kind == TargetKind::Compound || !words::split(text).any(is_compound)
         {
             return None;
@@ -109,7 +108,7 @@ impl Linter<'_, '_> {
     fn missing_prefix(&self, subject: Subject) -> Option<Finding> {
         let pattern = subject.term.pattern.as_str();
         let data = |side| TermKind::Data(side, Compare::Glob);
-        let as_term = |engine| Edit::Term(Term::new(engine, pattern));
+        let as_term = |kind| Edit::Term(Term::new(kind, pattern));
         if let Some(rest) = pattern.strip_prefix('!').filter(|rest| !rest.is_empty()) {
             return subject.because(
                 "`!` is a plain character; Salt's operator is `not`",
@@ -126,14 +125,14 @@ impl Linter<'_, '_> {
                 ),
                 None if prefix.len() > 1 && !rest.contains(COLON) => None,
                 None => {
-                    let engine = if rest.contains(COLON) {
+                    let kind = if rest.contains(COLON) {
                         data(Side::Grains)
                     } else {
                         TermKind::Glob
                     };
                     subject.because(
                         format!("Salt has no prefix `{prefix}@`, so this is a glob"),
-                        Edit::Term(Term::new(engine, rest)),
+                        Edit::Term(Term::new(kind, rest)),
                     )
                 }
             };
@@ -184,7 +183,7 @@ impl Linter<'_, '_> {
             (!is_exact).then(|| Edit::Term(Term::new(TermKind::List, names.join(","))))
         };
         let is_split =
-            subject.term.engine == TermKind::Ids && target.kind == TargetKind::List && !is_exact;
+            subject.term.kind == TermKind::Ids && target.kind == TargetKind::List && !is_exact;
         let has_spaces = || {
             target.text.contains(',') && target.text.split(',').any(|it| it.trim().contains(' '))
         };
@@ -262,7 +261,7 @@ impl Linter<'_, '_> {
 }
 
 pub(super) fn resource(term: &Term) -> Option<Finding> {
-    match term.engine {
+    match term.kind {
         TermKind::Manager => warning(
             "on Salt 3008 `M@` is a glob for the master and an exact id for minions, and minions ignore the target unless it has another kind of term",
             Edit::Term(Term::new(TermKind::Glob, &term.pattern)),
@@ -283,7 +282,7 @@ pub(super) fn class_mistake(subject: Subject) -> Option<Finding> {
         let message = "in a glob `^` is a plain character; use `[!...]` to exclude";
         return warning(message, subject.rewritten(pattern.replace("[^", "[!")));
     }
-    let is_list = class.len() > 2 && class.contains(',') && subject.term.engine == TermKind::Glob;
+    let is_list = class.len() > 2 && class.contains(',') && subject.term.kind == TermKind::Glob;
     let corrected = format!("{before}[{}]{after}", class.replace(',', ""));
     is_list.then(|| {
         warning(
@@ -326,12 +325,12 @@ pub(super) fn foreign_syntax(term: &Term, at: usize) -> Option<(&'static str, Ed
         || glob.ends_with('$')
         || glob.contains("]+")
     {
-        let engine = match term.engine {
+        let kind = match term.kind {
             TermKind::Data(side, _) => TermKind::Data(side, Compare::Regex),
             _ => TermKind::Regex,
         };
         let regex = super::regexes::anchored(&super::regexes::with_dots(glob));
-        let edit = Edit::Term(rewritten(&regex).with_kind(engine));
+        let edit = Edit::Term(rewritten(&regex).with_kind(kind));
         return Some(("this is a regex, given as a glob", edit));
     }
     glob.contains(".*").then(|| {

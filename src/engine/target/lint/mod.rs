@@ -124,7 +124,7 @@ impl Linter<'_, '_> {
         let negations = program.negations();
         for (number, word) in program.term_words() {
             let (term, hits) = (&program.terms[number], &self.preview.outcomes[number].hits);
-            let selects_nobody = match term.engine.side().map(|side| fleet.known(side)) {
+            let selects_nobody = match term.kind.side().map(|side| fleet.known(side)) {
                 Some(known) if fleet.loading() > 0 || known.is_empty() => false,
                 Some(known) => (&hits.truth.maybe & known).is_empty(),
                 None => !fleet.is_empty() && hits.truth.maybe.is_empty(),
@@ -150,7 +150,7 @@ impl Linter<'_, '_> {
     }
 
     fn invalid(&mut self, subject: Subject) -> Option<Finding> {
-        match subject.term.engine {
+        match subject.term.kind {
             TermKind::Range => error(
                 "`R@` needs Salt's range library, and without it the whole target fails; list the minions instead",
                 None,
@@ -175,7 +175,7 @@ impl Linter<'_, '_> {
         let follows =
             |rule| super::evaluate::followers(&self.preview.fleet, self.preview.release, rule);
         let has_3008 = || !follows(Rule::ResourceTerms).maybe.is_empty();
-        let found = match subject.term.engine {
+        let found = match subject.term.kind {
             TermKind::Resource | TermKind::Manager if has_3008() => ids::resource(subject.term),
             TermKind::Glob => self.glob(subject),
             TermKind::List | TermKind::Ids => return self.list(subject),
@@ -232,8 +232,7 @@ impl Linter<'_, '_> {
             }
         });
         let text = texts.collect::<Vec<_>>().join(" ");
-        let is_whole =
-            word.origin != Origin::Saved || !program.has(|engine| engine == TermKind::Ids);
+        let is_whole = word.origin != Origin::Saved || !program.has(|kind| kind == TermKind::Ids);
         is_whole.then(|| replaced(target, &word.span, &text))
     }
 
@@ -265,7 +264,7 @@ impl Subject<'_> {
     }
 
     fn nobody(&self) -> String {
-        let among = if self.term.engine.side().is_some() {
+        let among = if self.term.kind.side().is_some() {
             " that has cached data"
         } else {
             ""

@@ -7,7 +7,7 @@ use crate::engine::target::term::{COLON, TermKind};
 impl Linter<'_, '_> {
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
-        if term.engine == TermKind::Is {
+        if term.kind == TermKind::Is {
             let meant = match term.pattern.as_str() {
                 valid if REACHES.contains(&valid) => return None,
                 "down" => Some(REACHES[1]),
@@ -28,7 +28,7 @@ impl Linter<'_, '_> {
             );
         };
         match (
-            term.engine,
+            term.kind,
             term.pattern.split_once(COLON).map(|(_, rest)| rest),
         ) {
             (TermKind::Return, None) => {
@@ -63,7 +63,7 @@ impl Linter<'_, '_> {
 pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
     let truth = &subject.hits.truth;
     let knows_nobody = truth.yes.is_empty() && (!&truth.maybe).is_empty();
-    match subject.term.engine {
+    match subject.term.kind {
         _ if !truth.yes.is_empty() => None,
         TermKind::Is if knows_nobody => {
             warning("no minion has been pinged yet, so `is@` has no data", None)

@@ -43,7 +43,7 @@ pub(super) fn invalid(subject: Subject) -> Option<Finding> {
 impl Linter<'_, '_> {
     pub(super) fn regex(&mut self, subject: Subject) -> Option<Finding> {
         if !matches!(
-            subject.term.engine,
+            subject.term.kind,
             TermKind::Regex | TermKind::Data(_, Compare::Regex)
         ) {
             return None;
@@ -99,7 +99,7 @@ impl Linter<'_, '_> {
     /// Names the minions that match only because the regex has no `$`, if others match it fully.
     fn longer(&mut self, subject: Subject, whole: &Term) -> Option<String> {
         let (fleet, matching) = (&self.preview.fleet, &subject.hits.truth.yes);
-        let (exact, longer): (Vec<_>, Vec<MinionIdx>) = match subject.term.engine.side() {
+        let (exact, longer): (Vec<_>, Vec<MinionIdx>) = match subject.term.kind.side() {
             _ if matching.is_empty() || *whole == *subject.term => return None,
             None => {
                 let regex = Regex::new(&whole.pattern).ok()?;
@@ -136,7 +136,7 @@ impl Linter<'_, '_> {
 }
 
 fn lower_cased(subject: Subject) -> Option<Finding> {
-    if !matches!(subject.term.engine, TermKind::Data(_, Compare::Regex)) {
+    if !matches!(subject.term.kind, TermKind::Data(_, Compare::Regex)) {
         return None;
     }
     let (mut rest, mut corrected) = (subject.term.pattern.as_str(), String::new());
@@ -181,7 +181,7 @@ fn lower_cased(subject: Subject) -> Option<Finding> {
 
 /// Splits a term into its path, with the last delimiter, and its regex, which may contain more.
 fn cut(term: &Term) -> (&str, &str) {
-    if term.engine == TermKind::Regex {
+    if term.kind == TermKind::Regex {
         return ("", &term.pattern);
     }
     let plain = term

@@ -48,7 +48,7 @@ impl Linter<'_, '_> {
         let mut severity = Severity::Warning;
         for (number, word) in program.term_words().collect::<Vec<_>>().into_iter().rev() {
             let term = &program.terms[number];
-            let is_meant = matches!(term.engine, TermKind::Data(..)) && term.delimiter == COLON;
+            let is_meant = matches!(term.kind, TermKind::Data(..)) && term.delimiter == COLON;
             if is_meant && word.origin == Origin::Typed && term.pattern.contains(&target.delimiter)
             {
                 let right = term
@@ -167,8 +167,8 @@ impl Linter<'_, '_> {
             parts.iter().all(|part| matches!(part, Tree::Term(_))) && !text.contains(['(', ')']);
         let key = |&number: &usize| {
             let term = &preview.program.terms[number];
-            matches!(term.engine, TermKind::Data(..))
-                .then(|| (term.engine.side(), term.path_and_pattern().0))
+            matches!(term.kind, TermKind::Data(..))
+                .then(|| (term.kind.side(), term.path_and_pattern().0))
         };
         let is_one_key = numbers
             .iter()

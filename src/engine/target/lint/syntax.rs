@@ -130,8 +130,7 @@ impl Linter<'_, '_> {
             _ => None,
         };
         let is_bare = |word: &&Word| {
-            term(word).is_some_and(|it| it.engine == TermKind::Glob)
-                && meant_operator(word).is_none()
+            term(word).is_some_and(|it| it.kind == TermKind::Glob) && meant_operator(word).is_none()
         };
         let bare: Vec<_> = program.words[at..].iter().take_while(is_bare).collect();
         let span = before.span.start..bare.last().unwrap_or(&word).span.end;
@@ -141,7 +140,7 @@ impl Linter<'_, '_> {
             .map(|word| word.text.as_str());
         let parts: Vec<_> = parts.collect();
         let (message, joined) = match (term(before), bare.is_empty()) {
-            (Some(term), false) if term.engine == TermKind::List => {
+            (Some(term), false) if term.kind == TermKind::List => {
                 let names: Vec<_> = parts
                     .iter()
                     .map(|it| it.trim_matches(','))
@@ -152,8 +151,8 @@ impl Linter<'_, '_> {
                     names.join(","),
                 )
             }
-            (Some(term), false) if matches!(term.engine, TermKind::Data(..) | TermKind::Return) => {
-                let space = match term.engine {
+            (Some(term), false) if matches!(term.kind, TermKind::Data(..) | TermKind::Return) => {
+                let space = match term.kind {
                     TermKind::Data(_, Compare::Regex) => r"\s",
                     _ => "?",
                 };
@@ -170,7 +169,7 @@ impl Linter<'_, '_> {
             }
             (first, _) => {
                 let is_on_ids = |term: Option<&Term>| {
-                    term.is_some_and(|it| it.engine.side().is_none() && !it.engine.is_ours())
+                    term.is_some_and(|it| it.kind.side().is_none() && !it.kind.is_ours())
                 };
                 let operator = if is_on_ids(first) && is_on_ids(term(word)) {
                     " or "

@@ -87,7 +87,7 @@ impl BrowseScreen {
         }
         let total = self.preview.matching.len();
         let widest = list
-            .in_sight(inside.height)
+            .visible_rows(inside.height)
             .iter()
             .map(|entry| text::width(&entry.text))
             .max()

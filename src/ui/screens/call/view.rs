@@ -81,7 +81,7 @@ impl CallScreen {
         }
         let widest = self
             .candidates
-            .in_sight(inside.height)
+            .visible_rows(inside.height)
             .iter()
             .map(|it| text::width(&it.text))
             .max()

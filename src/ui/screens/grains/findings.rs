@@ -72,11 +72,11 @@ impl Findings {
             Self::Minion(found) => {
                 let grains = found.in_order().into_iter().map(|(name, grain)| {
                     let tone = match grain.source {
-                        _ if found.is_troubled(name) => Tone::Warning,
+                        _ if found.has_problem(name) => Tone::Warning,
                         Source::Core => Tone::Muted,
                         _ => Tone::Plain,
                     };
-                    entry(name, &grain.source_word(), grain.gist(), tone)
+                    entry(name, &grain.source_word(), grain.summary(), tone)
                 });
                 grains.collect()
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::job::{Cause, Job, Row, Status};
-use crate::engine::results::returns::fold::Folds;
+use crate::engine::results::returns::fold::ReturnGroups;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
 
@@ -61,7 +61,7 @@ impl Eq for StateItem {}
 
 #[derive(Default)]
 pub struct Listing {
-    pub folds: Folds,
+    pub folds: ReturnGroups,
     pub list: List<Item>,
     pub grouping: Grouping,
     /// In lower case.

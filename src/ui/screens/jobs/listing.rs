@@ -8,7 +8,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::results::history::{Filter, Folding, Summary, Tally};
+use crate::engine::results::history::{Filter, Summary, Tally, WaveMerger};
 use crate::engine::state::Jobs;
 
 #[derive(Default)]
@@ -63,16 +63,16 @@ impl Listing {
         }
         (self.fingerprint, self.is_changed) = (fingerprint, true);
 
-        let (mut folding, mut lines) = (Folding::default(), Vec::new());
+        let (mut merger, mut lines) = (WaveMerger::default(), Vec::new());
         for job in jobs.iter().rev() {
             let summary = Summary::of_job(job, secrets);
             // A parent job has one line for all its children.
             if job.parent().is_none_or(|id| jobs.get(id).is_none()) {
                 let taken = self.filter.takes(&summary, job.rows().map(|row| &row.id));
-                lines.extend(folding.push(summary, taken));
+                lines.extend(merger.push(summary, taken));
             }
         }
-        let counted = lines.into_iter().chain(folding.finish()).map(|line| {
+        let counted = lines.into_iter().chain(merger.finish()).map(|line| {
             let parts: Vec<_> = line
                 .parts()
                 .iter()

@@ -319,7 +319,7 @@ impl ReviewScreen {
         let mut late = latecomers
             .clone()
             .update(state.roll_call(&latecomers.roll_call));
-        late.retain(|(id, kind)| *kind == Latecomer::TurnedUp && !run.contains(id));
+        late.retain(|(id, kind)| *kind == Latecomer::Unlisted && !run.contains(id));
         late.into_iter().map(|(id, _)| id).collect()
     }
 }

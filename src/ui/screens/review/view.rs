@@ -235,7 +235,7 @@ impl ReviewScreen {
         let most = usize::from(area.width).saturating_sub(18).max(8);
         let ids = self
             .rows
-            .in_sight(area.height)
+            .visible_rows(area.height)
             .iter()
             .map(|at| widgets::cut(entry(recipients, *at).0, most).width());
         let id_width = ids.max().unwrap_or(0);
@@ -302,9 +302,9 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
         .arguments
         .iter()
         .zip(masked)
-        .zip(parsed.surprises(secrets));
+        .zip(parsed.argument_warnings(secrets));
     let mut lines = Vec::new();
-    for ((argument, masked), surprises) in each {
+    for ((argument, masked), argument_warnings) in each {
         let value = if reveal { &argument.value } else { &masked }.python_repr();
         let name = argument.name.as_ref().map_or(String::new(), |name| {
             if reveal {
@@ -319,7 +319,7 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
             width,
             theme,
         ));
-        for surprise in surprises {
+        for surprise in argument_warnings {
             lines.extend(widgets::bullet(
                 glyph::WARNING,
                 &surprise.to_string(),

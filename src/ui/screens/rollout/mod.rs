@@ -276,7 +276,7 @@ impl RolloutScreen {
             }
             let key = cx.key("global.rollout");
             let has_halted = phase != old_phase && matches!(phase, Phase::Halted | Phase::Stuck);
-            if has_halted && let Some(why) = rollout.obstacle() {
+            if has_halted && let Some(why) = rollout.blocked_reason() {
                 cx.warn(format!("The rollout has halted: {why}. {key} shows it."));
             } else if now.1 > old_silent {
                 cx.warn(format!(

@@ -122,7 +122,7 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
     let (rollout, theme) = (watched.rollout, view.theme);
     let [go_on, skip, retry, widen] =
         ["go_on", "skip", "retry", "widen"].map(|name| view.key(&format!("rollout.{name}")));
-    let why = rollout.obstacle().unwrap_or_default();
+    let why = rollout.blocked_reason().unwrap_or_default();
     let terms = || rollout.plan().terms(rollout.window()).join(", ");
     match (&watched.source, rollout.phase()) {
         (Source::Theirs(batch), _) => {
@@ -212,7 +212,7 @@ fn minion(watched: &Watched, member: &Member, id_width: usize, view: &View) -> L
             format!("{:>6}  ", time.map(roughly).unwrap_or_default()),
             view.theme.muted,
         ),
-        watched.rollout.doing(member).into(),
+        watched.rollout.activity(member).into(),
     ])
 }
 

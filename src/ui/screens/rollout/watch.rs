@@ -69,7 +69,7 @@ impl<'a> Watched<'a> {
             let (id, text) = (self.id().clone(), format!("{call} will run on {waiting}."));
             cx.confirm("Resume the rollout?", &text, |_, cx| resume(id, false, cx));
         } else if self.rollout.phase() == Phase::Halted
-            && let Some(why) = self.rollout.obstacle()
+            && let Some(why) = self.rollout.blocked_reason()
         {
             let text = format!(
                 "It halted because {why}. The failures so far will no longer count, and {call} will run on {waiting}."

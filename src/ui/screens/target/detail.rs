@@ -270,6 +270,6 @@ fn absence_text(absence: &Absence) -> &str {
         Absence::NotLoadedYet => "still loading",
         Absence::Uncached => "not in the master's cache",
         Absence::RenderFailed => "failed to render",
-        Absence::Corrupt(why) | Absence::OutOfReach(why) => why,
+        Absence::Corrupt(why) | Absence::Inaccessible(why) => why,
     }
 }

@@ -256,9 +256,9 @@ impl TargetScreen {
             return widgets::empty(frame, inside, headline, &advice, view.theme);
         }
         let (fleet, columns) = (self.rows.fleet(), self.columns(view));
-        let in_sight = self.rows.list.in_sight(inside.height);
+        let visible_rows = self.rows.list.visible_rows(inside.height);
         let widest = |text: &dyn Fn(MinionIdx) -> String| {
-            in_sight
+            visible_rows
                 .iter()
                 .map(|minion| text(*minion).width())
                 .max()

@@ -34,7 +34,7 @@ impl fmt::Display for ArgumentWarning {
 
 impl Parsed {
     /// The warnings for each argument. They never contain a secret.
-    pub fn surprises(&self, secrets: &Secrets) -> Vec<Vec<ArgumentWarning>> {
+    pub fn argument_warnings(&self, secrets: &Secrets) -> Vec<Vec<ArgumentWarning>> {
         let (fun, arguments) = (self.call.fun.as_str(), &self.arguments);
         let names = arguments.iter().map(|argument| argument.name.as_deref());
         let last: HashMap<_, _> = names.zip(0..).collect();
@@ -175,8 +175,8 @@ fn nested_conversions(argument: &Argument, masked: &Value, prefix: &str) -> Vec<
         done = range.end;
     }
     quoted += typed.get(done..).unwrap_or_default();
-    let mut surprises: Vec<_> = effects.into_iter().map(ArgumentWarning::of).collect();
-    match surprises.last_mut() {
+    let mut argument_warnings: Vec<_> = effects.into_iter().map(ArgumentWarning::of).collect();
+    match argument_warnings.last_mut() {
         // A pillar may hold secrets under any name.
         Some(last) if *masked != argument.value || prefix == "pillar=" => {
             last.effect += "; quote a value to keep its text";
@@ -184,7 +184,7 @@ fn nested_conversions(argument: &Argument, masked: &Value, prefix: &str) -> Vec<
         Some(last) => last.spelling = Some(format!("{prefix}{}", spell::shell_word(&quoted))),
         None => {}
     }
-    surprises
+    argument_warnings
 }
 
 fn holds(whole: &Value, part: &Value) -> bool {
@@ -222,8 +222,8 @@ mod tests {
     fn warnings(line: &str) -> String {
         let words = split(line).unwrap();
         let parsed = parse(&words[0], &words[1..], &[]).unwrap();
-        let surprises = parsed.surprises(&Default::default()).concat();
-        surprises
+        let argument_warnings = parsed.argument_warnings(&Default::default()).concat();
+        argument_warnings
             .iter()
             .map(ToString::to_string)
             .collect::<Vec<_>>()

@@ -7,7 +7,7 @@ use crate::engine::protocol::publish::PublishError;
 
 /// An update on one minion's job. Updates may come late, twice, or never.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum JobUpdate {
     Running,
     /// The minion has not answered since this time.
     Silent(Moment),
@@ -28,7 +28,7 @@ pub enum Health {
 }
 
 impl Rollout {
-    pub fn on_sign(&self, jid: &Jid, id: &str, sign: Sign, now: Moment) -> Option<Step> {
+    pub fn on_job_update(&self, jid: &Jid, id: &str, sign: JobUpdate, now: Moment) -> Option<Step> {
         let member = self
             .member(id)
             .filter(|member| member.jid.as_ref() == Some(jid))?;
@@ -39,19 +39,19 @@ impl Rollout {
         }
         let check = self.plan.check.as_ref();
         match sign {
-            Sign::Running => (member.silent || was_lost).then_some(Step::Heard { id }),
+            JobUpdate::Running => (member.silent || was_lost).then_some(Step::Heard { id }),
             // With a health check, a minion may be down until the check's deadline.
-            Sign::Silent(since) => {
+            JobUpdate::Silent(since) => {
                 let grace = check.map(|check| check.deadline).unwrap_or_default();
                 let is_overdue = now >= since.max(member.since) + grace;
                 (is_overdue && !member.silent && !was_lost).then_some(Step::Silent { id })
             }
-            Sign::Over(Outcome::Lost, _) if was_lost => None,
-            Sign::Over(Outcome::Ok, _) if check.is_some() => Some(Step::Checking { id }),
-            Sign::Over(Outcome::Lost, _) if check.is_some() && member.restarted => {
+            JobUpdate::Over(Outcome::Lost, _) if was_lost => None,
+            JobUpdate::Over(Outcome::Ok, _) if check.is_some() => Some(Step::Checking { id }),
+            JobUpdate::Over(Outcome::Lost, _) if check.is_some() && member.restarted => {
                 Some(Step::Checking { id })
             }
-            Sign::Over(outcome, note) => Some(Step::Ended { id, outcome, note }),
+            JobUpdate::Over(outcome, note) => Some(Step::Ended { id, outcome, note }),
         }
     }
 
