@@ -1,4 +1,4 @@
-/// glibc's allocator stops for 10 ms and more to tidy up after a flood of events, and keys wait.
+/// glibc's allocator stops for 10 ms and more after a flood of events, which delays key presses.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

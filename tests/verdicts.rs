@@ -152,6 +152,16 @@ fn last_is_the_latest_attempt_or_nothing() {
 }
 
 #[test]
+fn a_run_can_target_by_the_last_job() {
+    let sim = sim("");
+    json_run(&sim, "run web1 test.true").run().expect(0);
+    json_run(&sim, "run -C job@last:ok test.echo again")
+        .run()
+        .expect(0);
+    assert_eq!(sim.ran("test.echo"), ["web1"]);
+}
+
+#[test]
 fn a_spread_waits_for_the_grains() {
     let sim = sim("[[minions]]\nids = ['app{1..3000}']\ngrains.os = 'Alma'");
     for _ in 0..3 {

@@ -6,7 +6,7 @@ use super::{Context, Exit, output};
 use crate::engine::data::time::Moment;
 use crate::engine::job::{Delivery, Job};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::state::{Lookup, MasterState};
 use crate::engine::target::LAST;
 use crate::session::{self, Session, now};
@@ -26,7 +26,7 @@ pub enum End {
 }
 
 /// Calls `step` whenever the job changes, until it returns true.
-pub async fn follow(
+pub async fn wait_until(
     cx: &Context,
     session: &mut Session,
     interrupts: &mut Interrupts,
@@ -61,13 +61,17 @@ pub async fn next(
 ) -> Option<End> {
     let lost_at = session.state().connection.lost_at();
     let deadline = deadline.or(lost_at.map(|since| since + MASTER_TIMEOUT));
-    tokio::select! {
+    let end = tokio::select! {
         biased;
         () = interrupts.next() => Some(End::Interrupted),
         () = cx.out.closed() => Some(End::Interrupted),
         () = session::until(deadline) => Some(End::MasterGone),
         () = session.next() => None,
+    };
+    if end.is_some() {
+        session.start_nothing_more();
     }
+    end
 }
 
 /// The job that an operator means by a jid or by `last`.
@@ -96,7 +100,10 @@ impl Notices {
     pub fn take(&mut self, session: &mut Session) -> Vec<String> {
         let problems = session.take_problems().into_iter();
         let mut lines: Vec<_> = problems.map(|it| format!("warning: {it}")).collect();
-        let is_lost = matches!(session.state().link(), Link::Down(_) | Link::Stalled);
+        let is_lost = matches!(
+            session.state().connection_status(),
+            ConnectionStatus::Down(_) | ConnectionStatus::Stalled
+        );
         match (std::mem::replace(&mut self.is_master_lost, is_lost), is_lost) {
             (false, true) => lines.push("the master is not answering; waiting for it to come back. Minions are not marked unreachable meanwhile".into()),
             (true, false) => lines.push("the master is back; missed returns are read from the job cache".into()),

@@ -117,7 +117,7 @@ pub fn main() -> ExitCode {
     run(cli).unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-/// A `run` with a mistyped flag is an attempt too, so `last` must not go on meaning the one before.
+/// After a `run` with a mistyped flag, a target such as `failed@last` must not use an older job.
 fn note_failed_run() {
     let matches = Cli::command().ignore_errors(true).try_get_matches();
     let is_run = matches.is_ok_and(|it| it.subcommand_name() == Some("run"));

@@ -67,8 +67,8 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
     let mut interrupts = Interrupts::catch()?;
     let target = args.kind.target(&args.target, cx, &mut session);
     let target = interruptible(&mut interrupts, target).await;
-    // If anything fails from here on, `last` must not mean an older job. Not earlier, because the
-    // command that pipes in our list may still need `last`.
+    // If this run fails, a later `failed@last` must not use an older job. This comes after the list
+    // is read, because the command that pipes it in may still need that job.
     session.run(InvalidateLastJob).await;
     let target = target?;
     if args.batch.is_wanted() && (args.broadcast || args.detach) {
@@ -105,7 +105,7 @@ pub async fn run(cx: &Context, mut args: Args) -> anyhow::Result<Exit> {
 
     if let Some(why) = args
         .batch
-        .obey(session.state().master.safe_batch, recipients.may_run())
+        .apply_safe_limit(session.state().master.safe_batch, recipients.max_count())
     {
         if args.broadcast || args.detach {
             return Err(Exit::Usage.because(format!("{why}, which must be watched. Nothing was sent: leave out --async and --broadcast, or pass --batch-safe-limit 0")));
@@ -138,7 +138,7 @@ async fn watch(
         }
         Delivery::Accepted => printer.rows(job).map(|()| job.is_settled()),
     };
-    let end = follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?;
+    let end = follow::wait_until(cx, &mut session, &mut interrupts, &jid, step).await?;
     session.run(Flush).await;
     output::warn_all(session.take_problems());
 
@@ -166,8 +166,8 @@ async fn watch(
     Ok(match end {
         End::Done if args.detach && !job.is_settled() => exit_of_detached(job),
         End::Done => job.outcome().into(),
-        End::Interrupted => leave(job, Exit::Interrupted),
-        End::MasterGone => leave(job, Exit::Unsettled),
+        End::Interrupted => report_unfinished(job, Exit::Interrupted),
+        End::MasterGone => report_unfinished(job, Exit::Unsettled),
     })
 }
 
@@ -187,7 +187,7 @@ fn exit_of_detached(job: &Job) -> Exit {
 }
 
 /// Says that the job may still be running, and how to follow it.
-fn leave(job: &Job, exit: Exit) -> Exit {
+fn report_unfinished(job: &Job, exit: Exit) -> Exit {
     let jid = job.jid();
     let open = counted(
         job.count(Status::Pending) + job.count(Status::Running),

@@ -9,7 +9,7 @@ use super::{Context, Exit};
 use crate::engine::data::text;
 use crate::engine::data::time::roughly;
 use crate::engine::job::{Job, Status};
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::results::returns;
 use crate::engine::results::triage::Triage;
 use crate::engine::state::MasterState;
@@ -43,8 +43,8 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     output::warn_all(session.take_problems());
 
     let job = follow::job(session.state(), &jid)?;
-    let end = match session.state().link() {
-        Link::Down(error) if !job.is_settled() => {
+    let end = match session.state().connection_status() {
+        ConnectionStatus::Down(error) if !job.is_settled() => {
             output::warn(format!("the silent minions cannot be asked: {error}"));
             End::MasterGone
         }
@@ -52,7 +52,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             let step = |job: &Job| {
                 Ok(job.is_settled() || job.is_parent() || (!args.wait && job.is_explained()))
             };
-            follow::follow(cx, &mut session, &mut interrupts, &jid, step).await?
+            follow::wait_until(cx, &mut session, &mut interrupts, &jid, step).await?
         }
     };
 

@@ -11,7 +11,7 @@ use super::{Session, now};
 use crate::engine::MinionId;
 use crate::engine::probing::pending_call::Answers;
 use crate::engine::protocol::error::MasterError;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::state::MasterState;
 use crate::store::Store;
@@ -44,7 +44,7 @@ impl Handle {
         }
     }
 
-    /// Runs `work` on the session, in the order of sending. It must be quick: keys wait for it.
+    /// Runs `work` on the session, in the order of sending. Slow work delays key presses.
     pub(super) fn send(&self, work: impl FnOnce(&mut Session) + Send + 'static) {
         // A session that has ended needs no more updates.
         let _ = self.inbox.send(Box::new(work));
@@ -80,7 +80,8 @@ impl Handle {
 
     /// Waits until the bus has connected, or has failed to.
     pub(super) async fn connected(&self) -> Result<(), MasterError> {
-        self.until(|state| *state.link() != Link::Connecting).await;
+        self.until(|state| *state.connection_status() != ConnectionStatus::Connecting)
+            .await;
         self.with(|session| session.bus_error.clone().map_or(Ok(()), Err))
             .await
     }

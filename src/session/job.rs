@@ -1,5 +1,5 @@
 //! One job from start to end: [`PreviewTarget`](super::target::PreviewTarget), then
-//! [`ChooseRecipients`], then [`PublishJob`]. From there the state follows the job by itself.
+//! [`ChooseRecipients`], then [`PublishJob`]. After that, the state collects its returns.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl Command for ChooseRecipients {
     }
 }
 
-/// Publishes the operator's job, once. What the master answers shows in the job's delivery.
+/// Publishes the operator's job. No minion is sent it twice. The master's reply sets its delivery.
 pub struct PublishJob {
     pub recipients: Recipients,
     pub call: Call,
@@ -41,7 +41,8 @@ impl Command for PublishJob {
     type Output = Jid;
 
     async fn run(self, session: Handle) -> Jid {
-        // If this job fails, `last` must not go on meaning the one before it.
+        // Targets such as `failed@last` name our newest job. If this one is refused, they must not
+        // use the one before it.
         session.invalidate_last_job().await;
         let Self { recipients, call } = self;
         session
@@ -76,8 +77,8 @@ impl Command for FollowJob {
         let listed = session.listed().await;
 
         let (opened, read) = (self.0.clone(), self.0.clone());
-        session.send(move |session| session.state.follow(&opened));
-        session.until(move |state| !state.is_opening(&read)).await;
+        session.send(move |session| session.state.load_and_probe(&opened));
+        session.until(move |state| !state.is_loading(&read)).await;
         listed?;
 
         let has_silence = session.with(move |session| {
@@ -117,7 +118,7 @@ impl Handle {
             let must_confirm = matches!(mode, Mode::Listed | Mode::AskAll);
             match roll_call.as_ref().and_then(|it| it.failure.clone()) {
                 None => {}
-                // The job's own target still binds, and the rest are reported as left out.
+                // The ACL refused the roll call. Go on with the minions that the cache shows to match.
                 Some(PublishError::NotPermitted(_)) if !must_confirm => {}
                 // Only a probe's fate is unknown. The job itself has not been sent.
                 Some(PublishError::OutcomeUnknown(why)) => {
@@ -128,7 +129,7 @@ impl Handle {
                 Some(error) => return Err(error),
             }
             let keys = self.with(|session| session.state.keys.clone()).await;
-            if let Some(recipients) = Recipients::draw(preview, mode, roll_call.as_ref(), &keys) {
+            if let Some(recipients) = Recipients::choose(preview, mode, roll_call.as_ref(), &keys) {
                 return Ok(recipients);
             }
         }

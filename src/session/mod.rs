@@ -135,11 +135,17 @@ impl Session {
         std::mem::take(&mut self.problems)
     }
 
+    /// Takes effect at once, unlike a command. Call it as soon as the operator interrupts.
+    pub fn start_nothing_more(&mut self) {
+        self.state.is_leaving = true;
+    }
+
     /// Runs a command to its end, and keeps the session going meanwhile.
     pub async fn run<C: Command>(&mut self, command: C) -> C::Output {
         let mut work = pin!(command.run(self.handle()));
         loop {
             tokio::select! {
+                biased;
                 output = &mut work => return output,
                 () = self.next() => {}
             }

@@ -17,7 +17,7 @@ impl Session {
         match request {
             Request::Publish(publish) => spawn(async move {
                 let answer = handle.master.publish(&publish).await;
-                handle.send(move |it| it.state.published(&publish.jid, answer, now()));
+                handle.send(move |it| it.state.on_publish_reply(&publish.jid, answer, now()));
             }),
             Request::PublishPattern {
                 mut publish,
@@ -29,11 +29,14 @@ impl Session {
                     publish.target = WireTarget::list(&list);
                 }
                 let answer = handle.master.publish(&publish).await;
-                handle.send(move |it| it.state.published(&publish.jid, answer, now()));
+                handle.send(move |it| it.state.on_publish_reply(&publish.jid, answer, now()));
             }),
             Request::PublishAgain(publish, minions) => spawn(async move {
                 let answer = handle.master.publish(&publish).await;
-                handle.send(move |it| it.state.published_again(&publish.jid, &minions, answer));
+                handle.send(move |it| {
+                    it.state
+                        .on_late_publish_reply(&publish.jid, &minions, answer)
+                });
             }),
             Request::ReadJob(jid) => self.read_job(jid),
             Request::ReadReturns(jid) => spawn(async move {
@@ -44,7 +47,7 @@ impl Session {
                 let answered = handle.master.ping().await.is_ok();
                 handle.send(move |it| it.state.master_checked(answered, now()));
             }),
-            // In both, the command that waited may have been cancelled.
+            // Nobody receives an answer if its command was cancelled.
             Request::Deliver(jid, answers) => {
                 _ = self.calls.remove(&jid).map(|reply| reply.send(answers));
             }

@@ -11,7 +11,7 @@ use crate::engine::call::redact;
 use crate::engine::fleet::reach::Reaches;
 use crate::engine::job::Delivery;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::state::{Changes, LastJob, MasterState};
+use crate::engine::state::{Changes, LastJob, MasterState, Request};
 use crate::engine::target::Target;
 use crate::store::{self, Store};
 
@@ -233,6 +233,16 @@ impl Drop for Session {
             self.save_outcome(jid);
         }
         self.save_heard();
+        // A pause or an abort that is still queued must reach its journal.
+        self.start_nothing_more();
+        while let Ok(message) = self.inbox.try_recv() {
+            message(self);
+        }
+        for request in self.state.take_requests() {
+            if let Request::WriteJournal(write) = request {
+                self.write_journal(write);
+            }
+        }
         self.handle.disk.close();
     }
 }

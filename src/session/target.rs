@@ -10,7 +10,7 @@ use crate::engine::probing::recipients::Mode;
 use crate::engine::probing::roll_call::RollCall;
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::{Keys, Link};
+use crate::engine::protocol::master::{ConnectionStatus, Keys};
 use crate::engine::state::WaitFor;
 use crate::engine::target::{LAST, Preview, Target};
 
@@ -112,7 +112,9 @@ impl Command for PingFleet {
         let is_unasked = matches!(self, Self::AtStart);
         if is_unasked {
             session
-                .until(|state| state.listing.is_some() && *state.link() == Link::Up)
+                .until(|state| {
+                    state.listing.is_some() && *state.connection_status() == ConnectionStatus::Up
+                })
                 .await;
         }
         session.send(move |session| {
@@ -176,11 +178,13 @@ impl Handle {
 
     async fn open_jobs_of(&self, target: Target) -> Vec<Jid> {
         let copy = target.clone();
-        let names = self
-            .with(move |session| copy.needs(&session.state.saved).jobs)
-            .await;
-        // Another saltscope may have run a job since this one started.
-        if names.iter().any(|name| name == LAST) {
+        // Another saltscope may have run a job since the console opened. A plain command keeps the
+        // `last` that it read at its start.
+        let rereads_last = self.with(move |session| {
+            let names = copy.needs(&session.state.saved).jobs;
+            session.options.for_console && names.iter().any(|name| name == LAST)
+        });
+        if rereads_last.await {
             self.read_last_job().await;
         }
         self.with(move |session| session.state.open_jobs_of(&target))

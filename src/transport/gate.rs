@@ -1,5 +1,6 @@
-//! The one check that every call to Salt passes: read-only mode first, then the user's ACL.
-//! The local and salt-api links send a call only if it comes inside a [`Permit`].
+//! The one check that every call to Salt passes: read-only mode, then the user's ACL for runner and
+//! wheel calls. The master checks the ACL of a job itself.
+//! The local and salt-api backends send a call only if it comes inside a [`Permit`].
 
 use std::ops::Deref;
 

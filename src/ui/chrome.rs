@@ -12,7 +12,7 @@ use super::screens::TABS;
 use super::{App, View, glyph, widgets};
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::state::MasterState;
 
 const MOST_BANNER_ROWS: usize = 3;
@@ -164,11 +164,11 @@ impl App {
 /// The master's name and connection state; `details` adds the release, then the user.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.state.master);
-    let (mark, word, style) = match view.state.link() {
-        Link::Up => (glyph::UP, "connected", theme.ok),
-        Link::Connecting => (glyph::PENDING, "connecting", theme.muted),
-        Link::Stalled => (glyph::WARNING, "not answering", theme.warning),
-        Link::Down(_) => (glyph::UNREACHABLE, "no contact", theme.failed),
+    let (mark, word, style) = match view.state.connection_status() {
+        ConnectionStatus::Up => (glyph::UP, "connected", theme.ok),
+        ConnectionStatus::Connecting => (glyph::PENDING, "connecting", theme.muted),
+        ConnectionStatus::Stalled => (glyph::WARNING, "not answering", theme.warning),
+        ConnectionStatus::Down(_) => (glyph::UNREACHABLE, "no contact", theme.failed),
     };
     let name = widgets::cut(&master.name, 24);
     let mut line = Line::from(vec![
@@ -192,13 +192,13 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 }
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {
-    let text = match view.state.link() {
-        Link::Down(why) => format!("No contact with the master (previews still work): {why}"),
-        Link::Stalled => {
+    let text = match view.state.connection_status() {
+        ConnectionStatus::Down(why) => format!("No contact with the master (previews still work): {why}"),
+        ConnectionStatus::Stalled => {
             "The master's bus is up, but it answers no request yet. Minions are not marked unreachable meanwhile."
                 .into()
         }
-        Link::Connecting | Link::Up => return Vec::new(),
+        ConnectionStatus::Connecting | ConnectionStatus::Up => return Vec::new(),
     };
     let mut lines = widgets::wrap(&text, width.saturating_sub(2), Style::new());
     lines.truncate(MOST_BANNER_ROWS);

@@ -24,7 +24,7 @@ pub enum Impact {
     /// It publishes something that may well be asked for twice in a row, such as a ping.
     Publishes,
     /// It starts the operator's job.
-    Commits,
+    StartsJob,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,19 +36,19 @@ pub enum Decision {
 }
 
 /// A screen that offers to start a job, with the number of questions over it.
-pub type Question = (ScreenId, usize);
+pub type PromptId = (ScreenId, usize);
 
 #[derive(Default)]
 pub struct Guard {
-    question: Option<Question>,
+    prompt: Option<PromptId>,
     drawn: Option<Moment>,
     last: Option<(Key, Moment)>,
     is_deferred: bool,
 }
 
 impl Guard {
-    pub fn follow(&mut self, question: Option<Question>) {
-        if std::mem::replace(&mut self.question, question) != question {
+    pub fn set_prompt(&mut self, prompt: Option<PromptId>) {
+        if std::mem::replace(&mut self.prompt, prompt) != prompt {
             (self.drawn, self.is_deferred) = (None, false);
         }
     }
@@ -82,7 +82,7 @@ impl Guard {
         let was_seen = self.drawn.is_some_and(|at| now >= at + TIME_TO_SEE);
         let decision = match impact {
             Impact::Nothing => Decision::Take,
-            Impact::Commits if !was_seen || pause < USUAL_DELAY => Decision::Refuse,
+            Impact::StartsJob if !was_seen || pause < USUAL_DELAY => Decision::Refuse,
             _ if pause < REPEAT || self.is_deferred => Decision::Refuse,
             _ if pause < LONGEST_DELAY => Decision::Defer,
             _ => Decision::Take,
@@ -100,7 +100,7 @@ mod tests {
     fn taken(impact: Impact, presses: impl IntoIterator<Item = u64>) -> Vec<u64> {
         let (key, presses) = ("enter".parse().unwrap(), Vec::from_iter(presses));
         let (mut guard, mut taken) = (Guard::default(), Vec::new());
-        guard.follow(Some((1, 0)));
+        guard.set_prompt(Some((1, 0)));
         for time in 0..5000 {
             let now = Moment(time * 1000);
             if time >= 50 {
@@ -121,18 +121,18 @@ mod tests {
         for delay in [200, 500, 660, 1000, 2000] {
             for period in [10, 33, 90] {
                 let held = [0].into_iter().chain((delay..3000).step_by(period));
-                assert_eq!(taken(Impact::Commits, held.clone()), [0; 0]);
+                assert_eq!(taken(Impact::StartsJob, held.clone()), [0; 0]);
                 assert_eq!(taken(Impact::Publishes, held), [0]);
             }
         }
-        assert_eq!(taken(Impact::Commits, [0, 500, 1000, 1500]), [0; 0]);
+        assert_eq!(taken(Impact::StartsJob, [0, 500, 1000, 1500]), [0; 0]);
     }
 
     #[test]
     fn a_press_after_a_pause_does() {
-        assert_eq!(taken(Impact::Commits, [300]), [300]);
-        assert_eq!(taken(Impact::Commits, [0, 800]), [920]);
-        assert_eq!(taken(Impact::Commits, [0, 2500]), [2500]);
+        assert_eq!(taken(Impact::StartsJob, [300]), [300]);
+        assert_eq!(taken(Impact::StartsJob, [0, 800]), [920]);
+        assert_eq!(taken(Impact::StartsJob, [0, 2500]), [2500]);
         assert_eq!(taken(Impact::Publishes, [0, 200, 400]), [0, 320, 520]);
     }
 }

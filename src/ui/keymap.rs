@@ -54,7 +54,7 @@ impl<A: Copy> Binding<A> {
         self
     }
 
-    pub const fn publishes(mut self) -> Self {
+    pub const fn may_publish(mut self) -> Self {
         self.risk = Risk::Publishes;
         self
     }

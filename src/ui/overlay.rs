@@ -159,10 +159,10 @@ impl Overlay {
         }
     }
 
-    pub fn step(&mut self, motion: Motion) {
+    pub fn on_motion(&mut self, motion: Motion) {
         match &mut self.kind {
-            Kind::Pick { shown, .. } => shown.step(motion),
-            Kind::Page(_, pager) => pager.step(motion),
+            Kind::Pick { shown, .. } => shown.on_motion(motion),
+            Kind::Page(_, pager) => pager.on_motion(motion),
             Kind::Prompt(..) | Kind::Confirm(..) | Kind::Count { .. } => {}
         }
     }

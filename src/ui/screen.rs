@@ -43,14 +43,19 @@ pub trait Screen: Sized + Send + 'static {
     }
 
     /// Whether the action would start the operator's job now, which needs a deliberate key press.
-    fn commits(&self, _action: Self::Action) -> bool {
+    fn starts_job(&self, _action: Self::Action) -> bool {
         false
     }
 
-    fn step(&mut self, _motion: Motion, _cx: &mut Cx<Self>) {}
+    fn on_motion(&mut self, _motion: Motion, _cx: &mut Cx<Self>) {}
 
     /// Handles Esc, or returns false to leave the screen.
     fn back(&mut self, _cx: &mut Cx<Self>) -> bool {
+        false
+    }
+
+    /// Whether Esc and the tabs must wait, because leaving would lose an answer that matters.
+    fn must_stay(&self) -> bool {
         false
     }
 
@@ -95,9 +100,10 @@ pub(super) trait AnyScreen: Any + Send {
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View);
     fn name(&self) -> &'static str;
     fn is_draft(&self) -> bool;
+    fn must_stay(&self) -> bool;
     fn can(&self, index: usize, view: &View) -> bool;
     fn only_edits(&self, index: usize) -> bool;
-    fn commits(&self, index: usize) -> bool;
+    fn starts_job(&self, index: usize) -> bool;
     fn filter_hint(&self) -> Option<&'static str>;
     fn ticks(&self, view: &View) -> bool;
     fn field(&mut self) -> Option<&mut Field>;
@@ -111,7 +117,7 @@ impl<S: Screen> AnyScreen for S {
             Event::Observe => self.observe(cx),
             Event::ObserveHidden => self.observe_hidden(cx),
             Event::Act(index) => self.act(S::BINDINGS[index].action, cx),
-            Event::Step(motion) => self.step(motion, cx),
+            Event::Step(motion) => self.on_motion(motion, cx),
             Event::Back => return self.back(cx),
             Event::Filter(text) => self.filter(text, cx),
             Event::Edited => self.edited(cx),
@@ -127,14 +133,17 @@ impl<S: Screen> AnyScreen for S {
     fn is_draft(&self) -> bool {
         S::IS_DRAFT
     }
+    fn must_stay(&self) -> bool {
+        S::must_stay(self)
+    }
     fn can(&self, index: usize, view: &View) -> bool {
         S::can(self, S::BINDINGS[index].action, view)
     }
     fn only_edits(&self, index: usize) -> bool {
         S::only_edits(self, S::BINDINGS[index].action)
     }
-    fn commits(&self, index: usize) -> bool {
-        S::commits(self, S::BINDINGS[index].action)
+    fn starts_job(&self, index: usize) -> bool {
+        S::starts_job(self, S::BINDINGS[index].action)
     }
     fn filter_hint(&self) -> Option<&'static str> {
         S::filter_hint(self)

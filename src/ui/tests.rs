@@ -47,13 +47,13 @@ fn the_documented_table_is_the_one_in_force() {
     let keymap = App::keymap();
     let row = |entry: &BoundAction| {
         let keys: Vec<_> = entry.keys.iter().map(|key| format!("`{key}`")).collect();
-        let publishes = if entry.risk == Risk::Publishes {
+        let may_publish = if entry.risk == Risk::Publishes {
             " †"
         } else {
             ""
         };
         format!(
-            "| {} | `{}` | {}{publishes} |\n",
+            "| {} | `{}` | {}{may_publish} |\n",
             keys.join(" "),
             entry.name,
             entry.help

@@ -75,12 +75,15 @@ fn a_wave_that_cannot_be_recorded_is_not_published_and_is_tried_again() {
 
 #[test]
 fn a_pause_an_abort_or_an_interrupt_meanwhile_holds_the_wave_back() {
-    for step in [Some(Step::Pause), Some(Step::Abort), None] {
+    let stops: [fn(&mut MasterState, &Jid); 4] = [
+        |state, id| state.steer_rollout(id, vec![Step::Pause], START),
+        |state, id| state.steer_rollout(id, vec![Step::Abort], START),
+        |state, id| state.leave_rollout(id, "it was interrupted", START),
+        |state, _| state.is_leaving = true,
+    ];
+    for stop in stops {
         let (mut state, id) = recording();
-        match step {
-            Some(step) => state.steer_rollout(&id, vec![step], START),
-            None => state.leave_rollout(&id, "it was interrupted", START),
-        }
+        stop(&mut state, &id);
         state.wave_recorded(&id, Ok(Vec::new()), START);
         assert_eq!(requests(&mut state, 6), [""; 0]);
         assert_eq!(waiting(&state, &id), 2);

@@ -112,5 +112,5 @@ fn a_list_keeps_its_order_and_names_ids_without_a_key() {
         (preview.order(), preview.missing()),
         (ids(&["web2", "db1"]), ids(&["gone"]))
     );
-    assert_eq!(preview.question(), None);
+    assert_eq!(preview.match_call(), None);
 }

@@ -249,7 +249,10 @@ fn a_regex_that_cannot_be_evaluated_is_unknown_and_says_so() {
     assert!(runaway.diagnostics[0].message.contains("too many steps"));
     let named = fixture.compound(r"E@\N{DASH}");
     assert_eq!(
-        (named.unknown.len(), named.question().unwrap().fun.as_str()),
+        (
+            named.unknown.len(),
+            named.match_call().unwrap().fun.as_str()
+        ),
         (2, "match.compound")
     );
 }

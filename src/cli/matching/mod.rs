@@ -213,7 +213,7 @@ impl<'a> Findings<'a> {
     /// Asks every minion that could match. Silence leaves a verdict as it is.
     async fn ask(&mut self, session: &mut Session) -> Result<(), session::Error> {
         let (preview, fleet) = (self.preview, self.preview.fleet());
-        if preview.question().is_none() {
+        if preview.match_call().is_none() {
             return self.ping(session).await;
         }
         let Some(roll_call) = session.run(AskWhoMatches(preview.clone())).await? else {

@@ -81,7 +81,7 @@ impl BatchArgs {
     }
 
     /// Sets the window that `batch_safe_limit` asks for on this many minions, and says so.
-    pub fn obey(&mut self, master: SafeBatch, minions: usize) -> Option<String> {
+    pub fn apply_safe_limit(&mut self, master: SafeBatch, minions: usize) -> Option<String> {
         if self.batch.is_some() {
             return None;
         }

@@ -168,7 +168,7 @@ fn report_nobody(cx: &Context, state: &MasterState, plan: Plan) -> anyhow::Resul
         plan.target
     ));
     let (mut parent, _) = Rollout::new(plan).parent_job(&state.master.user, Vec::new(), now());
-    parent.answered(Err(PublishError::NoMatch));
+    parent.on_publish_reply(Err(PublishError::NoMatch));
     if parent.rows().len() > 0 || cx.options.out != Format::Text {
         Printer::new(&cx.out, cx.options.out).finish(&parent, &state.fleet)?;
     }

@@ -12,7 +12,9 @@ pub enum Cause {
     Queued,
     MasterDown,
     NotAsked,
+    /// For its wave of a rollout.
     Waiting,
+    /// A rollout's health check is running.
     Checking,
 
     Uncached,
@@ -45,6 +47,7 @@ pub enum Cause {
     Skipped,
     Unhealthy,
     RestartedHealthy,
+    /// The roll call is still waiting for its answer.
     Asking,
     MatchedLate,
     Unresponsive,

@@ -117,7 +117,7 @@ impl Evidence {
     }
 
     /// Whether it is worth asking the minion if it matches.
-    pub(super) fn wants_question(&self) -> bool {
+    pub(super) fn wants_match_call(&self) -> bool {
         self.idle_since.is_some() && self.seen_running.is_none() && self.matches.is_none()
     }
 

@@ -15,7 +15,7 @@ const MAX_RETURN_BYTES: usize = 2 << 30;
 
 impl Job {
     /// Handles the master's reply to our publish.
-    pub fn answered(&mut self, answer: Result<Accepted, PublishError>) {
+    pub fn on_publish_reply(&mut self, answer: Result<Accepted, PublishError>) {
         match answer {
             Ok(accepted) => {
                 self.delivery = Delivery::Accepted;
@@ -73,7 +73,7 @@ impl Job {
                 self.second_return(ret);
             }
             EventKind::Returned(ret) => {
-                self.take_return(ret.clone());
+                self.record_return(ret.clone());
                 self.count_arrival(now);
             }
             _ => {}
@@ -153,7 +153,7 @@ impl Job {
         }
         for ret in cached.returns {
             if self.row(&ret.id).is_none_or(|row| row.ret.is_none()) {
-                let position = self.take_return(ret);
+                let position = self.record_return(ret);
                 self.rows[position].evidence.backfilled = true;
             }
         }
@@ -248,13 +248,13 @@ impl Job {
         }
     }
 
-    fn take_return(&mut self, ret: Return) -> usize {
+    fn record_return(&mut self, ret: Return) -> usize {
         let unexpected = self.forecast == Forecast::Known && self.row(&ret.id).is_none();
         let position = self.position(&ret.id);
         let is_full = self.weight > MAX_RETURN_BYTES;
         self.load.purpose = self.load.purpose.take().or_else(|| ret.purpose.clone());
         self.update(position, |row| {
-            row.take_return(ret);
+            row.record_return(ret);
             if is_full {
                 row.ret = None;
                 row.note = Some(

@@ -1,8 +1,9 @@
 //! One job, and what became of it on each minion.
 //!
-//! A [`Job`] takes in events and cached returns. While it is followed, [`Job::tick`] also asks
-//! for probes and turns silences into causes.
+//! A [`Job`] takes in events and cached returns. After [`Job::start_probing`], [`Job::tick`] also
+//! requests probes, and gives each silent minion a cause.
 
+mod assign_causes;
 mod cause;
 mod evidence;
 pub mod forecast;
@@ -14,7 +15,6 @@ mod probe_schedule;
 mod queue;
 mod record;
 mod row;
-mod verdict;
 
 use indexmap::IndexMap;
 
@@ -40,7 +40,7 @@ use probe_schedule::ProbeSchedule;
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// As published, but for the forecast, which is in the rows.
+    /// The job as published. Its lists of expected minions are empty: the rows hold those.
     pub load: Load,
     /// The target as the operator typed it, less its secrets, where it is known.
     pub typed_target: Option<String>,
@@ -76,9 +76,9 @@ pub enum Delivery {
 pub enum Audience {
     /// The master: it is somebody else's job.
     Forecast,
-    /// The review, whatever the master expects.
+    /// Only the minions that the operator saw in the review.
     Reviewed,
-    /// The review, and any that it could not see but the master or its syndics expect.
+    /// Those in the review, and any others that the master or its syndics expect.
     Broadcast,
     /// Its child jobs, such as a rollout's waves. Nothing is published under its own jid.
     Children,
@@ -101,15 +101,15 @@ pub enum Outcome {
 
 impl Job {
     /// A job that the master has taken, with a row for each minion of its forecast.
-    pub fn published(load: Load, now: Moment) -> Self {
+    pub fn from_load(load: Load, now: Moment) -> Self {
         let mut job = Self::without_forecast(load.clone(), now);
         job.add_forecast(&load.minions, &load.missing);
         job
     }
 
     pub fn from_cache(mut cached: CachedJob, now: Moment) -> Self {
-        // The cache does not keep `missing`, but a list's names less the forecast are just that.
-        // Most returners keep no forecast either.
+        // The cache does not store which listed names had no key. They are the names that the
+        // master did not expect. If it stores no expected minions either, expect every name.
         if let Some(WireTarget {
             kind: TargetKind::List,
             body: TargetBody::Words(names),
@@ -247,7 +247,7 @@ impl Job {
             .filter(|(_, count)| *count > 0)
     }
 
-    /// Grows whenever a row is added, or changes its status, cause, flags or return.
+    /// A counter for [`Job::changed_since`]. It grows when a row is added or visibly changes.
     pub fn revision(&self) -> usize {
         self.changes.len()
     }
@@ -279,7 +279,7 @@ impl Job {
             && self.rows().all(|row| !row.is_awaited() || is_busy(row))
     }
 
-    pub fn is_followed(&self) -> bool {
+    pub fn is_probing(&self) -> bool {
         self.probe_schedule.is_some()
     }
 
@@ -321,16 +321,21 @@ impl Job {
         size_of::<Self>() + self.weight + self.rows.len() * 2 * size_of::<Row>()
     }
 
-    /// Starts probing for those that have not returned. `question` is the `match.*` call for the
-    /// job's target.
-    pub fn follow(&mut self, question: Option<Call>, timeouts: Timeouts, context: JobContext) {
+    /// Starts probing for those that have not returned. `match_call` asks a minion whether it
+    /// matches the job's target.
+    pub fn start_probing(
+        &mut self,
+        match_call: Option<Call>,
+        timeouts: Timeouts,
+        context: JobContext,
+    ) {
         let syndic_wait = if self.audience.is_open() {
             context.master.syndic_wait
         } else {
             None
         };
         self.probe_schedule
-            .get_or_insert_with(|| ProbeSchedule::new(question, timeouts, syndic_wait));
+            .get_or_insert_with(|| ProbeSchedule::new(match_call, timeouts, syndic_wait));
         for position in 0..self.rows.len() {
             self.update(position, |row| {
                 match row.status {

@@ -69,7 +69,7 @@ pub struct Probe {
 pub(super) struct ProbeSchedule {
     /// The job has appeared on the master's bus or in its job cache.
     pub announced: bool,
-    pub question: Option<Call>,
+    pub match_call: Option<Call>,
     pub timeouts: Timeouts,
     /// Set while syndics may still add to the forecast.
     syndic_wait: Option<Duration>,
@@ -85,9 +85,13 @@ pub(super) struct ProbeSchedule {
 }
 
 impl ProbeSchedule {
-    pub fn new(question: Option<Call>, timeouts: Timeouts, syndic_wait: Option<Duration>) -> Self {
+    pub fn new(
+        match_call: Option<Call>,
+        timeouts: Timeouts,
+        syndic_wait: Option<Duration>,
+    ) -> Self {
         Self {
-            question,
+            match_call,
             timeouts,
             syndic_wait,
             ..Self::default()
@@ -256,9 +260,9 @@ impl Job {
                 .map(|row| row.id.clone())
                 .collect()
         };
-        let has_question = schedule.question.is_some();
+        let has_match_call = schedule.match_call.is_some();
         let to_ask =
-            ids(&|seen| has_question && seen.wants_question() && seen.match_asked.is_none());
+            ids(&|seen| has_match_call && seen.wants_match_call() && seen.match_asked.is_none());
         let may_queue = self.may_queue();
         let to_find = ids(&|_| is_round);
         let maybe_queued = ids(&|seen| match seen.queue {
@@ -281,7 +285,7 @@ impl Job {
             });
         }
         let probes = [
-            (schedule.question.clone().unwrap_or_default(), to_ask),
+            (schedule.match_call.clone().unwrap_or_default(), to_ask),
             (Call::new(FIND_JOB, [self.jid().as_str().into()]), to_find),
             // Not `state.running`: the minion would refuse other state runs while that runs.
             (Call::new(IS_RUNNING, ["state.*".into()]), maybe_queued),

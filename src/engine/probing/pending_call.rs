@@ -28,7 +28,7 @@ pub struct PendingCall {
     /// Answers may have been lost, so silence counts only after the job cache has been read.
     pub has_gap: bool,
     wait: Duration,
-    taken: Option<Moment>,
+    accepted_at: Option<Moment>,
     return_rate: ReturnRate,
 }
 
@@ -52,14 +52,14 @@ impl PendingCall {
             open_until: now,
             has_gap: false,
             wait,
-            taken: None,
+            accepted_at: None,
             return_rate: ReturnRate::default(),
         }
     }
 
     /// Starts the timeout, when the master has accepted the publish.
-    pub fn taken(&mut self, now: Moment) {
-        self.taken = Some(now);
+    pub fn on_publish_accepted(&mut self, now: Moment) {
+        self.accepted_at = Some(now);
     }
 
     pub fn answer(&mut self, answer: &Return, now: Moment) {
@@ -77,7 +77,7 @@ impl PendingCall {
 
     /// When the missing answers became overdue. `None` if they are not overdue.
     pub fn overdue(&self, excused_until: Moment, now: Moment) -> Option<Moment> {
-        let due = (self.taken? + self.wait).max(excused_until);
+        let due = (self.accepted_at? + self.wait).max(excused_until);
         (now >= due && !self.has_gap && self.return_rate.has_stopped(self.wait, now)).then_some(due)
     }
 }

@@ -46,13 +46,13 @@ pub struct Recipients {
     pub latecomers: Option<Latecomers>,
     pub target: WireTarget,
     /// The `match.*` call that shows why a minion in `run` did not return.
-    pub question: Option<Call>,
+    pub match_call: Option<Call>,
     pub typed: String,
     pub mode: Mode,
     /// Set if `target` is a plain pattern on ids, which equals `run` only for this set of keys.
     pub valid_for_keys: Option<Arc<Fleet>>,
     /// The jid of the roll call's first probe, if there was one.
-    pub asked: Option<Jid>,
+    pub roll_call_jid: Option<Jid>,
 }
 
 /// The decision for one minion, from the preview and the roll call.
@@ -76,10 +76,10 @@ impl Recipients {
             stale: BTreeSet::new(),
             new_keys: BTreeSet::new(),
             latecomers: None,
-            question: None,
+            match_call: None,
             mode: Mode::Listed,
             valid_for_keys: None,
-            asked: None,
+            roll_call_jid: None,
         }
     }
 
@@ -87,7 +87,7 @@ impl Recipients {
     pub fn questions(preview: &Preview, mode: Mode, master: &MasterInfo) -> Option<Questions> {
         let ids = |set: &MinionSet| BTreeSet::from_iter(preview.ids(set));
         let sends_list = matches!(mode, Mode::Listed | Mode::AskAll);
-        let Some(question) = preview.question() else {
+        let Some(match_call) = preview.match_call() else {
             return (sends_list && !preview.matching.is_empty()).then(|| Questions {
                 awaited: ids(&preview.matching),
                 ask_now: ids(&preview.matching),
@@ -119,7 +119,7 @@ impl Recipients {
         };
         Some(Questions {
             expressions: preview.ping_targets(),
-            question: Some(question),
+            match_call: Some(match_call),
             trusted: ids(&(&preview.matching - &awaited)),
             awaited: ids(&awaited),
             ask_if_slow: ids(&preview.matching),
@@ -129,7 +129,7 @@ impl Recipients {
     }
 
     /// `None` if no target selects exactly these minions in this mode. Never for [`Mode::Listed`].
-    pub fn draw(
+    pub fn choose(
         preview: &Preview,
         mode: Mode,
         roll_call: Option<&RollCall>,
@@ -169,8 +169,9 @@ impl Recipients {
             Mode::Bound if !run.is_empty() => preview.bind(&conditional, &confirmed)?,
             _ => WireTarget::list(&run),
         };
-        let is_pattern =
-            mode == Mode::Bound && !preview.has_question() && target.kind != TargetKind::List;
+        let is_pattern = mode == Mode::Bound
+            && !preview.minions_may_disagree()
+            && target.kind != TargetKind::List;
         let stale = run.iter().filter(|id| is_in(&preview.not_matching, id));
         Some(Self {
             stale: stale.cloned().collect(),
@@ -183,11 +184,11 @@ impl Recipients {
                 _ => roll_call.map(|roll_call| Latecomers::of(roll_call, undecided)),
             },
             target,
-            question: preview.question(),
+            match_call: preview.match_call(),
             valid_for_keys: is_pattern.then(|| fleet.clone()),
             typed: preview.target().text.clone(),
             mode,
-            asked: roll_call.and_then(|it| it.first_jid.clone()),
+            roll_call_jid: roll_call.and_then(|it| it.first_jid.clone()),
         })
     }
 
@@ -197,7 +198,7 @@ impl Recipients {
     }
 
     /// The number of known minions that could run the job.
-    pub fn may_run(&self) -> usize {
+    pub fn max_count(&self) -> usize {
         let unsure = self.left_out.iter().filter(|row| row.ran == Ran::Unknown);
         self.run.len() + self.undecided().count() + unsure.count()
     }

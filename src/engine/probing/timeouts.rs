@@ -46,7 +46,7 @@ impl Timeouts {
     }
 
     /// How long to wait for the answers to a call that is sent only once.
-    pub fn question(&self, master: &MasterInfo) -> Duration {
+    pub fn call_timeout(&self, master: &MasterInfo) -> Duration {
         let least = master.gather_job_timeout.unwrap_or_default();
         self.silence.max(least) + master.syndic_wait.unwrap_or_default()
     }

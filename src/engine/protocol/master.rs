@@ -176,7 +176,7 @@ pub enum Absence {
 /// Whether the master's events arrive, and whether it accepts jobs. After a restart, events come
 /// back well before requests do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Link {
+pub enum ConnectionStatus {
     #[default]
     Connecting,
     /// Holds the cause and the fix.

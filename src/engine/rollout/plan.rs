@@ -46,7 +46,7 @@ impl Participants {
                 .collect(),
             stale: recipients.stale,
             latecomers: recipients.latecomers,
-            witness: recipients.asked,
+            witness: recipients.roll_call_jid,
         }
     }
 }

@@ -110,7 +110,7 @@ impl Rollout {
 
         let mut entries = Vec::new();
         for cached in cached {
-            let mut wave = Job::published(cached.load.clone(), now);
+            let mut wave = Job::from_load(cached.load.clone(), now);
             wave.backfill(cached);
             for row in wave.rows() {
                 if let Some(step) = JobUpdate::of(row, &self.plan.call)

@@ -117,7 +117,7 @@ impl MasterState {
             pending_call.answer(answer, now);
         }
         pending_call.has_gap = false;
-        pending_call.taken(now);
+        pending_call.on_publish_accepted(now);
     }
 
     pub(super) fn end_call(&mut self, jid: &Jid, failure: Option<PublishError>) {
@@ -158,7 +158,7 @@ impl MasterState {
     ) {
         let wait = self
             .timeouts
-            .question(&self.master)
+            .call_timeout(&self.master)
             .max(wait.unwrap_or_default());
         let jid = publish.jid.clone();
         self.pending_calls.insert(

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::data::time::Moment;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 
 /// After an outage minions must reconnect, sign in again and retry their returns.
 const RECONNECT_GRACE: Duration = Duration::from_secs(30);
@@ -19,7 +19,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub struct ConnectionMonitor {
-    link: Link,
+    status: ConnectionStatus,
     lost_at: Option<Moment>,
     excused_until: Moment,
     /// When the latest check that the master answered was sent, and how long it took.
@@ -32,12 +32,12 @@ pub struct ConnectionMonitor {
 }
 
 impl ConnectionMonitor {
-    pub fn link(&self) -> &Link {
-        &self.link
+    pub fn connection_status(&self) -> &ConnectionStatus {
+        &self.status
     }
 
     pub fn is_up(&self) -> bool {
-        self.link == Link::Up
+        self.status == ConnectionStatus::Up
     }
 
     /// Since when the master has been out of reach.
@@ -71,19 +71,19 @@ impl ConnectionMonitor {
     pub fn bus_up(&mut self, now: Moment) {
         match self.lost_at {
             // A starting master opens its bus well before it takes requests.
-            Some(_) => (self.link, self.next_check) = (Link::Stalled, now),
-            None => (self.link, self.next_check) = (Link::Up, now + RETRY),
+            Some(_) => (self.status, self.next_check) = (ConnectionStatus::Stalled, now),
+            None => (self.status, self.next_check) = (ConnectionStatus::Up, now + RETRY),
         }
     }
 
     pub fn bus_down(&mut self, why: String, now: Moment) {
-        (self.link, self.bus_was_down) = (Link::Down(why), true);
+        (self.status, self.bus_was_down) = (ConnectionStatus::Down(why), true);
         self.lost_at.get_or_insert(now);
     }
 
     /// We closed the bus ourselves, which says nothing of the master.
     pub fn bus_closed(&mut self) {
-        (self.link, self.checking) = (Link::Connecting, None);
+        (self.status, self.checking) = (ConnectionStatus::Connecting, None);
     }
 
     pub fn check_soon(&mut self, now: Moment) {
@@ -111,8 +111,8 @@ impl ConnectionMonitor {
         };
         self.answered = (sent, now.since(sent));
         self.next_check = now + HEARTBEAT;
-        if self.link == Link::Stalled {
-            self.link = Link::Up;
+        if self.status == ConnectionStatus::Stalled {
+            self.status = ConnectionStatus::Up;
             let away = now.since(self.lost_at.take().unwrap_or(now));
             let bus_was_down = std::mem::take(&mut self.bus_was_down);
             if away >= OUTAGE {
@@ -143,11 +143,14 @@ impl ConnectionMonitor {
     }
 
     fn is_bus_up(&self) -> bool {
-        matches!(self.link, Link::Up | Link::Stalled)
+        matches!(
+            self.status,
+            ConnectionStatus::Up | ConnectionStatus::Stalled
+        )
     }
 
     fn stall(&mut self, since: Moment) {
-        self.link = Link::Stalled;
+        self.status = ConnectionStatus::Stalled;
         self.lost_at.get_or_insert(since);
     }
 }

@@ -10,7 +10,7 @@ use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Job, Status};
 use crate::engine::probing::roll_call::Answer;
 use crate::engine::protocol::event::{AuthVerdict, Event, EventKind, Load, Return};
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::state::connection::ConnectionMonitor;
 
@@ -71,7 +71,7 @@ impl MasterState {
     pub fn gap(&mut self, now: Moment) {
         tracing::warn!("events were lost");
         self.events.push_gap("events were lost here", now);
-        self.changes.link = true;
+        self.changes.connection = true;
         // After an outage the catching up waits until the master answers again.
         if self.connection.is_up() {
             if std::mem::replace(&mut self.gap_told_until, now + GAP_WARNING_INTERVAL) <= now {
@@ -94,23 +94,25 @@ impl MasterState {
         now: Moment,
         change: impl FnOnce(&mut ConnectionMonitor) -> T,
     ) -> T {
-        let before = self.link().clone();
+        let before = self.connection_status().clone();
         let result = change(&mut self.connection);
-        if *self.link() == before {
+        if *self.connection_status() == before {
             return result;
         }
-        match self.link() {
-            Link::Up => tracing::info!("the master is answering"),
-            Link::Connecting => tracing::info!("the bus was closed by us"),
-            Link::Stalled => tracing::warn!("the master is not answering requests"),
-            Link::Down(_) => tracing::warn!("the master's bus is down"),
+        match self.connection_status() {
+            ConnectionStatus::Up => tracing::info!("the master is answering"),
+            ConnectionStatus::Connecting => tracing::info!("the bus was closed by us"),
+            ConnectionStatus::Stalled => tracing::warn!("the master is not answering requests"),
+            ConnectionStatus::Down(_) => tracing::warn!("the master's bus is down"),
         }
-        self.changes.link = true;
-        match (before, self.link()) {
-            (Link::Connecting, Link::Up)
+        self.changes.connection = true;
+        match (before, self.connection_status()) {
+            (ConnectionStatus::Connecting, ConnectionStatus::Up)
                 if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
-            (Link::Connecting, Link::Down(_)) => self.drop_questions(now),
-            (_, Link::Up) => {
+            (ConnectionStatus::Connecting, ConnectionStatus::Down(_)) => {
+                self.fail_pending_calls(now)
+            }
+            (_, ConnectionStatus::Up) => {
                 if self.connection.was_away_since(now) {
                     for jid in self.jobs.jids(is_live) {
                         self.change_job(&jid, Job::on_master_outage);
@@ -118,13 +120,13 @@ impl MasterState {
                 }
                 self.catch_up();
             }
-            (Link::Up, link) => {
+            (ConnectionStatus::Up, status) => {
                 // A stalled master's bus stays open and loses nothing.
-                if *link != Link::Stalled {
+                if *status != ConnectionStatus::Stalled {
                     self.events.push_gap("the bus was closed here", now);
                 }
-                if *self.link() != Link::Connecting {
-                    self.drop_questions(now);
+                if *self.connection_status() != ConnectionStatus::Connecting {
+                    self.fail_pending_calls(now);
                 }
                 for jid in self.jobs.jids(is_live) {
                     self.change_job(&jid, Job::on_master_down);
@@ -153,7 +155,7 @@ impl MasterState {
         }
     }
 
-    fn drop_questions(&mut self, now: Moment) {
+    fn fail_pending_calls(&mut self, now: Moment) {
         let why =
             "the connection to the master was lost while the minions were being asked; try again";
         let error = PublishError::OutcomeUnknown(why.into());

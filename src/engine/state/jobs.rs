@@ -38,7 +38,7 @@ pub struct Jobs {
     held: BTreeMap<Jid, Job>,
     lookups: BTreeMap<Jid, Lookup>,
     /// Jobs that the bus showed only in part, and whose rest was asked for.
-    completed: BTreeSet<Jid>,
+    backfill_requested: BTreeSet<Jid>,
     pinned: VecDeque<Jid>,
 }
 
@@ -79,7 +79,9 @@ impl Jobs {
     /// Returns whether the job needs to be read, and if so marks it as loading.
     pub(super) fn start_lookup(&mut self, jid: &Jid) -> bool {
         let is_wanted = match self.held.get(jid) {
-            Some(job) => job.forecast() == Forecast::Unknown && self.completed.insert(jid.clone()),
+            Some(job) => {
+                job.forecast() == Forecast::Unknown && self.backfill_requested.insert(jid.clone())
+            }
             None => !self.lookups.contains_key(jid),
         };
         if is_wanted {
@@ -95,10 +97,10 @@ impl Jobs {
     /// Lets reads that failed during an outage be tried again.
     pub(super) fn forget_lookups(&mut self) {
         self.lookups.retain(|_, lookup| *lookup == Lookup::Loading);
-        self.completed.clear();
+        self.backfill_requested.clear();
     }
 
-    /// Keeps a job that the operator has open.
+    /// Removes the job, unless it is pinned.
     pub(super) fn remove(&mut self, jid: &Jid) {
         if !self.pinned.contains(jid) {
             self.held.remove(jid);

@@ -39,7 +39,7 @@ use super::probing::timeouts::Timeouts;
 use super::protocol::error::MasterError;
 use super::protocol::event::Event;
 use super::protocol::jid::Jid;
-use super::protocol::master::{Keys, Link, MasterInfo};
+use super::protocol::master::{ConnectionStatus, Keys, MasterInfo};
 use super::protocol::publish::{Publish, PublishError};
 use super::state::connection::ConnectionMonitor;
 use super::state::stream::StreamMonitor;
@@ -69,6 +69,8 @@ pub struct MasterState {
     pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
     pub keeps_all_jobs: bool,
+    /// The operator has interrupted or quit, so no wave starts and no latecomer gets the job.
+    pub is_leaving: bool,
     stream: StreamMonitor,
     probes: HashMap<Jid, SentProbe>,
     roll_calls: BTreeMap<Jid, RollCall>,
@@ -77,7 +79,7 @@ pub struct MasterState {
     pending_calls: HashMap<Jid, PendingCall>,
     pings: BTreeSet<Jid>,
     /// Jobs to probe for once they are loaded.
-    to_follow: BTreeSet<Jid>,
+    to_probe: BTreeSet<Jid>,
 
     newest_jid: Moment,
     next_tick: Moment,
@@ -107,7 +109,7 @@ pub enum WaitFor {
 /// What the session is to do.
 #[derive(Debug)]
 pub enum Request {
-    /// Answer with [`MasterState::published`].
+    /// Answer with [`MasterState::on_publish_reply`].
     Publish(Publish),
     /// The same, but first read the keys: if they are no longer the fleet's, send to the list.
     PublishPattern {
@@ -144,7 +146,7 @@ pub enum Request {
 pub struct Changes {
     pub fleet: bool,
     /// Contact with the master changed, or events were lost.
-    pub link: bool,
+    pub connection: bool,
     pub reach: bool,
     pub roll_calls: bool,
     pub rollouts: bool,
@@ -157,7 +159,8 @@ pub struct Changes {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        let any_flag = self.fleet || self.link || self.reach || self.roll_calls || self.rollouts;
+        let any_flag =
+            self.fleet || self.connection || self.reach || self.roll_calls || self.rollouts;
         !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
     }
 }
@@ -171,8 +174,8 @@ impl MasterState {
         }
     }
 
-    pub fn link(&self) -> &Link {
-        self.connection.link()
+    pub fn connection_status(&self) -> &ConnectionStatus {
+        self.connection.connection_status()
     }
 
     /// Whether the keys and all the cached data have been read, or could not be.
@@ -254,5 +257,5 @@ impl MasterState {
 }
 
 fn is_live(job: &Job) -> bool {
-    job.is_followed() && !job.is_settled()
+    job.is_probing() && !job.is_settled()
 }

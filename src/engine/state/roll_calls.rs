@@ -36,7 +36,7 @@ impl MasterState {
     }
 
     /// Takes the master's answer to a [`Request::PublishAgain`].
-    pub fn published_again(
+    pub fn on_late_publish_reply(
         &mut self,
         jid: &Jid,
         minions: &[MinionId],
@@ -140,7 +140,7 @@ impl MasterState {
                 "{DELAYED}. The job cache could not be used instead: {why}"
             )));
         }
-        let wait = self.timeouts.question(&self.master);
+        let wait = self.timeouts.call_timeout(&self.master);
         let Some(due) = roll_call.overdue(wait, self.connection.excused_until(), now) else {
             return;
         };
@@ -157,7 +157,7 @@ impl MasterState {
     }
 
     pub(super) fn admit_latecomers(&mut self, now: Moment) {
-        if !self.connection.is_up() {
+        if !self.connection.is_up() || self.is_leaving {
             return;
         }
         let jids = self

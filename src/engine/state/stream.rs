@@ -79,7 +79,7 @@ impl StreamMonitor {
         self.unseen.insert(jid.clone(), None);
     }
 
-    pub fn taken(&mut self, jid: &Jid, now: Moment) {
+    pub fn on_publish_accepted(&mut self, jid: &Jid, now: Moment) {
         if let Some(taken) = self.unseen.get_mut(jid) {
             *taken = Some(now);
         }

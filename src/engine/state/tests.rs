@@ -84,7 +84,7 @@ impl Stage {
                 self.now,
             ),
             Request::Publish(publish) if !self.master_answers => {
-                self.state.published(
+                self.state.on_publish_reply(
                     &publish.jid,
                     Err(PublishError::OutcomeUnknown(String::new())),
                     self.now,
@@ -92,7 +92,7 @@ impl Stage {
             }
             Request::Publish(publish) => {
                 self.state
-                    .published(&publish.jid, Ok(Accepted::default()), self.now);
+                    .on_publish_reply(&publish.jid, Ok(Accepted::default()), self.now);
                 if publish.call.fun == FIND_JOB {
                     self.probes += 1;
                     for (id, value) in self.finds.clone() {
@@ -269,7 +269,7 @@ fn a_run_of_gaps_gets_one_warning_and_each_is_noticed() {
     let told = [0, 10, 50, 200].map(|seconds| {
         state.gap(START + Duration::from_secs(seconds));
         let changes = state.take_changes();
-        (changes.link, changes.problems.len())
+        (changes.connection, changes.problems.len())
     });
     assert_eq!(told, [(true, 1), (true, 0), (true, 0), (true, 1)]);
 }

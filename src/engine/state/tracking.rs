@@ -11,7 +11,7 @@ use crate::engine::probing::recipients::Recipients;
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{
     Accepted, Call, Publish, PublishError, Purpose, WireTarget,
 };
@@ -27,7 +27,7 @@ pub struct Launch {
 }
 
 impl MasterState {
-    /// Publishes a job once and follows it. With nobody to run it, nothing is published.
+    /// Adds a job, requests its publish and starts probing. With no recipients, nothing is published.
     pub fn launch(
         &mut self,
         Launch {
@@ -72,8 +72,8 @@ impl MasterState {
             now,
         );
         job.typed_target = Some(crate::engine::call::redact::target(&recipients.typed));
-        job.follow(
-            recipients.question.clone(),
+        job.start_probing(
+            recipients.match_call.clone(),
             self.timeouts,
             self.job_context(),
         );
@@ -81,9 +81,9 @@ impl MasterState {
             job.expect_latecomers(latecomers);
         }
         if !self.connection.is_up() {
-            job.answered(Err(self.cannot_send()));
+            job.on_publish_reply(Err(self.cannot_send()));
         } else if recipients.run.is_empty() && recipients.audience() == Audience::Reviewed {
-            job.answered(Err(PublishError::NoMatch));
+            job.on_publish_reply(Err(PublishError::NoMatch));
         } else {
             tracing::info!(%jid, fun = ?call.fun, minions = recipients.run.len(), left_out = recipients.left_out.len(), "publishing a job");
             self.expect_event(&jid);
@@ -123,20 +123,20 @@ impl MasterState {
     }
 
     /// Opens a job, and probes the minions that have not returned.
-    pub fn follow(&mut self, jid: &Jid) {
+    pub fn load_and_probe(&mut self, jid: &Jid) {
         self.jobs.pin(jid);
         if self.jobs.get(jid).is_none() {
             self.jobs.set_lookup(jid, Lookup::Loading);
         }
         // The bus may have shown only a part of it.
-        if self.to_follow.insert(jid.clone()) {
+        if self.to_probe.insert(jid.clone()) {
             self.requests.push(Request::ReadJob(jid.clone()));
         }
     }
 
-    /// Whether [`MasterState::follow`] is still reading the job.
-    pub fn is_opening(&self, jid: &Jid) -> bool {
-        self.to_follow.contains(jid)
+    /// Whether [`MasterState::load_and_probe`] is still reading the job.
+    pub fn is_loading(&self, jid: &Jid) -> bool {
+        self.to_probe.contains(jid)
     }
 
     /// Takes what the job cache, and our own record, held for a job at `asked`.
@@ -178,7 +178,7 @@ impl MasterState {
         self.changes.jobs.insert(jid.clone());
         self.change_job(jid, |job| job.cache_read(asked));
         self.compute_forecasts();
-        if self.to_follow.remove(jid) {
+        if self.to_probe.remove(jid) {
             self.start_following(jid);
         }
     }
@@ -186,7 +186,7 @@ impl MasterState {
     /// Takes a rollout's parent job as read from its journal. One that we drive is newer in memory.
     pub fn parent_read(&mut self, parent: Job) {
         let id = parent.jid();
-        self.to_follow.remove(id);
+        self.to_probe.remove(id);
         self.changes.jobs.insert(id.clone());
         if !self.rollouts.ours.contains_key(id) || self.jobs.get(id).is_none() {
             self.keep(parent);
@@ -194,7 +194,12 @@ impl MasterState {
     }
 
     /// Takes the master's answer to a [`Request::Publish`].
-    pub fn published(&mut self, jid: &Jid, answer: Result<Accepted, PublishError>, now: Moment) {
+    pub fn on_publish_reply(
+        &mut self,
+        jid: &Jid,
+        answer: Result<Accepted, PublishError>,
+        now: Moment,
+    ) {
         if matches!(
             answer,
             Err(PublishError::NotSent(_) | PublishError::OutcomeUnknown(_))
@@ -202,7 +207,7 @@ impl MasterState {
             self.connection.check_soon(now);
         }
         match answer {
-            Ok(_) => self.stream.taken(jid, now),
+            Ok(_) => self.stream.on_publish_accepted(jid, now),
             Err(_) => self.stream.forget(jid),
         }
         if let Some(roll_call) = self.roll_call_with(jid) {
@@ -213,7 +218,7 @@ impl MasterState {
             self.tick_roll_calls(now);
         } else if let Some(pending_call) = self.pending_calls.get_mut(jid) {
             match answer {
-                Ok(_) => pending_call.taken(now),
+                Ok(_) => pending_call.on_publish_accepted(now),
                 Err(error) => self.end_call(jid, Some(error)),
             }
         } else if let Some(sent) = self.probes.get(jid) {
@@ -230,7 +235,7 @@ impl MasterState {
                 if let (Ok(accepted), false) = (&answer, has_syndics) {
                     job.find_deleted_keys(&accepted.minions);
                 }
-                job.answered(answer);
+                job.on_publish_reply(answer);
             });
             self.changes.jobs.insert(jid.clone());
             self.admit_latecomers(now);
@@ -347,8 +352,8 @@ impl MasterState {
             if job.is_parent() {
                 return;
             }
-            job.follow(
-                job.load.target.as_ref().and_then(target::question),
+            job.start_probing(
+                job.load.target.as_ref().and_then(target::match_call),
                 timeouts,
                 context,
             );
@@ -363,8 +368,8 @@ impl MasterState {
 
     /// Nothing is published while its returns could be missed.
     pub(super) fn cannot_send(&self) -> PublishError {
-        PublishError::NotSent(match self.link() {
-            Link::Down(why) => why.clone(),
+        PublishError::NotSent(match self.connection_status() {
+            ConnectionStatus::Down(why) => why.clone(),
             _ => "the master is not answering; check that salt-master runs, then try again".into(),
         })
     }

@@ -41,7 +41,7 @@ pub use self::lint::{Diagnostic, Severity};
 pub use self::list::read_list;
 pub use self::preview::{Preview, Previewer, preview};
 pub use self::published::{match_published, verdict};
-pub use self::wire::{excluding, question};
+pub use self::wire::{excluding, match_call};
 pub use self::words::{Role, Span, highlight};
 use super::fleet::{Fleet, MinionIdx, MinionSet};
 use super::protocol::master::MasterInfo;

@@ -38,7 +38,7 @@ impl Preview {
     /// it.
     pub fn bind(&self, cached: &[MinionId], confirmed: &[MinionId]) -> Option<WireTarget> {
         let chosen = self.fleet.set_of(cached.iter().chain(confirmed));
-        if cached.is_empty() || !self.has_question() {
+        if cached.is_empty() || !self.minions_may_disagree() {
             let is_unchanged = chosen == self.matching
                 && chosen.len() == cached.len() + confirmed.len()
                 && self.forecast.truth.maybe == chosen
@@ -75,7 +75,9 @@ impl Preview {
     /// on but then fails to encode its reply, so there it goes as a compound.
     pub fn broadcast(&self) -> WireTarget {
         match self.words(&self.fleet.everyone()) {
-            Some(words) if self.cache_is_off && self.has_question() && !has_space(&words) => {
+            Some(words)
+                if self.cache_is_off && self.minions_may_disagree() && !has_space(&words) =>
+            {
                 compound(words)
             }
             _ => self.plain(),
@@ -108,14 +110,14 @@ impl Preview {
     }
 
     /// The call with which a minion says whether it matches. `None` for a target on ids alone.
-    pub fn question(&self) -> Option<Call> {
-        if !self.is_valid() || !self.has_question() {
+    pub fn match_call(&self) -> Option<Call> {
+        if !self.is_valid() || !self.minions_may_disagree() {
             return None;
         }
         if self.program.kind != TargetKind::Compound {
-            return question(&self.plain());
+            return match_call(&self.plain());
         }
-        question(&WireTarget::new(TargetKind::Compound, self.compound()?))
+        match_call(&WireTarget::new(TargetKind::Compound, self.compound()?))
     }
 
     /// False if one of saltscope's own terms, which a minion cannot evaluate, has no data for it.
@@ -188,7 +190,7 @@ impl Preview {
     }
 
     /// Whether a minion's own answer could differ from the preview.
-    pub fn has_question(&self) -> bool {
+    pub fn minions_may_disagree(&self) -> bool {
         let mut terms = self.program.terms.iter().zip(&self.outcomes);
         terms.any(|(term, outcome)| {
             let hits = &outcome.hits;
@@ -251,7 +253,7 @@ fn grouped(words: Vec<String>) -> Vec<String> {
 }
 
 /// The call with which a minion says whether it matches a published target.
-pub fn question(target: &WireTarget) -> Option<Call> {
+pub fn match_call(target: &WireTarget) -> Option<Call> {
     // Passed as a keyword, the target stays text. Otherwise a minion would parse it as YAML.
     let call = |name: &str, text| Call::new(&format!("match.{name}"), []).with_keyword("tgt", text);
     let plain = || call(target.kind.name(), target.value());

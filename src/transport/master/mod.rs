@@ -38,7 +38,7 @@ pub struct Master(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    link: Link,
+    backend: Backend,
     access: Access,
     info: MasterInfo,
     sources: Sources,
@@ -51,7 +51,7 @@ struct Inner {
 }
 
 #[derive(Debug)]
-enum Link {
+enum Backend {
     Local(Box<Local>),
     Api(Box<Api>),
 }
@@ -59,15 +59,20 @@ enum Link {
 impl Master {
     /// On the local route this works while the master is down, unless the user logs in.
     pub async fn open(options: Options) -> Result<Self, Error> {
-        let (link, sources, access, info) = match options.route {
+        let (backend, sources, access, info) = match options.route {
             Route::Local(route) => {
                 let (local, access, info) = Local::open(route).await?;
                 let sources = Sources::choose(&local, &access);
-                (Link::Local(Box::new(local)), sources, access, info)
+                (Backend::Local(Box::new(local)), sources, access, info)
             }
             Route::Api(route) => {
                 let (api, access, info) = Api::open(route).await?;
-                (Link::Api(Box::new(api)), Sources::default(), access, info)
+                (
+                    Backend::Api(Box::new(api)),
+                    Sources::default(),
+                    access,
+                    info,
+                )
             }
         };
         let mut inner = Inner {
@@ -78,7 +83,7 @@ impl Master {
                 read_only: options.read_only,
                 ..info
             },
-            link,
+            backend,
             access,
             sources,
             warnings: Vec::new(),
@@ -125,11 +130,11 @@ impl Master {
 
     /// Checks that the master answers requests. Sends nothing to minions.
     pub async fn ping(&self) -> Result<(), Error> {
-        match &self.0.link {
-            Link::Local(local) => local.ping().await,
-            Link::Api(api) if self.info().read_only => api.ping().await,
+        match &self.0.backend {
+            Backend::Local(local) => local.ping().await,
+            Backend::Api(api) if self.info().read_only => api.ping().await,
             // salt-api answers even while its master is down, so make it contact the master.
-            Link::Api(_) => match self.check_publishing().await {
+            Backend::Api(_) => match self.check_publishing().await {
                 Err(error) if error.kind() == ErrorKind::Unreachable => Err(error),
                 _ => Ok(()),
             },
@@ -150,9 +155,9 @@ impl Master {
         let inner = Arc::clone(&self.0);
         Bus::start(async move |sink| {
             let deliver = |sink: &mut Sink, tag, data| inner.deliver(sink, tag, data);
-            match &inner.link {
-                Link::Local(local) => local.listen(&inner.access, sink, deliver).await,
-                Link::Api(api) => api.listen(sink, deliver).await,
+            match &inner.backend {
+                Backend::Local(local) => local.listen(&inner.access, sink, deliver).await,
+                Backend::Api(api) => api.listen(sink, deliver).await,
             }
         })
     }
@@ -180,18 +185,18 @@ impl Master {
 /// Shows the address that requests go to.
 impl std::fmt::Display for Master {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match &self.0.link {
-            Link::Local(local) => local.fmt(formatter),
-            Link::Api(api) => api.fmt(formatter),
+        match &self.0.backend {
+            Backend::Local(local) => local.fmt(formatter),
+            Backend::Api(api) => api.fmt(formatter),
         }
     }
 }
 
 impl Inner {
     fn local(&self) -> Option<&Local> {
-        match &self.link {
-            Link::Local(local) => Some(local),
-            Link::Api(_) => None,
+        match &self.backend {
+            Backend::Local(local) => Some(local),
+            Backend::Api(_) => None,
         }
     }
 
@@ -199,9 +204,9 @@ impl Inner {
         let permit = gate::check(publish, &self.info, &self.access)?;
         self.access.mark_own(&publish.jid);
         let metadata = self.sends_metadata.then(|| publish.purpose.metadata());
-        let reply = match &self.link {
-            Link::Local(local) => local.publish(permit, metadata, &self.access.user).await,
-            Link::Api(api) => api.publish(permit, metadata).await,
+        let reply = match &self.backend {
+            Backend::Local(local) => local.publish(permit, metadata, &self.access.user).await,
+            Backend::Api(api) => api.publish(permit, metadata).await,
         };
         let outcome: &str = reply.as_ref().map_or_else(Into::into, Into::into);
         info!(fun = publish.call.fun, jid = %publish.jid, outcome, "publish ended");
@@ -211,9 +216,9 @@ impl Inner {
     /// Calls a runner or wheel function, and returns its value.
     async fn call(&self, call: MasterCall) -> Result<Value, Error> {
         let permit = gate::check(&call, &self.info, &self.access)?;
-        let answer = match &self.link {
-            Link::Local(local) => local.call(permit, &self.access.user).await,
-            Link::Api(api) => api.call(permit, &self.access.user).await,
+        let answer = match &self.backend {
+            Backend::Local(local) => local.call(permit, &self.access.user).await,
+            Backend::Api(api) => api.call(permit, &self.access.user).await,
         };
         let outcome = answer.as_ref().map(drop).map_err(Error::kind);
         info!(kind = %call.client, fun = call.fun, jid = call.jid(), ?outcome, "call ended");

@@ -8,7 +8,7 @@ use ratatui::layout::Position;
 use super::{App, Present, Toast};
 use crate::ui::View;
 use crate::ui::global::{self, Action};
-use crate::ui::guard::{Decision, Impact, Question};
+use crate::ui::guard::{Decision, Impact, PromptId};
 use crate::ui::key::Key;
 use crate::ui::keymap::{BoundAction, GLOBAL, Risk};
 use crate::ui::overlay::Outcome;
@@ -32,12 +32,12 @@ impl App {
     fn guarded_key(&mut self, key: Key, present: Present) {
         if let Some(deferred) = self.guard.due(Some(key), present.1) {
             self.key(deferred, present);
-            self.guard.follow(self.question(present));
+            self.guard.set_prompt(self.prompt(present));
         }
         let impact = self.impact(key, present);
         match self.guard.decide(key, impact, present.1) {
             Decision::Take => self.key(key, present),
-            Decision::Refuse if impact == Impact::Commits => {
+            Decision::Refuse if impact == Impact::StartsJob => {
                 let text = format!(
                     "Nothing was sent: {key} was held, or came too soon. Pause, then press it again."
                 );
@@ -47,14 +47,14 @@ impl App {
         }
     }
 
-    fn commits(&self, entry: &BoundAction, view: &View) -> bool {
-        entry.scope != GLOBAL && self.screen().commits(entry.index) && self.offers(entry, view)
+    fn starts_job(&self, entry: &BoundAction, view: &View) -> bool {
+        entry.scope != GLOBAL && self.screen().starts_job(entry.index) && self.offers(entry, view)
     }
 
-    pub(super) fn question(&self, present: Present) -> Option<Question> {
+    pub(super) fn prompt(&self, present: Present) -> Option<PromptId> {
         let view = self.config.view(present);
         let asked = self.overlays.iter().filter(|it| it.asks_to_act()).count();
-        let is_asking = asked > 0 || self.actions().any(|entry| self.commits(entry, &view));
+        let is_asking = asked > 0 || self.actions().any(|entry| self.starts_job(entry, &view));
         is_asking.then_some((self.stack.top_id(), asked))
     }
 
@@ -65,16 +65,18 @@ impl App {
         let bound = self.actions().find(|entry| entry.keys.contains(&key));
         match (self.overlays.last(), key.code, bound) {
             (Some(overlay), KeyCode::Char('y' | 'Y'), _) if overlay.asks_to_act() => {
-                Impact::Commits
+                Impact::StartsJob
             }
             // The palette offers the screen's own actions.
             (Some(overlay), KeyCode::Enter | KeyCode::Tab, _) if overlay.is_picker() => self
-                .question(present)
-                .map_or(Impact::Nothing, |_| Impact::Commits),
+                .prompt(present)
+                .map_or(Impact::Nothing, |_| Impact::StartsJob),
             (Some(_), ..) | (.., None) => Impact::Nothing,
             _ if self.filtering => Impact::Nothing,
-            (.., Some(entry)) if self.commits(entry, &self.config.view(present)) => Impact::Commits,
-            // Elsewhere Enter only leads on, towards a review.
+            (.., Some(entry)) if self.starts_job(entry, &self.config.view(present)) => {
+                Impact::StartsJob
+            }
+            // On the other screens Enter only opens the next one, so it may repeat.
             (_, code, Some(entry)) if entry.risk == Risk::Publishes && code != KeyCode::Enter => {
                 Impact::Publishes
             }
@@ -91,7 +93,7 @@ impl App {
         let modal = self.filtering || !self.overlays.is_empty();
         match (bound, global) {
             _ if typing && key.is_typing() => self.edit(present, |field| field.key(key)),
-            (_, Some(Action::Step(motion))) => self.step(motion, present),
+            (_, Some(Action::Step(motion))) => self.on_motion(motion, present),
             (_, Some(action @ (Action::Quit | Action::Suspend | Action::Repaint)))
                 if !key.is_plain() =>
             {
@@ -154,9 +156,9 @@ impl App {
         had_text
     }
 
-    pub(super) fn step(&mut self, motion: Motion, present: Present) {
+    pub(super) fn on_motion(&mut self, motion: Motion, present: Present) {
         match self.overlays.last_mut() {
-            Some(overlay) => overlay.step(motion),
+            Some(overlay) => overlay.on_motion(motion),
             None => _ = self.tell_top(screen::Event::Step(motion), present),
         }
     }
@@ -170,10 +172,10 @@ impl App {
         match (event.kind, tab) {
             (MouseEventKind::Down(MouseButton::Left), Some((_, name))) => self.show(name),
             (MouseEventKind::Down(MouseButton::Left), None) => {
-                self.step(Motion::Click(at), present)
+                self.on_motion(Motion::Click(at), present)
             }
-            (MouseEventKind::ScrollUp, _) => self.step(Motion::Up, present),
-            (MouseEventKind::ScrollDown, _) => self.step(Motion::Down, present),
+            (MouseEventKind::ScrollUp, _) => self.on_motion(Motion::Up, present),
+            (MouseEventKind::ScrollDown, _) => self.on_motion(Motion::Down, present),
             _ => {}
         }
     }

@@ -113,7 +113,7 @@ impl App {
 
     pub fn update(&mut self, msg: Msg, state: &MasterState, now: Moment) -> Vec<Effect> {
         self.handle(msg, (state, now));
-        self.guard.follow(self.question((state, now)));
+        self.guard.set_prompt(self.prompt((state, now)));
         std::mem::take(&mut self.effects)
     }
 
@@ -133,7 +133,7 @@ impl App {
             };
             self.tell(id, event, (state, now));
         }
-        self.guard.follow(self.question((state, now)));
+        self.guard.set_prompt(self.prompt((state, now)));
         self.guard.note_drawn(now);
         std::mem::take(&mut self.effects)
     }
@@ -258,7 +258,9 @@ impl App {
     }
 
     fn show(&mut self, name: &str) {
-        if let Some(id) = self.stack.kept(name) {
+        if let Some(id) = self.stack.kept(name)
+            && !self.screen().must_stay()
+        {
             self.stack.show(id);
             self.filtering = false;
         }
@@ -288,8 +290,9 @@ impl App {
     fn act_globally(&mut self, action: Action, present: Present) {
         let view = self.config.view(present);
         match action {
-            Action::Step(motion) => self.step(motion, present),
+            Action::Step(motion) => self.on_motion(motion, present),
             Action::Filter => self.filtering = true,
+            Action::Back if self.screen().must_stay() => {}
             Action::Back => {
                 let top = self.stack.top_id();
                 if !self.clear_filter(top, present) && !self.tell(top, Event::Back, present) {

@@ -67,7 +67,7 @@ impl<K> List<K> {
         self.at = position.min(self.rows.len().saturating_sub(1));
     }
 
-    pub fn step(&mut self, motion: Motion) {
+    pub fn on_motion(&mut self, motion: Motion) {
         let area = self.area.get();
         self.select(match motion {
             Motion::Click(at) if area.contains(at) => self.top.get() + usize::from(at.y - area.y),

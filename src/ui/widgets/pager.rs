@@ -29,7 +29,7 @@ impl Pager {
         (self.top, self.left) = (top, 0);
     }
 
-    pub fn step(&mut self, motion: Motion) {
+    pub fn on_motion(&mut self, motion: Motion) {
         let (last, widest, height) = self.extent.get();
         self.top = motion.from(self.top.min(last), last, height);
         self.left = match motion {

@@ -48,7 +48,7 @@ impl Reader {
     }
 
     /// Left folds or goes to the parent, and Right unfolds.
-    pub fn step(&mut self, motion: Motion) {
+    pub fn on_motion(&mut self, motion: Motion) {
         let area = self.area.get();
         let page = usize::from(area.height.max(2) - 1);
         let to = match motion {
@@ -325,10 +325,10 @@ mod tests {
             ("a", Value::list([1, 2])),
             ("b", Value::list([3])),
         ]));
-        reader.step(Motion::Left);
-        reader.step(Motion::Down);
+        reader.on_motion(Motion::Left);
+        reader.on_motion(Motion::Down);
         assert_eq!(reader.selected(), 3..5);
-        reader.step(Motion::Up);
+        reader.on_motion(Motion::Up);
         assert_eq!(reader.selected(), 0..3);
         assert!(reader.is_leftmost());
     }

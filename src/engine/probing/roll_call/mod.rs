@@ -37,7 +37,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Questions {
     pub expressions: Vec<Expression>,
     /// The `match.*` call. `None` for a target on ids, where any answer is a yes.
-    pub question: Option<Call>,
+    pub match_call: Option<Call>,
     /// The job is not sent to these unless they say yes.
     pub awaited: BTreeSet<MinionId>,
     /// The job is sent to these unless they say no.
@@ -97,7 +97,7 @@ pub struct RollCall {
     to_send: Vec<Probe>,
     /// Each probe that was sent, and whether the master has accepted it.
     probes: BTreeMap<Jid, (Probe, bool)>,
-    taken: Option<Moment>,
+    accepted_at: Option<Moment>,
     asked: BTreeSet<MinionId>,
     answers: BTreeMap<MinionId, Answer>,
     /// The keys of `answers`, in the order of their changes.
@@ -122,7 +122,7 @@ impl RollCall {
             questions,
             to_send: pings.into_iter().map(Probe::Ping).collect(),
             probes: BTreeMap::new(),
-            taken: None,
+            accepted_at: None,
             asked: BTreeSet::new(),
             answers: BTreeMap::new(),
             log: Vec::new(),
@@ -185,7 +185,7 @@ impl RollCall {
     pub fn probe_taken(&mut self, jid: &Jid, now: Moment) {
         if let Some((_, is_taken)) = self.probes.get_mut(jid) {
             *is_taken = true;
-            self.taken.get_or_insert(now);
+            self.accepted_at.get_or_insert(now);
             self.first_jid.get_or_insert_with(|| jid.clone());
         }
     }
@@ -231,7 +231,7 @@ impl RollCall {
             Probe::Ping(ping) if ping.filler.as_ref() == Some(id) => return,
             Probe::Ping(_) => Some(Answer::Yes),
             Probe::ById(ids, _) if !ids.contains(id) || self.unconfirmed.contains_key(id) => return,
-            Probe::ById(..) if self.questions.question.is_none() => Some(Answer::Yes),
+            Probe::ById(..) if self.questions.match_call.is_none() => Some(Answer::Yes),
             Probe::ById(_, Some(_)) if reply.value.as_bool() == Some(false) => Some(Answer::No),
             Probe::ById(..) => None,
         };
@@ -258,7 +258,9 @@ impl RollCall {
 
     /// `has_all` says whether all answers sent before a given time have been received.
     pub fn tick(&mut self, now: Moment, has_all: impl Fn(Moment) -> bool) {
-        let Some(taken) = self.taken else { return };
+        let Some(taken) = self.accepted_at else {
+            return;
+        };
         if self.is_publishing() {
             return;
         }
@@ -317,7 +319,9 @@ impl RollCall {
         if self.is_over || self.is_publishing() {
             return self.is_over;
         }
-        let Some(taken) = self.taken else { return true };
+        let Some(taken) = self.accepted_at else {
+            return true;
+        };
         let waits = self.awaited().next().is_some();
         let pause = if waits || self.expected().next().is_some() {
             PAUSE
@@ -339,7 +343,7 @@ impl RollCall {
 
     /// When the missing answers became overdue. `None` if they are not overdue.
     pub fn overdue(&self, wait: Duration, excused_until: Moment, now: Moment) -> Option<Moment> {
-        let due = (self.taken? + wait).max(excused_until);
+        let due = (self.accepted_at? + wait).max(excused_until);
         let is_idle = !self.is_publishing() && self.unconfirmed.is_empty();
         (now >= due && is_idle && self.return_rate.has_stopped(wait, now)).then_some(due)
     }
@@ -362,8 +366,8 @@ impl RollCall {
         ids.retain(|id| !self.was_asked(id));
         if !ids.is_empty() {
             self.asked.extend(ids.iter().cloned());
-            let question = self.questions.question.clone();
-            self.to_send.push(Probe::ById(ids, question));
+            let match_call = self.questions.match_call.clone();
+            self.to_send.push(Probe::ById(ids, match_call));
         }
     }
 

@@ -22,7 +22,7 @@ impl Fixture {
                 target: WireTarget::list([]),
                 filler: Some("filler".into()),
             }],
-            question: Some(Call::new("match.grain", [])),
+            match_call: Some(Call::new("match.grain", [])),
             awaited: ids(awaited),
             trusted: ids(&["a"]),
             ask_now: ids(&[awaited, &["b"]].concat()),

@@ -126,7 +126,7 @@ impl Driver {
             if step == Step::Proceed {
                 self.blocker = None;
             }
-            self.take(state, step, now);
+            self.apply_and_journal(state, step, now);
         }
         (self.is_at_rest, self.has_news) = (false, true);
     }
@@ -140,7 +140,7 @@ impl Driver {
         let undecided = self.latecomers.take().map(|it| it.undecided);
         for id in undecided.unwrap_or_default().into_keys() {
             let cause = Cause::Skipped;
-            self.take(state, Step::LeftOut { id, cause }, now);
+            self.apply_and_journal(state, Step::LeftOut { id, cause }, now);
         }
         for row in self.rollout.never_started(why) {
             state.change_job(self.id(), |parent| parent.put(row));
@@ -152,12 +152,12 @@ impl Driver {
             return;
         }
         self.has_news = true;
-        self.follow_delivery(state, now);
+        self.apply_publish_result(state, now);
         if changes.roll_calls {
             self.admit_latecomers(state, now);
         }
-        if changes.link && self.rollout.ended().is_none() {
-            self.take(state, Step::Gap, now);
+        if changes.connection && self.rollout.ended().is_none() {
+            self.apply_and_journal(state, Step::Gap, now);
         }
         for event in &changes.events {
             match &event.kind {
@@ -190,7 +190,7 @@ impl Driver {
             self.admit_latecomers(state, now);
             if state.connection.is_up() {
                 self.check_health(state, now);
-                self.start_wave(state, now);
+                self.record_next_wave(state, now);
             }
         }
         let is_at_rest = self.has_nothing_open(state);
@@ -201,7 +201,7 @@ impl Driver {
         let rollout = &self.rollout;
         let left = rollout.count(Mark::Waiting) + rollout.held_by_silent() + rollout.working();
         if is_at_rest && rollout.ended().is_none() && (left == 0 || rollout.is_aborted()) {
-            self.take(state, Step::End, now);
+            self.apply_and_journal(state, Step::End, now);
         }
     }
 
@@ -211,7 +211,7 @@ impl Driver {
 
     fn has_nothing_open(&self, state: &MasterState) -> bool {
         let is_probed = |jid: &Jid| {
-            state.is_opening(jid) || state.jobs.get(jid).is_some_and(|wave| !wave.is_settled())
+            state.is_loading(jid) || state.jobs.get(jid).is_some_and(|wave| !wave.is_settled())
         };
         let is_idle = match self.blocker {
             None => self.rollout.is_at_rest(),
@@ -230,10 +230,10 @@ impl Driver {
         };
         if state.connection.minions_may_reconnect(now) {
             // It may only have reconnected, so the check at the deadline decides.
-            self.take(state, Step::Gap, now);
+            self.apply_and_journal(state, Step::Gap, now);
         } else {
             self.checks.forget(id);
-            self.take(state, step, now);
+            self.apply_and_journal(state, step, now);
         }
     }
 
@@ -253,7 +253,7 @@ impl Driver {
                     cause: Cause::MatchedLate,
                 },
             };
-            self.take(state, step, now);
+            self.apply_and_journal(state, step, now);
         }
     }
 
@@ -283,9 +283,9 @@ impl Driver {
         for (id, health) in self.checks.answers(state, &self.rollout, now) {
             if let Health::Refused(refusal) = health {
                 self.blocker = Some(Blocker::CheckRefused(refusal));
-                self.take(state, Step::Pause, now);
+                self.apply_and_journal(state, Step::Pause, now);
             } else if let Some(step) = self.rollout.on_health(&id, health, now) {
-                self.take(state, step, now);
+                self.apply_and_journal(state, step, now);
             }
         }
         if !self.is_check_refused() {
@@ -301,13 +301,13 @@ impl Driver {
     fn read_row(&mut self, state: &mut MasterState, wave: &Jid, id: &MinionId, now: Moment) {
         let update = self.update(state, wave, id);
         match update.and_then(|update| self.rollout.on_job_update(wave, id, update, now)) {
-            Some(step) => self.take(state, step, now),
+            Some(step) => self.apply_and_journal(state, step, now),
             None => self.update_parent_row(state, id),
         }
     }
 
     /// Applies a step, and queues it for the journal.
-    pub(super) fn take(&mut self, state: &mut MasterState, step: Step, at: Moment) {
+    pub(super) fn apply_and_journal(&mut self, state: &mut MasterState, step: Step, at: Moment) {
         let entry = JournalEntry { at, step };
         self.apply(state, &entry);
         self.unwritten.push(entry);

@@ -47,7 +47,7 @@ pub struct JournalWrite {
 pub struct UnconfirmedWave {
     pub jid: Jid,
     pub minions: Vec<MinionId>,
-    /// An older job. While the job cache has that, it would have this wave too.
+    /// An older job. If the job cache still has it but lacks this wave, the wave was never sent.
     pub witness: Option<Jid>,
 }
 

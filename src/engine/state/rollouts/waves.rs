@@ -26,8 +26,8 @@ pub enum WaveState {
 }
 
 impl Driver {
-    pub(super) fn start_wave(&mut self, state: &mut MasterState, now: Moment) {
-        if now < self.retry_at {
+    pub(super) fn record_next_wave(&mut self, state: &mut MasterState, now: Moment) {
+        if now < self.retry_at || state.is_leaving {
             return;
         }
         let Some(step) = self.rollout.next_wave(now, || state.new_jid(now)) else {
@@ -52,15 +52,17 @@ impl Driver {
         let Some(jid) = self.rollout.unconfirmed().cloned() else {
             return;
         };
+        let was_stopped = state.is_leaving
+            || self.rollout.is_paused()
+            || self.rollout.is_aborted()
+            || self.rollout.is_past_budget();
         match recorded {
             Err(blocker) => {
                 (self.blocker, self.retry_at) = (Some(blocker), now + RETRY_DELAY);
                 self.withdraw_wave(state, now);
             }
-            // The operator stopped it while the disk was busy.
-            Ok(_) if self.rollout.is_paused() || self.rollout.is_aborted() => {
-                self.withdraw_wave(state, now);
-            }
+            // That happened while the disk was busy.
+            Ok(_) if was_stopped => self.withdraw_wave(state, now),
             Ok(keyless) => {
                 (self.blocker, self.newest_wave) = (None, WaveState::Idle);
                 let mut recipients = Recipients::of(self.rollout.wave(&jid));
@@ -85,12 +87,12 @@ impl Driver {
     pub(super) fn withdraw_wave(&mut self, state: &mut MasterState, now: Moment) {
         self.newest_wave = WaveState::Idle;
         if let Some(jid) = self.rollout.unconfirmed().cloned() {
-            self.take(state, Step::Unsent { jid }, now);
+            self.apply_and_journal(state, Step::Unsent { jid }, now);
         }
     }
 
     /// Acts on the master's answer to the wave's publish, once there is one.
-    pub(super) fn follow_delivery(&mut self, state: &mut MasterState, now: Moment) {
+    pub(super) fn apply_publish_result(&mut self, state: &mut MasterState, now: Moment) {
         let wave = self
             .rollout
             .unconfirmed()
@@ -101,19 +103,19 @@ impl Driver {
         let jid = wave.jid().clone();
         match wave.delivery().clone() {
             Delivery::Sending | Delivery::Unconfirmed(_) => return,
-            Delivery::Accepted => self.take(state, Step::Sent { jid }, now),
+            Delivery::Accepted => self.apply_and_journal(state, Step::Sent { jid }, now),
             // A list matches nobody only if none of its minions has a key.
             Delivery::Refused(PublishError::NoMatch) => {
                 self.waves.remove(&jid);
                 for id in self.rollout.wave(&jid) {
                     let (outcome, note) = (Outcome::NoKey, "its key is gone".into());
-                    self.take(state, Step::Ended { id, outcome, note }, now);
+                    self.apply_and_journal(state, Step::Ended { id, outcome, note }, now);
                 }
-                self.take(state, Step::Sent { jid }, now);
+                self.apply_and_journal(state, Step::Sent { jid }, now);
             }
             Delivery::Refused(PublishError::NotSent(_)) => {
                 self.retry_at = now + RETRY_DELAY;
-                self.take(state, Step::Unsent { jid }, now);
+                self.apply_and_journal(state, Step::Unsent { jid }, now);
             }
             Delivery::Refused(refusal) => {
                 self.blocker = Some(Blocker::Refused(refusal));
@@ -125,7 +127,7 @@ impl Driver {
 
     /// Starts finding out what became of a wave whose publish got no answer.
     pub(super) fn trace_wave(&mut self, state: &mut MasterState, now: Moment) {
-        self.follow_delivery(state, now);
+        self.apply_publish_result(state, now);
         let Some(jid) = self.rollout.unconfirmed().cloned() else {
             return;
         };
@@ -149,6 +151,8 @@ impl Driver {
     }
 
     pub(super) fn on_traced(&mut self, state: &mut MasterState, step: Step, now: Moment) {
+        // The wave's own event may have arrived just now, and outranks the search.
+        self.apply_publish_result(state, now);
         if self.newest_wave != WaveState::Tracing {
             return;
         }
@@ -156,7 +160,7 @@ impl Driver {
         if let Step::Sent { jid } = &step {
             self.follow_wave(state, jid, now);
         }
-        self.take(state, step, now);
+        self.apply_and_journal(state, step, now);
     }
 
     fn stop_tracing(&mut self, state: &mut MasterState) {
@@ -172,8 +176,8 @@ impl Driver {
     pub(super) fn follow_wave(&mut self, state: &mut MasterState, jid: &Jid, now: Moment) {
         let minions = self.rollout.wave(jid);
         let load = self.rollout.load(jid, minions, &state.master.user);
-        state.keep(Job::published(load, now));
-        state.follow(jid);
+        state.keep(Job::from_load(load, now));
+        state.load_and_probe(jid);
         self.waves.insert(jid.clone(), 0);
     }
 }

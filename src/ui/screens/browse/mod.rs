@@ -65,7 +65,7 @@ impl Screen for BrowseScreen {
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match action {
-            Action::Open if self.value().is_none() => self.step(Motion::Right, cx),
+            Action::Open if self.value().is_none() => self.on_motion(Motion::Right, cx),
             Action::Open | Action::Only | Action::Except => self.narrow(action, cx),
             Action::Column => {
                 let path = self.selected_path().join(":");
@@ -85,13 +85,13 @@ impl Screen for BrowseScreen {
         self.render(frame, area, view);
     }
 
-    fn step(&mut self, motion: Motion, cx: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, cx: &mut Cx<Self>) {
         match (self.on_values, motion) {
             (false, Motion::Right) => self.focus(true, cx),
             (true, Motion::Right) => self.descend(cx),
             (_, Motion::Left) => _ = self.back(cx),
-            (false, _) => self.names.list.step(motion),
-            (true, _) => self.values.list.step(motion),
+            (false, _) => self.names.list.on_motion(motion),
+            (true, _) => self.values.list.on_motion(motion),
         }
     }
 

@@ -58,10 +58,10 @@ impl Screen for CallScreen {
     const IS_DRAFT: bool = true;
     #[rustfmt::skip]
     const BINDINGS: &[Binding<Action>] = &[
-        Binding::new("review", &["enter"], Action::Review, "review the job").hint("review").publishes(),
+        Binding::new("review", &["enter"], Action::Review, "review the job").hint("review").may_publish(),
         Binding::new("complete", &["tab"], Action::Complete, "complete with the selected name").hint("complete"),
         Binding::new("recall", &["ctrl-r"], Action::Recall, "recall an earlier job").hint("recall"),
-        Binding::new("fetch", &["ctrl-g"], Action::Fetch, "get functions, docs and states from a live minion").hint("get docs").publishes(),
+        Binding::new("fetch", &["ctrl-g"], Action::Fetch, "get functions, docs and states from a live minion").hint("get docs").may_publish(),
     ];
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
@@ -104,11 +104,11 @@ impl Screen for CallScreen {
     }
 
     /// The arrows choose a name, and the page keys read its documentation.
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         if matches!(motion, Motion::PageUp | Motion::PageDown) {
-            return self.docs.step(motion);
+            return self.docs.on_motion(motion);
         }
-        self.candidates.step(motion);
+        self.candidates.on_motion(motion);
         self.docs.scroll_to(0);
     }
 

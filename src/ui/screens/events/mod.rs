@@ -100,14 +100,14 @@ impl Screen for EventsScreen {
         }
     }
 
-    fn step(&mut self, motion: Motion, cx: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, cx: &mut Cx<Self>) {
         match (motion, &mut self.detail) {
-            (_, Some((_, reader))) if self.reading => reader.step(motion),
+            (_, Some((_, reader))) if self.reading => reader.on_motion(motion),
             (Motion::Bottom, _) => self.resume(),
             // On a busy bus, the chosen event would otherwise soon be dropped from the log.
             _ => {
                 self.freeze(cx);
-                self.list.step(motion);
+                self.list.on_motion(motion);
             }
         }
     }
@@ -151,10 +151,10 @@ impl Screen for EventsScreen {
             });
             self.list.reset(kept.copied().chain(fresh).collect());
             self.examined = log.seen();
-            self.list.step(Motion::Bottom);
+            self.list.on_motion(Motion::Bottom);
         }
         if self.frozen.is_none() {
-            self.list.step(Motion::Bottom);
+            self.list.on_motion(Motion::Bottom);
         }
         if self.detail.as_ref().map(|(number, _)| number) != self.list.selected() {
             let outline = |it: &Logged| describe::outline(&it.event, &cx.state.secrets);

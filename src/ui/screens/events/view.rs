@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::{EventsScreen, describe, find};
 use crate::engine::data::text::{counted, number};
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::state::{EventLog, Logged};
 use crate::ui::View;
 use crate::ui::widgets::{cut, empty, fit, pane};
@@ -59,12 +59,12 @@ fn title(screen: &EventsScreen, view: &View) -> String {
 }
 
 fn why_empty(screen: &EventsScreen, view: &View) -> (&'static str, &'static str) {
-    match view.state.link() {
+    match view.state.connection_status() {
         _ if !screen.log(view).kept().is_empty() => (
             "No tag fits the filter",
             "Events that fit will show as they come.",
         ),
-        Link::Down(_) | Link::Connecting => (
+        ConnectionStatus::Down(_) | ConnectionStatus::Connecting => (
             "The bus is not connected",
             "Events will show here once it is.",
         ),

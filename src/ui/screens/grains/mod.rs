@@ -121,9 +121,9 @@ impl Screen for GrainsScreen {
     const BINDINGS: &[Binding<Action>] = &[
         Binding::new("open", &["enter"], Action::Open, "read this grain, or inspect this minion").hint("open"),
         Binding::new("target", &["t"], Action::Target, "take the target that a trap offers, or the stale minions").hint("target"),
-        Binding::new("refresh", &["R"], Action::Refresh, "refresh this minion's grains, or all that are stale").hint("refresh").publishes(),
-        Binding::new("again", &["p"], Action::Again, "read the grains again").hint("read again").publishes(),
-        Binding::new("compare", &["c"], Action::Compare, "compare with another minion").hint("compare").publishes(),
+        Binding::new("refresh", &["R"], Action::Refresh, "refresh this minion's grains, or all that are stale").hint("refresh").may_publish(),
+        Binding::new("again", &["p"], Action::Again, "read the grains again").hint("read again").may_publish(),
+        Binding::new("compare", &["c"], Action::Compare, "compare with another minion").hint("compare").may_publish(),
         Binding::new("traps", &["i"], Action::Traps, "show every trap in full").hint("traps"),
         Binding::new("copy", &["y"], Action::Copy, "copy the detail"),
     ];
@@ -191,13 +191,13 @@ impl Screen for GrainsScreen {
         }
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         match motion {
             Motion::Left if self.reading && self.reader.is_leftmost() => self.reading = false,
-            _ if self.reading => self.reader.step(motion),
+            _ if self.reading => self.reader.on_motion(motion),
             Motion::Right => self.reading = !self.list.is_empty(),
             _ => {
-                self.list.step(motion);
+                self.list.on_motion(motion);
                 self.show_detail();
             }
         }

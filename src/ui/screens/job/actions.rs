@@ -160,7 +160,7 @@ impl JobScreen {
         let commonest = folds.order().first().copied();
         self.detail.base = commonest.and_then(|index| folds.group(index)?.members.first().copied());
         if self.listing.selected() == commonest.map(Item::Group).as_ref() {
-            self.listing.step(Motion::Down);
+            self.listing.on_motion(Motion::Down);
         }
         cx.notice(format!(
             "Comparing with the commonest return; {} picks another.",

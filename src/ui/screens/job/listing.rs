@@ -83,9 +83,9 @@ impl Listing {
         self.list.selected()
     }
 
-    pub fn step(&mut self, motion: Motion) {
+    pub fn on_motion(&mut self, motion: Motion) {
         self.hold();
-        self.list.step(motion);
+        self.list.on_motion(motion);
     }
 
     /// From now on the cursor stays with its row.
@@ -128,7 +128,7 @@ impl Listing {
         } else {
             self.marks.extend(members)
         }
-        self.step(Motion::Down);
+        self.on_motion(Motion::Down);
     }
 
     /// The marked minions, or else those of the selected row.

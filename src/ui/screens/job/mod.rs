@@ -55,6 +55,7 @@ pub fn publish(job: PublishJob, cx: &mut Cx<impl Screen>) {
         is_publishing: true,
         ..JobScreen::default()
     });
+    // The new screen runs the command, because the caller closes and would lose the callback.
     cx.tell(|_: &mut JobScreen, cx| {
         cx.run(job, |screen, jid, _| {
             (screen.jid, screen.is_publishing) = (Some(jid), false)
@@ -133,7 +134,7 @@ impl Screen for JobScreen {
             return;
         };
         if !self.listing.folds.catch_up(job) {
-            // The answer causes another draw, which continues the work.
+            // More rows are left to group. This empty task causes another draw, which goes on.
             cx.compute(|_| (), |_, (), _| {});
         }
         self.sum_up(job, cx);
@@ -145,14 +146,14 @@ impl Screen for JobScreen {
         }
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         match motion {
             Motion::Left if self.reading && self.detail.reader.is_leftmost() => {
                 self.reading = false
             }
-            _ if self.reading => self.detail.reader.step(motion),
+            _ if self.reading => self.detail.reader.on_motion(motion),
             Motion::Right if self.listing.selected().is_some() => self.read(),
-            _ => self.listing.step(motion),
+            _ => self.listing.on_motion(motion),
         }
     }
 

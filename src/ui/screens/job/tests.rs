@@ -16,7 +16,7 @@ fn opened(call: Call, rows: impl IntoIterator<Item = Row>) -> Harness {
     let rows = Vec::from_iter(rows);
     let mut load = Load::new(jid(), WireTarget::list([]), call, "root");
     load.minions.extend(rows.iter().map(|row| row.id.clone()));
-    let mut job = Job::published(load, NOW);
+    let mut job = Job::from_load(load, NOW);
     job.typed_target = Some("web*".into());
     for row in rows {
         job.put(row);
@@ -107,7 +107,7 @@ fn esc_goes_back_through_each_screen_that_was_visited() {
 fn there_may_be_no_job() {
     let mut console = Harness::default();
     console.press("F3").sees("No job yet");
-    console.state.follow(&jid());
+    console.state.load_and_probe(&jid());
     console
         .ask(|cx| super::open(jid(), cx))
         .sees("from the job cache");

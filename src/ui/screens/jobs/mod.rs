@@ -76,7 +76,7 @@ impl Screen for JobsScreen {
             "ask all minions what they are running",
         )
         .hint("what runs")
-        .publishes(),
+        .may_publish(),
         Binding::new("probes", &["p"], Action::Probes, "show or hide probes"),
         Binding::new("reload", &["r"], Action::Reload, "read the job cache again"),
         Binding::new("copy", &["y"], Action::Copy, "copy this job's id").hint("copy"),
@@ -118,8 +118,8 @@ impl Screen for JobsScreen {
         }
     }
 
-    fn step(&mut self, motion: Motion, _cx: &mut Cx<Self>) {
-        self.list.step(motion);
+    fn on_motion(&mut self, motion: Motion, _cx: &mut Cx<Self>) {
+        self.list.on_motion(motion);
     }
 
     fn filter_hint(&self) -> Option<&'static str> {

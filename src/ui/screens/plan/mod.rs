@@ -130,7 +130,7 @@ impl Screen for PlanScreen {
         action == Action::Select && self.plan().is_some() && !self.is_starting
     }
 
-    fn commits(&self, action: Action) -> bool {
+    fn starts_job(&self, action: Action) -> bool {
         action == Action::Select && self.rows.selected() == Some(&None)
     }
 
@@ -146,18 +146,18 @@ impl Screen for PlanScreen {
     }
 
     /// Up and down move among the settings; the page keys scroll the order.
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         const PAGE: usize = 10;
         let last = self.plan().map_or(0, |plan| plan.order.len() - 1);
         match motion {
             Motion::PageDown => self.order_top = (self.order_top + PAGE).min(last),
             Motion::PageUp => self.order_top = self.order_top.saturating_sub(PAGE),
-            _ => self.rows.step(motion),
+            _ => self.rows.on_motion(motion),
         }
     }
 
-    /// Esc must not look as if it had cancelled the start.
-    fn back(&mut self, _: &mut Cx<Self>) -> bool {
+    /// Leaving would look as if it had cancelled the start.
+    fn must_stay(&self) -> bool {
         self.is_starting
     }
 

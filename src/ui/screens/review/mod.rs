@@ -16,7 +16,7 @@ use crate::engine::call::args::{self, Parsed};
 use crate::engine::call::functions;
 use crate::engine::probing::recipients::{Mode, Recipients};
 use crate::engine::probing::roll_call::Latecomer;
-use crate::engine::protocol::master::Link;
+use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::Amount;
 use crate::engine::state::MasterState;
@@ -93,13 +93,13 @@ impl Screen for ReviewScreen {
     const IS_DRAFT: bool = true;
     #[rustfmt::skip]
     const BINDINGS: &[Binding<Action>] = &[
-        Binding::new("publish", &["enter"], Action::Publish, "publish the job").hint("publish").publishes(),
-        Binding::new("test", &["t"], Action::DryRun, "run it with test=True first").hint("test first").publishes(),
-        Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").publishes(),
+        Binding::new("publish", &["enter"], Action::Publish, "publish the job").hint("publish").may_publish(),
+        Binding::new("test", &["t"], Action::DryRun, "run it with test=True first").hint("test first").may_publish(),
+        Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").may_publish(),
         Binding::new("reveal", &["v"], Action::Reveal, "show or mask the secrets in the arguments").hint("reveal"),
-        Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").publishes(),
-        Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").publishes(),
-        Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").publishes(),
+        Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").may_publish(),
+        Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").may_publish(),
+        Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").may_publish(),
         Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit"),
         Binding::new("copy_command", &["Y"], Action::Copy, "copy the equal salt command"),
     ];
@@ -135,7 +135,9 @@ impl Screen for ReviewScreen {
                     cx.copy("the salt command", preview.salt_command(&words));
                 }
             }
-            Action::Publish | Action::DryRun if *cx.state.link() != Link::Up => {
+            Action::Publish | Action::DryRun
+                if *cx.state.connection_status() != ConnectionStatus::Up =>
+            {
                 cx.warn(
                     "Nothing was sent: the master is not answering. Try again when it is back.",
                 );
@@ -151,7 +153,7 @@ impl Screen for ReviewScreen {
             Action::DryRun if self.safe_window(cx).is_some() => self.plan(self.dry_run(), cx),
             Action::Publish => {
                 if let Some(job) = self.job(self.call()) {
-                    let (call, count) = (job.call.clone(), job.recipients.may_run());
+                    let (call, count) = (job.call.clone(), job.recipients.max_count());
                     cx.confirm_run(&call, count, |screen, cx| screen.publish(job, cx));
                 }
             }
@@ -188,7 +190,7 @@ impl Screen for ReviewScreen {
         }
     }
 
-    fn commits(&self, action: Action) -> bool {
+    fn starts_job(&self, action: Action) -> bool {
         matches!(action, Action::Publish | Action::DryRun)
     }
 
@@ -200,11 +202,11 @@ impl Screen for ReviewScreen {
         self.render(frame, area, view);
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         match motion {
             Motion::Left | Motion::Right => self.reads_notes = motion == Motion::Left,
-            _ if self.reads_notes => self.notes.step(motion),
-            _ => self.rows.step(motion),
+            _ if self.reads_notes => self.notes.on_motion(motion),
+            _ => self.rows.on_motion(motion),
         }
     }
 }
@@ -271,7 +273,7 @@ impl ReviewScreen {
     /// The window that the master's `batch_safe_limit` asks for.
     fn safe_window(&self, view: &View) -> Option<Amount> {
         let safe = view.state.master.safe_batch;
-        safe.window_for(self.recipients()?.may_run())
+        safe.window_for(self.recipients()?.max_count())
     }
 
     /// Why the job must go in batches, if it must.

@@ -203,7 +203,7 @@ impl ReviewScreen {
         }
         if view.only_reads(&parsed.call) {
             remarks.push("This function only reads.".into());
-        } else if view.needs_count(&parsed.call, recipients.may_run()) {
+        } else if view.needs_count(&parsed.call, recipients.max_count()) {
             remarks.push("It may change many minions: you will type the count.".into());
         }
         remarks

@@ -63,14 +63,14 @@ impl Screen for RolloutScreen {
     const NAME: &'static str = "rollout";
     #[rustfmt::skip]
     const BINDINGS: &'static [Binding<Action>] = &[
-        Binding::new("go_on", &["c"], Action::GoOn, "continue after a pause, a halt or an interruption").hint("continue").publishes(),
+        Binding::new("go_on", &["c"], Action::GoOn, "continue after a pause, a halt or an interruption").hint("continue").may_publish(),
         Binding::new("pause", &["p"], Action::Pause, "start no more for now").hint("pause"),
         Binding::new("select", &["enter"], Action::Select, "change this setting, start, or read the returns").hint("select"),
-        Binding::new("widen", &["+", "="], Action::Widen, "widen the window").hint("wider").publishes(),
+        Binding::new("widen", &["+", "="], Action::Widen, "widen the window").hint("wider").may_publish(),
         Binding::new("narrow", &["-"], Action::Narrow, "narrow the window").hint("narrower"),
         Binding::new("skip", &["s"], Action::Skip, "skip this waiting minion, or free this silent one's slot").hint("skip"),
-        Binding::new("retry", &["r"], Action::Retry, "run the job again on this minion").hint("retry").publishes(),
-        Binding::new("retry_all", &["R"], Action::RetryAll, "run the job again on all that failed").publishes(),
+        Binding::new("retry", &["r"], Action::Retry, "run the job again on this minion").hint("retry").may_publish(),
+        Binding::new("retry_all", &["R"], Action::RetryAll, "run the job again on all that failed").may_publish(),
         Binding::new("abort", &["a"], Action::Abort, "start no more, for good").hint("abort"),
         Binding::new("next", &["tab"], Action::Next, "show the next rollout").hint("next"),
     ];
@@ -106,7 +106,7 @@ impl Screen for RolloutScreen {
         }
     }
 
-    fn commits(&self, action: Action) -> bool {
+    fn starts_job(&self, action: Action) -> bool {
         action == Action::GoOn
     }
 
@@ -200,8 +200,8 @@ impl Screen for RolloutScreen {
         widgets::empty(frame, area, "No rollout yet", &advice, view.theme);
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
-        self.minions.step(motion);
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
+        self.minions.on_motion(motion);
     }
 
     fn filter_hint(&self) -> Option<&'static str> {

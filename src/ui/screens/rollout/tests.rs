@@ -129,7 +129,8 @@ fn a_plan_proposes_a_canary_and_no_failures_and_keeps_what_was_mistyped() {
         .map(|plan| (plan.window, plan.canary, plan.budget))
         .collect();
     assert_eq!(plans, [(7, 1, Some(0))]);
-    console.press("F2 F5").sees("No rollout yet");
+    // Until the start is answered, leaving would lose that answer.
+    console.press("F2 F5 esc").sees("7 at a time");
 }
 
 #[test]

@@ -107,9 +107,9 @@ impl Screen for TargetScreen {
         self.render(frame, area, view);
     }
 
-    fn step(&mut self, motion: Motion, _: &mut Cx<Self>) {
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
         if let Some(menu) = &mut self.menu {
-            return menu.items.step(motion);
+            return menu.items.on_motion(motion);
         }
         match (self.focus, motion) {
             (Focus::List, Motion::Right) => self.focus = Focus::Detail,
@@ -117,9 +117,9 @@ impl Screen for TargetScreen {
                 self.focus = Focus::List
             }
             (Focus::Detail, Motion::Click(_)) | (Focus::Field | Focus::List, _) => {
-                self.rows.step(motion)
+                self.rows.on_motion(motion)
             }
-            (Focus::Detail, _) => self.detail.pager.step(motion),
+            (Focus::Detail, _) => self.detail.pager.on_motion(motion),
         }
     }
 

@@ -116,8 +116,8 @@ impl Rows {
         self.regroup();
     }
 
-    pub fn step(&mut self, motion: Motion) {
-        self.list.step(motion);
+    pub fn on_motion(&mut self, motion: Motion) {
+        self.list.on_motion(motion);
         self.held = self.current().cloned();
     }
 
@@ -135,7 +135,7 @@ impl Rows {
         if let Some(id) = self.current().cloned().filter(|id| !self.marked.remove(id)) {
             self.marked.insert(id);
         }
-        self.step(Motion::Down);
+        self.on_motion(Motion::Down);
     }
 
     /// The marked minions, or else those listed in the cursor's group.

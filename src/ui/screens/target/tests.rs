@@ -72,7 +72,7 @@ impl Harness {
         self.compute()
             .answer(|it: PreviewTarget, state| Ok(state.query(it.target).preview().into()))
             .answer(|it: ChooseRecipients, state| {
-                Ok(Recipients::draw(&it.preview, it.mode, None, &state.keys).unwrap())
+                Ok(Recipients::choose(&it.preview, it.mode, None, &state.keys).unwrap())
             })
     }
 
@@ -108,7 +108,7 @@ fn the_answer_for_an_earlier_mode_is_dropped() {
         .answer(|it: PreviewTarget, state| Ok(state.query(it.target).preview().into()))
         .take::<ChooseRecipients>()
         .remove(0);
-    let broadcast = Recipients::draw(
+    let broadcast = Recipients::choose(
         &stale.command.preview,
         stale.command.mode,
         None,

@@ -102,7 +102,8 @@ impl Job {
                     (Finding::Idle, _) => seen.cause_of_loss(),
                 };
                 row.conclude(cause);
-                let was_not_asked = schedule.question.is_some() && row.evidence.wants_question();
+                let was_not_asked =
+                    schedule.match_call.is_some() && row.evidence.wants_match_call();
                 if cause.status() == Status::Lost && was_not_asked {
                     row.note = Some("It could not be asked whether it matches.".into());
                 }
@@ -121,11 +122,13 @@ impl Job {
         let syndic_wait = context.master.syndic_wait.unwrap_or_default();
         let wait = timeouts.answer + syndic_wait;
         let grace_end = context.connection.excused_until();
+        // We may not probe it, so only time can end the wait.
         if seen.cannot_probe {
             let from = seen.seen_running.unwrap_or(self.started);
             let at = from + timeouts.silence + syndic_wait;
             return Some((Finding::CannotProbe, at.max(grace_end)));
         }
+        // It has not answered a probe. Other events from it extend the wait, up to a limit.
         if let Some(probed) = seen.unanswered_since {
             let quiet_from = seen.answered.max(schedule.since)?;
             let heard = context.reach.last_heard(&row.id).unwrap_or_default();
@@ -135,12 +138,14 @@ impl Job {
                 .max(still_heard);
             return Some((Finding::Silent, at.max(grace_end)));
         }
+        // It has answered twice that it is not running the job. Unless it also says that it does
+        // not match, wait for its other answers, and for a return that may be in transit.
         let (idle, confirmed) = (seen.idle_since?, seen.idle_confirmed?);
         if seen.denies_matching() {
             return Some((Finding::Idle, confirmed.max(grace_end)));
         }
-        let question_over = match seen.match_asked {
-            _ if !seen.wants_question() || schedule.question.is_none() => confirmed,
+        let match_call_over = match seen.match_asked {
+            _ if !seen.wants_match_call() || schedule.match_call.is_none() => confirmed,
             asked => asked? + wait,
         };
         let queue_known = match seen.queue {
@@ -157,7 +162,7 @@ impl Job {
         } else {
             idle + timeouts.silence
         };
-        let at = confirmed.max(question_over).max(queue_known);
+        let at = confirmed.max(match_call_over).max(queue_known);
         Some((Finding::Idle, at.max(return_overdue).max(grace_end)))
     }
 }
