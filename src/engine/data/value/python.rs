@@ -50,13 +50,31 @@ fn float(number: f64) -> String {
         return "nan".into();
     }
     // Rust's `Debug` switches to an exponent where Python does, but writes it without padding.
-    let text = format!("{number:?}");
+    let text = shortest(number);
     match text
         .split_once('e')
         .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
     {
         Some((digits, power)) => format!("{digits}e{power:+03}"),
         None => text,
+    }
+}
+
+/// Of two shortest spellings that are equally near, Rust picks the larger and Python the even one.
+fn shortest(number: f64) -> String {
+    let text = format!("{number:?}");
+    let Some((_, fraction)) = text.split_once('.') else {
+        return text;
+    };
+    // With a given precision, Rust rounds to even too.
+    let even = match fraction.find('e') {
+        Some(places) => format!("{number:.places$e}"),
+        None => format!("{number:.*}", fraction.len()),
+    };
+    if even.parse() == Ok(number) {
+        even
+    } else {
+        text
     }
 }
 
@@ -120,6 +138,7 @@ mod tests {
                 Value::list([1.0, 1e16, 1e15, 0.0001, 1.5e-7]),
                 "[1.0, 1e+16, 1000000000000000.0, 0.0001, 1.5e-07]",
             ),
+            (Value::Float(763509591997269.0 + 0.25), "763509591997269.2"),
             (Value::list([f64::INFINITY, f64::NAN]), "[inf, nan]"),
             (
                 Value::List(vec!["ro".into(), Value::Nil, true.into()]),
