@@ -1,7 +1,7 @@
 //! The output buffer, with Salt's colours and our escaping.
 //!
 //! Salt splits, trims and pads a minion's text as it came, so control characters are escaped last,
-//! in [`Page::finish`]. Only ESC is escaped as it is written: later it would pass for a colour code.
+//! in [`Page::finish`]. Only ESC is escaped as it is written: later it would look like our own.
 
 use std::fmt::{self, Write};
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::state::{Changes, SEPARATOR, State, key_parts};
 use crate::engine::data::value::Value;
 use crate::engine::outputters::node::{self, Entry};
-use crate::engine::outputters::{Unsuitable, python};
+use crate::engine::outputters::{Options, Unsuitable, python};
 
 const NAME_PREFIX: &str = "state_compressed_";
 const CHANGES_BY_NAME: &str = "compressed changes";
@@ -27,23 +27,30 @@ pub fn by_id(minions: &[Entry]) -> Vec<Value> {
     returns
 }
 
-/// How many states the entry under `key` stands for.
-pub fn merged_count(key: &str) -> u32 {
-    let is_merged = key_parts(key)
+/// How many states this entry stands for.
+pub fn merged_count(state: &State, options: &Options) -> Result<u32, Unsuitable> {
+    if !options.state_compress_ids {
+        return Ok(1);
+    }
+    let key = state.key.as_str().ok_or(Unsuitable)?;
+    if !key_parts(key)
         .skip(1)
-        .any(|part| part.starts_with(NAME_PREFIX));
-    if !is_merged {
-        return 1;
+        .any(|part| part.starts_with(NAME_PREFIX))
+    {
+        return Ok(1);
     }
     let id = key_parts(key).nth(1).unwrap_or_default();
     let count = id.strip_suffix(')').and_then(|id| id.rsplit_once('('));
-    count
+    Ok(count
         .and_then(|(_, digits)| digits.parse().ok())
-        .unwrap_or(1)
+        .unwrap_or(1))
 }
 
-/// How many of the states in a merged entry with changes have changes of their own.
-pub fn changed_count(state: &State) -> Result<usize, Unsuitable> {
+/// How many of the `merged` states in an entry with changes have changes of their own.
+pub fn changed_count(state: &State, merged: u32) -> Result<usize, Unsuitable> {
+    if merged <= 1 {
+        return Ok(1);
+    }
     match state.changes()? {
         Changes::Invalid(_) => Err(Unsuitable),
         Changes::Data(changes) => {

@@ -142,8 +142,12 @@ impl Writer<'_> {
         let mut summary = Summary::default();
         let mut color = Color::Green;
         for state in states {
+            let count = compress::merged_count(state, self.options)?;
+            summary.add(state, count)?;
             let (changes, is_changed) = self.changes(state, level)?;
-            summary.add(state, is_changed, self.options)?;
+            if is_changed {
+                summary.add_changed(compress::changed_count(state, count)?);
+            }
             let hides_clean = self.options.state_output_diff || !self.options.state_verbose;
             if hides_clean && state.is_truthy() && !is_changed {
                 continue;

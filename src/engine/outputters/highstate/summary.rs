@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use super::compress;
 use super::state::State;
 use crate::engine::data::value::Value;
 use crate::engine::outputters::page::{Color, Page};
@@ -24,24 +23,9 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn add(
-        &mut self,
-        state: &State,
-        is_changed: bool,
-        options: &Options,
-    ) -> Result<(), Unsuitable> {
-        let mut count = 1;
-        if options.state_compress_ids {
-            count = compress::merged_count(state.key.as_str().ok_or(Unsuitable)?);
-        }
+    /// `count` is how many states this one stands for.
+    pub fn add(&mut self, state: &State, count: u32) -> Result<(), Unsuitable> {
         *self.counter(state.result.ok_or(Unsuitable)?)? += u64::from(count);
-        if is_changed {
-            self.changed += if count > 1 {
-                compress::changed_count(state)?
-            } else {
-                1
-            };
-        }
         let Some(duration) = milliseconds(state.duration.unwrap_or(&Value::Int(0)))? else {
             return Ok(());
         };
@@ -64,6 +48,10 @@ impl Summary {
             Value::List(_) | Value::Map(_) => return Err(Unsuitable),
             _ => self.odd.entry(result.python_repr()).or_default(),
         })
+    }
+
+    pub fn add_changed(&mut self, count: usize) {
+        self.changed += count;
     }
 
     pub fn add_warning(&mut self) {

@@ -1,7 +1,7 @@
 //! `state_tabular` as a Python format string.
 //!
 //! The fields are 0 colour, 1 name, 2 module, 3 function, 4 status, 5 end of colour and 6 the whole
-//! result, as in `{6[duration]!s:>7}`. A spec may hold a fill, an alignment, a width and a precision.
+//! result, as in `{6[duration]!s:>7}`. A spec may hold fill, alignment, width and precision.
 
 use super::terse::Line;
 use crate::engine::data::value::Value;

@@ -98,7 +98,7 @@ fn write_scalar(out: &mut String, value: &Value) {
     };
 }
 
-/// Whether `number` has at most three decimals, as a duration has. Rust writes those as Python does.
+/// Whether `number` has at most three decimals, like a duration. Rust writes those as Python does.
 fn is_short(number: f64) -> bool {
     number.abs() < 1e9 && (number * 1000.0).round() / 1000.0 == number
 }
