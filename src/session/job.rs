@@ -103,7 +103,12 @@ impl Handle {
         if self.master.info().read_only {
             return Err(PublishError::read_only().into());
         }
-        Ok(self.connected().await?)
+        // The console can review a job now, and send it when the master is back.
+        let connected = self.connected().await;
+        if !self.with(|session| session.options.for_console).await {
+            connected?;
+        }
+        Ok(())
     }
 
     /// Falls back to [`Mode::Listed`] where no target can express the recipients in `mode`.

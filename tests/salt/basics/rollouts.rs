@@ -47,6 +47,6 @@ pub fn another_accounts_rollout_is_found_through_the_job_cache(lab: &Lab) {
     let refused = second();
     held.release();
     first.finish().expect(0);
-    refused.complains(75, "shares web1");
+    refused.complains(75, "also includes web1");
     second().expect(0);
 }
