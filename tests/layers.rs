@@ -45,7 +45,7 @@ const IO: &[&str] = &[
 #[rustfmt::skip]
 const ADDRESSES: &[&str] = &["std::net::IpAddr", "std::net::Ipv4Addr", "std::net::Ipv6Addr"];
 #[rustfmt::skip]
-const CLOCK: &[&str] = &["std::time::Instant", "std::time::SystemTime", "std::time::UNIX_EPOCH", "jiff::Timestamp::now", "jiff::Zoned::now"];
+const CLOCK: &[&str] = &["std::time::Instant", "std::time::SystemTime", "std::time::UNIX_EPOCH", "jiff::Timestamp::now", "jiff::ZonedDateTime::now"];
 const ASYNC: &[&str] = &["tokio", "tokio_rustls", "tokio_tungstenite", "tokio_util"];
 /// Screens make the session's commands. Only the console runs them.
 #[rustfmt::skip]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use tempfile::TempDir;
 
+use super::format::Format;
 use super::output::{self, Out};
 use super::timeout::TimeoutArg;
 use super::{Exit, Options};
@@ -54,6 +55,10 @@ impl Context {
             connection,
             demo,
         })
+    }
+
+    pub fn format(&self) -> Format {
+        self.options.out.unwrap_or(Format::Text)
     }
 
     /// Which master to open. It may prompt for a password.

@@ -7,7 +7,7 @@ use crossterm::style::Color;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::output::Format;
+use super::format::Format;
 use super::{Context, Exit};
 use crate::engine::MinionId;
 use crate::engine::data::text::{counted, number, some_of};
@@ -49,7 +49,7 @@ enum Status {
 }
 
 pub async fn run(cx: &Context) -> anyhow::Result<Exit> {
-    cx.options.out.require("doctor", Format::DOCUMENTS)?;
+    cx.format().require("doctor", Format::DOCUMENTS)?;
     let mut report = Report {
         cx,
         ok: true,
@@ -60,7 +60,7 @@ pub async fn run(cx: &Context) -> anyhow::Result<Exit> {
         Ok(master) => examine(&master, &mut report).await,
         Err(error) => report.add("master", (Status::Failed, error.to_string())),
     }
-    if cx.options.out == Format::Json {
+    if cx.format() == Format::Json {
         cx.out.json(&report)?;
     }
     Ok(if report.ok { Exit::Ok } else { Exit::Failed })
@@ -280,7 +280,7 @@ impl Report<'_> {
         }
         for Finding { message, fix, .. } in &findings {
             self.print(Status::Warning, &format!("{:<14} {message}", "fleet"));
-            if self.cx.options.out == Format::Text {
+            if self.cx.format() == Format::Text {
                 self.cx.out.line(format!("{:<23} fix: {fix}", ""));
             }
         }
@@ -294,7 +294,7 @@ impl Report<'_> {
             Status::Failed => ("failed", Color::DarkRed),
             Status::Skipped => ("skipped", Color::DarkGrey),
         };
-        if self.cx.options.out == Format::Text {
+        if self.cx.format() == Format::Text {
             self.cx
                 .out
                 .coloured("", &format!("{word:<9}"), colour, line);

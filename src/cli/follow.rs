@@ -25,26 +25,31 @@ pub enum End {
     MasterGone,
 }
 
-/// Calls `step` whenever the job changes, until it returns true.
+/// Calls `step` whenever the state changes, and at least `every` so often, until it returns true.
 pub async fn wait_until(
     cx: &Context,
     session: &mut Session,
     interrupts: &mut Interrupts,
     jid: &Jid,
-    mut step: impl FnMut(&Job) -> anyhow::Result<bool>,
+    every: Option<Duration>,
+    mut step: impl FnMut(&mut Session) -> anyhow::Result<bool>,
 ) -> anyhow::Result<End> {
     let mut notices = Notices::default();
     let mut unconfirmed_since = None;
     loop {
-        let job = job(session.state(), jid)?;
-        if step(job)? {
+        if step(session)? {
             return Ok(End::Done);
         }
+        let job = job(session.state(), jid)?;
         let is_unconfirmed = matches!(job.delivery(), Delivery::Unconfirmed(_));
         unconfirmed_since = is_unconfirmed.then(|| unconfirmed_since.unwrap_or_else(now));
         let deadline = unconfirmed_since.map(|since| since + CONFIRMATION_TIMEOUT);
-        if let Some(end) = next(cx, session, interrupts, deadline).await {
-            return Ok(end);
+        tokio::select! {
+            biased;
+            end = next(cx, session, interrupts, deadline) => if let Some(end) = end {
+                return Ok(end);
+            },
+            () = session::until(every.map(|every| now() + every)) => {}
         }
         for line in notices.take(session) {
             output::say(line);

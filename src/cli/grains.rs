@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::output::{self, Format};
+use super::format::Format;
+use super::output;
 use super::target::TargetArgs;
 use super::timeout::TimeoutArg;
 use super::{Context, Exit, exit};
@@ -51,7 +52,7 @@ pub struct Args {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    cx.options.out.require("grains", Format::DOCUMENTS)?;
+    cx.format().require("grains", Format::DOCUMENTS)?;
     let mut session = cx.session(&args.timeout).await?;
     if args.check {
         return check(cx, &mut session, &args).await;
@@ -62,7 +63,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         let other = accepted(&mut session, other).await?;
         let both = CompareGrains([id.clone(), other.clone()]);
         let [ours, theirs] = session.run(both).await.map_err(exit::of_read)?;
-        if cx.options.out == Format::Json {
+        if cx.format() == Format::Json {
             let [ours, theirs] = Difference::sides(&ours, &theirs);
             cx.out
                 .json(&json!({"differing": {&*id: ours, &*other: theirs}}))?;
@@ -79,7 +80,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     if let Some(key) = &args.key {
         inspection.narrow(key);
     }
-    if cx.options.out == Format::Json {
+    if cx.format() == Format::Json {
         cx.out.json(&inspection)?;
     } else {
         if args.key.is_some() {
@@ -184,7 +185,7 @@ async fn check(cx: &Context, session: &mut Session, args: &Args) -> anyhow::Resu
     if args.refresh {
         refreshed = session.run(RefreshGrains(audit.to_refresh())).await?;
     }
-    match cx.options.out {
+    match cx.format() {
         Format::Json => {
             let mut report = serde_json::to_value(&audit)?;
             report["refreshed"] = json!(refreshed);

@@ -1,13 +1,17 @@
 //! `saltscope jobs`.
 
+use std::ops::Range;
+
+use jiff::ZonedDateTime;
 use serde::Serialize;
 
-use super::output::{self, Format};
+use super::format::Format;
+use super::output;
 use super::{Context, Exit};
 use crate::engine::call::redact::Secrets;
 use crate::engine::data::text;
-use crate::engine::data::time::roughly;
-use crate::engine::results::history::{Filter, Pattern, Summary, Tally, Verdict};
+use crate::engine::data::time::{Moment, roughly};
+use crate::engine::results::history::{Filter, Pattern, Summary, Tally, Verdict, period};
 use crate::session::history::{JobCache, ListRunning, Running, Search};
 use crate::session::{Options, Session, functions, now};
 use crate::transport::Master;
@@ -45,6 +49,14 @@ pub struct Args {
     #[arg(long)]
     status: Option<Verdict>,
 
+    /// Jobs since this time: an age such as 12h, `yesterday`, or a local date or time
+    #[arg(long, value_name = "WHEN", value_parser = when)]
+    since: Option<Range<Moment>>,
+
+    /// Jobs up to this time. A day counts to its end
+    #[arg(long, value_name = "WHEN", value_parser = when)]
+    until: Option<Range<Moment>>,
+
     /// List probes too, saltscope's and Salt's, and lookups on the master
     #[arg(long)]
     probes: bool,
@@ -52,6 +64,10 @@ pub struct Args {
     /// The most jobs to list, newest first; 0 lists all
     #[arg(short = 'n', long, value_name = "N", default_value_t = 25)]
     limit: usize,
+}
+
+fn when(text: &str) -> Result<Range<Moment>, period::NotATime> {
+    period::parse(text, &ZonedDateTime::now())
 }
 
 /// These fields are a contract with scripts: add to them, never change them.
@@ -71,7 +87,7 @@ struct Listing {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    let format = cx.options.out;
+    let format = cx.format();
     format.require("jobs", Format::LISTS)?;
     let limit = if args.limit == 0 {
         usize::MAX
@@ -86,7 +102,12 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         status: args.status,
         words: args.words,
         probes: args.probes,
+        since: args.since.map(|period| period.start),
+        until: args.until.map(|period| period.end),
     };
+    if filter.until.is_some() && filter.until <= filter.since {
+        return Err(Exit::Usage.because("--until is before --since; swap them"));
+    }
     let master = Master::open(cx.route()?).await?;
     let running = ask_minions(cx, &master, &filter).await?;
     let listing = tokio::select! {
@@ -193,7 +214,7 @@ fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
             cells.join("  ")
         ));
     };
-    match cx.options.out {
+    match cx.format() {
         Format::Text => {
             if is_first {
                 row("JID", "AGE", ["USER", "FUNCTION", "TARGET"], "OUTCOME");
@@ -202,7 +223,7 @@ fn print(cx: &Context, listed: &Listed, is_first: bool) -> anyhow::Result<()> {
             let outcome: Vec<_> = summary.words().into_iter().map(|it| it.1).collect();
             let [user, call, target] = WIDTHS;
             let cells = [
-                &*text::abridged(&job.user, user - 1),
+                &*text::abridged(&job.started_by, user - 1),
                 &job.call_within(call),
                 &text::abridged(&job.target, target - 1),
             ];

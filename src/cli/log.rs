@@ -22,6 +22,7 @@ pub struct LogArgs {
         long,
         value_name = "LEVEL",
         global = true,
+        alias = "log-file-level",
         ignore_case = true
     )]
     log_level: Option<Level>,
@@ -29,11 +30,15 @@ pub struct LogArgs {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Level {
+    /// No log
+    #[value(aliases = ["error", "critical"])]
+    Quiet,
     /// Outages and lost events
     Warning,
     /// Also each call, probe, verdict and rollout step
     Info,
     /// Also each answer to a probe, and each change of a minion's status
+    #[value(aliases = ["profile", "trace", "garbage", "all"])]
     Debug,
 }
 
@@ -42,7 +47,7 @@ impl LogArgs {
         let mut options = File::options();
         options.create(true).append(true).mode(0o600);
         let (path, file) = match (&self.log_file, self.log_level) {
-            (None, None) => return Ok(()),
+            (None, None) | (_, Some(Level::Quiet)) => return Ok(()),
             (Some(path), _) => (
                 path.clone(),
                 settings.rights.apply_to(|| options.open(path)).flatten(),
@@ -66,6 +71,7 @@ impl LogArgs {
         })?;
 
         let level = match self.log_level.unwrap_or(Level::Info) {
+            Level::Quiet => LevelFilter::OFF,
             Level::Warning => LevelFilter::WARN,
             Level::Info => LevelFilter::INFO,
             Level::Debug => LevelFilter::DEBUG,

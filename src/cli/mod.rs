@@ -1,10 +1,13 @@
 //! The command line: parse, resolve, run, exit code.
 
+mod bar;
+mod command_line;
 mod console;
 mod context;
 mod doctor;
 mod exit;
 mod follow;
+mod format;
 mod generate;
 mod grains;
 mod interrupt;
@@ -15,22 +18,22 @@ mod output;
 mod print;
 mod rollout;
 mod run;
+mod salt;
 mod target;
 mod timeout;
 mod triage;
 
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
 pub use context::Context;
 pub use exit::Exit;
 
-use crate::config::{Settings, connection};
+use crate::config::connection;
 use crate::signals;
-use crate::store::Store;
+use format::Format;
 use interrupt::or_interrupted;
-use output::Format;
 
 /// A terminal console for SaltStack. With no command, it opens the console.
 #[derive(Parser)]
@@ -60,11 +63,13 @@ enum OnMaster {
     Match(matching::Args),
     /// Run a function on the minions that a target matches
     Run(Box<run::Args>),
+    /// Run a job with the options, the output and the exit status of `salt`
+    Salt(Box<salt::Args>),
     /// Go on with a rollout that was interrupted
     Resume(rollout::ResumeArgs),
     /// List running and past jobs
     Jobs(jobs::Args),
-    /// Say why each silent minion of a job did not return
+    /// Show a job's returns, and why each silent minion did not return
     Triage(triage::Args),
     /// Show a minion's live and cached grains, and where each comes from
     Grains(grains::Args),
@@ -87,46 +92,18 @@ pub struct Options {
     #[arg(long, value_name = "NAME", global = true)]
     pub theme: Option<String>,
 
-    /// What to print
-    #[arg(
-        long,
-        visible_alias = "output",
-        value_name = "FORMAT",
-        global = true,
-        default_value = "text"
-    )]
-    pub out: Format,
+    /// What to print [default: text]
+    #[arg(long, visible_alias = "output", value_name = "FORMAT", global = true)]
+    pub out: Option<Format>,
     #[command(flatten)]
     log: log::LogArgs,
 }
 
 /// Runs saltscope on this process's arguments.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => {
-            // If the message cannot be printed, the exit code still reports the error.
-            let _ = error.print();
-            if !error.use_stderr() {
-                return Exit::Ok.into();
-            }
-            note_failed_run();
-            return Exit::Usage.into();
-        }
-    };
-    run(cli).unwrap_or_else(|error| exit::report(&error)).into()
-}
-
-/// After a `run` with a mistyped flag, a target such as `failed@last` must not use an older job.
-fn note_failed_run() {
-    let matches = Cli::command().ignore_errors(true).try_get_matches();
-    let is_run = matches.is_ok_and(|it| it.subcommand_name() == Some("run"));
-    if is_run
-        && !std::env::args_os().any(|word| word == "--demo")
-        && let Ok(settings) = Settings::read(&connection::Flags::default())
-    {
-        let _ = Store::new(&settings.state_dir, "", &settings.person).note_failed_attempt();
-    }
+    let outcome =
+        command_line::read().map(|cli| run(cli).unwrap_or_else(|error| exit::report(&error)));
+    outcome.unwrap_or_else(|exit| exit).into()
 }
 
 fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -141,7 +118,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
     outcome
 }
 
-async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
+async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
     if let (Some(_), Some(target)) = (&cli.command, &cli.console.target) {
         return Err(Exit::Usage.because(format!(
             "`{target}` comes before the command; put the target after it"
@@ -156,13 +133,17 @@ async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         Some(Command::OnMaster(command)) => Some(*command),
         None => None,
     };
-    let cx = Context::new(cli.options, cli.connection)?;
+    if let Some(OnMaster::Salt(args)) = &command {
+        cli.connection.password = args.password.clone();
+    }
+    let mut cx = Context::new(cli.options, cli.connection)?;
     cx.options.log.start(&cx.settings)?;
     let outcome = match command {
         None => console::run(&cx, cli.console).await,
-        Some(OnMaster::Run(args)) => run::run(&cx, *args).await,
-        Some(OnMaster::Resume(args)) => rollout::resume(&cx, args).await,
-        Some(OnMaster::Triage(args)) => triage::run(&cx, args).await,
+        Some(OnMaster::Run(args)) => run::run(&mut cx, *args).await,
+        Some(OnMaster::Salt(args)) => salt::run(&mut cx, *args).await,
+        Some(OnMaster::Resume(args)) => rollout::resume(&mut cx, args).await,
+        Some(OnMaster::Triage(args)) => triage::run(&mut cx, args).await,
         Some(OnMaster::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
         Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
         Some(OnMaster::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,

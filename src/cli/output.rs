@@ -1,63 +1,31 @@
 //! Standard output and standard error. Control characters in the text are escaped here.
 
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::sync::{OnceLock, mpsc};
 
-use clap::ValueEnum;
 use crossterm::style::{Color, Stylize};
 use serde::Serialize;
+use serde_json::ser::PrettyFormatter;
 use tokio::sync::{oneshot, watch};
 
-use super::Exit;
 use crate::config::Settings;
 use crate::engine::data::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// For people
-    Text,
-    /// One document, at the end
-    Json,
-    /// One line for each minion or job, as it comes
-    Jsonl,
-    /// The ids that match, or that returned ok
-    Ids,
-    /// {id: return}, as salt --out=json --static prints
-    Returns,
-    /// A job's report, for a spreadsheet
-    Csv,
-    /// A job's report, for a ticket
-    Markdown,
-}
-
-impl Format {
-    pub const LISTS: &[Self] = &[Self::Text, Self::Json, Self::Jsonl, Self::Ids];
-    pub const DOCUMENTS: &[Self] = &[Self::Text, Self::Json];
-
-    /// Fails unless it is among those that `command` can print.
-    pub fn require(self, command: &str, allowed: &[Self]) -> anyhow::Result<()> {
-        if allowed.contains(&self) {
-            return Ok(());
-        }
-        let name = |format: &Self| {
-            format
-                .to_possible_value()
-                .map(|it| it.get_name().to_owned())
-        };
-        let (own, others) = (
-            name(&self).unwrap_or_default(),
-            text::some_of(allowed.iter().filter_map(name), allowed.len()),
-        );
-        Err(Exit::Usage.because(format!(
-            "`{command}` has no --out {own}; use one of {others}"
-        )))
-    }
-}
-
-/// Standard output, written by a thread of its own: a reader that stalls must not stall the job.
+/// Output, written in order by a thread of its own: a reader that stalls must not stall the job.
 pub struct Out {
-    colours: bool,
+    pub colours: bool,
+    /// `None` puts a JSON document on one line.
+    pub json_indent: Option<usize>,
     writer: OnceLock<Writer>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// Standard output, or the file of [`Out::redirect`].
+    Results,
+    Stdout,
+    Stderr,
 }
 
 struct Writer {
@@ -66,7 +34,8 @@ struct Writer {
 }
 
 enum Piece {
-    Text(String),
+    Text(Stream, String),
+    Redirect(File),
     Flush(oneshot::Sender<()>),
 }
 
@@ -74,38 +43,65 @@ impl Out {
     pub fn new(settings: &Settings) -> Self {
         Self {
             colours: io::stdout().is_terminal() && !settings.no_colour,
+            json_indent: Some(2),
             writer: OnceLock::new(),
         }
     }
 
-    /// One line. Line breaks and controls in it become visible escapes.
+    pub fn redirect(&self, file: File) {
+        self.send(Piece::Redirect(file));
+    }
+
+    /// One line of results. Line breaks and controls in it become visible escapes.
     pub fn line(&self, line: impl AsRef<str>) {
-        self.send(format!("{}\n", text::line(line.as_ref())));
+        self.lines([line]);
     }
 
     pub fn lines(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.lines_to(Stream::Results, lines);
+    }
+
+    pub fn lines_to(&self, stream: Stream, lines: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut all = String::new();
         for line in lines {
-            self.line(line);
+            all.extend([&*text::line(line.as_ref()), "\n"]);
         }
+        self.escaped(stream, all);
+    }
+
+    /// Whole lines that the caller has escaped.
+    pub fn escaped(&self, stream: Stream, lines: String) {
+        self.send(Piece::Text(stream, lines));
     }
 
     /// One line of which the middle is in `colour`, on a terminal that wants colours.
     pub fn coloured(&self, before: &str, middle: &str, colour: Color, after: &str) {
         let [before, middle, after] = [before, middle, after].map(text::line);
-        if self.colours {
-            self.send(format!("{before}{}{after}\n", middle.with(colour)))
+        let line = if self.colours {
+            format!("{before}{}{after}\n", middle.with(colour))
         } else {
-            self.send(format!("{before}{middle}{after}\n"))
-        }
+            format!("{before}{middle}{after}\n")
+        };
+        self.escaped(Stream::Results, line);
     }
 
     pub fn json(&self, value: &impl Serialize) -> anyhow::Result<()> {
-        self.send(text::pretty_json(value)? + "\n");
+        let Some(indent) = self.json_indent else {
+            return self.json_line(value);
+        };
+        let (mut json, indent) = (Vec::new(), " ".repeat(indent));
+        let format = PrettyFormatter::with_indent(indent.as_bytes());
+        value.serialize(&mut serde_json::Serializer::with_formatter(
+            &mut json, format,
+        ))?;
+        let json = text::inert_json(String::from_utf8(json)?);
+        self.escaped(Stream::Results, json + "\n");
         Ok(())
     }
 
     pub fn json_line(&self, value: &impl Serialize) -> anyhow::Result<()> {
-        self.send(text::inert_json(serde_json::to_string(value)?) + "\n");
+        let json = text::inert_json(serde_json::to_string(value)?);
+        self.escaped(Stream::Results, json + "\n");
         Ok(())
     }
 
@@ -136,9 +132,9 @@ impl Out {
         }
     }
 
-    fn send(&self, text: String) {
+    fn send(&self, piece: Piece) {
         // The writer ends only after an error, which `finish` reports.
-        let _ = self.writer().queue.send(Piece::Text(text));
+        let _ = self.writer().queue.send(piece);
     }
 
     fn writer(&self) -> &Writer {
@@ -154,12 +150,20 @@ impl Out {
 }
 
 fn write_all(pieces: &mpsc::Receiver<Piece>) -> io::Result<()> {
-    let mut stdout = BufWriter::new(io::stdout());
+    let (mut stdout, mut file) = (BufWriter::new(io::stdout()), None::<File>);
     while let Ok(first) = pieces.recv() {
         for piece in std::iter::once(first).chain(pieces.try_iter()) {
-            match piece {
-                Piece::Text(text) => stdout.write_all(text.as_bytes())?,
-                Piece::Flush(written) => {
+            match (piece, &mut file) {
+                (Piece::Text(Stream::Results, text), Some(file)) => {
+                    file.write_all(text.as_bytes())?
+                }
+                (Piece::Text(Stream::Stderr, text), _) => {
+                    stdout.flush()?;
+                    let _ = io::stderr().write_all(text.as_bytes());
+                }
+                (Piece::Text(_, text), _) => stdout.write_all(text.as_bytes())?,
+                (Piece::Redirect(opened), file) => *file = Some(opened),
+                (Piece::Flush(written), _) => {
                     stdout.flush()?;
                     let _ = written.send(());
                 }
@@ -170,7 +174,7 @@ fn write_all(pieces: &mpsc::Receiver<Piece>) -> io::Result<()> {
     Ok(())
 }
 
-/// One line on standard error. A failed write is ignored, because it cannot be reported.
+/// One line on standard error, at once. A failed write is ignored, because it cannot be reported.
 pub fn say(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", text::line(line.as_ref()));
 }

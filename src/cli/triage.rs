@@ -2,23 +2,22 @@
 
 use super::follow::{self, End};
 use super::interrupt::interruptible;
-use super::output::{self, Format};
-use super::print::{self, Printer};
+use super::output;
+use super::print::{Layout, PrintArgs, Printer, Style};
 use super::timeout::TimeoutArg;
 use super::{Context, Exit};
 use crate::engine::data::text;
 use crate::engine::data::time::roughly;
-use crate::engine::job::{Job, Status};
+use crate::engine::job::Job;
 use crate::engine::protocol::master::ConnectionStatus;
-use crate::engine::results::returns;
+
 use crate::engine::results::triage::Triage;
 use crate::engine::state::MasterState;
 use crate::session::job::FollowJob;
-use crate::session::now;
+use crate::session::{Session, now};
 use crate::signals::Interrupts;
 
 const LONGEST_TARGET: usize = 200;
-const FAILURES_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,11 +30,17 @@ pub struct Args {
     /// Wait for the minions that are still running it
     #[arg(long)]
     wait: bool,
+
+    #[command(flatten)]
+    print: PrintArgs,
 }
 
-pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(cx: &mut Context, mut args: Args) -> anyhow::Result<Exit> {
     let mut session = cx.session(&args.timeout).await?;
     let jid = follow::named(session.state(), &args.jid)?;
+
+    args.print.is_static = true;
+    let style = Style::open(cx, &mut session, args.print).await?;
 
     let mut interrupts = Interrupts::catch()?;
     let open = async { Ok(session.run(FollowJob(jid.clone())).await?) };
@@ -49,29 +54,29 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             End::MasterGone
         }
         _ => {
-            let step = |job: &Job| {
+            let step = |session: &mut Session| {
+                let job = follow::job(session.state(), &jid)?;
                 Ok(job.is_settled() || job.is_parent() || (!args.wait && job.is_explained()))
             };
-            follow::wait_until(cx, &mut session, &mut interrupts, &jid, step).await?
+            follow::wait_until(cx, &mut session, &mut interrupts, &jid, None, step).await?
         }
     };
 
     let state = session.state();
     let job = follow::job(state, &jid)?;
-    let mut printer = Printer::new(&cx.out, cx.options.out);
-    match cx.options.out {
-        Format::Text => describe(cx, &printer, job, state),
-        _ => printer.finish(job, &state.fleet)?,
+    if matches!(style.layout, Layout::Text) {
+        describe(cx, job, state);
     }
+    let exit = Printer::new(&cx.out, style).finish(job, &session)?;
     Ok(if end == End::Interrupted {
         Exit::Interrupted
     } else {
-        job.outcome().into()
+        exit
     })
 }
 
-fn describe(cx: &Context, printer: &Printer, job: &Job, state: &MasterState) {
-    let (call, user) = (job.brief(), &job.load.user);
+fn describe(cx: &Context, job: &Job, state: &MasterState) {
+    let (call, user) = (job.brief(), job.load.started_by());
     let target = match text::abridged(&job.target_text(), LONGEST_TARGET) {
         target if target.is_empty() => "an unknown target".into(),
         target => target,
@@ -85,31 +90,5 @@ fn describe(cx: &Context, printer: &Printer, job: &Job, state: &MasterState) {
     let triage = Triage::of(job, &state.fleet);
     cx.out.lines(triage.headline());
 
-    let failures = job.rows().filter(|row| row.status == Status::Failed);
-    let failures: Vec<_> = failures
-        .filter_map(|row| Some((&row.id, row.ret.as_ref()?)))
-        .collect();
-    if !failures.is_empty() {
-        cx.out.line("");
-    }
-    for (id, ret) in failures.iter().take(FAILURES_SHOWN) {
-        let detail = format!(
-            "  retcode {}  {}",
-            ret.retcode,
-            returns::headline(&ret.value)
-        );
-        cx.out.coloured(
-            &format!("{id}  "),
-            Status::Failed.name(),
-            print::colour(Status::Failed),
-            &detail,
-        );
-    }
-    if let more @ 1.. = failures.len().saturating_sub(FAILURES_SHOWN) {
-        cx.out.line(format!(
-            "and {} more that failed; --out json has them all",
-            text::number(more)
-        ));
-    }
-    printer.summary(job, &triage);
+    cx.out.line("");
 }

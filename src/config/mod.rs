@@ -3,6 +3,7 @@
 pub mod connection;
 pub mod console;
 mod rights;
+pub mod saltfile;
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

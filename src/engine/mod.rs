@@ -4,6 +4,7 @@ pub mod call;
 pub mod data;
 pub mod fleet;
 pub mod job;
+pub mod outputters;
 pub mod probing;
 pub mod protocol;
 pub mod results;

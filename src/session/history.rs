@@ -150,6 +150,13 @@ impl Search {
             && start.elapsed() < TIME_SLICE
             && let Some(jid) = list.jids().get(*searched)
         {
+            let is_too_old = jid
+                .time()
+                .is_some_and(|time| Some(time) < self.filter.since);
+            if is_too_old && !self.merger.is_open() {
+                *searched = list.jids().len();
+                break;
+            }
             match list.load(jid) {
                 Ok(Some(load)) => {
                     let summary = Summary::of(&load, &self.secrets);

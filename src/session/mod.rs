@@ -13,6 +13,7 @@ pub mod grains;
 mod handle;
 pub mod history;
 pub mod job;
+pub mod printing;
 mod requests;
 pub mod rollout;
 pub mod stored;
@@ -57,6 +58,8 @@ pub trait Command: Send + 'static {
 pub struct Options {
     /// The silence after which a minion is unreachable, in place of the master's setting.
     pub timeout: Option<Duration>,
+    /// In place of the master's `timeout`, to which `gather_job_timeout` is added.
+    pub salt_timeout: Option<Duration>,
     /// Ping the whole fleet only when the operator asks for it.
     pub no_ping: bool,
     /// Also keep what only the console shows: other users' jobs, events, and typing history.
@@ -95,9 +98,10 @@ impl Session {
     pub fn start(master: Master, store: Store, options: Options) -> Self {
         let mut state = MasterState::new(master.info().clone());
         state.keeps_all_jobs = options.for_console;
-        if let Some(silence) = options.timeout {
-            state.timeouts = Timeouts::explicit(&state.master, silence);
-        }
+        state.timeouts = match options.timeout {
+            Some(silence) => Timeouts::explicit(&state.master, silence),
+            None => Timeouts::like_salt(&state.master, options.salt_timeout),
+        };
         let (sender, inbox) = mpsc::unbounded_channel();
         let mut session = Self {
             state,

@@ -8,7 +8,7 @@ use super::{Error, JobList, wire};
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml;
-use crate::engine::protocol::event::{CachedJob, Load, Origin};
+use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Keys;
 
@@ -130,7 +130,7 @@ pub fn job(jid: &Jid, mut answer: Value) -> Option<CachedJob> {
     let mut whole = results.iter().map(|(_, stored)| stored);
     if let Some(stored) = whole.find(|stored| stored.get("fun_args").is_some()) {
         let own = Load::read(jid.clone(), stored);
-        if !load.has_args || own.origin == Origin::Minion {
+        if !load.has_args || own.origin.is_minion() {
             (load.call, load.has_args, load.origin) = (own.call, true, own.origin);
         }
     }

@@ -58,9 +58,24 @@ pub fn job_fields(publish: &Publish) -> Vec<(&'static str, Value)> {
         ("jid", publish.jid.as_str().into()),
         ("tgt", publish.target.value()),
         ("tgt_type", publish.target.kind.name().into()),
-        ("fun", publish.call.fun.as_str().into()),
+        ("fun", publish.call.fun_value()),
         ("arg", Value::List(publish.call.args.clone())),
     ]
+}
+
+/// The publish options, by Salt's names. `marks_purpose` adds ours to the operator's metadata.
+pub fn job_options(publish: &Publish, marks_purpose: bool) -> Vec<(&str, Value)> {
+    let given = publish.call.options.as_map().unwrap_or_default().iter();
+    let mut options: Vec<_> = given
+        .filter_map(|(name, value)| Some((name.as_str()?, value.clone())))
+        .collect();
+    match options.iter_mut().find(|(name, _)| *name == "metadata") {
+        _ if !marks_purpose => {}
+        Some((_, theirs)) => *theirs = publish.purpose.metadata_with(theirs),
+        None => options.push(("metadata", publish.purpose.metadata())),
+    }
+    options.push(("delimiter", publish.target.delimiter.as_str().into()));
+    options
 }
 
 pub fn ids(data: &Value, key: &str) -> Vec<MinionId> {

@@ -33,7 +33,10 @@ pub struct View<'a> {
 impl View<'_> {
     pub fn only_reads(&self, call: &Call) -> bool {
         match &self.settings.read_only_functions {
-            Some(patterns) => patterns.iter().any(|glob| glob.0.matches(&call.fun)),
+            Some(patterns) => {
+                let is_listed = |fun| patterns.iter().any(|glob| glob.0.matches(fun));
+                call.fun.split(',').all(is_listed)
+            }
             None => functions::only_reads(call),
         }
     }

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::support::sim::{FOUR, Sim};
 use crate::support::{Home, Output, words};
 
-const COMMANDS: [&str; 8] = [
-    "match", "run", "resume", "jobs", "triage", "grains", "doctor", "generate",
+const COMMANDS: [&str; 9] = [
+    "match", "run", "salt", "resume", "jobs", "triage", "grains", "doctor", "generate",
 ];
 /// Objects whose keys are data.
 const KEYED: [&str; 5] = ["minions", "grains", "summary", "stale", "differing"];

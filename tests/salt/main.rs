@@ -9,6 +9,7 @@ mod basics;
 mod faults;
 mod grains;
 mod lab;
+mod like_salt;
 mod oracles;
 mod rollouts;
 mod routes;
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
     // The slowest come first, so that the run does not end with one long group alone.
     let modules = [
         basics::groups(),
+        like_salt::groups(),
         faults::master::groups(),
         triage::groups(),
         rollouts::minions::groups(),

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::output::{self, Format};
+use super::format::Format;
+use super::output;
 use super::target::TargetArgs;
 use super::{Context, Exit, exit};
 use crate::engine::fleet::{MinionIdx, MinionSet};
@@ -79,7 +80,7 @@ struct Findings<'a> {
 }
 
 pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    let format = cx.options.out;
+    let format = cx.format();
     format.require("match", Format::LISTS)?;
     if args.as_nodegroup.is_some() {
         format.require("match --as-nodegroup", &[Format::Text])?;

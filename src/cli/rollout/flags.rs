@@ -5,7 +5,9 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 
 use crate::cli::Exit;
+use crate::cli::print::PrintArgs;
 use crate::cli::timeout::TimeoutArg;
+use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::{Amount, SafeBatch, Settings, Step, settings};
@@ -73,11 +75,41 @@ pub struct BatchArgs {
     /// Start even if a live rollout may change the same minions
     #[arg(long)]
     pub(super) allow_overlap: bool,
+
+    /// As in `salt`, `--failhard` and `--batch-wait` do nothing unless the job goes in batches.
+    #[arg(skip)]
+    is_like_salt: bool,
 }
 
 impl BatchArgs {
     pub fn is_wanted(&self) -> bool {
         self.batch.is_some() || self.settings() != Settings::default()
+    }
+
+    pub fn has_window(&self) -> bool {
+        self.batch.is_some()
+    }
+
+    /// Reads the flags as `salt` does, with defaults from the master's settings.
+    pub fn like_salt(&mut self, settings: &Value) -> anyhow::Result<()> {
+        let setting = |name| {
+            settings
+                .get(name)
+                .filter(|it| it.is_truthy())
+                .map(Value::python_str)
+        };
+        let bad = |name: &'static str| {
+            move |error| Exit::Config.because(format!("the master's `{name}` setting: {error}"))
+        };
+        let batch = setting("batch").map(|text| Amount::window(&text));
+        let wait = setting("batch_wait").map(|text| settings::seconds(&text));
+        self.batch = self.batch.or(batch.transpose().map_err(bad("batch"))?);
+        self.batch_wait = self
+            .batch_wait
+            .or(wait.transpose().map_err(bad("batch_wait"))?);
+        self.failhard |= setting("failhard").is_some();
+        self.is_like_salt = true;
+        Ok(())
     }
 
     /// Sets the window that `batch_safe_limit` asks for on this many minions, and says so.
@@ -122,14 +154,18 @@ impl BatchArgs {
 
     fn settings(&self) -> Settings {
         let default = Settings::default();
+        let is_paced = self.batch.is_some() || !self.is_like_salt;
         Settings {
             window: self.batch.unwrap_or(default.window),
-            wait: self.batch_wait.unwrap_or(default.wait),
+            wait: match self.batch_wait {
+                Some(wait) if is_paced => wait,
+                _ => default.wait,
+            },
             canary: self.canary.unwrap_or(default.canary),
             subset: self.subset,
             budget: self
                 .max_failures
-                .or(self.failhard.then_some(Amount::Count(0))),
+                .or((self.failhard && is_paced).then_some(Amount::Count(0))),
             spread: self.spread.clone(),
             check: self.check.clone(),
             check_returns: self.check_returns.clone(),
@@ -162,6 +198,9 @@ pub struct ResumeArgs {
 
     #[command(flatten)]
     pub(super) timeout: TimeoutArg,
+
+    #[command(flatten)]
+    pub(super) print: PrintArgs,
 }
 
 impl ResumeArgs {

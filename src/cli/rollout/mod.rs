@@ -1,18 +1,17 @@
 //! `saltscope run -b` and `saltscope resume`.
 
-mod bar;
 mod flags;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bar::Bar;
 pub use flags::{BatchArgs, ResumeArgs};
 
+use super::bar::Bar;
 use super::follow::{self, End, Notices};
 use super::interrupt::interruptible;
-use super::output::{self, Format};
-use super::print::Printer;
+use super::output;
+use super::print::{Layout, Printer, Style};
 use super::{Context, Exit};
 use crate::engine::data::text::{self, counted};
 use crate::engine::data::time::Moment;
@@ -30,15 +29,14 @@ use crate::signals::Interrupts;
 const ORDER_SHOWN: usize = 20;
 const PRINT_EVERY: Duration = Duration::from_millis(25);
 
-pub async fn run(
-    cx: &Context,
-    mut session: Session,
-    mut interrupts: Interrupts,
-    preview: Arc<Preview>,
+pub async fn plan(
+    session: &mut Session,
+    interrupts: &mut Interrupts,
+    preview: &Arc<Preview>,
     recipients: Recipients,
     call: Call,
     args: &BatchArgs,
-) -> anyhow::Result<Exit> {
+) -> anyhow::Result<Plan> {
     let choose = ChooseParticipants {
         preview: preview.clone(),
         mode: recipients.mode,
@@ -46,11 +44,21 @@ pub async fn run(
         subset: args.subset,
     };
     let choose = async { Ok(session.run(choose).await?) };
-    let (id, participants) = interruptible(&mut interrupts, choose).await?;
+    let (id, participants) = interruptible(interrupts, choose).await?;
     let settings = args.settings_for(&call);
-    let plan = Plan::of_preview(id, &preview, call, participants, &settings);
+    Ok(Plan::of_preview(id, preview, call, participants, &settings))
+}
+
+pub async fn run(
+    cx: &Context,
+    mut session: Session,
+    interrupts: Interrupts,
+    plan: Plan,
+    args: &BatchArgs,
+    style: Style,
+) -> anyhow::Result<Exit> {
     if plan.order.is_empty() {
-        return report_nobody(cx, session.state(), plan);
+        return report_nobody(cx, &session, plan, style);
     }
 
     let began = now();
@@ -61,15 +69,16 @@ pub async fn run(
     let id = session.run(start).await.map_err(with_overlap_hint)?;
     announce(session.state(), &id, began);
     output::warn_all(rollout(session.state(), &id).plan().warnings());
-    watch(cx, session, id, interrupts).await
+    watch(cx, session, id, interrupts, style).await
 }
 
-pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
+pub async fn resume(cx: &mut Context, args: ResumeArgs) -> anyhow::Result<Exit> {
     let mut session = cx.session(&args.timeout).await?;
     let id = match &args.rollout {
         Some(name) => follow::named(session.state(), name)?,
         None => only_unfinished(&mut session).await?,
     };
+    let style = Style::open(cx, &mut session, args.print.clone()).await?;
     let mut interrupts = Interrupts::catch()?;
     let (began, resume) = (now(), args.command(id.clone()));
     let resume = async { session.run(resume).await.map_err(with_overlap_hint) };
@@ -82,7 +91,7 @@ pub async fn resume(cx: &Context, args: ResumeArgs) -> anyhow::Result<Exit> {
     } else {
         announce(session.state(), &id, began);
     }
-    watch(cx, session, id, interrupts).await
+    watch(cx, session, id, interrupts, style).await
 }
 
 /// Prints each minion as it finishes, until the rollout can go no further.
@@ -91,9 +100,10 @@ async fn watch(
     mut session: Session,
     id: Jid,
     mut interrupts: Interrupts,
+    style: Style,
 ) -> anyhow::Result<Exit> {
-    let mut printer = Printer::new(&cx.out, cx.options.out);
-    let (mut bar, mut notices) = (Bar::new(cx.options.out), Notices::default());
+    let (mut bar, mut notices) = (Bar::new(&style), Notices::default());
+    let mut printer = Printer::new(&cx.out, style);
     let (mut next_print, mut printed) = (now(), 0);
     let end = loop {
         tokio::select! {
@@ -111,13 +121,13 @@ async fn watch(
         let parent = follow::job(session.state(), &id)?;
         if std::mem::replace(&mut printed, parent.revision()) != printed {
             bar.make_way_for_rows();
-            printer.rows(parent)?;
+            printer.rows(&mut session, &id)?;
         }
         let driver = &session.state().rollouts.ours[&id];
         if driver.is_at_rest() {
             break End::Done;
         }
-        bar.draw(driver.rollout());
+        bar.draw_rollout(driver.rollout());
     };
     bar.clear();
 
@@ -136,7 +146,7 @@ async fn watch(
 
     let state = session.state();
     let (parent, driver) = (follow::job(state, &id)?, &state.rollouts.ours[&id]);
-    printer.finish(parent, &state.fleet)?;
+    let outcome = printer.finish(parent, &session)?;
     if bar.is_on_terminal() {
         interruptible(&mut interrupts, cx.out.finish()).await?;
     }
@@ -149,7 +159,7 @@ async fn watch(
         (End::MasterGone, _) => Exit::Unsettled,
         (End::Done, Some(Blocker::Refused(refusal))) if nothing_ran => refusal.into(),
         (End::Done, Some(Blocker::Journal(_))) => Exit::Broken,
-        (End::Done, _) => parent.outcome().into(),
+        (End::Done, _) => outcome,
     })
 }
 
@@ -157,7 +167,12 @@ fn rollout<'a>(state: &'a MasterState, id: &Jid) -> &'a Rollout {
     state.rollouts.ours[id].rollout()
 }
 
-fn report_nobody(cx: &Context, state: &MasterState, plan: Plan) -> anyhow::Result<Exit> {
+fn report_nobody(
+    cx: &Context,
+    session: &Session,
+    plan: Plan,
+    style: Style,
+) -> anyhow::Result<Exit> {
     let who = if plan.left_out.is_empty() {
         "matches"
     } else {
@@ -167,12 +182,13 @@ fn report_nobody(cx: &Context, state: &MasterState, plan: Plan) -> anyhow::Resul
         "no minion {who} {}, so nothing was sent",
         plan.target
     ));
-    let (mut parent, _) = Rollout::new(plan).parent_job(&state.master.user, Vec::new(), now());
+    let (mut parent, _) =
+        Rollout::new(plan).parent_job(&session.state().master.user, Vec::new(), now());
     parent.on_publish_reply(Err(PublishError::NoMatch));
-    if parent.rows().len() > 0 || cx.options.out != Format::Text {
-        Printer::new(&cx.out, cx.options.out).finish(&parent, &state.fleet)?;
+    if parent.rows().len() == 0 && matches!(style.layout, Layout::Text) {
+        return Ok(Exit::NoMatch);
     }
-    Ok(parent.outcome().into())
+    Printer::new(&cx.out, style).finish(&parent, session)
 }
 
 async fn only_unfinished(session: &mut Session) -> anyhow::Result<Jid> {

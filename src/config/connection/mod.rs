@@ -49,6 +49,7 @@ pub struct Flags {
         long,
         short = 'a',
         visible_alias = "auth",
+        alias = "external-auth",
         value_name = "NAME",
         global = true
     )]
@@ -57,6 +58,10 @@ pub struct Flags {
     /// Who to log in as [default: your login name]
     #[arg(long, value_name = "NAME", global = true)]
     pub username: Option<String>,
+
+    /// Only `saltscope salt` takes it as a flag.
+    #[arg(skip)]
+    pub password: Option<SecretString>,
 
     /// Where pillar is not in files, fetch it with a runner. That puts it on the master's bus and
     /// in its job cache
@@ -202,11 +207,16 @@ fn route(
     };
     let eauth = flags.eauth.clone().or(profile.eauth.clone());
     let username = flags.username.clone().or(profile.username.clone());
+    let given_password = flags
+        .password
+        .clone()
+        .or(variable("SALTSCOPE_PASSWORD").map(Into::into));
+    let login = |eauth, username, password| login(eauth, username, password, variable);
     let Some(url) = url else {
         if eauth.is_none() && flags.username.is_some() {
             bail!("--username needs --eauth or --api");
         }
-        let login = eauth.map(|eauth| login(eauth, username, None, variable));
+        let login = eauth.map(|eauth| login(eauth, username, given_password));
         let mut local = LocalRoute {
             config_dir,
             sudo_user: variable("SUDO_USER"),
@@ -251,7 +261,7 @@ fn route(
     };
     Ok(Route::Api(ApiRoute {
         ca: ca.map(read).transpose()?,
-        login: login(eauth, username, password, variable)?,
+        login: login(eauth, username, given_password.or(password))?,
         url,
     }))
 }
@@ -292,13 +302,13 @@ fn parse_url(text: &str) -> anyhow::Result<Url> {
 fn login(
     eauth: String,
     username: Option<String>,
-    stored: Option<SecretString>,
+    password: Option<SecretString>,
     variable: Variables,
 ) -> anyhow::Result<Login> {
     let username = username
         .or_else(|| variable("SUDO_USER"))
         .unwrap_or_else(unix_user);
-    let password = match variable("SALTSCOPE_PASSWORD").map(Into::into).or(stored) {
+    let password = match password {
         Some(password) => password,
         None => ask_for_password(&username, &eauth)?,
     };

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 /// `text` as one line that is safe to print: control characters, line breaks and direction
 /// overrides become visible escapes.
 pub fn line(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    if is_plain_ascii(text) || !text.contains(is_active) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len() + 8);
@@ -21,6 +21,12 @@ pub fn line(text: &str) -> Cow<'_, str> {
         }
     }
     out.into()
+}
+
+/// With no early exit, the compiler checks many bytes at a time.
+fn is_plain_ascii(text: &str) -> bool {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~');
+    text.bytes().fold(true, |all, byte| all & is_plain(byte))
 }
 
 /// The lines of `text`, each escaped, with tabs as spaces.

@@ -43,7 +43,7 @@ impl Job {
         if self.forecast == Forecast::Unknown && self.audience == Audience::Forecast {
             self.forecast = match self.load.origin {
                 Origin::Published => Forecast::Pending,
-                Origin::Minion | Origin::Master => Forecast::Known,
+                _ => Forecast::Known,
             };
         }
     }

@@ -47,6 +47,8 @@ struct JobJson<'a> {
     test: Option<bool>,
     target: String,
     user: &'a str,
+    /// `published`, `schedule`, `salt_call`, `minion` or `master`.
+    origin: &'static str,
     /// `known`, `worked_out` or `unknown`.
     forecast: &'static str,
     summary: Tally,
@@ -98,6 +100,7 @@ impl Serialize for Job {
             test: Brief::of(&self.load.call).is_test(),
             target: self.target_text(),
             user: &self.load.user,
+            origin: (&self.load.origin).into(),
             forecast: match self.forecast {
                 Forecast::Known => "known",
                 Forecast::Computed => "worked_out",

@@ -136,7 +136,7 @@ impl Job {
             started: load.time().map_or(now, |time| time.min(now)),
             forecast: match load.origin {
                 Origin::Published => Forecast::Unknown,
-                Origin::Minion | Origin::Master => Forecast::Known,
+                _ => Forecast::Known,
             },
             load: Load {
                 minions: Vec::new(),
@@ -366,6 +366,15 @@ impl Job {
             });
         }
         self.probe_soon();
+    }
+
+    /// Frees a return's value. The rest of the row stays.
+    pub fn forget_value(&mut self, id: &str) {
+        self.update_minion(id, |row| {
+            if let Some(ret) = &mut row.ret {
+                (ret.value, ret.digest.weight) = (Default::default(), 0);
+            }
+        });
     }
 
     /// Adds a row, or replaces the minion's.

@@ -18,8 +18,9 @@ const CLOCK_SKEW: Duration = Duration::from_secs(60);
 impl Job {
     /// The minion's `state_queue` setting can queue a run even without `queue=True`.
     pub(super) fn may_queue(&self) -> bool {
-        let call = &self.load.call;
-        call.fun.starts_with("state.") && call.keyword("queue").is_none_or(Value::is_truthy)
+        self.load.call.parts().iter().any(|call| {
+            call.fun.starts_with("state.") && call.keyword("queue").is_none_or(Value::is_truthy)
+        })
     }
 
     pub(super) fn is_asked_to_queue(&self) -> bool {

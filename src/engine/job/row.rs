@@ -35,7 +35,7 @@ impl Status {
     pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn of(ret: &Return) -> Self {
-        if ret.retcode == 0 {
+        if ret.retcode == 0 && !ret.has_raised {
             Self::Ok
         } else {
             Self::Failed

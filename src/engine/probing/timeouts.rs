@@ -25,8 +25,9 @@ pub struct Timeouts {
 
 impl Timeouts {
     /// Waits as long as `salt` does, so that nothing fails where `salt` would succeed.
-    pub fn like_salt(master: &MasterInfo) -> Self {
-        let timeout = master.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    /// `timeout` is `salt`'s own `-t`.
+    pub fn like_salt(master: &MasterInfo, timeout: Option<Duration>) -> Self {
+        let timeout = timeout.or(master.timeout).unwrap_or(DEFAULT_TIMEOUT);
         let gather = master.gather_job_timeout.unwrap_or(DEFAULT_GATHER);
         Self {
             interval: timeout,
@@ -54,7 +55,7 @@ impl Timeouts {
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self::like_salt(&MasterInfo::default())
+        Self::like_salt(&MasterInfo::default(), None)
     }
 }
 

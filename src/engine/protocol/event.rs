@@ -8,6 +8,7 @@ use crate::engine::MinionId;
 use crate::engine::call::args;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
+use crate::engine::outputters::Outputter;
 use crate::engine::results::returns::{Digest, runner};
 
 #[derive(Clone, Debug)]
@@ -82,10 +83,14 @@ pub struct Load {
     pub filed: Option<Moment>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Origin {
     Published,
-    /// A schedule, or `salt-call`.
+    /// The minion's schedule entry with this name.
+    Schedule(String),
+    SaltCall,
+    /// Any other job that a minion started, such as its `startup_states`.
     Minion,
     /// A runner or wheel function.
     Master,
@@ -99,6 +104,10 @@ pub struct Return {
     pub value: Arc<Value>,
     pub digest: Digest,
     pub retcode: i64,
+    /// One of several functions raised an exception. Salt gives that no retcode.
+    pub has_raised: bool,
+    /// The outputter that the function asks for.
+    pub outputter: Option<Outputter>,
     pub purpose: Option<Purpose>,
 }
 
@@ -239,7 +248,23 @@ fn ids(data: &Value, key: &str) -> Vec<MinionId> {
     data.texts(key).map(Into::into).collect()
 }
 
+impl Origin {
+    pub fn is_minion(&self) -> bool {
+        matches!(self, Self::Schedule(_) | Self::SaltCall | Self::Minion)
+    }
+}
+
 impl Load {
+    /// Who or what started it, to follow the word "by".
+    pub fn started_by(&self) -> String {
+        match &self.origin {
+            Origin::Schedule(name) => format!("schedule {name}"),
+            Origin::SaltCall => "salt-call".into(),
+            Origin::Minion => "the minion".into(),
+            _ if self.user.is_empty() => "an unknown user".into(),
+            _ => self.user.clone(),
+        }
+    }
     /// A published job, with no forecast.
     pub fn new(jid: Jid, target: WireTarget, call: Call, user: &str) -> Self {
         Self {
@@ -285,7 +310,12 @@ impl Load {
             .is_some_and(|target| Some(target) == data.get("id"));
         let origin = if fun.starts_with("runner.") || fun.starts_with("wheel.") {
             Origin::Master
-        } else if is_own || data.get("schedule").is_some() {
+        } else if let Some(name) = data.get("schedule") {
+            Origin::Schedule(name.python_str().into_owned())
+        } else if is_own && data.get("success").is_none() {
+            // The minion's daemon always adds `success`.
+            Origin::SaltCall
+        } else if is_own {
             Origin::Minion
         } else {
             Origin::Published
@@ -293,7 +323,7 @@ impl Load {
         let mut call = Call::new(&fun, args.unwrap_or_default().to_vec());
         if data.get("schedule").is_some() {
             call = call.with_last_map_as_keywords();
-        } else if origin == Origin::Minion {
+        } else if origin.is_minion() {
             call = args::reparse(call);
         }
         let earlier = option("metadata").map_or(Vec::new(), |it| ids(it, EARLIER_KEY));
@@ -318,8 +348,8 @@ impl Load {
             jid,
             target,
             call,
-            origin,
             has_args: args.is_some() || origin == Origin::Master,
+            origin,
             filed: None,
             user: data.text("user").unwrap_or_default().to_owned(),
             minions: match ids(data, "minions") {
@@ -346,7 +376,15 @@ impl Return {
             ),
         };
         let purpose = data.get("metadata").and_then(Purpose::from_metadata);
+        let failed = Value::Bool(false);
+        let has_raised = match data.get("success") {
+            Some(Value::Map(each)) => each.iter().any(|(_, success)| *success == failed),
+            Some(Value::List(each)) => each.contains(&failed),
+            _ => false,
+        };
         Some(Self {
+            has_raised: has_raised && retcode == 0,
+            outputter: data.text("out").and_then(|name| name.parse().ok()),
             jid,
             id,
             digest: Digest::of(&value),

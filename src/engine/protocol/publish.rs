@@ -1,5 +1,6 @@
 //! A job as it is sent to the master.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -56,6 +57,23 @@ impl Purpose {
         Value::map(entries)
     }
 
+    /// [`Purpose::metadata`] together with the operator's own.
+    pub fn metadata_with(&self, theirs: &Value) -> Value {
+        match (theirs, self.metadata()) {
+            (Value::Map(theirs), Value::Map(ours)) => {
+                let is_ours = |key| ours.iter().any(|(own, _)| own == key);
+                let theirs = theirs.iter().filter(|(key, _)| !is_ours(key));
+                Value::Map(theirs.chain(&ours).cloned().collect())
+            }
+            // Only the metadata ties a wave to its rollout.
+            (_, Value::Map(mut ours)) if matches!(self, Self::Rollout(_)) => {
+                ours.push(("metadata".into(), theirs.clone()));
+                Value::Map(ours)
+            }
+            _ => theirs.clone(),
+        }
+    }
+
     pub fn from_metadata(metadata: &Value) -> Option<Self> {
         match metadata.text(METADATA_KEY)? {
             "job" => Some(Self::Job),
@@ -69,8 +87,11 @@ impl Purpose {
 /// A function and Salt's `arg` array: positional values, then a `__kwarg__` map if there is one.
 #[derive(Clone, Default, PartialEq)]
 pub struct Call {
+    /// Several functions are joined by commas. Then `args` has one array for each.
     pub fun: String,
     pub args: Vec<Value>,
+    /// A map of Salt's publish options, such as `ret` and `metadata`. Nil if there are none.
+    pub options: Value,
 }
 
 impl Call {
@@ -78,6 +99,43 @@ impl Call {
         Self {
             fun: fun.to_owned(),
             args: args.into_iter().collect(),
+            options: Value::Nil,
+        }
+    }
+
+    /// One job that runs these calls in order.
+    pub fn of_parts(parts: Vec<Call>) -> Self {
+        let parts = match <[Call; 1]>::try_from(parts) {
+            Ok([only]) => return only,
+            Err(parts) => parts,
+        };
+        let names: Vec<_> = parts.iter().map(|part| part.fun.as_str()).collect();
+        let fun = names.join(",");
+        Self::new(&fun, parts.into_iter().map(|part| Value::List(part.args)))
+    }
+
+    pub fn has_several(&self) -> bool {
+        self.fun.contains(',')
+    }
+
+    /// A call for each function of the job.
+    pub fn parts(&self) -> Vec<Cow<'_, Call>> {
+        if !self.has_several() {
+            return vec![Cow::Borrowed(self)];
+        }
+        let part = |(at, fun): (usize, &str)| {
+            let args = self.args.get(at).and_then(Value::as_list);
+            Cow::Owned(Self::new(fun, args.unwrap_or_default().to_vec()))
+        };
+        self.fun.split(',').enumerate().map(part).collect()
+    }
+
+    /// The `fun` field of a publish.
+    pub fn fun_value(&self) -> Value {
+        if self.has_several() {
+            Value::list(self.fun.split(','))
+        } else {
+            self.fun.as_str().into()
         }
     }
 
@@ -110,7 +168,8 @@ impl Call {
 
     /// Whether it is one of the harmless calls that saltscope may send automatically.
     pub fn is_probe(&self) -> bool {
-        [PING, FIND_JOB, IS_RUNNING].contains(&self.fun.as_str()) || self.fun.starts_with("match.")
+        [PING, FIND_JOB, IS_RUNNING].contains(&self.fun.as_str())
+            || (self.fun.starts_with("match.") && !self.has_several())
     }
 
     pub fn positional(&self) -> impl Iterator<Item = &Value> {

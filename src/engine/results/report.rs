@@ -131,7 +131,7 @@ fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
         .map_or("Not sent".into(), |jid| format!("Job {jid}"));
     writeln!(out, "# {name}: {}\n", code(&job.brief()))?;
     writeln!(out, "- Target: {}", code(&job.target_text()))?;
-    writeln!(out, "- User: {}", code(&job.load.user))?;
+    writeln!(out, "- User: {}", code(&job.load.started_by()))?;
     writeln!(out, "- Started: {:.0}", job.started.timestamp())?;
     writeln!(out, "- Outcome: {}", triage::tally(job))?;
     let triage = Triage::of(job, fleet);

@@ -345,6 +345,8 @@ pub(super) mod exact_call {
     struct Stored {
         fun: String,
         args: Vec<u8>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        options: Option<Vec<u8>>,
     }
 
     pub fn serialize<S: Serializer>(call: &Call, out: S) -> Result<S::Ok, S::Error> {
@@ -352,14 +354,19 @@ pub(super) mod exact_call {
         Stored {
             fun: call.fun.clone(),
             args,
+            options: call.options.is_truthy().then(|| call.options.to_msgpack()),
         }
         .serialize(out)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Call, D::Error> {
-        let Stored { fun, args } = Stored::deserialize(input)?;
+        let Stored { fun, args, options } = Stored::deserialize(input)?;
+        let options = options
+            .map(|packed| Value::from_msgpack(&packed))
+            .transpose();
+        let options = options.map_err(D::Error::custom)?.unwrap_or_default();
         match Value::from_msgpack(&args) {
-            Ok(Value::List(args)) => Ok(Call { fun, args }),
+            Ok(Value::List(args)) => Ok(Call { fun, args, options }),
             _ => Err(D::Error::custom("the arguments are not a msgpack array")),
         }
     }

@@ -163,6 +163,9 @@ impl Default for Settings {
 
 /// Whether `call` is known to take the minion down, perhaps only after it has returned.
 pub fn restarts_minion(call: &Call) -> bool {
+    if call.has_several() {
+        return call.parts().iter().any(|part| restarts_minion(part));
+    }
     let subject = call.positional().next().or(call.keyword("name"));
     match (call.fun.as_str(), subject.and_then(Value::as_str)) {
         ("system.reboot" | "minion.restart", _) => true,

@@ -168,7 +168,7 @@ impl Changes {
 impl MasterState {
     pub fn new(master: MasterInfo) -> Self {
         Self {
-            timeouts: Timeouts::like_salt(&master),
+            timeouts: Timeouts::like_salt(&master, None),
             master,
             ..Self::default()
         }

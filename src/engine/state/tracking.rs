@@ -114,6 +114,21 @@ impl MasterState {
         self.jobs.insert(job);
     }
 
+    pub fn forget_values(&mut self, jid: &Jid, minions: &[MinionId]) {
+        for id in minions {
+            let wave = self
+                .rollouts
+                .ours
+                .get(jid)
+                .and_then(|it| it.rollout().member(id)?.jid.clone());
+            for jid in [Some(jid), wave.as_ref()].into_iter().flatten() {
+                if let Some(job) = self.jobs.get_mut(jid) {
+                    job.forget_value(id);
+                }
+            }
+        }
+    }
+
     /// Reads a job from the job cache unless it is in memory. Publishes nothing.
     pub fn open(&mut self, jid: &Jid) {
         self.jobs.pin(jid);

@@ -139,7 +139,13 @@ impl Grants {
 
     /// Explains why the master refused a job. `accepted` lists the known minions.
     pub fn explain(&self, publish: &Publish, accepted: &[MinionId], master: &MasterInfo) -> String {
-        let (user, fun) = (&master.user, &publish.call.fun);
+        let is_granted = |fun: &&str| {
+            let mut grants = self.entries.iter();
+            grants.any(|it| !it.scope.starts_with('@') && matches_start(&it.function, fun))
+        };
+        let funs = || publish.call.fun.split(',');
+        let fun = funs().find(|fun| !is_granted(fun)).or(funs().next());
+        let (user, fun) = (&master.user, fun.unwrap_or_default());
         let for_function =
             |grant: &&Grant| !grant.scope.starts_with('@') && matches_start(&grant.function, fun);
         let for_function: Vec<_> = self.entries.iter().filter(for_function).collect();

@@ -121,17 +121,17 @@ impl Api {
     pub async fn publish(
         &self,
         publish: Permit<'_, Publish>,
-        metadata: Option<Value>,
+        options: Vec<(&str, Value)>,
     ) -> Result<PublishReply, RequestError> {
-        if !publish.call.args.iter().all(json::can_encode) {
+        let mut values = publish.call.args.iter().chain([&publish.call.options]);
+        if !values.all(json::can_encode) {
             return Err(RequestError::NotSent(Error::config(
                 "salt-api takes JSON, which cannot encode bytes, an infinite number or a key that is not text. Put that argument in quotes",
             )));
         }
         let mut fields = wire::job_fields(&publish);
         fields.push(("client", "local_async".into()));
-        fields.push(("delimiter", publish.target.delimiter.as_str().into()));
-        fields.extend(metadata.map(|metadata| ("metadata", metadata)));
+        fields.extend(options);
         let body = Value::list([Value::map(fields)]);
         let request = Request {
             deadline: wire::publish_deadline(&publish, None),

@@ -13,6 +13,7 @@ use sha2::Digest;
 use super::{JobList, in_parallel, names, read_in};
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
+use crate::engine::outputters::Outputter;
 use crate::engine::protocol::event::{CachedJob, Load, Return};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::Outcomes;
@@ -113,7 +114,13 @@ impl JobCache {
             return Ok(job);
         };
         let ids: Vec<_> = folder.minions().filter(|id| wanted(id)).collect();
-        let read = in_parallel(&ids, 256, |id| folder.returned(&job.load.jid, id));
+        let read = in_parallel(&ids, 256, |id| {
+            let found = folder.returned(&job.load.jid, id)?;
+            Ok(found.map(|found| Return {
+                outputter: folder.outputter(id),
+                ..found
+            }))
+        });
         for (id, found) in ids.into_iter().zip(read) {
             match found {
                 Ok(found) => job.returns.extend(found),
@@ -273,6 +280,11 @@ impl Folder {
     fn returned(&self, jid: &Jid, id: &MinionId) -> Result<Option<Return>, Error> {
         let stored = self.value(&format!("{id}/return.p"))?;
         Ok(stored.and_then(|stored| returned(jid, id.clone(), stored)))
+    }
+
+    fn outputter(&self, id: &MinionId) -> Option<Outputter> {
+        let name = self.value(&format!("{id}/out.p")).ok()??;
+        name.as_str()?.parse().ok()
     }
 
     fn value(&self, name: &str) -> Result<Option<Value>, Error> {

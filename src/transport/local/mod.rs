@@ -1,6 +1,7 @@
 //! The master on this machine, through its own sockets and files.
 
 mod channel;
+mod peers;
 mod poll;
 mod release;
 mod socket;
@@ -118,18 +119,24 @@ impl Local {
     pub async fn publish(
         &self,
         publish: Permit<'_, Publish>,
-        metadata: Option<Value>,
+        mut options: Vec<(&str, Value)>,
         user: &str,
     ) -> Result<PublishReply, RequestError> {
+        // The returner is a field of the request, and `salt` adds the external job cache to it.
+        options.retain(|(name, _)| *name != "ret");
+        let returners = [
+            publish.call.options.text("ret"),
+            self.settings.text("ext_job_cache"),
+        ];
+        let returner = Vec::from_iter(returners.into_iter().flatten()).join(",");
         let load = |key: Value, token: Option<Value>| {
-            let mut options = vec![("delimiter", publish.target.delimiter.as_str().into())];
-            options.extend(metadata.clone().map(|metadata| ("metadata", metadata)));
+            let mut options = options.clone();
             options.extend(token.map(|token| ("token", token)));
-            let returner = self.settings.text("ext_job_cache").unwrap_or("");
+
             let mut load = wire::job_fields(&publish);
             load.extend([
                 ("cmd", "publish".into()),
-                ("ret", returner.into()),
+                ("ret", returner.as_str().into()),
                 ("user", user.into()),
                 ("key", key),
                 ("kwargs", Value::map(options)),

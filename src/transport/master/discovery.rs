@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::Inner;
+use super::{Inner, Master};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
@@ -30,6 +30,30 @@ const FETCHED_SETTINGS: [&str; 7] = [
     "minion_data_cache",
     "batch_safe_limit",
 ];
+
+/// Each costs a runner call over salt-api, so only the usual ones are read there.
+const FETCHED_OUTPUT_SETTINGS: [&str; 4] = [
+    "output",
+    "state_output",
+    "state_verbose",
+    "state_output_diff",
+];
+
+impl Master {
+    /// A map of these settings, without those that are unset or cannot be read.
+    pub async fn output_settings(&self, names: &[&str]) -> Value {
+        if let Some(local) = self.0.local() {
+            let table = &local.settings.loaded.table;
+            let get = |name: &&'_ str| Some(((*name).into(), table.get(*name)?.clone()));
+            return Value::Map(names.iter().filter_map(get).collect());
+        }
+        let answers = join_all(FETCHED_OUTPUT_SETTINGS.map(|name| self.0.setting(name))).await;
+        let answers = FETCHED_OUTPUT_SETTINGS.into_iter().zip(answers);
+        // The runner answers with an empty string for a setting that is not set.
+        let set = answers.filter_map(|(name, answer)| Some((name, answer.ok()?)));
+        Value::map(set.filter(|(_, value)| value.as_str() != Some("")))
+    }
+}
 
 impl Inner {
     pub(super) async fn discover(&mut self) {

@@ -6,6 +6,8 @@ mod jobs;
 mod sources;
 mod watch;
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -118,6 +120,11 @@ impl Master {
         local.map_or(Vec::new(), |local| local.settings.overridden_nodegroups())
     }
 
+    /// The addresses that are connected to the publish port. Empty if that cannot be seen.
+    pub fn peers(&self) -> BTreeSet<IpAddr> {
+        self.0.local().map(Local::peers).unwrap_or_default()
+    }
+
     /// Sends the job at most once.
     pub async fn publish(&self, publish: &Publish) -> Result<Accepted, PublishError> {
         let reply = self.0.send_job(publish).await;
@@ -203,10 +210,10 @@ impl Inner {
     async fn send_job(&self, publish: &Publish) -> Result<PublishReply, RequestError> {
         let permit = gate::check(publish, &self.info, &self.access)?;
         self.access.mark_own(&publish.jid);
-        let metadata = self.sends_metadata.then(|| publish.purpose.metadata());
+        let options = wire::job_options(publish, self.sends_metadata);
         let reply = match &self.backend {
-            Backend::Local(local) => local.publish(permit, metadata, &self.access.user).await,
-            Backend::Api(api) => api.publish(permit, metadata).await,
+            Backend::Local(local) => local.publish(permit, options, &self.access.user).await,
+            Backend::Api(api) => api.publish(permit, options).await,
         };
         let outcome: &str = reply.as_ref().map_or_else(Into::into, Into::into);
         info!(fun = publish.call.fun, jid = %publish.jid, outcome, "publish ended");

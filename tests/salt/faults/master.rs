@@ -137,7 +137,9 @@ fn a_publish_to_a_frozen_master_may_or_may_not_run(lab: &Lab) {
     let console = &mut open_console(lab);
     review(console, "test.true");
     lab.freeze("master");
-    console.decide(ENTER).wait_for("Minions are not marked unreachable");
+    console
+        .decide(ENTER)
+        .wait_for("Minions are not marked unreachable");
     console.wait_until("the publish is over", |screen| {
         screen.contains("may or may not") || screen.contains("Nothing ran")
     });

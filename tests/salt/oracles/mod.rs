@@ -4,6 +4,7 @@ mod arguments;
 mod configuration;
 mod generate;
 mod job_cache;
+mod outputters;
 mod secrets;
 mod targets;
 
@@ -15,6 +16,7 @@ pub fn groups() -> Vec<Group> {
         single!(arguments::the_offered_spelling_keeps_the_text),
         single!(configuration::files_merge_and_paths_resolve_as_in_salt),
         single!(job_cache::jobs_are_listed_newest_first_and_damage_stops_nothing),
+        single!(outputters::outputters_print_what_salt_prints),
         single!(secrets::the_table_has_every_function_of_salt_that_takes_a_secret),
         single!(targets::previews_agree_with_salt),
     ]

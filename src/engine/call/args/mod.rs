@@ -39,8 +39,16 @@ pub enum ArgsError {
     NoFunction,
     #[error("`{0}` is not a function; write it as module.function, such as test.ping")]
     NotAFunction(String),
-    #[error("`{0}` names several functions; run them one at a time")]
+    #[error("`{0}` names several functions; run them one at a time, or with `saltscope run`")]
     SeveralFunctions(String),
+    #[error(
+        "{functions} functions need {functions} lists of arguments, not {lists}; put `{separator}` between the lists, even empty ones, or choose another --args-separator"
+    )]
+    UnevenArguments {
+        functions: usize,
+        lists: usize,
+        separator: String,
+    },
     #[error("the arguments exceed {} MB; put the data on the file server", MAX_BYTES >> 20)]
     TooLarge,
 }
@@ -76,6 +84,56 @@ pub fn parse(fun: &str, words: &[String], no_parse: &[String]) -> Result<Parsed,
         call.args.push(Value::map(keywords));
     }
     Ok(Parsed { call, arguments })
+}
+
+/// As [`parse`], for `a.b,c.d` too. `separator` ends one function's arguments. If it does not stand
+/// alone often enough, it also counts inside words.
+pub fn parse_each(
+    funs: &str,
+    words: &[String],
+    separator: &str,
+    no_parse: &[String],
+) -> Result<Vec<Parsed>, ArgsError> {
+    let funs: Vec<_> = funs.split(',').collect();
+    let mut groups: Vec<Vec<String>> = match funs.len() {
+        1 => vec![words.to_vec()],
+        _ => words
+            .split(|word| word == separator)
+            .map(<[_]>::to_vec)
+            .collect(),
+    };
+    if groups.len() != funs.len() {
+        groups = split_inside(words, separator);
+    }
+    if groups.len() != funs.len() {
+        return Err(ArgsError::UnevenArguments {
+            functions: funs.len(),
+            lists: groups.len(),
+            separator: text::line(separator).into_owned(),
+        });
+    }
+    if words.iter().map(String::len).sum::<usize>() > MAX_BYTES {
+        return Err(ArgsError::TooLarge);
+    }
+    let each = funs.into_iter().zip(groups);
+    each.map(|(fun, words)| parse(fun, &words, no_parse))
+        .collect()
+}
+
+fn split_inside(words: &[String], separator: &str) -> Vec<Vec<String>> {
+    let (mut groups, mut group) = (Vec::new(), Vec::new());
+    for word in words {
+        for (at, piece) in word.split(separator).enumerate() {
+            if at > 0 {
+                groups.push(std::mem::take(&mut group));
+            }
+            if !piece.is_empty() || word.is_empty() {
+                group.push(piece.to_owned());
+            }
+        }
+    }
+    groups.push(group);
+    groups
 }
 
 /// `salt-call` reports its arguments as they were typed.
@@ -220,6 +278,20 @@ mod tests {
             sent("v=1.10 w=1.10", &["v".into()]),
             "[{'__kwarg__': True, 'v': '1.10', 'w': 1.1}]"
         );
+    }
+
+    #[test]
+    fn several_functions_share_the_words() {
+        let sent = |line, separator| {
+            let each = parse_each("a.b,c.d", &split(line).unwrap(), separator, &[])?;
+            let call = Call::of_parts(each.into_iter().map(|it| it.call).collect());
+            Ok::<_, ArgsError>(Value::List(call.args).python_repr())
+        };
+        assert_eq!(sent(",os", ",").unwrap(), "[[], ['os']]");
+        assert_eq!(sent("x,y , z", ",").unwrap(), "[['x,y'], ['z']]");
+        assert_eq!(sent("1 2,3", ",").unwrap(), "[[1, 2], [3]]");
+        assert_eq!(sent("x,y::z", "::").unwrap(), "[['x,y'], ['z']]");
+        assert!(sent("", ",").is_err() && sent("a,b,c", ",").is_err());
     }
 
     #[test]

@@ -35,6 +35,9 @@ fn parameters(fun: &str) -> &'static [&'static str] {
 
 impl Brief {
     pub fn of(call: &Call) -> Self {
+        if call.has_several() {
+            return Self::of_several(call);
+        }
         let names = parameters(&call.fun);
         let given = |name: &str| {
             let position = names.iter().position(|it| *it == name);
@@ -46,6 +49,17 @@ impl Brief {
             fun: call.fun.clone(),
             states: states.filter_map(|name| given(name)).map(listed).collect(),
             test: given(TEST).cloned(),
+        }
+    }
+
+    /// It shows `test` only if every function was given the same.
+    fn of_several(call: &Call) -> Self {
+        let parts: Vec<_> = call.parts().iter().map(|part| Self::of(part)).collect();
+        let test = parts.first().and_then(|first| first.test.clone());
+        Self {
+            fun: call.fun.clone(),
+            test: test.filter(|test| parts.iter().all(|it| it.test.as_ref() == Some(test))),
+            states: parts.into_iter().flat_map(|part| part.states).collect(),
         }
     }
 

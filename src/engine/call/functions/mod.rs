@@ -38,6 +38,9 @@ pub struct Function {
 
 /// Whether `call` is known to change nothing.
 pub fn only_reads(call: &Call) -> bool {
+    if call.has_several() {
+        return call.parts().iter().all(|part| only_reads(part));
+    }
     let is_dry_run = call.keyword("test") == Some(&Value::Bool(true));
     (is_dry_run && STATE_RUNS.contains(&call.fun.as_str()))
         || common().any(|(reads, name, _)| reads && name == call.fun)

@@ -31,6 +31,14 @@ const ARGUMENT_FIELDS: [&str; 2] = ["arg", "fun_args"];
 impl Secrets {
     /// A copy of `call` with its secrets and its pillar masked.
     pub fn call(&self, call: &Call) -> Call {
+        let parts = call.parts();
+        Call {
+            options: self.value(&call.options),
+            ..Call::of_parts(parts.iter().map(|part| self.one_call(part)).collect())
+        }
+    }
+
+    fn one_call(&self, call: &Call) -> Call {
         let positional = call.positional().map(|value| (None, value));
         let keywords = call.keywords().map(|(name, value)| (Some(name), value));
         let given: Vec<_> = positional.chain(keywords).collect();
@@ -133,6 +141,10 @@ impl Secrets {
 
     /// The arguments of a masked call that its [`Brief`] omits, each formatted by `show`.
     pub fn details(&self, call: &Call, show: fn(&Value) -> String) -> Vec<String> {
+        if call.has_several() {
+            let parts = call.parts();
+            return parts.iter().flat_map(|it| self.details(it, show)).collect();
+        }
         let rest = Brief::rest_of(&self.call(call));
         let keywords = rest
             .keywords()

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use super::{Summary, Tally};
 use crate::engine::MinionId;
 use crate::engine::data::text;
+use crate::engine::data::time::Moment;
 use crate::engine::job::Status;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,9 @@ pub struct Filter {
     /// Each must be found in some column.
     pub words: Vec<Pattern>,
     pub probes: bool,
+    /// A job whose time is unknown is in no period.
+    pub since: Option<Moment>,
+    pub until: Option<Moment>,
 }
 
 /// Text to find in any letter case, or a glob for the whole if it has `*`, `?` or `[`.
@@ -73,13 +77,19 @@ impl Filter {
         let allows = |pattern: &Option<Pattern>, text| pattern.iter().all(|it| it.finds(text));
         let columns = [
             job.jid.as_str(),
-            &job.user,
+            &job.started_by,
             &job.target,
             &job.fun,
             &job.args,
         ];
         (self.probes || !job.probe)
-            && allows(&self.user, &job.user)
+            && self
+                .since
+                .is_none_or(|since| job.time.is_some_and(|time| time >= since))
+            && self
+                .until
+                .is_none_or(|until| job.time.is_some_and(|time| time < until))
+            && allows(&self.user, &job.started_by)
             && allows(&self.target, &job.target)
             && allows(&self.fun, &job.fun)
             && (self.words.iter()).all(|word| columns.iter().any(|text| word.finds(text)))

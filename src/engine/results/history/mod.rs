@@ -1,6 +1,7 @@
 //! The list of jobs: a short summary of each, with a rollout's waves folded into one.
 
 mod filter;
+pub mod period;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -49,6 +50,11 @@ pub struct Summary {
     #[serde(skip)]
     brief: Brief,
     pub user: String,
+    /// `published`, `schedule`, `salt_call`, `minion` or `master`.
+    origin: &'static str,
+    /// The user, or what started a job that has none.
+    #[serde(skip)]
+    pub started_by: String,
     pub target: String,
     pub probe: bool,
     /// How many minions the master expected.
@@ -83,6 +89,8 @@ impl Summary {
             brief: Brief::of(&load.call),
             time: load.time(),
             user: short(&load.user),
+            origin: (&load.origin).into(),
+            started_by: short(&load.started_by()),
             target: short(&target),
             probe: is_probe(load),
             expected: load.minions.len(),
@@ -167,6 +175,11 @@ impl WaveMerger {
             None => lines.extend(taken.then_some(summary)),
         }
         lines
+    }
+
+    /// Whether a rollout still waits for its earlier waves.
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
     }
 
     pub fn finish(self) -> Vec<Summary> {

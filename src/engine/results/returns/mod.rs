@@ -1,6 +1,7 @@
 //! Reading and comparing returns.
 
 pub mod diff;
+pub mod fleet_states;
 pub mod fold;
 pub mod outline;
 pub mod runner;
@@ -69,12 +70,17 @@ pub fn headline(value: &Value) -> String {
     text::line(&line).into_owned()
 }
 
-/// Escaped lines for the plain commands. A state run omits its unchanged states.
-pub fn plain(value: &Value) -> Vec<String> {
-    let outline = match StateRun::read(value) {
+/// For the plain commands. A state run omits its unchanged states.
+pub fn plain_outline(value: &Value) -> Outline {
+    match StateRun::read(runner::content(value).unwrap_or(value)) {
         Some(run) => run.outline_of(&Outcome::NOTABLE),
         None => Outline::of(value),
-    };
+    }
+}
+
+/// The lines of [`plain_outline`], escaped.
+pub fn plain(value: &Value) -> Vec<String> {
+    let outline = plain_outline(value);
     outline.lines(0..outline.len())
 }
 

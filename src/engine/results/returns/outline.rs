@@ -144,6 +144,21 @@ impl Outline {
         lines
     }
 
+    /// All the rows as whole lines in one text, each after `margin`.
+    pub fn indented(&self, margin: &str) -> String {
+        let mut all = String::with_capacity(self.text.len() * 2);
+        for (entry, row) in self.entries.iter().zip((0..).map_while(|at| self.row(at))) {
+            if entry.continues {
+                all.pop();
+            } else {
+                all.push_str(margin);
+                all.extend(std::iter::repeat_n(INDENT, row.depth));
+            }
+            all.extend([row.label, row.text, "\n"]);
+        }
+        all
+    }
+
     /// Adds one line. Control characters in `label` and `text` are escaped.
     pub fn push(&mut self, label: &str, text: &str, tone: Tone) {
         let line = text::line(label) + text::line(text);

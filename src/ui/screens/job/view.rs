@@ -110,7 +110,8 @@ fn title(job: &Job, width: u16, view: &View) -> Line<'static> {
     let origin = if width < 100 {
         job.jid().to_string()
     } else {
-        format!("{}  by {}, {age} ago", job.jid(), job.load.user)
+        let by = widgets::cut(&job.load.started_by(), 30);
+        format!("{}  by {by}, {age} ago", job.jid())
     };
     let left = widgets::call_on(&job.load.call, &job.target_text(), width, view);
     beside(left, Span::styled(origin, view.theme.muted).into(), width)

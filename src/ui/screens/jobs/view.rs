@@ -204,7 +204,7 @@ fn row(entry: &JobLine, columns: Columns, view: &View) -> Line<'static> {
         &clock,
         [
             job.jid.as_str(),
-            &job.user,
+            &job.started_by,
             &job.call_within(columns.call.saturating_sub(1)),
             &job.target,
         ],
@@ -262,7 +262,7 @@ fn details(entry: &JobLine, view: &View) -> [Line<'static>; 3] {
         .time()
         .map(|time| format!(", {} ago", roughly(view.now.since(time))));
     let by = Span::styled(
-        format!("  by {}{}", job.user, age.unwrap_or_default()),
+        format!("  by {}{}", job.started_by, age.unwrap_or_default()),
         theme.muted,
     );
     [

@@ -1,4 +1,4 @@
-//! A progress bar on standard error, if that is a terminal.
+//! A progress bar on standard error. If that is no terminal, `--progress` prints lines instead.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -7,13 +7,17 @@ use crossterm::cursor::MoveToColumn;
 use crossterm::style::Print;
 use crossterm::terminal::{self, Clear, ClearType};
 
-use crate::cli::output::Format;
+use super::output;
+use super::print::Style;
 use crate::engine::data::time::Moment;
+use crate::engine::job::{Job, Status};
+use crate::engine::results::triage;
 use crate::engine::rollout::Rollout;
 use crate::session::now;
 
 const CELLS: usize = 20;
 const REDRAW: Duration = Duration::from_millis(200);
+const BETWEEN_LINES: Duration = Duration::from_secs(1);
 /// Rows are written by another thread, which gets this long before the bar takes the last line again.
 const AFTER_ROWS: Duration = Duration::from_millis(20);
 
@@ -21,15 +25,17 @@ pub struct Bar {
     is_on_terminal: bool,
     is_among_rows: bool,
     is_shown: bool,
+    /// The last line that was printed in place of a bar, if lines are wanted.
+    last_line: Option<String>,
     next_draw: Moment,
 }
 
 impl Bar {
-    pub fn new(format: Format) -> Self {
-        let streams = matches!(format, Format::Text | Format::Jsonl | Format::Ids);
+    pub fn new(style: &Style) -> Self {
         Self {
             is_on_terminal: io::stderr().is_terminal(),
-            is_among_rows: streams && io::stdout().is_terminal(),
+            is_among_rows: style.streams() && io::stdout().is_terminal(),
+            last_line: style.flags.progress.then(String::new),
             is_shown: false,
             next_draw: now(),
         }
@@ -39,18 +45,35 @@ impl Bar {
         self.is_on_terminal
     }
 
-    pub fn draw(&mut self, rollout: &Rollout) {
-        if !self.is_on_terminal || now() < self.next_draw {
+    pub fn draw_rollout(&mut self, rollout: &Rollout) {
+        self.draw(rollout.finished(), rollout.members().len(), || {
+            let pace = rollout.pace(now()).map(|pace| format!("; {pace}"));
+            rollout.counts_in_words() + &pace.unwrap_or_default()
+        });
+    }
+
+    pub fn draw_job(&mut self, job: &Job) {
+        let open = job.count(Status::Pending) + job.count(Status::Running);
+        if open == 0 {
+            self.next_draw = now();
+        }
+        self.draw(job.rows().len() - open, job.rows().len(), || {
+            triage::tally(job)
+        });
+    }
+
+    fn draw(&mut self, done: usize, total: usize, words: impl FnOnce() -> String) {
+        if now() < self.next_draw || !(self.is_on_terminal || self.last_line.is_some()) {
             return;
         }
-        let filled = rollout.finished() * CELLS / rollout.members().len().max(1);
-        let mut line = format!(
-            "[{:-<CELLS$}] {}",
-            "#".repeat(filled),
-            rollout.counts_in_words()
-        );
-        if let Some(pace) = rollout.pace(now()) {
-            line = format!("{line}; {pace}");
+        let filled = "#".repeat(done * CELLS / total.max(1));
+        let line = format!("[{filled:-<CELLS$}] {}", words());
+        if !self.is_on_terminal {
+            if self.last_line.replace(line.clone()).as_ref() != Some(&line) {
+                output::say(line);
+                self.next_draw = now() + BETWEEN_LINES;
+            }
+            return;
         }
         let columns = terminal::size().map_or(80, |(columns, _)| usize::from(columns));
         replace_line(
