@@ -82,8 +82,8 @@ class Bench:
             finally:
                 swarm.terminate()
 
-    def time(self, command: Command, limit: float = 120) -> Timing:
-        """Runs a command once, and kills it after `limit` seconds."""
+    def time(self, command: Command, limit: float = 120, keep: str = "") -> Timing:
+        """Runs a command once, and kills it after `limit` seconds. Keeps only the lines that hold `keep`."""
         with tempfile.TemporaryFile("w+") as output:
             start = time.perf_counter()
             child = subprocess.Popen(["timeout", "--signal=KILL", "--foreground", str(limit), *command],
@@ -94,7 +94,7 @@ class Bench:
             child.returncode = -1 if wall >= limit else os.waitstatus_to_exitcode(status)
             output.seek(0)
             return Timing(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, child.returncode,
-                          output.read())
+                          "".join(line for line in output if keep in line))
 
     def median(self, command: Command, runs: int = 5, limit: float = 120) -> Timing:
         """The run with the median wall time."""

@@ -36,10 +36,11 @@ def run(bench: Bench) -> None:
 def ping(bench: Bench, lab: Path, glob: str, count: int, runs: int, target: str) -> None:
     """Ours and the floor take turns, so that both meet the same load. `salt` comes last: it leaves a backlog."""
     master, floor = ["-c", lab / "master/conf"], [bench.salt("python"), HERE / "floor.py", lab / "master", glob]
-    floors, timings = [], []
+    floors, timings, like_salt = [], [], []
     for _ in range(runs):
         floors.append(float(bench.time(floor).output))
         timings.append(bench.time([bench.binary, *master, "run", glob, "test.ping", "--out", "json"]))
+    like_salt.append(bench.time([bench.binary, "salt", *master, glob, "test.ping"]))
     fewest_ok = min(json.loads(timing.output)["summary"].get("ok", 0) for timing in timings)
     wall, cpu = statistics.median(it.wall for it in timings), statistics.median(it.cpu for it in timings)
     least = statistics.median(floors)
@@ -49,6 +50,9 @@ def ping(bench: Bench, lab: Path, glob: str, count: int, runs: int, target: str)
     bench.row(f"`test.ping`, {count:,} {'real' if glob == '*' else 'swarm'} minions, whole command",
               f"{wall:.2f} s ({wall / least:.2f} times the floor), CPU {cpu:.3f} s, at least {fewest_ok:,} ok",
               f"floor {least:.2f} s; `salt` {theirs}", target)
+    wall, printed = statistics.median(it.wall for it in like_salt), min(it.output.count("True") for it in like_salt)
+    bench.row("The same with `saltscope salt`",
+              f"{wall:.2f} s ({wall / least:.2f} times the floor), at least {printed:,} printed", target=NEAR_FLOOR)
 
 
 def one_down(bench: Bench, lab: Path) -> None:

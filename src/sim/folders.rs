@@ -118,14 +118,24 @@ impl Folders {
     }
 
     /// If one id returns twice, the cache keeps the first return.
-    pub fn write_return(&self, jid: &Jid, id: &str, result: &Value) -> io::Result<()> {
+    pub fn write_return(
+        &self,
+        jid: &Jid,
+        id: &str,
+        result: &Value,
+        out: Option<&Value>,
+    ) -> io::Result<()> {
         let Some(folder) = self.job_folder(jid).map(|job| job.join(id)) else {
             return Ok(());
         };
         match fs::create_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            made => made.and_then(|()| self.write(&folder.join("return.p"), &result.to_msgpack())),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
+            made => made?,
         }
+        if let Some(out) = out {
+            self.write(&folder.join("out.p"), &out.to_msgpack())?;
+        }
+        self.write(&folder.join("return.p"), &result.to_msgpack())
     }
 
     /// A reader sees the old file or the new file, never a partial one.

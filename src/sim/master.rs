@@ -216,7 +216,9 @@ impl Master {
             ("success", (retcode == 0).into()),
         ];
         let cached = Value::map(result.clone());
-        self.folders.write_return(jid, &id, &cached)?;
+        let is_state_run = call.fun.starts_with("state.") && !call.has_several();
+        let out = is_state_run.then(|| Value::from("highstate"));
+        self.folders.write_return(jid, &id, &cached, out.as_ref())?;
         let about = [
             ("cmd", "_return".into()),
             ("id", (*id).into()),
@@ -225,7 +227,11 @@ impl Master {
         ];
         let metadata = job.option("metadata").map(|it| ("metadata", it.clone()));
         let data = about.into_iter().chain(job.fields(&["fun", "user"]));
-        let data = Value::map(data.chain(result).chain(metadata));
+        let data = Value::map(
+            data.chain(result)
+                .chain(metadata)
+                .chain(out.map(|it| ("out", it))),
+        );
         self.fire(&format!("salt/job/{jid}/ret/{id}"), data);
         self.free_slot(jid);
         Ok(())

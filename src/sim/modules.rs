@@ -42,6 +42,9 @@ pub enum Effect {
 
 pub fn execute(context: &mut Context) -> Outcome {
     let call = context.call;
+    if call.has_several() {
+        return execute_each(context);
+    }
     let (module, function) = call.fun.split_once('.').unwrap_or_default();
     let outcome = match module {
         "cmd" if function == "run" => cmd_run(context),
@@ -68,6 +71,24 @@ pub fn execute(context: &mut Context) -> Outcome {
             None => format!("'{}' is not available.", call.fun),
         })
     })
+}
+
+fn execute_each(context: &mut Context) -> Outcome {
+    let (mut all, mut values) = (Outcome::default(), Vec::new());
+    for call in context.call.parts() {
+        let outcome = execute(&mut Context {
+            call: &call,
+            minion: context.minion,
+            rng: context.rng,
+            ..*context
+        });
+        values.push((call.fun.as_str().into(), outcome.value));
+        all.retcode = all.retcode.max(outcome.retcode);
+        all.takes += outcome.takes;
+        all.effect = outcome.effect.or(all.effect);
+    }
+    all.value = Value::Map(values);
+    all
 }
 
 impl<'a> Context<'a> {

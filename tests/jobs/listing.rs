@@ -84,7 +84,7 @@ fn the_json_is_pinned_and_a_damaged_job_is_reported_and_skipped() {
     let oldest = &mut listing["jobs"][1];
     assert_eq!(oldest["jid"].take().as_str().unwrap().len(), 20);
     let expected = json!({
-        "jid": null, "fun": "test.arg", "args": r"a\x1b[2J token=********", "user": "alice",
+        "jid": null, "fun": "test.arg", "args": r"a\x1b[2J token=********", "user": "alice", "origin": "published",
         "target": "web*", "probe": false, "expected": 2, "summary": {"pending": 1, "ok": 1},
     });
     assert_eq!(*oldest, expected);
