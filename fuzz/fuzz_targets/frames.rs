@@ -42,11 +42,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         };
         let event = Arc::new(Event::new(tag, data));
         if let EventKind::Returned(ret) = &event.kind {
-            let mut lines = returns::plain(&ret.value)
-                .into_iter()
-                .chain([returns::headline(&ret.value)]);
+            let body = returns::plain_outline(&ret.value).indented("");
+            let headline = returns::headline(&ret.value);
+            let mut lines = body.split('\n').chain([headline.as_str()]);
             assert!(!lines.any(|line| line.contains(text::is_active)));
         }
-        state.hear(event, Moment(1));
+        state.on_event(event, Moment(1));
     }
 });

@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         rollout.blocked_reason(),
         rollout.pace(NOW),
         rollout.plan().warnings(),
-        rollout.ledger("root", Vec::new(), NOW),
+        rollout.parent_job("root", Vec::new(), NOW),
     ));
     if let Some(Step::Start { minions, .. }) = rollout.next_wave(NOW, || Jid::at(NOW)) {
         assert!(minions.len() + rollout.working() + rollout.held_by_silent() <= rollout.window());

@@ -74,7 +74,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         drop((
             preview.grouping(),
             preview.differences(),
-            preview.question(),
+            preview.match_call(),
             preview.broadcast(),
         ));
 

@@ -40,7 +40,20 @@ fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
     let OnMaster::Salt(salt) = &**command else {
         return Ok(cli);
     };
-    let mut words = [words, &salt.words_from_stdin()?].concat();
+    // A word such as `salt` or `--` may be an option's value. Then the words before it do not parse.
+    let position = |wanted: &str| {
+        (1..words.len())
+            .find(|at| words[*at] == wanted && Cli::try_parse_from(&words[..*at]).is_ok())
+    };
+    let from_stdin = salt.words_from_stdin()?;
+    let is_option = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+    if position("--").is_some() && from_stdin.iter().any(is_option) {
+        return Err(Exit::Usage.because(
+            "after `--`, an option from --args-stdin would become an argument of the job; move the `--` to standard input too",
+        ));
+    }
+    let after_command = position("salt").map_or(words.len(), |at| at + 1);
+    let mut words = [words, &from_stdin].concat();
     let mut root = Cli::command();
     root.build();
     let matches = root.try_get_matches_from_mut(&words)?;
@@ -50,11 +63,7 @@ fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
     ) {
         let salt = super::salt::Args::from_arg_matches(matches)?;
         let defaults = salt.words_from_saltfile(command, matches, cli.connection.rights()?)?;
-        let end = words
-            .iter()
-            .position(|word| word == "--")
-            .unwrap_or(words.len());
-        words.splice(end..end, defaults);
+        words.splice(after_command..after_command, defaults);
     }
     Ok(Cli::try_parse_from(words)?)
 }

@@ -68,7 +68,7 @@ enum OnMaster {
     /// Go on with a rollout that was interrupted
     Resume(rollout::ResumeArgs),
     /// List running and past jobs
-    Jobs(jobs::Args),
+    Jobs(Box<jobs::Args>),
     /// Show a job's returns, and why each silent minion did not return
     Triage(triage::Args),
     /// Show a minion's live and cached grains, and where each comes from
@@ -135,6 +135,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
     };
     if let Some(OnMaster::Salt(args)) = &command {
         cli.connection.password = args.password.clone();
+        cli.connection.prefers_local = true;
     }
     let mut cx = Context::new(cli.options, cli.connection)?;
     cx.options.log.start(&cx.settings)?;
@@ -145,7 +146,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
         Some(OnMaster::Resume(args)) => rollout::resume(&mut cx, args).await,
         Some(OnMaster::Triage(args)) => triage::run(&mut cx, args).await,
         Some(OnMaster::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
-        Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, args)).await,
+        Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, *args)).await,
         Some(OnMaster::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
         Some(OnMaster::Doctor) => or_interrupted(doctor::run(&cx)).await,
     };

@@ -35,7 +35,7 @@ struct Writer {
 
 enum Piece {
     Text(Stream, String),
-    Redirect(File),
+    Redirect(File, bool),
     Flush(oneshot::Sender<()>),
 }
 
@@ -48,8 +48,13 @@ impl Out {
         }
     }
 
-    pub fn redirect(&self, file: File) {
-        self.send(Piece::Redirect(file));
+    /// If the results replace what the file holds, it is emptied only when they begin.
+    pub fn redirect(&self, file: File, replaces: bool) {
+        self.send(Piece::Redirect(file, replaces));
+    }
+
+    pub fn begin_results(&self) {
+        self.escaped(Stream::Results, String::new());
     }
 
     /// One line of results. Line breaks and controls in it become visible escapes.
@@ -150,19 +155,22 @@ impl Out {
 }
 
 fn write_all(pieces: &mpsc::Receiver<Piece>) -> io::Result<()> {
-    let (mut stdout, mut file) = (BufWriter::new(io::stdout()), None::<File>);
+    let (mut stdout, mut file) = (BufWriter::new(io::stdout()), None::<(File, bool)>);
     while let Ok(first) = pieces.recv() {
         for piece in std::iter::once(first).chain(pieces.try_iter()) {
             match (piece, &mut file) {
-                (Piece::Text(Stream::Results, text), Some(file)) => {
-                    file.write_all(text.as_bytes())?
+                (Piece::Text(Stream::Results, text), Some((file, replaces))) => {
+                    if std::mem::take(replaces) {
+                        file.set_len(0)?;
+                    }
+                    file.write_all(text.as_bytes())?;
                 }
                 (Piece::Text(Stream::Stderr, text), _) => {
                     stdout.flush()?;
                     let _ = io::stderr().write_all(text.as_bytes());
                 }
                 (Piece::Text(_, text), _) => stdout.write_all(text.as_bytes())?,
-                (Piece::Redirect(opened), file) => *file = Some(opened),
+                (Piece::Redirect(opened, replaces), file) => *file = Some((opened, replaces)),
                 (Piece::Flush(written), _) => {
                     stdout.flush()?;
                     let _ = written.send(());

@@ -83,6 +83,8 @@ fn a_file_is_opened_before_anything_is_sent() {
     };
     to("/no/such/folder/out", "").complains(74, "Nothing was sent");
     assert!(sim.ran("test.true").is_empty());
+    to(file.to_str().unwrap(), " -b 1 --async").expect(64);
+    assert!(fs::read_to_string(&file).unwrap().starts_with("old"));
     for more in ["", " --out-file-append"] {
         assert_eq!(to(file.to_str().unwrap(), more).expect(0).stdout, "");
     }
@@ -187,6 +189,47 @@ fn a_link_named_salt_reads_standard_input_and_the_saltfile() {
         child.wait_with_output().unwrap().stdout,
         b"web1: two words\n"
     );
+}
+
+#[test]
+fn salts_values_for_off_and_its_variables_are_read() {
+    let sim = sim("");
+    let off = [
+        "--subset",
+        "0",
+        "-b",
+        "",
+        "--out-file=",
+        "--batch-safe-limit",
+        "-1",
+    ];
+    let salt = sim.saltscope(&words("salt web* test.echo text=1.10 --out=txt --static"));
+    let output = salt.args(&off).env("SALT_NO_PARSE", "text").run();
+    assert_eq!(output.expect(0).stdout, "web1: 1.10\nweb2: 1.10\n");
+    run(&sim, "salt web* test.ping --subset 1 --summary --out=txt")
+        .complains(0, "did not return: 0");
+}
+
+#[test]
+fn no_option_is_lost_behind_two_dashes() {
+    let sim = sim("");
+    let saltfile = sim.home().path().join("Saltfile");
+    fs::write(&saltfile, "salt: {batch: 1, subset: 0, demo: true}").unwrap();
+    let salt = sim.saltscope(&words("salt web* test.true --args-separator --"));
+    let output = salt.env("SALT_SALTFILE", &saltfile).run();
+    output.complains(0, "`demo` is not an option of salt");
+    assert_eq!(output.stdout.matches("Executing run on").count(), 2);
+
+    fs::write(&saltfile, "--preview-target").unwrap();
+    let mut salt = sim
+        .saltscope(&words("salt --args-stdin web1 test.echo -- x"))
+        .into_command();
+    let output = salt
+        .stdin(fs::File::open(saltfile).unwrap())
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(64));
+    assert!(sim.ran("test.echo").is_empty());
 }
 
 #[test]

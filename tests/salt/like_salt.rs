@@ -183,6 +183,7 @@ fn batches_and_previews_print_as_in_salt(lab: &Lab) {
             "'*' cmd.run 'exit 3' -b 100% --out=json",
             "'*' test.ping --batch-safe-limit 2 --batch-safe-size 1",
             "'*' test.ping -b 1 --static --out=json",
+            "'*' test.ping -b '' --subset 0",
             "web1 test.ping --subset 1 --failhard",
             "'*' --preview-target",
             "-C 'G@os:Rocky and not web2' --preview-target --out=json",

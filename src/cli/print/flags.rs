@@ -16,7 +16,8 @@ pub const SETTINGS: &[&str] = &[
     "color", "no_color", "force_color", "strip_colors",
     "state_output", "state_verbose", "state_output_diff", "state_output_pct", "state_output_profile",
     "state_compress_ids", "state_tabular", "state_output_exclude", "state_output_terse",
-    "static", "verbose", "show_jid", "show_timeout", "cli_summary", "batch", "batch_wait", "failhard",
+    "static", "verbose", "show_jid", "show_timeout", "cli_summary", "async", "batch", "batch_wait", "failhard", "subset",
+    "return", "return_config", "return_kwargs", "metadata", "module_executors", "executor_opts",
 ];
 const MAX_INDENT: i64 = 100;
 
@@ -111,6 +112,7 @@ impl PrintArgs {
             self.out_file = settings.text("output_file").map(PathBuf::from);
             self.out_file_append |= self.out_file.is_some() && is("output_file_append", true);
         }
+        self.out_file.take_if(|path| path.as_os_str().is_empty());
     }
 
     pub fn is_about_states(&self) -> bool {
@@ -131,17 +133,19 @@ impl PrintArgs {
             return Ok(());
         };
         let mut options = File::options();
-        options.create(true).write(true);
         options
-            .append(self.out_file_append)
-            .truncate(!self.out_file_append);
+            .create(true)
+            .write(true)
+            .append(self.out_file_append);
         let file = cx.settings.rights.apply_to(|| options.open(path)).flatten();
-        cx.out.redirect(file.map_err(|error| {
+        let file = file.map_err(|error| {
             Exit::Broken.because(format!(
                 "cannot write {}: {error}. Nothing was sent; name another file with --out-file",
                 path.display()
             ))
-        })?);
+        })?;
+        let replaces = !self.out_file_append && file.metadata()?.is_file();
+        cx.out.redirect(file, replaces);
         Ok(())
     }
 

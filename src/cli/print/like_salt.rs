@@ -145,12 +145,12 @@ impl LikeSalt {
             error("Minions returned with non-zero exit code");
             return Exit::Failed;
         }
-        if has_retcode {
-            let line = "warning: a minion failed, but like salt, this mode does not show that in its exit status";
-            out.lines_to(Stream::Stderr, [line]);
-        }
         match job.outcome() {
-            Outcome::Failures if !job.rows().any(is_missed) => Exit::Ok,
+            Outcome::Failures if !job.rows().any(is_missed) => {
+                let line = "warning: a minion failed, but salt exits 0 in this case, and so does this command";
+                out.lines_to(Stream::Stderr, [line]);
+                Exit::Ok
+            }
             outcome => outcome.into(),
         }
     }
@@ -186,7 +186,7 @@ pub fn silent_minions(job: &Job, like_salt: Option<&LikeSalt>, session: &Session
         .rows()
         .filter(|row| is_over(row) && row.status.is_failure());
     let expected = like_salt.iter().flat_map(|it| &it.expected);
-    let expected = expected.filter(|id| job.row(id).is_none_or(is_over));
+    let expected = expected.filter(|id| job.row(id).map_or(!job.is_parent(), is_over));
     let ids: BTreeSet<_> = failed.map(|row| &row.id).chain(expected).collect();
     if ids.is_empty() {
         return Vec::new();

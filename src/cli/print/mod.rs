@@ -4,6 +4,7 @@ mod data;
 mod flags;
 mod like_salt;
 mod outputter;
+mod style;
 mod text;
 
 use std::collections::{HashMap, HashSet};
@@ -11,33 +12,18 @@ use std::collections::{HashMap, HashSet};
 pub use flags::{PrintArgs, SETTINGS};
 pub use like_salt::LikeSalt;
 pub use outputter::SaltOutput;
+pub use style::{Layout, Style};
 
 use super::format::Format;
 use super::output::{Out, Stream};
-use super::{Context, Exit, follow};
+use super::{Exit, follow};
 use crate::engine::MinionId;
-use crate::engine::data::value::Value;
+use crate::engine::data::text::some_of;
 use crate::engine::job::{Delivery, Job, Row, Status};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::returns::fleet_states::FleetStates;
 use crate::engine::results::triage::{self, Triage};
 use crate::session::Session;
-use crate::session::printing::ReadOutputSettings;
-
-pub enum Layout {
-    Text,
-    /// One of our formats for programs.
-    Data(Format),
-    Salt(Box<SaltOutput>),
-}
-
-/// How to print a job, from the flags and the master's settings.
-pub struct Style {
-    pub flags: PrintArgs,
-    pub layout: Layout,
-    /// Set for `saltscope salt`.
-    pub like_salt: Option<LikeSalt>,
-}
 
 pub struct Printer<'a> {
     out: &'a Out,
@@ -51,80 +37,9 @@ pub struct Printer<'a> {
     states: FleetStates,
 }
 
-impl Style {
-    /// For our own commands.
-    pub async fn open(
-        cx: &mut Context,
-        session: &mut Session,
-        flags: PrintArgs,
-    ) -> anyhow::Result<Self> {
-        let format = match cx.format() {
-            Format::Text if flags.is_about_states() => Format::Highstate,
-            format => format,
-        };
-        let outputter = format.outputter();
-        if flags.group && format != Format::Text && outputter.is_none() {
-            return Err(Exit::Usage.because(
-                "--group is for reading; use it with --out text, or one of Salt's outputters",
-            ));
-        }
-        let settings = match outputter {
-            Some(_) => session.run(ReadOutputSettings(SETTINGS)).await,
-            None => Value::Nil,
-        };
-
-        flags.open(cx)?;
-        let layout = match (outputter, format) {
-            (Some(_), _) => {
-                Layout::Salt(SaltOutput::new(outputter, &settings, None, &flags, &cx.out).into())
-            }
-            (None, Format::Text) => Layout::Text,
-            (None, format) => Layout::Data(format),
-        };
-        Ok(Self {
-            flags,
-            layout,
-            like_salt: None,
-        })
-    }
-
-    /// For `saltscope salt`.
-    pub fn open_like_salt(
-        cx: &mut Context,
-        session: &Session,
-        mut flags: PrintArgs,
-        settings: &Value,
-    ) -> anyhow::Result<Self> {
-        let asked = match cx.options.out {
-            Some(format) => Some(format.in_salt().ok_or_else(|| {
-                Exit::Usage.because("Salt has no such outputter; use it with `saltscope run`")
-            })?),
-            None => settings.text("output").and_then(|name| name.parse().ok()),
-        };
-        flags.default_to(settings);
-        flags.open(cx)?;
-        let release = session.state().master.release;
-        let output = SaltOutput::new(asked, settings, release, &flags, &cx.out);
-        Ok(Self {
-            flags,
-            layout: Layout::Salt(output.into()),
-            like_salt: Some(LikeSalt::default()),
-        })
-    }
-
-    /// Whether a row is printed as soon as it settles.
-    pub fn streams(&self) -> bool {
-        let streams = match self.layout {
-            Layout::Data(format) => matches!(format, Format::Jsonl | Format::Ids),
-            _ => true,
-        };
-        let is_docs = self.like_salt.as_ref().is_some_and(|it| it.is_docs);
-        streams && !self.flags.is_static && !self.flags.group && !is_docs
-    }
-}
-
 impl<'a> Printer<'a> {
     pub fn new(out: &'a Out, style: Style) -> Self {
+        out.begin_results();
         Self {
             out,
             style,
@@ -146,22 +61,16 @@ impl<'a> Printer<'a> {
         }
         let changed = job.changed_since(std::mem::replace(&mut self.revision, job.revision()));
         let mut rows: Vec<_> = changed.map(|(_, row)| row).collect();
+        let done = rows.iter().filter(|row| is_final(row));
+        let done: Vec<_> = done.map(|row| row.id.clone()).collect();
+        let started = match &mut self.style.like_salt {
+            Some(like_salt) => like_salt.take_started(&mut rows),
+            None => Vec::new(),
+        };
         // The returns that freed a slot come before the wave that takes it.
-        let started = self
-            .style
-            .like_salt
-            .as_mut()
-            .map(|it| it.take_started(&mut rows));
-        let mut done = Vec::new();
-        for (rows, is_wave) in [(rows, false), (started.unwrap_or_default(), true)] {
-            if is_wave {
-                like_salt::announce_wave(self.out, &rows);
-            }
-            for row in rows.into_iter().filter(|row| !row.status.is_open()) {
-                self.row(job, row)?;
-                done.extend(is_final(row).then(|| row.id.clone()));
-            }
-        }
+        self.settled_rows(job, &rows)?;
+        like_salt::announce_wave(self.out, &started);
+        self.settled_rows(job, &started)?;
         session.forget_values(jid, &done);
         Ok(())
     }
@@ -176,11 +85,18 @@ impl<'a> Printer<'a> {
             Layout::Data(Format::Jsonl) => rows.iter().try_for_each(|row| self.row(job, row))?,
             _ if flags.group => self.groups(job),
             Layout::Salt(_) => self.last_returns(job, &rows),
-            _ => {
-                for row in rows.iter().filter(|row| !row.status.is_open()) {
-                    self.row(job, row)?;
-                }
-            }
+            _ => self.settled_rows(job, &rows)?,
+        }
+
+        let without_value = rows
+            .iter()
+            .filter(|row| row.has_returned() && row.ret.is_none());
+        let without_value = some_of(without_value.map(|row| &row.id), 8);
+        if !without_value.is_empty() && !matches!(self.style.layout, Layout::Data(_)) {
+            let line = format!(
+                "warning: the returns of {without_value} are not shown: the job cache lacks them, or the job's returns exceed 2 GiB"
+            );
+            self.out.lines_to(Stream::Stderr, [line]);
         }
 
         let triage = Triage::of(job, fleet);
@@ -240,6 +156,11 @@ impl<'a> Printer<'a> {
             Layout::Data(_) => Stream::Stderr,
             _ => Stream::Stdout,
         }
+    }
+
+    fn settled_rows(&mut self, job: &Job, rows: &[&Row]) -> anyhow::Result<()> {
+        let mut settled = rows.iter().filter(|row| !row.status.is_open());
+        settled.try_for_each(|row| self.row(job, row))
     }
 
     fn row(&mut self, job: &Job, row: &Row) -> anyhow::Result<()> {

@@ -107,6 +107,10 @@ impl BatchArgs {
         self.batch_wait = self
             .batch_wait
             .or(wait.transpose().map_err(bad("batch_wait"))?);
+        let subset = setting("subset").map(|text| settings::subset(&text));
+        self.subset = self.subset.or(subset.transpose().map_err(bad("subset"))?);
+        self.batch.take_if(|window| *window == Amount::Count(0));
+        self.subset.take_if(|size| *size == 0);
         self.failhard |= setting("failhard").is_some();
         self.is_like_salt = true;
         Ok(())

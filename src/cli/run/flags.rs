@@ -26,6 +26,10 @@ pub struct JobArgs {
     #[arg(long = "async")]
     pub detach: bool,
 
+    /// If the job goes in batches, `--async` is ignored and not refused.
+    #[arg(skip)]
+    pub waits_for_batches: bool,
+
     /// List the minions of the target, and run nothing
     #[arg(long)]
     pub preview_target: bool,
@@ -87,9 +91,20 @@ struct PublishOptions {
     /// Make each minion fire an event when it starts the job (3008 and later)
     #[arg(long)]
     start_event: bool,
+
+    /// The master's settings, where they apply.
+    #[arg(skip)]
+    defaults: Value,
 }
 
 impl JobArgs {
+    /// Takes defaults from the master's settings, as `salt` does.
+    pub fn default_to(&mut self, settings: &Value) -> anyhow::Result<()> {
+        self.detach |= settings.get("async").is_some_and(Value::is_truthy);
+        self.options.defaults = settings.clone();
+        self.batch.like_salt(settings)
+    }
+
     pub fn mode(&self) -> Mode {
         match (self.ask, self.broadcast, self.batch.is_wanted()) {
             (true, ..) => Mode::AskAll,
@@ -120,15 +135,19 @@ impl JobArgs {
 
 impl PublishOptions {
     fn value(&self) -> Value {
-        let text = |text: &Option<String>| text.as_deref().map(Value::from);
-        let yaml = |text: &Option<String>| text.as_deref().map(args::value);
+        let setting = |name| self.defaults.get(name).filter(|it| it.is_truthy()).cloned();
+        let text = |flag: &Option<String>, name| flag.as_deref().map(Value::from).or(setting(name));
+        let yaml = |flag: &Option<String>, name| flag.as_deref().map(args::value).or(setting(name));
         let options = [
-            ("ret", text(&self.returner)),
-            ("ret_config", text(&self.return_config)),
-            ("ret_kwargs", yaml(&self.return_kwargs)),
-            ("metadata", yaml(&self.metadata)),
-            ("module_executors", yaml(&self.module_executors)),
-            ("executor_opts", yaml(&self.executor_opts)),
+            ("ret", text(&self.returner, "return")),
+            ("ret_config", text(&self.return_config, "return_config")),
+            ("ret_kwargs", yaml(&self.return_kwargs, "return_kwargs")),
+            ("metadata", yaml(&self.metadata, "metadata")),
+            (
+                "module_executors",
+                yaml(&self.module_executors, "module_executors"),
+            ),
+            ("executor_opts", yaml(&self.executor_opts, "executor_opts")),
             ("start_event", self.start_event.then_some(true.into())),
         ];
         let given = options

@@ -95,7 +95,9 @@ pub async fn execute(
             "a rollout sends lists and must be watched: leave out --broadcast and --async",
         ));
     }
-    if let (true, Layout::Data(format)) = (args.detach, &style.layout) {
+    if args.detach
+        && let Layout::Data(format) = &style.layout
+    {
         format.require("run --async", Format::LISTS)?;
     }
     let call = args.call(&typed.function, &typed.arguments, &session.state().secrets)?;
@@ -122,7 +124,7 @@ pub async fn execute(
         .batch
         .apply_safe_limit(safe_batch, recipients.max_count())
     {
-        if args.broadcast || args.detach {
+        if args.broadcast || (args.detach && !args.waits_for_batches) {
             return Err(Exit::Usage.because(format!("{why}, which must be watched. Nothing was sent: leave out --async and --broadcast, or pass --batch-safe-limit 0")));
         }
         output::say(why);

@@ -7,7 +7,8 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgMatches, Command};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use secrecy::SecretString;
 
 use super::print::{SETTINGS, Style};
@@ -15,6 +16,7 @@ use super::run::{self, JobArgs, Typed};
 use super::{Context, Exit};
 use crate::config::Rights;
 use crate::engine::protocol::master::Release;
+use crate::engine::rollout::Amount;
 use crate::session::printing::ReadOutputSettings;
 use crate::session::{self, Session};
 
@@ -29,6 +31,7 @@ const MAX_STDIN: u64 = 4 << 20;
     infer_long_args = true,
     args_override_self = true
 )]
+#[command(mut_args(read_as_salt_does))]
 pub struct Args {
     /// Which minions; a glob on their ids unless a type is given
     target: Option<String>,
@@ -90,6 +93,24 @@ struct Refused {
     make_token: bool,
 }
 
+/// `salt` has a value for "off" where `run` would refuse it. `BatchArgs::like_salt` removes the zeros.
+fn read_as_salt_does(arg: Arg) -> Arg {
+    match arg.get_id().as_str() {
+        "batch" => arg.value_parser(|text: &str| match text {
+            "" => Ok(Amount::Count(0)),
+            _ => Amount::window(text),
+        }),
+        "subset" => arg.value_parser(clap::value_parser!(usize)),
+        "batch_safe_limit" => arg.value_parser(|text: &str| {
+            text.parse::<i64>()
+                .map(|limit| usize::try_from(limit).unwrap_or(0))
+        }),
+        "out_file" => arg.value_parser(OsStringValueParser::new().map(PathBuf::from)),
+        "no_parse" => arg.env("SALT_NO_PARSE").action(ArgAction::Set),
+        _ => arg,
+    }
+}
+
 pub async fn run(cx: &mut Context, args: Args) -> anyhow::Result<Exit> {
     if args.version {
         return print_version(cx).await;
@@ -112,12 +133,12 @@ async fn open(cx: &mut Context, args: Args) -> anyhow::Result<(Session, Typed, S
     let style = Style::open_like_salt(cx, &session, typed.job.print.clone(), &settings)?;
 
     let job = &mut typed.job;
-    job.batch.like_salt(&settings)?;
+    job.default_to(&settings)?;
     // In these cases `salt` ignores --async, and waits.
     let release = session.state().master.release;
-    let is_older = release.is_some_and(|it| it < FIRST_WITH_ASYNC_BATCHES);
+    job.waits_for_batches = release.is_some_and(|it| it < FIRST_WITH_ASYNC_BATCHES);
     job.detach &= if job.batch.has_window() {
-        !is_older
+        !job.waits_for_batches
     } else {
         !style.flags.is_static
     };

@@ -9,8 +9,18 @@ use crate::cli::output;
 use crate::config::saltfile::Saltfile;
 use crate::engine::data::value::Value;
 
-/// A Saltfile uses Salt's internal names. These are not the name of the flag.
-const FLAGS: [(&str, &str); 7] = [
+/// Only Salt's options count. With ours, a Saltfile in the current folder could name another server.
+#[rustfmt::skip]
+const NAMED_AS_THEIR_FLAG: &[&str] = &[
+    "args_separator", "async", "batch", "batch_safe_limit", "batch_safe_size", "batch_wait", "compound",
+    "config_dir", "config_dump", "delimiter", "doc", "eauth", "executor_opts", "failhard", "force_color",
+    "grain", "grain_pcre", "hard_crash", "ipcidr", "list", "log_file", "log_level", "metadata",
+    "module_executors", "no_color", "no_parse", "nodegroup", "output", "output_file", "output_file_append",
+    "output_indent", "password", "pcre", "pillar_pcre", "preview_target", "progress", "range", "return",
+    "return_config", "return_kwargs", "show_jid", "start_event", "state_output", "state_verbose", "static",
+    "subset", "timeout", "username", "verbose",
+];
+const WITH_ANOTHER_FLAG: [(&str, &str); 7] = [
     ("cli_summary", "summary"),
     ("list_hosts", "hosts"),
     ("log_level_logfile", "log-file-level"),
@@ -23,35 +33,63 @@ const FLAGS: [(&str, &str); 7] = [
 pub fn words(file: &Saltfile, command: &Command, matches: &ArgMatches) -> Vec<OsString> {
     let mut words = Vec::new();
     for (name, value) in &file.options {
-        let flag = FLAGS.iter().find(|(own, _)| own == name);
-        let flag = flag.map_or(name.as_str(), |(_, flag)| flag);
-        let Some((arg, long)) = command
-            .get_arguments()
-            .find_map(|arg| Some((arg, long_name(arg, flag)?)))
-        else {
+        let Some((arg, long)) = argument(command, name) else {
             output::warn(format!(
                 "{}: `{name}` is not an option of salt",
                 file.path.display()
             ));
             continue;
         };
-        let source = matches.value_source(arg.get_id().as_str());
-        if source == Some(ValueSource::CommandLine) || *value == Value::Nil {
+        let is_given =
+            matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let is_set = match name.as_str() {
+            "show_timeout" => !value.is_truthy(),
+            "output_indent" | "state_verbose" => *value != Value::Nil,
+            _ => value.is_truthy(),
+        };
+        if is_given || !is_set {
             continue;
         }
-        if arg.get_action().takes_values() {
-            words.push(format!("--{long}={}", value.python_str()).into());
-        } else if value.is_truthy() != (name == "show_timeout") {
-            words.push(format!("--{long}").into());
-        }
+        words.push(if arg.get_action().takes_values() {
+            format!("--{long}={}", value.python_str()).into()
+        } else {
+            format!("--{long}").into()
+        });
     }
     words
 }
 
-fn long_name<'a>(arg: &'a Arg, wanted: &str) -> Option<&'a str> {
-    let mut names = arg
-        .get_long()
-        .into_iter()
-        .chain(arg.get_all_aliases().unwrap_or_default());
-    names.find(|name| name.replace('-', "_") == wanted.replace('-', "_"))
+/// The argument that a Saltfile calls `name`, and its flag.
+fn argument<'a>(command: &'a Command, name: &str) -> Option<(&'a Arg, &'a str)> {
+    let renamed = WITH_ANOTHER_FLAG.iter().find(|(own, _)| *own == name);
+    let same = NAMED_AS_THEIR_FLAG.contains(&name).then_some(name);
+    let wanted = renamed.map(|(_, flag)| *flag).or(same)?.replace('-', "_");
+    command.get_arguments().find_map(|arg| {
+        let aliases = arg.get_all_aliases().unwrap_or_default();
+        let mut flags = arg.get_long().into_iter().chain(aliases);
+        Some((arg, flags.find(|flag| flag.replace('-', "_") == wanted)?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn each_name_has_a_flag_and_ours_have_none() {
+        let mut root = crate::cli::Cli::command();
+        root.build();
+        let salt = root.find_subcommand("salt").unwrap();
+        for name in NAMED_AS_THEIR_FLAG
+            .iter()
+            .chain(&WITH_ANOTHER_FLAG.map(|it| it.0))
+        {
+            assert!(argument(salt, name).is_some(), "{name}");
+        }
+        for name in ["api", "demo", "profile", "broadcast"] {
+            assert!(argument(salt, name).is_none(), "{name}");
+        }
+    }
 }

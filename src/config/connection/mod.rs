@@ -63,6 +63,10 @@ pub struct Flags {
     #[arg(skip)]
     pub password: Option<SecretString>,
 
+    /// As for `salt`, a master on this machine outranks `SALTAPI_URL`.
+    #[arg(skip)]
+    pub prefers_local: bool,
+
     /// Where pillar is not in files, fetch it with a runner. That puts it on the master's bus and
     /// in its job cache
     #[arg(long, global = true)]
@@ -202,6 +206,7 @@ fn route(
         (Some(_), Some(_), ..) => bail!("-c and --api each name a master; give one of them"),
         (Some(dir), ..) | (None, None, Some(dir), _) => (in_home(dir), None),
         (_, Some(url), ..) | (.., Some(url)) => (default_dir, Some(url.clone())),
+        _ if has_master && flags.prefers_local => (default_dir, None),
         _ if has_master || environment.url.is_some() => (default_dir, environment.url.clone()),
         _ => (default_dir, pepperrc()?.url),
     };

@@ -19,7 +19,7 @@ use crate::engine::protocol::master::Release;
 use node::Node;
 use page::Page;
 
-pub use options::{Indent, Options, StateMode, StateOutput, Tabular, UnknownStateOutput};
+pub use options::{Indent, Options, StateMode, StateOutput, Tabular};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "snake_case")]

@@ -136,5 +136,8 @@ fn settings_and_job_arguments_are_read() {
     options.read_job_arguments(&[returned(r#"{"__kwarg__": true, "exclude": "None"}"#)]);
     assert_eq!(options.state_output_exclude, ["None"]);
     assert_eq!(options.state_output_terse, ["False"]);
-    assert_eq!("tersely".parse::<StateOutput>(), Err(UnknownStateOutput));
+    assert_eq!(
+        "tersely".parse::<StateOutput>(),
+        Err(options::UnknownStateOutput)
+    );
 }

@@ -118,7 +118,10 @@ impl<'a> Lookup<'a> {
     /// The keys that the pattern matches in maps along the path, each with the pattern's offset.
     pub fn matching_keys<'data>(&self, data: Node<'data>) -> Vec<(usize, &'data str)> {
         let maps = self.trail(data).flat_map(|(at, node)| {
-            let members = node.children().filter(move |_| node.shape() == Shape::List);
+            let members = (node.shape() == Shape::List)
+                .then(|| node.children())
+                .into_iter()
+                .flatten();
             members.chain([node]).map(move |map| (at, map))
         });
         let keys = maps.flat_map(|(at, map)| map.entries().map(move |(key, _)| (at, key)));

@@ -78,10 +78,10 @@ pub fn plain_outline(value: &Value) -> Outline {
     }
 }
 
-/// The lines of [`plain_outline`], escaped.
-pub fn plain(value: &Value) -> Vec<String> {
-    let outline = plain_outline(value);
-    outline.lines(0..outline.len())
+#[cfg(test)]
+fn plain(value: &Value) -> Vec<String> {
+    let text = plain_outline(value).indented("");
+    text.lines().map(String::from).collect()
 }
 
 /// Stops at the headline's length, so a huge value costs no more than a small one.
