@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import re
 import select
 import statistics
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from harness import ROOT, Bench
+from harness import ROOT, Bench, Timing
 from terminal import ENTER, F4, F6, Terminal
 
 HERE = Path(__file__).parent
@@ -23,7 +24,7 @@ NEAR_FLOOR = "within 1.2 times the floor"
 def run(bench: Bench) -> None:
     swarms = (50, 200) if bench.small else (2_000, 10_000)
     with bench.lab() as lab:
-        ping(bench, lab, "*", 4, runs=7, target=NEAR_FLOOR)
+        ping(bench, lab, "*", 4, runs=30, target=NEAR_FLOOR)
         one_down(bench, lab)
         targets = (f"{NEAR_FLOOR}, a twentieth of Salt's CPU", f"{NEAR_FLOOR}, none lost")
         for count, runs, target in zip(swarms, (5, 3), targets, strict=True):
@@ -36,11 +37,14 @@ def run(bench: Bench) -> None:
 def ping(bench: Bench, lab: Path, glob: str, count: int, runs: int, target: str) -> None:
     """Ours and the floor take turns, so that both meet the same load. `salt` comes last: it leaves a backlog."""
     master, floor = ["-c", lab / "master/conf"], [bench.salt("python"), HERE / "floor.py", lab / "master", glob]
-    floors, timings, like_salt = [], [], []
+    commands = [floor, [bench.binary, *master, "run", glob, "test.ping", "--out", "json"],
+                [bench.binary, "salt", *master, glob, "test.ping"]]
+    results: list[list[Timing]] = [[] for _ in commands]
+    order = random.Random(0)
     for _ in range(runs):
-        floors.append(float(bench.time(floor).output))
-        timings.append(bench.time([bench.binary, *master, "run", glob, "test.ping", "--out", "json"]))
-    like_salt.append(bench.time([bench.binary, "salt", *master, glob, "test.ping"]))
+        for turn in order.sample(range(len(commands)), len(commands)):
+            results[turn].append(bench.time(commands[turn]))
+    floors, timings, like_salt = [float(it.output) for it in results[0]], results[1], results[2]
     fewest_ok = min(json.loads(timing.output)["summary"].get("ok", 0) for timing in timings)
     wall, cpu = statistics.median(it.wall for it in timings), statistics.median(it.cpu for it in timings)
     least = statistics.median(floors)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use super::{Cli, Command, Exit, OnMaster, exit, output};
+use super::{Cli, Command, Exit, OnMaster, exit, output, salt};
 use crate::config::{Settings, connection};
 use crate::engine::call::args::{self, spell};
 use crate::store::Store;
@@ -57,15 +57,27 @@ fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
     let mut root = Cli::command();
     root.build();
     let matches = root.try_get_matches_from_mut(&words)?;
-    if let (Some(command), Some(matches)) = (
+    let (Some(command), Some(matches)) = (
         root.find_subcommand("salt"),
         matches.subcommand_matches("salt"),
-    ) {
-        let salt = super::salt::Args::from_arg_matches(matches)?;
-        let defaults = salt.words_from_saltfile(command, matches, cli.connection.rights()?)?;
-        words.splice(after_command..after_command, defaults);
-    }
-    Ok(Cli::try_parse_from(words)?)
+    ) else {
+        return Ok(cli);
+    };
+    let Some(file) = salt::Args::from_arg_matches(matches)?.saltfile(cli.connection.rights()?)?
+    else {
+        return Ok(Cli::try_parse_from(words)?);
+    };
+    words.splice(
+        after_command..after_command,
+        salt::saltfile::words(&file, command, matches),
+    );
+    let name_the_file = |_: &_| {
+        output::say(format!(
+            "saltscope: with the options in {}:",
+            file.path.display()
+        ))
+    };
+    Ok(Cli::try_parse_from(words).inspect_err(name_the_file)?)
 }
 
 fn explain(error: &clap::Error, words: &[OsString]) -> Exit {

@@ -93,7 +93,13 @@ pub struct Options {
     pub theme: Option<String>,
 
     /// What to print [default: text]
-    #[arg(long, visible_alias = "output", value_name = "FORMAT", global = true)]
+    #[arg(
+        long,
+        visible_alias = "output",
+        value_name = "FORMAT",
+        global = true,
+        ignore_case = true
+    )]
     pub out: Option<Format>,
     #[command(flatten)]
     log: log::LogArgs,

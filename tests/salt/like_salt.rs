@@ -5,6 +5,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use saltscope::engine::data::value::Value;
 
 use crate::harness::Group;
 use crate::lab::{Lab, release};
@@ -305,4 +306,14 @@ fn a_silent_minion_has_salts_line_and_our_cause(lab: &Lab) {
         assert_eq!(sorted(&ours.stdout), sorted(&salt.stdout), "{flags}");
         assert_eq!(salt.code == 0, is_hidden, "{flags}");
     }
+
+    // Salt says "Not connected" of a minion whose addresses have no connection to the master.
+    let grains = Value::map([("ipv4", Value::list(["203.0.113.7"]))]);
+    let cached = if release().as_str() < "3008" {
+        Value::map([("grains", grains)])
+    } else {
+        grains
+    };
+    fs::write(lab.grains_file("web2"), cached.to_msgpack()).unwrap();
+    agree(lab, &["'*' test.ping -t 1 -v --summary"]);
 }

@@ -1,6 +1,6 @@
 //! `saltscope salt`: `run`, with the command line, the defaults and the output of `salt`.
 
-mod saltfile;
+pub mod saltfile;
 
 use std::ffi::OsString;
 use std::io;
@@ -8,13 +8,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction};
 use secrecy::SecretString;
 
 use super::print::{SETTINGS, Style};
 use super::run::{self, JobArgs, Typed};
 use super::{Context, Exit};
 use crate::config::Rights;
+use crate::config::saltfile::Saltfile;
 use crate::engine::protocol::master::Release;
 use crate::engine::rollout::Amount;
 use crate::session::printing::ReadOutputSettings;
@@ -182,16 +183,8 @@ impl Args {
         Ok(text.lines().map(Into::into).collect())
     }
 
-    /// The Saltfile's options that `matches`, the parsed command line, does not override.
-    pub fn words_from_saltfile(
-        &self,
-        command: &Command,
-        matches: &ArgMatches,
-        rights: Rights,
-    ) -> anyhow::Result<Vec<OsString>> {
-        let found = crate::config::saltfile::read(self.saltfile.as_deref(), rights);
-        let found = found.map_err(|error| Exit::Usage.because(error))?;
-        Ok(found.map_or(Vec::new(), |file| saltfile::words(&file, command, matches)))
+    pub fn saltfile(&self, rights: Rights) -> anyhow::Result<Option<Saltfile>> {
+        Saltfile::read(self.saltfile.as_deref(), rights).map_err(|error| Exit::Usage.because(error))
     }
 }
 

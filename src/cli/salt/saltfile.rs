@@ -30,6 +30,7 @@ const WITH_ANOTHER_FLAG: [(&str, &str); 7] = [
     ("state_output_diff", "output-diff"),
 ];
 
+/// Leaves out the options that `matches`, the parsed command line, already has.
 pub fn words(file: &Saltfile, command: &Command, matches: &ArgMatches) -> Vec<OsString> {
     let mut words = Vec::new();
     for (name, value) in &file.options {

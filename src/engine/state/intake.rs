@@ -46,15 +46,15 @@ impl MasterState {
     }
 
     pub fn bus_up(&mut self, now: Moment) {
-        self.change_link(now, |connection| connection.bus_up(now));
+        self.change_connection(now, |connection| connection.bus_up(now));
     }
 
     pub fn bus_down(&mut self, why: String, now: Moment) {
-        self.change_link(now, |connection| connection.bus_down(why, now));
+        self.change_connection(now, |connection| connection.bus_down(why, now));
     }
 
     pub fn bus_closed(&mut self, now: Moment) {
-        self.change_link(now, ConnectionMonitor::bus_closed);
+        self.change_connection(now, ConnectionMonitor::bus_closed);
     }
 
     pub fn master_checked(&mut self, answered: bool, now: Moment) {
@@ -63,7 +63,7 @@ impl MasterState {
         } else {
             ConnectionMonitor::check_failed
         };
-        self.change_link(now, |connection| check(connection, now));
+        self.change_connection(now, |connection| check(connection, now));
         self.next_tick = now;
     }
 
@@ -89,7 +89,7 @@ impl MasterState {
         self.report(why);
     }
 
-    pub(super) fn change_link<T>(
+    pub(super) fn change_connection<T>(
         &mut self,
         now: Moment,
         change: impl FnOnce(&mut ConnectionMonitor) -> T,

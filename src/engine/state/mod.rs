@@ -232,7 +232,7 @@ impl MasterState {
             self.tick_jobs(now);
             self.tick_pending_calls(now);
         }
-        if self.change_link(now, |connection| connection.start_check(now)) {
+        if self.change_connection(now, |connection| connection.start_check(now)) {
             self.requests.push(Request::CheckMaster);
         }
     }

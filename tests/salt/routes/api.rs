@@ -22,6 +22,7 @@ pub fn groups() -> Vec<Group> {
             behaviours::a_job_is_run_triaged_and_listed,
             behaviours::returns_are_printed_as_they_come,
             behaviours::a_rollout_halts_on_a_failure,
+            behaviours::salts_command_line_is_taken,
             the_local_route_knows_the_release_and_the_sudo_user,
             each_refusal_has_its_own_message,
             pillar_is_fetched_only_when_asked,

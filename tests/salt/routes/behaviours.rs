@@ -4,7 +4,8 @@
 use serde_json::json;
 
 use super::api::Api;
-use super::{json, statuses};
+use super::{PASSWORD, json, statuses};
+use crate::support::words;
 
 pub fn a_target_is_previewed(api: &Api) {
     api.on_both_routes(|route| {
@@ -82,5 +83,29 @@ pub fn a_rollout_halts_on_a_failure(api: &Api) {
             1,
         );
         assert_eq!(statuses(&rollout), "db1 failed, web1 skipped");
+    });
+}
+
+pub fn salts_command_line_is_taken(api: &Api) {
+    let line = words("salt web1 test.echo,grains.get hi,os --metadata {ticket:\tT7} --out=yaml");
+    let printed = "web1:\n  grains.get: Rocky\n  test.echo: hi\n";
+    let login = [
+        "-a",
+        "sharedsecret",
+        "--username",
+        "admin",
+        "--password",
+        PASSWORD,
+    ];
+    assert_eq!(
+        api.lab.saltscope(&line).args(&login).run().expect(0).stdout,
+        printed
+    );
+    api.on_both_routes(|route| {
+        assert_eq!(route().args(&line).run().expect(0).stdout, printed);
+        let seen = route()
+            .args(&words("salt web1 test.arg --metadata mine --out=json"))
+            .run();
+        assert_eq!(seen.json()["web1"]["kwargs"]["__pub_metadata"], "mine");
     });
 }
