@@ -20,6 +20,14 @@ fn window(size: usize) -> JournalEntry {
 }
 
 #[test]
+fn a_resumed_job_keeps_its_returner_and_metadata() {
+    let mut plan = plan();
+    plan.call.options = Value::map([("ret", "syslog".into()), ("metadata", Value::list([1, 2]))]);
+    let stored = serde_json::to_string(&plan).unwrap();
+    assert_eq!(serde_json::from_str::<Plan>(&stored).unwrap(), plan);
+}
+
+#[test]
 fn the_first_format_opens_whole_however_it_was_saved() {
     for text in [FORMAT_1.to_owned(), FORMAT_1.replace('\n', "\r\n\r\n")] {
         let rollout = Recorded::parse(text.as_bytes()).unwrap().rollout;

@@ -144,7 +144,8 @@ fn a_publish_to_a_frozen_master_may_or_may_not_run(lab: &Lab) {
         screen.contains("may or may not") || screen.contains("Nothing ran")
     });
     let may_run = !console.screen().contains("Nothing ran");
-    assert!(!console.screen().contains("unreachable"));
+    let screen = console.screen().replace("not marked unreachable", "");
+    assert!(!screen.contains("unreachable"), "{screen}");
     lab.thaw("master");
     console.wait_for("● connected");
     lab.wait_for_minions(&["web1"]);
