@@ -196,6 +196,31 @@ fn a_refused_probe_is_no_success() {
 }
 
 #[test]
+fn a_retry_runs_even_if_the_rollout_ends_while_the_operator_decides() {
+    let sim = sim(
+        "[[minions]]\nids = ['web1']\nrules = [{ fun = 'test.true', retcode = 1, times = 1 }]
+        [[minions]]\nids = ['web2']\nrules = [{ fun = 'test.true', fate = 'hangs' }]",
+    );
+    let mut console = sim.console(&["web*"]);
+    console.wait_for("2 match").send("\rtest.true\r");
+    console.wait_for("Run test.true on 2 minions").send("b");
+    console
+        .wait_for("Start on 2 minions")
+        .decide(ENTER)
+        .wait_for("1 failed");
+    console
+        .decide("c")
+        .wait_for("Continue past the failures?")
+        .decide("y");
+    console
+        .wait_for("1 running")
+        .send("R")
+        .wait_for("Run it again?");
+    sim.act(Act::Finish("web2".into()));
+    console.wait_for("Ended").decide("y").wait_for("2 ok");
+}
+
+#[test]
 fn a_failure_that_passed_its_retry_is_listed_as_ok() {
     let sim =
         sim("[[minions]]\nids = ['web1']\nrules = [{ fun = 'test.true', retcode = 1, times = 1 }]");

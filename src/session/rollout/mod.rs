@@ -120,23 +120,34 @@ impl Command for SteerRollout {
     type Output = Result<(), Conflict>;
 
     async fn run(self, session: Handle) -> Self::Output {
-        // Another rollout may have started since this one ended.
-        if self.steps.contains(&Step::Proceed) && !self.allow_overlap {
-            let id = self.id.clone();
-            let reopened = session.with(move |session| {
-                let rollout = session.state.rollouts.ours.get(&id)?.rollout();
-                rollout.ended().and(Some(rollout.plan().clone()))
-            });
-            if let Some(plan) = reopened.await {
-                let master = session.master.clone();
-                let found = session
-                    .disk
-                    .run(move |files| overlaps::current(&files.store, &master, &plan));
-                Conflict::among(&found.await)?;
+        let (id, steps) = (self.id.clone(), self.steps.clone());
+        // It may end while the operator decides, so only now is it known whether it must reopen.
+        let reopens = |step: &Step| matches!(step, Step::Proceed | Step::Retry { .. });
+        let to_reopen = session.with(move |session| {
+            let rollout = session.state.rollouts.ours.get(&id)?.rollout();
+            if rollout.ended().is_some() && steps.iter().any(reopens) {
+                return Some(rollout.plan().clone());
             }
+            session.state.steer_rollout(&id, steps, now());
+            None
+        });
+        let Some(plan) = to_reopen.await else {
+            return Ok(());
+        };
+        // Another rollout may have started since this one ended.
+        if !self.allow_overlap {
+            let master = session.master.clone();
+            let found = session
+                .disk
+                .run(move |files| overlaps::current(&files.store, &master, &plan));
+            Conflict::among(&found.await)?;
+        }
+        let Self { id, mut steps, .. } = self;
+        if !steps.contains(&Step::Proceed) {
+            steps.push(Step::Proceed);
         }
         session
-            .with(move |it| it.state.steer_rollout(&self.id, self.steps, now()))
+            .with(move |it| it.state.steer_rollout(&id, steps, now()))
             .await;
         Ok(())
     }

@@ -108,8 +108,7 @@ impl<'a> Watched<'a> {
             text.push_str(" It has run there before, at least in part, or may have.");
         }
         let retries = members.iter().map(|it| Step::Retry { id: it.id.clone() });
-        let reopen = self.rollout.ended().map(|_| Step::Proceed);
-        self.confirm("Run it again?", &text, retries.chain(reopen), cx);
+        self.confirm("Run it again?", &text, retries, cx);
     }
 
     /// Asks what to do if a minion is silent that is not among `asked`. Returns the silent ones.
