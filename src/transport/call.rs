@@ -72,6 +72,17 @@ impl MasterCall {
         }
     }
 
+    /// False for every function that is not listed here.
+    pub fn only_reads(&self) -> bool {
+        match (self.client, self.fun) {
+            (Client::Wheel, "key.list_all")
+            | (Client::Runner, "cache.grains" | "cache.list" | "cache.pillar" | "config.get")
+            | (Client::Runner, "jobs.list_job" | "jobs.list_jobs") => true,
+            // `salt.cmd` can run any execution function, so its arguments must match too.
+            _ => *self == Self::release(),
+        }
+    }
+
     /// The job that the call is about, if any.
     pub fn jid(&self) -> Option<&str> {
         self.kwargs.text("jid")

@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::Error;
 use super::access::Access;
-use super::call::{Client, MasterCall};
+use super::call::MasterCall;
 use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::{Publish, PublishError};
 
@@ -39,18 +39,11 @@ where
     Ok(Permit(call))
 }
 
-/// Refuses every job, and every runner or wheel function that is not listed here.
 fn check_read_only(call: SaltCall) -> Result<(), Error> {
-    let SaltCall::Master(call) = call else {
-        return Err(PublishError::read_only().into());
-    };
-    match (call.client, call.fun) {
-        (Client::Wheel, "key.list_all")
-        | (Client::Runner, "cache.grains" | "cache.list" | "cache.pillar" | "config.get")
-        | (Client::Runner, "jobs.list_job" | "jobs.list_jobs") => Ok(()),
-        // `salt.cmd` can run any execution function, so its arguments must match too.
-        _ if *call == MasterCall::release() => Ok(()),
-        (client, fun) => Err(Error::not_permitted(format!(
+    match call {
+        SaltCall::Minions(_) => Err(PublishError::read_only().into()),
+        SaltCall::Master(call) if call.only_reads() => Ok(()),
+        SaltCall::Master(MasterCall { client, fun, .. }) => Err(Error::not_permitted(format!(
             "read-only mode does not call the {client} function {fun}; leave out --read-only, or use a profile that is not read-only"
         ))),
     }

@@ -3,6 +3,7 @@
 mod events;
 mod http;
 pub mod json;
+mod turns;
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -23,6 +24,7 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::Publish;
 use http::{Format, Http, HttpError, HttpResult, Request};
+use turns::Turns;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 const FIRST_LINE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -36,6 +38,7 @@ const NON_JSON_REFETCH_DELAY: Duration = Duration::from_secs(5);
 pub struct Api {
     http: Http,
     token: Token,
+    turns: Turns,
     /// The jobs that JSON cannot encode, each with the time or the error of its last fetch.
     non_json_jobs: Mutex<HashMap<String, Result<Instant, Error>>>,
 }
@@ -45,6 +48,7 @@ impl Api {
         let api = Self {
             http: Http::new(&route)?,
             token: Token::new(route.login),
+            turns: Turns::default(),
             non_json_jobs: Mutex::default(),
         };
         let granted = api.log_in().await?;
@@ -137,7 +141,11 @@ impl Api {
             deadline: wire::publish_deadline(&publish, None),
             ..request("", Some(&body))
         };
-        match self.send_with_token(request).await? {
+        match self
+            .turns
+            .start_alone(self.send_with_token(request))
+            .await?
+        {
             Ok(response) => match self.http.result(response, request).await? {
                 Some(Value::Map(nothing)) if nothing.is_empty() => Ok(PublishReply::NoMatch),
                 Some(reply) => wire::parse_publish_reply(&reply),
@@ -189,7 +197,16 @@ impl Api {
             deadline: call::DEADLINE,
             ..request("", Some(&body))
         };
-        let event = match self.send_with_token(request).await? {
+        let sent = self.send_with_token(request);
+        let mut answer = self.turns.start_with_others(sent).await?;
+        // It may have started together with another request. See `Turns`.
+        if call.only_reads() && answer.as_ref().is_err_and(is_unexplained) {
+            answer = self
+                .turns
+                .start_alone(self.send_with_token(request))
+                .await?;
+        }
+        let event = match answer {
             Ok(response) => self.http.result(response, request).await?,
             Err(error) if error.text.contains("serialize") => None,
             Err(error) if is_forbidden(&error) => return Err(call.not_granted(user)),
@@ -243,6 +260,10 @@ fn is_forbidden(error: &HttpError) -> bool {
     let HttpError { status, text } = error;
     *status == StatusCode::UNAUTHORIZED
         && (text.contains("Authorization error") || text.contains("occurred for user"))
+}
+
+fn is_unexplained(error: &HttpError) -> bool {
+    error.status == StatusCode::INTERNAL_SERVER_ERROR && !error.text.contains("serialize")
 }
 
 fn is_expired(answer: &HttpResult) -> bool {
