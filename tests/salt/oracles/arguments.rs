@@ -1,13 +1,8 @@
 //! Arguments, against Salt's own parser.
 
-use std::process::Command;
-
 use fastrand::Rng;
 use saltscope::engine::call::args;
 use saltscope::engine::data::value::Value;
-
-use crate::lab::python;
-use crate::support::in_checkout;
 
 const CASES: usize = 20_000;
 
@@ -78,21 +73,12 @@ fn sent_by_salt(cases: &[Case]) -> Vec<Value> {
         .iter()
         .map(|case| serde_json::to_string(case).unwrap() + "\n");
     std::fs::write(&file, lines.collect::<String>()).unwrap();
-    let output = Command::new(python())
-        .arg(in_checkout("tests/salt/oracles/arguments.py"))
-        .arg(file.path())
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output = super::ask("tests/salt/oracles/arguments.py", [file.path()]);
     let unhex = |line: &str| -> Vec<u8> {
         let byte = |at| u8::from_str_radix(&line[at..at + 2], 16).unwrap();
         (0..line.len()).step_by(2).map(byte).collect()
     };
-    let lines = str::from_utf8(&output.stdout).unwrap().lines();
+    let lines = str::from_utf8(&output).unwrap().lines();
     let sent: Vec<_> = lines
         .map(|line| Value::from_msgpack(&unhex(line)).unwrap())
         .collect();

@@ -8,7 +8,12 @@ mod outputters;
 mod secrets;
 mod targets;
 
+use std::ffi::OsStr;
+use std::process::Command;
+
 use crate::harness::Group;
+use crate::lab::python;
+use crate::support::in_checkout;
 
 pub fn groups() -> Vec<Group> {
     vec![
@@ -20,4 +25,20 @@ pub fn groups() -> Vec<Group> {
         single!(secrets::the_table_has_every_function_of_salt_that_takes_a_secret),
         single!(targets::previews_agree_with_salt),
     ]
+}
+
+/// Runs a script with Salt's Python, and gives its standard output.
+fn ask(script: &str, files: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
+    let mut oracle = Command::new(python());
+    let output = oracle
+        .arg(in_checkout(script))
+        .args(files)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    output.stdout
 }

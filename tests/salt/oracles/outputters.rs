@@ -4,7 +4,6 @@ mod states;
 mod values;
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
@@ -13,8 +12,7 @@ use saltscope::engine::data::text;
 use saltscope::engine::data::value::Value;
 use saltscope::engine::outputters::{self, Options, Outputter};
 
-use crate::lab::{python, release};
-use crate::support::in_checkout;
+use crate::lab::release;
 use values::{one_in, pick, pick_json};
 
 const CASES_PER_ROUND: usize = 3000;
@@ -181,17 +179,8 @@ fn ask_salt(cases: &[Case], ours: &[String]) -> Vec<Value> {
     });
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, Value::list(questions).to_msgpack()).unwrap();
-    let output = Command::new(python())
-        .arg(in_checkout("tests/salt/oracles/outputters.py"))
-        .arg(file.path())
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let answers = Value::from_msgpack(&output.stdout).unwrap();
+    let output = super::ask("tests/salt/oracles/outputters.py", [file.path()]);
+    let answers = Value::from_msgpack(&output).unwrap();
     let answers = answers.as_list().unwrap().to_vec();
     assert_eq!(answers.len(), cases.len());
     answers

@@ -2,12 +2,9 @@
 //!
 //! `SALTSCOPE_TEST_FLEETS=40` makes it a long run, and `SALTSCOPE_TEST_SEED` another one.
 
-use std::process::Command;
-
 use super::generate::Generator;
-use crate::lab::{python, release};
+use crate::lab::release;
 use crate::support::fleet::{Case, FleetFixture};
-use crate::support::in_checkout;
 
 const CASES_PER_FLEET: usize = 1000;
 
@@ -42,17 +39,7 @@ fn ask_oracle(fleet: &str, questions: &str) -> Vec<Case> {
         std::fs::write(folder.path().join(name), text).unwrap();
         folder.path().join(name)
     });
-    let mut oracle = Command::new(python());
-    let output = oracle
-        .arg(in_checkout("tests/conformance/oracle.py"))
-        .args(files)
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let answers = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    let output = super::ask("tests/conformance/oracle.py", files);
+    let answers = serde_json::Deserializer::from_slice(&output).into_iter();
     answers.map(Result::unwrap).collect()
 }
