@@ -63,14 +63,20 @@ impl<'a> Printer<'a> {
         let mut rows: Vec<_> = changed.map(|(_, row)| row).collect();
         let done = rows.iter().filter(|row| is_final(row));
         let done: Vec<_> = done.map(|row| row.id.clone()).collect();
-        let started = match &mut self.style.like_salt {
+        let mut started = match &mut self.style.like_salt {
             Some(like_salt) => like_salt.take_started(&mut rows),
             None => Vec::new(),
         };
         // The returns that freed a slot come before the wave that takes it.
         self.settled_rows(job, &rows)?;
-        like_salt::announce_wave(self.out, &started);
-        self.settled_rows(job, &started)?;
+        // Several short waves may have started since the last call.
+        let driver = session.state().rollouts.ours.get(jid);
+        let wave_of = |row: &Row| driver?.rollout().member(&row.id)?.jid.as_ref();
+        started.sort_by_key(|row| wave_of(row));
+        for wave in started.chunk_by(|a, b| wave_of(a) == wave_of(b)) {
+            like_salt::announce_wave(self.out, wave);
+            self.settled_rows(job, wave)?;
+        }
         session.forget_values(jid, &done);
         Ok(())
     }
