@@ -9,7 +9,7 @@ use crate::engine::target::Target;
 use crate::session::Options;
 use crate::sim::Simulator;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(id = "console")]
 pub struct Args {
     /// A compound target for the console to open on
@@ -18,7 +18,8 @@ pub struct Args {
     pub timeout: TimeoutArg,
 }
 
-pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+/// `tab` is the name of the screen to open on, in place of the Target screen.
+pub async fn run(cx: &Context, args: Args, tab: Option<&str>) -> anyhow::Result<Exit> {
     let mut settings = cx.settings.console.clone();
     settings.theme = cx.options.theme.clone().unwrap_or(settings.theme);
     let mut app = console::app(settings, &cx.settings.config_dir)
@@ -31,6 +32,9 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         Target::compound(args.target.unwrap_or_default()),
         suggestions,
     );
+    if let Some(tab) = tab {
+        app.start_on(tab);
+    }
 
     let timeout = args
         .timeout

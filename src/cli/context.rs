@@ -1,6 +1,6 @@
 //! What every command starts from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -12,16 +12,22 @@ use super::timeout::TimeoutArg;
 use super::{Exit, Options};
 use crate::config::{Settings, connection};
 use crate::engine::target::{LAST, Preview};
+use crate::engine::top::Export;
 use crate::session::target::PreviewTarget;
 use crate::session::{self, Session};
 use crate::sim::{self, Simulator};
 use crate::store::Store;
+use crate::transport::roots::Checkout;
 use crate::transport::{self, Master};
 
 pub struct Context {
     pub options: Options,
     pub settings: Settings,
     pub out: Out,
+    /// Folders in place of the master's roots.
+    pub checkout: Checkout,
+    /// A fleet in place of the master.
+    export: Option<Arc<Export>>,
     connection: connection::Flags,
     /// The simulated master, and a state folder that keeps the demo out of the real history.
     demo: Option<(Simulator, TempDir)>,
@@ -52,6 +58,8 @@ impl Context {
             out: Out::new(&settings),
             options,
             settings,
+            checkout: Checkout::default(),
+            export: None,
             connection,
             demo,
         })
@@ -61,8 +69,25 @@ impl Context {
         self.options.out.unwrap_or(Format::Text)
     }
 
+    /// From now on the fleet in this file, if there is one, stands for the master.
+    pub fn use_export(&mut self, path: Option<&Path>) -> anyhow::Result<()> {
+        if let Some(path) = path {
+            self.export = Some(super::fleet::read(path, self.settings.rights)?.into());
+            self.options.no_ping = true;
+        }
+        Ok(())
+    }
+
     /// Which master to open. It may prompt for a password.
     pub fn route(&self) -> anyhow::Result<transport::Options> {
+        if let Some(export) = &self.export {
+            let options = transport::Options::new(transport::Route::Export(export.clone()));
+            return Ok(transport::Options {
+                read_only: true,
+                release: self.connection.salt_version,
+                ..options
+            });
+        }
         let Some((simulator, _)) = &self.demo else {
             let resolved = connection::resolve(
                 &self.connection,
@@ -104,6 +129,7 @@ impl Context {
 
     pub async fn start_session(&self, mut options: session::Options) -> anyhow::Result<Session> {
         options.no_ping = self.options.no_ping;
+        options.checkout = self.checkout.clone();
         let master = Master::open(self.route()?).await?;
         let store = self.store(&master);
         Ok(Session::start(master, store, options))

@@ -6,6 +6,7 @@ mod console;
 mod context;
 mod doctor;
 mod exit;
+mod fleet;
 mod follow;
 mod format;
 mod generate;
@@ -21,6 +22,7 @@ mod run;
 mod salt;
 mod target;
 mod timeout;
+mod top;
 mod triage;
 
 use std::process::ExitCode;
@@ -73,6 +75,10 @@ enum OnMaster {
     Triage(triage::Args),
     /// Show a minion's live and cached grains, and where each comes from
     Grains(grains::Args),
+    /// Show, check and compare what the top files give each minion; alone, open the Top screen
+    Top(Box<top::Args>),
+    /// Export the fleet, for `top` and `match` without a master
+    Fleet(fleet::Args),
     /// Check what saltscope needs, then the fleet's health
     Doctor,
 }
@@ -146,12 +152,14 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
     let mut cx = Context::new(cli.options, cli.connection)?;
     cx.options.log.start(&cx.settings)?;
     let outcome = match command {
-        None => console::run(&cx, cli.console).await,
+        None => console::run(&cx, cli.console, None).await,
         Some(OnMaster::Run(args)) => run::run(&mut cx, *args).await,
         Some(OnMaster::Salt(args)) => salt::run(&mut cx, *args).await,
         Some(OnMaster::Resume(args)) => rollout::resume(&mut cx, args).await,
         Some(OnMaster::Triage(args)) => triage::run(&mut cx, args).await,
-        Some(OnMaster::Match(args)) => or_interrupted(matching::run(&cx, args)).await,
+        Some(OnMaster::Match(args)) => or_interrupted(matching::run(&mut cx, args)).await,
+        Some(OnMaster::Top(args)) => top::run(&mut cx, *args).await,
+        Some(OnMaster::Fleet(args)) => or_interrupted(fleet::run(&cx, args)).await,
         Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, *args)).await,
         Some(OnMaster::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
         Some(OnMaster::Doctor) => or_interrupted(doctor::run(&cx)).await,

@@ -6,12 +6,13 @@ use std::io::{self, Read};
 use super::output::say;
 use super::{Context, Exit};
 use crate::config::Rights;
+use crate::engine::MinionId;
 use crate::engine::call::redact;
 use crate::engine::data::text;
 use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{self, Diagnostic, MAX_LENGTH, Preview, Severity, Target};
 use crate::session::Session;
-use crate::session::target::ListKeys;
+use crate::session::target::{ListKeys, PreviewTarget};
 
 /// A longer target is not quoted under a diagnostic.
 const MAX_QUOTED: usize = 200;
@@ -71,6 +72,35 @@ pub struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// The minions that a target matches or may match; every minion without a target.
+    pub async fn candidates(
+        &self,
+        text: Option<&str>,
+        cx: &Context,
+        session: &mut Session,
+    ) -> anyhow::Result<Vec<MinionId>> {
+        let Some(text) = text else {
+            return Ok(session
+                .run(ListKeys)
+                .await?
+                .accepted
+                .iter()
+                .cloned()
+                .collect());
+        };
+        let target = self.target(text, cx, session).await?;
+        let preview = cx.preview(session, PreviewTarget::of(target)).await?;
+        if !preview.is_valid() {
+            return Err(Exit::Usage.because("the target is invalid"));
+        }
+        if !preview.unknown.is_empty() {
+            let names = text::some_of(preview.ids(&preview.unknown), 3);
+            say(format!(
+                "note: it is not known whether the target matches {names}; they are included"
+            ));
+        }
+        Ok(preview.ids(&!&preview.not_matching))
+    }
     pub async fn target(
         &self,
         text: &str,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::probing::timeouts::{self, BadTimeout};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct TimeoutArg {
     /// Seconds of silence after which a minion is unreachable [default: as salt, the master's
     /// timeout plus gather_job_timeout, or 15]

@@ -22,6 +22,7 @@ use self::shutdown::{Reason, Shutdown};
 use self::terminal::Terminal;
 use crate::config::Rights;
 use crate::session::target::PingFleet;
+use crate::session::top::WatchTop;
 use crate::session::{Command, Session, now};
 use crate::signals::{self, Suspension};
 use crate::ui::{App, Effect, Msg};
@@ -44,6 +45,7 @@ pub async fn run(session: &mut Session, app: App, rights: Rights) -> io::Result<
     let terminal = Terminal::open(app.settings().mouse)?;
     let (sender, inbox) = mpsc::unbounded_channel();
     tokio::spawn(PingFleet::AtStart.run(session.handle()));
+    tokio::spawn(WatchTop.run(session.handle()));
     let mut console = Console {
         session,
         app,

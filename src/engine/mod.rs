@@ -3,6 +3,7 @@
 pub mod call;
 pub mod data;
 pub mod fleet;
+pub mod jinja;
 pub mod job;
 pub mod outputters;
 pub mod probing;
@@ -11,6 +12,7 @@ pub mod results;
 pub mod rollout;
 pub mod state;
 pub mod target;
+pub mod top;
 
 /// A minion's id, exactly as its key is named. Untrusted: show it through [`text::line`].
 pub type MinionId = std::sync::Arc<str>;

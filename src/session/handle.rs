@@ -1,12 +1,14 @@
 //! How a command reaches the session from its task.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::disk::Disk;
+use super::top::Workspace;
 use super::{Session, now};
 use crate::engine::MinionId;
 use crate::engine::probing::pending_call::Answers;
@@ -24,6 +26,7 @@ pub struct Handle {
     /// For reading. Writes go through `disk`.
     pub(super) store: Store,
     pub(super) disk: Disk,
+    pub(super) top: Arc<Workspace>,
     inbox: UnboundedSender<Message>,
 }
 
@@ -35,8 +38,14 @@ pub(super) struct Waiter {
 }
 
 impl Handle {
-    pub(super) fn new(master: Master, store: Store, inbox: UnboundedSender<Message>) -> Self {
+    pub(super) fn new(
+        master: Master,
+        store: Store,
+        top: Workspace,
+        inbox: UnboundedSender<Message>,
+    ) -> Self {
         Self {
+            top: top.into(),
             master,
             disk: Disk::start(store.clone()),
             store,

@@ -18,6 +18,7 @@ mod requests;
 pub mod rollout;
 pub mod stored;
 pub mod target;
+pub mod top;
 
 use std::collections::{BTreeSet, HashMap};
 use std::pin::pin;
@@ -41,6 +42,7 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::PublishError;
 use crate::engine::state::MasterState;
 use crate::store::Store;
+use crate::transport::roots::Checkout;
 use crate::transport::{Bus, BusMessage, Master};
 use fleet::{Feed, FleetUpdate};
 
@@ -54,7 +56,7 @@ pub trait Command: Send + 'static {
     fn run(self, session: Handle) -> impl Future<Output = Self::Output> + Send;
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The silence after which a minion is unreachable, in place of the master's setting.
     pub timeout: Option<Duration>,
@@ -64,6 +66,8 @@ pub struct Options {
     pub no_ping: bool,
     /// Also keep what only the console shows: other users' jobs, events, and typing history.
     pub for_console: bool,
+    /// Folders to read in place of the master's roots.
+    pub checkout: Checkout,
 }
 
 /// Makes progress only while [`Session::next`] or [`Session::run`] is awaited.
@@ -103,6 +107,7 @@ impl Session {
             None => Timeouts::like_salt(&state.master, options.salt_timeout),
         };
         let (sender, inbox) = mpsc::unbounded_channel();
+        let top = top::Workspace::new(master.layout().with_checkout(&options.checkout));
         let mut session = Self {
             state,
             options,
@@ -113,7 +118,7 @@ impl Session {
             feed: Feed::start(master.clone()),
             has_pinged: false,
             problems: master.warnings().to_vec(),
-            handle: Handle::new(master, store, sender),
+            handle: Handle::new(master, store, top, sender),
             waiters: Vec::new(),
             calls: HashMap::new(),
             roll_calls: HashMap::new(),

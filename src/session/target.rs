@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::handle::blocking;
+use super::top::AssignTop;
 use super::{Command, Error, Handle, now};
 use crate::engine::MinionId;
 use crate::engine::probing::pending_call::Answers;
@@ -58,6 +59,9 @@ impl Command for PreviewTarget {
         let jids = session.open_jobs_of(self.target.clone()).await;
         if needs.data || self.needs_grains {
             session.loaded().await?;
+        }
+        if needs.top {
+            AssignTop::All.run(session.clone()).await?;
         }
         session
             .until(move |state| !jids.iter().any(|jid| state.is_reading(jid)))

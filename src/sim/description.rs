@@ -33,6 +33,12 @@ pub struct Description {
     pub states: IndexMap<String, Vec<State>>,
     #[serde(default)]
     pub script: Vec<ScriptEntry>,
+    /// The text of each file of the roots, by a path that starts with `salt/` or `pillar/`.
+    #[serde(default)]
+    pub tree: BTreeMap<String, String>,
+    /// What differs in a checkout of the roots: for a path, a text and its replacement.
+    #[serde(default)]
+    pub edits: BTreeMap<String, [String; 2]>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

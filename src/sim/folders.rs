@@ -14,6 +14,8 @@ use super::minion::Minion;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 
+pub const CHECKOUT: &str = "checkout";
+
 pub struct Folders {
     root: PathBuf,
     user: String,
@@ -38,9 +40,24 @@ impl Folders {
             fs::create_dir_all(root.join(folder))?;
         }
 
+        for (path, text) in &fleet.tree {
+            let edited = fleet
+                .edits
+                .get(path)
+                .map_or(text.clone(), |[old, new]| text.replace(old, new));
+            for (path, text) in [
+                (root.join(path), text),
+                (root.join(CHECKOUT).join(path), &edited),
+            ] {
+                fs::create_dir_all(path.parent().unwrap_or(root))?;
+                fs::write(path, text)?;
+            }
+        }
+
         let mut config = json!({
             "root_dir": root.to_string_lossy(), "pki_dir": "pki", "cachedir": "cache",
             "sock_dir": "sock", "interface": "127.0.0.1", "ret_port": port, "user": user,
+            "file_roots": {"base": [root.join("salt")]}, "pillar_roots": {"base": [root.join("pillar")]},
         });
         for (key, value) in &fleet.config {
             config[key] = value.clone();

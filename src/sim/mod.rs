@@ -43,7 +43,7 @@ pub struct Simulator {
     // Fields drop in this order: closing the channel ends the thread, and then its folder is deleted.
     control: UnboundedSender<ControlRequest>,
     _thread: JoinOnDrop,
-    _root: TempDir,
+    root: TempDir,
 }
 
 pub fn demo_fleet() -> io::Result<Description> {
@@ -51,6 +51,7 @@ pub fn demo_fleet() -> io::Result<Description> {
         include_str!("../../demo/fleet.toml"),
         include_str!("../../demo/states.toml"),
         include_str!("../../demo/script.toml"),
+        include_str!("../../demo/tree.toml"),
     ))
 }
 
@@ -74,7 +75,7 @@ impl Simulator {
             suggestions,
             control,
             _thread: JoinOnDrop(Some(thread)),
-            _root: root,
+            root: root,
         };
         simulator.act(Act::Master(Mode::Up))?;
         Ok(simulator)
@@ -83,6 +84,11 @@ impl Simulator {
     /// The folder to pass to `-c`.
     pub fn config_dir(&self) -> &Path {
         &self.config_dir
+    }
+
+    /// The state and pillar folders of a copy of the roots that has the description's edits.
+    pub fn checkout(&self) -> [PathBuf; 2] {
+        ["salt", "pillar"].map(|it| self.root.path().join(folders::CHECKOUT).join(it))
     }
 
     /// The transport cannot detect this release, because no Salt is installed for it.

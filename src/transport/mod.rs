@@ -11,6 +11,7 @@ mod gate;
 mod local;
 mod master;
 mod options;
+pub mod roots;
 mod settings;
 mod syndics;
 mod tls;

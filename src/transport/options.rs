@@ -2,12 +2,14 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use reqwest::Url;
 use secrecy::SecretString;
 
 use super::Certificates;
 use crate::engine::protocol::master::Release;
+use crate::engine::top::Export;
 
 pub const DEFAULT_CONFIG_DIR: &str = if cfg!(target_os = "freebsd") {
     "/usr/local/etc/salt"
@@ -31,6 +33,8 @@ pub struct Options {
 pub enum Route {
     Local(LocalRoute),
     Api(ApiRoute),
+    /// No master: only the minions of a file that `fleet --export` wrote.
+    Export(Arc<Export>),
 }
 
 /// The master on this machine.

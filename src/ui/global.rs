@@ -36,6 +36,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("jobs", &["F4", "3"], Action::Show("jobs"), "show the Jobs screen"),
     Binding::new("rollout", &["F5", "4"], Action::Show("rollout"), "show the Rollout screen"),
     Binding::new("events", &["F6", "5"], Action::Show("events"), "show the Events screen"),
+    Binding::new("top_files", &["F8", "6"], Action::Show("top_files"), "show the Top screen").yielding(),
     Binding::new("palette", &[":", "ctrl-o"], Action::Palette, "find an action by name"),
     Binding::new("help", &["F1", "?"], Action::Help, "show the keys"),
     Binding::new("problems", &["F7"], Action::Problems, "read the problems reported so far"),

@@ -30,6 +30,7 @@ pub struct Binding<A> {
     /// Its word in the footer. The footer is cut to fit, so put the most useful first.
     pub hint: Option<&'static str>,
     pub risk: Risk,
+    pub yields: bool,
 }
 
 impl<A: Copy> Binding<A> {
@@ -46,11 +47,18 @@ impl<A: Copy> Binding<A> {
             help,
             hint: None,
             risk: Risk::Reads,
+            yields: false,
         }
     }
 
     pub const fn hint(mut self, word: &'static str) -> Self {
         self.hint = Some(word);
+        self
+    }
+
+    /// It gives up a default key that `keys.toml` uses, so that a file written without it still loads.
+    pub const fn yielding(mut self) -> Self {
+        self.yields = true;
         self
     }
 
@@ -71,6 +79,7 @@ pub struct BoundAction {
     pub help: &'static str,
     pub hint: Option<&'static str>,
     pub risk: Risk,
+    pub yields: bool,
 }
 
 impl BoundAction {
@@ -87,11 +96,21 @@ impl BoundAction {
             help: binding.help,
             hint: binding.hint,
             risk: binding.risk,
+            yields: binding.yields,
         };
         let is_valid =
             |binding: &Binding<A>| binding.keys.iter().all(|key| key.parse::<Key>().is_ok());
         debug_assert!(table.iter().all(is_valid), "a key of {scope} is misspelled");
         table.iter().enumerate().map(entry).collect()
+    }
+
+    /// Whether it is another action that is in force on a screen where this one is.
+    fn meets(&self, other: &Self) -> bool {
+        if other.scope == self.scope {
+            other.index != self.index
+        } else {
+            other.scope == GLOBAL || self.scope == GLOBAL
+        }
     }
 
     pub fn listed_keys(&self) -> String {
@@ -160,6 +179,17 @@ impl Keymap {
                 changed.push((at, span));
             }
         }
+        let taken: Vec<_> = changed.iter().map(|(at, _)| self.0[*at].clone()).collect();
+        for (at, entry) in self.0.iter_mut().enumerate() {
+            if entry.yields && changed.iter().all(|(other, _)| *other != at) {
+                let rivals: Vec<_> = taken
+                    .iter()
+                    .filter(|it| it.meets(entry))
+                    .flat_map(|it| it.keys.clone())
+                    .collect();
+                entry.keys.retain(|key| !rivals.contains(key));
+            }
+        }
         for (at, span) in changed {
             if let Some(message) = self.clash(&self.0[at]) {
                 return Err(source.mistake(span, &message));
@@ -184,19 +214,15 @@ impl Keymap {
 
     /// Reports another action on the same screen that uses one of this entry's keys.
     pub fn clash(&self, entry: &BoundAction) -> Option<String> {
-        let meets = |other: &&BoundAction| {
-            if other.scope == entry.scope {
-                other.index != entry.index
-            } else {
-                other.scope == GLOBAL || entry.scope == GLOBAL
-            }
-        };
-        self.0.iter().filter(meets).find_map(|other| {
-            let key = entry.keys.iter().find(|key| other.keys.contains(key))?;
-            Some(format!(
-                "`{key}` is the key of both {}.{} and {}.{}; change one of them",
-                entry.scope, entry.name, other.scope, other.name
-            ))
-        })
+        self.0
+            .iter()
+            .filter(|other| other.meets(entry))
+            .find_map(|other| {
+                let key = entry.keys.iter().find(|key| other.keys.contains(key))?;
+                Some(format!(
+                    "`{key}` is the key of both {}.{} and {}.{}; change one of them",
+                    entry.scope, entry.name, other.scope, other.name
+                ))
+            })
     }
 }

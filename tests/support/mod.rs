@@ -10,6 +10,7 @@ mod jobs;
 mod process_group;
 pub mod pty;
 pub mod sim;
+pub mod tops;
 pub mod transport;
 
 use std::path::{Path, PathBuf};

@@ -3,6 +3,7 @@
 mod json;
 mod text;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -51,6 +52,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = name, conflicts_with_all = ["ping", "ask", "why"])]
     as_nodegroup: Option<String>,
 
+    /// Match against a file that `fleet --export` wrote, in place of a master
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ping", "ask", "save"])]
+    fleet: Option<PathBuf>,
+
     #[command(flatten)]
     timeout: super::timeout::TimeoutArg,
 
@@ -79,7 +84,8 @@ struct Findings<'a> {
     answered: MinionSet,
 }
 
-pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
+pub async fn run(cx: &mut Context, args: Args) -> anyhow::Result<Exit> {
+    cx.use_export(args.fleet.as_deref())?;
     let format = cx.format();
     format.require("match", Format::LISTS)?;
     if args.as_nodegroup.is_some() {

@@ -65,6 +65,17 @@ pub fn abridged(text: &str, limit: usize) -> String {
     }
 }
 
+/// A Markdown code span, in which links, images and HTML are not rendered.
+pub fn code(raw: &str) -> String {
+    let line = line(raw);
+    let longest_run = line.split(|char| char != '`').map(str::len).max();
+    match longest_run.unwrap_or(0) {
+        _ if line.is_empty() => String::new(),
+        0 => format!("`{line}`"),
+        run => format!("{0} {line} {0}", "`".repeat(run + 1)),
+    }
+}
+
 /// Indented JSON that is safe to print.
 pub fn pretty_json(value: &impl Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(value).map(inert_json)

@@ -1,6 +1,8 @@
 //! The cached data of some minions, indexed together. Batches share nothing, so threads can build
 //! them without a lock.
 
+use std::sync::Arc;
+
 use super::Side;
 use super::packed::{Node, PackedError, Shape, pack_map};
 use super::rules::Build;
@@ -15,7 +17,7 @@ pub const BATCH_SIZE: usize = 512;
 #[derive(Debug)]
 pub struct Batch {
     pub(super) members: Vec<Member>,
-    pub(super) tables: [Table; 2],
+    pub(super) tables: [Arc<Table>; 2],
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +75,20 @@ impl Batch {
             builder.members.push(member);
         }
         builder.finish()
+    }
+
+    /// A copy with another pillar for each row, as a msgpack map.
+    pub(super) fn with_pillars(&self, pillars: impl Iterator<Item = Packed>) -> Self {
+        let mut builder = Builder::default();
+        for (member, pillar) in self.members.iter().zip(pillars) {
+            let mut member = member.clone();
+            member.sides[Side::Pillar as usize] =
+                builder.add_side(Side::Pillar, read(&pillar, "", ""));
+            builder.members.push(member);
+        }
+        let mut batch = builder.finish();
+        batch.tables[Side::Grains as usize] = self.tables[Side::Grains as usize].clone();
+        batch
     }
 
     /// Rebuilds one row's whole map as msgpack.
@@ -148,7 +164,7 @@ impl Builder {
 
     fn finish(self) -> Batch {
         let mut members = self.members;
-        let tables = self.tables.map(TableBuilder::finish);
+        let tables = self.tables.map(|table| Arc::new(table.finish()));
         for (key, column) in tables[Side::Grains as usize].columns() {
             if key.is_text("saltversion") {
                 let parse = |grain: Node| grain.python_str().parse().ok();

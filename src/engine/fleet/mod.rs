@@ -29,7 +29,7 @@ use self::packed::Node;
 use self::table::Row;
 use super::MinionId;
 use super::data::{text, value::Value};
-use super::protocol::master::{Absence, CacheEntry};
+use super::protocol::master::{Absence, CacheEntry, Packed};
 
 /// Batches that are small or mostly superseded are merged once there are more than this.
 const MAX_SPARSE_BATCHES: usize = 16;
@@ -99,6 +99,21 @@ impl Fleet {
         parts.extend(batches.into_iter().map(|batch| self.part_for(batch)));
         let fleet = Self::assemble(self.ids.clone(), parts);
         fleet.compacted().unwrap_or(fleet)
+    }
+
+    /// A copy with the same grains, and these pillars in place of the cached ones.
+    pub fn with_pillars(&self, mut pillar: impl FnMut(MinionIdx) -> Packed) -> Self {
+        let parts = self.parts.iter().map(|part| {
+            let pillars = part
+                .owners
+                .iter()
+                .map(|owner| owner.map_or(Err(Absence::Uncached), &mut pillar));
+            Part {
+                batch: part.batch.with_pillars(pillars).into(),
+                owners: part.owners.clone(),
+            }
+        });
+        Self::assemble(self.ids.clone(), parts.collect())
     }
 
     fn part_for(&self, batch: Batch) -> Part {
@@ -251,10 +266,14 @@ impl Fleet {
 
     /// The grain at a path of string keys, such as `cloud:zone`.
     pub fn grain(&self, minion: MinionIdx, path: &str) -> Option<Value> {
-        let (batch, row) = self.place(minion)?;
         let mut steps = path.split(':');
-        let top = batch.tables[Side::Grains as usize].get(row, steps.next()?)?;
+        let top = self.top_level(minion, Side::Grains, steps.next()?)?;
         steps.try_fold(top, Node::get).map(Node::to_value)
+    }
+
+    pub fn top_level(&self, minion: MinionIdx, side: Side, key: &str) -> Option<Node<'_>> {
+        let (batch, row) = self.place(minion)?;
+        batch.tables[side as usize].get(row, key)
     }
 
     /// A minion's whole grains or pillar, as a msgpack map.

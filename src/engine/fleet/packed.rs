@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::engine::data::value::{MAX_DEPTH, Value};
+use crate::engine::data::value::{EXT_UNKNOWN, MAX_DEPTH, Unknown, Value};
 
 const LIST_32: u8 = 0xdd;
 
@@ -101,6 +101,16 @@ impl<'a> Node<'a> {
 
     pub fn to_value(self) -> Value {
         Value::from_msgpack(self.0).unwrap_or_default()
+    }
+
+    /// The first unknown part. For nearly every value, one quick search shows that it has none.
+    pub fn first_unknown(self) -> Option<Unknown> {
+        memchr::memchr(EXT_UNKNOWN as u8, self.0)?;
+        match self.shape() {
+            Shape::Map | Shape::List => self.children().find_map(Self::first_unknown),
+            Shape::Other => self.to_value().as_unknown(),
+            Shape::Text => None,
+        }
     }
 
     /// A list's members, or a map's keys and values in turn.

@@ -7,7 +7,7 @@ mod node;
 mod options;
 mod page;
 mod plain;
-mod python;
+pub(super) mod python;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -72,7 +72,7 @@ impl Outputter {
 
 /// The data does not have the shape that the outputter needs, so `nested` prints it instead.
 #[derive(Debug)]
-struct Unsuitable;
+pub(super) struct Unsuitable;
 
 fn render_node(
     out: &mut String,

@@ -7,7 +7,7 @@ use strum::{IntoStaticStr, VariantArray};
 
 use super::returns;
 use super::triage::{self, Triage};
-use crate::engine::data::text;
+use crate::engine::data::text::{self, code};
 use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::job::{Cause, Flag, Job, Row, Status};
@@ -163,17 +163,6 @@ fn markdown(job: &Job, fleet: &Fleet) -> Result<String, std::fmt::Error> {
         writeln!(out, "| {id} | {status} | {ran} | {detail} |")?;
     }
     Ok(out)
-}
-
-/// A Markdown code span, in which links, images and HTML are not rendered.
-fn code(raw: &str) -> String {
-    let line = text::line(raw);
-    let longest_run = line.split(|char| char != '`').map(str::len).max();
-    match longest_run.unwrap_or(0) {
-        _ if line.is_empty() => String::new(),
-        0 => format!("`{line}`"),
-        run => format!("{0} {line} {0}", "`".repeat(run + 1)),
-    }
 }
 
 #[cfg(test)]

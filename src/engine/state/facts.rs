@@ -137,6 +137,7 @@ impl MasterState {
                 .collect(),
             saved: self.saved.clone(),
             keys: self.keys.clone(),
+            top: self.top.clone(),
             recent: jobs
                 .take(RECENT_JOBS)
                 .map(|job| (job.jid().clone(), job.brief()))

@@ -14,6 +14,7 @@ pub mod rollouts;
 pub mod stream;
 #[cfg(test)]
 mod tests;
+mod top;
 mod tracking;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -24,6 +25,7 @@ pub use events::{EventLog, Logged};
 pub use facts::{LastJob, NoJob, TargetQuery};
 pub use jobs::{Jobs, Lookup};
 use rollouts::{JournalWrite, Rollouts, UnconfirmedWave};
+pub use top::TopState;
 pub use tracking::Launch;
 
 use super::MinionId;
@@ -65,6 +67,7 @@ pub struct MasterState {
     pub typed_targets: Vec<Target>,
     pub typed_jobs: Vec<String>,
     pub catalog: Arc<Catalog>,
+    pub top: TopState,
     pub timeouts: Timeouts,
     pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
@@ -150,6 +153,7 @@ pub struct Changes {
     pub reach: bool,
     pub roll_calls: bool,
     pub rollouts: bool,
+    pub top: bool,
     /// [`Job::changed_since`] tells which rows.
     pub jobs: BTreeSet<Jid>,
     pub events: Vec<Arc<Event>>,
@@ -159,8 +163,12 @@ pub struct Changes {
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        let any_flag =
-            self.fleet || self.connection || self.reach || self.roll_calls || self.rollouts;
+        let any_flag = self.fleet
+            || self.connection
+            || self.reach
+            || self.roll_calls
+            || self.rollouts
+            || self.top;
         !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
     }
 }

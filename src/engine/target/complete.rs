@@ -157,6 +157,14 @@ impl Completer<'_> {
             }
             TermKind::Is => self.counted("is@", typed, REACHES),
             TermKind::Job | TermKind::Return => self.job(term),
+            TermKind::Sls(kind) if let Some(Ok(tree)) = &facts.top.tree => {
+                let start = format!("{}@", term.kind.prefix().unwrap_or_default());
+                let mut items = self.counted(&start, typed, tree.names(kind));
+                for item in &mut items {
+                    item.count.take_if(|_| facts.top.assignments.is_none());
+                }
+                items
+            }
             _ => Vec::new(),
         }
     }

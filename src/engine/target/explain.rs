@@ -14,6 +14,7 @@ use crate::engine::data::text::{self, some_of};
 use crate::engine::fleet::packed::{Node, Shape};
 use crate::engine::fleet::{MinionIdx, Rule, Side};
 use crate::engine::protocol::master::Absence;
+use crate::engine::top::Kind;
 
 /// Characters of a term or a value that an explanation quotes.
 const MAX_QUOTED: usize = 160;
@@ -75,10 +76,10 @@ impl Preview {
             let (detail, hint) = explainer.term(number);
             TermReason {
                 text: format!("{not}{}", quoted(&word.text)),
-                verdict: match (truth.verdict(minion), negated) {
-                    (Verdict::Match, true) => Verdict::NoMatch,
-                    (Verdict::NoMatch, true) => Verdict::Match,
-                    (verdict, _) => verdict,
+                verdict: if negated {
+                    truth.verdict(minion).not()
+                } else {
+                    truth.verdict(minion)
                 },
                 detail: text::line(&detail).into(),
                 hint: hint.map(|hint| text::line(&hint).into()),
@@ -144,6 +145,7 @@ impl Explainer<'_> {
                 REACHES[usize::from(matches != (term.pattern == REACHES[0]))]
             ),
             TermKind::Job | TermKind::Return => return self.job(number),
+            TermKind::Sls(kind) => self.sls(kind, &term.pattern),
             TermKind::Resource => "saltscope cannot see which resources it manages".into(),
             _ if matches => format!("the id is {id}"),
             _ => return (format!("the id is {id}"), near_id(term, id)),
@@ -175,6 +177,7 @@ impl Explainer<'_> {
         let facts = job.map(|job| job.minions.get(fleet.id(self.minion)));
         Some(match (term.kind, facts) {
             (TermKind::Is, _) => "not pinged yet".into(),
+            (TermKind::Sls(kind), _) => self.sls(kind, &term.pattern),
             (TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
                 "it matches only on Windows, where case is ignored, and its grains are not known"
                     .into()
@@ -189,6 +192,15 @@ impl Explainer<'_> {
             }
             _ => hits.doubt.unwrap_or(RELEASE_UNKNOWN).into(),
         })
+    }
+
+    fn sls(&self, kind: Kind, pattern: &str) -> String {
+        let (top, id) = (
+            self.preview.top.as_ref(),
+            self.preview.fleet.id(self.minion),
+        );
+        top.and_then(|top| top.explain(id, kind, pattern))
+            .unwrap_or("the top files have not been read for it".into())
     }
 
     fn job(&self, number: usize) -> (String, Option<String>) {

@@ -16,7 +16,7 @@ use crate::engine::fleet::packed::Node;
 use crate::engine::job::Status;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Keys;
-use crate::engine::state::NoJob;
+use crate::engine::state::{NoJob, TopState};
 
 pub const LAST: &str = "last";
 pub const REACHES: [&str; 2] = ["up", "unreachable"];
@@ -33,6 +33,7 @@ pub struct Facts {
     pub keys: Arc<Keys>,
     /// Jobs to offer in completion, newest first, each with its function.
     pub recent: Vec<(Jid, String)>,
+    pub top: TopState,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +57,8 @@ pub struct MinionFacts {
 pub struct Needs {
     pub jobs: Vec<String>,
     pub reach: bool,
+    /// What the top files give each minion.
+    pub top: bool,
     /// Whether to wait for the cached data, and not only for the keys.
     pub data: bool,
 }
@@ -69,6 +72,7 @@ impl Target {
             // Nodegroups are not expanded here, so each is a problem, and may hold anything.
             data: !program.problems.is_empty() || program.terms.iter().any(Term::reads_data),
             reach: program.has(|kind| kind == TermKind::Is),
+            top: program.has(|kind| matches!(kind, TermKind::Sls(_))),
         }
     }
 }
@@ -103,6 +107,16 @@ impl Facts {
                 let [up, down] = [&self.up, &self.unreachable].map(|ids| fleet.set_of(ids));
                 let known = &up | &down;
                 hits.truth = Truth::certain(if term.pattern == REACHES[0] { up } else { down });
+                known
+            }
+            (TermKind::Sls(kind), _) if let Some(top) = &self.top.assignments => {
+                let selection = top.select(kind, &term.pattern);
+                let [yes, unknown] = top.partition(|it| selection.verdict(it));
+                let known = &top.fleet.everyone() - &unknown;
+                // The fleet may have changed since.
+                let [yes, known] =
+                    [yes, known].map(|set| fleet.set_of(set.iter().map(|it| top.fleet.id(it))));
+                hits.truth = Truth::certain(yes);
                 known
             }
             (TermKind::Job, Some(job)) => {

@@ -16,6 +16,8 @@ const MAX_RECURSION: usize = 200;
 /// After this many values have hit `MAX_VISITS`, the rest get a much lower limit.
 const MAX_EXHAUSTED: usize = 20;
 
+pub const UNKNOWN_VALUE: &str = "the value is not known";
+
 pub struct Lookup<'a> {
     text: &'a str,
     compare: Compare,
@@ -91,6 +93,18 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn matches(&self, data: Node) -> Answer {
+        if data.first_unknown().is_none() {
+            return self.matches_known(data);
+        }
+        let data = data.to_value();
+        let known = self.matches_known(Node::new(&known_part(&data).to_msgpack()));
+        if known == Ok(false) && may_reach_unknown(&data, &self.steps, self.text) {
+            return Err(UNKNOWN_VALUE);
+        }
+        known
+    }
+
+    fn matches_known(&self, data: Node) -> Answer {
         let has_budget = self.exhausted.get() < MAX_EXHAUSTED;
         self.visits.set(if has_budget {
             MAX_VISITS
@@ -303,6 +317,38 @@ impl<'a> Step<'a> {
         let read =
             || Some(args::value(self.name)).filter(|value| value.as_str() != Some(self.name));
         (self.alias.get_or_init(read).as_ref()).is_some_and(|alias| is_same_key(key, alias))
+    }
+}
+
+fn known_part(value: &Value) -> Value {
+    let Value::Map(entries) = value else {
+        return value.clone();
+    };
+    let known = entries.iter().filter(|(key, value)| {
+        !key.is_unknown() && (value.as_map().is_some() || value.first_unknown().is_none())
+    });
+    Value::Map(
+        known
+            .map(|(key, value)| (key.clone(), known_part(value)))
+            .collect(),
+    )
+}
+
+/// Whether an unknown part lies along these steps, or may be matched by the pattern after them.
+fn may_reach_unknown(value: &Value, steps: &[Step], text: &str) -> bool {
+    let (Value::Map(entries), [step, rest @ ..]) = (value, steps) else {
+        return value.first_unknown().is_some();
+    };
+    let is_plain = |char: char| char.is_alphanumeric() || "_-:".contains(char);
+    match value.get(step.name) {
+        // Past the first step, the rest of the text is also a pattern for the keys.
+        Some(inner) if step.name != "*" && text.chars().all(is_plain) => {
+            may_reach_unknown(inner, rest, text)
+        }
+        None if step.index.is_none() && text.chars().all(is_plain) => {
+            entries.iter().any(|(key, _)| key.is_unknown())
+        }
+        _ => value.first_unknown().is_some(),
     }
 }
 

@@ -19,12 +19,13 @@ mod lint;
 mod list;
 mod lookup;
 mod nodegroup;
-mod pattern;
+pub mod pattern;
 mod preview;
 mod program;
 mod published;
 mod scan;
 mod term;
+mod top_entry;
 mod tree;
 mod truth;
 mod wire;
@@ -37,10 +38,11 @@ use serde::{Deserialize, Serialize};
 pub use self::complete::{Completion, Completions, complete};
 pub use self::explain::Explanation;
 pub use self::facts::{Facts, JobFacts, LAST, MinionFacts, Needs, return_matches};
-pub use self::lint::{Diagnostic, Severity};
+pub use self::lint::{Diagnostic, Severity, nearest};
 pub use self::list::read_list;
 pub use self::preview::{Preview, Previewer, preview};
 pub use self::published::{match_published, verdict};
+pub use self::top_entry::{EntryMatcher, EntryVerdict, Machine, PillarSource};
 pub use self::wire::{excluding, match_call};
 pub use self::words::{Role, Span, highlight};
 use super::fleet::{Fleet, MinionIdx, MinionSet};
@@ -111,6 +113,13 @@ impl Default for Target {
 }
 
 impl Verdict {
+    fn not(self) -> Self {
+        match self {
+            Self::Match => Self::NoMatch,
+            Self::NoMatch => Self::Match,
+            Self::Unknown => Self::Unknown,
+        }
+    }
     /// A minion in `yes` may be in `unknown` too.
     pub fn of(minion: MinionIdx, yes: &MinionSet, unknown: &MinionSet) -> Self {
         match (yes.contains(minion), unknown.contains(minion)) {

@@ -32,19 +32,31 @@ pub struct Expansion {
 }
 
 pub fn expand(name: &str, groups: &Nodegroups) -> Expansion {
+    // Salt joins the words and splits them again, so one item may become several words.
+    let Expansion {
+        words: items,
+        error,
+    } = expand_in_matcher(name, groups);
+    let words = items.iter().flat_map(|item| words::split(item));
+    Expansion {
+        words: words.map(|(_, word)| word.to_owned()).collect(),
+        error,
+    }
+}
+
+/// As a top file's matcher expands it: each item of a list stays one word.
+pub fn expand_in_matcher(name: &str, groups: &Nodegroups) -> Expansion {
     let mut expander = Expander {
         groups,
         open: Vec::new(),
         visited: 0,
         error: None,
     };
-    // Salt joins the words and splits them again, so one item may become several words.
-    let items = expander
+    let words = expander
         .group(name)
         .unwrap_or_else(|error| expander.note(error));
-    let words = items.iter().flat_map(|item| words::split(item));
     Expansion {
-        words: words.map(|(_, word)| word.to_owned()).collect(),
+        words,
         error: expander.error,
     }
 }

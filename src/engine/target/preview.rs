@@ -8,15 +8,17 @@ use super::forecast::Forecast;
 use super::lint::{self, Diagnostic};
 use super::program::{self, Origin, Program};
 use super::scan::Cancel;
-use super::tree::Tree;
+use super::term::TermKind;
+use super::tree::{Token, Tree};
 use super::truth::Truth;
 use super::wire::Route;
-use super::words::Span;
+use super::words::{Operator, Span};
 use super::{JobFacts, Scope, Target, Verdict};
 use crate::engine::MinionId;
 use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::protocol::master::{MasterInfo, Release};
+use crate::engine::top::Assignments;
 
 /// Every minion is in exactly one of the first three sets. An invalid target matches no minion.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,8 @@ pub struct Preview {
     pub(super) outcomes: Vec<Outcome>,
     /// For each term, the job that it asks about.
     pub(super) jobs: Vec<Option<Arc<JobFacts>>>,
+    /// What `sls@` and `pillar_sls@` went by.
+    pub(super) top: Option<Arc<Assignments>>,
     pub(super) forecast: Forecast,
     pub(super) release: Option<Release>,
     pub(super) route: Route,
@@ -95,6 +99,7 @@ impl Previewer {
                 .iter()
                 .map(|term| facts.job_of(term).cloned())
                 .collect(),
+            top: facts.top.assignments.clone(),
             forecast: evaluator.forecast(&program)?,
             release: master.release,
             route: Route::to(master),
@@ -112,6 +117,7 @@ impl Previewer {
             preview.settle(&nobody);
         }
         preview.caveats.extend(preview.release_caveat());
+        preview.caveats.extend(preview.top_caveats());
         (!cancel()).then_some(preview)
     }
 }
@@ -154,6 +160,23 @@ impl Preview {
         self.unknown = truth.unknown();
         self.not_matching = !&truth.maybe;
         self.master_expects = self.forecast.truth.yes.clone();
+    }
+
+    fn top_caveats(&self) -> Vec<String> {
+        let has_term = self.program.has(|kind| matches!(kind, TermKind::Sls(_)));
+        let (true, Some(top)) = (has_term, &self.top) else {
+            return Vec::new();
+        };
+        let mut gaps = top.groups.iter().flat_map(|(it, _)| &it.unknown);
+        let data = if gaps.any(|gap| gap.is_from_cache) {
+            "grains and pillar"
+        } else {
+            "grains"
+        };
+        let own = format!(
+            "the top files were worked out from the master's cached {data}; `top show --ask` checks them"
+        );
+        top.tree.caveats.iter().cloned().chain([own]).collect()
     }
 
     /// The result of one term for each minion.
@@ -233,6 +256,30 @@ impl Preview {
             .words
             .iter()
             .any(|word| word.origin != Origin::Typed)
+    }
+
+    /// Who would match if `and` and `or` applied from left to right, where that is another grouping.
+    pub fn if_read_left_to_right(&self) -> Option<MinionSet> {
+        if self.program.implied_groups().is_empty() {
+            return None;
+        }
+        let (mut tokens, mut starts) = (Vec::new(), vec![0]);
+        for word in &self.program.words {
+            match word.token {
+                Token::Operator(Operator::And | Operator::Or) => {
+                    tokens.insert(*starts.last()?, Token::Operator(Operator::Open));
+                    tokens.push(Token::Operator(Operator::Close));
+                }
+                Token::Operator(Operator::Open) => starts.push(tokens.len() + 1),
+                Token::Operator(Operator::Close) => drop(starts.pop()),
+                _ => {}
+            }
+            tokens.push(word.token);
+        }
+        let truth = Tree::parse(&tokens)
+            .ok()?
+            .evaluate(&|it| self.truth(it).clone(), &self.fleet.nobody());
+        Some(truth.yes)
     }
 
     /// The expansion with the parentheses that Salt implies, where that adds any.

@@ -6,6 +6,7 @@ use super::pattern::{GLOB_SYNTAX, Regex, Validity, escape_glob};
 use super::words::{self, Operator};
 use super::{Target, TargetKind, list};
 use crate::engine::fleet::Side;
+use crate::engine::top::Kind;
 
 pub const COLON: &str = ":";
 /// Separates the names in a [`TermKind::Ids`] pattern. No id can contain it.
@@ -36,6 +37,8 @@ pub enum TermKind {
     Job,
     Return,
     Saved,
+    /// Those that a top file or an include gives this SLS.
+    Sls(Kind),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +49,7 @@ pub enum Compare {
 }
 
 /// Each prefix before the `@`, with its kind and a description.
-pub const PREFIXES: [(&str, TermKind, &str); 15] = [
+pub const PREFIXES: [(&str, TermKind, &str); 17] = [
     (
         "G",
         TermKind::Data(Side::Grains, Compare::Glob),
@@ -75,6 +78,16 @@ pub const PREFIXES: [(&str, TermKind, &str); 15] = [
     ("job", TermKind::Job, "the outcome of a job"),
     ("ret", TermKind::Return, "what a job returned"),
     ("saved", TermKind::Saved, "a saved target"),
+    (
+        "sls",
+        TermKind::Sls(Kind::States),
+        "those that get a state SLS",
+    ),
+    (
+        "pillar_sls",
+        TermKind::Sls(Kind::Pillar),
+        "those that get a pillar SLS",
+    ),
     ("R", TermKind::Range, "a range cluster"),
     ("T", TermKind::Resource, "a resource"),
     ("M", TermKind::Manager, "a managing minion"),
@@ -93,7 +106,10 @@ impl TermKind {
 
     /// Whether only saltscope has this term, and Salt does not.
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Is | Self::Job | Self::Return | Self::Saved)
+        matches!(
+            self,
+            Self::Is | Self::Job | Self::Return | Self::Saved | Self::Sls(_)
+        )
     }
 
     /// The cached data that it reads.
@@ -255,7 +271,7 @@ impl Term {
             TermKind::Regex => {
                 Regex::new(&self.pattern).is_ok_and(|it| it.validity != Validity::Always)
             }
-            TermKind::Resource | TermKind::Manager => true,
+            TermKind::Resource | TermKind::Manager | TermKind::Sls(_) => true,
             kind => kind.side().is_some(),
         }
     }

@@ -1,9 +1,9 @@
 //! The grammar of a compound target.
 
 use self::SyntaxErrorKind::*;
-use super::MAX_NESTING;
 use super::truth::Truth;
 use super::words::Operator;
+use super::{MAX_NESTING, Verdict};
 use crate::engine::fleet::MinionSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +76,22 @@ impl Tree {
                 .fold(none().not(), |all, it| all.and(&evaluate(it))),
             Self::Or(parts) => parts.iter().fold(none(), |any, it| any.or(&evaluate(it))),
         }
+    }
+
+    /// As [`Self::evaluate`], for one minion.
+    pub fn verdict(&self, term: &impl Fn(usize) -> Verdict) -> Verdict {
+        let (parts, decisive, otherwise) = match self {
+            Self::Term(number) => return term(*number),
+            Self::Not(inner) => return inner.verdict(term).not(),
+            Self::And(parts) => (parts, Verdict::NoMatch, Verdict::Match),
+            Self::Or(parts) => (parts, Verdict::Match, Verdict::NoMatch),
+        };
+        parts
+            .iter()
+            .fold(otherwise, |so_far, part| match part.verdict(term) {
+                verdict if so_far == decisive || verdict == otherwise => so_far,
+                verdict => verdict,
+            })
     }
 
     /// Calls `visit` with each term, and whether it is under an odd number of `not`s.

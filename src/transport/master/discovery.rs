@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{Inner, Master};
+use super::{Backend, Inner, Master};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
@@ -57,6 +57,9 @@ impl Master {
 
 impl Inner {
     pub(super) async fn discover(&mut self) {
+        if matches!(self.backend, Backend::Export(_)) {
+            return;
+        }
         if let Some(settings) = self.local().map(|local| &local.settings) {
             let caches = ["master_job_cache", "ext_job_cache"].map(|name| settings.text(name));
             let sends_metadata = !caches.contains(&Some(CACHE_WITHOUT_METADATA));

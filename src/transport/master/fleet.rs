@@ -40,6 +40,10 @@ impl Master {
         let listed = match self.0.sources.keys.clone() {
             KeySource::Files(pki_dir) => blocking(move || files::keys(&pki_dir)).await,
             KeySource::Wheel => self.0.call(MasterCall::keys()).await.map(call::keys),
+            KeySource::Export(export) => Ok(Keys {
+                accepted: export.ids().cloned().collect(),
+                ..Keys::default()
+            }),
         };
         let mut keys = match listed {
             Err(error) if error.kind() == ErrorKind::NotPermitted => self.probe_keys(error).await?,
@@ -69,6 +73,11 @@ impl Master {
                 ids.retain(|id| !behind_syndic.contains_key(id));
                 Entries::Fetched(self.fetch_data(&ids).await)
             }
+            DataSource::Export(export) => Entries::Fetched(
+                ids.into_iter()
+                    .map(|id| (id.clone(), export.entry(&id)))
+                    .collect(),
+            ),
         };
         MinionData {
             entries,
@@ -81,6 +90,7 @@ impl Master {
     pub async fn cached_ids(&self) -> Vec<MinionId> {
         let ids = match &self.0.sources.data {
             DataSource::Files(cachedir) => data::ids(cachedir),
+            DataSource::Export(_) => Vec::new(),
             DataSource::Runner => match self.0.bank("grains").await {
                 ids if ids.is_empty() => self.0.bank("minions").await,
                 ids => ids,

@@ -3,6 +3,7 @@
 mod discovery;
 mod fleet;
 mod jobs;
+mod roots;
 mod sources;
 mod watch;
 
@@ -32,8 +33,9 @@ use crate::engine::protocol::master::MasterInfo;
 use crate::engine::protocol::publish::{
     Accepted, Call, FIND_JOB, Publish, PublishError, Purpose, WireTarget,
 };
+use crate::engine::top::Export;
 use fleet::KeyCache;
-use sources::Sources;
+use sources::{DataSource, KeySource, Sources};
 
 #[derive(Clone, Debug)]
 pub struct Master(Arc<Inner>);
@@ -56,6 +58,7 @@ struct Inner {
 enum Backend {
     Local(Box<Local>),
     Api(Box<Api>),
+    Export(Arc<Export>),
 }
 
 impl Master {
@@ -73,6 +76,20 @@ impl Master {
                     Backend::Api(Box::new(api)),
                     Sources::default(),
                     access,
+                    info,
+                )
+            }
+            Route::Export(export) => {
+                let sources = Sources {
+                    keys: KeySource::Export(export.clone()),
+                    data: DataSource::Export(export.clone()),
+                    ..Sources::default()
+                };
+                let info = export.master_info();
+                (
+                    Backend::Export(export),
+                    sources,
+                    Access::with_key(String::new(), None),
                     info,
                 )
             }
@@ -139,6 +156,7 @@ impl Master {
     pub async fn ping(&self) -> Result<(), Error> {
         match &self.0.backend {
             Backend::Local(local) => local.ping().await,
+            Backend::Export(_) => Err(no_master()),
             Backend::Api(api) if self.info().read_only => api.ping().await,
             // salt-api answers even while its master is down, so make it contact the master.
             Backend::Api(_) => match self.check_publishing().await {
@@ -165,6 +183,7 @@ impl Master {
             match &inner.backend {
                 Backend::Local(local) => local.listen(&inner.access, sink, deliver).await,
                 Backend::Api(api) => api.listen(sink, deliver).await,
+                Backend::Export(_) => Err(no_master()),
             }
         })
     }
@@ -195,6 +214,7 @@ impl std::fmt::Display for Master {
         match &self.0.backend {
             Backend::Local(local) => local.fmt(formatter),
             Backend::Api(api) => api.fmt(formatter),
+            Backend::Export(_) => formatter.write_str("an exported fleet"),
         }
     }
 }
@@ -203,7 +223,7 @@ impl Inner {
     fn local(&self) -> Option<&Local> {
         match &self.backend {
             Backend::Local(local) => Some(local),
-            Backend::Api(_) => None,
+            Backend::Api(_) | Backend::Export(_) => None,
         }
     }
 
@@ -214,6 +234,7 @@ impl Inner {
         let reply = match &self.backend {
             Backend::Local(local) => local.publish(permit, options, &self.access.user).await,
             Backend::Api(api) => api.publish(permit, options).await,
+            Backend::Export(_) => Err(no_master().into()),
         };
         let outcome: &str = reply.as_ref().map_or_else(Into::into, Into::into);
         info!(fun = publish.call.fun, jid = %publish.jid, outcome, "publish ended");
@@ -226,6 +247,7 @@ impl Inner {
         let answer = match &self.backend {
             Backend::Local(local) => local.call(permit, &self.access.user).await,
             Backend::Api(api) => api.call(permit, &self.access.user).await,
+            Backend::Export(_) => Err(no_master()),
         };
         let outcome = answer.as_ref().map(drop).map_err(Error::kind);
         info!(kind = %call.client, fun = call.fun, jid = call.jid(), ?outcome, "call ended");
@@ -256,6 +278,10 @@ impl Inner {
         }
         sink.event(wire::event(tag, data));
     }
+}
+
+fn no_master() -> Error {
+    Error::unreachable("an exported fleet has no master to ask; leave out --fleet")
 }
 
 async fn blocking<T: Send + 'static>(

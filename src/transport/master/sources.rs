@@ -1,6 +1,9 @@
 //! Where keys, minion data and past jobs are read from. Chosen once, when the master is opened.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::engine::top::Export;
 
 use crate::transport::access::Access;
 use crate::transport::files::{self, JobCache, KEY_FOLDERS};
@@ -19,6 +22,7 @@ pub enum KeySource {
     Files(PathBuf),
     #[default]
     Wheel,
+    Export(Arc<Export>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +31,7 @@ pub enum DataSource {
     Files(PathBuf),
     #[default]
     Runner,
+    Export(Arc<Export>),
 }
 
 #[derive(Clone, Debug, Default)]

@@ -100,6 +100,13 @@ impl App {
         self.stack = Stack::new([root].into_iter().chain(others));
     }
 
+    /// Shows the tab with this name first.
+    pub fn start_on(&mut self, tab: &str) {
+        if let Some(id) = self.stack.kept(tab) {
+            self.stack.show(id);
+        }
+    }
+
     /// Every action, with its default keys.
     pub fn keymap() -> Keymap {
         let mut entries = BoundAction::all_of(GLOBAL, global::BINDINGS);

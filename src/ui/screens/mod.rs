@@ -14,6 +14,7 @@ pub mod plan;
 pub mod review;
 pub mod rollout;
 pub mod target;
+pub mod top;
 
 /// Every screen's actions. The plan shares its table with the rollout screen.
 pub fn actions() -> impl Iterator<Item = BoundAction> {
@@ -30,6 +31,7 @@ pub fn actions() -> impl Iterator<Item = BoundAction> {
         of::<jobs::JobsScreen>(),
         of::<rollout::RolloutScreen>(),
         of::<events::EventsScreen>(),
+        of::<top::TopScreen>(),
     ];
     tables.into_iter().flatten()
 }
@@ -42,12 +44,13 @@ pub(super) struct Tab {
     pub create: fn() -> Box<dyn AnyScreen>,
 }
 
-pub(super) const TABS: [Tab; 5] = [
+pub(super) const TABS: [Tab; 6] = [
     tab::<target::TargetScreen>("Target"),
     tab::<job::JobScreen>("Job"),
     tab::<jobs::JobsScreen>("Jobs"),
     tab::<rollout::RolloutScreen>("Rollout"),
     tab::<events::EventsScreen>("Events"),
+    tab::<top::TopScreen>("Top"),
 ];
 
 const fn tab<S: Screen + Default>(title: &'static str) -> Tab {

@@ -24,7 +24,13 @@ pub fn a_real_minions_functions_are_fetched_and_remembered(lab: &Lab) {
     });
 
     let catalog = functions::remembered(&store);
-    let first = |line: &str| catalog.complete(line, line.len()).candidates.remove(0).text;
+    let first = |line: &str| {
+        catalog
+            .complete(line, line.len(), &[])
+            .candidates
+            .remove(0)
+            .text
+    };
     assert_eq!(first("hashutil.sha256"), "hashutil.sha256_digest");
     assert_eq!(first("file.replace ignore_if"), "ignore_if_missing=");
     assert_eq!(first("state.apply compbyna"), "completed.by.name");

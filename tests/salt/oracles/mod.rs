@@ -7,6 +7,8 @@ mod job_cache;
 mod outputters;
 mod secrets;
 mod targets;
+mod templates;
+mod tops;
 
 use std::ffi::OsStr;
 use std::process::Command;
@@ -24,13 +26,20 @@ pub fn groups() -> Vec<Group> {
         single!(outputters::outputters_print_what_salt_prints),
         single!(secrets::the_table_has_every_function_of_salt_that_takes_a_secret),
         single!(targets::previews_agree_with_salt),
+        single!(templates::templates_render_as_in_salt_or_are_unknown),
+        single!(tops::generated_trees_give_what_salt_gives),
     ]
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 /// Runs a script with Salt's Python, and gives its standard output.
 fn ask(script: &str, files: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
     let mut oracle = Command::new(python());
     let output = oracle
+        .arg("-B")
         .arg(in_checkout(script))
         .args(files)
         .output()

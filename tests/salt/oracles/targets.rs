@@ -3,14 +3,11 @@
 //! `SALTSCOPE_TEST_FLEETS=40` makes it a long run, and `SALTSCOPE_TEST_SEED` another one.
 
 use super::generate::Generator;
+use super::setting;
 use crate::lab::release;
 use crate::support::fleet::{Case, FleetFixture};
 
 const CASES_PER_FLEET: usize = 1000;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
 
 pub fn previews_agree_with_salt() {
     let first = setting("SALTSCOPE_TEST_SEED", 1);

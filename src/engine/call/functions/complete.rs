@@ -1,8 +1,9 @@
 //! Completing the word under the cursor of a job line.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Catalog, Function, STATE_RUNS};
+use super::{Catalog, Function, STATE_RUNS, is_plain};
 use crate::engine::data::{fuzzy, text};
 
 const LIMIT: usize = 200;
@@ -23,7 +24,8 @@ pub struct Candidate {
 
 impl Catalog {
     /// The candidates at `cursor`, a byte offset: functions, state files or keywords.
-    pub fn complete(&self, line: &str, cursor: usize) -> Completion {
+    /// `in_roots` are the state files that are known without asking a minion.
+    pub fn complete(&self, line: &str, cursor: usize, in_roots: &[&str]) -> Completion {
         let (before, after) = line.split_at(line.floor_char_boundary(cursor));
         let is_word = |char: char| !char.is_whitespace() && char != ',';
         let earlier = before.trim_end_matches(is_word);
@@ -33,7 +35,7 @@ impl Catalog {
         let inside_quotes = shlex::split(earlier).is_none();
         let all = match self.describe(line) {
             _ if earlier.trim().is_empty() => self.functions().map(as_function).collect(),
-            Some(function) if !inside_quotes => self.arguments(function, earlier),
+            Some(function) if !inside_quotes => self.arguments(function, earlier, in_roots),
             _ => Vec::new(),
         };
         Completion {
@@ -42,7 +44,7 @@ impl Catalog {
         }
     }
 
-    fn arguments(&self, function: &Function, earlier: &str) -> Vec<Candidate> {
+    fn arguments(&self, function: &Function, earlier: &str, in_roots: &[&str]) -> Vec<Candidate> {
         let given: Vec<_> = earlier.split_whitespace().skip(1).collect();
         let in_list = earlier.ends_with(',');
         let positional = given.iter().filter(|word| !word.contains('=')).count();
@@ -52,7 +54,14 @@ impl Catalog {
 
         let mut all = Vec::new();
         if takes_states && positional == usize::from(in_list) {
-            all.extend(self.states.iter().map(|name| candidate(name, "state file")));
+            let in_roots = in_roots.iter().copied().filter(|name| is_plain(name));
+            let names: BTreeSet<_> = self
+                .states
+                .iter()
+                .map(String::as_str)
+                .chain(in_roots)
+                .collect();
+            all.extend(names.into_iter().map(|name| candidate(name, "state file")));
         }
         if in_list {
             return all;
@@ -91,7 +100,8 @@ mod tests {
     /// Each line that completion offers for `typed`, in which `|` is the cursor.
     fn lines(catalog: &Catalog, typed: &str) -> Vec<String> {
         let line = typed.replace('|', "");
-        let Completion { span, candidates } = catalog.complete(&line, typed.find('|').unwrap());
+        let Completion { span, candidates } =
+            catalog.complete(&line, typed.find('|').unwrap(), &[]);
         let (before, after) = (&line[..span.start], &line[span.end..]);
         let completed = |choice: &Candidate| format!("{before}{}{after}", choice.text);
         candidates.iter().map(completed).collect()

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use brief::Brief;
-pub use complete::Candidate;
+pub use complete::{Candidate, Completion};
 
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;

@@ -10,6 +10,7 @@ mod signatures;
 mod tests;
 
 pub use in_text::{target, text};
+pub use names::is_secret_word;
 pub use signatures::Secrets;
 
 use super::args::{self, spell};

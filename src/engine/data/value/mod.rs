@@ -4,8 +4,10 @@
 mod decode;
 mod encode;
 mod python;
+mod unknown;
 
 pub use decode::MAX_DEPTH;
+pub use unknown::{EXT_UNKNOWN, Place, Unknown};
 
 /// What Salt puts in place of a value that exceeds `max_event_size`.
 const TRIMMED: &str = "VALUE_TRIMMED";

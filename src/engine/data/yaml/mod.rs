@@ -1,14 +1,17 @@
 //! YAML as Salt's loader reads it. No other module touches the parser crate.
 
 mod dialect;
+mod located;
 mod scalar;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, Span, StrInput, Tag};
 use indexmap::IndexMap;
+
+pub use located::{Located, Node};
 
 use super::text;
 use super::value::Value;
@@ -25,7 +28,7 @@ const CORE_TAGS: &str = "tag:yaml.org,2002:";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct Error {
-    line: usize,
+    pub line: usize,
     problem: Problem,
 }
 
@@ -79,29 +82,47 @@ impl Error {
         )
     }
 
-    pub fn is_duplicate_key(&self) -> bool {
-        matches!(self.problem, Problem::DuplicateKey(_))
+    /// The message without its line.
+    pub fn problem(&self) -> String {
+        self.problem.to_string()
+    }
+
+    pub fn duplicate_key(&self) -> Option<&str> {
+        match &self.problem {
+            Problem::DuplicateKey(name) => Some(name),
+            _ => None,
+        }
     }
 }
 
 /// The one document in `text`; nil if there is none.
 pub fn load(text: &str) -> Result<Value, Error> {
+    load_located(text).map(Located::into_value)
+}
+
+pub fn load_located(text: &str) -> Result<Located, Error> {
     load_with(text, Dialect::Salt)
+}
+
+/// As [`load_located`], but a map keeps every entry of a key that appears twice.
+pub fn load_with_repeats(text: &str) -> Result<Located, Error> {
+    load_with(text, Dialect::Repeats)
 }
 
 /// As stock PyYAML reads it: the last of two equal keys counts, and `0755` is octal.
 pub fn load_stock(text: &str) -> Result<Value, Error> {
-    load_with(text, Dialect::Stock)
+    load_with(text, Dialect::Stock).map(Located::into_value)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
     Salt,
     Stock,
+    Repeats,
 }
 
 /// Salt accepts a comment directly after a quote or a bracket. Our parser needs a space there.
-fn load_with(text: &str, dialect: Dialect) -> Result<Value, Error> {
+fn load_with(text: &str, dialect: Dialect) -> Result<Located, Error> {
     let load = |text: &str| Loader::new(text, dialect)?.document();
     let mut text = Cow::Borrowed(text.strip_prefix('\u{feff}').unwrap_or(text));
     for _ in 0..MAX_TIGHT_COMMENTS {
@@ -135,9 +156,11 @@ pub fn plain_scalars(text: &str) -> Vec<Range<usize>> {
 
 struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
-    line: usize,
+    /// The position of the latest event.
+    lines: RangeInclusive<usize>,
+    offset: usize,
     anchor_names: HashSet<String>,
-    anchored: HashMap<usize, Value>,
+    anchored: HashMap<usize, Located>,
     copied: usize,
     dialect: Dialect,
 }
@@ -159,7 +182,8 @@ impl<'a> Loader<'a> {
         options.emit_comments = false;
         Ok(Self {
             parser: Parser::new_from_str_with_options(text, options),
-            line: 1,
+            lines: 1..=1,
+            offset: 0,
             anchor_names: HashSet::new(),
             anchored: HashMap::new(),
             copied: 0,
@@ -167,7 +191,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn document(&mut self) -> Result<Value, Error> {
+    fn document(&mut self) -> Result<Located, Error> {
         let mut document = None;
         while let Some(event) = self.event()? {
             match event {
@@ -178,7 +202,16 @@ impl<'a> Loader<'a> {
                 _ => {}
             }
         }
-        Ok(document.unwrap_or_default())
+        Ok(document.unwrap_or_else(|| self.here()))
+    }
+
+    /// Nil, at the latest event.
+    fn here(&self) -> Located {
+        Located {
+            lines: self.lines.clone(),
+            offset: self.offset,
+            node: Node::Scalar(Value::Nil),
+        }
     }
 
     fn event(&mut self) -> Result<Option<Event<'a>>, Error> {
@@ -196,10 +229,11 @@ impl<'a> Loader<'a> {
                         _ => Problem::Syntax(text::line(&error.info()).into_owned()),
                     },
                 })?;
-            let Some((event, Span { start, .. })) = next else {
+            let Some((event, Span { start, end, .. })) = next else {
                 return Ok(None);
             };
-            self.line = start.line();
+            let last = if event.scalar().is_some() { end } else { start };
+            (self.lines, self.offset) = (start.line()..=last.line(), start.index());
             let Event::Anchor { name, .. } = event else {
                 return Ok(Some(event));
             };
@@ -220,15 +254,18 @@ impl<'a> Loader<'a> {
         Ok(self.event()?.filter(Event::is_node))
     }
 
-    fn node(&mut self, start: Event<'a>, depth: usize) -> Result<Value, Error> {
+    fn node(&mut self, start: Event<'a>, depth: usize) -> Result<Located, Error> {
         if depth > MAX_DEPTH {
             return Err(self.error(Problem::TooDeep));
         }
         let tag = start.tag().map(tag_name);
-        let value = match (&start, tag.as_deref()) {
+        let mut value = self.here();
+        value.node = match (&start, tag.as_deref()) {
             (Event::Alias { anchor_id, .. }, _) => return self.alias(*anchor_id, depth),
             (Event::SequenceStart { .. }, None | Some("!" | "seq")) => self.list(depth + 1)?,
-            (Event::MappingStart { .. }, None | Some("!" | "map")) => self.map(depth + 1)?,
+            (Event::MappingStart { .. }, None | Some("!" | "map")) => {
+                Node::Map(self.entries(depth + 1)?)
+            }
             (Event::SequenceStart { .. }, Some("omap" | "pairs")) => self.pairs(depth + 1)?,
             (Event::MappingStart { .. }, Some("set")) => self.set(depth + 1)?,
             _ if start.tag().is_some_and(is_foreign) => return Err(self.error(Problem::UnknownTag)),
@@ -249,6 +286,7 @@ impl<'a> Loader<'a> {
                     None | Some("!") => Ok(text.into()),
                     Some(tag) => scalar::tagged(tag, text).ok_or(Problem::Tag),
                 }
+                .map(Node::Scalar)
                 .map_err(|problem| self.error(problem))?
             }
             _ => return Err(self.error(Problem::Tag)),
@@ -260,10 +298,10 @@ impl<'a> Loader<'a> {
         Ok(value)
     }
 
-    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Error> {
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Located, Error> {
         let value = self.anchored.get(&anchor).cloned();
         let value = value.ok_or_else(|| self.error(Problem::Cycle))?;
-        if depth + height(&value) > MAX_DEPTH {
+        if depth + value.height() > MAX_DEPTH {
             return Err(self.error(Problem::TooDeep));
         }
         self.count_copied(value.weight())?;
@@ -278,34 +316,37 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn list(&mut self, depth: usize) -> Result<Value, Error> {
+    fn list(&mut self, depth: usize) -> Result<Node, Error> {
         let mut items = Vec::new();
         while let Some(start) = self.child()? {
             items.push(self.node(start, depth)?);
         }
-        Ok(Value::List(items))
+        Ok(Node::List(items))
     }
 
     /// A list of maps with one key each, as a list of pairs.
-    fn pairs(&mut self, depth: usize) -> Result<Value, Error> {
+    fn pairs(&mut self, depth: usize) -> Result<Node, Error> {
         let mut pairs = Vec::new();
         while let Some(start) = self.child()? {
-            match self.node(start, depth)?.as_map() {
-                Some([(key, value)]) => pairs.push(Value::List(vec![key.clone(), value.clone()])),
+            let mut pair = self.node(start, depth)?;
+            pair.node = match &pair.node {
+                Node::Map(entries) if let [(key, value)] = &entries[..] => {
+                    Node::List(vec![key.clone(), value.clone()])
+                }
                 _ => return Err(self.error(Problem::Scalar)),
-            }
+            };
+            pairs.push(pair);
         }
-        Ok(Value::List(pairs))
+        Ok(Node::List(pairs))
     }
 
     /// A map's keys, as the list that Salt sends for a set.
-    fn set(&mut self, depth: usize) -> Result<Value, Error> {
-        let map = self.map(depth)?;
-        let keys = map.as_map().unwrap_or_default().iter();
-        Ok(Value::List(keys.map(|(key, _)| key.clone()).collect()))
+    fn set(&mut self, depth: usize) -> Result<Node, Error> {
+        let keys = self.entries(depth)?.into_iter().map(|(key, _)| key);
+        Ok(Node::List(keys.collect()))
     }
 
-    fn map(&mut self, depth: usize) -> Result<Value, Error> {
+    fn entries(&mut self, depth: usize) -> Result<Vec<(Located, Located)>, Error> {
         let (mut own, mut merged) = (Vec::new(), Vec::new());
         let mut keys = HashSet::new();
         while let Some(start) = self.child()? {
@@ -314,7 +355,10 @@ impl<'a> Loader<'a> {
                     merged.extend(self.merged(depth)?);
                     continue;
                 }
-                Some(("=", ScalarStyle::Plain { .. })) => "=".into(),
+                Some(("=", ScalarStyle::Plain { .. })) => Located {
+                    node: Node::Scalar("=".into()),
+                    ..self.here()
+                },
                 _ => self.node(start, depth)?,
             };
             self.check_key(&key, &mut keys)?;
@@ -326,51 +370,52 @@ impl<'a> Loader<'a> {
             self.check_key(key, &mut keys)?;
         }
         merged.append(&mut own);
-        if merged.len() > keys.len() {
+        if merged.len() > keys.len() && self.dialect == Dialect::Stock {
             let last: IndexMap<_, _> = merged
                 .into_iter()
                 .map(|entry| (identity(&entry.0), entry))
                 .collect();
             merged = last.into_values().collect();
         }
-        Ok(Value::Map(merged))
+        Ok(merged)
     }
 
-    fn value(&mut self, depth: usize) -> Result<Value, Error> {
+    fn value(&mut self, depth: usize) -> Result<Located, Error> {
         match self.child()? {
             Some(start) => self.node(start, depth),
-            None => Ok(Value::Nil),
+            None => Ok(self.here()),
         }
     }
 
-    fn merged(&mut self, depth: usize) -> Result<Vec<(Value, Value)>, Error> {
-        let sources = match self.value(depth)? {
-            Value::List(sources) => sources,
-            source => vec![source],
+    fn merged(&mut self, depth: usize) -> Result<Vec<(Located, Located)>, Error> {
+        let value = self.value(depth)?;
+        let sources = match value.node {
+            Node::List(sources) => sources,
+            _ => vec![value],
         };
         let mut entries = Vec::new();
         for source in sources.into_iter().rev() {
-            match source {
-                Value::Map(more) => entries.extend(more),
+            match source.node {
+                Node::Map(more) => entries.extend(more),
                 _ => return Err(self.error(Problem::Merge)),
             }
         }
         Ok(entries)
     }
 
-    fn check_key(&self, key: &Value, keys: &mut HashSet<String>) -> Result<(), Error> {
-        if matches!(key, Value::List(_) | Value::Map(_)) {
+    fn check_key(&self, key: &Located, keys: &mut HashSet<String>) -> Result<(), Error> {
+        let Some(value) = key.scalar() else {
             return Err(self.error(Problem::ComplexKey));
-        }
-        if keys.insert(identity(key)) || self.dialect == Dialect::Stock {
+        };
+        if keys.insert(identity(key)) || self.dialect != Dialect::Salt {
             return Ok(());
         }
-        let name = text::line(&key.python_str()).into_owned();
+        let name = text::line(&value.python_str()).into_owned();
         Err(self.error(Problem::DuplicateKey(name)))
     }
 
     fn error(&self, problem: Problem) -> Error {
-        let line = self.line;
+        let line = *self.lines.start();
         Error { line, problem }
     }
 }
@@ -389,26 +434,17 @@ fn is_foreign(tag: &Tag) -> bool {
 }
 
 /// Equal for keys that Python treats as the same key, such as `1`, `1.0` and `true`.
-fn identity(key: &Value) -> String {
-    match key {
+fn identity(key: &Located) -> String {
+    match key.scalar().unwrap_or(&Value::Nil) {
         Value::Str(text) => format!("'{text}"),
         Value::Bool(truth) => u8::from(*truth).to_string(),
         Value::Float(number) => (number + 0.0).to_string(),
-        _ => key.python_repr(),
+        other => other.python_repr(),
     }
 }
 
 fn is_octal(text: &str) -> bool {
     text.starts_with('0') && text.chars().all(|char| matches!(char, '0'..='7' | '_'))
-}
-
-fn height(value: &Value) -> usize {
-    let tallest = match value {
-        Value::List(items) => items.iter().map(height).max(),
-        Value::Map(entries) => entries.iter().map(|(_, value)| height(value)).max(),
-        _ => None,
-    };
-    tallest.map_or(0, |height| height + 1)
 }
 
 #[cfg(test)]
@@ -463,7 +499,7 @@ mod tests {
             "{'a': {'x': 1, 'y': 2}, 'b': {'x': 1, 'y': 3}}",
         );
         let shared = load("- &a {x: 1}\n- &b {x: 2}\n- <<: [*a, *b]");
-        assert!(shared.unwrap_err().is_duplicate_key());
+        assert!(shared.unwrap_err().duplicate_key().is_some());
     }
 
     #[test]

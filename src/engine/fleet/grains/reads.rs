@@ -193,7 +193,7 @@ pub fn file(path: String, answer: Answer, live: &Value) -> Result<Block, ReadErr
         Value::Str(text) if is_stock => Ok(Block {
             repeated: yaml::load(&text)
                 .err()
-                .filter(yaml::Error::is_duplicate_key),
+                .filter(|error| error.duplicate_key().is_some()),
             ..Block::new(path, yaml::load_stock(&text))?
         }),
         Value::Str(text) => Block::new(path, yaml::load(&text)),

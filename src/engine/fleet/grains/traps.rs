@@ -73,7 +73,7 @@ fn broken_file(block: &Block) -> Option<Trap> {
     let (kind, error) = match &block.grains {
         Ok(Value::Map(_) | Value::Nil) => return None,
         Ok(_) => ("unreadable_file", "no map of names to values".to_owned()),
-        Err(error) if error.is_duplicate_key() => {
+        Err(error) if error.duplicate_key().is_some() => {
             ("duplicate_key", format!("a duplicate key ({error})"))
         }
         Err(error) => ("unreadable_file", format!("broken YAML ({error})")),

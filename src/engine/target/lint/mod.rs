@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::catalog::is_typable;
 use super::evaluate::Evaluator;
+use super::lookup::UNKNOWN_VALUE;
 use super::program::Origin;
 use super::scan::Hits;
 use super::term::{Term, TermKind};
@@ -156,6 +157,7 @@ impl Linter<'_, '_> {
                 None,
             ),
             TermKind::Is | TermKind::Job | TermKind::Return => self.invalid_of_ours(subject),
+            TermKind::Sls(_) => self.invalid_sls(subject),
             TermKind::Address => data::invalid_address(subject.term),
             TermKind::Data(..) if !subject.term.can_match() => data::no_delimiter(subject.term),
             _ => regexes::invalid(subject),
@@ -164,8 +166,13 @@ impl Linter<'_, '_> {
 
     fn warnings(&mut self, subject: Subject) -> Option<Finding> {
         if let Some(doubt) = subject.hits.doubt {
+            let advice = if doubt == UNKNOWN_VALUE {
+                ""
+            } else {
+                "; simplify it"
+            };
             return warning(
-                format!("{doubt}, so those minions count as unknown; simplify it"),
+                format!("{doubt}, so those minions count as unknown{advice}"),
                 None,
             );
         }
@@ -182,6 +189,7 @@ impl Linter<'_, '_> {
             TermKind::Is | TermKind::Job | TermKind::Return => {
                 return ours::selects_nobody(subject);
             }
+            TermKind::Sls(kind) => self.unknown_sls(subject, kind),
             TermKind::Regex => self.regex(subject),
             TermKind::Data(..) => self.regex(subject).or_else(|| self.data(subject)),
             _ => None,
@@ -295,7 +303,7 @@ fn replaced(target: &Target, span: &Span, words: &str) -> Target {
 }
 
 /// The name most similar to `typed`, if any is similar enough.
-fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 100;
     let typed = Some(typed.to_lowercase()).filter(|it| (1..=LONGEST).contains(&it.len()))?;
     let allowed = typed.len().div_ceil(3).min(3);

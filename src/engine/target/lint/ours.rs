@@ -1,10 +1,40 @@
-//! Mistakes in `is@`, `job@` and `ret@`.
+//! Mistakes in saltscope's own terms.
 
-use super::{Finding, Linter, Subject, error, nearest, warning};
+use super::{Finding, Linter, Subject, did_you_mean, error, nearest, warning};
 use crate::engine::target::facts::{LAST, REACHES, job_named, statuses};
 use crate::engine::target::term::{COLON, TermKind};
+use crate::engine::top::Kind;
 
 impl Linter<'_, '_> {
+    pub(super) fn invalid_sls(&self, subject: Subject) -> Option<Finding> {
+        let top = &self.evaluator.facts.top;
+        match (&top.tree, &top.assignments) {
+            _ if subject.term.pattern.is_empty() => {
+                error("give the name of an SLS, or a glob of names", None)
+            }
+            (Some(Err(why)), _) => error(why.to_string(), None),
+            (_, None) => error("the top files are still being read", None),
+            _ => None,
+        }
+    }
+
+    pub(super) fn unknown_sls(&self, subject: Subject, kind: Kind) -> Option<Finding> {
+        let (top, name) = (
+            self.evaluator.facts.top.assignments.as_ref()?,
+            &subject.term.pattern,
+        );
+        if !subject.hits.truth.yes.is_empty() || !top.select(kind, name).is_empty() {
+            return None;
+        }
+        let meant = nearest(name.trim_end_matches(".sls"), top.tree.names(kind));
+        let advice = did_you_mean(meant).map_or(String::new(), |it| format!("; {it}"));
+        let message = format!(
+            "`{}` names no {} SLS in the roots{advice}",
+            subject.label(),
+            kind.noun()
+        );
+        warning(message, meant.map(|it| subject.rewritten(it)))
+    }
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
         if term.kind == TermKind::Is {

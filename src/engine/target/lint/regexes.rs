@@ -1,7 +1,7 @@
 //! Mistakes in `E@`, `P@` and `J@`.
 
 use super::{Edit, Finding, Linter, Subject, error, warning};
-use crate::engine::data::text::counted;
+use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::MinionIdx;
 use crate::engine::target::pattern::{Regex, Validity};
 use crate::engine::target::term::{Compare, Term, TermKind};
@@ -85,6 +85,9 @@ impl Linter<'_, '_> {
                 Edit::Term(rewritten(&whole)),
             );
         }
+        if let Some(finding) = self.longer_host_name(subject) {
+            return Some(finding);
+        }
         let whole = rewritten(&anchored(regex));
         let longer = self.longer(subject, &whole)?;
         let noun = if start.is_empty() { "id" } else { "value" };
@@ -94,6 +97,37 @@ impl Linter<'_, '_> {
             ),
             Edit::Term(whole),
         )
+    }
+
+    /// On ids such as `node1.example.net` no id matches in full, but the first label of one does.
+    fn longer_host_name(&self, subject: Subject) -> Option<Finding> {
+        let (fleet, regex) = (&self.preview.fleet, &subject.term.pattern);
+        let whole = anchored(regex);
+        if subject.term.kind != TermKind::Regex
+            || whole == *regex
+            || subject.hits.truth.yes.len() < 2
+        {
+            return None;
+        }
+        let label = format!(r"{}(\.|$)", whole.strip_suffix('$')?);
+        let compiled = Regex::new(&label).ok()?;
+        let ids = subject
+            .hits
+            .truth
+            .yes
+            .iter()
+            .take(MAX_TRIED)
+            .map(|it| fleet.id(it));
+        let (exact, longer): (Vec<_>, Vec<_>) =
+            ids.partition(|id| compiled.matches(id) == Ok(true));
+        if longer.is_empty() || !exact.iter().any(|id| id.contains('.')) {
+            return None;
+        }
+        let message = format!(
+            "a regex is anchored only at the start, so this also matches a longer host name on {}",
+            some_of(longer, 1)
+        );
+        warning(message, subject.rewritten(label))
     }
 
     /// Names the minions that match only because the regex has no `$`, if others match it fully.

@@ -65,6 +65,17 @@ impl Regex {
     }
 }
 
+/// A regex as Python's `re.search` applies it. `None` unless every Python accepts it, and we do.
+pub fn searcher(source: &str) -> Option<fancy_regex::Regex> {
+    let (body, Validity::Always) = translate(source, TextKind::Any).ok()? else {
+        return None;
+    };
+    RegexBuilder::new(&body)
+        .backtrack_limit(LARGE_BUDGET)
+        .build()
+        .ok()
+}
+
 /// A Python regex for exactly `text`. It is one word, and means the same once lower-cased.
 pub fn escape_regex(text: &str) -> String {
     let mut out = String::with_capacity(text.len());

@@ -11,10 +11,12 @@ use super::review::{Draft, ReviewScreen};
 use crate::engine::MinionId;
 use crate::engine::call::args::{self, ArgsError, Parsed, SplitError};
 use crate::engine::call::functions::Candidate;
+use crate::engine::call::functions::Completion;
 use crate::engine::call::redact::MASK;
 use crate::engine::data::text;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::target::{Preview, Target};
+use crate::engine::top::Kind;
 use crate::session::functions::FetchFunctions;
 use crate::ui::widgets::{Field, List, Motion, Pager};
 use crate::ui::{Binding, Cx, Screen, View};
@@ -154,13 +156,14 @@ impl CallScreen {
 
     fn suggest(&mut self, cx: &View) {
         self.completed_at = self.field.cursor();
-        self.candidates.reset(
-            cx.state
-                .catalog
-                .complete(self.field.text(), self.completed_at)
-                .candidates,
-        );
+        self.candidates.reset(self.completion(cx).candidates);
         self.docs.scroll_to(0);
+    }
+
+    fn completion(&self, view: &View) -> Completion {
+        let tree = view.state.top.tree.iter().flatten();
+        let in_roots: Vec<_> = tree.flat_map(|tree| tree.names(Kind::States)).collect();
+        (view.state.catalog).complete(self.field.text(), self.completed_at, &in_roots)
     }
 
     fn complete(&mut self, cx: &View) {
@@ -170,11 +173,7 @@ impl CallScreen {
         let Some(Candidate { text, .. }) = self.candidates.selected() else {
             return;
         };
-        let span = cx
-            .state
-            .catalog
-            .complete(self.field.text(), self.completed_at)
-            .span;
+        let span = self.completion(cx).span;
         let goes_on = text.ends_with('=') || span.end < self.field.text().len();
         self.field
             .replace(span, &format!("{text}{}", if goes_on { "" } else { " " }));

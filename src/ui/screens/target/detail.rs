@@ -17,6 +17,7 @@ use crate::engine::fleet::{Fleet, MinionIdx};
 use crate::engine::protocol::master::Absence;
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
+use crate::engine::top::{self, Assignment, Assignments, Tree};
 use crate::ui::widgets::{self, Pager};
 use crate::ui::{Theme, View, glyph};
 
@@ -42,6 +43,7 @@ pub struct Detail {
 struct Subject {
     id: MinionId,
     preview: Arc<Preview>,
+    top: Option<Arc<Assignments>>,
     why: Explanation,
     data: Arc<Outline>,
 }
@@ -62,21 +64,25 @@ impl Detail {
         }
     }
 
-    pub fn follow(&mut self, rows: &Rows) {
+    pub fn follow(&mut self, rows: &Rows, top: Option<&Arc<Assignments>>) {
         let Some(&minion) = rows.list.selected() else {
             self.subject = None;
             return;
         };
         let (preview, id) = (&rows.preview, rows.fleet().id(minion));
         let same = self.subject.as_ref().filter(|subject| subject.id == *id);
+        let has_top =
+            |subject: &Subject| subject.top.as_ref().map(Arc::as_ptr) == top.map(Arc::as_ptr);
         match same {
-            Some(subject) if Arc::ptr_eq(&subject.preview, preview) => return,
+            Some(subject) if Arc::ptr_eq(&subject.preview, preview) && has_top(subject) => return,
             Some(_) => {}
             None => self.pager.scroll_to(0),
         }
-        let data = same.filter(|subject| Arc::ptr_eq(subject.preview.fleet(), preview.fleet()));
+        let data = same.filter(|subject| {
+            Arc::ptr_eq(subject.preview.fleet(), preview.fleet()) && has_top(subject)
+        });
         let data = data.map_or_else(
-            || self.data(preview.fleet(), minion).into(),
+            || self.data(preview.fleet(), minion, top).into(),
             |subject| subject.data.clone(),
         );
         let why = if self.shows_pillar {
@@ -87,12 +93,13 @@ impl Detail {
         self.subject = Some(Subject {
             id: id.clone(),
             preview: preview.clone(),
+            top: top.cloned(),
             why,
             data,
         });
     }
 
-    fn data(&self, fleet: &Fleet, minion: MinionIdx) -> Outline {
+    fn data(&self, fleet: &Fleet, minion: MinionIdx, top: Option<&Arc<Assignments>>) -> Outline {
         let pillar = fleet.pillar(minion).map(|pillar| {
             if self.shows_pillar {
                 pillar
@@ -101,6 +108,11 @@ impl Detail {
             }
         });
         let mut outline = Outline::default();
+        if let Some(top) = top.filter(|it| !it.entries.is_empty())
+            && let Some(assignment) = top.of_id(fleet.id(minion))
+        {
+            add_assignment(assignment, &top.tree, &mut outline);
+        }
         for (name, data) in [("grains", fleet.grains(minion)), ("pillar", pillar)] {
             outline.push("", "", Tone::Plain);
             outline.section(name, Tone::Heading, |outline| match data {
@@ -147,6 +159,34 @@ impl Detail {
                 }
             });
     }
+}
+
+/// What the top files give it, and by which entry or include.
+fn add_assignment(assignment: &Assignment, tree: &Tree, outline: &mut Outline) {
+    outline.push("", "", Tone::Plain);
+    outline.section("top files", Tone::Heading, |outline| {
+        for error in &assignment.errors {
+            outline.push(
+                "",
+                &format!("{} {}", glyph::FAILED, error.message),
+                Tone::Failed,
+            );
+        }
+        for row in top::outline::rows(assignment, tree) {
+            let label = format!("{}{}", "  ".repeat(row.depth), row.name);
+            let by = row
+                .entry
+                .map_or(String::new(), |target| format!("  '{target}'"));
+            outline.push(&label, &by, Tone::Muted);
+        }
+        for gap in &assignment.unknown {
+            outline.push(
+                "",
+                &format!("{} {}", glyph::UNKNOWN, gap.message()),
+                Tone::Warning,
+            );
+        }
+    });
 }
 
 pub fn heard(id: &str, view: &View) -> String {

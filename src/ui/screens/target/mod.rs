@@ -26,9 +26,10 @@ pub use self::view::summary;
 use super::browse::BrowseScreen;
 use super::call::CallScreen;
 use crate::engine::fleet::Fleet;
-use crate::engine::state::MasterState;
+use crate::engine::state::{MasterState, TopState};
 use crate::engine::target::{self, Needs, Preview, Target};
 use crate::session::target::OpenJobsOf;
+use crate::session::top::WantTop;
 use crate::ui::stack::Ticket;
 use crate::ui::widgets::{Field, Motion};
 use crate::ui::{Binding, Cx, Screen, View};
@@ -76,6 +77,8 @@ struct Basis {
     fleet: Arc<Fleet>,
     reach: Option<u64>,
     jobs: Vec<String>,
+    /// Held, so that no newer one can have the same address.
+    top: TopState,
 }
 
 impl<S: Screen> Cx<'_, S> {
@@ -166,7 +169,8 @@ impl Screen for TargetScreen {
             });
         }
         self.rows.follow(&cx.state.reach);
-        self.detail.follow(&self.rows);
+        self.detail
+            .follow(&self.rows, cx.state.top.assignments.as_ref());
     }
 
     fn field(&mut self) -> Option<&mut Field> {
@@ -244,6 +248,9 @@ impl TargetScreen {
         if !self.needs.jobs.is_empty() {
             cx.start(OpenJobsOf(self.target.clone()));
         }
+        if self.needs.top {
+            cx.start(WantTop);
+        }
         self.is_matching = true;
         self.basis = Some(Basis::of(&self.needs, cx.state));
         let arrangement = Arrangement {
@@ -314,13 +321,25 @@ impl Basis {
             fleet: state.fleet.clone(),
             reach: needs.reach.then(|| state.reach.version()),
             jobs: needs.jobs.iter().map(describe).collect(),
+            top: if needs.top {
+                state.top.clone()
+            } else {
+                TopState::default()
+            },
         }
     }
 }
 
 impl PartialEq for Basis {
     fn eq(&self, other: &Self) -> bool {
+        let top = |it: &Self| {
+            (
+                it.top.tree.is_some(),
+                it.top.assignments.as_ref().map(Arc::as_ptr),
+            )
+        };
         Arc::ptr_eq(&self.fleet, &other.fleet)
+            && top(self) == top(other)
             && (self.reach, &self.jobs) == (other.reach, &other.jobs)
     }
 }

@@ -1,0 +1,123 @@
+//! The text that a template prints, with its unknown parts and the source of each line.
+//!
+//! Unknown parts are marked inside the text, so that they pass through macros and `set` blocks.
+//! A marker is an opening character, the number of its [`Unknown`], and [`END_OF_NUMBER`].
+
+use std::sync::Arc;
+
+use super::Change;
+use crate::engine::data::value::{Place, Unknown};
+
+/// Unicode reserves these for a program's own use, and YAML reads them as text.
+pub const UNKNOWN_VALUE: char = '\u{fdd0}';
+pub const END_OF_NUMBER: char = '\u{fdd1}';
+/// Text that may or may not be printed runs from this marker to [`END_OF_DOUBT`].
+pub const DOUBT: char = '\u{fdd2}';
+pub const END_OF_DOUBT: char = '\u{fdd3}';
+
+#[derive(Default, Hash)]
+pub struct Rendered {
+    pub(super) text: String,
+    /// By the numbers in the markers.
+    pub(super) unknowns: Vec<Unknown>,
+    /// In the order of the text.
+    pub(super) pieces: Vec<Piece>,
+    pub(super) files: Vec<Arc<str>>,
+    pub changes: Vec<Change>,
+}
+
+/// Where a part of the text came from.
+#[derive(Clone, Copy, Hash)]
+pub(super) struct Piece {
+    pub offset: usize,
+    /// An index into [`Rendered::files`].
+    pub file: usize,
+    pub line: usize,
+    /// The template's own text, whose lines follow those of the file.
+    pub is_literal: bool,
+}
+
+pub fn marker(opening: char, number: usize) -> String {
+    format!("{opening}{number}{END_OF_NUMBER}")
+}
+
+/// The number of the marker whose opening character `text` follows, and the text after it.
+pub fn read_marker(text: &str) -> (Option<usize>, &str) {
+    let (number, rest) = text.split_once(END_OF_NUMBER).unwrap_or(("", text));
+    (number.parse().ok(), rest)
+}
+
+pub fn has_markers(text: &str) -> bool {
+    text.contains("\u{fdd1}")
+}
+
+pub fn has_doubt(text: &str) -> bool {
+    text.contains("\u{fdd2}")
+}
+
+impl Rendered {
+    /// A file that does not go through Jinja.
+    pub fn literal(file: &Arc<str>, text: &str) -> Self {
+        Self {
+            text: text.replace("\r\n", "\n"),
+            pieces: vec![Piece {
+                offset: 0,
+                file: 0,
+                line: 1,
+                is_literal: true,
+            }],
+            files: vec![file.clone()],
+            ..Self::default()
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn first_unknown(&self) -> Option<Unknown> {
+        self.unknown_in(&self.text)
+    }
+
+    /// The source of each line of the text: that of its first character that is not a space.
+    pub(super) fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        let mut pieces = self.pieces.iter().peekable();
+        let (mut start, mut counted, mut here) = (0, 0, None::<Piece>);
+        for line in self.text.split('\n') {
+            let first = start + line.len() - line.trim_start().len();
+            while let Some(piece) = pieces.next_if(|it| it.offset <= first) {
+                (here, counted) = (Some(*piece), piece.offset);
+            }
+            if let Some(piece) = here.as_mut().filter(|it| it.is_literal) {
+                piece.line += self.text[counted..first].matches('\n').count();
+                counted = first;
+            }
+            let (file, number) = here.map_or((0, 1), |it| (it.file, it.line));
+            places.push(Place::new(&self.files[file], number));
+            start += line.len() + 1;
+        }
+        places
+    }
+
+    /// The unknown of the first marker in `text`.
+    pub(super) fn unknown_in(&self, text: &str) -> Option<Unknown> {
+        let (_, marked) = Some(text)
+            .filter(|it| has_markers(it))?
+            .split_once([UNKNOWN_VALUE, DOUBT])?;
+        Some(self.unknown(read_marker(marked).0))
+    }
+
+    /// A grain or a file may hold a marker's characters too.
+    pub(super) fn unknown(&self, number: Option<usize>) -> Unknown {
+        let stray = || {
+            Unknown::new(
+                Place::new(&self.files[0], 1),
+                "the text has a Unicode noncharacter",
+            )
+        };
+        number
+            .and_then(|it| self.unknowns.get(it).cloned())
+            .unwrap_or_else(stray)
+    }
+}

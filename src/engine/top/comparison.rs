@@ -1,0 +1,65 @@
+//! Compares what was worked out for a minion with its own `state.show_top`.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{Assignment, Kind};
+use crate::engine::data::value::Value;
+use crate::engine::results::returns;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Comparison {
+    /// It has all that is certain, and nothing that was ruled out. `settled` were unknown.
+    Agrees {
+        settled: Vec<String>,
+    },
+    /// Each name is `env:name`.
+    Differs {
+        extra: Vec<String>,
+        missing: Vec<String>,
+    },
+    /// It gave no list, for example during a state run.
+    Refused {
+        message: String,
+    },
+    NoAnswer,
+}
+
+pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
+    let Some(answer) = answer else {
+        return Comparison::NoAnswer;
+    };
+    let Some(environments) = answer.as_map() else {
+        return Comparison::Refused {
+            message: returns::headline(answer),
+        };
+    };
+    let theirs = environments.iter().flat_map(|(env, names)| {
+        let names = names.as_list().unwrap_or_default().iter();
+        names.map(move |name| format!("{}:{}", env.python_str(), name.python_str()))
+    });
+    let theirs: BTreeSet<_> = theirs.collect();
+    let given = assignment.of(Kind::States);
+    let [sure, maybe] = [true, false].map(|are_sure| {
+        let names = given
+            .names(Kind::States)
+            .into_values()
+            .flatten()
+            .filter(|(.., is_sure)| *is_sure == are_sure);
+        names
+            .filter_map(|(_, item, _)| Some(format!("{}:{}", item.env, item.name.as_ref().ok()?)))
+            .collect::<BTreeSet<_>>()
+    });
+    let (settled, extra): (Vec<_>, Vec<_>) = theirs
+        .difference(&sure)
+        .cloned()
+        .partition(|it| given.is_open || maybe.contains(it));
+    let missing: Vec<_> = sure.difference(&theirs).cloned().collect();
+    if extra.is_empty() && missing.is_empty() {
+        Comparison::Agrees { settled }
+    } else {
+        Comparison::Differs { extra, missing }
+    }
+}

@@ -1,0 +1,478 @@
+//! Reads one rendered top file into entries, in the dialect of states or of pillar.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::{Code, File, Kind, Problem, Tree};
+use crate::engine::call::redact;
+use crate::engine::data::value::{Place, Unknown, Value};
+use crate::engine::jinja::{Content, Datum, Failure, Node, Rendered};
+use crate::engine::protocol::publish::TargetKind;
+use crate::engine::target::{Target, nearest};
+
+/// Salt has these too, but they need a library, a cache or a module.
+const OTHER_MATCH_TYPES: [&str; 6] = [
+    "range",
+    "data",
+    "cache",
+    "compound_pillar_exact",
+    "resource",
+    "managing_minion",
+];
+
+#[derive(Default)]
+pub struct TopFile {
+    /// Equal for equal files.
+    pub fingerprint: u64,
+    pub includes: Vec<Item>,
+    pub sections: Vec<Section>,
+    /// Each may hide any entry.
+    pub unknown: Vec<(Unknown, Place)>,
+}
+
+pub struct Section {
+    pub env: Arc<str>,
+    pub place: Place,
+    pub entries: Vec<Arc<Entry>>,
+    /// It fails the top file if it is used.
+    pub fault: Option<Problem>,
+}
+
+/// A target, with the names under it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub place: Place,
+    pub env: Arc<str>,
+    /// The environment whose top file has it.
+    pub(super) top_env: Arc<str>,
+    pub(super) target: Arc<str>,
+    /// The target without what may be a secret.
+    pub shown_target: Arc<str>,
+    /// `Ok(None)` if it can match no minion.
+    pub kind: Result<Option<TargetKind>, Unknown>,
+    pub items: Vec<Item>,
+    /// Why it may not be in the file.
+    pub doubt: Option<Unknown>,
+    pub(super) order: i128,
+    pub(super) ignores_missing: bool,
+    /// The identity of its `match` item, and whether it has any other option.
+    pub(super) match_item: Option<usize>,
+    pub(super) has_other_options: bool,
+    /// It fails the top file for every minion, or for those that it matches.
+    pub(super) fault: Option<Problem>,
+    pub(super) fault_if_matched: Option<Problem>,
+    /// Mistakes that Salt ignores.
+    pub(super) remarks: Vec<Problem>,
+    pub(super) target_fingerprint: u64,
+    fingerprint: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Item {
+    pub place: Place,
+    pub env: Arc<str>,
+    pub name: Result<Arc<str>, Unknown>,
+    pub doubt: Option<Unknown>,
+}
+
+impl Entry {
+    /// The target as an operator would type it.
+    pub fn typed_target(&self) -> Option<Target> {
+        Some(Target::new(self.kind.clone().ok()??, &*self.target))
+    }
+    /// Call it after any change.
+    pub(super) fn sealed(mut self) -> Arc<Self> {
+        let faults = (&self.fault, &self.fault_if_matched, &self.remarks);
+        let options = (
+            self.order,
+            self.ignores_missing,
+            self.match_item.is_some(),
+            &self.kind,
+        );
+        self.fingerprint = Datum::fingerprint_of((
+            &self.place,
+            &self.env,
+            &self.top_env,
+            &self.target,
+            &self.items,
+            &self.doubt,
+            faults,
+            options,
+        ));
+        self.into()
+    }
+
+    pub(super) fn doubted(&self, doubt: &Unknown) -> Arc<Self> {
+        Self {
+            doubt: Some(doubt.clone()),
+            ..self.clone()
+        }
+        .sealed()
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl Eq for Entry {}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
+}
+
+impl Item {
+    /// `None` unless the node is a string or an unknown.
+    pub(super) fn read(node: &Node, env: &Arc<str>) -> Option<Self> {
+        let name = match &node.content {
+            Content::Unknown(unknown) => Err(unknown.clone()),
+            _ => Ok(node.text()?.into()),
+        };
+        Some(Self {
+            place: node.place.clone(),
+            env: env.clone(),
+            name,
+            doubt: node.doubt.clone(),
+        })
+    }
+}
+
+fn malformed(node: &Node, message: impl Into<String>) -> Problem {
+    Problem::new(Code::MalformedTop, &node.place, message)
+}
+
+pub fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failure> {
+    let root = rendered.yaml(file.contents.text().unwrap_or_default())?;
+    let mut top = TopFile {
+        fingerprint: Datum::fingerprint_of((&file.contents.path, &file.env, rendered)),
+        ..TopFile::default()
+    };
+    let sections = match &root.content {
+        Content::Map(sections) => &sections[..],
+        Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
+        _ if !root.to_value().is_truthy() => &[],
+        _ => {
+            return Err(Failure::Error(
+                root.place,
+                "a top file must be a map of environments".into(),
+            ));
+        }
+    };
+    for (key, body) in sections {
+        match (&key.content, &body.content) {
+            (Content::Unknown(unknown), _) | (_, Content::Unknown(unknown)) => {
+                top.unknown.push((unknown.clone(), key.place.clone()))
+            }
+            (_, Content::List(names)) if key.text() == Some("include") => {
+                let names = names
+                    .iter()
+                    .map(|it| Item::read(it, &file.env).ok_or(&it.place));
+                let not_text = |place: &Place| {
+                    Failure::Error(place.clone(), "`include` takes only names".into())
+                };
+                top.includes
+                    .extend(names.collect::<Result<Vec<_>, _>>().map_err(not_text)?);
+            }
+            (_, Content::Scalar(Value::Nil))
+                if key.text() == Some("include") && key.doubt.is_none() =>
+            {
+                return Err(Failure::Error(
+                    key.place.clone(),
+                    "`include` has no list".into(),
+                ));
+            }
+            _ if key.text() == Some("include") => {
+                top.unknown.push((
+                    Unknown::new(key.place.clone(), "`include` is not a list"),
+                    key.place.clone(),
+                ));
+            }
+            _ => {
+                let section = section(key, body, file, tree, &mut top.unknown);
+                top.sections.push(section);
+            }
+        }
+    }
+    Ok(top)
+}
+
+fn section(
+    key: &Node,
+    body: &Node,
+    file: &File,
+    tree: &Tree,
+    unknown: &mut Vec<(Unknown, Place)>,
+) -> Section {
+    let env: Arc<str> = key.to_value().python_str().into();
+    let mut section = Section {
+        env: env.clone(),
+        place: key.place.clone(),
+        entries: Vec::new(),
+        fault: None,
+    };
+    match &body.content {
+        Content::Map(entries) => {
+            for (target, list) in entries {
+                match &target.content {
+                    Content::Unknown(cause) if matches!(list.content, Content::Scalar(_)) => {
+                        unknown.push((cause.clone(), target.place.clone()))
+                    }
+                    _ => section.entries.push(
+                        Reader {
+                            file,
+                            tree,
+                            entry: blank_entry(target, &env, file),
+                        }
+                        .read(target, list),
+                    ),
+                }
+            }
+            if file.kind == Kind::States
+                && !entries.is_empty()
+                && key.text().is_none_or(str::is_empty)
+            {
+                section.fault = Some(malformed(
+                    key,
+                    "an environment's name must be a word; quote it",
+                ));
+            }
+        }
+        _ if key.doubt.is_some() => {}
+        Content::List(items) if items.is_empty() => {}
+        _ => {
+            section.fault = Some(malformed(
+                key,
+                format!("the environment `{env}` must hold a map of targets"),
+            ))
+        }
+    }
+    section
+}
+
+fn blank_entry(target: &Node, env: &Arc<str>, file: &File) -> Entry {
+    let text: Arc<str> = match &target.content {
+        Content::Unknown(unknown) => format!("(unknown: {})", unknown.place).into(),
+        _ => target.to_value().python_str().into(),
+    };
+    Entry {
+        place: target.place.clone(),
+        env: env.clone(),
+        top_env: file.env.clone(),
+        target_fingerprint: Datum::fingerprint_of((file.kind, &text)),
+        shown_target: redact::target(&text).into(),
+        target: text,
+        kind: Ok(Some(TargetKind::Compound)),
+        items: Vec::new(),
+        doubt: target.doubt.clone(),
+        order: 0,
+        ignores_missing: false,
+        match_item: None,
+        has_other_options: false,
+        fault: None,
+        fault_if_matched: None,
+        remarks: Vec::new(),
+        fingerprint: 0,
+    }
+}
+
+struct Reader<'a> {
+    file: &'a File,
+    tree: &'a Tree,
+    entry: Entry,
+}
+
+impl Reader<'_> {
+    fn read(mut self, target: &Node, list: &Node) -> Arc<Entry> {
+        let is_pillar = self.file.kind == Kind::Pillar;
+        match &list.content {
+            Content::List(items) => {
+                for item in items {
+                    self.item(item);
+                }
+            }
+            Content::Unknown(_) => self.item(list),
+            Content::Map(entries) if is_pillar => {
+                for (key, _) in entries {
+                    self.item(key);
+                }
+            }
+            Content::Scalar(Value::Str(name)) if is_pillar => {
+                let problem = malformed(
+                    list,
+                    "the names must be a list; Salt takes each letter here for an SLS",
+                );
+                self.entry
+                    .remarks
+                    .push(problem.with_fix(format!("write `- {name}` on the next line")));
+                for letter in name.chars() {
+                    self.item(&Node {
+                        content: Content::Scalar(letter.to_string().into()),
+                        ..list.clone()
+                    });
+                }
+            }
+            _ => {
+                let fix = list
+                    .text()
+                    .map_or("add `- NAME` under it, or remove it".into(), |it| {
+                        format!("write `- {it}` on the next line")
+                    });
+                self.entry.fault =
+                    Some(malformed(target, "the entry has no list of names").with_fix(fix));
+            }
+        }
+        match (&target.content, &self.entry.kind) {
+            (Content::Unknown(unknown), _) => self.entry.kind = Err(unknown.clone()),
+            (Content::Scalar(Value::Str(_)), _) => {}
+            (_, Ok(Some(TargetKind::Compound | TargetKind::Glob))) => {
+                self.entry.kind = Ok(None);
+                let problem = Problem::new(
+                    Code::InvalidTarget,
+                    &target.place,
+                    "YAML does not read this target as text, so it matches no minion",
+                );
+                self.entry
+                    .remarks
+                    .push(problem.with_fix("quote it".to_owned()));
+            }
+            _ => {
+                self.entry.kind = Err(Unknown::new(target.place.clone(), "the target is not text"))
+            }
+        }
+        self.entry.sealed()
+    }
+
+    fn item(&mut self, node: &Node) {
+        let is_state = self.file.kind == Kind::States;
+        match (&node.content, node.text()) {
+            (_, Some("")) if is_state => self.fail(node, malformed(node, "an SLS name is empty")),
+            (_, Some(name)) if is_state && name.contains("subfilter") => {
+                self.fail_if_matched(node, "Salt cannot take a name that contains `subfilter`");
+            }
+            (Content::Map(options), _) => self.options(node, options),
+            (Content::Scalar(value), None) if is_state => {
+                let what = if *value == Value::Nil {
+                    "an item of the list is empty"
+                } else {
+                    "YAML does not read this name as text; quote it"
+                };
+                self.fail_if_matched(node, what);
+            }
+            (Content::Scalar(_) | Content::List(_), None) => {
+                self.entry.remarks.push(Problem::new(
+                    Code::IgnoredOption,
+                    &node.place,
+                    "this item is not a name, so Salt ignores it",
+                ));
+            }
+            _ => self.entry.items.extend(Item::read(node, &self.entry.env)),
+        }
+    }
+
+    fn options(&mut self, node: &Node, options: &[(Node, Node)]) {
+        let is_state = self.file.kind == Kind::States;
+        for (at, (key, value)) in options.iter().enumerate() {
+            let (name, plain) = (key.text().unwrap_or_default(), value.to_value());
+            let doubt = key.doubt.clone().or(key.to_value().as_unknown());
+            self.entry.has_other_options |= name != "match" || self.entry.match_item.is_some();
+            let is_env = is_state && at + 1 == options.len() && self.tree.is_available(name);
+            match name {
+                _ if is_env => self.entry.items.extend(Item::read(value, &name.into())),
+                _ if let Some(unknown) = doubt.or(plain.as_unknown()) => {
+                    self.entry.kind = Err(unknown)
+                }
+                _ if is_state && !plain.is_truthy() => {
+                    self.fail(
+                        key,
+                        malformed(
+                            key,
+                            format!(
+                                "a state top cannot have `{name}` with an empty or false value"
+                            ),
+                        )
+                        .with_fix("remove the line".to_owned()),
+                    );
+                }
+                "match" => self.match_type(node, &plain),
+                "subfilter" if is_state => {
+                    self.fail_if_matched(key, "`subfilter` makes Salt raise an error")
+                }
+                "order" if !is_state => match plain {
+                    Value::Bool(truth) => self.entry.order = truth.into(),
+                    Value::Int(order) => self.entry.order = order,
+                    Value::Float(order) => self.entry.order = order as i128,
+                    Value::Str(order) => self.entry.order = order.trim().parse().unwrap_or(0),
+                    _ => self.fail(key, malformed(key, "`order` must be a number")),
+                },
+                "ignore_missing" if !is_state => self.entry.ignores_missing |= plain.is_truthy(),
+                _ if is_state
+                    && self.tree.incomplete(Kind::States).is_some()
+                    && !matches!(name, "order" | "ignore_missing")
+                    && nearest(name, ["match"]).is_none() =>
+                {
+                    self.entry.items.extend(Item::read(value, &name.into()));
+                }
+                _ => {
+                    let message =
+                        format!("`{name}` does nothing in a {} top", self.file.kind.noun());
+                    let fix = nearest(name, ["match"])
+                        .map_or("remove the line".into(), |it| format!("write `{it}`"));
+                    self.entry
+                        .remarks
+                        .push(Problem::new(Code::IgnoredOption, &key.place, message).with_fix(fix));
+                }
+            }
+        }
+    }
+
+    fn match_type(&mut self, node: &Node, name: &Value) {
+        let name = name.python_str();
+        self.entry.match_item = Some(node.identity);
+        match name.parse() {
+            _ if self.entry.kind.is_err() => {}
+            Ok(kind) => self.entry.kind = Ok(Some(kind)),
+            Err(_)
+                if OTHER_MATCH_TYPES.contains(&&*name)
+                    || self
+                        .tree
+                        .at(Kind::States, "base", &format!("_matchers/{name}_match.py"))
+                        .is_some() =>
+            {
+                self.entry.kind = Err(Unknown::new(
+                    node.place.clone(),
+                    format!("saltscope cannot evaluate `match: {name}`"),
+                ));
+            }
+            Err(_) => {
+                let meant = nearest(&name, TargetKind::ALL.map(TargetKind::name));
+                let problem = Problem::new(
+                    Code::InvalidTarget,
+                    &node.place,
+                    format!("Salt has no match type `{name}`"),
+                );
+                self.fail(
+                    node,
+                    problem.with_fix(meant.map(|it| format!("write `match: {it}`"))),
+                );
+            }
+        }
+    }
+
+    fn fail(&mut self, node: &Node, problem: Problem) {
+        match &node.doubt {
+            Some(doubt) => self.entry.kind = Err(doubt.clone()),
+            None => self.entry.fault = Some(problem),
+        }
+    }
+
+    fn fail_if_matched(&mut self, node: &Node, message: &str) {
+        match &node.doubt {
+            Some(doubt) => self.entry.kind = Err(doubt.clone()),
+            None => self.entry.fault_if_matched = Some(malformed(node, message)),
+        }
+    }
+}

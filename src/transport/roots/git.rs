@@ -1,0 +1,187 @@
+//! Reads a root as it was at a git revision. Only git's plumbing runs, so no hook or filter does.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::folder::{Budget, LEAVES_ROOTS, contents, shown};
+use super::{Found, Root};
+use crate::engine::top::Contents;
+use crate::transport::Error;
+use crate::transport::error::error_text;
+
+const LINK: &str = "120000";
+const SUBMODULE: &str = "160000";
+
+pub struct Revision(pub String);
+
+struct Entry {
+    mode: String,
+    object: String,
+    size: u64,
+    relative: String,
+}
+
+impl Revision {
+    /// `today` is the same root on the disk. It supplies what git does not hold: submodules, and
+    /// links that leave this root.
+    pub fn read(&self, root: &Root, today: Found) -> Result<Found, Error> {
+        let fail = |why: &str| {
+            Error::config(format!(
+                "cannot read {} at `{}`: {why}",
+                root.path.display(),
+                self.0
+            ))
+        };
+        let broken = |error: io::Error| fail(&format!("git did not run: {}", error_text(&error)));
+        let listing = git(&root.path)
+            .args(["ls-tree", "-r", "-l", "-z", "--end-of-options", &self.0])
+            .output()
+            .map_err(broken)?;
+        if !listing.status.success() {
+            let why = String::from_utf8_lossy(&listing.stderr);
+            return Err(fail(&format!(
+                "{}. Give a revision that the checkout has fetched",
+                why.lines()
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches("fatal: ")
+            )));
+        }
+        let entries: Vec<_> = String::from_utf8_lossy(&listing.stdout)
+            .split_terminator('\0')
+            .filter_map(Entry::parse)
+            .collect();
+        let mut budget = Budget::default();
+        entries
+            .iter()
+            .try_for_each(|it| budget.spend(root, &it.relative, it.size))?;
+
+        let blobs: Vec<_> = entries.iter().filter(|it| it.mode != SUBMODULE).collect();
+        let read = blobs
+            .iter()
+            .zip(read_blobs(&root.path, &blobs).map_err(broken)?);
+        let (links, files): (Vec<_>, Vec<_>) = read.partition(|(entry, _)| entry.mode == LINK);
+        let mut found = Found {
+            files: files
+                .into_iter()
+                .map(|(it, contents)| (it.relative.clone(), contents))
+                .collect(),
+            unread: today.unread,
+        };
+        let mut from_today: Vec<&str> = entries
+            .iter()
+            .filter(|it| it.mode == SUBMODULE)
+            .map(|it| &*it.relative)
+            .collect();
+        for (link, target) in &links {
+            match resolve(&link.relative, target.text().unwrap_or_default()) {
+                Some(target) => {
+                    let linked = found.files.iter().filter_map(|(path, file)| {
+                        let rest = Path::new(path).strip_prefix(&target).ok()?;
+                        let relative = Path::new(&link.relative)
+                            .components()
+                            .chain(rest.components())
+                            .collect::<PathBuf>();
+                        Some((
+                            relative.to_string_lossy().into_owned(),
+                            Arc::new(file.at(shown(&root.path.join(&relative)))),
+                        ))
+                    });
+                    found.files.extend(linked.collect::<Vec<_>>());
+                }
+                None if root.path.join(&link.relative).is_symlink() => {
+                    from_today.push(&link.relative)
+                }
+                None => found.files.push((
+                    link.relative.clone(),
+                    Contents::unread(target.path.clone(), 0, LEAVES_ROOTS).into(),
+                )),
+            }
+        }
+        let is_from_today =
+            |(path, _): &(String, _)| from_today.iter().any(|it| Path::new(path).starts_with(it));
+        found
+            .files
+            .extend(today.files.into_iter().filter(is_from_today));
+        Ok(found)
+    }
+}
+
+fn git(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    // A repository's own settings could name a program to watch files or to fetch missing ones.
+    command
+        .args(["-c", "core.fsmonitor=false", "-C"])
+        .arg(folder)
+        .env("GIT_ALLOW_PROTOCOL", "")
+        .env("GIT_NO_LAZY_FETCH", "1");
+    command.stdin(Stdio::null());
+    command
+}
+
+fn read_blobs(folder: &Path, blobs: &[&Entry]) -> io::Result<Vec<Arc<Contents>>> {
+    let mut child = git(folder)
+        .args(["cat-file", "--batch"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let pipes = child
+        .stdin
+        .take()
+        .zip(child.stdout.take().map(BufReader::new));
+    let (mut input, mut output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    let read = blobs.iter().map(|blob| {
+        writeln!(input, "{}", blob.object)?;
+        let mut header = String::new();
+        output.read_line(&mut header)?;
+        if !header.trim_end().ends_with(&format!(" blob {}", blob.size)) {
+            return Err(io::Error::other(format!(
+                "it does not have {}",
+                blob.relative
+            )));
+        }
+        let contents = contents(
+            shown(&folder.join(&blob.relative)),
+            blob.size,
+            output.by_ref().take(blob.size),
+        )?;
+        output.read_line(&mut header)?;
+        Ok(contents.into())
+    });
+    let read = read.collect();
+    drop((input, output));
+    child.wait()?;
+    read
+}
+
+impl Entry {
+    fn parse(line: &str) -> Option<Self> {
+        let (fields, relative) = line.split_once('\t')?;
+        let [mode, _, object, size] = fields.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            mode: mode.into(),
+            object: object.into(),
+            size: size.parse().unwrap_or(0),
+            relative: relative.into(),
+        })
+    }
+}
+
+/// Where a link leads. `None` if that is outside the root.
+fn resolve(link: &str, target: &str) -> Option<PathBuf> {
+    let mut path = Path::new(link).parent()?.to_owned();
+    for part in Path::new(target).components() {
+        match part {
+            Component::Normal(name) => path.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if path.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(path)
+}

@@ -1,0 +1,223 @@
+//! Reads state and pillar roots into a [`Tree`]: the master's own, a checkout, or a git revision.
+
+mod folder;
+mod git;
+mod watch;
+
+use std::path::PathBuf;
+
+pub use folder::FolderReader;
+pub use git::Revision;
+pub use watch::RootWatch;
+
+use super::Error;
+use crate::engine::top::{Folder, Kind, Listing, Roots, Settings, Tree};
+
+/// Where the files are, and how Salt reads them.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// By [`Kind`].
+    pub roots: [RootPaths; 2],
+    pub settings: Settings,
+    pub caveats: Vec<String>,
+    pub elsewhere: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RootPaths {
+    pub environments: Vec<(String, Vec<Root>)>,
+    /// Why there may be other environments. With none at all, why the roots cannot be read.
+    pub incomplete: Option<String>,
+    /// The names of all that the master has, where its roots cannot be read.
+    pub known_environments: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub path: PathBuf,
+    pub deployed_at: Option<String>,
+    pub is_checkout: bool,
+}
+
+/// Folders in place of the master's roots, each with its environment.
+#[derive(Clone, Debug, Default)]
+pub struct Checkout {
+    /// By [`Kind`].
+    pub folders: [Vec<(String, PathBuf)>; 2],
+    /// Globs of SLS names that are kept in no root.
+    pub elsewhere: Vec<String>,
+}
+
+/// What one root holds.
+#[derive(Default)]
+pub struct Found {
+    pub files: Listing,
+    /// The paths of folders that were not read, such as links that leave the roots.
+    pub unread: Vec<String>,
+}
+
+impl RootPaths {
+    pub(super) fn unreadable(why: &str) -> Self {
+        Self {
+            incomplete: Some(why.into()),
+            ..Self::default()
+        }
+    }
+
+    /// The names of the environments, if there can be no others.
+    pub fn all_names(&self) -> Option<Vec<String>> {
+        let names = self.environments.iter().map(|(name, _)| name.clone());
+        self.incomplete
+            .is_none()
+            .then(|| names.collect())
+            .or(self.known_environments.clone())
+    }
+
+    fn replace(&mut self, folders: &[(String, PathBuf)]) {
+        let deployed = self.environments.clone();
+        for (_, roots) in self
+            .environments
+            .iter_mut()
+            .filter(|(name, _)| folders.iter().any(|it| it.0 == *name))
+        {
+            roots.clear();
+        }
+        for (env, path) in folders {
+            if self.environments.iter().all(|(name, _)| name != env) {
+                self.environments.push((env.clone(), Vec::new()));
+            }
+            for (_, roots) in self.environments.iter_mut().filter(|(name, _)| name == env) {
+                let old = deployed
+                    .iter()
+                    .filter(|(name, _)| name == env)
+                    .find_map(|(_, old)| old.get(roots.len()));
+                roots.push(Root {
+                    path: path.clone(),
+                    deployed_at: old.and_then(|it| it.deployed_at.clone()),
+                    is_checkout: true,
+                });
+            }
+        }
+        let is_given = |name: &String| self.environments.iter().any(|(given, _)| given == name);
+        if self
+            .known_environments
+            .as_ref()
+            .is_some_and(|all| all.iter().all(is_given))
+        {
+            self.incomplete = None;
+        }
+    }
+}
+
+impl Layout {
+    pub fn with_checkout(mut self, checkout: &Checkout) -> Self {
+        for (roots, folders) in self.roots.iter_mut().zip(&checkout.folders) {
+            if !folders.is_empty() {
+                roots.replace(folders);
+            }
+        }
+        let has_pillar = !checkout.folders[Kind::Pillar as usize].is_empty();
+        if has_pillar
+            && self
+                .settings
+                .ext_pillar
+                .extract_if(.., |it| it == "git")
+                .count()
+                > 0
+        {
+            self.caveats
+                .push("--pillar is taken to hold all of the master's git pillar".into());
+        }
+        let names = self.roots.iter().flat_map(|it| {
+            it.known_environments
+                .iter()
+                .flatten()
+                .filter(|name| it.environments.iter().all(|(given, _)| given != *name))
+        });
+        let others: std::collections::BTreeSet<_> = names.filter(|it| *it != "base").collect();
+        if !others.is_empty() {
+            let names = crate::engine::data::text::some_of(others, 5);
+            self.caveats.push(format!(
+                "the top files of other environments ({names}) were not read; give each as ENV=DIR"
+            ));
+        }
+        self.elsewhere.clone_from(&checkout.elsewhere);
+        self
+    }
+
+    pub fn all_roots(&self) -> impl Iterator<Item = &Root> {
+        self.roots
+            .iter()
+            .flat_map(|it| &it.environments)
+            .flat_map(|(_, roots)| roots)
+    }
+
+    /// `read` is given a root, and all the roots of its kind.
+    pub fn read(
+        &self,
+        mut read: impl FnMut(&Root, &[&Root]) -> Result<Found, Error>,
+    ) -> Result<Tree, Error> {
+        if let RootPaths {
+            environments,
+            incomplete: Some(why),
+            ..
+        } = &self.roots[Kind::States as usize]
+            && environments.is_empty()
+        {
+            return Err(Error::config(format!(
+                "{why}; give a checkout to `saltscope top` with --states DIR and --pillar DIR"
+            )));
+        }
+        let mut elsewhere = self.elsewhere.clone();
+        let [states, pillar] = self.roots.each_ref().map(|paths| {
+            let all: Vec<_> = paths
+                .environments
+                .iter()
+                .flat_map(|(_, roots)| roots)
+                .collect();
+            let mut roots = Roots {
+                incomplete: paths.incomplete.clone(),
+                ..Roots::default()
+            };
+            for (name, folders) in &paths.environments {
+                let folders = folders.iter().map(|root| {
+                    let Found { files, unread } = read(root, &all)?;
+                    elsewhere.extend(
+                        unread
+                            .iter()
+                            .map(|it| crate::engine::target::pattern::escape_glob(it)),
+                    );
+                    Ok(Folder {
+                        path: root.path.to_string_lossy().into(),
+                        deployed_at: root.deployed_at.clone(),
+                        files,
+                    })
+                });
+                roots
+                    .environments
+                    .push((name.clone(), folders.collect::<Result<_, Error>>()?));
+            }
+            Ok(roots)
+        });
+        let mut caveats = self.caveats.clone();
+        let pillar = match pillar {
+            // The pillar is often root's alone. What does not depend on it is still worth knowing.
+            Err(Error {
+                kind: super::ErrorKind::NotPermitted,
+                message,
+            }) => Roots {
+                incomplete: Some(message),
+                ..Roots::default()
+            },
+            pillar => pillar?,
+        };
+        if let (Some(why), []) = (&pillar.incomplete, &pillar.environments[..]) {
+            caveats.push(format!(
+                "the pillar is unknown, unless you give it with --pillar DIR: {why}"
+            ));
+        }
+        let mut tree = Tree::new(states?, pillar, self.settings.clone(), elsewhere);
+        (tree.caveats, tree.is_checkout) = (caveats, self.all_roots().any(|it| it.is_checkout));
+        Ok(tree)
+    }
+}
