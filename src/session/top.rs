@@ -236,7 +236,8 @@ impl Command for ExportFleet {
                 &secrets,
             );
             let layout = session.master.layout();
-            export.environments = layout.roots.each_ref().map(|it| it.all_names());
+            [export.file_roots, export.pillar_roots] =
+                layout.roots.each_ref().map(|it| it.deployed.clone());
             export.settings = layout.caveats.is_empty().then_some(layout.settings);
             export
         });

@@ -16,6 +16,8 @@ pub struct Node {
     /// Why this key or item may not be there.
     pub doubt: Option<Unknown>,
     pub content: Content,
+    /// The text before the unknown part of a word, if there is any.
+    pub known_start: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -103,6 +105,14 @@ impl Rendered {
         let region = |at: usize| lines.get(at).and_then(|line: &Line| line.regions.last());
         let doubt = |at: usize| region(at).map(|(_, number)| self.unknown(*number));
         let node = |located| self.node(located, places, lines);
+        let text = located
+            .scalar()
+            .and_then(Value::as_str)
+            .filter(|it| !lines.is_empty() && !it.contains(char::is_whitespace));
+        let known_start = text
+            .and_then(|it| it.split_once(UNKNOWN_VALUE))
+            .map(|(start, _)| start.to_owned())
+            .filter(|it| !it.is_empty());
         let content = match located.node {
             yaml::Node::List(items) => Content::List(items.into_iter().map(node).collect()),
             yaml::Node::Map(entries) => Content::Map(
@@ -123,6 +133,7 @@ impl Rendered {
             place: places[first].clone(),
             identity: located.offset,
             doubt: doubt(first),
+            known_start,
             content,
         }
     }

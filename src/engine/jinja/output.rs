@@ -3,9 +3,10 @@
 //! Unknown parts are marked inside the text, so that they pass through macros and `set` blocks.
 //! A marker is an opening character, the number of its [`Unknown`], and [`END_OF_NUMBER`].
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::Change;
+use super::{Change, Datum};
 use crate::engine::data::value::{Place, Unknown};
 
 /// Unicode reserves these for a program's own use, and YAML reads them as text.
@@ -55,6 +56,21 @@ pub fn has_doubt(text: &str) -> bool {
     text.contains("\u{fdd2}")
 }
 
+/// Whether any other word in this place would leave the YAML's structure as it is.
+fn is_inert(text: &str, word: Range<usize>, kept: &str) -> bool {
+    let before = text[..word.start].rsplit('\n').next().unwrap_or_default();
+    let after = text[word.end..].split('\n').next().unwrap_or_default();
+    let word = &text[word];
+    word.starts_with(|it: char| it.is_ascii_alphanumeric())
+        && word
+            .bytes()
+            .all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it))
+        && before.starts_with(' ')
+        && !before.contains(['&', '*', '!', '|', '>', '\\', '{', '[', '?'])
+        && !before.contains(kept)
+        && !after.contains(':')
+}
+
 impl Rendered {
     /// A file that does not go through Jinja.
     pub fn literal(file: &Arc<str>, text: &str) -> Self {
@@ -77,6 +93,36 @@ impl Rendered {
 
     pub fn first_unknown(&self) -> Option<Unknown> {
         self.unknown_in(&self.text)
+    }
+
+    /// A fingerprint that leaves out the printed words which cannot change how the text parses, nor
+    /// what is under the top-level `key`, nor a line that has `kept` in it.
+    pub fn shape_after(&self, key: &str, kept: &str) -> u64 {
+        let text = &*self.text;
+        let after_key = text.rfind(key).map_or(Some(0), |at| {
+            let mut starts = text[at..].match_indices('\n').map(|(end, _)| at + end + 1);
+            starts.find(|start| text[*start..].starts_with(char::is_alphanumeric))
+        });
+        let (Some(from), false) = (after_key, has_markers(text)) else {
+            return Datum::fingerprint_of(self);
+        };
+        let ends = self
+            .pieces
+            .iter()
+            .skip(1)
+            .map(|it| it.offset)
+            .chain([text.len()]);
+        let shape = self.pieces.iter().zip(ends).map(|(piece, end)| {
+            let is_left_out = !piece.is_literal
+                && piece.offset >= from
+                && is_inert(text, piece.offset..end, kept);
+            (
+                piece.file,
+                piece.line,
+                (!is_left_out).then(|| &text[piece.offset..end]),
+            )
+        });
+        Datum::fingerprint_of((shape.collect::<Vec<_>>(), &self.files, &self.changes))
     }
 
     /// The source of each line of the text: that of its first character that is not a space.

@@ -13,7 +13,7 @@ use super::term::{COLON, Term, TermKind};
 use super::truth::Truth;
 use super::{TargetKind, Verdict, words};
 use crate::engine::fleet::packed::Node;
-use crate::engine::fleet::{Fleet, MinionIdx, Rule, Side};
+use crate::engine::fleet::{Fleet, MinionIdx, MinionSet, Rule, Side};
 use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
 use crate::engine::protocol::publish::{TargetBody, WireTarget};
 
@@ -52,6 +52,8 @@ pub struct EntryMatcher {
     /// For each term.
     memos: Vec<Memo>,
     has_been_used: bool,
+    /// The minions that are known to match, and known not to, once every term has been scanned.
+    settled: Option<[MinionSet; 2]>,
     /// The answers of this round, for each term.
     answers: Vec<EntryVerdict>,
 }
@@ -94,6 +96,7 @@ impl EntryMatcher {
             machine,
             unsupported,
             has_been_used: false,
+            settled: None,
             answers: Vec::new(),
         }
     }
@@ -127,8 +130,12 @@ impl EntryMatcher {
         master: &MasterInfo,
         pillar: &mut dyn PillarSource,
     ) -> EntryVerdict {
-        if let Some(reason) = self.unsupported {
-            return EntryVerdict::Unknown(reason);
+        match (&self.settled, self.unsupported) {
+            (_, Some(reason)) => return EntryVerdict::Unknown(reason),
+            (Some([_, no]), _) if no.contains(minion) => return EntryVerdict::NoMatch,
+            (Some([yes, _]), _) if yes.contains(minion) => return EntryVerdict::Match,
+            (Some(_), _) => {}
+            (None, _) => self.settled = self.settle(fleet),
         }
         let scene = Scene {
             minion,
@@ -177,6 +184,29 @@ impl EntryMatcher {
                 .find(is_unknown)
                 .unwrap_or(EntryVerdict::Fails),
         }
+    }
+}
+
+impl EntryMatcher {
+    fn settle(&self, fleet: &Fleet) -> Option<[MinionSet; 2]> {
+        let scanned = self.memos.iter().map(|memo| match memo {
+            Memo::Fleet(hits) => hits.as_deref(),
+            Memo::Pillar(..) => None,
+        });
+        let (hits, tree): (Vec<_>, _) = (
+            scanned.collect::<Option<_>>()?,
+            self.program.tree.as_ref().ok()?,
+        );
+        let truth = tree.evaluate(&|number| hits[number].truth.clone(), &fleet.nobody());
+        let usable = if self.reads_grains() {
+            fleet.known(Side::Grains).clone()
+        } else {
+            fleet.everyone()
+        };
+        let usable = hits
+            .iter()
+            .fold(usable, |rest, it| &rest - &it.raises.maybe);
+        Some([&usable & &truth.yes, &usable - &truth.maybe])
     }
 }
 

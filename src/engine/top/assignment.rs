@@ -1,8 +1,8 @@
 //! What each minion gets, and why.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -36,6 +36,8 @@ pub struct Assignment {
     pub(super) given: [Given; 2],
     /// Each of these fails its highstate.
     pub errors: Vec<Problem>,
+    /// How many of the first errors are the pillar's.
+    pub(super) pillar_errors: usize,
     pub unknown: Vec<Gap>,
 }
 
@@ -292,7 +294,7 @@ impl Assignments {
         compiled.sort_by_key(|it| it.minion);
         let mut minions: Vec<_> = input.fleet.minions().map(|_| None).collect();
         let mut groups = IndexMap::<Arc<Assignment>, Vec<MinionIdx>, RandomState>::default();
-        let mut by_address = HashMap::new();
+        let mut by_address = HashMap::default();
         for Compiled {
             minion,
             assignment,
@@ -408,7 +410,7 @@ impl Assignments {
 
     /// For each line of a top file that has an entry, how many minions it matches, and may match.
     pub fn entry_counts(&self) -> HashMap<&Place, [usize; 2]> {
-        let mut counts = HashMap::<_, [usize; 2]>::new();
+        let mut counts = HashMap::<_, [usize; 2]>::default();
         for (_, entry) in &self.entries {
             counts.entry(&entry.place).or_default();
         }

@@ -1,9 +1,11 @@
 //! Works out one minion after another, and keeps what the next run can use again.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::edges::{Edge, Resolver, Target};
 use super::memo::Memo;
 use super::merging::Top;
 use super::minion::{Matchers, Minion, Reads, Scratch};
@@ -11,16 +13,11 @@ use super::pillar::{Merger, Pillar};
 use super::pillar_files::PillarFile;
 use super::state_files::StateFile;
 use super::top_file::TopFile;
-use super::tree::Environment;
-use super::{
-    Assignment, Code, FileId, Gap, Given, Item, Kind, Link, Problem, Reached, Settings, Tree,
-};
-use crate::engine::data::value::{Place, Unknown, Value};
+use super::{Assignment, FileId, Gap, Given, Kind, Link, Problem, Reached, Settings, Tree};
+use crate::engine::data::value::{Unknown, Value};
 use crate::engine::fleet::{Fleet, MinionIdx};
 use crate::engine::jinja::Datum;
 use crate::engine::protocol::master::MasterInfo;
-use crate::engine::target::nearest;
-use crate::engine::target::pattern::GLOB_SYNTAX;
 
 /// How deep includes may nest. Python itself stops at 1,000 nested calls.
 const MAX_DEPTH: usize = 300;
@@ -59,30 +56,61 @@ pub(super) struct Memos {
 }
 
 /// What is valid for one tree.
-#[derive(Default)]
-pub(super) struct Caches {
+pub(super) struct Caches<'t> {
+    pub resolver: Resolver<'t>,
     pub tops: HashMap<u64, Arc<Top>>,
-    globs: HashMap<u64, Arc<[Arc<str>]>>,
-    missing: HashMap<u64, Option<String>>,
+    /// By a rendering's fingerprint.
+    pub plans: HashMap<u64, Plan>,
+    /// The names that this minion has rendered. It is kept only for its memory.
+    pub seen: HashSet<u64>,
+}
+
+/// Where a rendered file leads.
+pub(super) struct Plan {
+    pub edges: Rc<[Edge]>,
+    pub used: Vec<FileId>,
 }
 
 /// The work on one minion.
-pub(super) struct Walk<'w, 'a> {
-    pub tree: &'a Tree,
-    pub minion: &'w mut Minion<'a>,
+pub(super) struct Walk<'w, 'm, 't> {
+    pub tree: &'t Tree,
+    pub minion: &'w mut Minion<'m>,
     pub memos: &'w mut Memos,
-    pub caches: &'w mut Caches,
+    pub caches: &'w mut Caches<'t>,
     pub result: Assignment,
 }
 
 /// How a name was come to.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Step {
     pub link: Link,
-    /// Where the name stands.
-    pub place: Place,
     pub is_sure: bool,
     pub depth: usize,
+}
+
+impl Step {
+    /// The index of its entry, for a step out of a top file.
+    pub fn entry(self) -> usize {
+        match self.link {
+            Link::Top { entry, .. } => entry as usize,
+            Link::Include { .. } => 0,
+        }
+    }
+
+    /// The step along `edge`, out of the file at this index of the minion's list.
+    pub fn include(self, parent: u32, edge: &Edge, tree: &Tree, file: FileId) -> Self {
+        // An include that stands in an imported file has no line in this one.
+        let line = if edge.place.file == tree.file(file).contents.path {
+            edge.place.line as u32
+        } else {
+            1
+        };
+        Self {
+            link: Link::Include { parent, line },
+            is_sure: self.is_sure && edge.doubt.is_none(),
+            depth: self.depth + 1,
+        }
+    }
 }
 
 impl Compiler {
@@ -91,10 +119,18 @@ impl Compiler {
 
     pub fn compile(&mut self, input: &Input, minions: &[MinionIdx]) -> Vec<Compiled> {
         self.prepare(input, minions.len());
-        let (mut scratch, mut caches) = (Scratch::default(), Caches::default());
+        let resolver = Resolver::new(&input.tree);
+        let mut caches = Caches {
+            resolver,
+            tops: HashMap::default(),
+            plans: HashMap::default(),
+            seen: HashSet::default(),
+        };
+        let mut scratch = Scratch::default();
         scratch.merger = Merger::new(&input.tree.settings);
         let mut distinct = HashSet::<Arc<Assignment>>::default();
-        let one = |&index: &MinionIdx| {
+        let mut compiled = Vec::with_capacity(minions.len());
+        for &index in minions {
             let minion = &mut Minion::new(
                 input,
                 index,
@@ -115,13 +151,13 @@ impl Compiler {
                 distinct.insert(assignment.clone());
                 assignment
             });
-            Compiled {
+            compiled.push(Compiled {
                 minion: index,
                 assignment,
                 pillar,
-            }
-        };
-        minions.iter().map(one).collect()
+            });
+        }
+        compiled
     }
 
     fn prepare(&mut self, input: &Input, minions: usize) {
@@ -147,12 +183,12 @@ impl Compiler {
     }
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     fn run(mut self) -> (Assignment, Pillar) {
         self.minion.begin(Kind::Pillar, self.pillar_before_files());
         let fresh = self.compile_pillar();
         let input = self.minion.input;
-        let errors = self.result.errors.len();
+        self.result.pillar_errors = self.result.errors.len();
         self.compile_states(fresh.clone());
 
         if input.may_use_cache
@@ -160,7 +196,7 @@ impl Walk<'_, '_> {
             && let Ok(Value::Map(cached)) = input.fleet.pillar(self.minion.index)
         {
             let without_cache = std::mem::take(&mut self.result.unknown);
-            self.result.errors.truncate(errors);
+            self.result.errors.truncate(self.result.pillar_errors);
             self.result.given[Kind::States as usize] = Given::default();
             self.compile_states(Pillar::OrCached(
                 (fresh.clone(), Pillar::new(cached)).into(),
@@ -198,234 +234,114 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// The items of the matching entries, in the order in which Salt renders them.
-    pub(super) fn top_items(&self, kind: Kind) -> Vec<(Step, Item)> {
-        let mut items: Vec<(Step, Item)> = Vec::new();
-        let mut environments: Vec<&Arc<str>> = Vec::new();
-        for (number, (entry, is_sure)) in self.result.of(kind).entries.iter().enumerate() {
-            for (at, item) in entry.items.iter().enumerate() {
-                let is_repeat = |(step, other): &(Step, Item)| {
-                    step.is_sure
-                        && other.doubt.is_none()
-                        && other.name == item.name
-                        && other.env == item.env
-                };
-                if kind == Kind::Pillar && items.iter().any(is_repeat) {
-                    continue;
-                }
-                for env in [&entry.env, &item.env] {
-                    environments.extend((!environments.contains(&env)).then_some(env));
-                }
+    /// The edges of each matching entry, and the order in which Salt renders them: by environment.
+    pub(super) fn top_edges(&mut self, kind: Kind) -> (Vec<Rc<[Edge]>>, Vec<(Step, usize)>) {
+        let entries = &self.result.given[kind as usize].entries;
+        let edges: Vec<_> = entries
+            .iter()
+            .map(|(entry, _)| self.caches.resolver.entry(kind, entry))
+            .collect();
+        let (mut order, mut environments) = (Vec::with_capacity(32), Vec::new());
+        for (number, ((entry, is_sure), edges)) in entries.iter().zip(&edges).enumerate() {
+            for (at, edge) in edges.iter().enumerate() {
                 let link = Link::Top {
                     entry: number as u32,
-                    item: at as u32,
+                    item: edge.item,
                 };
-                items.push((
+                order.push((
                     Step {
                         link,
-                        place: item.place.clone(),
-                        is_sure: *is_sure,
+                        is_sure: *is_sure && edge.doubt.is_none(),
                         depth: 0,
                     },
-                    item.clone(),
+                    at,
                 ));
+            }
+            for env in [&entry.env]
+                .into_iter()
+                .chain(edges.iter().map(|it| &it.env))
+            {
+                environments.extend((!environments.contains(&env)).then_some(env));
             }
         }
         if environments.len() > 1 {
-            items.sort_by_key(|(_, item)| environments.iter().position(|env| **env == item.env));
+            order.sort_by_key(|(step, at)| {
+                environments
+                    .iter()
+                    .position(|env| **env == edges[step.entry()][*at].env)
+            });
         }
-        items
+        (edges, order)
     }
 
-    /// The step to an item, and its name. `None` if the name is unknown.
-    pub(super) fn named<'i>(
+    /// The file that the edge leads to. Otherwise it records why there is none.
+    pub(super) fn follow(
         &mut self,
         kind: Kind,
-        mut step: Step,
-        item: &'i Item,
-    ) -> Option<(Step, &'i Arc<str>)> {
-        if let Some(doubt) = &item.doubt {
-            self.result.doubt(doubt, &item.place);
-            step.is_sure = false;
+        step: Step,
+        edge: &Edge,
+    ) -> Result<FileId, Option<Unknown>> {
+        if let Some(doubt) = &edge.doubt {
+            self.result.doubt(doubt, &edge.place);
         }
-        step.place = item.place.clone();
-        let name = item
-            .name
-            .as_ref()
-            .inspect_err(|it| self.result.open(kind, it, &item.place));
-        Some((step, name.ok()?))
-    }
-
-    /// The names that a glob matches, or else the name itself.
-    pub(super) fn expanded(&mut self, kind: Kind, env: &str, name: &Arc<str>) -> Vec<Arc<str>> {
-        let env = if name.contains(GLOB_SYNTAX) {
-            self.tree.environment(kind, env)
-        } else {
-            None
-        };
-        let names = env
-            .map(|env| self.caches.matching(kind, env, name))
-            .filter(|it| !it.is_empty());
-        names.map_or_else(|| vec![name.clone()], |it| it.to_vec())
-    }
-
-    /// Finds the file of a name, or reports why there is none.
-    pub(super) fn locate(
-        &mut self,
-        kind: Kind,
-        step: &Step,
-        env_name: &str,
-        name: &str,
-    ) -> Option<FileId> {
-        let tree = self.tree;
-        let env = tree.environment(kind, env_name);
-        let is_available = kind == Kind::Pillar || tree.is_available(env_name);
-        let unknown = |message: String| Unknown::new(step.place.clone(), message);
-        let problem = match (env, tree.incomplete(kind)) {
-            (Some(env), _) if is_available && let Some(file) = env.find(name) => return Some(file),
-            (None, Some(why)) => Err(unknown(format!(
-                "the environment `{env_name}` was not read: {why}"
-            ))),
-            _ if tree.is_elsewhere(name) => {
-                Err(unknown(format!("`{name}` is kept outside these roots")))
-            }
-            (Some(env), _) if is_available => {
-                let is_optional =
-                    |(env, other): &(Arc<str>, Arc<str>)| **env == *env_name && **other == *name;
-                if kind == Kind::Pillar
-                    && (env.deployed_at.is_empty()
-                        || self.result.of(kind).top.optional.iter().any(is_optional))
-                {
-                    return None;
-                }
-                let fix = self
-                    .caches
-                    .missing
-                    .entry(Datum::fingerprint_of((kind, env_name, name)));
-                let fix = fix
-                    .or_insert_with(|| fix_for_missing(tree, kind, env, name))
-                    .clone();
-                Ok(missing(kind, &step.place, env_name, name).with_fix(fix))
-            }
-            (Some(_), _) => Ok(Problem::new(
-                Code::MissingEnvironment,
-                &step.place,
-                format!("`env_order` leaves out the environment `{env_name}`"),
-            )),
-            (None, None) => Ok(Problem::new(
-                Code::MissingEnvironment,
-                &step.place,
-                format!("the {} roots have no environment `{env_name}`", kind.noun()),
-            )),
-        };
-        match problem {
-            Ok(problem) => self.fail(step, [problem]),
-            Err(unknown) => self.result.open(kind, &unknown, &step.place),
-        }
-        None
-    }
-
-    pub(super) fn too_deep(&mut self, kind: Kind, step: &Step) -> Option<Unknown> {
-        let unknown = || {
-            Unknown::new(
-                step.place.clone(),
+        let is_optional =
+            |(env, name): &(Arc<str>, Arc<str>)| *env == edge.env && *name == edge.name;
+        let unknown = match &edge.target {
+            Target::File(file) if step.depth <= MAX_DEPTH => return Ok(*file),
+            Target::File(_) => Unknown::new(
+                edge.place.clone(),
                 format!("the includes nest over {MAX_DEPTH} deep"),
-            )
+            ),
+            Target::Unknown(unknown) => unknown.clone(),
+            Target::Broken(problem)
+                if problem.code != super::Code::MissingSls
+                    || !self.result.of(kind).top.optional.iter().any(is_optional) =>
+            {
+                self.fail(step, [problem.clone()]);
+                return Err(None);
+            }
+            Target::Broken(_) | Target::Nothing => return Err(None),
         };
-        (step.depth > MAX_DEPTH)
-            .then(unknown)
-            .inspect(|it| self.result.open(kind, it, &step.place))
+        self.result.open(kind, &unknown, &edge.place);
+        Err(Some(unknown))
     }
 
     /// Returns the file's index in the minion's list.
-    pub(super) fn reach(&mut self, kind: Kind, file: FileId, step: &Step) -> u32 {
+    pub(super) fn reach(
+        &mut self,
+        kind: Kind,
+        file: FileId,
+        Step { link, is_sure, .. }: Step,
+    ) -> u32 {
         let files = &mut self.result.given[kind as usize].files;
         let known = files
             .iter()
-            .position(|it| it.file == file && it.is_sure >= step.is_sure);
+            .position(|it| it.file == file && it.is_sure >= is_sure);
         files.extend(known.is_none().then_some(Reached {
             file,
-            link: step.link,
-            is_sure: step.is_sure,
+            link,
+            is_sure,
         }));
         known.unwrap_or(files.len() - 1) as u32
     }
 
-    pub(super) fn note_used<'p>(
-        &mut self,
-        kind: Kind,
-        env: &str,
-        paths: impl IntoIterator<Item = &'p String>,
-    ) {
-        let Some(env) = self.tree.environment(kind, env) else {
-            return;
-        };
-        let used = &mut self.result.given[kind as usize].used;
-        for path in paths {
-            match env.at(path) {
-                Some(file) => used.push(file),
-                None => used.extend(env.under(path)),
-            }
-        }
-    }
-
     /// An error on a path that Salt may not take is not reported.
-    pub(super) fn fail(&mut self, step: &Step, problems: impl IntoIterator<Item = Problem>) {
+    pub(super) fn fail(&mut self, step: Step, problems: impl IntoIterator<Item = Problem>) {
         if step.is_sure {
             for problem in problems {
                 self.result.fail(problem);
             }
         }
     }
-}
 
-impl Caches {
-    pub fn matching(&mut self, kind: Kind, env: &Environment, glob: &str) -> Arc<[Arc<str>]> {
-        let names = self
-            .globs
-            .entry(Datum::fingerprint_of((kind, &env.name, glob)));
-        names.or_insert_with(|| env.matching(glob).into()).clone()
+    /// A Python file includes nothing unless it has the word.
+    pub(super) fn unrendered(&mut self, file: FileId, unknown: &Unknown) {
+        let file = self.tree.file(file);
+        let may_include = |text: &str| !text.starts_with("#!py") || text.contains("include");
+        if file.contents.text().map_or(true, may_include) {
+            self.result.open(file.kind, unknown, &file.place(1));
+        } else {
+            self.result.doubt(unknown, &file.place(1));
+        }
     }
-}
-
-pub(super) fn missing(kind: Kind, place: &Place, env: &str, name: &str) -> Problem {
-    Problem::new(
-        Code::MissingSls,
-        place,
-        format!("there is no {} SLS `{name}` in `{env}`", kind.noun()),
-    )
-}
-
-pub(super) fn fix_for_missing(
-    tree: &Tree,
-    kind: Kind,
-    env: &Environment,
-    name: &str,
-) -> Option<String> {
-    if let Some(kind) = name.strip_prefix("match:") {
-        return Some(format!("write `match: {kind}`, with a space"));
-    }
-    if let Some(stem) = name
-        .strip_suffix(".sls")
-        .filter(|it| env.find(it).is_some())
-    {
-        return Some(format!("write `{stem}`"));
-    }
-    if env.names.binary_search_by(|it| (**it).cmp(name)).is_ok() {
-        return Some("rename the file: Salt reads each dot in a name as a folder".into());
-    }
-    if let Some(other) = tree
-        .environments(kind)
-        .iter()
-        .find(|it| it.find(name).is_some())
-    {
-        return Some(format!(
-            "it is in the environment `{}`; name it there, or copy it",
-            other.name
-        ));
-    }
-    let name = name.replace('/', ".");
-    let meant =
-        nearest(&name, env.names.iter().map(AsRef::as_ref)).filter(|it| it.len() <= name.len() + 2);
-    meant.map(|it| format!("write `{it}`"))
 }

@@ -16,6 +16,8 @@ const VERSION: u32 = 1;
 /// JSON has only string keys. Any other key is this, followed by its own JSON.
 const TYPED_KEY: &str = "!!";
 
+pub type Folders = indexmap::IndexMap<String, Vec<String>>;
+
 #[derive(Serialize, Deserialize)]
 pub struct Export {
     #[serde(default)]
@@ -27,9 +29,11 @@ pub struct Export {
     nodegroups: Option<Nodegroups>,
     #[serde(default)]
     pub settings: Option<Settings>,
-    /// The names of the state environments, and of the pillar environments, if they are known.
+    /// The master's folders for each environment, if they are known.
     #[serde(default)]
-    pub environments: [Option<Vec<String>>; 2],
+    pub file_roots: Option<Folders>,
+    #[serde(default)]
+    pub pillar_roots: Option<Folders>,
     minions: BTreeMap<MinionId, Minion>,
 }
 
@@ -69,7 +73,8 @@ impl Export {
             release: master.release.map(|it| it.to_string()),
             nodegroups: master.nodegroups.clone(),
             settings: None,
-            environments: Default::default(),
+            file_roots: None,
+            pillar_roots: None,
             minions: among.iter().map(minion).collect(),
         }
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::compiler::Walk;
-use super::memo::{Rendering, Request};
-use super::top_file::{self, TopFile};
+use super::memo::{self, Rendering, Request};
+use super::top_file::TopFile;
 use super::tree::Environment;
 use super::{Code, Entry, FileId, Kind, Problem, Tree, merging};
 use crate::engine::data::value::{Place, Unknown, Value};
@@ -31,7 +31,7 @@ fn searched(tree: &Tree, kind: Kind) -> Vec<&Environment> {
     }
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     /// Returns false if Salt raises an error, so that the minion gets nothing of this kind.
     pub(super) fn match_top(&mut self, kind: Kind) -> bool {
         let tree = self.tree;
@@ -92,7 +92,11 @@ impl Walk<'_, '_> {
                     self.result.open(kind, unknown, &item.place);
                     continue;
                 }
-                (Ok(glob), None, Kind::States) => self.caches.matching(kind, env, glob).to_vec(),
+                (Ok(glob), None, Kind::States) => self
+                    .caches
+                    .resolver
+                    .matching(kind, &env.name, glob)
+                    .to_vec(),
                 (Ok(name), None, Kind::Pillar) => vec![name.clone()],
             };
             for name in names {
@@ -113,13 +117,12 @@ impl Walk<'_, '_> {
     fn top_file(&mut self, kind: Kind, id: FileId) -> Option<Arc<Rendering<TopFile>>> {
         let (tree, file) = (self.tree, self.tree.file(id));
         let request = Request {
+            key: memo::key(kind, &file.env, &file.relative),
             file: id,
             sls: "",
             variables: &Value::Nil,
         };
-        let rendering = self.memos.tops.get(request, self.minion, |text, file| {
-            top_file::read(text, file, tree)
-        });
+        let rendering = self.memos.tops.get(&request, self.minion);
         let imports = rendering
             .imports
             .iter()

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::compiler::Input;
-use super::pillar::{Merger, Packed, Pillar};
+use super::pillar::{Key, Merger, Packed, Pillar};
 use super::{Entry, Kind};
 use crate::engine::call::args;
 use crate::engine::data::value::{Place, Unknown, Value};
@@ -24,9 +24,17 @@ const MAX_CACHED_ANSWERS: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ReadId(u32);
 
-/// Every read that a template has made, each with which steps of its path are plain words.
+/// Every read that a template has made.
 #[derive(Default)]
-pub struct Reads(IndexMap<Read, Vec<bool>, foldhash::fast::RandomState>);
+pub struct Reads(IndexMap<Read, Steps, foldhash::fast::RandomState>);
+
+#[derive(Default)]
+struct Steps {
+    /// For each step of the path, whether it can only be a string key.
+    plain: Vec<bool>,
+    /// The top-level pillar key that alone decides the read, if one does.
+    pillar_key: Option<Key>,
+}
 
 /// The matcher of each target, by its fingerprint.
 pub type Matchers = HashMap<u64, EntryMatcher>;
@@ -42,6 +50,8 @@ pub struct Scratch {
     /// By a read, and the fingerprint of the pillar value that it starts from.
     in_pillar: HashMap<(ReadId, u64), u64>,
     data: HashMap<u64, Arc<Datum>>,
+    /// This minion's pillar values. `None` stands for the whole pillar.
+    values: HashMap<Option<Key>, Option<Packed>>,
 }
 
 pub struct Minion<'a> {
@@ -53,7 +63,6 @@ pub struct Minion<'a> {
     /// The kind of file that is being rendered, and the pillar that it sees.
     stage: Kind,
     pillar: Pillar,
-    values: HashMap<Option<String>, Option<Packed>>,
     changes: Vec<Change>,
 }
 
@@ -74,14 +83,13 @@ impl<'a> Minion<'a> {
             matchers,
             stage,
             pillar,
-            values: HashMap::default(),
             changes: Vec::new(),
         }
     }
 
     pub fn begin(&mut self, stage: Kind, pillar: Pillar) {
         (self.stage, self.pillar) = (stage, pillar);
-        self.values.clear();
+        self.scratch.values.clear();
         self.changes.clear();
         self.scratch.turn += 1;
     }
@@ -94,11 +102,13 @@ impl<'a> Minion<'a> {
     pub fn intern(&mut self, read: &Read) -> ReadId {
         let index = self.reads.0.get_index_of(read).unwrap_or_else(|| {
             let is_plain = |step: &String| args::value(step).as_str() == Some(step);
-            let plain = match read {
-                Read::Path(_, path) => path.iter().map(is_plain).collect(),
-                _ => Vec::new(),
-            };
-            self.reads.0.insert_full(read.clone(), plain).0
+            let mut steps = Steps::default();
+            if let Read::Path(side, path) = read {
+                steps.plain = path.iter().map(is_plain).collect();
+                let is_by_key = *side == Side::Pillar && steps.plain.first() == Some(&true);
+                steps.pillar_key = is_by_key.then(|| Key::new(&path[0]));
+            }
+            self.reads.0.insert_full(read.clone(), steps).0
         });
         ReadId(index as u32)
     }
@@ -143,14 +153,10 @@ impl<'a> Minion<'a> {
 
     /// The fingerprint of the top-level pillar value that alone decides this read, if one does.
     fn pillar_start(&mut self, id: ReadId) -> Option<u64> {
-        let (Read::Path(Side::Pillar, path), plain) = self.reads.0.get_index(id.0 as usize)? else {
-            return None;
-        };
-        let key = path
-            .first()
-            .filter(|it| plain[0] && self.changes.is_empty() && !it.is_empty())?
-            .clone();
-        Some(self.pillar_value(Some(&key)).map_or(0, |it| it.fingerprint))
+        let key = self.reads.0[id.0 as usize].pillar_key?;
+        self.changes
+            .is_empty()
+            .then(|| self.pillar_value(Some(key)).map_or(0, |it| it.fingerprint))
     }
 
     /// Gives `take` the answer, and how many steps of the path led to it.
@@ -161,7 +167,7 @@ impl<'a> Minion<'a> {
             tree,
             ..
         } = self.input;
-        let (read, plain) = self.reads.0.get_index(id.0 as usize)?;
+        let (read, Steps { plain, pillar_key }) = self.reads.0.get_index(id.0 as usize)?;
         let is_on_master = self.stage == Kind::Pillar;
         let value: Value = match read {
             Read::Path(side, path)
@@ -183,9 +189,8 @@ impl<'a> Minion<'a> {
                     .map(|(node, depth)| take(node, depth));
             }
             Read::Path(Side::Pillar, path) => {
-                let (path, plain) = (path.clone(), plain.clone());
-                let key = path.first().filter(|it| plain[0] && !it.is_empty());
-                let start = self.pillar_value(key.map(String::as_str))?;
+                let (path, plain, key) = (path.clone(), plain.clone(), *pillar_key);
+                let start = self.pillar_value(key)?;
                 let found = descend(start.node(), &path, &plain, usize::from(key.is_some()));
                 return found.map(|(node, depth)| take(node, depth));
             }
@@ -278,7 +283,7 @@ impl<'a> Minion<'a> {
             .or_insert_with(|| EntryMatcher::new(kind, text, machine, master));
         let mut source = Source {
             pillar: &self.pillar,
-            values: &mut self.values,
+            values: &mut self.scratch.values,
             merger: &mut self.scratch.merger,
         };
         let verdict = matcher.verdict(self.index, fleet, master, &mut source);
@@ -295,7 +300,7 @@ impl<'a> Minion<'a> {
             EntryVerdict::UnknownPillar => {
                 let cause = matcher
                     .pillar_keys()
-                    .find_map(|key| source.value(key)?.node().first_unknown());
+                    .find_map(|key| source.value(key.map(Key::new))?.node().first_unknown());
                 return Err(cause
                     .unwrap_or_else(|| Unknown::new(Place::default(), "the pillar is not known")));
             }
@@ -303,10 +308,10 @@ impl<'a> Minion<'a> {
         Err(Unknown::new(Place::default(), reason))
     }
 
-    fn pillar_value(&mut self, key: Option<&str>) -> Option<Packed> {
+    fn pillar_value(&mut self, key: Option<Key>) -> Option<Packed> {
         Source {
             pillar: &self.pillar,
-            values: &mut self.values,
+            values: &mut self.scratch.values,
             merger: &mut self.scratch.merger,
         }
         .value(key)
@@ -334,30 +339,27 @@ fn descend<'n>(
 
 struct Source<'s> {
     pillar: &'s Pillar,
-    values: &'s mut HashMap<Option<String>, Option<Packed>>,
+    values: &'s mut HashMap<Option<Key>, Option<Packed>>,
     merger: &'s mut Merger,
 }
 
 impl Source<'_> {
-    fn value(&mut self, key: Option<&str>) -> Option<Packed> {
-        let value = self
-            .values
-            .entry(key.map(Into::into))
-            .or_insert_with(|| match key {
-                Some(key) => self.merger.get(self.pillar, key),
-                None => Some(self.merger.whole(self.pillar)),
-            });
+    fn value(&mut self, key: Option<Key>) -> Option<Packed> {
+        let value = self.values.entry(key).or_insert_with(|| match key {
+            Some(key) => self.merger.get(self.pillar, key),
+            None => Some(self.merger.whole(self.pillar)),
+        });
         value.clone()
     }
 }
 
 impl PillarSource for Source<'_> {
     fn fingerprint(&mut self, key: Option<&str>) -> u64 {
-        self.value(key).map_or(0, |it| it.fingerprint)
+        self.value(key.map(Key::new)).map_or(0, |it| it.fingerprint)
     }
 
     fn packed(&mut self, key: Option<&str>) -> Vec<u8> {
-        let value = self.value(key).map(|it| it.node().to_value());
+        let value = self.value(key.map(Key::new)).map(|it| it.node().to_value());
         match key {
             Some(key) => Value::map(value.map(|it| (key, it))).to_msgpack(),
             None => value.unwrap_or_default().to_msgpack(),

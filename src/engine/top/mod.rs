@@ -10,6 +10,7 @@ mod assignment;
 pub mod comparison;
 mod compiler;
 pub mod diff;
+mod edges;
 mod export;
 pub mod lint;
 mod matching;
@@ -31,7 +32,7 @@ pub use assignment::{
     Assignment, Assignments, Code, Gap, Given, Link, Problem, Reached, Selection,
 };
 pub use compiler::{Compiler, Input};
-pub use export::Export;
+pub use export::{Export, Folders};
 pub use settings::Settings;
 pub use top_file::{Entry, Item};
 pub use tree::{Contents, File, FileId, Folder, Listing, Roots, Tree};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use indexmap::{IndexMap, IndexSet};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use super::Settings;
 use crate::engine::data::value::{Unknown, Value};
@@ -20,7 +21,7 @@ pub enum Pillar {
     /// Later parts win. A part with a doubt may not be there.
     Merged(Arc<[(Pillar, Option<Unknown>)]>),
     /// An include with `key`.
-    Under(Arc<(String, Pillar)>),
+    Under(Arc<(Key, Value, Pillar)>),
     /// It is one of the two.
     Either(Arc<(Pillar, Pillar, Unknown)>),
     /// The second gives each key that has an unknown part in the first.
@@ -30,10 +31,26 @@ pub enum Pillar {
 /// One file's own data.
 #[derive(Default)]
 pub struct Layer {
-    /// A key that is not a string is stored under a NUL and its `repr`.
-    entries: IndexMap<String, (Value, Packed), foldhash::fast::RandomState>,
+    entries: IndexMap<Key, (Value, Packed), RandomState>,
     /// The value of any other key, if it may have more.
     open: Option<Packed>,
+}
+
+/// The fingerprint of a top-level key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(u64);
+
+impl Key {
+    pub fn new(name: &str) -> Self {
+        Self(Datum::fingerprint_of(name))
+    }
+
+    fn of(key: &Value) -> Self {
+        key.as_str().map_or_else(
+            || Self(Datum::fingerprint_of((key.python_repr(), 0))),
+            Self::new,
+        )
+    }
 }
 
 /// A value as msgpack.
@@ -81,12 +98,11 @@ impl Pillar {
         for (key, value) in entries {
             match key.as_unknown() {
                 Some(unknown) => layer.open = Some(Packed::new(&(&unknown.or_absent()).into())),
-                None => {
-                    let name = key
-                        .as_str()
-                        .map_or_else(|| format!("\0{}", key.python_repr()), Into::into);
-                    layer.entries.insert(name, (key, Packed::new(&value)));
-                }
+                None => drop(
+                    layer
+                        .entries
+                        .insert(Key::of(&key), (key, Packed::new(&value))),
+                ),
             }
         }
         Self::File(layer.into())
@@ -101,23 +117,22 @@ impl Pillar {
         Self::Merged(parts.into_iter().map(|it| (it, None)).collect())
     }
 
-    /// Adds the names of the top-level keys. Returns the value of any other key.
-    fn keys(&self, keys: &mut IndexSet<(String, Vec<u8>)>) -> Option<Packed> {
+    pub fn under(self, key: &str) -> Self {
+        Self::Under((Key::new(key), key.into(), self).into())
+    }
+
+    /// Adds the top-level keys. Returns the value of any other key.
+    fn keys<'p>(&'p self, keys: &mut IndexMap<Key, &'p Value, RandomState>) -> Option<Packed> {
         match self {
             Self::File(layer) => {
-                keys.extend(
-                    layer
-                        .entries
-                        .iter()
-                        .map(|(name, (key, _))| (name.clone(), key.to_msgpack())),
-                );
+                keys.extend(layer.entries.iter().map(|(key, (name, _))| (*key, name)));
                 layer.open.clone()
             }
             Self::Merged(parts) => parts
                 .iter()
                 .fold(None, |open, (part, _)| part.keys(keys).or(open)),
             Self::Under(under) => {
-                keys.insert((under.0.clone(), Value::from(under.0.as_str()).to_msgpack()));
+                keys.insert(under.0, &under.1);
                 None
             }
             Self::Either(either) => either.0.keys(keys),
@@ -136,11 +151,11 @@ impl Merger {
         }
     }
 
-    pub fn get(&mut self, pillar: &Pillar, key: &str) -> Option<Packed> {
+    pub fn get(&mut self, pillar: &Pillar, key: Key) -> Option<Packed> {
         match pillar {
             Pillar::File(layer) => layer
                 .entries
-                .get(key)
+                .get(&key)
                 .map(|it| &it.1)
                 .or(layer.open.as_ref())
                 .cloned(),
@@ -157,7 +172,7 @@ impl Merger {
                     None => Some(merged),
                 }
             }),
-            Pillar::Under(under) => (under.0 == key).then(|| self.whole(&under.1)),
+            Pillar::Under(under) => (under.0 == key).then(|| self.whole(&under.2)),
             Pillar::Either(either) => packed_either(
                 self.get(&either.0, key),
                 self.get(&either.1, key),
@@ -171,11 +186,10 @@ impl Merger {
     }
 
     pub fn whole(&mut self, pillar: &Pillar) -> Packed {
-        let mut keys = IndexSet::new();
+        let mut keys = IndexMap::default();
         let open = pillar.keys(&mut keys).map(|it| (it.value(), Value::Nil));
-        let entry = |(name, key): (String, Vec<u8>)| {
-            Some((Node::new(&key).to_value(), self.get(pillar, &name)?.value()))
-        };
+        let entry =
+            |(key, name): (Key, &Value)| Some((name.clone(), self.get(pillar, key)?.value()));
         Packed::new(&Value::Map(
             keys.into_iter().filter_map(entry).chain(open).collect(),
         ))

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::compiler::{Step, Walk};
+use super::compiler::{Plan, Step, Walk};
+use super::edges::{Edge, Resolver};
 use super::matching::{by_chance, render_error};
-use super::memo::Request;
+use super::memo::{Request, Summary};
 use super::pillar::{self, Pillar};
-use super::{Code, File, Item, Kind, Link, Problem};
+use super::{Code, File, Item, Kind, Link, Problem, Tree};
 use crate::engine::data::value::{Place, Unknown, Value};
 use crate::engine::jinja::{Content, Failure, Node, Rendered};
 use crate::engine::protocol::master::Release;
@@ -33,6 +34,12 @@ struct Include {
     key: Option<String>,
     /// Set by an include that is a map. They stay in force for the includes after it.
     defaults: Option<Value>,
+}
+
+impl Summary for PillarFile {
+    fn read(rendered: &Rendered, file: &File, _: &Tree) -> Result<Self, Failure> {
+        read(rendered, file)
+    }
 }
 
 fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
@@ -155,13 +162,13 @@ fn hide_encrypted(node: &mut Node) {
     }
 }
 
-/// The own data of each name that has been rendered in one environment, and whether for certain.
-type Seen = HashMap<Arc<str>, (Option<Pillar>, bool)>;
+/// The own data of each name that has been rendered, and whether for certain.
+type Seen = HashMap<u64, (Option<Pillar>, bool)>;
 
 /// Salt raised an error.
 struct Fatal;
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     /// What the pillar top and the pillar files see as `pillar`.
     pub(super) fn pillar_before_files(&self) -> Pillar {
         match self.external() {
@@ -181,7 +188,7 @@ impl Walk<'_, '_> {
         let unknown = |message: &str| Unknown::new(Place::default(), message);
         if let (Some(why), []) = (tree.incomplete(KIND), tree.environments(KIND)) {
             self.result.given[KIND as usize].is_open = true;
-            return Pillar::unknown(&unknown(why));
+            return Pillar::unknown(&unknown(&format!("the pillar was not read: {why}")));
         }
         let gaps = self.result.unknown.len();
         let Some(files) = self
@@ -221,48 +228,36 @@ impl Walk<'_, '_> {
         } else {
             None
         };
-        let mut items = self.top_items(KIND);
-        let order = &self.tree.settings.env_order;
-        if release.is_none_or(|it| it > Release::new(3006, 9)) {
-            items.sort_by_key(|(_, item)| {
-                order
+        let (edges, mut order) = self.top_edges(KIND);
+        let env_order = &self.tree.settings.env_order;
+        if !env_order.is_empty() && release.is_none_or(|it| it > Release::new(3006, 9)) {
+            let position = |env: &str| {
+                env_order
                     .iter()
-                    .position(|it| **it == *item.env)
+                    .position(|it| it == env)
                     .unwrap_or(usize::MAX)
-            });
+            };
+            order.sort_by_key(|(step, at)| position(&edges[step.entry()][*at].env));
         }
-        let (mut parts, mut seen) = (Vec::new(), HashMap::<Arc<str>, Seen>::default());
-        for (step, item) in items {
-            let Link::Top { entry, .. } = step.link else {
+        let mut parts = Vec::with_capacity(order.len());
+        let mut seen = Seen::with_capacity_and_hasher(order.len(), Default::default());
+        let mut listed: Vec<(u64, Step)> = Vec::with_capacity(order.len());
+        for (step, at) in order {
+            let edge = &edges[step.entry()][at];
+            // Salt lists a name once. A glob that matches it again renders it again.
+            if listed.iter().any(|(key, earlier)| {
+                *key == edge.key && earlier.is_sure && self.is_same_item(*earlier, step)
+            }) {
                 continue;
-            };
-            let top_env = self.result.of(KIND).entries[entry as usize]
-                .0
-                .top_env
-                .clone();
-            let Some((step, name)) = self.named(KIND, step, &item) else {
-                parts.extend(
-                    item.name
-                        .err()
-                        .map(|it| (top_env, (Pillar::unknown(&it), None))),
-                );
-                continue;
-            };
-            let doubt = (!step.is_sure)
-                .then(|| item.doubt.clone().or(top_gap.clone()))
-                .flatten();
-            for name in self.expanded(KIND, &item.env, name) {
-                let data = self.pillar_file(
-                    &step,
-                    &item.env,
-                    &name,
-                    &Value::Nil,
-                    seen.entry(item.env.clone()).or_default(),
-                )?;
-                parts.extend(data.map(|it| (top_env.clone(), (it, doubt.clone()))));
             }
+            listed.push((edge.key, step));
+            let doubt = (!step.is_sure)
+                .then(|| edge.doubt.clone().or(top_gap.clone()))
+                .flatten();
+            let data = self.pillar_file(step, edge, &Value::Nil, &mut seen)?;
+            parts.extend(data.map(|it| (step.entry(), (it, doubt))));
         }
-        let merged = |parts: &[(Arc<str>, (Pillar, Option<Unknown>))]| {
+        let merged = |parts: &[(usize, (Pillar, Option<Unknown>))]| {
             let hidden = hidden.iter().map(|it| (Pillar::unknown(it), None));
             Pillar::Merged(
                 parts
@@ -272,141 +267,132 @@ impl Walk<'_, '_> {
                     .collect(),
             )
         };
-        let in_order = merged(&parts);
+        let (in_order, entries) = (merged(&parts), &self.result.of(KIND).entries);
+        let runs =
+            || parts.chunk_by(|one, next| entries[one.0].0.top_env == entries[next.0].0.top_env);
         Ok(match by_chance(self.tree, KIND, release) {
-            Some(doubt) if parts.iter().any(|(top_env, _)| *top_env != parts[0].0) => {
-                let runs: Vec<_> = parts
-                    .chunk_by(|one, next| one.0 == next.0)
-                    .rev()
-                    .flatten()
-                    .cloned()
-                    .collect();
-                Pillar::Either((in_order, merged(&runs), doubt).into())
+            Some(doubt) if runs().count() > 1 => {
+                let reversed: Vec<_> = runs().rev().flatten().cloned().collect();
+                Pillar::Either((in_order, merged(&reversed), doubt).into())
             }
             _ => in_order,
         })
     }
 
+    fn is_same_item(&self, one: Step, other: Step) -> bool {
+        let name = |step: Step| match step.link {
+            Link::Top { entry, item } => {
+                Some(&self.result.of(KIND).entries[entry as usize].0.items[item as usize].name)
+            }
+            Link::Include { .. } => None,
+        };
+        name(one) == name(other)
+    }
+
     /// The file's data with that of its includes.
     fn pillar_file(
         &mut self,
-        step: &Step,
-        env: &Arc<str>,
-        name: &Arc<str>,
+        step: Step,
+        edge: &Edge,
         defaults: &Value,
         seen: &mut Seen,
     ) -> Result<Option<Pillar>, Fatal> {
-        let gaps = self.result.unknown.len();
-        let Some(id) = self.locate(KIND, step, env, name) else {
-            return Ok(self
-                .result
-                .unknown
-                .get(gaps)
-                .map(|gap| Pillar::unknown(&gap.unknown)));
+        let id = match self.follow(KIND, step, edge) {
+            Ok(id) => id,
+            Err(unknown) => return Ok(unknown.as_ref().map(Pillar::unknown)),
         };
-        if let Some(unknown) = self.too_deep(KIND, step) {
-            return Ok(Some(Pillar::unknown(&unknown)));
-        }
-        let file = self.tree.file(id);
-        let parent = self.reach(KIND, id, step);
+        let (tree, parent) = (self.tree, self.reach(KIND, id, step));
         let request = Request {
+            key: edge.key,
             file: id,
-            sls: name,
+            sls: &edge.name,
             variables: defaults,
         };
-        let rendering = self.memos.pillar.get(request, self.minion, read);
-        self.note_used(KIND, env, &rendering.imports);
-        let own = match &rendering.result {
-            Ok(own) => own,
+        let rendering = self.memos.pillar.get(&request, self.minion);
+        let data = match &rendering.result {
+            Ok(own) => own.data.clone(),
+            Err(Failure::Unknown(unknown)) => {
+                self.unrendered(id, unknown);
+                Some(Pillar::unknown(unknown))
+            }
             Err(failure) => {
-                let data = match failure {
-                    Failure::Unknown(unknown) => {
-                        self.unrendered(file, unknown);
-                        Some(Pillar::unknown(unknown))
-                    }
-                    Failure::Error(..) => None,
-                };
                 self.fail(step, render_error(failure));
-                seen.insert(name.clone(), (data.clone(), step.is_sure));
-                return Ok(data);
+                None
             }
         };
-        seen.insert(name.clone(), (own.data.clone(), step.is_sure));
-        self.fail(step, own.faults.iter().cloned());
-        if own.is_fatal && step.is_sure {
+        seen.insert(edge.key, (data.clone(), step.is_sure));
+        let own = rendering.result.as_ref().ok();
+        self.fail(step, own.iter().flat_map(|it| it.faults.clone()));
+        let includes = own.map_or(&[][..], |it| &it.includes);
+        if step.is_sure && own.is_some_and(|it| it.is_fatal) {
             return Err(Fatal);
         }
-        if own.includes.is_empty() {
-            return Ok(own.data.clone());
+        if includes.is_empty() && rendering.imports.is_empty() {
+            return Ok(data);
         }
-        let (mut parts, mut defaults) = (Vec::new(), defaults);
-        for Include {
-            item,
-            key,
-            defaults: new,
-        } in &own.includes
-        {
-            defaults = new.as_ref().unwrap_or(defaults);
-            let line = if item.place.file == file.contents.path {
-                item.place.line as u32
-            } else {
-                1
-            };
-            let inner = Step {
-                link: Link::Include { parent, line },
-                depth: step.depth + 1,
-                ..step.clone()
-            };
-            let Some((inner, included)) = self.named(KIND, inner, item) else {
-                parts.extend(
-                    item.name
-                        .as_ref()
-                        .err()
-                        .map(|it| (Pillar::unknown(it), None)),
-                );
-                continue;
-            };
-            for included in self.pillar_includes(file, name, included) {
-                // For a file that it has rendered before, Salt takes the data without its includes.
-                let data = match seen.get(&included) {
-                    Some((data, was_sure)) if *was_sure || !inner.is_sure => data.clone(),
-                    _ => self.pillar_file(&inner, env, &included, defaults, seen)?,
+        let plan = self
+            .caches
+            .plans
+            .entry(rendering.fingerprint)
+            .or_insert_with(|| {
+                let resolver = &mut self.caches.resolver;
+                let names = |resolver: &mut Resolver, name: &Arc<str>| {
+                    Ok(included_names(resolver, tree.file(id), &edge.name, name))
                 };
-                let keys = key.iter().flat_map(|key| key.rsplit(':'));
-                let nested = data.map(|data| {
-                    keys.fold(data, |data, key| {
-                        Pillar::Under((key.to_owned(), data).into())
-                    })
-                });
-                parts.extend(nested.map(|it| (it, item.doubt.clone())));
-            }
+                let edges = includes
+                    .iter()
+                    .enumerate()
+                    .flat_map(|(at, it)| resolver.item(KIND, at, &it.item, names))
+                    .collect();
+                Plan {
+                    edges,
+                    used: resolver.files(KIND, &edge.env, &rendering.imports),
+                }
+            });
+        self.result.given[KIND as usize].used.extend(&plan.used);
+        let (mut parts, mut defaults) = (Vec::new(), defaults);
+        for inner in plan.edges.clone().iter() {
+            let (include, step) = (
+                &includes[inner.item as usize],
+                step.include(parent, inner, tree, id),
+            );
+            defaults = include.defaults.as_ref().unwrap_or(defaults);
+            // For a file that it has rendered before, Salt takes the data without its includes.
+            let data = match seen.get(&inner.key) {
+                Some((data, was_sure)) if *was_sure || !step.is_sure => data.clone(),
+                _ => self.pillar_file(step, inner, defaults, seen)?,
+            };
+            let keys = include.key.iter().flat_map(|key| key.rsplit(':'));
+            parts.extend(data.map(|data| (keys.fold(data, Pillar::under), inner.doubt.clone())));
         }
-        let at = if self.tree.settings.pillar_includes_override_sls {
+        let at = if tree.settings.pillar_includes_override_sls {
             0
         } else {
             parts.len()
         };
-        parts.splice(at..at, own.data.clone().map(|it| (it, None)));
+        parts.splice(at..at, data.map(|it| (it, None)));
         Ok((!parts.is_empty()).then(|| Pillar::Merged(parts.into())))
     }
+}
 
-    /// `.x` names both the root's `x` and the neighbour's.
-    fn pillar_includes(&mut self, file: &File, sls: &str, included: &Arc<str>) -> Vec<Arc<str>> {
-        let Some(env) = self.tree.environment(KIND, &file.env) else {
-            return Vec::new();
-        };
-        let from_root = included.trim_start_matches('.').replace('/', ".");
-        let mut names = self.caches.matching(KIND, env, &from_root).to_vec();
-        let name: Arc<str> = match (included.strip_prefix('.'), sls.rsplit_once('.')) {
-            (None, _) => included.clone(),
-            (Some(rest), _) if file.is_init() => format!("{sls}.{rest}").into(),
-            (Some(rest), Some((folder, _))) => format!("{folder}.{rest}").into(),
-            (Some(rest), None) => rest.into(),
-        };
-        names.extend_from_slice(&self.caches.matching(KIND, env, &name));
-        if names.is_empty() {
-            names.push(name);
-        }
-        names
+/// `.x` names both the root's `x` and the neighbour's.
+fn included_names(
+    resolver: &mut Resolver,
+    file: &File,
+    sls: &str,
+    included: &Arc<str>,
+) -> Vec<Arc<str>> {
+    let from_root = included.trim_start_matches('.').replace('/', ".");
+    let mut names = resolver.matching(KIND, &file.env, &from_root).to_vec();
+    let name: Arc<str> = match (included.strip_prefix('.'), sls.rsplit_once('.')) {
+        (None, _) => included.clone(),
+        (Some(rest), _) if file.is_init() => format!("{sls}.{rest}").into(),
+        (Some(rest), Some((folder, _))) => format!("{folder}.{rest}").into(),
+        (Some(rest), None) => rest.into(),
+    };
+    names.extend_from_slice(&resolver.matching(KIND, &file.env, &name));
+    if names.is_empty() {
+        names.push(name);
     }
+    names
 }

@@ -1,23 +1,18 @@
 //! Follows a minion's state names to their files, and through the includes of those.
 
-use std::sync::{Arc, LazyLock};
+use std::rc::Rc;
+use std::sync::Arc;
 
-use foldhash::HashSet;
-use regex::Regex;
-
-use super::compiler::{Step, Walk};
+use super::compiler::{Plan, Step, Walk};
+use super::edges::{Edge, Resolver};
 use super::matching::render_error;
-use super::memo::Request;
-use super::{Code, File, Item, Kind, Link, Problem};
-use crate::engine::data::value::{Place, Unknown, Value};
-use crate::engine::jinja::{Content, Datum, Failure, Node, Rendered};
-use crate::engine::target::pattern::GLOB_SYNTAX;
+use super::memo::{Request, Summary};
+use super::{Code, File, Item, Kind, Problem, Tree};
+use crate::engine::data::value::Value;
+use crate::engine::jinja::{Content, Failure, Node, Rendered};
 
 const KIND: Kind = Kind::States;
-
-#[expect(clippy::expect_used, reason = "a constant pattern")]
-static ADDRESS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"salt://[^\s'"?,\]}]+"#).expect("valid"));
+const ADDRESS: &str = "salt://";
 
 /// What matters here of one rendered state file.
 #[derive(Default)]
@@ -28,13 +23,26 @@ pub struct StateFile {
     sources: Vec<String>,
 }
 
+impl Summary for StateFile {
+    fn read(rendered: &Rendered, file: &File, _: &Tree) -> Result<Self, Failure> {
+        read(rendered, file)
+    }
+
+    /// Many files print the minion's id in some value, which changes nothing that is read here.
+    fn shape(rendered: &Rendered) -> u64 {
+        rendered.shape_after("include", ADDRESS)
+    }
+}
+
 fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
     let root = rendered.yaml_for_key("include", file.contents.text().unwrap_or_default())?;
     let mut state = StateFile::default();
-    let sources = ADDRESS
-        .find_iter(rendered.text())
-        .map(|it| it.as_str()["salt://".len()..].trim_matches('/').into());
-    state.sources = sources.collect();
+    let paths = rendered
+        .text()
+        .split(ADDRESS)
+        .skip(1)
+        .filter_map(|it| it.split([' ', '\n', '\'', '"', '?', ',', ']', '}']).next());
+    state.sources = paths.map(|it| it.trim_matches('/').into()).collect();
     let entries = match &root.content {
         Content::Map(entries) => &entries[..],
         _ if !root.to_value().is_truthy() => &[],
@@ -85,126 +93,105 @@ fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
     Ok(state)
 }
 
-/// The search of one minion's files.
-#[derive(Default)]
-struct Search {
-    /// The fingerprints of the environments and names that have been rendered.
-    seen: HashSet<u64>,
-    /// Doubtful names wait, so that a file that is also certain is found as that.
-    doubtful: Vec<(Step, Arc<str>, Arc<str>)>,
-    is_on_doubtful: bool,
-}
+/// Doubtful names wait, so that a file that is also certain is found as that.
+type Waiting = Vec<(Step, Rc<[Edge]>, usize)>;
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     pub(super) fn follow_states(&mut self) {
-        let mut search = Search::default();
-        for (step, item) in self.top_items(KIND) {
-            if let Some((step, name)) = self.named(KIND, step, &item) {
-                for name in self.expanded(KIND, &item.env, name) {
-                    self.state(step.clone(), &item.env, &name, &mut search);
-                }
-            }
+        self.caches.seen.clear();
+        let ((edges, order), mut waiting) = (self.top_edges(KIND), Waiting::new());
+        for (step, at) in order {
+            self.visit(step, &edges[step.entry()], at, &mut waiting);
         }
-        search.is_on_doubtful = true;
-        for (step, env, name) in std::mem::take(&mut search.doubtful) {
-            self.state(step, &env, &name, &mut search);
+        let mut next = 0;
+        while let Some((step, edges, at)) = waiting.get(next).cloned() {
+            self.state(step, &edges[at], &mut waiting);
+            next += 1;
         }
     }
 
-    fn state(&mut self, step: Step, env: &Arc<str>, name: &Arc<str>, search: &mut Search) {
-        if !step.is_sure && !search.is_on_doubtful {
-            return search.doubtful.push((step, env.clone(), name.clone()));
+    fn visit(&mut self, step: Step, edges: &Rc<[Edge]>, at: usize, waiting: &mut Waiting) {
+        if step.is_sure {
+            self.state(step, &edges[at], waiting);
+        } else {
+            waiting.push((step, edges.clone(), at));
         }
-        let Some(id) = self.locate(KIND, &step, env, name) else {
+    }
+
+    fn state(&mut self, step: Step, edge: &Edge, waiting: &mut Waiting) {
+        let Ok(id) = self.follow(KIND, step, edge) else {
             return;
         };
-        if !search.seen.insert(Datum::fingerprint_of((id, name))) {
+        if !self.caches.seen.insert(edge.key) {
             return;
         }
-        let (tree, file) = (self.tree, self.tree.file(id));
-        if self.too_deep(KIND, &step).is_some() {
-            return;
-        }
-        let parent = self.reach(KIND, id, &step);
+        let (tree, parent) = (self.tree, self.reach(KIND, id, step));
         let request = Request {
+            key: edge.key,
             file: id,
-            sls: name,
+            sls: &edge.name,
             variables: &Value::Nil,
         };
-        let rendering = self.memos.states.get(request, self.minion, read);
-        let sources = rendering.result.iter().flat_map(|it| &it.sources);
-        self.note_used(KIND, &file.env, rendering.imports.iter().chain(sources));
-        let state = match &rendering.result {
-            Ok(state) => state,
-            Err(Failure::Unknown(unknown)) => return self.unrendered(file, unknown),
-            Err(failure) => return self.fail(&step, render_error(failure)),
-        };
-        self.fail(&step, state.faults.iter().cloned());
-        for item in &state.includes {
-            let line = if item.place.file == file.contents.path {
-                item.place.line as u32
-            } else {
-                1
-            };
-            let inner = Step {
-                link: Link::Include { parent, line },
-                depth: step.depth + 1,
-                ..step.clone()
-            };
-            let Some((inner, included)) = self.named(KIND, inner, item) else {
-                continue;
-            };
-            let Some(included) = absolute(included, name, file) else {
-                self.fail(
-                    &inner,
-                    [bad_include(&item.place, included, "goes above the root")],
-                );
-                continue;
-            };
-            let is_in_top = || self.result.of(KIND).names(KIND).contains_key(&*item.env);
-            let is_listed = |it: &super::tree::Environment| !it.matching(&included).is_empty();
-            let is_simple =
-                item.env == *env && !included.contains('/') && !included.contains(GLOB_SYNTAX);
-            if !is_simple
-                && !is_in_top()
-                && tree
-                    .environment(KIND, &item.env)
-                    .is_some_and(|it| it.find(&included).is_some() && !is_listed(it))
-            {
-                self.fail(
-                    &inner,
-                    [bad_include(
-                        &item.place,
-                        &included,
-                        "needs dots in an environment that no top file gives",
-                    )],
-                );
-                continue;
-            }
-            // Salt expands a glob in the including file's environment.
-            for name in self.expanded(KIND, env, &included) {
-                self.state(inner.clone(), &item.env, &name, search);
-            }
+        let rendering = self.memos.states.get(&request, self.minion);
+        let plan = self
+            .caches
+            .plans
+            .entry(rendering.fingerprint)
+            .or_insert_with(|| {
+                let (resolver, state) = (&mut self.caches.resolver, rendering.result.as_ref().ok());
+                let sources = state.into_iter().flat_map(|it| &it.sources);
+                let used = resolver.files(KIND, &edge.env, rendering.imports.iter().chain(sources));
+                let includes = state.into_iter().flat_map(|it| &it.includes).enumerate();
+                let edges = includes
+                    .flat_map(|(at, item)| include(resolver, at, item, &edge.name, tree.file(id)));
+                Plan {
+                    edges: edges.collect(),
+                    used,
+                }
+            });
+        self.result.given[KIND as usize].used.extend(&plan.used);
+        let edges = plan.edges.clone();
+        match &rendering.result {
+            Ok(state) => self.fail(step, state.faults.iter().cloned()),
+            Err(Failure::Unknown(unknown)) => self.unrendered(id, unknown),
+            Err(failure) => self.fail(step, render_error(failure)),
         }
-    }
-
-    /// A file of another renderer includes nothing unless it has the word.
-    pub(super) fn unrendered(&mut self, file: &File, unknown: &Unknown) {
-        let may_include = |text: &str| !text.starts_with("#!py") || text.contains("include");
-        if file.contents.text().map_or(true, may_include) {
-            self.result.open(file.kind, unknown, &file.place(1));
-        } else {
-            self.result.doubt(unknown, &file.place(1));
+        for (at, inner) in edges.iter().enumerate() {
+            let step = step.include(parent, inner, tree, id);
+            if inner.name.contains('/')
+                && !self.result.of(KIND).names(KIND).contains_key(&*inner.env)
+            {
+                let message = format!(
+                    "the include `{}` needs dots, since no top file gives its environment",
+                    inner.name
+                );
+                self.fail(
+                    step,
+                    [Problem::new(Code::BadInclude, &inner.place, message)],
+                );
+            } else {
+                self.visit(step, &edges, at, waiting);
+            }
         }
     }
 }
 
-fn bad_include(place: &Place, name: &str, problem: &str) -> Problem {
-    Problem::new(
-        Code::BadInclude,
-        place,
-        format!("the include `{name}` {problem}"),
-    )
+fn include(resolver: &mut Resolver, at: usize, item: &Item, sls: &str, file: &File) -> Vec<Edge> {
+    resolver.item(KIND, at, item, |resolver, name| {
+        let above_root = || {
+            Problem::new(
+                Code::BadInclude,
+                &item.place,
+                format!("the include `{name}` goes above the root"),
+            )
+        };
+        // Salt expands a glob in the including file's environment.
+        Ok(resolver.expanded(
+            KIND,
+            &file.env,
+            &absolute(name, sls, file).ok_or_else(above_root)?,
+        ))
+    })
 }
 
 /// `.x` is beside the file, and each further dot goes up a folder.

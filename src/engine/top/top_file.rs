@@ -3,11 +3,13 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::memo::Summary;
 use super::{Code, File, Kind, Problem, Tree};
 use crate::engine::call::redact;
 use crate::engine::data::value::{Place, Unknown, Value};
 use crate::engine::jinja::{Content, Datum, Failure, Node, Rendered};
 use crate::engine::protocol::publish::TargetKind;
+use crate::engine::target::pattern::escape_glob;
 use crate::engine::target::{Target, nearest};
 
 /// Salt has these too, but they need a library, a cache or a module.
@@ -93,7 +95,7 @@ impl Entry {
             &self.place,
             &self.env,
             &self.top_env,
-            &self.target,
+            self.target_fingerprint,
             &self.items,
             &self.doubt,
             faults,
@@ -128,6 +130,16 @@ impl Hash for Entry {
 impl Item {
     /// `None` unless the node is a string or an unknown.
     pub(super) fn read(node: &Node, env: &Arc<str>) -> Option<Self> {
+        // Of `sites.{{ unknown }}`, it is known that it is one of `sites.*`.
+        if let (Content::Unknown(unknown), Some(start)) = (&node.content, &node.known_start) {
+            let name = Ok(format!("{}*", escape_glob(&start.replace('/', "."))).into());
+            return Some(Self {
+                place: node.place.clone(),
+                env: env.clone(),
+                name,
+                doubt: Some(unknown.clone()),
+            });
+        }
         let name = match &node.content {
             Content::Unknown(unknown) => Err(unknown.clone()),
             _ => Ok(node.text()?.into()),
@@ -145,7 +157,13 @@ fn malformed(node: &Node, message: impl Into<String>) -> Problem {
     Problem::new(Code::MalformedTop, &node.place, message)
 }
 
-pub fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failure> {
+impl Summary for TopFile {
+    fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<Self, Failure> {
+        read(rendered, file, tree)
+    }
+}
+
+fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failure> {
     let root = rendered.yaml(file.contents.text().unwrap_or_default())?;
     let mut top = TopFile {
         fingerprint: Datum::fingerprint_of((&file.contents.path, &file.env, rendered)),

@@ -35,9 +35,9 @@ impl Master {
             Backend::Export(export) => {
                 let mut layout =
                     unreadable("an exported fleet has no tree", export.settings.clone());
-                for (roots, names) in layout.roots.iter_mut().zip(&export.environments) {
-                    roots.known_environments.clone_from(names);
-                }
+                let [states, pillar] = &mut layout.roots;
+                (states.deployed, pillar.deployed) =
+                    (export.file_roots.clone(), export.pillar_roots.clone());
                 return layout;
             }
         };
@@ -104,6 +104,12 @@ fn paths(settings: &settings::Settings, kind: Kind) -> RootPaths {
         });
         roots.environments.push((name.clone(), folders.collect()));
     }
+    let folders = |roots: &[Root]| roots.iter().flat_map(|it| it.deployed_at.clone()).collect();
+    let all = roots
+        .environments
+        .iter()
+        .map(|(name, roots)| (name.clone(), folders(roots)));
+    roots.deployed = roots.incomplete.is_none().then(|| all.collect());
     roots
 }
 

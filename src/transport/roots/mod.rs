@@ -4,14 +4,19 @@ mod folder;
 mod git;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use indexmap::IndexMap;
 
 pub use folder::FolderReader;
 pub use git::Revision;
 pub use watch::RootWatch;
 
 use super::Error;
-use crate::engine::top::{Folder, Kind, Listing, Roots, Settings, Tree};
+use crate::engine::data::text::some_of;
+use crate::engine::target::pattern::escape_glob;
+use crate::engine::top::{Folder, Folders, Kind, Listing, Roots, Settings, Tree};
 
 /// Where the files are, and how Salt reads them.
 #[derive(Clone, Debug)]
@@ -28,8 +33,8 @@ pub struct RootPaths {
     pub environments: Vec<(String, Vec<Root>)>,
     /// Why there may be other environments. With none at all, why the roots cannot be read.
     pub incomplete: Option<String>,
-    /// The names of all that the master has, where its roots cannot be read.
-    pub known_environments: Option<Vec<String>>,
+    /// All that the master has, if that is known.
+    pub deployed: Option<Folders>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,48 +69,34 @@ impl RootPaths {
         }
     }
 
-    /// The names of the environments, if there can be no others.
-    pub fn all_names(&self) -> Option<Vec<String>> {
-        let names = self.environments.iter().map(|(name, _)| name.clone());
-        self.incomplete
-            .is_none()
-            .then(|| names.collect())
-            .or(self.known_environments.clone())
-    }
-
     fn replace(&mut self, folders: &[(String, PathBuf)]) {
-        let deployed = self.environments.clone();
-        for (_, roots) in self
-            .environments
-            .iter_mut()
-            .filter(|(name, _)| folders.iter().any(|it| it.0 == *name))
-        {
-            roots.clear();
+        let mut environments: IndexMap<_, _> =
+            std::mem::take(&mut self.environments).into_iter().collect();
+        for (env, _) in folders {
+            environments.insert(env.clone(), Vec::new());
         }
         for (env, path) in folders {
-            if self.environments.iter().all(|(name, _)| name != env) {
-                self.environments.push((env.clone(), Vec::new()));
-            }
-            for (_, roots) in self.environments.iter_mut().filter(|(name, _)| name == env) {
-                let old = deployed
-                    .iter()
-                    .filter(|(name, _)| name == env)
-                    .find_map(|(_, old)| old.get(roots.len()));
-                roots.push(Root {
-                    path: path.clone(),
-                    deployed_at: old.and_then(|it| it.deployed_at.clone()),
-                    is_checkout: true,
-                });
-            }
+            let roots = &mut environments[env];
+            let deployed_at = self
+                .deployed
+                .as_ref()
+                .and_then(|it| it.get(env)?.get(roots.len()).cloned());
+            roots.push(Root {
+                path: path.clone(),
+                deployed_at,
+                is_checkout: true,
+            });
         }
-        let is_given = |name: &String| self.environments.iter().any(|(given, _)| given == name);
-        if self
-            .known_environments
-            .as_ref()
-            .is_some_and(|all| all.iter().all(is_given))
-        {
+        self.environments = environments.into_iter().collect();
+        if self.deployed.is_some() && self.unread().next().is_none() {
             self.incomplete = None;
         }
+    }
+
+    /// The environments that the master is known to have, besides those that are read.
+    fn unread(&self) -> impl Iterator<Item = &String> {
+        let names = self.deployed.iter().flat_map(|it| it.keys());
+        names.filter(|name| self.environments.iter().all(|(given, _)| given != *name))
     }
 }
 
@@ -128,15 +119,14 @@ impl Layout {
             self.caveats
                 .push("--pillar is taken to hold all of the master's git pillar".into());
         }
-        let names = self.roots.iter().flat_map(|it| {
-            it.known_environments
-                .iter()
-                .flatten()
-                .filter(|name| it.environments.iter().all(|(given, _)| given != *name))
-        });
-        let others: std::collections::BTreeSet<_> = names.filter(|it| *it != "base").collect();
+        let others: BTreeSet<_> = self
+            .roots
+            .iter()
+            .flat_map(RootPaths::unread)
+            .filter(|it| *it != "base")
+            .collect();
         if !others.is_empty() {
-            let names = crate::engine::data::text::some_of(others, 5);
+            let names = some_of(others, 5);
             self.caveats.push(format!(
                 "the top files of other environments ({names}) were not read; give each as ENV=DIR"
             ));
@@ -182,11 +172,7 @@ impl Layout {
             for (name, folders) in &paths.environments {
                 let folders = folders.iter().map(|root| {
                     let Found { files, unread } = read(root, &all)?;
-                    elsewhere.extend(
-                        unread
-                            .iter()
-                            .map(|it| crate::engine::target::pattern::escape_glob(it)),
-                    );
+                    elsewhere.extend(unread.iter().map(|it| escape_glob(it)));
                     Ok(Folder {
                         path: root.path.to_string_lossy().into(),
                         deployed_at: root.deployed_at.clone(),

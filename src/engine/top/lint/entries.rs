@@ -9,10 +9,10 @@ use crate::engine::data::value::{Place, Value};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::protocol::master::Absence;
 use crate::engine::protocol::publish::TargetKind;
-use crate::engine::target::pattern::GLOB_SYNTAX;
+
 use crate::engine::target::{self, EntryMatcher, Facts, Machine, Previewer, Scope, Target};
-use crate::engine::top::compiler::{fix_for_missing, missing};
-use crate::engine::top::pillar::Merger;
+use crate::engine::top::edges::{self, Resolver};
+use crate::engine::top::pillar::{Key, Merger};
 use crate::engine::top::{Code, Entry, Kind, Problem};
 
 /// Jinja may make a different target for each minion at one line. Only this many are checked.
@@ -115,18 +115,12 @@ impl Linter<'_> {
             );
             self.report(Severity::Warning, problem, []);
         }
-        for item in &entry.items {
-            if let (Ok(name), Some(env), false) = (
-                &item.name,
-                tree.environment(kind, &item.env),
-                entry.ignores_missing,
-            ) && env.find(name).is_none()
-                && !(name.contains(GLOB_SYNTAX) && !env.matching(name).is_empty())
-                && !tree.is_elsewhere(name)
-            {
-                let problem = missing(kind, &item.place, &item.env, name)
-                    .with_fix(fix_for_missing(tree, kind, env, name));
-                self.report(Severity::Warning, problem, []);
+        for edge in Resolver::new(tree)
+            .entry(kind, &entry.clone().into())
+            .iter()
+        {
+            if let (edges::Target::Broken(problem), false) = (&edge.target, entry.ignores_missing) {
+                self.report(Severity::Warning, problem.clone(), []);
             }
         }
     }
@@ -221,6 +215,12 @@ impl Linter<'_> {
                 _ if preview.matching.is_empty() && found.minions.is_empty() => {
                     (Severity::Warning, Code::MatchesNobody)
                 }
+                // Excluding what no minion is today is a fair precaution.
+                _ if diagnostic.fix.is_none()
+                    && diagnostic.message.contains("`not` excludes no minion") =>
+                {
+                    continue;
+                }
                 _ => (Severity::Warning, Code::SuspectTarget),
             };
             let fix = diagnostic
@@ -229,7 +229,11 @@ impl Linter<'_> {
                 .map(|fix| as_entry(fix, target_kind));
             self.report(
                 severity,
-                own(code, diagnostic.message.clone()).with_fix(fix),
+                own(
+                    code,
+                    diagnostic.message.replace(" that has cached data", ""),
+                )
+                .with_fix(fix),
                 hurt,
             );
         }
@@ -322,7 +326,10 @@ impl Linter<'_> {
                 merger.whole(pillar).node().bytes().to_vec()
             } else {
                 let entries = keys.iter().flatten().filter_map(|key| {
-                    Some((key.as_str(), merger.get(pillar, key)?.node().to_value()))
+                    Some((
+                        key.as_str(),
+                        merger.get(pillar, Key::new(key))?.node().to_value(),
+                    ))
                 });
                 Value::map(entries).to_msgpack()
             };

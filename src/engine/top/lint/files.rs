@@ -45,6 +45,9 @@ impl Linter<'_> {
     pub(super) fn files(&mut self) {
         let (tree, users) = (&self.top.tree, self.users());
         let mut found = Vec::new();
+        // A repository often has the pillar in a folder of the state root.
+        let in_pillar = tree.files().filter(|(_, it)| it.kind == Kind::Pillar);
+        let in_pillar: HashSet<&str> = in_pillar.map(|(_, it)| &*it.contents.path).collect();
         for kind in Kind::BOTH {
             let mentions = Mentions::new(tree.files().filter(|(_, it)| it.kind == kind));
             let is_open = self.top.groups.iter().any(|(it, _)| it.of(kind).is_open);
@@ -74,6 +77,7 @@ impl Linter<'_> {
                     None if file.root > 0
                         || is_special(file, &tree.settings.state_top)
                         || mentions.name(&name, id) => {}
+                    None if kind == Kind::States && in_pillar.contains(&*file.contents.path) => {}
                     // A misspelt name means this file.
                     None if self
                         .found

@@ -127,7 +127,12 @@ impl Linter<'_> {
         }
         for (assignment, minions) in &top.groups {
             let minions = || minions.iter().copied();
-            for error in &assignment.errors {
+            // Without its pillar, a minion's templates fail in ways that say nothing new.
+            let (of_pillar, of_states) = assignment.errors.split_at(assignment.pillar_errors);
+            let of_states = of_states
+                .iter()
+                .filter(|it| of_pillar.is_empty() || !it.message.contains("pillar"));
+            for error in of_pillar.iter().chain(of_states) {
                 self.report(Severity::Error, error.clone(), minions());
             }
             for gap in &assignment.unknown {
