@@ -14,6 +14,7 @@ mod running;
 mod safety;
 mod support;
 mod targeting;
+mod tops;
 mod transport;
 mod triage;
 mod verdicts;

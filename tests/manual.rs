@@ -68,9 +68,11 @@ fn demo_commands_exit_as_said_and_the_rest_parse() {
     assert!(all.len() > 15, "{all:?}");
     let start = |(words, line): (Vec<String>, String)| {
         let mut words: Vec<_> = words.iter().map(String::as_str).collect();
-        let is_plain = ["match", "run", "salt", "jobs", "grains", "doctor"]
-            .iter()
-            .any(|name| words.contains(name));
+        let is_plain = [
+            "match", "run", "salt", "jobs", "grains", "doctor", "show", "lint", "diff", "fleet",
+        ]
+        .iter()
+        .any(|name| words.contains(name));
         let mut code = line.split_once("# exit ").map_or(0, |(_, rest)| {
             rest.split(|char: char| !char.is_ascii_digit())
                 .next()

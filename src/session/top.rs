@@ -12,12 +12,12 @@ use tokio::sync::Notify;
 use super::handle::blocking;
 use super::{Command, Error, Handle};
 use crate::engine::MinionId;
-use crate::engine::fleet::{MinionIdx, MinionSet};
+use crate::engine::fleet::MinionSet;
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::publish::Call;
 use crate::engine::state::TopState;
 use crate::engine::top::comparison::{self, Comparison};
-use crate::engine::top::diff::{self, Change};
+use crate::engine::top::diff::{self, Diff};
 use crate::engine::top::{Assignments, Compiler, Export, Input, Kind, Tree};
 use crate::transport::roots::{FolderReader, Layout, Revision, RootWatch};
 
@@ -125,13 +125,9 @@ pub struct DiffTop {
     pub revision: Option<String>,
 }
 
-pub struct Difference {
-    pub new: Arc<Assignments>,
-    pub changes: Vec<(Change, Vec<MinionIdx>)>,
-}
-
 impl Command for DiffTop {
-    type Output = Result<Difference, Error>;
+    /// With what the new tree gives.
+    type Output = Result<(Diff, Arc<Assignments>), Error>;
 
     async fn run(self, session: Handle) -> Self::Output {
         session.loaded().await?;
@@ -172,10 +168,7 @@ impl Command for DiffTop {
                 &everyone,
             );
             let new = worker.assign(input, &everyone);
-            Difference {
-                changes: diff::diff(&old, &new),
-                new,
-            }
+            (diff::diff(&old, &new), new)
         });
         Ok(difference.await)
     }

@@ -7,8 +7,9 @@ use serde_json::Value;
 use crate::support::sim::{FOUR, Sim};
 use crate::support::{Home, Output, words};
 
-const COMMANDS: [&str; 9] = [
-    "match", "run", "salt", "resume", "jobs", "triage", "grains", "doctor", "generate",
+const COMMANDS: [&str; 13] = [
+    "match", "run", "salt", "resume", "jobs", "triage", "grains", "doctor", "generate", "top show",
+    "top lint", "top diff", "fleet",
 ];
 /// Objects whose keys are data.
 const KEYED: [&str; 5] = ["minions", "grains", "summary", "stale", "differing"];
@@ -101,6 +102,23 @@ fn json_keeps_its_fields() {
 }
 
 #[test]
+fn json_of_the_top_files_keeps_its_fields() {
+    let shapes = [
+        "top show --out json",
+        "top show web001 --sls nginx.tls --out json",
+        "top lint --out json",
+        "top diff --out json",
+    ];
+    let shapes = shapes.map(|line| {
+        format!(
+            "{line}\n{}",
+            shape(&Home::new().saltscope(&["--demo"]).args(&words(line)).run())
+        )
+    });
+    insta::assert_snapshot!(shapes.join("\n"));
+}
+
+#[test]
 fn verdicts_and_checks_keep_their_names() {
     let sim = Sim::start(&format!(
         "{FOUR}[[minions]]\nids = ['mac1']\ncache = 'missing'"
@@ -142,7 +160,7 @@ fn commands_keep_their_flags_and_exit_codes() {
     let global = flags(&help(&["doctor"]));
     let mut lines = Vec::from_iter(flags(&general));
     for command in COMMANDS {
-        let own = &flags(&help(&[command])) - &global;
+        let own = &flags(&help(&words(command))) - &global;
         lines.extend(own.iter().map(|flag| format!("{command} {flag}")));
     }
     let (_, exits) = general.split_once("Exit codes:").unwrap();

@@ -15,6 +15,7 @@ mod rollouts;
 mod routes;
 #[path = "../support/mod.rs"]
 mod support;
+mod tops;
 mod triage;
 mod verdicts;
 
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         verdicts::reading::groups(),
         verdicts::stale::groups(),
         grains::groups(),
+        tops::groups(),
         verdicts::databases::groups(),
         routes::setups::groups(),
         rollouts::safe_limit::groups(),

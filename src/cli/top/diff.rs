@@ -9,13 +9,15 @@ use super::{Remark, named, print_caveats, remarks};
 use crate::cli::format::Format;
 use crate::cli::timeout::TimeoutArg;
 use crate::cli::{Context, Exit, output};
-use crate::engine::data::text::{code, counted, number};
+use crate::engine::data::text::{code, counted, number, some_of};
 use crate::engine::fleet::MinionIdx;
-use crate::engine::top::diff::Change;
-use crate::session::top::{DiffTop, Difference};
+use crate::engine::top::diff::{Change, Diff};
+use crate::engine::top::{Assignments, Kind};
+use crate::session::top::DiffTop;
 
 /// Pull requests limit the length of a comment.
 const MAX_IN_MARKDOWN: usize = 30;
+const UNREACHED: &str = "Changed, and not seen to reach any minion:";
 
 #[derive(clap::Args)]
 #[group(id = "diff")]
@@ -28,6 +30,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Document<'a> {
     minions: BTreeMap<&'a str, Record<'a>>,
+    unreached: &'a [String],
     notes: &'a [String],
 }
 
@@ -37,6 +40,7 @@ struct Record<'a> {
     loses: &'a [String],
     pillar_gains: &'a [String],
     pillar_loses: &'a [String],
+    reordered: Vec<&'static str>,
     edited: &'a [String],
     errors: Vec<Remark<'a>>,
     mended: Vec<Remark<'a>>,
@@ -50,27 +54,36 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
         &[Format::Text, Format::Json, Format::Ids, Format::Markdown],
     )?;
     let mut session = cx.session(&TimeoutArg::default()).await?;
-    let difference = session
+    let (diff, new) = session
         .run(DiffTop {
             revision: args.against,
         })
         .await?;
-    let Difference { new, changes } = &difference;
-    print_caveats(&mut session, new);
+    print_caveats(&mut session, &new);
+    let mut notes = new.tree.caveats.clone();
+    if let names @ [_, ..] = new.tree.elsewhere() {
+        let note = format!(
+            "edits to what is kept outside the roots are not seen: {}",
+            some_of(names, 5)
+        );
+        output::say(format!("note: {note}"));
+        notes.push(note);
+    }
     match format {
         Format::Json => {
-            let each = changes.iter().flat_map(|(change, minions)| {
+            let each = diff.changes.iter().flat_map(|(change, minions)| {
                 minions
                     .iter()
-                    .map(move |it| (&**new.fleet.id(*it), record(change)))
+                    .map(|it| (&**new.fleet.id(*it), record(change)))
             });
             cx.out.json(&Document {
                 minions: each.collect(),
-                notes: &new.tree.caveats,
+                unreached: &diff.unreached,
+                notes: &notes,
             })?;
         }
         Format::Ids => {
-            let [certain, unsure] = affected(&difference);
+            let [certain, unsure] = affected(&diff);
             if !unsure.is_empty() {
                 output::warn(format!(
                     "left out, since it is not known whether they change: {}",
@@ -79,8 +92,8 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             }
             cx.out.lines(certain.iter().map(|it| new.fleet.id(*it)));
         }
-        Format::Markdown => print_markdown(cx, &difference),
-        _ => print(cx, &difference),
+        Format::Markdown => print_markdown(cx, &diff, &new, &notes),
+        _ => print(cx, &diff, &new),
     }
     Ok(Exit::Ok)
 }
@@ -97,6 +110,11 @@ fn record(change: &Change) -> Record<'_> {
         loses,
         pillar_gains,
         pillar_loses,
+        reordered: Kind::BOTH
+            .into_iter()
+            .filter(|it| change.is_reordered[*it])
+            .map(Kind::noun)
+            .collect(),
         edited: &change.edited,
         errors,
         mended,
@@ -105,9 +123,9 @@ fn record(change: &Change) -> Record<'_> {
 }
 
 /// Those that change, and those that only may.
-fn affected(difference: &Difference) -> [Vec<MinionIdx>; 2] {
+fn affected(diff: &Diff) -> [Vec<MinionIdx>; 2] {
     [true, false].map(|is_certain| {
-        let groups = difference
+        let groups = diff
             .changes
             .iter()
             .filter(|(change, _)| change.is_certain() == is_certain);
@@ -117,12 +135,9 @@ fn affected(difference: &Difference) -> [Vec<MinionIdx>; 2] {
     })
 }
 
-fn summary(difference: &Difference) -> String {
-    let ([certain, unsure], all) = (
-        affected(difference),
-        counted(difference.new.fleet.len(), "minion"),
-    );
-    let failing = difference
+fn summary(diff: &Diff, new: &Assignments) -> String {
+    let ([certain, unsure], all) = (affected(diff), counted(new.fleet.len(), "minion"));
+    let failing = diff
         .changes
         .iter()
         .filter(|(change, _)| !change.errors.is_empty());
@@ -147,6 +162,14 @@ fn rows(change: &Change) -> Vec<(&'static str, Color, String)> {
         ("gains", Color::Green, it.gains.to_vec()),
         ("gains pillar", Color::Green, it.pillar_gains.to_vec()),
         ("edited", Color::Cyan, it.edited.to_vec()),
+        (
+            "reordered",
+            Color::Cyan,
+            it.reordered
+                .iter()
+                .map(|it| format!("its {it} files"))
+                .collect(),
+        ),
         ("mended", Color::Green, text(it.mended)),
         ("unknown", Color::Yellow, text(it.unknown)),
     ];
@@ -156,27 +179,32 @@ fn rows(change: &Change) -> Vec<(&'static str, Color, String)> {
         .collect()
 }
 
-fn print(cx: &Context, difference: &Difference) {
-    for (change, minions) in &difference.changes {
-        cx.out.line(named(&difference.new.fleet, minions));
+fn print(cx: &Context, diff: &Diff, new: &Assignments) {
+    for (change, minions) in &diff.changes {
+        cx.out.line(named(&new.fleet, minions));
         for (label, colour, text) in rows(change) {
             cx.out.coloured("  ", &format!("{label:14}"), colour, &text);
         }
         cx.out.line("");
     }
-    cx.out.line(summary(difference));
+    if !diff.unreached.is_empty() {
+        cx.out.line(UNREACHED);
+        cx.out
+            .lines(diff.unreached.iter().map(|path| format!("  {path}")));
+        cx.out.line("");
+    }
+    cx.out.line(summary(diff, new));
 }
 
-fn print_markdown(cx: &Context, difference: &Difference) {
-    let (fleet, more) = (&difference.new.fleet, |count: usize| {
+fn print_markdown(cx: &Context, diff: &Diff, new: &Assignments, notes: &[String]) {
+    let (fleet, more) = (&new.fleet, |count: usize| {
         count
             .checked_sub(MAX_IN_MARKDOWN)
             .filter(|it| *it > 0)
             .map(number)
     });
-    cx.out
-        .line(format!("## Top files: {}", summary(difference)));
-    for (change, minions) in difference.changes.iter().take(MAX_IN_MARKDOWN) {
+    cx.out.line(format!("## Top files: {}", summary(diff, new)));
+    for (change, minions) in diff.changes.iter().take(MAX_IN_MARKDOWN) {
         let ids: Vec<_> = minions
             .iter()
             .take(MAX_IN_MARKDOWN)
@@ -196,13 +224,17 @@ fn print_markdown(cx: &Context, difference: &Difference) {
                 .map(|(label, _, text)| format!("- **{label}** {}", code(text))),
         );
     }
-    if let Some(count) = more(difference.changes.len()) {
+    if let Some(count) = more(diff.changes.len()) {
         cx.out.lines([
             "",
             &format!("{count} more groups are not shown; `--out json` has them all."),
         ]);
     }
-    for caveat in &difference.new.tree.caveats {
-        cx.out.lines(["", &format!("Note: {}", code(caveat))]);
+    if !diff.unreached.is_empty() {
+        let paths = some_of(diff.unreached.iter().map(|it| code(it)), MAX_IN_MARKDOWN);
+        cx.out.lines(["", &format!("{UNREACHED} {paths}")]);
+    }
+    for note in notes {
+        cx.out.lines(["", &format!("Note: {}", code(note))]);
     }
 }

@@ -361,6 +361,7 @@ mod tests {
                 format!("{url} {} {} {password}", login.eauth, login.username)
             }
             Ok(Route::Local(route)) => route.config_dir.display().to_string(),
+            Ok(Route::Export(_)) => "an export".into(),
             Err(error) => error.to_string(),
         }
     }

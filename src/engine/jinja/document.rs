@@ -32,9 +32,12 @@ pub enum Content {
 #[derive(Default)]
 struct Line {
     text: String,
-    /// The doubtful regions around its first word, outermost first: a serial number, and why.
-    regions: Vec<(usize, Option<usize>)>,
+    /// The doubtful regions around its first word, outermost first.
+    regions: Vec<Region>,
 }
+
+/// A serial number, and the number of the unknown that is the cause.
+type Region = (usize, Option<usize>);
 
 impl Rendered {
     /// A key that appears twice is named only if `source` has it, since a value may be a secret.
@@ -56,10 +59,13 @@ impl Rendered {
             return Ok(self.node(located, &places, &[]));
         };
         let mut lines = split(&self.text);
-        if let Some(key) = only {
+        // A document in flow style has no lines that belong to one key.
+        let first = lines.iter().find(|line| line.indent().is_some());
+        let is_flow = first.is_some_and(|line| line.text.trim_start().starts_with('{'));
+        if let (Some(key), false) = (only, is_flow) {
             self.keep_only(key, &mut lines).map_err(Failure::Unknown)?;
         }
-        if let Some(number) = misplaced_region(&lines) {
+        if let Some((_, number)) = misplaced_region(&lines) {
             return Err(Failure::Unknown(self.unknown(number)));
         }
         let text: Vec<_> = lines.iter().map(|line| line.text.as_str()).collect();
@@ -77,27 +83,50 @@ impl Rendered {
         }
     }
 
-    /// Empties the lines of every other top-level key.
+    /// Empties the lines of every other top-level key. The value of `key` is a list.
     fn keep_only(&self, key: &str, lines: &mut [Line]) -> Result<(), Unknown> {
         let margin = lines.iter().filter_map(Line::indent).min();
         let (mut is_kept, mut is_found, mut might_hold_it) = (false, false, None);
+        let (mut item_indent, mut unknown_key) = (None, None);
         for line in lines {
+            if line.indent().is_none() {
+                *line = Line::default();
+                continue;
+            }
             let words = line.text.trim();
-            if line.indent() == margin && !line.is_item() {
-                let name = words
-                    .split_once(':')
-                    .map(|(name, _)| name.trim_matches(['\'', '"', ' ']));
-                is_kept = name == Some(key);
-                is_found |= is_kept && line.regions.is_empty();
-                if name.is_none() && words.starts_with(UNKNOWN_VALUE) {
-                    might_hold_it = might_hold_it.or(self.unknown_in(words));
+            let unknown = words
+                .starts_with(UNKNOWN_VALUE)
+                .then(|| self.unknown_in(words))
+                .flatten();
+            might_hold_it = might_hold_it.or(unknown_key
+                .take()
+                .and_then(|it| line.is_item().then_some(it)));
+            match words.split_once(':') {
+                _ if line.is_item() => item_indent = item_indent.or(line.indent()),
+                _ if line.indent() != margin => {}
+                // Unknown lines may go on with the list above them.
+                None if is_kept && unknown.is_some() => {
+                    line.text = format!("{}- {words}", " ".repeat(item_indent.unwrap_or(2)));
+                }
+                None => (is_kept, might_hold_it) = (false, might_hold_it.or(unknown)),
+                Some((name, value)) => {
+                    (is_kept, item_indent) = (name.trim_matches(['\'', '"', ' ']) == key, None);
+                    is_found |= is_kept && line.regions.is_empty();
+                    if value.trim_start().starts_with('[') {
+                        might_hold_it = might_hold_it.or(unknown);
+                    } else {
+                        unknown_key = unknown;
+                    }
                 }
             }
             if !is_kept {
                 *line = Line::default();
             }
         }
-        might_hold_it.take_if(|_| !is_found).map_or(Ok(()), Err)
+        match might_hold_it {
+            Some(unknown) if !is_found => Err(unknown),
+            _ => Ok(()),
+        }
     }
 
     fn node(&self, located: Located, places: &[Place], lines: &[Line]) -> Node {
@@ -203,16 +232,16 @@ fn split(mut text: &str) -> Vec<Line> {
     }
 }
 
-/// The unknown of a region that does not consist of whole entries or items.
-fn misplaced_region(lines: &[Line]) -> Option<Option<usize>> {
-    let mut open: Vec<(&(usize, Option<usize>), &Line)> = Vec::new();
+/// A region that does not consist of whole entries or items.
+fn misplaced_region(lines: &[Line]) -> Option<Region> {
+    let mut open: Vec<(&Region, &Line)> = Vec::new();
     for line in lines.iter().filter(|line| line.indent().is_some()) {
         while let Some((region, first)) = open.pop_if(|(region, _)| !line.regions.contains(region))
         {
             let is_inside = line.indent() > first.indent()
                 || (line.indent() == first.indent() && line.is_item() && !first.is_item());
             if is_inside {
-                return Some(region.1);
+                return Some(*region);
             }
         }
         open.extend(

@@ -1,6 +1,5 @@
 //! Evaluates expressions: lookups, operators and calls.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, UnaryOpKind};
@@ -11,7 +10,7 @@ use super::collections::{self, DICT_ATTRIBUTES, LIST_ATTRIBUTES};
 use super::object::{Eval, Mutable, Object, Stop, raise};
 use super::operators::{self, compare, equal};
 use super::renderer::Renderer;
-use super::{Change, Read, format, fuel, output, strings};
+use super::{Read, format, fuel, output, strings};
 use crate::engine::data::value::Unknown;
 
 /// Jinja2's sandbox refuses a longer range.
@@ -24,9 +23,18 @@ impl<'t> Renderer<'t, '_> {
     pub(super) fn eval(&mut self, expression: &'t Expr<'t>) -> Eval {
         let outer = self.depth;
         self.depth = fuel::descend(outer)?;
+        let operands = self.aliases.begin();
         let result = self.evaluate(expression);
         self.depth = outer;
-        self.explained(result, expression)
+        // A lookup that finds an unknown value makes no new one.
+        let is_new = result.is_err() || matches!(expression, Expr::Filter(_));
+        let object = self.explained(result, expression)?;
+        if is_new && matches!(object, Object::Unknown(_)) {
+            self.aliases.hide_operands(operands);
+        }
+        self.aliases.end(operands);
+        self.aliases.add_operand(&object);
+        Ok(object)
     }
 
     /// As [`Self::eval`], for an operation that takes `grains` or `pillar` as a whole.
@@ -347,11 +355,25 @@ impl<'t> Renderer<'t, '_> {
                 self.salt_function(name, &arguments),
                 super::salt::may_change(name, &arguments),
             ),
+            Object::Unknown(unknown) => {
+                if self.aliases.may_hide_a_macro() {
+                    self.forget_variables(unknown)?;
+                }
+                let changed = match &call.expr {
+                    Expr::GetAttr(it) if collections::changes_its_object(it.name) => {
+                        vec![function.clone()]
+                    }
+                    _ => Vec::new(),
+                };
+                (function.unsupported(), changed)
+            }
             _ => (function.wrong_type("cannot be called"), Vec::new()),
         };
         let unknown = match (result, &function) {
             (Err(Stop::Unknown(unknown)), _) => unknown,
-            (Err(Stop::Unsupported), Object::Salt(name)) if !name.contains(' ') => {
+            (Err(Stop::Unsupported), Object::Salt(name))
+                if name.split('.').all(|it| self.template.has(it)) =>
+            {
                 self.unknown_here(&format!("saltscope does not run `{name}`"))
             }
             (Err(Stop::Unsupported), _) => self.unknown_here(&format!(
@@ -366,27 +388,18 @@ impl<'t> Renderer<'t, '_> {
         Err(Stop::Unknown(unknown))
     }
 
-    fn forget(&mut self, object: &Object, unknown: &Unknown) -> Eval<()> {
-        if let Object::Data(side) = object {
-            self.shared
-                .push((Rc::new(Cell::new(true)), Change::of_all(*side, unknown)));
-        }
-        self.losses += usize::from(
-            matches!(object, Object::List(_) | Object::Dict(_)) && object.truth().is_ok(),
-        );
-        object.forget(unknown)
-    }
-
     fn changing_method(&mut self, object: &Object, name: &str, arguments: &Arguments) -> Eval {
         match (self.doubt.clone(), object, name) {
             (_, Object::Data(_), _) => Err(Stop::Unsupported),
             (None, ..) => self.method(object, name, arguments),
             (Some((doubt, _)), Object::Dict(dict), "update") => {
-                self.losses += collections::update_in_doubt(
-                    dict,
-                    &collections::new_entries(arguments)?,
-                    &doubt,
-                )?;
+                let new = collections::new_entries(arguments)?;
+                for (key, value) in new.pairs()? {
+                    self.aliases.hide(&value);
+                    self.aliases
+                        .hide(&dict.get()?.get(&key)?.unwrap_or(Object::None));
+                }
+                self.losses += collections::update_in_doubt(dict, &new, &doubt)?;
                 Ok(Object::None)
             }
             (Some((doubt, _)), ..) => Err(Stop::Unknown(doubt)),

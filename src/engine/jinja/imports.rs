@@ -4,9 +4,11 @@ use std::rc::Rc;
 
 use minijinja::machinery::ast::{self, Expr, Spanned};
 
-use super::Template;
 use super::object::{Eval, Object, Stop, raise};
 use super::renderer::{Renderer, Scope, Variable};
+use super::{Read, Template};
+use crate::engine::data::value::Unknown;
+use crate::engine::fleet::Side;
 
 pub(super) struct Module {
     scope: usize,
@@ -77,6 +79,25 @@ fn normalized(path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
+/// The paths that the file at `path` imports by a literal name. It is not rendered.
+pub fn named_imports<'t>(text: &'t str, path: &'t str) -> impl Iterator<Item = String> + 't {
+    text.split("{%").skip(1).filter_map(move |tag| {
+        let (word, rest) = tag.trim_start_matches(['-', '+', ' ']).split_once(' ')?;
+        let is_import = matches!(word, "from" | "include") || word.starts_with("import");
+        let name = rest
+            .trim_start()
+            .strip_prefix(['\'', '"'])?
+            .split(['\'', '"'])
+            .next()?;
+        let folder = if name.starts_with('.') {
+            parent(path)
+        } else {
+            ""
+        };
+        is_import.then(|| normalized(&format!("{folder}/{name}")))?
+    })
+}
+
 impl<'t> Renderer<'t, '_> {
     pub(super) fn import(&mut self, import: &'t Spanned<ast::Import<'t>>) -> Eval<()> {
         let Expr::Var(name) = &import.name else {
@@ -128,14 +149,15 @@ impl<'t> Renderer<'t, '_> {
     pub(super) fn include(&mut self, include: &'t Spanned<ast::Include<'t>>) -> Eval<()> {
         let name = self.eval(&include.name)?;
         let found = self.find(&name);
+        let has_context = !self.template.says_context(include.span(), "without");
         match self.known(found)? {
-            Ok(Some(template)) => {
-                let has_context = !self.template.says_context(include.span(), "without");
-                self.run_file(template, has_context).map(drop)
-            }
+            Ok(Some(template)) => self.run_file(template, has_context).map(drop),
             Ok(None) if include.ignore_missing => Ok(()),
-            Ok(None) => missing(&name),
-            Err(unknown) => self.print_unknown(&unknown),
+            Ok(None) => self.missing(&name),
+            Err(unknown) => {
+                self.unseen(&unknown, has_context)?;
+                self.print_unknown(&unknown)
+            }
         }
     }
 
@@ -145,8 +167,8 @@ impl<'t> Renderer<'t, '_> {
         let found = self.find(&name);
         let template = match self.known(found)? {
             Ok(Some(template)) => template,
-            Ok(None) => return missing(&name),
-            Err(unknown) => return Ok(unknown.into()),
+            Ok(None) => return self.missing(&name),
+            Err(unknown) => return self.unseen(&unknown, has_context),
         };
         // Without the context, Jinja2 runs a module only once.
         let is_shared = !has_context && self.doubt.is_none();
@@ -162,7 +184,7 @@ impl<'t> Renderer<'t, '_> {
                 if let super::Failure::Unknown(unknown) = &**failure
                     && !failure.is_over_limit() =>
             {
-                return Ok(unknown.clone().into());
+                return self.unseen(unknown, has_context);
             }
             text => text?,
         };
@@ -221,11 +243,24 @@ impl<'t> Renderer<'t, '_> {
             .extend(template.map(|it| (Rc::from(name), (it, None))));
         Ok(template)
     }
-}
 
-fn missing<T>(name: &Object) -> Eval<T> {
-    raise(format!(
-        "the template `{}` is not in the roots",
-        name.as_str()?
-    ))
+    /// The result of a template that cannot be followed.
+    fn unseen(&mut self, unknown: &Unknown, has_context: bool) -> Eval {
+        if has_context {
+            self.forget_variables(unknown)?;
+        }
+        Ok(unknown.clone().into())
+    }
+
+    /// A name that may come from the pillar is not repeated, since it may be a secret.
+    fn missing<T>(&self, name: &Object) -> Eval<T> {
+        let name = name.as_str()?;
+        let mut reads = self.reads.keys();
+        if reads.any(|(read, _)| matches!(read, Read::Path(Side::Pillar, _)))
+            && !self.template.has(name)
+        {
+            return raise("the template that is named here is not in the roots");
+        }
+        raise(format!("the template `{name}` is not in the roots"))
+    }
 }

@@ -8,6 +8,7 @@
 //! like any value. Under an unknown condition both branches run: what they print is marked as
 //! doubtful (`output`), and what they assign becomes unknown.
 
+mod aliases;
 mod arguments;
 mod collections;
 mod data;
@@ -29,13 +30,12 @@ mod serializers;
 mod statements;
 mod strings;
 mod template;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
 pub use data::{Datum, ObjectCache};
 pub use document::{Content, Node};
+pub use imports::named_imports;
 pub use output::Rendered;
 pub use renderer::render;
 pub use template::{Template, Whitespace};

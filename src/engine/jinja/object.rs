@@ -361,6 +361,8 @@ impl Object {
                     left.extend(entries.map(|(_, (_, value))| value));
                 }
                 Self::Tuple(items) => left.extend(items.iter().cloned()),
+                Self::Generator(items) => left.extend(items.borrow().iter().flatten().cloned()),
+                Self::Method(object, _) => left.push((*object).clone()),
                 _ => {}
             }
         }

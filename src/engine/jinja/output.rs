@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Change, Datum};
+use super::{Change, Datum, Failure};
 use crate::engine::data::value::{Place, Unknown};
 
 /// Unicode reserves these for a program's own use, and YAML reads them as text.
@@ -25,6 +25,8 @@ pub struct Rendered {
     pub(super) pieces: Vec<Piece>,
     pub(super) files: Vec<Arc<str>>,
     pub changes: Vec<Change>,
+    /// The first error under an unknown condition.
+    pub possible_failure: Option<Failure>,
 }
 
 /// Where a part of the text came from.
@@ -122,7 +124,8 @@ impl Rendered {
                 (!is_left_out).then(|| &text[piece.offset..end]),
             )
         });
-        Datum::fingerprint_of((shape.collect::<Vec<_>>(), &self.files, &self.changes))
+        let rest = (&self.files, &self.changes, &self.possible_failure);
+        Datum::fingerprint_of((shape.collect::<Vec<_>>(), rest))
     }
 
     /// The source of each line of the text: that of its first character that is not a space.

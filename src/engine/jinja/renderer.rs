@@ -6,6 +6,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use minijinja::machinery::ast;
 
+use super::aliases::Aliases;
 use super::data::{ObjectCache, Route};
 use super::imports::{Directory, Module};
 use super::object::{Eval, Object, Stop};
@@ -58,6 +59,7 @@ pub(super) struct Renderer<'t, 'a> {
     pub doubt: Option<(Unknown, usize)>,
     /// How often a variable or a collection has become unknown.
     pub losses: usize,
+    pub aliases: Aliases,
     pub unknowns: Vec<Unknown>,
     output: Rendered,
     is_capturing: bool,
@@ -114,6 +116,7 @@ pub fn render<'t>(
         in_use: HashSet::default(),
         doubt: None,
         losses: 0,
+        aliases: Aliases::default(),
         unknowns: Vec::new(),
         output: Rendered::default(),
         is_capturing: false,
@@ -221,6 +224,10 @@ impl<'t> Renderer<'t, '_> {
         if let Some((doubt, first_scope)) = &self.doubt
             && self.scope < *first_scope
         {
+            self.aliases.hide(&variable.value);
+            if let Some(at) = old {
+                self.aliases.hide(&variables[at].value);
+            }
             variable.value = doubt.clone().into();
         }
         match old {
@@ -248,8 +255,8 @@ impl<'t> Renderer<'t, '_> {
         result
     }
 
-    /// Runs code that Salt may or may not run. An error there may not happen either, so it only
-    /// makes the rest of that code's output unknown.
+    /// Runs code that Salt may or may not run. An error there may not happen either, so it is only
+    /// noted.
     pub fn in_doubt<T>(
         &mut self,
         doubt: &Unknown,
@@ -258,8 +265,13 @@ impl<'t> Renderer<'t, '_> {
         let outer = self.doubt.replace((doubt.clone(), self.scopes.len()));
         self.mark(DOUBT, doubt)?;
         let result = match work(self) {
-            Err(Stop::Raise(_)) => Ok(None),
-            Err(Stop::Failed(failure)) if matches!(*failure, Failure::Error(..)) => Ok(None),
+            Err(stop @ (Stop::Raise(_) | Stop::Failed(_))) => match self.failure(stop) {
+                failure @ Failure::Error(..) => {
+                    self.output.possible_failure.get_or_insert(failure);
+                    Ok(None)
+                }
+                failure => Err(failure.into()),
+            },
             result => result.map(Some),
         };
         self.output.text.push(END_OF_DOUBT);

@@ -23,12 +23,13 @@ pub(super) enum Flow {
 impl<'t> Renderer<'t, '_> {
     pub(super) fn statement(&mut self, statement: &'t Stmt<'t>) -> Eval<Flow> {
         self.line = span(statement).start_line.max(1).into();
-        let outer = self.depth;
+        let (outer, operands) = (self.depth, self.aliases.begin());
         let flow = fuel::descend(outer).and_then(|depth| {
             self.depth = depth;
             self.run(statement)
         });
         self.depth = outer;
+        self.aliases.end(operands);
         flow.map_err(|stop| self.failure(stop).into())
     }
 
@@ -142,13 +143,17 @@ impl<'t> Renderer<'t, '_> {
                 }
             }
             Expr::GetAttr(attribute) => match self.eval(&attribute.expr)? {
-                Object::Unknown(_) => {}
+                ref object @ Object::Unknown(ref unknown) => self.forget(object, unknown)?,
                 ref namespace @ Object::Namespace(ref entries) => {
                     let doubt = self.doubt.as_ref().map(|(doubt, _)| doubt.clone().into());
                     let old = entries.get()?.get(&attribute.name.into())?;
                     self.losses +=
                         usize::from(doubt.is_some() && !matches!(old, Some(Object::Unknown(_))));
                     collections::refuse_cycle(namespace, &value, 0)?;
+                    if doubt.is_some() {
+                        self.aliases.hide(&value);
+                        self.aliases.hide(&old.unwrap_or(Object::None));
+                    }
                     entries
                         .change()?
                         .insert(attribute.name.into(), doubt.unwrap_or(value))?;
@@ -185,7 +190,7 @@ impl<'t> Renderer<'t, '_> {
         let collection = self.value(&each.iter)?;
         let (all, length) = match self.known(collection.items())? {
             Ok(all) => (all, collection.len().ok()),
-            Err(doubt) => return self.unknown_loop(each, &doubt),
+            Err(doubt) => return self.unknown_loop(each, &collection, &doubt),
         };
         // Jinja2 tests an item only after the turn before it, unless `loop` must look ahead.
         let (items, condition): (Rc<[Object]>, _) =
@@ -193,7 +198,7 @@ impl<'t> Renderer<'t, '_> {
                 let kept = self.passing(each, all);
                 match self.known(kept)? {
                     Ok(kept) => (kept.into(), None),
-                    Err(doubt) => return self.unknown_loop(each, &doubt),
+                    Err(doubt) => return self.unknown_loop(each, &collection, &doubt),
                 }
             } else {
                 (all.into(), each.filter_expr.as_ref())
@@ -276,7 +281,13 @@ impl<'t> Renderer<'t, '_> {
     }
 
     /// Runs the body for an unknown item, until a further turn makes nothing more unknown.
-    fn unknown_loop(&mut self, each: &'t ast::ForLoop<'t>, doubt: &Unknown) -> Eval<Flow> {
+    fn unknown_loop(
+        &mut self,
+        each: &'t ast::ForLoop<'t>,
+        collection: &Object,
+        doubt: &Unknown,
+    ) -> Eval<Flow> {
+        self.aliases.hide(collection);
         let unknown = Object::from(doubt.clone());
         loop {
             let losses = self.losses;

@@ -88,6 +88,13 @@ impl Template {
         Ok(parsed.borrow_dependent())
     }
 
+    /// Whether these words are in its text, and so are no computed value.
+    pub(super) fn has(&self, words: &str) -> bool {
+        self.parsed
+            .as_ref()
+            .is_ok_and(|it| it.borrow_owner().contains(words))
+    }
+
     pub(super) fn sets_at_top_level(&self, name: &str) -> bool {
         let Ok(ast::Stmt::Template(root)) = self.root() else {
             return false;

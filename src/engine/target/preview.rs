@@ -258,28 +258,25 @@ impl Preview {
             .any(|word| word.origin != Origin::Typed)
     }
 
-    /// Who would match if `and` and `or` applied from left to right, where that is another grouping.
-    pub fn if_read_left_to_right(&self) -> Option<MinionSet> {
-        if self.program.implied_groups().is_empty() {
-            return None;
-        }
-        let (mut tokens, mut starts) = (Vec::new(), vec![0]);
+    /// The target as if `and` and `or` applied from left to right, where that is another grouping.
+    pub fn read_left_to_right(&self) -> Option<Target> {
+        // For each open parenthesis: where its words start, and whether they have a bare `or`.
+        let (mut words, mut levels) = (Vec::new(), vec![(0, false)]);
         for word in &self.program.words {
+            let (start, has_or) = levels.last_mut()?;
             match word.token {
-                Token::Operator(Operator::And | Operator::Or) => {
-                    tokens.insert(*starts.last()?, Token::Operator(Operator::Open));
-                    tokens.push(Token::Operator(Operator::Close));
+                Token::Operator(Operator::And) if std::mem::take(has_or) => {
+                    words.insert(*start, "(");
+                    words.push(")");
                 }
-                Token::Operator(Operator::Open) => starts.push(tokens.len() + 1),
-                Token::Operator(Operator::Close) => drop(starts.pop()),
+                Token::Operator(Operator::Or) => *has_or = true,
+                Token::Operator(Operator::Open) => levels.push((words.len() + 1, false)),
+                Token::Operator(Operator::Close) => drop(levels.pop()),
                 _ => {}
             }
-            tokens.push(word.token);
+            words.push(&word.text);
         }
-        let truth = Tree::parse(&tokens)
-            .ok()?
-            .evaluate(&|it| self.truth(it).clone(), &self.fleet.nobody());
-        Some(truth.yes)
+        (words.len() > self.program.words.len()).then(|| Target::compound(words.join(" ")))
     }
 
     /// The expansion with the parentheses that Salt implies, where that adds any.

@@ -12,6 +12,7 @@ use super::scan::{Hits, scan};
 use super::term::{COLON, Term, TermKind};
 use super::truth::Truth;
 use super::{TargetKind, Verdict, words};
+use crate::engine::call::redact::MASK;
 use crate::engine::fleet::packed::Node;
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet, Rule, Side};
 use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
@@ -231,6 +232,9 @@ fn expanded<'w>(
             Some(NodegroupError::NotText(_) | NodegroupError::TooLarge)
         ) {
             return Err("saltscope cannot expand a nodegroup of this target");
+        }
+        if expansion.words.iter().any(|word| word.contains(MASK)) {
+            return Err("the export leaves out a value of this nodegroup that may be a secret");
         }
         all.extend(expansion.words);
     }

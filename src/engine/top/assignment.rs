@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::compiler::{Compiled, Input};
 use super::merging::Top;
 use super::pillar::Pillar;
-use super::{Entry, FileId, Item, Kind, Tree};
+use super::{ByKind, Entry, FileId, Item, Kind, Tree};
 use crate::engine::data::value::{Place, Unknown};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::protocol::master::MasterInfo;
@@ -33,7 +33,7 @@ pub struct Assignments {
 /// The result for one minion.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Assignment {
-    pub(super) given: [Given; 2],
+    pub(super) given: ByKind<Given>,
     /// Each of these fails its highstate.
     pub errors: Vec<Problem>,
     /// How many of the first errors are the pillar's.
@@ -87,6 +87,8 @@ pub struct Gap {
     pub unknown: Unknown,
     /// The master's cached pillar gave the answer in its place.
     pub is_from_cache: bool,
+    /// It is an error that Salt runs into if an unknown turns out one way.
+    pub is_risk: bool,
 }
 
 #[derive(
@@ -147,7 +149,7 @@ impl Gap {
 
 impl Assignment {
     pub fn of(&self, kind: Kind) -> &Given {
-        &self.given[kind as usize]
+        &self.given[kind]
     }
 
     pub(super) fn fail(&mut self, problem: Problem) {
@@ -168,13 +170,26 @@ impl Assignment {
             self.unknown.push(Gap {
                 unknown,
                 is_from_cache: false,
+                is_risk: false,
             });
+        }
+    }
+
+    pub(super) fn risk(&mut self, problem: &Problem) {
+        let message = format!("if Salt gets here, it fails: {}", problem.message);
+        let gap = Gap {
+            unknown: Unknown::new(problem.place.clone(), message),
+            is_from_cache: false,
+            is_risk: true,
+        };
+        if !self.unknown.contains(&gap) {
+            self.unknown.push(gap);
         }
     }
 
     /// An unknown that may hide any SLS.
     pub(super) fn open(&mut self, kind: Kind, unknown: &Unknown, place: &Place) {
-        self.given[kind as usize].is_open = true;
+        self.given[kind].is_open = true;
         self.doubt(unknown, place);
     }
 }

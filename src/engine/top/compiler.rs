@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::edges::{Edge, Resolver, Target};
-use super::memo::Memo;
+use super::matching::render_error;
+use super::memo::{Memo, Rendering};
 use super::merging::Top;
 use super::minion::{Matchers, Minion, Reads, Scratch};
 use super::pillar::{Merger, Pillar};
@@ -197,7 +198,7 @@ impl Walk<'_, '_, '_> {
         {
             let without_cache = std::mem::take(&mut self.result.unknown);
             self.result.errors.truncate(self.result.pillar_errors);
-            self.result.given[Kind::States as usize] = Given::default();
+            self.result.given[Kind::States] = Given::default();
             self.compile_states(Pillar::OrCached(
                 (fresh.clone(), Pillar::new(cached)).into(),
             ));
@@ -236,7 +237,7 @@ impl Walk<'_, '_, '_> {
 
     /// The edges of each matching entry, and the order in which Salt renders them: by environment.
     pub(super) fn top_edges(&mut self, kind: Kind) -> (Vec<Rc<[Edge]>>, Vec<(Step, usize)>) {
-        let entries = &self.result.given[kind as usize].entries;
+        let entries = &self.result.given[kind].entries;
         let edges: Vec<_> = entries
             .iter()
             .map(|(entry, _)| self.caches.resolver.entry(kind, entry))
@@ -313,7 +314,7 @@ impl Walk<'_, '_, '_> {
         file: FileId,
         Step { link, is_sure, .. }: Step,
     ) -> u32 {
-        let files = &mut self.result.given[kind as usize].files;
+        let files = &mut self.result.given[kind].files;
         let known = files
             .iter()
             .position(|it| it.file == file && it.is_sure >= is_sure);
@@ -325,12 +326,20 @@ impl Walk<'_, '_, '_> {
         known.unwrap_or(files.len() - 1) as u32
     }
 
-    /// An error on a path that Salt may not take is not reported.
+    /// An error on a path that Salt may not take is only a risk.
     pub(super) fn fail(&mut self, step: Step, problems: impl IntoIterator<Item = Problem>) {
-        if step.is_sure {
-            for problem in problems {
+        for problem in problems {
+            if step.is_sure {
                 self.result.fail(problem);
+            } else {
+                self.result.risk(&problem);
             }
+        }
+    }
+
+    pub(super) fn note_possible_failure<T>(&mut self, rendering: &Rendering<T>) {
+        if let Some(problem) = rendering.possible_failure.as_ref().and_then(render_error) {
+            self.result.risk(&problem);
         }
     }
 

@@ -1,18 +1,26 @@
 //! What changes for each minion between two versions of a tree.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use super::{Assignment, Assignments, FileId, Gap, Given, Kind, Problem, Tree};
+use super::{Assignment, Assignments, ByKind, FileId, Gap, Given, Kind, Problem, Tree};
 use crate::engine::fleet::MinionIdx;
+
+pub struct Diff {
+    /// The minions that are affected, grouped by equal change, the worst first.
+    pub changes: Vec<(Change, Vec<MinionIdx>)>,
+    /// The changed files that are not seen to reach any minion.
+    pub unreached: Vec<String>,
+}
 
 /// What changes for one minion. Each SLS is `env:name`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Change {
-    /// For states, and for pillar.
-    pub gains: [Vec<String>; 2],
-    pub loses: [Vec<String>; 2],
+    pub gains: ByKind<Vec<String>>,
+    pub loses: ByKind<Vec<String>>,
+    /// Whether the files that it keeps come in another order.
+    pub is_reordered: ByKind<bool>,
     /// The changed files that reach it, besides top files.
     pub edited: Vec<String>,
     /// The errors that are new, and those that have gone.
@@ -22,64 +30,103 @@ pub struct Change {
     pub unknown: Vec<Gap>,
 }
 
+/// The worst first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    Fails,
+    Loses(Kind),
+    Gains(Kind),
+    Edited,
+    Reordered,
+    Mended,
+}
+
 impl Change {
     /// Whether anything is known to change.
     pub fn is_certain(&self) -> bool {
-        let lists = self.gains.iter().chain(&self.loses).chain([&self.edited]);
-        lists.flatten().next().is_some() || !self.errors.is_empty() || !self.mended.is_empty()
+        self.worst().is_some()
     }
 
-    /// Sorts the worst first: a failure, then a loss, a gain, and an edit.
-    fn rank(&self) -> [bool; 6] {
-        let ([gains, pillar_gains], [loses, pillar_loses]) = (&self.gains, &self.loses);
-        [
-            self.errors.is_empty(),
-            loses.is_empty(),
-            pillar_loses.is_empty(),
-            gains.is_empty(),
-            pillar_gains.is_empty(),
-            self.edited.is_empty(),
-        ]
+    fn worst(&self) -> Option<Effect> {
+        let by_kind = Kind::BOTH.into_iter().flat_map(|kind| {
+            [
+                (!self.loses[kind].is_empty(), Effect::Loses(kind)),
+                (!self.gains[kind].is_empty(), Effect::Gains(kind)),
+                (self.is_reordered[kind], Effect::Reordered),
+            ]
+        });
+        let others = [
+            (!self.errors.is_empty(), Effect::Fails),
+            (!self.edited.is_empty(), Effect::Edited),
+            (!self.mended.is_empty(), Effect::Mended),
+        ];
+        by_kind
+            .chain(others)
+            .filter_map(|(applies, effect)| applies.then_some(effect))
+            .min()
     }
 }
 
-/// The minions that are affected, grouped by equal change, the worst first. Both are of one fleet.
-pub fn diff(old: &Assignments, new: &Assignments) -> Vec<(Change, Vec<MinionIdx>)> {
-    let sides = [
-        Side::new(&old.tree, &new.tree),
-        Side::new(&new.tree, &old.tree),
-    ];
+/// Both are of one fleet.
+pub fn diff(old: &Assignments, new: &Assignments) -> Diff {
+    let (old_version, new_version) = (
+        Version::new(&old.tree, &new.tree),
+        Version::new(&new.tree, &old.tree),
+    );
     let mut pairs = IndexMap::<_, Vec<_>>::new();
-    for (minion, (before, after)) in new
+    for (minion, both) in new
         .fleet
         .minions()
         .zip(old.minions.iter().zip(&new.minions))
     {
-        if let (Some((before, _)), Some((after, _))) = (before, after) {
+        if let (Some((before, _)), Some((after, _))) = both {
             pairs.entry((*before, *after)).or_default().push(minion);
         }
     }
     let mut groups = IndexMap::<Change, Vec<MinionIdx>>::new();
     for ((before, after), minions) in pairs {
-        let change = change(&sides, [&old.groups[before].0, &new.groups[after].0]);
+        let change = change(
+            &Side {
+                version: &old_version,
+                assignment: &old.groups[before].0,
+            },
+            &Side {
+                version: &new_version,
+                assignment: &new.groups[after].0,
+            },
+        );
         if change != Change::default() {
             groups.entry(change).or_default().extend(minions);
         }
     }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    for (_, minions) in &mut groups {
+    let mut changes: Vec<_> = groups.into_iter().collect();
+    for (_, minions) in &mut changes {
         minions.sort_unstable();
     }
-    groups.sort_by_key(|(change, minions)| (change.rank(), std::cmp::Reverse(minions.len())));
-    groups
+    changes.sort_by_key(|(change, minions)| {
+        (
+            !change.is_certain(),
+            change.worst(),
+            std::cmp::Reverse(minions.len()),
+        )
+    });
+    let (gone, changed) = (old_version.unreached(old), new_version.unreached(new));
+    let gone = gone
+        .filter(|it| !old_version.file(*it).is_in_other)
+        .map(|it| old_version.path(it));
+    let unreached: BTreeSet<_> = changed.map(|it| new_version.path(it)).chain(gone).collect();
+    Diff {
+        changes,
+        unreached: unreached.into_iter().collect(),
+    }
 }
 
 /// One version of the tree, and how each of its files compares with the other version.
-struct Side<'a> {
+struct Version<'a> {
     tree: &'a Tree,
     files: Vec<Compared>,
-    /// For each kind, whether any file differs.
-    has_edits: [bool; 2],
+    has_edits: ByKind<bool>,
+    changed_modules: Vec<FileId>,
     /// What identifies each file, by its path, in both versions.
     relative: HashMap<&'a str, (Kind, &'a str, &'a str)>,
 }
@@ -90,12 +137,19 @@ struct Compared {
     is_in_other: bool,
 }
 
-impl<'a> Side<'a> {
+/// What one version gives one minion.
+struct Side<'a> {
+    version: &'a Version<'a>,
+    assignment: &'a Assignment,
+}
+
+impl<'a> Version<'a> {
     fn new(tree: &'a Tree, other: &Tree) -> Self {
-        let mut side = Self {
+        let mut version = Self {
             tree,
             files: Vec::new(),
             has_edits: [false; 2],
+            changed_modules: Vec::new(),
             relative: HashMap::new(),
         };
         for (id, file) in tree.files() {
@@ -105,111 +159,170 @@ impl<'a> Side<'a> {
             let is_hidden = tree.at(file.kind, &file.env, &file.relative) != Some(id);
             let is_same = is_hidden
                 || twin.is_some_and(|it| it.contents.fingerprint == file.contents.fingerprint);
-            side.has_edits[file.kind as usize] |= !is_same;
-            side.relative
+            version.has_edits[file.kind] |= !is_same;
+            version
+                .changed_modules
+                .extend((!is_same && file.is_module()).then_some(id));
+            version
+                .relative
                 .insert(&file.contents.path, (file.kind, &file.env, &file.relative));
-            let name = format!("{}:{}", file.env, file.name().unwrap_or_default());
-            side.files.push(Compared {
-                name,
+            version.files.push(Compared {
+                name: format!("{}:{}", file.env, file.name().unwrap_or_default()),
                 is_same,
                 is_in_other: twin.is_some(),
             });
         }
-        side
+        version
     }
 
     fn file(&self, id: FileId) -> &Compared {
-        &self.files[id.0 as usize]
-    }
-
-    fn names(&self, given: &Given, are_sure: bool) -> BTreeSet<&str> {
-        let files = given.files.iter().filter(|it| it.is_sure == are_sure);
-        files.map(|it| self.file(it.file).name.as_str()).collect()
-    }
-
-    /// Lines move with any edit, so an error is known by its file and its message.
-    fn error_key<'p>(&self, problem: &'p Problem) -> (Option<&(Kind, &str, &str)>, &'p str) {
-        (self.relative.get(&*problem.place.file), &problem.message)
+        &self.files[id.index()]
     }
 
     fn path(&self, id: FileId) -> String {
         self.tree.file(id).contents.path.to_string()
     }
+
+    fn unreached(&self, top: &Assignments) -> impl Iterator<Item = FileId> {
+        let mut reached = HashSet::new();
+        for (assignment, _) in &top.groups {
+            let side = Side {
+                version: self,
+                assignment,
+            };
+            for kind in Kind::BOTH {
+                let given = side.given(kind);
+                reached.extend(given.files.iter().map(|it| it.file).chain(side.used(kind)));
+                reached.extend(&given.top_files);
+            }
+        }
+        // A repository often has the pillar in a folder of the state root.
+        let paths: HashSet<_> = reached
+            .iter()
+            .map(|it| &self.tree.file(*it).contents.path)
+            .collect();
+        let files = self.tree.files();
+        files
+            .filter(move |(id, file)| {
+                !self.file(*id).is_same && !paths.contains(&file.contents.path)
+            })
+            .map(|(id, _)| id)
+    }
 }
 
-fn change(sides: &[Side; 2], assignments: [&Assignment; 2]) -> Change {
-    let (mut change, mut is_unsure) = (Change::default(), false);
-    let [old, new] = sides;
-    for kind in Kind::BOTH {
-        let given = assignments.map(|it| it.of(kind));
-        let [sure, maybe] =
-            [true, false].map(|are_sure| [0, 1].map(|at| sides[at].names(given[at], are_sure)));
-        let only_in = |at: usize| -> Vec<String> {
-            let other = 1 - at;
-            let names = sure[at]
-                .iter()
-                .filter(|it| !sure[other].contains(*it) && !maybe[other].contains(*it));
-            names.map(|it| (*it).to_owned()).collect()
-        };
-        // An open side may have any name, so only what differs beyond doubt is a change.
-        let is_same_doubt = assignments[0]
+impl Side<'_> {
+    fn given(&self, kind: Kind) -> &Given {
+        self.assignment.of(kind)
+    }
+
+    /// In Salt's order.
+    fn names(&self, kind: Kind, are_sure: bool) -> IndexSet<&str> {
+        let files = self
+            .given(kind)
+            .files
+            .iter()
+            .filter(|it| it.is_sure == are_sure);
+        files
+            .map(|it| self.version.file(it.file).name.as_str())
+            .collect()
+    }
+
+    /// The files besides SLS files. A highstate copies the modules of each environment that it uses.
+    fn used(&self, kind: Kind) -> impl Iterator<Item = FileId> {
+        let (given, tree) = (self.given(kind), self.version.tree);
+        let modules = self.version.changed_modules.iter().filter(move |it| {
+            let file = tree.file(**it);
+            file.kind == kind
+                && given
+                    .entries
+                    .iter()
+                    .any(|(entry, is_sure)| *is_sure && entry.env == file.env)
+        });
+        given.used.iter().chain(modules).copied()
+    }
+
+    /// The names that the other side certainly lacks, sorted.
+    fn names_beyond(&self, other: &Self, kind: Kind) -> Vec<String> {
+        // An open side may have any name, unless the two are open for the same reasons.
+        if other.given(kind).is_open && !self.doubts().eq(other.doubts()) {
+            return Vec::new();
+        }
+        let (sure, maybe) = (other.names(kind, true), other.names(kind, false));
+        let names = self.names(kind, true).into_iter();
+        let names: BTreeSet<_> = names
+            .filter(|it| !sure.contains(it) && !maybe.contains(it))
+            .collect();
+        names.into_iter().map(Into::into).collect()
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = &str> {
+        self.assignment
             .unknown
             .iter()
-            .map(|it| &it.unknown.message)
-            .eq(assignments[1].unknown.iter().map(|it| &it.unknown.message));
-        let is_known = |other: usize| !given[other].is_open || is_same_doubt;
-        change.loses[kind as usize] = if is_known(1) { only_in(0) } else { Vec::new() };
-        change.gains[kind as usize] = if is_known(0) { only_in(1) } else { Vec::new() };
-
-        let kept = given[1].files.iter().filter(|it| {
-            it.is_sure
-                && (new.file(it.file).is_in_other
-                    || sure[0].contains(new.file(it.file).name.as_str()))
-        });
-        let edited = kept
-            .map(|it| it.file)
-            .chain(given[1].used.iter().copied())
-            .filter(|it| !new.file(*it).is_same);
-        change.edited.extend(edited.map(|it| new.path(it)));
-        let deleted = given[0]
-            .used
-            .iter()
-            .filter(|it| !old.file(**it).is_in_other);
-        change.edited.extend(deleted.map(|it| old.path(*it)));
-
-        let may_be_reached = |at: usize| {
-            let (side, given) = (&sides[at], given[at]);
-            let doubtful = given
-                .files
-                .iter()
-                .filter(|it| !it.is_sure)
-                .map(|it| it.file);
-            let mut files = doubtful.chain(given.top_files.iter().copied());
-            (given.is_open && side.has_edits[kind as usize])
-                || (given.has_gaps() && files.any(|it| !side.file(it).is_same))
-        };
-        is_unsure |= maybe[0] != maybe[1] || may_be_reached(0) || may_be_reached(1);
+            .map(|it| &*it.unknown.message)
     }
-    change.edited.sort_unstable();
-    change.edited.dedup();
-    let only_in = |at: usize| -> Vec<Problem> {
-        let is_in_other = |problem: &Problem| {
-            let mut others = assignments[1 - at].errors.iter();
-            others.any(|other| sides[1 - at].error_key(other) == sides[at].error_key(problem))
+
+    /// Lines move with any edit, so an error is known by its file and its message.
+    fn errors_beyond(&self, other: &Self) -> Vec<Problem> {
+        let is_same = |own: &Problem, theirs: &Problem| {
+            own.message == theirs.message
+                && self.version.relative.get(&*own.place.file)
+                    == other.version.relative.get(&*theirs.place.file)
         };
-        assignments[at]
-            .errors
-            .iter()
-            .filter(|it| !is_in_other(it))
+        let errors = self.assignment.errors.iter();
+        errors
+            .filter(|own| !other.assignment.errors.iter().any(|it| is_same(own, it)))
             .cloned()
             .collect()
-    };
-    (change.mended, change.errors) = (only_in(0), only_in(1));
-    if is_unsure || change.is_certain() {
-        let gaps = assignments
+    }
+
+    /// Whether an edit may reach the minion through something unknown.
+    fn may_hide_an_edit(&self, kind: Kind) -> bool {
+        let given = self.given(kind);
+        let doubtful = given
+            .files
             .iter()
-            .rev()
-            .map(|it| &it.unknown)
+            .filter(|it| !it.is_sure)
+            .map(|it| it.file);
+        let mut files = doubtful.chain(given.top_files.iter().copied());
+        (given.is_open && self.version.has_edits[kind])
+            || (given.has_gaps() && files.any(|it| !self.version.file(it).is_same))
+    }
+}
+
+fn change(old: &Side, new: &Side) -> Change {
+    let (mut change, mut edited, mut is_unsure) = (Change::default(), BTreeSet::new(), false);
+    for kind in Kind::BOTH {
+        change.loses[kind] = old.names_beyond(new, kind);
+        change.gains[kind] = new.names_beyond(old, kind);
+        let (before, after) = (old.names(kind, true), new.names(kind, true));
+        change.is_reordered[kind] = before.intersection(&after).ne(after.intersection(&before));
+
+        let kept = new.given(kind).files.iter().filter(|it| {
+            let file = new.version.file(it.file);
+            it.is_sure && (file.is_in_other || before.contains(file.name.as_str()))
+        });
+        let reached = kept.map(|it| it.file).chain(new.used(kind));
+        edited.extend(
+            reached
+                .filter(|it| !new.version.file(*it).is_same)
+                .map(|it| new.version.path(it)),
+        );
+        let deleted = old
+            .used(kind)
+            .filter(|it| !old.version.file(*it).is_in_other);
+        edited.extend(deleted.map(|it| old.version.path(it)));
+
+        is_unsure |= old.names(kind, false) != new.names(kind, false)
+            || old.may_hide_an_edit(kind)
+            || new.may_hide_an_edit(kind);
+    }
+    change.edited = edited.into_iter().collect();
+    (change.mended, change.errors) = (old.errors_beyond(new), new.errors_beyond(old));
+    if is_unsure || change.is_certain() {
+        let gaps = [new, old]
+            .map(|it| &it.assignment.unknown)
+            .into_iter()
             .find(|it| !it.is_empty());
         change.unknown = gaps.cloned().unwrap_or_default();
     }

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::memo;
 use super::tree::Environment;
 use super::{Code, Entry, FileId, Item, Kind, Problem, Tree};
 use crate::engine::data::value::{Place, Unknown};
-use crate::engine::jinja::Datum;
+use crate::engine::jinja::{self, Datum};
 use crate::engine::target::nearest;
 use crate::engine::target::pattern::GLOB_SYNTAX;
 
@@ -41,6 +41,7 @@ pub struct Resolver<'t> {
     entries: HashMap<Arc<Entry>, Rc<[Edge]>>,
     globs: HashMap<u64, Rc<[Arc<str>]>>,
     fixes: HashMap<u64, Option<String>>,
+    imports: HashMap<FileId, Vec<FileId>>,
 }
 
 impl<'t> Resolver<'t> {
@@ -50,6 +51,7 @@ impl<'t> Resolver<'t> {
             entries: HashMap::default(),
             globs: HashMap::default(),
             fixes: HashMap::default(),
+            imports: HashMap::default(),
         }
     }
 
@@ -102,9 +104,16 @@ impl<'t> Resolver<'t> {
             .contains(GLOB_SYNTAX)
             .then(|| self.matching(kind, env, name))
         {
+            Some(names) if self.may_match_elsewhere(name) => {
+                [&names[..], std::slice::from_ref(name)].concat()
+            }
             Some(names) if !names.is_empty() => names.to_vec(),
             _ => vec![name.clone()],
         }
+    }
+
+    pub fn may_match_elsewhere(&self, name: &str) -> bool {
+        name.contains(GLOB_SYNTAX) && self.tree.is_elsewhere(name)
     }
 
     pub fn matching(&mut self, kind: Kind, env: &str, glob: &str) -> Rc<[Arc<str>]> {
@@ -137,6 +146,23 @@ impl<'t> Resolver<'t> {
         files.collect()
     }
 
+    /// Adds what these files would import, at any depth, if a state renders them as templates.
+    pub fn add_imports(&mut self, files: &mut Vec<FileId>) {
+        let (tree, mut seen, mut next) = (self.tree, HashSet::from_iter(files.iter().copied()), 0);
+        while let Some(&id) = files.get(next) {
+            let imports = self.imports.entry(id).or_insert_with(|| {
+                let file = tree.file(id);
+                let paths =
+                    jinja::named_imports(file.contents.text().unwrap_or_default(), &file.relative);
+                paths
+                    .filter_map(|path| tree.at(file.kind, &file.env, &path))
+                    .collect()
+            });
+            files.extend(imports.iter().filter(|it| seen.insert(**it)));
+            next += 1;
+        }
+    }
+
     fn locate(
         &mut self,
         kind: Kind,
@@ -156,7 +182,14 @@ impl<'t> Resolver<'t> {
         match (tree.environment(kind, env_name), tree.incomplete(kind)) {
             (Some(env), _) if is_available && let Some(file) = env.find(name) => Target::File(file),
             (None, Some(why)) => {
-                unknown(format!("the environment `{env_name}` was not read: {why}"))
+                let flag = if kind == Kind::States {
+                    "--states"
+                } else {
+                    "--pillar"
+                };
+                unknown(format!(
+                    "the environment `{env_name}` was not read: {why}; give it with {flag} {env_name}=DIR"
+                ))
             }
             _ if tree.is_elsewhere(name) => {
                 unknown(format!("`{name}` is kept outside these roots"))
@@ -195,7 +228,7 @@ fn fix_for_missing(tree: &Tree, kind: Kind, env: &Environment, name: &str) -> Op
         .strip_suffix(".sls")
         .filter(|it| env.find(it).is_some())
     {
-        return Some(format!("write `{stem}`"));
+        return Some(advice_to_write(stem));
     }
     if !env.matching(name).is_empty() {
         return Some("rename the file: Salt reads each dot in a name as a folder".into());
@@ -211,7 +244,13 @@ fn fix_for_missing(tree: &Tree, kind: Kind, env: &Environment, name: &str) -> Op
         ));
     }
     let name = name.replace('/', ".");
-    let meant =
-        nearest(&name, env.names.iter().map(AsRef::as_ref)).filter(|it| it.len() <= name.len() + 2);
-    meant.map(|it| format!("write `{it}`"))
+    let top = tree.settings.state_top.trim_end_matches(".sls");
+    let names = env.names.iter().map(AsRef::as_ref).filter(|it| *it != top);
+    // Any two very short names are alike.
+    let meant = nearest(&name, names).filter(|it| name.len() > 2 && it.len() <= name.len() + 2);
+    meant.map(advice_to_write)
+}
+
+pub(super) fn advice_to_write(name: &str) -> String {
+    format!("write `{name}`")
 }

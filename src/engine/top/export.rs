@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Settings;
 use crate::engine::MinionId;
-use crate::engine::call::redact::{MASK, Secrets};
+use crate::engine::call::redact::{self, MASK, Secrets};
 use crate::engine::data::value::{Place, Unknown, Value};
 use crate::engine::fleet::packed::Node;
 use crate::engine::fleet::{Fleet, MinionSet};
@@ -58,6 +58,14 @@ fn no_groups() -> Option<Nodegroups> {
     Some(Nodegroups::default())
 }
 
+fn without_secrets(group: &Value) -> Value {
+    match group {
+        Value::Str(target) => redact::target(target).into(),
+        Value::List(items) => Value::list(items.iter().map(without_secrets)),
+        _ => group.clone(),
+    }
+}
+
 impl Export {
     /// Every value that looks like a secret is masked, and is unknown to whoever reads the file.
     pub fn new(fleet: &Fleet, among: &MinionSet, master: &MasterInfo, secrets: &Secrets) -> Self {
@@ -71,7 +79,12 @@ impl Export {
         Self {
             version: VERSION,
             release: master.release.map(|it| it.to_string()),
-            nodegroups: master.nodegroups.clone(),
+            nodegroups: master.nodegroups.as_ref().map(|groups| {
+                groups
+                    .iter()
+                    .map(|(name, group)| (name.clone(), without_secrets(group)))
+                    .collect()
+            }),
             settings: None,
             file_roots: None,
             pillar_roots: None,

@@ -64,13 +64,13 @@ impl Walk<'_, '_, '_> {
                 .into()
             });
         let top = Arc::clone(top);
-        self.result.given[kind as usize].top = top.clone();
+        self.result.given[kind].top = top.clone();
         let matched = top
             .fault
             .clone()
             .map_or_else(|| self.matching_entries(kind, &top.entries), Err);
         match matched {
-            Ok(entries) => self.result.given[kind as usize].entries = entries,
+            Ok(entries) => self.result.given[kind].entries = entries,
             Err(fault) => {
                 self.result.fail(with_consequence(kind, fault));
                 return false;
@@ -102,7 +102,7 @@ impl Walk<'_, '_, '_> {
             for name in names {
                 if let Some(file) = env.find(&name).filter(|it| !seen.contains(it)) {
                     seen.push(file);
-                    self.result.given[kind as usize].included_tops.push(file);
+                    self.result.given[kind].included_tops.push(file);
                     match self.top_file(kind, file) {
                         None if kind == Kind::States => return None,
                         included => files.extend(included),
@@ -127,9 +127,10 @@ impl Walk<'_, '_, '_> {
             .imports
             .iter()
             .filter_map(|path| tree.at(kind, &file.env, path));
-        self.result.given[kind as usize]
+        self.result.given[kind]
             .top_files
             .extend(imports.chain([id]));
+        self.note_possible_failure(&rendering);
         match &rendering.result {
             Ok(top) => {
                 for (unknown, place) in &top.unknown {

@@ -41,6 +41,7 @@ pub struct Rendering<T> {
     /// The files that it imported, by their paths in the environment.
     pub imports: Vec<String>,
     pub changes: Vec<Change>,
+    pub possible_failure: Option<Failure>,
 }
 
 pub struct Request<'a> {
@@ -199,9 +200,9 @@ impl<T: Summary> Decisions<T> {
                         .iter()
                         .map(|path| (path.clone(), version(tree, file.kind, &file.env, path))),
                 );
-                let changes = rendered
+                let (changes, possible_failure) = rendered
                     .as_ref()
-                    .map(|it| it.changes.clone())
+                    .map(|it| (it.changes.clone(), it.possible_failure.clone()))
                     .unwrap_or_default();
                 let result = rendered.and_then(|it| T::read(&it, file, tree));
                 slot.insert(
@@ -210,6 +211,7 @@ impl<T: Summary> Decisions<T> {
                         result,
                         imports,
                         changes,
+                        possible_failure,
                     }
                     .into(),
                 )

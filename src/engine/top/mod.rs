@@ -23,8 +23,7 @@ mod pillar_files;
 mod pipeline;
 mod settings;
 mod state_files;
-#[cfg(test)]
-mod tests;
+
 mod top_file;
 mod tree;
 
@@ -42,6 +41,23 @@ pub use tree::{Contents, File, FileId, Folder, Listing, Roots, Tree};
 pub enum Kind {
     States,
     Pillar,
+}
+
+/// One value for states, and one for pillar.
+pub type ByKind<T> = [T; 2];
+
+impl<T> std::ops::Index<Kind> for ByKind<T> {
+    type Output = T;
+
+    fn index(&self, kind: Kind) -> &T {
+        &self[kind as usize]
+    }
+}
+
+impl<T> std::ops::IndexMut<Kind> for ByKind<T> {
+    fn index_mut(&mut self, kind: Kind) -> &mut T {
+        &mut self[kind as usize]
+    }
 }
 
 impl Kind {

@@ -213,23 +213,32 @@ fn open_key(entries: &[(Value, Value)]) -> Option<Unknown> {
     entries.iter().find_map(|(key, _)| key.as_unknown())
 }
 
+fn positions(entries: &[(Value, Value)]) -> HashMap<Key, usize> {
+    entries
+        .iter()
+        .enumerate()
+        .map(|(at, (key, _))| (Key::of(key), at))
+        .collect()
+}
+
 fn merge(old: Value, new: Value, joins_lists: bool) -> Value {
     match (old, new) {
         (Value::Map(mut entries), Value::Map(new)) => {
-            let was_open = open_key(&entries);
+            let (was_open, in_old) = (open_key(&entries), positions(&entries));
             if let Some(unknown) = open_key(&new) {
+                let in_new = positions(&new);
                 for (key, value) in &mut entries {
-                    if new.iter().all(|(other, _)| other != key) {
+                    if !in_new.contains_key(&Key::of(key)) {
                         *value = (&unknown).into();
                     }
                 }
             }
             for (key, value) in new {
-                match (
-                    entries.iter_mut().find(|(other, _)| *other == key),
-                    &was_open,
-                ) {
-                    (Some((_, old)), _) => *old = merge(std::mem::take(old), value, joins_lists),
+                match (in_old.get(&Key::of(&key)), &was_open) {
+                    (Some(at), _) => {
+                        let old = &mut entries[*at].1;
+                        *old = merge(std::mem::take(old), value, joins_lists);
+                    }
                     (None, Some(unknown)) => {
                         entries.push((key, merge(unknown.into(), value, joins_lists)))
                     }
@@ -274,17 +283,16 @@ fn packed_either(one: Option<Packed>, other: Option<Packed>, doubt: &Unknown) ->
 fn either(one: Option<&Value>, other: Option<&Value>, doubt: &Unknown) -> Value {
     match (one, other) {
         (Some(Value::Map(one)), Some(Value::Map(other))) => {
-            let find = |map: &[(Value, Value)], wanted: &Value| {
-                map.iter()
-                    .find(|(key, _)| key == wanted)
-                    .map(|it| it.1.clone())
-            };
-            let only_other = other.iter().filter(|(key, _)| find(one, key).is_none());
+            let (in_one, in_other) = (positions(one), positions(other));
+            let only_other = other
+                .iter()
+                .filter(|(key, _)| !in_one.contains_key(&Key::of(key)));
             let entry = |(key, _): &(Value, Value)| {
-                (
-                    key.clone(),
-                    either(find(one, key).as_ref(), find(other, key).as_ref(), doubt),
-                )
+                let [one, other] =
+                    [(one, &in_one), (other, &in_other)].map(|(entries, positions)| {
+                        positions.get(&Key::of(key)).map(|at| &entries[*at].1)
+                    });
+                (key.clone(), either(one, other, doubt))
             };
             Value::Map(one.iter().chain(only_other).map(entry).collect())
         }

@@ -130,7 +130,8 @@ fn include(node: &Node, file: &File) -> Option<Include> {
     match key.and_then(Value::as_unknown).or(options.as_unknown()) {
         Some(unknown) => item.name = Err(unknown),
         None if is_open => item.name = Err(options.first_unknown()?),
-        None => drop(options.as_map()?),
+        None if options.as_map().is_none() => return None,
+        None => {}
     }
     let defaults = Some(options.get("defaults").cloned().unwrap_or_default());
     Some(Include {
@@ -187,7 +188,7 @@ impl Walk<'_, '_, '_> {
         let (tree, settings) = (self.tree, &self.tree.settings);
         let unknown = |message: &str| Unknown::new(Place::default(), message);
         if let (Some(why), []) = (tree.incomplete(KIND), tree.environments(KIND)) {
-            self.result.given[KIND as usize].is_open = true;
+            self.result.given[KIND].is_open = true;
             return Pillar::unknown(&unknown(&format!("the pillar was not read: {why}")));
         }
         let gaps = self.result.unknown.len();
@@ -309,6 +310,7 @@ impl Walk<'_, '_, '_> {
             variables: defaults,
         };
         let rendering = self.memos.pillar.get(&request, self.minion);
+        self.note_possible_failure(&rendering);
         let data = match &rendering.result {
             Ok(own) => own.data.clone(),
             Err(Failure::Unknown(unknown)) => {
@@ -349,7 +351,7 @@ impl Walk<'_, '_, '_> {
                     used: resolver.files(KIND, &edge.env, &rendering.imports),
                 }
             });
-        self.result.given[KIND as usize].used.extend(&plan.used);
+        self.result.given[KIND].used.extend(&plan.used);
         let (mut parts, mut defaults) = (Vec::new(), defaults);
         for inner in plan.edges.clone().iter() {
             let (include, step) = (
@@ -391,7 +393,7 @@ fn included_names(
         (Some(rest), None) => rest.into(),
     };
     names.extend_from_slice(&resolver.matching(KIND, &file.env, &name));
-    if names.is_empty() {
+    if names.is_empty() || resolver.may_match_elsewhere(&name) {
         names.push(name);
     }
     names

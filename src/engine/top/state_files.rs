@@ -37,12 +37,18 @@ impl Summary for StateFile {
 fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
     let root = rendered.yaml_for_key("include", file.contents.text().unwrap_or_default())?;
     let mut state = StateFile::default();
-    let paths = rendered
-        .text()
-        .split(ADDRESS)
-        .skip(1)
-        .filter_map(|it| it.split([' ', '\n', '\'', '"', '?', ',', ']', '}']).next());
-    state.sources = paths.map(|it| it.trim_matches('/').into()).collect();
+    for rest in rendered.text().split(ADDRESS).skip(1) {
+        // A path may hold spaces, or stand among other words.
+        let line = rest
+            .split(['\n', '\'', '"', '?'])
+            .next()
+            .unwrap_or_default();
+        let word = line.split([' ', ',', ']', '}']).next().unwrap_or_default();
+        let paths = [word].into_iter().chain((line != word).then_some(line));
+        state
+            .sources
+            .extend(paths.map(|it| it.trim_matches(['/', ' ']).into()));
+    }
     let entries = match &root.content {
         Content::Map(entries) => &entries[..],
         _ if !root.to_value().is_truthy() => &[],
@@ -140,7 +146,9 @@ impl Walk<'_, '_, '_> {
             .or_insert_with(|| {
                 let (resolver, state) = (&mut self.caches.resolver, rendering.result.as_ref().ok());
                 let sources = state.into_iter().flat_map(|it| &it.sources);
-                let used = resolver.files(KIND, &edge.env, rendering.imports.iter().chain(sources));
+                let mut used = resolver.files(KIND, &edge.env, sources);
+                resolver.add_imports(&mut used);
+                used.extend(resolver.files(KIND, &edge.env, &rendering.imports));
                 let includes = state.into_iter().flat_map(|it| &it.includes).enumerate();
                 let edges = includes
                     .flat_map(|(at, item)| include(resolver, at, item, &edge.name, tree.file(id)));
@@ -149,8 +157,9 @@ impl Walk<'_, '_, '_> {
                     used,
                 }
             });
-        self.result.given[KIND as usize].used.extend(&plan.used);
+        self.result.given[KIND].used.extend(&plan.used);
         let edges = plan.edges.clone();
+        self.note_possible_failure(&rendering);
         match &rendering.result {
             Ok(state) => self.fail(step, state.faults.iter().cloned()),
             Err(Failure::Unknown(unknown)) => self.unrendered(id, unknown),

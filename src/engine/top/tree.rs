@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::{Kind, Settings};
+use super::{ByKind, Kind, Settings};
 use crate::engine::data::value::{Place, Unknown};
 use crate::engine::jinja::{Datum, Failure, Template, Whitespace};
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob};
@@ -30,9 +30,9 @@ pub struct Tree {
     /// Whether some of its roots are not the master's.
     pub is_checkout: bool,
     files: Vec<File>,
-    environments: [Vec<Environment>; 2],
+    environments: ByKind<Vec<Environment>>,
     /// Why there may be environments besides these.
-    incomplete: [Option<String>; 2],
+    incomplete: ByKind<Option<String>>,
     /// The first state root, in which the top file belongs.
     first_root: String,
 }
@@ -153,6 +153,13 @@ impl File {
         Place::new(&self.contents.path, line)
     }
 
+    /// Whether a highstate copies it to the minion as a module of Salt's.
+    pub fn is_module(&self) -> bool {
+        self.kind == Kind::States
+            && self.relative.starts_with('_')
+            && self.relative.ends_with(".py")
+    }
+
     pub fn is_init(&self) -> bool {
         self.relative.ends_with("/init.sls")
     }
@@ -186,7 +193,7 @@ impl Tree {
             // Salt always has `base`, and looks there first.
             environments.sort_by_key(|(name, _)| name != "base");
             if environments.first().is_none_or(|(name, _)| name != "base")
-                && tree.incomplete[kind as usize].is_none()
+                && tree.incomplete[kind].is_none()
             {
                 environments.insert(0, ("base".into(), Vec::new()));
             }
@@ -246,7 +253,7 @@ impl Tree {
             .iter()
             .filter_map(|it| Some((it.to_string(), env.search(it)?)))
             .collect();
-        self.environments[kind as usize].push(env);
+        self.environments[kind].push(env);
     }
 
     pub fn file(&self, id: FileId) -> &File {
@@ -290,13 +297,21 @@ impl Tree {
         names
     }
 
-    pub(super) fn elsewhere(&self) -> &[String] {
+    pub fn elsewhere(&self) -> &[String] {
         &self.elsewhere
     }
 
-    /// A glob also covers the names below those that it matches.
+    /// A glob also covers the names below those that it matches. `name` may be a glob too.
     pub(super) fn is_elsewhere(&self, name: &str) -> bool {
         let name = name.replace('/', ".");
+        if let Some((start, _)) = name.split_once(GLOB_SYNTAX)
+            && self
+                .elsewhere
+                .iter()
+                .any(|it| it.replace('/', ".").starts_with(start))
+        {
+            return true;
+        }
         let starts = || {
             name.match_indices('.')
                 .map(|(at, _)| &name[..at])
@@ -319,7 +334,7 @@ impl Tree {
     }
 
     pub(super) fn environments(&self, kind: Kind) -> &[Environment] {
-        &self.environments[kind as usize]
+        &self.environments[kind]
     }
 
     pub(super) fn environment(&self, kind: Kind, name: &str) -> Option<&Environment> {
@@ -330,7 +345,7 @@ impl Tree {
 
     /// Why an environment that was not read may still exist.
     pub fn incomplete(&self, kind: Kind) -> Option<&str> {
-        self.incomplete[kind as usize].as_deref()
+        self.incomplete[kind].as_deref()
     }
 
     /// Whether a highstate may use this state environment.

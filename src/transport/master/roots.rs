@@ -77,7 +77,7 @@ fn paths(settings: &settings::Settings, kind: Kind) -> RootPaths {
     } else {
         "pillar_roots"
     };
-    let default = [("base".into(), Value::list(DEFAULT_ROOTS[kind as usize]))];
+    let default = [("base".into(), Value::list(DEFAULT_ROOTS[kind]))];
     let configured = settings
         .get(setting)
         .and_then(Value::as_map)

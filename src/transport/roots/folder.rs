@@ -19,13 +19,13 @@ use crate::transport::error::error_text;
 
 const MAX_FILES: usize = 200_000;
 const MAX_TOTAL: u64 = 1 << 30;
+/// How many links to folders one path may go through.
+pub(super) const MAX_LINKS: usize = 4;
 const MAX_TEMPLATE: u64 = 4 << 20;
 /// Other files are mostly payloads, which no template imports.
 const MAX_OTHER: u64 = 64 << 10;
 const TEMPLATES: [&str; 7] = ["sls", "jinja", "jinja2", "j2", "yaml", "yml", "json"];
 const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".svn"];
-pub(super) const LEAVES_ROOTS: &str =
-    "the file is a link that leaves the roots, so saltscope does not read it";
 
 /// Reads again only the files that have changed.
 #[derive(Default)]
@@ -35,7 +35,13 @@ pub struct FolderReader {
     known: HashMap<PathBuf, (Stamp, Arc<Contents>)>,
 }
 
-type Stamp = (u64, u64, i64, i64);
+/// Differs after a file has changed.
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed_at: (i64, i64),
+}
 
 /// The limits on one root.
 #[derive(Default)]
@@ -120,6 +126,12 @@ impl FolderReader {
                     continue;
                 };
                 let Ok(metadata) = fs::metadata(&path) else {
+                    // A link that leads nowhere in a checkout may lead somewhere on the master.
+                    match (root.is_checkout, path.extension()) {
+                        (false, _) => {}
+                        (true, None) => found.unread.push(relative),
+                        (true, Some(_)) => found.files.push((relative, outside(shown(&path)))),
+                    }
                     continue;
                 };
                 budget.spend(
@@ -134,18 +146,14 @@ impl FolderReader {
                 let target = entry
                     .path_is_symlink()
                     .then(|| path.canonicalize().unwrap_or_default());
+                let leaves = target
+                    .as_ref()
+                    .is_some_and(|target| !inside.iter().any(|it| target.starts_with(it)));
                 match target {
-                    Some(target)
-                        if !inside.iter().any(|it| target.starts_with(it)) && metadata.is_dir() =>
-                    {
+                    Some(_) if metadata.is_dir() && (leaves || links.len() >= MAX_LINKS) => {
                         found.unread.push(relative)
                     }
-                    Some(target) if !inside.iter().any(|it| target.starts_with(it)) => {
-                        found.files.push((
-                            relative,
-                            Contents::unread(shown(&path), 0, LEAVES_ROOTS).into(),
-                        ));
-                    }
+                    Some(_) if leaves => found.files.push((relative, outside(shown(&path)))),
                     Some(target) if metadata.is_dir() && !links.contains(&target) => {
                         folders.push((path, [&links[..], &[target]].concat()))
                     }
@@ -160,12 +168,11 @@ impl FolderReader {
     }
 
     fn file(&mut self, path: &Path, metadata: &Metadata) -> Arc<Contents> {
-        let stamp = (
-            metadata.ino(),
-            metadata.len(),
-            metadata.ctime(),
-            metadata.ctime_nsec(),
-        );
+        let stamp = Stamp {
+            inode: metadata.ino(),
+            size: metadata.len(),
+            changed_at: (metadata.ctime(), metadata.ctime_nsec()),
+        };
         if let Some((_, contents)) = self.known.get(path).filter(|(known, _)| *known == stamp) {
             return contents.clone();
         }
@@ -199,6 +206,11 @@ impl FolderReader {
                 .any(|path| path.file_name() == known.file_name())
         });
     }
+}
+
+pub(super) fn outside(path: Arc<str>) -> Arc<Contents> {
+    let why = "the file is a link that leaves the roots, so saltscope does not read it";
+    Contents::unread(path, 0, why).into()
 }
 
 pub(super) fn shown(path: &Path) -> Arc<str> {

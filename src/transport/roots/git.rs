@@ -1,13 +1,14 @@
 //! Reads a root as it was at a git revision. Only git's plumbing runs, so no hook or filter does.
 
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use super::folder::{Budget, LEAVES_ROOTS, contents, shown};
+use super::folder::{Budget, MAX_LINKS, contents, outside, shown};
 use super::{Found, Root};
-use crate::engine::top::Contents;
+use crate::engine::top::{Contents, Listing};
 use crate::transport::Error;
 use crate::transport::error::error_text;
 
@@ -24,8 +25,8 @@ struct Entry {
 }
 
 impl Revision {
-    /// `today` is the same root on the disk. It supplies what git does not hold: submodules, and
-    /// links that leave this root.
+    /// `today` is the same root on the disk. It supplies what git does not hold: ignored files,
+    /// submodules, and links that leave this root.
     pub fn read(&self, root: &Root, today: Found) -> Result<Found, Error> {
         let fail = |why: &str| {
             Error::config(format!(
@@ -70,43 +71,70 @@ impl Revision {
                 .collect(),
             unread: today.unread,
         };
-        let mut from_today: Vec<&str> = entries
-            .iter()
-            .filter(|it| it.mode == SUBMODULE)
-            .map(|it| &*it.relative)
-            .collect();
-        for (link, target) in &links {
-            match resolve(&link.relative, target.text().unwrap_or_default()) {
-                Some(target) => {
-                    let linked = found.files.iter().filter_map(|(path, file)| {
-                        let rest = Path::new(path).strip_prefix(&target).ok()?;
-                        let relative = Path::new(&link.relative)
-                            .components()
-                            .chain(rest.components())
-                            .collect::<PathBuf>();
-                        Some((
-                            relative.to_string_lossy().into_owned(),
-                            Arc::new(file.at(shown(&root.path.join(&relative)))),
-                        ))
-                    });
-                    found.files.extend(linked.collect::<Vec<_>>());
-                }
+        let ignored = git(&root.path)
+            .args([
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+            ])
+            .output()
+            .map_err(broken)?;
+        let ignored = String::from_utf8_lossy(&ignored.stdout);
+        let ignored: HashSet<_> = ignored.split_terminator('\0').collect();
+        let submodules = entries.iter().filter(|it| it.mode == SUBMODULE);
+        let mut from_today: Vec<&str> = submodules.map(|it| &*it.relative).collect();
+        let (top, mut inner) = (root.path.canonicalize().map_err(broken)?, Vec::new());
+        for (link, text) in &links {
+            match resolve(&top, &link.relative, text.text().unwrap_or_default()) {
+                Some(target) => inner.push((Path::new(&link.relative), target)),
                 None if root.path.join(&link.relative).is_symlink() => {
                     from_today.push(&link.relative)
                 }
-                None => found.files.push((
-                    link.relative.clone(),
-                    Contents::unread(target.path.clone(), 0, LEAVES_ROOTS).into(),
-                )),
+                None => found
+                    .files
+                    .push((link.relative.clone(), outside(text.path.clone()))),
             }
         }
-        let is_from_today =
-            |(path, _): &(String, _)| from_today.iter().any(|it| Path::new(path).starts_with(it));
+        add_links(root, &inner, &mut found.files, &mut budget)?;
+        let is_from_today = |(path, _): &(String, _)| {
+            ignored.contains(&**path) || from_today.iter().any(|it| Path::new(path).starts_with(it))
+        };
         found
             .files
             .extend(today.files.into_iter().filter(is_from_today));
         Ok(found)
     }
+}
+
+/// Adds the files behind each link. A link may lead to another, so that takes several rounds.
+fn add_links(
+    root: &Root,
+    links: &[(&Path, PathBuf)],
+    files: &mut Listing,
+    budget: &mut Budget,
+) -> Result<(), Error> {
+    let mut newest = 0;
+    for _ in 0..MAX_LINKS {
+        let mut added = Vec::new();
+        for (link, target) in links {
+            for (path, file) in &files[newest..] {
+                // A link to a folder above it is followed only once.
+                let rest = Path::new(path).strip_prefix(target).ok();
+                if let (Some(rest), false) = (rest, Path::new(path).starts_with(link)) {
+                    let relative: PathBuf = link.components().chain(rest.components()).collect();
+                    let file = file.at(shown(&root.path.join(&relative)));
+                    let relative = relative.to_string_lossy().into_owned();
+                    budget.spend(root, &relative, file.text().map_or(0, str::len) as u64)?;
+                    added.push((relative, Arc::new(file)));
+                }
+            }
+        }
+        newest = files.len();
+        files.append(&mut added);
+    }
+    Ok(())
 }
 
 fn git(folder: &Path) -> Command {
@@ -172,16 +200,15 @@ impl Entry {
     }
 }
 
-/// Where a link leads. `None` if that is outside the root.
-fn resolve(link: &str, target: &str) -> Option<PathBuf> {
-    let mut path = Path::new(link).parent()?.to_owned();
+/// Where a link leads, inside the root at `top`. `None` if that is outside it.
+fn resolve(top: &Path, link: &str, target: &str) -> Option<PathBuf> {
+    let mut path = top.join(link).parent()?.to_owned();
     for part in Path::new(target).components() {
         match part {
-            Component::Normal(name) => path.push(name),
             Component::CurDir => {}
-            Component::ParentDir if path.pop() => {}
-            _ => return None,
+            Component::ParentDir => drop(path.pop()),
+            _ => path.push(part),
         }
     }
-    Some(path)
+    path.strip_prefix(top).ok().map(Into::into)
 }

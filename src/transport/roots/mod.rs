@@ -16,13 +16,12 @@ pub use watch::RootWatch;
 use super::Error;
 use crate::engine::data::text::some_of;
 use crate::engine::target::pattern::escape_glob;
-use crate::engine::top::{Folder, Folders, Kind, Listing, Roots, Settings, Tree};
+use crate::engine::top::{ByKind, Folder, Folders, Kind, Listing, Roots, Settings, Tree};
 
 /// Where the files are, and how Salt reads them.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    /// By [`Kind`].
-    pub roots: [RootPaths; 2],
+    pub roots: ByKind<RootPaths>,
     pub settings: Settings,
     pub caveats: Vec<String>,
     pub elsewhere: Vec<String>,
@@ -47,8 +46,7 @@ pub struct Root {
 /// Folders in place of the master's roots, each with its environment.
 #[derive(Clone, Debug, Default)]
 pub struct Checkout {
-    /// By [`Kind`].
-    pub folders: [Vec<(String, PathBuf)>; 2],
+    pub folders: ByKind<Vec<(String, PathBuf)>>,
     /// Globs of SLS names that are kept in no root.
     pub elsewhere: Vec<String>,
 }
@@ -107,7 +105,7 @@ impl Layout {
                 roots.replace(folders);
             }
         }
-        let has_pillar = !checkout.folders[Kind::Pillar as usize].is_empty();
+        let has_pillar = !checkout.folders[Kind::Pillar].is_empty();
         if has_pillar
             && self
                 .settings
@@ -151,7 +149,7 @@ impl Layout {
             environments,
             incomplete: Some(why),
             ..
-        } = &self.roots[Kind::States as usize]
+        } = &self.roots[Kind::States]
             && environments.is_empty()
         {
             return Err(Error::config(format!(

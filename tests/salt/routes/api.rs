@@ -18,24 +18,25 @@ use crate::support::{Child, Output, Saltscope, in_checkout, wait_until};
 pub fn groups() -> Vec<Group> {
     vec![
         group!(api;
-            behaviours::a_target_is_previewed,
-            behaviours::a_job_is_run_triaged_and_listed,
-            behaviours::returns_are_printed_as_they_come,
-            behaviours::a_rollout_halts_on_a_failure,
-            behaviours::salts_command_line_is_taken,
-            the_local_route_knows_the_release_and_the_sudo_user,
-            each_refusal_has_its_own_message,
-            pillar_is_fetched_only_when_asked,
-            the_console_opens_from_a_pepperrc_and_a_prompt,
-            a_login_on_the_local_route_gives_only_its_grants,
-            a_login_to_salt_api_gives_only_its_grants,
-            a_local_login_sees_only_its_own_events_and_renews_its_token,
-            an_api_login_sees_only_its_own_events_and_renews_its_token,
-            bytes_arrive_through_salt_api,
-            a_broken_stream_is_backfilled,
-            disabled_api_clients_are_named,
-            a_stopped_master_is_named,
-        ),
+                    behaviours::a_target_is_previewed,
+                    behaviours::a_job_is_run_triaged_and_listed,
+                    behaviours::returns_are_printed_as_they_come,
+                    behaviours::a_rollout_halts_on_a_failure,
+                    behaviours::salts_command_line_is_taken,
+                    the_local_route_knows_the_release_and_the_sudo_user,
+                    each_refusal_has_its_own_message,
+                    pillar_is_fetched_only_when_asked,
+                    the_console_opens_from_a_pepperrc_and_a_prompt,
+                    a_login_on_the_local_route_gives_only_its_grants,
+                    a_login_to_salt_api_gives_only_its_grants,
+                    a_local_login_sees_only_its_own_events_and_renews_its_token,
+                    an_api_login_sees_only_its_own_events_and_renews_its_token,
+                    bytes_arrive_through_salt_api,
+        top_files_need_a_checkout,
+                    a_broken_stream_is_backfilled,
+                    disabled_api_clients_are_named,
+                    a_stopped_master_is_named,
+                ),
         group!(api_with_grants_for_everyone;
             a_proxy_that_buffers_makes_no_minion_unreachable,
             a_named_user_gains_nothing_from_the_grants_of_everyone,
@@ -454,6 +455,22 @@ fn bytes_arrive_through_salt_api(api: &Api) {
         0,
     );
     assert_eq!(bytes["minions"]["web1"]["return"], r"b'\xff\xfe'");
+}
+
+fn top_files_need_a_checkout(api: &Api) {
+    let top = || api.user("admin").args(&["top", "show", "--out", "json"]);
+    top()
+        .run()
+        .complains(78, "cannot be read over salt-api; give a checkout");
+    api.lab.write("checkout/top.sls", "base: {'G@os:*': [a]}");
+    api.lab.write("checkout/a.sls", "");
+    let checkout = api.lab.dir().join("checkout");
+    let shown = top()
+        .args(&["--states", checkout.to_str().unwrap()])
+        .run()
+        .expect(0)
+        .json();
+    assert_eq!(shown["minions"]["web1"]["states"], json!({"base": ["a"]}));
 }
 
 fn a_broken_stream_is_backfilled(api: &mut Api) {

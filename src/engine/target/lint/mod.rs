@@ -27,6 +27,8 @@ use crate::engine::fleet::{MinionSet, Rule};
 const MAX_DIAGNOSTICS: usize = 20;
 /// How many names are compared with a mistyped name.
 const MAX_CANDIDATES: usize = 1000;
+const AMONG_CACHED: &str = " that has cached data";
+const EXCLUDES_NOBODY: &str = ", so `not` excludes no minion";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -44,6 +46,18 @@ pub enum Severity {
     /// The target cannot be run.
     Error,
     Warning,
+}
+
+impl Diagnostic {
+    /// Whether all that it says is that a `not` has no effect today.
+    pub fn is_idle_exclusion(&self) -> bool {
+        self.fix.is_none() && self.message.contains(EXCLUDES_NOBODY)
+    }
+
+    /// The message for a target that is matched against fresh data.
+    pub fn message_without_cache(&self) -> String {
+        self.message.replace(AMONG_CACHED, "")
+    }
 }
 
 pub fn check(preview: &Preview, evaluator: &mut Evaluator) -> Vec<Diagnostic> {
@@ -273,15 +287,11 @@ impl Subject<'_> {
 
     fn nobody(&self) -> String {
         let among = if self.term.kind.side().is_some() {
-            " that has cached data"
+            AMONG_CACHED
         } else {
             ""
         };
-        let consequence = if self.negated {
-            ", so `not` excludes no minion"
-        } else {
-            ""
-        };
+        let consequence = if self.negated { EXCLUDES_NOBODY } else { "" };
         format!("`{}` matches no minion{among}{consequence}", self.label())
     }
 

@@ -198,17 +198,28 @@ impl Linter<'_> {
             .filter(|it| it.severity == target::Severity::Error || !is_unsure)
             .collect();
         for diagnostic in &diagnostics {
-            let meant = diagnostic
+            let mut differing = |fix: &Target| {
+                let meant = previewer.preview(fix, &scope, &|| false);
+                meant.map_or_else(Vec::new, |it| {
+                    self.differing(kind, entry, found, &it.matching)
+                })
+            };
+            let mut hurt = diagnostic
                 .fix
                 .as_ref()
-                .and_then(|fix| previewer.preview(fix, &scope, &|| false));
-            let mut hurt = meant.map_or_else(Vec::new, |it| {
-                self.differing(kind, entry, found, &it.matching)
-            });
-            if hurt.is_empty() && diagnostic.severity == target::Severity::Warning {
-                hurt = preview
-                    .if_read_left_to_right()
-                    .map_or(hurt, |it| self.differing(kind, entry, found, &it));
+                .map_or_else(Vec::new, &mut differing);
+            let mut fix = diagnostic.fix.as_ref().map(|it| as_entry(it, target_kind));
+            // The fix for mixed `and` and `or` only spells out what Salt does.
+            if let (true, Some(same), Some(other)) =
+                (hurt.is_empty(), &mut fix, preview.read_left_to_right())
+            {
+                hurt = differing(&other);
+                if !hurt.is_empty() {
+                    *same = format!(
+                        "{}, or to keep it as it is, {same}",
+                        as_entry(&other, target_kind)
+                    );
+                }
             }
             let (severity, code) = match diagnostic.severity {
                 target::Severity::Error => (Severity::Error, Code::InvalidTarget),
@@ -216,26 +227,11 @@ impl Linter<'_> {
                     (Severity::Warning, Code::MatchesNobody)
                 }
                 // Excluding what no minion is today is a fair precaution.
-                _ if diagnostic.fix.is_none()
-                    && diagnostic.message.contains("`not` excludes no minion") =>
-                {
-                    continue;
-                }
+                _ if diagnostic.is_idle_exclusion() => continue,
                 _ => (Severity::Warning, Code::SuspectTarget),
             };
-            let fix = diagnostic
-                .fix
-                .as_ref()
-                .map(|fix| as_entry(fix, target_kind));
-            self.report(
-                severity,
-                own(
-                    code,
-                    diagnostic.message.replace(" that has cached data", ""),
-                )
-                .with_fix(fix),
-                hurt,
-            );
+            let problem = own(code, diagnostic.message_without_cache());
+            self.report(severity, problem.with_fix(fix), hurt);
         }
         !diagnostics.is_empty()
     }

@@ -8,19 +8,25 @@ use regex::Regex;
 use super::{Linter, Severity};
 use crate::engine::fleet::MinionIdx;
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob};
+use crate::engine::top::edges::advice_to_write;
 use crate::engine::top::{Code, File, FileId, Kind, Problem};
 
 #[expect(clippy::expect_used, reason = "constant patterns")]
-static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [
         // An item of a list, the value of `sls` or `mods`, or a quoted word.
         r#"(?m)^[^#\n]*?(?:- +(?:\w+: +)??|\b(?:sls|mods): +)([\w./*?-]+)[ \t]*:?[ \t]*(?:#.*)?\r?$"#,
         // A word in a flow list or in quotes, or the start of a name that Jinja completes.
         r#"['"\[,] ?([\w./*?-]+)|- +([\w./-]*)\{\{"#,
-        // Orchestrations and reactors run without a top file.
-        r"(?m)^\s*(?:salt\.(?:state|function|runner|wheel|wait_for_event|parallel_runners)|(?:local|runner|wheel|caller)\.\w+\.\w+):",
     ]
     .map(|it| Regex::new(it).expect("valid"))
+});
+
+/// Orchestrations and reactors run without a top file.
+#[expect(clippy::expect_used, reason = "a constant pattern")]
+static RUNS_ON_MASTER: LazyLock<Regex> = LazyLock::new(|| {
+    let step = r"(?m)^\s*(?:salt\.(?:state|function|runner|wheel|wait_for_event|parallel_runners)|(?:local|runner|wheel|caller)\.\w+\.\w+):";
+    Regex::new(step).expect("valid")
 });
 
 impl Linter<'_> {
@@ -49,6 +55,21 @@ impl Linter<'_> {
         let in_pillar = tree.files().filter(|(_, it)| it.kind == Kind::Pillar);
         let in_pillar: HashSet<&str> = in_pillar.map(|(_, it)| &*it.contents.path).collect();
         for kind in Kind::BOTH {
+            // Without a top file, every file is unused for that one reason.
+            if tree.top_files(kind).next().is_none() {
+                let mut files = tree
+                    .files()
+                    .filter(|(_, it)| it.kind == kind && it.name().is_some());
+                if let (Some((_, file)), Kind::Pillar) = (files.next(), kind) {
+                    let message = "there is no pillar top file, so no minion gets this or any other pillar file";
+                    found.push((
+                        Severity::Warning,
+                        Problem::new(Code::NoTop, &file.place(1), message),
+                        Vec::new(),
+                    ));
+                }
+                continue;
+            }
             let mentions = Mentions::new(tree.files().filter(|(_, it)| it.kind == kind));
             let is_open = self.top.groups.iter().any(|(it, _)| it.of(kind).is_open);
             for (id, file) in tree
@@ -82,7 +103,7 @@ impl Linter<'_> {
                     None if self
                         .found
                         .keys()
-                        .any(|it| it.fix == Some(format!("write `{name}`"))) => {}
+                        .any(|it| it.fix == Some(advice_to_write(&name))) => {}
                     None => {
                         let problem = Problem::new(
                             Code::DeadFile,
@@ -134,7 +155,7 @@ fn is_special(file: &File, top: &str) -> bool {
         .any(|part| part.starts_with(['_', '.']) || matches!(part, "test" | "tests"));
     is_tooling
         || file.relative == top
-        || PATTERNS[2].is_match(file.contents.text().unwrap_or_default())
+        || RUNS_ON_MASTER.is_match(file.contents.text().unwrap_or_default())
 }
 
 /// Every word that may name an SLS, also where Jinja leaves it out for today's minions.
@@ -158,7 +179,7 @@ impl Mentions {
                 .rsplit_once('/')
                 .map_or("", |(folder, _)| folder)
                 .replace('/', ".");
-            for found in PATTERNS[..2].iter().flat_map(|it| it.captures_iter(text)) {
+            for found in NAMES.iter().flat_map(|it| it.captures_iter(text)) {
                 let Some((word, is_start)) = found
                     .get(1)
                     .map(|it| (it, false))

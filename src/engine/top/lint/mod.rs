@@ -131,17 +131,18 @@ impl Linter<'_> {
             let (of_pillar, of_states) = assignment.errors.split_at(assignment.pillar_errors);
             let of_states = of_states
                 .iter()
-                .filter(|it| of_pillar.is_empty() || !it.message.contains("pillar"));
+                .filter(|it| of_pillar.is_empty() || it.code != Code::RenderError);
             for error in of_pillar.iter().chain(of_states) {
                 self.report(Severity::Error, error.clone(), minions());
             }
             for gap in &assignment.unknown {
-                let problem = Problem::new(
-                    Code::Unknown,
-                    &gap.unknown.place,
-                    format!("not known: {}", gap.message()),
-                );
-                self.report(Severity::Note, problem, minions());
+                let (severity, message) = if gap.is_risk && !gap.is_from_cache {
+                    (Severity::Warning, gap.message())
+                } else {
+                    (Severity::Note, format!("not known: {}", gap.message()))
+                };
+                let problem = Problem::new(Code::Unknown, &gap.unknown.place, message);
+                self.report(severity, problem, minions());
             }
             let states = assignment.of(Kind::States);
             let has_none = !states.is_open

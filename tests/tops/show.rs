@@ -1,0 +1,102 @@
+use serde_json::json;
+
+use super::{Site, hosts};
+
+#[test]
+fn the_sample_tree_gives_what_salt_gave() {
+    let site = Site::sample();
+    let ours = site.run("top show --out json").expect(0).json();
+    let salt = site.json_file("explained.json");
+    assert_eq!(salt.as_object().unwrap().len(), 30);
+    for (id, salt) in salt.as_object().unwrap() {
+        let ours = &ours["minions"][id];
+        for field in ["states", "pillar", "state_files", "pillar_files"] {
+            assert_eq!(ours[field], salt[field], "{id}, {field}");
+        }
+        assert_eq!(ours["unknown"], json!([]), "{id}");
+    }
+}
+
+#[test]
+fn it_says_why_a_minion_gets_each_file() {
+    let site = Site::sample();
+    let shown =
+        ["show db-03.*", "show db-0[34]* --sls logrotate"].map(|line| site.top(line).stdout);
+    insta::assert_snapshot!(shown.join("\n"));
+}
+
+#[test]
+fn an_sls_is_a_term_of_a_target() {
+    let site = Site::sample();
+    let matching = |target: &str| {
+        hosts(
+            site.run(&format!("match -C {target} --out ids"))
+                .stdout
+                .lines(),
+        )
+    };
+    assert_eq!(
+        matching("sls@logrotate\tand\tG@env:staging"),
+        "db-04 web-07 web-08"
+    );
+    assert_eq!(matching("pillar_sls@secrets.*"), "db-01 db-02 db-03 db-04");
+    let why = site.run("match -C sls@logrotate --why lb-01.ams.quillfern.example");
+    assert!(why.stdout.contains("> nginx > logrotate"), "{why:?}");
+    let mistyped = site.run("match -C sls@logrotat");
+    assert!(mistyped.stderr.contains("sls@logrotate"), "{mistyped:?}");
+}
+
+#[test]
+fn a_regex_that_also_takes_a_longer_host_name_is_reported() {
+    let site = Site::with(&[(
+        "fleet.json",
+        r#"{"minions": {"node1.lan": {}, "node10.lan": {}}}"#,
+    )]);
+    let output = site.run("match -E node1");
+    assert!(
+        output.stderr.contains("node10.lan") && output.stderr.contains(r"node1(\.|$)"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn no_pillar_value_is_printed() {
+    let site = Site::with(&[
+        ("pillar/top.sls", "base: {'*': [secret]}"),
+        ("pillar/secret.sls", "db_password: hunter2xyz"),
+        (
+            "salt/top.sls",
+            "base: {'I@db_password:hunter2xyz': [a, b, c, d]}",
+        ),
+        ("salt/a.sls", "{% include pillar.db_password %}"),
+        ("salt/b.sls", "{{ salt[pillar.db_password]() }}"),
+        (
+            "salt/c.sls",
+            "{{ pillar.db_password }}: {}\n{{ pillar.db_password }}: {}",
+        ),
+        ("salt/d.sls", "a: [{{ pillar.db_password }}"),
+    ]);
+    assert_eq!(site.shown("web1")["errors"].as_array().unwrap().len(), 3);
+    for line in ["show", "show --out json", "lint", "lint --out json"] {
+        let output = site.top(line);
+        assert!(
+            !(output.stdout + &output.stderr).contains("hunter2"),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn it_publishes_nothing() {
+    let sim = crate::support::sim::Sim::demo();
+    let before = sim.published();
+    for command in ["show", "lint"] {
+        assert!(
+            sim.saltscope(&["top", command])
+                .run()
+                .stdout
+                .contains("300 minions")
+        );
+    }
+    assert_eq!(sim.published(), before);
+}
