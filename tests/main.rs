@@ -5,6 +5,7 @@
 mod console;
 mod contract;
 mod faults;
+mod fleet;
 mod jobs;
 mod layers;
 mod manual;

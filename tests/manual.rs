@@ -61,6 +61,9 @@ fn commands(text: &str) -> Vec<(Vec<String>, String)> {
 #[test]
 fn demo_commands_exit_as_said_and_the_rest_parse() {
     let home = Home::new();
+    for checkout in ["salt", "pillar"] {
+        fs::create_dir(home.path().join(checkout)).unwrap();
+    }
     let all: Vec<_> = pages()
         .iter()
         .flat_map(|(_, text)| commands(text))
@@ -70,6 +73,7 @@ fn demo_commands_exit_as_said_and_the_rest_parse() {
         let mut words: Vec<_> = words.iter().map(String::as_str).collect();
         let is_plain = [
             "match", "run", "salt", "jobs", "grains", "doctor", "show", "lint", "diff", "fleet",
+            "keys",
         ]
         .iter()
         .any(|name| words.contains(name));

@@ -72,7 +72,7 @@ impl Context {
     /// From now on the fleet in this file, if there is one, stands for the master.
     pub fn use_export(&mut self, path: Option<&Path>) -> anyhow::Result<()> {
         if let Some(path) = path {
-            self.export = Some(super::fleet::read(path, self.settings.rights)?.into());
+            self.export = Some(super::fleet::export::read(path, self.settings.rights)?.into());
             self.options.no_ping = true;
         }
         Ok(())

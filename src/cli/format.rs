@@ -19,7 +19,7 @@ pub enum Format {
     Ids,
     /// {id: return}, as salt --out=json --static prints
     Returns,
-    /// A job's report, for a spreadsheet
+    /// A job's report, or the fleet, for a spreadsheet
     Csv,
     /// A job's report, for a ticket
     Markdown,

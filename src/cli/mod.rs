@@ -13,6 +13,7 @@ mod generate;
 mod grains;
 mod interrupt;
 mod jobs;
+mod keys;
 mod log;
 mod matching;
 mod output;
@@ -77,8 +78,10 @@ enum OnMaster {
     Grains(grains::Args),
     /// Show, check and compare what the top files give each minion; alone, open the Top screen
     Top(Box<top::Args>),
-    /// Export the fleet, for `top` and `match` without a master
+    /// Show each minion's key, last contact and last highstate; publishes nothing unless asked
     Fleet(fleet::Args),
+    /// List, accept, reject and delete the minions' keys
+    Keys(keys::Args),
     /// Check what saltscope needs, then the fleet's health
     Doctor,
 }
@@ -160,6 +163,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
         Some(OnMaster::Match(args)) => or_interrupted(matching::run(&mut cx, args)).await,
         Some(OnMaster::Top(args)) => top::run(&mut cx, *args).await,
         Some(OnMaster::Fleet(args)) => or_interrupted(fleet::run(&cx, args)).await,
+        Some(OnMaster::Keys(args)) => or_interrupted(keys::run(&cx, args)).await,
         Some(OnMaster::Jobs(args)) => or_interrupted(jobs::run(&cx, *args)).await,
         Some(OnMaster::Grains(args)) => or_interrupted(grains::run(&cx, args)).await,
         Some(OnMaster::Doctor) => or_interrupted(doctor::run(&cx)).await,

@@ -89,17 +89,7 @@ impl TargetArgs {
                 .collect());
         };
         let target = self.target(text, cx, session).await?;
-        let preview = cx.preview(session, PreviewTarget::of(target)).await?;
-        if !preview.is_valid() {
-            return Err(Exit::Usage.because("the target is invalid"));
-        }
-        if !preview.unknown.is_empty() {
-            let names = text::some_of(preview.ids(&preview.unknown), 3);
-            say(format!(
-                "note: it is not known whether the target matches {names}; they are included"
-            ));
-        }
-        Ok(preview.ids(&!&preview.not_matching))
+        candidates_of(&*cx.preview(session, PreviewTarget::of(target)).await?)
     }
     pub async fn target(
         &self,
@@ -142,6 +132,20 @@ impl TargetArgs {
         target.delimiter = self.delimiter.clone().unwrap_or(target.delimiter);
         Ok(target)
     }
+}
+
+/// The minions that match or may.
+pub fn candidates_of(preview: &Preview) -> anyhow::Result<Vec<MinionId>> {
+    if !preview.is_valid() {
+        return Err(Exit::Usage.because("the target is invalid"));
+    }
+    if !preview.unknown.is_empty() {
+        let names = text::some_of(preview.ids(&preview.unknown), 3);
+        say(format!(
+            "note: it is not known whether the target matches {names}; they are included"
+        ));
+    }
+    Ok(preview.ids(&!&preview.not_matching))
 }
 
 fn read_text(path: &str, rights: Rights) -> anyhow::Result<String> {

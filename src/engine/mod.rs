@@ -1,10 +1,12 @@
 //! What saltscope knows and decides. No I/O, no clock and no terminal: time is an argument.
 
+pub mod activity;
 pub mod call;
 pub mod data;
 pub mod fleet;
 pub mod jinja;
 pub mod job;
+pub mod keys;
 pub mod outputters;
 pub mod probing;
 pub mod protocol;

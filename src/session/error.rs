@@ -19,6 +19,10 @@ pub enum Error {
     Journal(#[from] journal::Error),
     #[error(transparent)]
     Conflict(#[from] Conflict),
+    #[error(
+        "the keys were changed, but may not be those that you reviewed; compare them with `saltscope keys`: {0}"
+    )]
+    KeysUnchecked(MasterError),
     #[error("the target is invalid, so nothing was sent")]
     InvalidTarget,
     #[error("none of these minions has a cached grain {} to spread by", text::line(.0))]

@@ -59,6 +59,10 @@ impl Handle {
         let _ = self.inbox.send(Box::new(work));
     }
 
+    pub(super) fn report(&self, problem: String) {
+        self.send(|session| session.state.report(problem));
+    }
+
     /// As [`Handle::send`], and returns the result.
     pub(super) async fn with<T: Send + 'static>(
         &self,

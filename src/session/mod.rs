@@ -4,6 +4,7 @@
 //! [`Session`] owns that state, feeds it from the bus, and performs what it requests. Start with
 //! [`job`] to follow one job.
 
+pub mod activity;
 mod clock;
 mod disk;
 mod error;
@@ -13,6 +14,7 @@ pub mod grains;
 mod handle;
 pub mod history;
 pub mod job;
+pub mod keys;
 pub mod printing;
 mod requests;
 pub mod rollout;
@@ -80,6 +82,8 @@ pub struct Session {
     bus_error: Option<MasterError>,
     has_backlog: bool,
     feed: Feed,
+    /// `None` until something needs the minions' activity.
+    activity: Option<activity::Inbox>,
     has_pinged: bool,
     problems: Vec<String>,
 
@@ -116,6 +120,7 @@ impl Session {
             bus_error: None,
             has_backlog: false,
             feed: Feed::start(master.clone()),
+            activity: None,
             has_pinged: false,
             problems: master.warnings().to_vec(),
             handle: Handle::new(master, store, top, sender),
@@ -204,6 +209,7 @@ impl Session {
         self.state.drive_rollouts(&changes, now());
         self.perform_requests();
         self.store_changes(&changes);
+        self.pass_to_activity(&changes);
         self.wake_waiters();
         let has_changed = !changes.is_empty();
         self.problems.append(&mut changes.problems);

@@ -139,11 +139,14 @@ impl Handle {
     }
 
     /// Queues a write, without waiting for it.
-    fn write(&self, write: impl FnOnce(&Store) -> Result<(), store::Error> + Send + 'static) {
+    pub(super) fn write(
+        &self,
+        write: impl FnOnce(&Store) -> Result<(), store::Error> + Send + 'static,
+    ) {
         let handle = self.clone();
         self.disk.queue(move |files| {
             if let Err(error) = write(&files.store) {
-                handle.send(move |session| session.state.report(error.to_string()));
+                handle.report(error.to_string());
             }
         });
     }

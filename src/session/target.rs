@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::activity::ReadActivity;
 use super::handle::blocking;
 use super::top::AssignTop;
 use super::{Command, Error, Handle, now};
@@ -59,6 +60,9 @@ impl Command for PreviewTarget {
         let jids = session.open_jobs_of(self.target.clone()).await;
         if needs.data || self.needs_grains {
             session.loaded().await?;
+        }
+        if needs.activity {
+            ReadActivity::Once.run(session.clone()).await;
         }
         if needs.top {
             AssignTop::All.run(session.clone()).await?;

@@ -306,10 +306,6 @@ impl Command for WantTop {
 }
 
 impl Handle {
-    fn report(&self, problem: String) {
-        self.send(|session| session.state.report(problem));
-    }
-
     async fn with_worker<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Worker, &Layout) -> T + Send + 'static,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use super::description::{Key, Power};
+use super::description::Power;
 use super::jobs::MinionStep;
 use super::master::{Master, Step};
 use super::minion::Job;
@@ -13,6 +13,7 @@ use super::script::{Act, Command, Mode};
 use super::test_hooks::Swallow;
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PING, WireTarget};
 
@@ -68,20 +69,12 @@ impl Master {
     }
 
     fn accept_key(&mut self, at: usize) -> io::Result<()> {
-        let minion = &mut self.minions[at];
-        let was = std::mem::replace(&mut minion.spec.key, Key::Accepted);
-        minion.indexed = false;
-        self.folders.accept_key(&minion.id, was)?;
-        let event = [
-            ("id", (*minion.id).into()),
-            ("act", "accept".into()),
-            ("result", true.into()),
-        ];
-        self.fire("salt/key", Value::map(event));
-        if self.minions[at].is_down() {
-            return Ok(());
-        }
-        self.step_minion(at, MinionStep::Boot)
+        let from = self.minions[at]
+            .spec
+            .key
+            .state()
+            .ok_or(io::ErrorKind::NotFound)?;
+        self.move_key(at, from, Some(KeyState::Accepted))
     }
 
     fn change_mode(&mut self, mode: Mode) -> io::Result<()> {

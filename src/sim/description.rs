@@ -12,6 +12,7 @@ use super::script::ScriptEntry;
 use super::states::State;
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::master::Release;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -65,6 +66,7 @@ pub struct MinionSpec {
     pub key: Key,
     pub power: Power,
     pub cache: Cache,
+    pub cached_days_ago: Option<u64>,
     /// The grains that Salt and `_grains` modules compute.
     pub grains: Value,
     pub file_grains: Value,
@@ -99,6 +101,20 @@ pub enum Key {
     Rejected,
     /// The host was rebuilt: its old key is accepted and its new key is denied.
     Denied,
+    Deleted,
+}
+
+impl Key {
+    /// The state of the key that the host holds.
+    pub fn state(self) -> Option<KeyState> {
+        match self {
+            Self::Accepted => Some(KeyState::Accepted),
+            Self::Pending => Some(KeyState::Pending),
+            Self::Rejected => Some(KeyState::Rejected),
+            Self::Denied => Some(KeyState::Denied),
+            Self::Deleted => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

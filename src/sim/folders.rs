@@ -4,14 +4,17 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use nix::unistd::{User, geteuid};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use strum::VariantArray;
 
 use super::description::{Cache, Description, Key};
 use super::minion::Minion;
 use crate::engine::data::value::Value;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::jid::Jid;
 
 pub const CHECKOUT: &str = "checkout";
@@ -34,10 +37,11 @@ impl Folders {
         } else {
             &["cache/minions"]
         };
-        let keys = [Key::Accepted, Key::Pending, Key::Rejected, Key::Denied].map(key_folder);
-        let others = ["conf", "sock", "cache/jobs"];
-        for folder in others.iter().chain(banks).chain(&keys) {
+        for folder in ["conf", "sock", "cache/jobs"].iter().chain(banks) {
             fs::create_dir_all(root.join(folder))?;
+        }
+        for state in KeyState::VARIANTS {
+            fs::create_dir_all(root.join("pki").join(state.folder()))?;
         }
 
         for (path, text) in &fleet.tree {
@@ -91,15 +95,34 @@ impl Folders {
     }
 
     pub fn write_key(&self, id: &str, key: Key) -> io::Result<()> {
-        if key == Key::Denied {
-            self.write_key(id, Key::Accepted)?;
-        }
-        File::create(self.root.join(key_folder(key)).join(id)).map(drop)
+        let old = (key == Key::Denied).then_some(KeyState::Accepted);
+        let mut states = old.into_iter().chain(key.state());
+        states.try_for_each(|state| fs::write(self.key_path(id, state), format!("{id} {state}")))
     }
 
-    pub fn accept_key(&self, id: &str, was: Key) -> io::Result<()> {
-        let path = |key| self.root.join(key_folder(key)).join(id);
-        fs::rename(path(was), path(Key::Accepted))
+    pub fn move_key(&self, id: &str, from: KeyState, to: Option<KeyState>) -> io::Result<()> {
+        match to {
+            Some(to) => fs::rename(self.key_path(id, from), self.key_path(id, to)),
+            None => fs::remove_file(self.key_path(id, from)),
+        }
+    }
+
+    pub fn fingerprint(&self, id: &str, state: KeyState) -> Option<String> {
+        let digest = Sha256::digest(fs::read(self.key_path(id, state)).ok()?);
+        Some(Vec::from_iter(digest.iter().map(|byte| format!("{byte:02x}"))).join(":"))
+    }
+
+    fn key_path(&self, id: &str, state: KeyState) -> PathBuf {
+        self.root.join("pki").join(state.folder()).join(id)
+    }
+
+    pub fn backdate_minion_data(&self, id: &str, age: Duration) -> io::Result<()> {
+        let path = if self.split_cache {
+            format!("cache/grains/{id}.p")
+        } else {
+            format!("cache/minions/{id}/data.p")
+        };
+        File::open(self.root.join(path))?.set_modified(SystemTime::now() - age)
     }
 
     pub fn write_minion_data(&self, minion: &Minion) -> io::Result<()> {
@@ -171,14 +194,5 @@ impl Folders {
             let jobs = self.root.join("cache/jobs");
             jobs.join(&hash[..2]).join(&hash[2..])
         })
-    }
-}
-
-fn key_folder(key: Key) -> &'static str {
-    match key {
-        Key::Accepted => "pki/minions",
-        Key::Pending => "pki/minions_pre",
-        Key::Rejected => "pki/minions_rejected",
-        Key::Denied => "pki/minions_denied",
     }
 }

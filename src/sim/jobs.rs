@@ -64,6 +64,7 @@ impl Master {
             Key::Pending => "pend",
             Key::Rejected => "reject",
             Key::Denied => "denied",
+            Key::Deleted => return Ok(()),
         };
         let attempt = [
             ("id", (*id).into()),

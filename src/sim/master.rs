@@ -70,6 +70,9 @@ impl Master {
         for minion in &minions {
             folders.write_key(&minion.id, minion.spec.key)?;
             folders.write_minion_data(minion)?;
+            if let Some(days) = minion.spec.cached_days_ago {
+                folders.backdate_minion_data(&minion.id, Duration::from_hours(24 * days))?;
+            }
         }
         let nodegroups = fleet.config.get("nodegroups").cloned();
         let nodegroups = nodegroups.map(serde_json::from_value).transpose();
@@ -156,6 +159,10 @@ impl Master {
                 refusal("AuthenticationError", "The key is not this master's.")
             }
             Some("publish") => return self.answer_publish(load.clone()),
+            Some("wheel") if let Some(value) = self.wheel(load)? => Value::map([(
+                "data",
+                Value::map([("return", value), ("success", true.into())]),
+            )]),
             _ => refusal("NotSimulated", "The simulated master has no runners."),
         }))
     }

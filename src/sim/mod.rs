@@ -8,6 +8,7 @@ mod description;
 mod files;
 mod folders;
 mod jobs;
+mod keys;
 mod master;
 mod minion;
 mod modules;

@@ -55,7 +55,7 @@ pub fn execute(context: &mut Context) -> Outcome {
         "pkg" => pkg(context, function),
         "saltutil" => saltutil(context, function),
         "service" => service(context, function),
-        "state" if ["apply", "sls", "highstate", "test"].contains(&function) => {
+        "state" if ["apply", "sls", "sls_id", "highstate", "test"].contains(&function) => {
             Some(states::apply(context))
         }
         "sys" => sys(function).map(Outcome::of),

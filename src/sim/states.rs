@@ -25,6 +25,8 @@ pub struct State {
     weight: Option<f64>,
     /// What it changes, the first time that it is applied.
     changes: Option<Value>,
+    /// It makes those changes every time.
+    repeats: bool,
     /// Makes the whole file fail to render, with this message.
     render_error: Option<String>,
 }
@@ -34,7 +36,9 @@ pub fn apply(context: &mut Context) -> Outcome {
         return Outcome::failure(Value::list([refusal]));
     }
     let tree = context.states;
-    let files = match context.arg(0, "mods") {
+    let only =
+        (context.call.fun == "state.sls_id").then(|| context.text(0, "id_").unwrap_or_default());
+    let files = match context.arg(usize::from(only.is_some()), "mods") {
         Some(mods) => mods.python_str().split(',').map(Into::into).collect(),
         None => context.minion.spec.top.clone(),
     };
@@ -52,6 +56,7 @@ pub fn apply(context: &mut Context) -> Outcome {
             return Outcome::failure(Value::list([error]));
         }
     }
+    states.retain(|(_, state)| only.as_ref().is_none_or(|id| *id == state.id));
     run(context, &states)
 }
 
@@ -81,7 +86,7 @@ fn run(context: &mut Context, states: &[(&str, &State)]) -> Outcome {
         let minion = &mut *context.minion;
         let broken = state.requires.as_deref();
         let broken = broken.and_then(|id| Some(format!("{}.{id}", failed.get(id)?)));
-        let is_applied = minion.applied.contains(&state.id);
+        let is_applied = minion.applied.contains(&state.id) && !state.repeats;
         let pending = if is_applied { &None } else { &state.changes };
         let failure = minion.spec.failing.get(&state.id);
         let (result, comment, changes) = match (&broken, failure, pending) {

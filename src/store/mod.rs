@@ -1,5 +1,6 @@
 //! The operator's own files. They are private, versioned, and replaced atomically.
 
+mod activity;
 pub mod journal;
 mod memory;
 

@@ -8,6 +8,7 @@ use super::{Error, JobList, wire};
 use crate::engine::MinionId;
 use crate::engine::data::value::Value;
 use crate::engine::data::yaml;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Keys;
@@ -41,15 +42,16 @@ impl MasterCall {
         }
     }
 
-    pub fn wheel(fun: &'static str) -> Self {
+    pub fn wheel<const N: usize>(fun: &'static str, keywords: [(&str, Value); N]) -> Self {
         Self {
+            kwargs: Value::map(keywords),
             client: Client::Wheel,
             ..Self::runner(fun, &[])
         }
     }
 
     pub fn keys() -> Self {
-        Self::wheel("key.list_all")
+        Self::wheel("key.list_all", [])
     }
 
     pub fn release() -> Self {
@@ -75,7 +77,7 @@ impl MasterCall {
     /// False for every function that is not listed here.
     pub fn only_reads(&self) -> bool {
         match (self.client, self.fun) {
-            (Client::Wheel, "key.list_all")
+            (Client::Wheel, "key.list_all" | "key.finger" | "key.print")
             | (Client::Runner, "cache.grains" | "cache.list" | "cache.pillar" | "config.get")
             | (Client::Runner, "jobs.list_job" | "jobs.list_jobs") => true,
             // `salt.cmd` can run any execution function, so its arguments must match too.
@@ -124,12 +126,12 @@ impl MasterCall {
 }
 
 pub fn keys(answer: Value) -> Keys {
-    let ids = |folder| answer.texts(folder).map(Into::into).collect();
+    let ids = |state: KeyState| answer.texts(state.folder()).map(Into::into).collect();
     Keys {
-        accepted: ids("minions"),
-        pending: ids("minions_pre"),
-        rejected: ids("minions_rejected"),
-        denied: ids("minions_denied"),
+        accepted: ids(KeyState::Accepted),
+        pending: ids(KeyState::Pending),
+        rejected: ids(KeyState::Rejected),
+        denied: ids(KeyState::Denied),
         ..Keys::default()
     }
 }

@@ -91,8 +91,8 @@ mod tests {
         for (call, only_reads) in [
             (MasterCall::keys(), true),
             (MasterCall::release(), true),
-            (MasterCall::wheel("key.accept"), false),
-            (MasterCall::wheel("config.get"), false),
+            (MasterCall::wheel("key.accept_dict", []), false),
+            (MasterCall::wheel("config.get", []), false),
             (MasterCall::runner("state.orchestrate", &["deploy"]), false),
             (MasterCall::runner("salt.cmd", &["cmd.run", "true"]), false),
         ] {

@@ -12,6 +12,7 @@ use super::screens::TABS;
 use super::{App, View, glyph, widgets};
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::state::MasterState;
 
@@ -59,7 +60,7 @@ impl App {
     }
 
     /// Returns where each tab is drawn. As room runs out the tabs lose their keys, then the header
-    /// its details, then the tabs go.
+    /// its details and the product's name, then the tabs go.
     fn header(&self, frame: &mut Frame, area: Rect, view: &View) -> Vec<(Rect, &'static str)> {
         let is_tab = |name: &&str| TABS.iter().any(|tab| tab.name == *name);
         let current = self.stack.names().find(is_tab);
@@ -85,9 +86,12 @@ impl App {
             })
         };
         let width = |tabs: &[(&str, Line)]| tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
+        let room = usize::from(area.width).saturating_sub(width(&tabs(false)) + 1);
         let fitting = [(true, 2), (false, 2), (false, 1), (false, 0)]
             .into_iter()
-            .map(|(with_keys, details)| (identity(view, details), tabs(with_keys).to_vec()))
+            .map(|(with_keys, details)| (identity(view, details), with_keys))
+            .chain(short_identity(view, room).map(|it| (it, false)))
+            .map(|(identity, with_keys)| (identity, tabs(with_keys).to_vec()))
             .find(|(identity, tabs)| identity.width() + width(tabs) < area.width.into());
         let (identity, tabs) = fitting.unwrap_or_else(|| (identity(view, 0), Vec::new()));
         frame.render_widget(identity, area);
@@ -140,6 +144,9 @@ impl App {
         let right = widgets::hints(always, view.theme);
 
         let word = |entry: &BoundAction| match (entry.scope, entry.name, self.screen().name()) {
+            ("target", "run", _) if !typing && self.screen().only_edits(entry.index) => {
+                Some("open")
+            }
             (GLOBAL, "back", "target") => Some(if typing { "list" } else { "edit" }),
             _ => entry.hint,
         };
@@ -164,12 +171,6 @@ impl App {
 /// The master's name and connection state; `details` adds the release, then the user.
 fn identity(view: &View, details: usize) -> Line<'static> {
     let (theme, master) = (view.theme, &view.state.master);
-    let (mark, word, style) = match view.state.connection_status() {
-        ConnectionStatus::Up => (glyph::UP, "connected", theme.ok),
-        ConnectionStatus::Connecting => (glyph::PENDING, "connecting", theme.muted),
-        ConnectionStatus::Stalled => (glyph::WARNING, "not answering", theme.warning),
-        ConnectionStatus::Down(_) => (glyph::UNREACHABLE, "no contact", theme.failed),
-    };
     let name = widgets::cut(&master.name, 24);
     let mut line = Line::from(vec![
         Span::styled(" saltscope ", theme.brand),
@@ -184,11 +185,53 @@ fn identity(view: &View, details: usize) -> Line<'static> {
     {
         line.push_span(Span::styled(format!("  {detail}"), theme.muted));
     }
-    line.push_span(Span::styled(format!("  {mark} {word}"), style));
-    if master.read_only {
-        line.push_span(Span::styled("  read-only", theme.warning));
-    }
+    line.extend(alerts(view, false));
     line
+}
+
+/// `None` if too little of the master's name would fit.
+fn short_identity(view: &View, room: usize) -> Option<Line<'static>> {
+    const SHORTEST_NAME: usize = 5;
+    let alerts = alerts(view, true);
+    let room = room.checked_sub(1 + alerts.iter().map(Span::width).sum::<usize>())?;
+    let name = Span::styled(
+        format!(" {}", widgets::cut(&view.state.master.name, room)),
+        view.theme.title,
+    );
+    (room >= SHORTEST_NAME).then(|| [name].into_iter().chain(alerts).collect())
+}
+
+/// The connection, read-only mode, and the keys that wait for a decision.
+fn alerts(view: &View, is_short: bool) -> Vec<Span<'static>> {
+    let (theme, state) = (view.theme, view.state);
+    let (mark, word, style) = match state.connection_status() {
+        ConnectionStatus::Up => (glyph::UP, "connected", theme.ok),
+        ConnectionStatus::Connecting => (glyph::PENDING, "connecting", theme.muted),
+        ConnectionStatus::Stalled => (glyph::WARNING, "not answering", theme.warning),
+        ConnectionStatus::Down(_) => (glyph::UNREACHABLE, "no contact", theme.failed),
+    };
+    let mut spans = vec![Span::styled(format!("  {mark} {word}"), style)];
+    if state.master.read_only {
+        spans.push(Span::styled("  read-only", theme.warning));
+    }
+    let waiting = [KeyState::Pending, KeyState::Denied].map(|it| (state.keys.of(it).len(), it));
+    let total = waiting.iter().map(|(count, _)| count).sum();
+    let each = waiting
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, state)| format!("{} {state}", text::number(*count)));
+    if total > 0 {
+        let words = if is_short {
+            text::counted(total, "key")
+        } else {
+            Vec::from_iter(each).join(", ")
+        };
+        spans.push(Span::styled(
+            format!("  {} {words}", glyph::WARNING),
+            theme.warning,
+        ));
+    }
+    spans
 }
 
 fn banner(view: &View, width: u16) -> Vec<Line<'static>> {

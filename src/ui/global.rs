@@ -37,6 +37,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("rollout", &["F5", "4"], Action::Show("rollout"), "show the Rollout screen"),
     Binding::new("events", &["F6", "5"], Action::Show("events"), "show the Events screen"),
     Binding::new("top_files", &["F8", "6"], Action::Show("top_files"), "show the Top screen").yielding(),
+    Binding::new("fleet", &["F9", "7"], Action::Show("fleet"), "show the Fleet screen").yielding(),
     Binding::new("palette", &[":", "ctrl-o"], Action::Palette, "find an action by name"),
     Binding::new("help", &["F1", "?"], Action::Help, "show the keys"),
     Binding::new("problems", &["F7"], Action::Problems, "read the problems reported so far"),

@@ -5,6 +5,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 
 use super::Theme;
+use crate::engine::activity;
 use crate::engine::data::text;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::Status;
@@ -48,10 +49,20 @@ impl Theme {
     }
 
     pub fn reach(&self, reach: Reach) -> (&'static str, &'static str, Style) {
-        match reach {
-            Reach::Up => (UP, "up", self.ok),
-            Reach::NotAsked => (NOT_ASKED, "not asked", self.muted),
-            Reach::Unreachable => (UNREACHABLE, "unreachable", self.warning),
+        let (mark, style) = match reach {
+            Reach::Up => (UP, self.ok),
+            Reach::NotAsked => (NOT_ASKED, self.muted),
+            Reach::Unreachable => (UNREACHABLE, self.warning),
+        };
+        (mark, reach.words(), style)
+    }
+
+    pub fn highstate(&self, status: activity::Status) -> (&'static str, Style) {
+        match status {
+            activity::Status::Failed => (FAILED, self.failed),
+            activity::Status::Drifted => (CHANGED, self.changed),
+            activity::Status::Unknown => (UNKNOWN, self.muted),
+            activity::Status::InSync => (OK, self.ok),
         }
     }
 }

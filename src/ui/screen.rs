@@ -37,7 +37,7 @@ pub trait Screen: Sized + Send + 'static {
         true
     }
 
-    /// Whether an action that can publish would only edit text now, which read-only mode allows.
+    /// Whether an action that can publish would only edit text or open a page now, which read-only mode allows.
     fn only_edits(&self, _action: Self::Action) -> bool {
         false
     }

@@ -7,9 +7,25 @@ use serde_json::Value;
 use crate::support::sim::{FOUR, Sim};
 use crate::support::{Home, Output, words};
 
-const COMMANDS: [&str; 13] = [
-    "match", "run", "salt", "resume", "jobs", "triage", "grains", "doctor", "generate", "top show",
-    "top lint", "top diff", "fleet",
+const COMMANDS: [&str; 18] = [
+    "match",
+    "run",
+    "salt",
+    "resume",
+    "jobs",
+    "triage",
+    "grains",
+    "doctor",
+    "generate",
+    "top show",
+    "top lint",
+    "top diff",
+    "fleet",
+    "keys accept",
+    "keys reject",
+    "keys delete",
+    "keys replace",
+    "keys retire",
 ];
 /// Objects whose keys are data.
 const KEYED: [&str; 5] = ["minions", "grains", "summary", "stale", "differing"];
@@ -108,6 +124,23 @@ fn json_of_the_top_files_keeps_its_fields() {
         "top show web001 --sls nginx.tls --out json",
         "top lint --out json",
         "top diff --out json",
+    ];
+    let shapes = shapes.map(|line| {
+        format!(
+            "{line}\n{}",
+            shape(&Home::new().saltscope(&["--demo"]).args(&words(line)).run())
+        )
+    });
+    insta::assert_snapshot!(shapes.join("\n"));
+}
+
+#[test]
+fn json_of_the_fleet_and_its_keys_keeps_its_fields() {
+    let shapes = [
+        "fleet --out json",
+        "fleet --by-state --out json",
+        "keys --out json",
+        "keys accept web001 web121 --yes --out json",
     ];
     let shapes = shapes.map(|line| {
         format!(

@@ -58,3 +58,26 @@ fn every_file_of_format_1_opens_whole() {
         store.of_person("typed-jobs").read::<Vec<String>>().unwrap()
     });
 }
+
+#[test]
+fn the_summary_of_format_1_opens_whole() {
+    let (state, sample) = (
+        Home::new(),
+        fs::read(in_checkout("tests/contract/state-1/activity.json")).unwrap(),
+    );
+    let path = state.path().join(MASTER).join("activity.json");
+    crate::support::transport::write(&path, &sample);
+    let file = Store::new(state.path(), "/var/cache/salt/master", "root").activity(true);
+    file.write(&file.read().unwrap()).unwrap();
+    // The table of findings may come in another order.
+    let [before, after] = [sample, fs::read(path).unwrap()].map(|bytes| {
+        let mut data = serde_json::from_slice::<Value>(&bytes).unwrap()["data"].take();
+        let findings = data["findings"].take();
+        let minions = data["minions"].as_object_mut().unwrap().values_mut();
+        for run in minions.flat_map(|it| it["highstates"].as_array_mut().unwrap()) {
+            run["findings"] = findings[run["findings"].as_u64().unwrap() as usize].clone();
+        }
+        data
+    });
+    assert_eq!(after, before);
+}

@@ -160,7 +160,7 @@ async fn the_demo_has_its_fleet_and_its_past_jobs() {
         .jids()
         .iter()
         .map(|jid| jobs.load(jid).unwrap().unwrap());
-    assert_eq!(past.filter(|job| job.call.fun == "state.apply").count(), 2);
+    assert_eq!(past.filter(|job| job.call.fun == "state.apply").count(), 6);
 
     let folder = sim.dir().to_owned();
     assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);

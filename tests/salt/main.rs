@@ -7,6 +7,7 @@ mod harness;
 
 mod basics;
 mod faults;
+mod fleet;
 mod grains;
 mod lab;
 mod like_salt;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         routes::system::groups(),
         verdicts::reading::groups(),
         verdicts::stale::groups(),
+        fleet::groups(),
         grains::groups(),
         tops::groups(),
         verdicts::databases::groups(),

@@ -27,8 +27,8 @@ fn a_saved_top_file_is_redrawn_and_leads_to_a_dry_run() {
 
     console
         .send("nnkkt")
-        .wait_for("test=True on 1 minion")
-        .wait_for("not this checkout");
+        .wait_for_row(&["Run state.apply nginx test=True", "1 minion"])
+        .wait_for("the master's deployed tree");
     console.decide(ENTER).wait_for("db1");
     sim.wait_for_job("state.apply");
     console.send(&ctrl('c'));

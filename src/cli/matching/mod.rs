@@ -172,8 +172,9 @@ struct Why<'a> {
 
 fn explain<'a>(preview: &Preview, id: &'a str, pillar: Pillar) -> anyhow::Result<Why<'a>> {
     let Some(minion) = preview.fleet().find(id) else {
-        let message =
-            format!("{id} has no accepted key, so no target reaches it; `salt-key` lists the keys");
+        let message = format!(
+            "{id} has no accepted key, so no target reaches it; `saltscope keys` lists the keys"
+        );
         return Err(Exit::NoMatch.because(message));
     };
     let explanation = match pillar {

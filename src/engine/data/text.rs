@@ -124,9 +124,31 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) 
     }
 }
 
+/// A key to sort by. Runs of digits compare as numbers, so that 9.4 comes before 22.04. No text comes last.
+pub fn natural_key(text: &str) -> (bool, Vec<u8>) {
+    let mut key = Vec::new();
+    for run in text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    {
+        if run[0].is_ascii_digit() {
+            key.push(u8::try_from(run.len()).unwrap_or(u8::MAX));
+        }
+        key.extend(run.to_ascii_lowercase());
+    }
+    (text.is_empty(), key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn versions_sort_as_numbers() {
+        let mut values = ["", "22.04", "edge", "9.10", "9.4"];
+        values.sort_by_key(|value| natural_key(value));
+        assert_eq!(values, ["9.4", "9.10", "22.04", "edge", ""]);
+    }
 
     #[test]
     fn control_characters_are_escaped() {

@@ -41,6 +41,17 @@ impl Add<Duration> for Moment {
     }
 }
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("give an age in minutes, hours, days or weeks, such as 12h or 30d")]
+pub struct NotAnAge;
+
+pub fn parse_age(text: &str) -> Result<Duration, NotAnAge> {
+    let span: jiff::Span = text.to_lowercase().parse().map_err(|_| NotAnAge)?;
+    let age = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
+    let age = age.ok().filter(|it| it.is_positive());
+    age.map(|it| it.unsigned_abs()).ok_or(NotAnAge)
+}
+
 /// A span in its largest unit: `40 s`, `12 min`, `3 h`, `2 d`.
 pub fn roughly(span: Duration) -> String {
     match span.as_secs() {

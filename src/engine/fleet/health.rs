@@ -71,7 +71,7 @@ impl FleetHealth<'_> {
                 Kind::KeysWithoutData,
                 lacking(Side::Grains, |absence| *absence == Absence::Uncached),
                 "with a key but no cached data, so grain and pillar targets cannot be previewed",
-                "if it is up, run `saltscope run ID saltutil.refresh_pillar`; if it is gone, `salt-key -d ID`",
+                "if it is up, run `saltscope run ID saltutil.refresh_pillar`; if it is gone, `saltscope keys delete ID`",
             ),
             (
                 Kind::DamagedData,
@@ -95,13 +95,13 @@ impl FleetHealth<'_> {
                 Kind::DeniedKeys,
                 keys.denied.clone(),
                 "with a denied key: the machine was rebuilt, or two share the id",
-                "compare fingerprints with `salt-key -f ID`, then `salt-key -d ID` and accept the right one",
+                "if the host was rebuilt, `saltscope keys replace ID`; if not, `saltscope keys delete ID --state denied`",
             ),
             (
                 Kind::PendingKeys,
                 keys.pending.clone(),
                 "waiting for a key to be accepted",
-                "check `salt-key -f ID`, then `salt-key -a ID`",
+                "`saltscope keys accept ID` shows its fingerprint, and asks",
             ),
         ];
         let found = groups.into_iter().filter(|(_, ids, ..)| !ids.is_empty());

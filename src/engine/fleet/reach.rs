@@ -8,12 +8,22 @@ use crate::engine::data::time::Moment;
 /// Any minion can put any name on the bus, so the table stops growing here.
 const MAX_MINIONS: usize = 1_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reach {
     Unreachable,
     #[default]
     NotAsked,
     Up,
+}
+
+impl Reach {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NotAsked => "not asked",
+            _ => self.into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

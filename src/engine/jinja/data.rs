@@ -14,6 +14,7 @@ use super::renderer::Renderer;
 use super::{Change, Failure, Read, collections, fuel};
 use crate::engine::data::value::{Unknown, Value};
 use crate::engine::fleet::Side;
+use crate::engine::protocol::master::Release;
 
 /// A smaller value is quicker to build again than to keep.
 const MIN_KEPT_BYTES: usize = 1024;
@@ -80,6 +81,11 @@ impl Datum {
 impl Renderer<'_, '_> {
     pub(super) fn read(&mut self, read: Read) -> Eval<Option<Object>> {
         self.read_by(read, Route::Function)
+    }
+
+    pub(super) fn release(&mut self) -> Eval<Release> {
+        let release = self.read(Read::Release)?.ok_or(Stop::Unsupported)?;
+        release.as_str()?.parse().map_err(|_| Stop::Unsupported)
     }
 
     fn read_by(&mut self, read: Read, route: Route) -> Eval<Option<Object>> {

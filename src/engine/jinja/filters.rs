@@ -6,6 +6,7 @@ use super::object::{Eval, Stop};
 use super::renderer::Renderer;
 use super::{collections, format, fuel, operators, output, serializers, strings};
 use crate::engine::outputters::python::{self, is_space};
+use crate::engine::protocol::master::Release;
 
 impl Renderer<'_, '_> {
     pub(super) fn filter(&mut self, name: &str, input: &Object, arguments: &Arguments) -> Eval {
@@ -78,11 +79,26 @@ impl Renderer<'_, '_> {
             "load_yaml" | "load_json" | "load_text" => {
                 none().and_then(|()| self.load(name, input))?
             }
+            "yaml"
+                if matches!(input, Object::Undefined(_)) && self.writes_undefined_as_null()? =>
+            {
+                Markup("NULL".into())
+            }
             "json" | "tojson" | "yaml" | "yaml_encode" | "yaml_dquote" | "yaml_squote" => {
                 serializers::filter(name, input, arguments)?
             }
             _ => self.sequence_filter(name, input, arguments)?,
         })
+    }
+
+    fn writes_undefined_as_null(&mut self) -> Eval<bool> {
+        match self.release()? {
+            release if release <= Release::new(3006, 9) => Ok(true),
+            release if release >= Release::new(3007, 16) || release == Release::new(3006, 29) => {
+                Ok(false)
+            }
+            _ => Err(Stop::Unsupported),
+        }
     }
 }
 

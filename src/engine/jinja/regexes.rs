@@ -5,9 +5,9 @@ use std::rc::Rc;
 use fancy_regex::{Captures, Regex};
 
 use super::arguments::{Arguments, flag, required};
+use super::fuel;
 use super::object::{Eval, Object, Stop};
 use super::renderer::Renderer;
-use super::{Read, fuel};
 use crate::engine::protocol::master::Release;
 use crate::engine::target::pattern;
 
@@ -48,11 +48,10 @@ impl Renderer<'_, '_> {
 
     /// With no group in the regex, older releases return an empty tuple, which is false.
     fn returns_whole_match(&mut self) -> Eval<bool> {
-        let release = self.read(Read::Release)?.ok_or(Stop::Unsupported)?;
-        match release.as_str()?.parse::<Release>() {
-            Ok(release) if release <= Release::new(3006, 29) => Ok(false),
-            Ok(release) if release.major == 3007 && release.minor >= 16 => Ok(true),
-            Ok(release) if release >= Release::new(3008, 4) => Ok(true),
+        match self.release()? {
+            release if release <= Release::new(3006, 29) => Ok(false),
+            release if release.major == 3007 && release.minor >= 16 => Ok(true),
+            release if release >= Release::new(3008, 4) => Ok(true),
             _ => Err(Stop::Unsupported),
         }
     }

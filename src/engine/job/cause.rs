@@ -151,13 +151,13 @@ impl Cause {
 
             Self::NoSuchMinion => (Status::NoKey, Ran::No, "no such minion",
                 "The master has no accepted key of this name.",
-                "Correct the name, or accept the minion's key with salt-key."),
+                "Correct the name, or accept the minion's key with `saltscope keys accept ID`."),
             Self::KeyNotAccepted => (Status::NoKey, Ran::No, "key pending or rejected",
                 "Its key is pending or rejected, not accepted.",
-                "Check the fingerprint with salt-key -f, then accept the key."),
+                "Check its fingerprint and accept its key: `saltscope keys accept ID`, or the minion's page."),
             Self::KeyDenied => (Status::Unreachable, Ran::Unknown, "a new key for its id was denied",
                 "The minion does not answer, and the master denied another key with its id. It was probably rebuilt, and so never got the job.",
-                "Check the fingerprint with salt-key -f, delete the old key and accept the new one."),
+                "If the host was rebuilt, replace its key: `saltscope keys replace ID`, or the minion's page."),
 
             Self::DownBefore => (Status::Unreachable, Ran::Unknown, "silent since before the job",
                 "The minion was silent before the job, and does not answer now. It probably did not run the job, but a frozen minion may still run it.",

@@ -8,10 +8,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use serde::{Deserialize, Deserializer};
+use strum::VariantArray;
 
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
+use crate::engine::keys::KeyState;
 use crate::engine::rollout::SafeBatch;
 
 /// Nodegroup definitions exactly as configured, broken ones included.
@@ -109,16 +111,26 @@ pub struct Keys {
 }
 
 impl Keys {
+    pub fn of(&self, state: KeyState) -> &BTreeSet<MinionId> {
+        match state {
+            KeyState::Accepted => &self.accepted,
+            KeyState::Pending => &self.pending,
+            KeyState::Rejected => &self.rejected,
+            KeyState::Denied => &self.denied,
+        }
+    }
+
+    pub fn states(&self, id: &str) -> impl Iterator<Item = KeyState> {
+        let states = KeyState::VARIANTS.iter().copied();
+        states.filter(move |state| self.of(*state).contains(id))
+    }
+
     /// Each key that is not accepted, and why.
-    fn unaccepted(&self) -> impl Iterator<Item = (&MinionId, &'static str)> {
-        let states = [
-            (&self.pending, "pending"),
-            (&self.rejected, "rejected"),
-            (&self.denied, "denied"),
-        ];
+    fn unaccepted(&self) -> impl Iterator<Item = (&MinionId, KeyState)> {
+        let states = [KeyState::Pending, KeyState::Rejected, KeyState::Denied];
         let all = states
             .into_iter()
-            .flat_map(|(ids, state)| ids.iter().map(move |id| (id, state)));
+            .flat_map(|state| self.of(state).iter().map(move |id| (id, state)));
         all.filter(|(id, _)| !self.accepted.contains(*id))
     }
 
@@ -136,7 +148,7 @@ impl Keys {
             ""
         };
         (!named.is_empty()).then(|| {
-            format!("{named}{more}; check the fingerprint with salt-key -f before you accept it")
+            format!("{named}{more}; `saltscope keys` shows the fingerprints, and accepts a key")
         })
     }
 

@@ -69,12 +69,16 @@ fn by_id(job: &Job) -> Vec<&Row> {
     rows
 }
 
+/// It quotes every cell, or a spreadsheet that splits at `;` would split the text.
+pub fn csv_writer(bytes: &mut Vec<u8>) -> csv::Writer<&mut Vec<u8>> {
+    csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::Always)
+        .from_writer(bytes)
+}
+
 fn csv(job: &Job) -> csv::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    // Quote every cell, or a spreadsheet that splits at `;` would split the text.
-    let mut out = csv::WriterBuilder::new()
-        .quote_style(csv::QuoteStyle::Always)
-        .from_writer(&mut bytes);
+    let mut out = csv_writer(&mut bytes);
     out.write_record(COLUMNS)?;
     let call = cell(&job.brief());
     for row in by_id(job) {
@@ -111,7 +115,7 @@ fn whole(value: &Value) -> String {
 }
 
 /// Escapes text so that a spreadsheet does not read it as a formula, with any separator.
-fn cell(raw: &str) -> String {
+pub fn cell(raw: &str) -> String {
     let mut safe = String::new();
     let mut at_start = true;
     for char in text::line(raw).chars() {

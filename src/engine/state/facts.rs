@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::{Lookup, MasterState};
+use crate::engine::MinionId;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Flag, Forecast, Job, Status};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::MasterInfo;
+use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
 use crate::engine::target::{self, Facts, JobFacts, LAST, MinionFacts, Preview, Scope, Target};
 
 const RECENT_JOBS: usize = 20;
@@ -61,6 +62,21 @@ impl TargetQuery {
 
     pub fn preview(&self) -> Preview {
         target::preview(&self.target, &self.scope())
+    }
+
+    /// Those of `ids`, which have no accepted key and so no data, that the target matches by id.
+    pub fn matching_by_id<'i>(&self, ids: impl IntoIterator<Item = &'i MinionId>) -> Vec<MinionId> {
+        let without_data =
+            |id: &MinionId| (id.clone(), CacheEntry::Combined(Err(Absence::Uncached)));
+        let fleet = &Fleet::new(ids.into_iter().map(without_data)).into();
+        let preview = target::preview(
+            &self.target,
+            &Scope {
+                fleet,
+                ..self.scope()
+            },
+        );
+        preview.ids(&preview.matching)
     }
 }
 
@@ -138,6 +154,7 @@ impl MasterState {
             saved: self.saved.clone(),
             keys: self.keys.clone(),
             top: self.top.clone(),
+            activity: needs.activity.then(|| self.snapshot().into()),
             recent: jobs
                 .take(RECENT_JOBS)
                 .map(|job| (job.jid().clone(), job.brief()))

@@ -2,6 +2,7 @@
 //!
 //! Each input may leave [`Request`]s for the session to perform, and notes what changed in [`Changes`].
 
+mod activity;
 mod calls;
 pub mod connection;
 mod events;
@@ -29,6 +30,7 @@ pub use top::TopState;
 pub use tracking::Launch;
 
 use super::MinionId;
+use super::activity::ActivityState;
 use super::call::functions::Catalog;
 use super::call::redact::Secrets;
 use super::data::time::Moment;
@@ -68,6 +70,7 @@ pub struct MasterState {
     pub typed_jobs: Vec<String>,
     pub catalog: Arc<Catalog>,
     pub top: TopState,
+    pub activity: ActivityState,
     pub timeouts: Timeouts,
     pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
@@ -84,6 +87,8 @@ pub struct MasterState {
     /// Jobs to probe for once they are loaded.
     to_probe: BTreeSet<Jid>,
 
+    /// The time of the latest tick.
+    clock: Moment,
     newest_jid: Moment,
     next_tick: Moment,
     next_trim: Moment,
@@ -154,6 +159,7 @@ pub struct Changes {
     pub roll_calls: bool,
     pub rollouts: bool,
     pub top: bool,
+    pub activity: bool,
     /// [`Job::changed_since`] tells which rows.
     pub jobs: BTreeSet<Jid>,
     pub events: Vec<Arc<Event>>,
@@ -168,7 +174,8 @@ impl Changes {
             || self.reach
             || self.roll_calls
             || self.rollouts
-            || self.top;
+            || self.top
+            || self.activity;
         !any_flag && self.jobs.is_empty() && self.events.is_empty() && self.problems.is_empty()
     }
 }
@@ -233,6 +240,7 @@ impl MasterState {
     /// Runs the timers. Call it only when no event is queued, or our own backlog would count as
     /// the minions' silence.
     pub fn tick(&mut self, now: Moment) {
+        self.clock = now;
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.tick_stream(now);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::catalog::{Catalog, ValueCount, delimiter_for, is_listable, is_typable, term_for};
-use super::facts::{LAST, REACHES, return_as_data, statuses};
+use super::facts::{LAST, return_as_data, statuses};
 use super::pattern::{escape_glob, escape_regex};
 use super::term::{COLON, Compare, PREFIXES, Term, TermKind};
 use super::words::{self, Operator, Span};
@@ -155,7 +155,14 @@ impl Completer<'_> {
             TermKind::Saved => {
                 self.counted("saved@", typed, facts.saved.keys().map(String::as_str))
             }
-            TermKind::Is => self.counted("is@", typed, REACHES),
+            TermKind::Is => {
+                let mut items = self.counted("is@", typed, super::condition::EXAMPLES);
+                // The facts hold only what the typed target needs, and a half-typed term needs nothing.
+                for item in &mut items {
+                    item.count.take_if(|count| *count == 0);
+                }
+                items
+            }
             TermKind::Job | TermKind::Return => self.job(term),
             TermKind::Sls(kind) if let Some(Ok(tree)) = &facts.top.tree => {
                 let start = format!("{}@", term.kind.prefix().unwrap_or_default());

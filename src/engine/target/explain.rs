@@ -1,7 +1,8 @@
 //! Why a minion matches or not, term by term, with its own values.
 
+use super::condition::{Condition, Past};
 use super::evaluate::followers;
-use super::facts::{REACHES, return_as_data};
+use super::facts::return_as_data;
 use super::lookup::Lookup;
 use super::pattern::{Glob, Regex};
 use super::scan::Assumptions;
@@ -140,10 +141,11 @@ impl Explainer<'_> {
                 }
             }
             TermKind::List | TermKind::Ids => if matches { "listed" } else { "not listed" }.into(),
-            TermKind::Is => format!(
-                "it is {}",
-                REACHES[usize::from(matches != (term.pattern == REACHES[0]))]
-            ),
+            TermKind::Is if let Some(past) = self.past(term) => past,
+            TermKind::Is if matches == (Condition::read(&term.pattern) == Some(Condition::Up)) => {
+                "it is up".into()
+            }
+            TermKind::Is => "it is unreachable".into(),
             TermKind::Job | TermKind::Return => return self.job(number),
             TermKind::Sls(kind) => self.sls(kind, &term.pattern),
             TermKind::Resource => "saltscope cannot see which resources it manages".into(),
@@ -176,7 +178,7 @@ impl Explainer<'_> {
         let job = self.preview.jobs[number].as_ref();
         let facts = job.map(|job| job.minions.get(fleet.id(self.minion)));
         Some(match (term.kind, facts) {
-            (TermKind::Is, _) => "not pinged yet".into(),
+            (TermKind::Is, _) => self.past(term).unwrap_or("not pinged yet".into()),
             (TermKind::Sls(kind), _) => self.sls(kind, &term.pattern),
             (TermKind::Glob, _) if fleet.build(self.minion).is_windows.is_none() => {
                 "it matches only on Windows, where case is ignored, and its grains are not known"
@@ -192,6 +194,14 @@ impl Explainer<'_> {
             }
             _ => hits.doubt.unwrap_or(RELEASE_UNKNOWN).into(),
         })
+    }
+
+    fn past(&self, term: &Term) -> Option<String> {
+        let (past, id) = (
+            Past::read(&term.pattern)?,
+            self.preview.fleet.id(self.minion),
+        );
+        Some(past.explain(&self.preview.activity.as_ref()?.overview().row(id)))
     }
 
     fn sls(&self, kind: Kind, pattern: &str) -> String {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Target;
+use super::condition::{Condition, Past};
 use super::lookup::Lookup;
 use super::program::Program;
 use super::scan::{Assumptions, Cancel, Hits};
 use super::term::{COLON, Compare, Term, TermKind};
 use super::truth::Truth;
 use crate::engine::MinionId;
+use crate::engine::activity::overview::Snapshot;
 use crate::engine::data::value::Value;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::packed::Node;
@@ -19,7 +21,7 @@ use crate::engine::protocol::master::Keys;
 use crate::engine::state::{NoJob, TopState};
 
 pub const LAST: &str = "last";
-pub const REACHES: [&str; 2] = ["up", "unreachable"];
+
 pub const CHANGED: &str = "changed";
 pub const WOULD_CHANGE: &str = "would_change";
 
@@ -34,6 +36,7 @@ pub struct Facts {
     /// Jobs to offer in completion, newest first, each with its function.
     pub recent: Vec<(Jid, String)>,
     pub top: TopState,
+    pub activity: Option<Arc<Snapshot>>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +62,8 @@ pub struct Needs {
     pub reach: bool,
     /// What the top files give each minion.
     pub top: bool,
+    /// The minions' highstates, and when each was last heard.
+    pub activity: bool,
     /// Whether to wait for the cached data, and not only for the keys.
     pub data: bool,
 }
@@ -67,11 +72,18 @@ impl Target {
     pub fn needs(&self, saved: &BTreeMap<String, Target>) -> Needs {
         let program = Program::new(self, None, saved);
         let jobs: BTreeSet<_> = program.terms.iter().filter_map(job_named).collect();
+        let conditions = program.terms.iter().filter(|it| it.kind == TermKind::Is);
+        let conditions: Vec<_> = conditions
+            .filter_map(|it| Condition::read(&it.pattern))
+            .collect();
         Needs {
+            activity: conditions.iter().any(|it| matches!(it, Condition::Past(_))),
             jobs: jobs.into_iter().map(str::to_owned).collect(),
             // Nodegroups are not expanded here, so each is a problem, and may hold anything.
             data: !program.problems.is_empty() || program.terms.iter().any(Term::reads_data),
-            reach: program.has(|kind| kind == TermKind::Is),
+            reach: conditions
+                .iter()
+                .any(|it| !matches!(it, Condition::Past(_))),
             top: program.has(|kind| matches!(kind, TermKind::Sls(_))),
         }
     }
@@ -103,10 +115,28 @@ impl Facts {
     pub(super) fn answer(&self, term: &Term, fleet: &Fleet, cancel: Cancel) -> Hits {
         let mut hits = Hits::none(fleet);
         let known = match (term.kind, self.job_of(term)) {
+            (TermKind::Is, _) if let Some(past) = Past::read(&term.pattern) => {
+                let (mut yes, mut known) = (fleet.nobody(), fleet.nobody());
+                // Until all is read, a newer highstate may still turn up.
+                if let Some(snapshot) = self
+                    .activity
+                    .as_ref()
+                    .filter(|it| it.activity.reading.is_over())
+                {
+                    for minion in fleet.minions().take_while(|_| !cancel()) {
+                        let holds = past.holds(&snapshot.overview().row(fleet.id(minion)));
+                        yes.extend((holds == Some(true)).then_some(minion));
+                        known.extend(holds.and(Some(minion)));
+                    }
+                }
+                hits.truth = Truth::certain(yes);
+                known
+            }
             (TermKind::Is, _) => {
                 let [up, down] = [&self.up, &self.unreachable].map(|ids| fleet.set_of(ids));
                 let known = &up | &down;
-                hits.truth = Truth::certain(if term.pattern == REACHES[0] { up } else { down });
+                let wants_up = Condition::read(&term.pattern) == Some(Condition::Up);
+                hits.truth = Truth::certain(if wants_up { up } else { down });
                 known
             }
             (TermKind::Sls(kind), _) if let Some(top) = &self.top.assignments => {

@@ -9,6 +9,7 @@ mod address;
 pub mod browse;
 mod catalog;
 mod complete;
+mod condition;
 mod differences;
 mod evaluate;
 mod explain;

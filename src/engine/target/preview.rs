@@ -15,6 +15,7 @@ use super::wire::Route;
 use super::words::{Operator, Span};
 use super::{JobFacts, Scope, Target, Verdict};
 use crate::engine::MinionId;
+use crate::engine::activity::overview::Snapshot;
 use crate::engine::data::text::{counted, some_of};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
 use crate::engine::protocol::master::{MasterInfo, Release};
@@ -44,6 +45,7 @@ pub struct Preview {
     pub(super) jobs: Vec<Option<Arc<JobFacts>>>,
     /// What `sls@` and `pillar_sls@` went by.
     pub(super) top: Option<Arc<Assignments>>,
+    pub(super) activity: Option<Arc<Snapshot>>,
     pub(super) forecast: Forecast,
     pub(super) release: Option<Release>,
     pub(super) route: Route,
@@ -100,6 +102,7 @@ impl Previewer {
                 .map(|term| facts.job_of(term).cloned())
                 .collect(),
             top: facts.top.assignments.clone(),
+            activity: facts.activity.clone(),
             forecast: evaluator.forecast(&program)?,
             release: master.release,
             route: Route::to(master),

@@ -74,7 +74,11 @@ pub const PREFIXES: [(&str, TermKind, &str); 17] = [
     ("E", TermKind::Regex, "the id, by regex"),
     ("S", TermKind::Address, "an address or subnet"),
     ("N", TermKind::Nodegroup, "a nodegroup"),
-    ("is", TermKind::Is, "up or unreachable"),
+    (
+        "is",
+        TermKind::Is,
+        "up, unreachable, drifted, failing or absent",
+    ),
     ("job", TermKind::Job, "the outcome of a job"),
     ("ret", TermKind::Return, "what a job returned"),
     ("saved", TermKind::Saved, "a saved target"),

@@ -167,11 +167,16 @@ impl Walk<'_, '_, '_> {
         }
         for (at, inner) in edges.iter().enumerate() {
             let step = step.include(parent, inner, tree, id);
-            if inner.name.contains('/')
+            let is_unlisted = || {
+                tree.environment(KIND, &inner.env)
+                    .is_some_and(|env| env.matching(&inner.name).is_empty())
+            };
+            if (inner.name.contains('/') || inner.name.ends_with(".init"))
+                && is_unlisted()
                 && !self.result.of(KIND).names(KIND).contains_key(&*inner.env)
             {
                 let message = format!(
-                    "the include `{}` needs dots, since no top file gives its environment",
+                    "the include `{}` needs dots and no `init`, since no top file gives its environment",
                     inner.name
                 );
                 self.fail(

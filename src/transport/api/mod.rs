@@ -164,6 +164,11 @@ impl Api {
                 if let Some(answer) = self.call_as(Format::Json, &call, user).await? {
                     return Ok(answer);
                 }
+                if !call.only_reads() {
+                    return Err(call.failed(
+                        "salt-api could not encode its answer, so it may have taken effect",
+                    ));
+                }
             }
         }
         // One value that JSON cannot encode fails the whole answer. YAML can encode more values.
@@ -187,8 +192,8 @@ impl Api {
     ) -> Result<Option<Value>, Error> {
         let client = call.client.to_string();
         let mut fields = vec![("client", client.into()), ("fun", call.fun.into())];
+        fields.extend(call.arguments());
         if call.client == Client::Runner {
-            fields.extend(call.arguments());
             fields.push(("full_return", true.into()));
         }
         let body = Value::list([Value::map(fields)]);
@@ -198,7 +203,11 @@ impl Api {
             ..request("", Some(&body))
         };
         let sent = self.send_with_token(request);
-        let mut answer = self.turns.start_with_others(sent).await?;
+        let mut answer = if call.only_reads() {
+            self.turns.start_with_others(sent).await?
+        } else {
+            self.turns.start_alone(sent).await?
+        };
         // It may have started together with another request. See `Turns`.
         if call.only_reads() && answer.as_ref().is_err_and(is_unexplained) {
             answer = self

@@ -22,7 +22,7 @@ use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};
 use crate::transport::{Error, ErrorKind};
 
-const LOAD: &str = ".load.p";
+pub(super) const LOAD: &str = ".load.p";
 const MAX_FILE_BYTES: u64 = MAX_EVENT_BYTES as u64;
 /// How many of the syndics' latest `.minions` files are read to find the minions behind them.
 const MAX_SYNDIC_LISTS: usize = 200;
@@ -31,16 +31,16 @@ const SAMPLED_JOBS: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct JobCache {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     digest: fn(&str) -> String,
     keeps_returns: bool,
 }
 
 /// An open folder, with the names in it.
-struct Folder {
+pub(super) struct Folder {
     path: PathBuf,
     handle: File,
-    names: Vec<String>,
+    pub names: Vec<String>,
 }
 
 impl JobCache {
@@ -192,7 +192,7 @@ impl JobCache {
         behind
     }
 
-    fn require_returns(&self) -> Result<(), Error> {
+    pub(super) fn require_returns(&self) -> Result<(), Error> {
         if self.keeps_returns {
             return Ok(());
         }
@@ -216,7 +216,7 @@ impl JobCache {
 }
 
 impl Folder {
-    fn open(path: PathBuf) -> Result<Option<Self>, Error> {
+    pub fn open(path: PathBuf) -> Result<Option<Self>, Error> {
         match names(&path).and_then(|names| Ok((names, File::open(&path)?))) {
             Ok((mut names, handle)) => {
                 names.sort_unstable();
@@ -232,7 +232,7 @@ impl Folder {
     }
 
     /// The jid of the job in the subfolder `job`. A job that a minion started may have no `jid` file.
-    fn jid_of(&self, job: &str) -> Result<Option<Jid>, Error> {
+    pub fn jid_of(&self, job: &str) -> Result<Option<Jid>, Error> {
         let named = read_in(&self.handle, &format!("{job}/jid"), MAX_FILE_BYTES).ok();
         if let Some(jid) = named.and_then(|bytes| str::from_utf8(&bytes).ok()?.trim().parse().ok())
         {
@@ -272,7 +272,7 @@ impl Folder {
     }
 
     /// The minions that may have a return here.
-    fn minions(&self) -> impl Iterator<Item = MinionId> {
+    pub fn minions(&self) -> impl Iterator<Item = MinionId> {
         let visible = self.names.iter().filter(|name| !name.starts_with('.'));
         visible.map(|id| id.as_str().into())
     }
@@ -288,10 +288,16 @@ impl Folder {
     }
 
     fn value(&self, name: &str) -> Result<Option<Value>, Error> {
+        let value = self
+            .bytes(name)?
+            .map(|it| Value::from_msgpack(&it))
+            .transpose();
+        value.map_err(|error| damaged(&self.path.join(name), &error.to_string()))
+    }
+
+    pub fn bytes(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
         match read_in(&self.handle, name, MAX_FILE_BYTES) {
-            Ok(bytes) => Value::from_msgpack(&bytes)
-                .map(Some)
-                .map_err(|error| damaged(&self.path.join(name), &error.to_string())),
+            Ok(bytes) => Ok(Some(bytes)),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(unreadable(&self.path.join(name), &error)),
         }
@@ -312,7 +318,7 @@ fn ids(minion_list: &Value) -> impl Iterator<Item = MinionId> {
 }
 
 /// A damaged entry is reported and skipped. A permission error affects all entries, so it is fatal.
-fn skippable(error: Error) -> Result<String, Error> {
+pub(super) fn skippable(error: Error) -> Result<String, Error> {
     match error.kind() {
         ErrorKind::NotPermitted => Err(error),
         _ => Ok(error.to_string()),

@@ -1,5 +1,6 @@
 //! The master's folders: keys, minion data and jobs. Everything here blocks.
 
+pub mod activity;
 pub mod data;
 mod jobs;
 mod list;
@@ -8,10 +9,14 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::panic::resume_unwind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use strum::VariantArray;
 
 use super::Error;
 use crate::engine::MinionId;
+use crate::engine::keys::KeyState;
 use crate::engine::protocol::master::Keys;
 
 pub use data::MinionData;
@@ -21,17 +26,9 @@ pub use list::{JobList, Outline};
 /// Most of the master's files fit in a buffer of this size, so reading them needs no `stat`.
 const TYPICAL_BYTES: usize = 8 << 10;
 
-/// Accepted, pending, rejected and denied.
-pub const KEY_FOLDERS: [&str; 4] = [
-    "minions",
-    "minions_pre",
-    "minions_rejected",
-    "minions_denied",
-];
-
 pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
-    let list = |folder: &str| -> Result<BTreeSet<MinionId>, Error> {
-        let path = pki_dir.join(folder);
+    let list = |state: KeyState| -> Result<BTreeSet<MinionId>, Error> {
+        let path = pki_dir.join(state.folder());
         let names = match names(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && pki_dir.is_dir() => Vec::new(),
             names => names.map_err(|error| {
@@ -41,14 +38,19 @@ pub fn keys(pki_dir: &Path) -> Result<Keys, Error> {
         let visible = names.into_iter().filter(|name| !name.starts_with('.'));
         Ok(visible.map(Into::into).collect())
     };
-    let [accepted, pending, rejected, denied] = KEY_FOLDERS.map(list);
     Ok(Keys {
-        accepted: accepted?,
-        pending: pending?,
-        rejected: rejected?,
-        denied: denied?,
+        accepted: list(KeyState::Accepted)?,
+        pending: list(KeyState::Pending)?,
+        rejected: list(KeyState::Rejected)?,
+        denied: list(KeyState::Denied)?,
         ..Keys::default()
     })
+}
+
+pub fn key_folders(pki_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    KeyState::VARIANTS
+        .iter()
+        .map(|it| pki_dir.join(it.folder()))
 }
 
 pub fn is_denied(folder: &Path) -> bool {
@@ -98,8 +100,9 @@ fn in_parallel<T: Sync, R: Send>(
     min_chunk: usize,
     work: impl Fn(&T) -> R + Sync,
 ) -> Vec<R> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut chunks = items.chunks(items.len().div_ceil(cores.min(8)).max(min_chunk));
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let mut chunks = items.chunks(items.len().div_ceil(CORES.min(8)).max(min_chunk));
     let map_chunk = |chunk: &[T]| chunk.iter().map(&work).collect::<Vec<_>>();
     let own = chunks.next().unwrap_or_default();
     std::thread::scope(|scope| {

@@ -169,6 +169,8 @@ impl Local {
             if call.client == Client::Runner {
                 load.push(("user", user.into()));
                 load.push(("kwarg", Value::map(call.arguments())));
+            } else {
+                load.extend(call.arguments());
             }
             Value::map(load)
         };

@@ -2,6 +2,7 @@
 
 use super::sources::JobSource;
 use super::{Master, blocking};
+use crate::engine::MinionId;
 use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
 use crate::transport::call::{self, MasterCall};
@@ -10,13 +11,22 @@ use crate::transport::{Error, JobList};
 impl Master {
     /// `None` for a job that is unknown or has expired.
     pub async fn job(&self, jid: &Jid) -> Result<Option<CachedJob>, Error> {
+        self.job_with(jid, None).await
+    }
+
+    /// As [`Self::job`]. With `only`, the returns of other minions may be left out.
+    pub async fn job_with(
+        &self,
+        jid: &Jid,
+        only: Option<MinionId>,
+    ) -> Result<Option<CachedJob>, Error> {
         let JobSource::Files(cache) = self.0.sources.jobs.clone() else {
             return Ok(call::job(jid, self.0.call(MasterCall::job(jid)).await?));
         };
         let (master, jid) = (self.clone(), jid.clone());
         blocking(move || match cache.load(&jid)? {
             None => Ok(None),
-            Some(load) if master.0.access.sees_job(&load) => cache.job(load, |_| true).map(Some),
+            Some(load) if master.0.access.sees_job(&load) => cache.job(load, |id| only.as_deref().is_none_or(|it| it == id)).map(Some),
             Some(_) => Err(Error::not_permitted(format!(
                 "job {jid} is another user's, and {} may see only their own. Use sudo, or ask for `@jobs` in the master's `external_auth`",
                 master.info().user

@@ -1,8 +1,10 @@
 //! A master, reached either locally or through salt-api.
 
+mod activity;
 mod discovery;
 mod fleet;
 mod jobs;
+mod keys;
 mod roots;
 mod sources;
 mod watch;

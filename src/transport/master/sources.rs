@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::top::Export;
 
 use crate::transport::access::Access;
-use crate::transport::files::{self, JobCache, KEY_FOLDERS};
+use crate::transport::files::{self, JobCache};
 use crate::transport::local::Local;
 
 #[derive(Debug, Default)]
@@ -45,11 +45,15 @@ impl Sources {
     /// Prefers files. A user who has a token and may not read the files uses calls instead.
     pub fn choose(local: &Local, access: &Access) -> Self {
         let (settings, mut sources) = (&local.settings, Self::default());
-        let is_denied = |name| access.has_token && files::is_denied(&settings.pki_dir.join(name));
-        if settings.uses_files(&["keys.cache_driver"]) && !KEY_FOLDERS.into_iter().any(is_denied) {
+        let is_denied = |folder: PathBuf| access.has_token && files::is_denied(&folder);
+        if settings.uses_files(&["keys.cache_driver"])
+            && !files::key_folders(&settings.pki_dir).any(is_denied)
+        {
             sources.keys = KeySource::Files(settings.pki_dir.clone());
         }
-        if settings.uses_files(&["cache", "pillar.cache_driver"]) && !is_denied("") {
+        if settings.uses_files(&["cache", "pillar.cache_driver"])
+            && !is_denied(settings.pki_dir.clone())
+        {
             sources.data = DataSource::Files(settings.cachedir.clone());
         }
         if let Some(cache) = &local.job_cache {

@@ -8,7 +8,8 @@ use super::Master;
 use super::sources::{DataSource, KeySource};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, Side};
-use crate::transport::files::{KEY_FOLDERS, data};
+use crate::engine::keys::KeyState;
+use crate::transport::files::{data, key_folders};
 
 /// How many minions' files one call checks. This limits the CPU use of an idle console.
 const MINIONS_PER_CHECK: usize = 1000;
@@ -47,7 +48,7 @@ impl Master {
         else {
             return false;
         };
-        let accepted = pki_dir.join(KEY_FOLDERS[0]);
+        let accepted = pki_dir.join(KeyState::Accepted.folder());
         accepted.is_dir() && matches!(accepted.join(id).try_exists(), Ok(false))
     }
 }
@@ -57,9 +58,9 @@ impl FileWatch {
         let (since, listed) = self.keys_checked;
         let now = (SystemTime::now(), Instant::now());
         let changed = match &self.keys {
-            KeySource::Files(pki_dir) if pki_dir.read_dir().is_ok() => KEY_FOLDERS
-                .iter()
-                .any(|folder| changed_at(&pki_dir.join(folder)).is_some_and(|at| at >= since)),
+            KeySource::Files(pki_dir) if pki_dir.read_dir().is_ok() => {
+                key_folders(pki_dir).any(|folder| changed_at(&folder).is_some_and(|at| at >= since))
+            }
             _ => listed.elapsed() >= LIST_KEYS_EVERY,
         };
         if changed {

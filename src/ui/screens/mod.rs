@@ -6,10 +6,14 @@ use super::screen::AnyScreen;
 
 pub mod browse;
 pub mod call;
+pub mod drift;
 pub mod events;
+pub mod fleet;
 pub mod grains;
 pub mod job;
 pub mod jobs;
+pub mod keys;
+pub mod minion;
 pub mod plan;
 pub mod review;
 pub mod rollout;
@@ -32,6 +36,10 @@ pub fn actions() -> impl Iterator<Item = BoundAction> {
         of::<rollout::RolloutScreen>(),
         of::<events::EventsScreen>(),
         of::<top::TopScreen>(),
+        of::<fleet::FleetScreen>(),
+        of::<drift::DriftScreen>(),
+        of::<minion::MinionScreen>(),
+        of::<keys::KeysScreen>(),
     ];
     tables.into_iter().flatten()
 }
@@ -44,13 +52,14 @@ pub(super) struct Tab {
     pub create: fn() -> Box<dyn AnyScreen>,
 }
 
-pub(super) const TABS: [Tab; 6] = [
+pub(super) const TABS: [Tab; 7] = [
     tab::<target::TargetScreen>("Target"),
     tab::<job::JobScreen>("Job"),
     tab::<jobs::JobsScreen>("Jobs"),
     tab::<rollout::RolloutScreen>("Rollout"),
     tab::<events::EventsScreen>("Events"),
     tab::<top::TopScreen>("Top"),
+    tab::<fleet::FleetScreen>("Fleet"),
 ];
 
 const fn tab<S: Screen + Default>(title: &'static str) -> Tab {

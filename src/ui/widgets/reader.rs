@@ -38,6 +38,16 @@ impl Reader {
         }
     }
 
+    /// For a newer version of the same text. The cursor stays, and so do the folds if no row has come or gone.
+    pub fn replace(&mut self, outline: Outline) {
+        if outline.len() != self.outline.len() {
+            self.toggled.clear();
+        }
+        let last = outline.len().saturating_sub(1);
+        (self.at, self.outline) = (self.at.min(last), outline.into());
+        self.top.set(self.top.get().min(last));
+    }
+
     pub fn outline(&self) -> &Arc<Outline> {
         &self.outline
     }

@@ -28,7 +28,7 @@ struct Case {
     template: String,
     /// `None` if Salt raised an error.
     output: Option<String>,
-    /// It may not be left unknown.
+    /// If it has an output, that may not be left unknown.
     common: bool,
 }
 
@@ -99,7 +99,7 @@ pub fn templates_render_as_in_salt_or_are_unknown() {
         };
         let is_fault = match &ours {
             Ok(result) => result.as_ref().ok() != case.output.as_ref(),
-            Err(_) => case.common,
+            Err(_) => case.common && case.output.is_some(),
         };
         unknown += usize::from(ours.is_err());
         let ours = ours.map_err(|it| it.message);

@@ -71,15 +71,18 @@ fn check(case: &Path) -> Vec<String> {
         let fails = salt["log"].as_array().unwrap().iter().any(is_harmful);
         let fields = ["states", "pillar", "state_files", "pillar_files"]
             .map(|it| (it, ours[it].clone(), salt[it].clone()));
+        // After this error Salt goes on with names that are left over from another entry.
+        let is_confused = salt["log"]
+            .to_string()
+            .contains("No matching salt environment");
+        let fields = fields
+            .into_iter()
+            .filter(|(field, ..)| !is_confused || *field != "state_files");
         let others = [
             ("unknown", ours["unknown"].clone(), json!([])),
             ("fails", json!(ours["errors"] != json!([])), json!(fails)),
         ];
-        for (field, our, their) in fields
-            .into_iter()
-            .chain(others)
-            .filter(|(_, our, their)| our != their)
-        {
+        for (field, our, their) in fields.chain(others).filter(|(_, our, their)| our != their) {
             faults.push(format!(
                 "{}, {id}, {field}:\n    Salt: {their} {}\n    ours: {our} {}",
                 case.display(),

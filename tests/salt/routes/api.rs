@@ -8,7 +8,7 @@ use saltscope::engine::protocol::event::EventKind;
 use saltscope::transport::{ApiRoute, BusMessage, LocalRoute, Login, Master, Options, Route};
 use serde_json::json;
 
-use super::{LOGINS, PASSWORD, behaviours, json, says, statuses};
+use super::{LOGINS, PASSWORD, behaviours, json, keys, says, statuses};
 use crate::harness::{Fixture, Group};
 use crate::lab::{Lab, free_ports, release};
 use crate::support::pty::Console;
@@ -37,6 +37,13 @@ pub fn groups() -> Vec<Group> {
                     disabled_api_clients_are_named,
                     a_stopped_master_is_named,
                 ),
+        group!(api_for_keys;
+            keys::highstates_are_read_on_both_routes,
+            keys::exactly_the_named_keys_are_changed,
+            keys::the_acl_and_read_only_mode_change_no_key,
+            keys::one_that_answers_is_neither_replaced_nor_retired,
+            keys::a_rebuilt_host_gets_its_new_key_and_answers,
+        ),
         group!(api_with_grants_for_everyone;
             a_proxy_that_buffers_makes_no_minion_unreachable,
             a_named_user_gains_nothing_from_the_grants_of_everyone,
@@ -136,7 +143,7 @@ impl Api {
             .env("SALTSCOPE_PASSWORD", PASSWORD)
     }
 
-    fn user(&self, user: &str) -> Saltscope {
+    pub fn user(&self, user: &str) -> Saltscope {
         self.untrusting(user)
             .args(&["--api-ca", &self.file("ca.pem")])
     }
@@ -156,6 +163,14 @@ fn login(user: &str) -> Login {
         username: user.into(),
         password: PASSWORD.into(),
     }
+}
+
+fn api_for_keys() -> Api {
+    // Without this, a minion whose key is denied exits.
+    let lab = Lab::builder()
+        .minions(&["web1", "db1"])
+        .minion_option("rejected_retry: True");
+    Api::new(lab.master_option(LOGINS).start())
 }
 
 fn api() -> Api {

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod behaviours;
+mod keys;
 pub mod setups;
 pub mod syndic;
 pub mod system;

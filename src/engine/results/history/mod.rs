@@ -29,14 +29,16 @@ use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose, TargetBody, Targ
 const MAX_TEXT: usize = 300;
 const LISTED_IDS: usize = 8;
 /// Calls on the master that only look something up. saltscope makes many of them on some routes.
-const LOOKUPS: [&str; 8] = [
+const LOOKUPS: [&str; 10] = [
     "runner.jobs.",
     "runner.cache.grains",
     "runner.cache.list",
     "runner.cache.pillar",
     "runner.config.get",
     "runner.salt.cmd",
+    "wheel.key.finger",
     "wheel.key.list",
+    "wheel.key.print",
     "wheel.minions.connected",
 ];
 

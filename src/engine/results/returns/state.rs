@@ -82,8 +82,12 @@ pub fn errors(value: &Value) -> Option<&[Value]> {
 }
 
 impl<'a> State<'a> {
-    pub(super) fn read((tag, fields): &'a (Value, Value)) -> Option<Self> {
-        let tag = tag.as_str().filter(|tag| tag.contains(TAG_SEPARATOR))?;
+    pub fn is_tag(key: &str) -> bool {
+        key.contains(TAG_SEPARATOR)
+    }
+
+    pub fn read((tag, fields): &'a (Value, Value)) -> Option<Self> {
+        let tag = tag.as_str().filter(|tag| Self::is_tag(tag))?;
         let comment = fields.text("comment").unwrap_or_default();
         let outcome = match fields.get("result")? {
             Value::Nil => Outcome::WouldChange,
@@ -135,7 +139,7 @@ impl<'a> State<'a> {
         duration.as_f64().or_else(from_text)
     }
 
-    fn describe(&self, outline: &mut Outline) {
+    pub fn describe(&self, outline: &mut Outline) {
         outline.paragraph(&self.comment(), Tone::Plain);
         if let Some(changes) = self.fields.get("changes").filter(|value| value.is_truthy()) {
             outline.contents(changes);

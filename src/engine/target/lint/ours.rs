@@ -1,7 +1,9 @@
 //! Mistakes in saltscope's own terms.
 
 use super::{Finding, Linter, Subject, did_you_mean, error, nearest, warning};
-use crate::engine::target::facts::{LAST, REACHES, job_named, statuses};
+use crate::engine::activity::Reading;
+use crate::engine::target::condition::{Condition, EXAMPLES, Past};
+use crate::engine::target::facts::{LAST, job_named, statuses};
 use crate::engine::target::term::{COLON, TermKind};
 use crate::engine::top::Kind;
 
@@ -35,16 +37,32 @@ impl Linter<'_, '_> {
         );
         warning(message, meant.map(|it| subject.rewritten(it)))
     }
+    fn invalid_condition(&self, subject: Subject) -> Option<Finding> {
+        let typed = subject.term.pattern.as_str();
+        let meant = match (Condition::read(typed), typed) {
+            (Some(Condition::Past(_)), _) => {
+                let activity = self.evaluator.facts.activity.as_ref();
+                return match activity.map(|it| &it.activity.reading) {
+                    Some(Reading::Done) => None,
+                    Some(Reading::Incomplete(why)) => {
+                        warning(format!("this may be out of date: {why}"), None)
+                    }
+                    _ => error("the job cache is still being read", None),
+                };
+            }
+            (Some(_), _) => return None,
+            (None, "down") => Some("unreachable"),
+            (None, "failed") => Some("failing"),
+            (None, _) => nearest(typed, EXAMPLES),
+        };
+        let message = "`is@` takes `up`, `unreachable`, `drifted`, `failing`, or `absent` with an age, as in `absent:30d`";
+        error(message, meant.map(|it| subject.rewritten(it)))
+    }
+
     pub(super) fn invalid_of_ours(&self, subject: Subject) -> Option<Finding> {
         let term = subject.term;
         if term.kind == TermKind::Is {
-            let meant = match term.pattern.as_str() {
-                valid if REACHES.contains(&valid) => return None,
-                "down" => Some(REACHES[1]),
-                typed => nearest(typed, REACHES),
-            };
-            let edit = meant.map(|it| subject.rewritten(it));
-            return error("`is@` takes `up` or `unreachable`", edit);
+            return self.invalid_condition(subject);
         }
         let Some(job) = job_named(term) else {
             let rest = term
@@ -95,6 +113,13 @@ pub(super) fn selects_nobody(subject: Subject) -> Option<Finding> {
     let knows_nobody = truth.yes.is_empty() && (!&truth.maybe).is_empty();
     match subject.term.kind {
         _ if !truth.yes.is_empty() => None,
+        TermKind::Is if knows_nobody && Past::read(&subject.term.pattern).is_some() => warning(
+            format!(
+                "nothing is known of any minion that could answer `{}`",
+                subject.label()
+            ),
+            None,
+        ),
         TermKind::Is if knows_nobody => {
             warning("no minion has been pinged yet, so `is@` has no data", None)
         }

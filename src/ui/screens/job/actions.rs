@@ -20,6 +20,7 @@ use crate::engine::target::Target;
 use crate::session::job::FollowJob;
 use crate::ui::screens::grains::{GrainsScreen, Question};
 use crate::ui::screens::jobs::JobsScreen;
+use crate::ui::screens::minion::MinionScreen;
 use crate::ui::screens::review::{Draft, ReviewScreen};
 use crate::ui::{Cx, Motion};
 
@@ -52,7 +53,9 @@ impl JobScreen {
                 job.count(Status::Running) + job.count(Status::Pending) > 0 && !job.is_parent()
             }
             Action::AskAgain => silent + job.count(Status::Pending) > 0,
-            Action::Grains | Action::Jobs => matches!(selected, Some(Item::Minion(_))),
+            Action::Grains | Action::Jobs | Action::Minion => {
+                matches!(selected, Some(Item::Minion(_)))
+            }
             _ => selected.is_some(),
         }
     }
@@ -139,6 +142,7 @@ impl JobScreen {
             }
             Action::Grains => cx.push(GrainsScreen::new(Question::Inspect(minion))),
             Action::Jobs => cx.push(JobsScreen::of_minion(minion)),
+            Action::Minion => cx.push(MinionScreen::new(minion)),
         }
     }
 
@@ -227,7 +231,8 @@ impl JobScreen {
             target: target(job, &minions, &cx.state.fleet),
             line,
             warnings: rerun_warnings(job, &minions),
-            was_rollout: (job.is_parent() || job.parent().is_some()) && minions.len() > 1,
+            needs_batches: ((job.is_parent() || job.parent().is_some()) && minions.len() > 1)
+                .then_some("This was a rollout"),
         }));
     }
 

@@ -27,6 +27,7 @@ pub enum Action {
     AskAgain,
     Grains,
     Jobs,
+    Minion,
 }
 
 #[rustfmt::skip]
@@ -54,4 +55,5 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("ask_again", &["p"], Action::AskAgain, "probe the silent minions again").may_publish(),
     Binding::new("grains", &["m"], Action::Grains, "inspect this minion's grains").may_publish(),
     Binding::new("jobs", &["J"], Action::Jobs, "list this minion's jobs"),
+    Binding::new("minion", &["M"], Action::Minion, "open this minion's page, with its key").yielding(),
 ];

@@ -35,8 +35,8 @@ pub struct Draft {
     pub line: String,
     /// Shown before the warnings that the review finds itself.
     pub warnings: Vec<String>,
-    /// It repeats a rollout, so it must not run everywhere at once.
-    pub was_rollout: bool,
+    /// Why it must not run everywhere at once, as a clause that starts a sentence.
+    pub needs_batches: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -282,7 +282,7 @@ impl ReviewScreen {
             let limit = view.state.master.safe_batch.limit;
             return Some(format!("The master's batch_safe_limit is {limit}"));
         }
-        self.draft.was_rollout.then(|| "This was a rollout".into())
+        self.draft.needs_batches.map(Into::into)
     }
 
     fn recipients(&self) -> Option<&Recipients> {

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use strum::VariantArray;
+
 use super::rows::Group;
 use super::{Focus, TargetScreen, query};
 use crate::engine::MinionId;
+use crate::engine::activity::overview::Column;
 use crate::engine::data::text;
 use crate::engine::protocol::publish::TargetKind;
 use crate::engine::target::{Severity, Target};
@@ -14,6 +17,7 @@ use crate::ui::screens::browse::BrowseScreen;
 use crate::ui::screens::call::CallScreen;
 use crate::ui::screens::grains::{GrainsScreen, Question};
 use crate::ui::screens::jobs::JobsScreen;
+use crate::ui::screens::minion::MinionScreen;
 use crate::ui::{Binding, Cx, View, widgets};
 
 #[derive(Clone, Copy)]
@@ -46,7 +50,7 @@ pub enum Action {
 
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding<Action>] = &[
-    Binding::new("run", &["enter"], Action::Run, "run a function on the target, or on the marked minions").hint("run").may_publish(),
+    Binding::new("run", &["enter"], Action::Run, "run a function on the target or the marked minions; in the list with no mark, open the minion's page").hint("run").may_publish(),
     Binding::new("fix", &["ctrl-t"], Action::Fix, "apply the suggested fix").hint("fix"),
     Binding::new("complete", &["tab"], Action::Complete, "complete an id, nodegroup, grain or value").hint("complete"),
     Binding::new("ping", &["ctrl-p"], Action::Ping, "ping every minion").hint("ping").may_publish(),
@@ -76,6 +80,7 @@ impl TargetScreen {
     pub(super) fn allows(&self, action: Action, view: &View) -> bool {
         let has_minion = self.rows.current().is_some();
         match action {
+            Action::Run if self.opens_page() => true,
             Action::Run => !self.is_blank() || self.menu.is_some() || !self.rows.marked.is_empty(),
             Action::Complete => {
                 self.target.kind == TargetKind::Compound && self.focus == Focus::Field
@@ -107,6 +112,7 @@ impl TargetScreen {
         let current = self.rows.current().cloned().unwrap_or_default();
         match action {
             Action::Run if self.menu_has_choice() => self.complete(cx),
+            Action::Run if self.opens_page() => cx.push(MinionScreen::new(current)),
             Action::Run => self.run(cx),
             Action::Complete => self.complete(cx),
             Action::Browse => cx.show(|browse: &mut BrowseScreen, cx| browse.focus(false, cx)),
@@ -268,7 +274,7 @@ impl TargetScreen {
         });
     }
 
-    /// The columns on show, then the other grains of the minion under the cursor.
+    /// The columns on show, then those of the Fleet screen, then the other grains of the minion under the cursor.
     fn column_choices(&self, view: &View) -> Vec<(String, String, String)> {
         let shown = self.columns(view);
         let mut choices: Vec<_> = shown
@@ -278,6 +284,10 @@ impl TargetScreen {
         let Some(&minion) = self.rows.list.selected() else {
             return choices;
         };
+        let of_fleet = Column::VARIANTS[1..]
+            .iter()
+            .filter(|it| !shown.contains(&it.path()));
+        choices.extend(of_fleet.map(|it| (it.path(), "as on the Fleet screen".into(), it.path())));
         let grains = self.rows.fleet().grains(minion).unwrap_or_default();
         let names = grains
             .as_map()
@@ -288,7 +298,7 @@ impl TargetScreen {
             .filter(|name| !shown.iter().any(|path| path == name))
             .collect();
         for name in others {
-            let value = query::cell(self.rows.fleet(), minion, name);
+            let value = query::cell(self.rows.fleet(), None, minion, name);
             choices.push((name.into(), value, name.into()));
         }
         choices

@@ -8,30 +8,18 @@ use ratatui::text::{Line, Span};
 
 use super::rows::Rows;
 use crate::engine::MinionId;
-use crate::engine::call::redact::MASK;
+
 use crate::engine::data::text;
 use crate::engine::data::time::roughly;
-use crate::engine::data::value::Value;
+
 use crate::engine::fleet::reach::Reach;
 use crate::engine::fleet::{Fleet, MinionIdx};
-use crate::engine::protocol::master::Absence;
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::target::{Explanation, Pillar, Preview, Verdict};
-use crate::engine::top::{self, Assignment, Assignments, Tree};
+use crate::engine::top::Assignments;
+use crate::ui::screens::minion::sections;
 use crate::ui::widgets::{self, Pager};
 use crate::ui::{Theme, View, glyph};
-
-/// The grains that lead, since a real minion has a hundred.
-const FAMILIAR: [&str; 8] = [
-    "os",
-    "osrelease",
-    "env",
-    "role",
-    "roles",
-    "fqdn",
-    "ipv4",
-    "saltversion",
-];
 
 #[derive(Default)]
 pub struct Detail {
@@ -100,37 +88,20 @@ impl Detail {
     }
 
     fn data(&self, fleet: &Fleet, minion: MinionIdx, top: Option<&Arc<Assignments>>) -> Outline {
-        let pillar = fleet.pillar(minion).map(|pillar| {
-            if self.shows_pillar {
-                pillar
-            } else {
-                keys_only(&pillar)
-            }
-        });
         let mut outline = Outline::default();
-        if let Some(top) = top.filter(|it| !it.entries.is_empty())
-            && let Some(assignment) = top.of_id(fleet.id(minion))
-        {
-            add_assignment(assignment, &top.tree, &mut outline);
+        if let Some(top) = top {
+            sections::top_files(top, fleet.id(minion), &mut outline);
         }
+        let pillar = fleet.pillar(minion);
+        let pillar = if self.shows_pillar {
+            pillar
+        } else {
+            pillar.map(|it| sections::keys_only(&it))
+        };
         for (name, data) in [("grains", fleet.grains(minion)), ("pillar", pillar)] {
             outline.push("", "", Tone::Plain);
-            outline.section(name, Tone::Heading, |outline| match data {
-                Ok(Value::Map(mut entries)) => {
-                    entries.sort_by_cached_key(|(key, _)| {
-                        let name = key.python_str().to_lowercase();
-                        (
-                            FAMILIAR
-                                .iter()
-                                .position(|it| *it == name)
-                                .unwrap_or(usize::MAX),
-                            name,
-                        )
-                    });
-                    outline.contents(&compact(Value::Map(entries)));
-                }
-                Ok(other) => outline.contents(&other),
-                Err(absence) => outline.push("", absence_text(&absence), Tone::Muted),
+            outline.section(name, Tone::Heading, |outline| {
+                sections::cached(data, outline)
             });
         }
         outline
@@ -161,37 +132,9 @@ impl Detail {
     }
 }
 
-/// What the top files give it, and by which entry or include.
-fn add_assignment(assignment: &Assignment, tree: &Tree, outline: &mut Outline) {
-    outline.push("", "", Tone::Plain);
-    outline.section("top files", Tone::Heading, |outline| {
-        for error in &assignment.errors {
-            outline.push(
-                "",
-                &format!("{} {}", glyph::FAILED, error.message),
-                Tone::Failed,
-            );
-        }
-        for row in top::outline::rows(assignment, tree) {
-            let label = format!("{}{}", "  ".repeat(row.depth), row.name);
-            let by = row
-                .entry
-                .map_or(String::new(), |target| format!("  '{target}'"));
-            outline.push(&label, &by, Tone::Muted);
-        }
-        for gap in &assignment.unknown {
-            outline.push(
-                "",
-                &format!("{} {}", glyph::UNKNOWN, gap.message()),
-                Tone::Warning,
-            );
-        }
-    });
-}
-
 pub fn heard(id: &str, view: &View) -> String {
-    match view.state.reach.last_heard(id) {
-        Some(time) => format!("heard {} ago", roughly(view.now.since(time))),
+    match view.state.overview(view.now).last_heard(id) {
+        Some(heard) => format!("heard {} ago", roughly(view.now.since(heard.at))),
         None => "not heard yet".into(),
     }
 }
@@ -274,42 +217,4 @@ fn data_line<'a>(data: &'a Outline, at: usize, theme: &Theme) -> Line<'a> {
         Span::styled(row.label, theme.name),
         Span::styled(row.text, theme.tone(row.tone)),
     ])
-}
-
-/// A list of plain values becomes one line, or `cpu_flags` alone would fill the pane.
-fn compact(value: Value) -> Value {
-    match value {
-        Value::Map(entries) => Value::Map(
-            entries
-                .into_iter()
-                .map(|(key, value)| (key, compact(value)))
-                .collect(),
-        ),
-        Value::List(items) if items.iter().all(|item| item.as_map().is_none()) => {
-            let items: Vec<_> = items.iter().map(Value::python_str).collect();
-            Value::Str(format!("[{}]", items.join(", ")))
-        }
-        other => other,
-    }
-}
-
-fn keys_only(value: &Value) -> Value {
-    match value {
-        Value::Map(entries) => Value::Map(
-            entries
-                .iter()
-                .map(|(key, value)| (key.clone(), keys_only(value)))
-                .collect(),
-        ),
-        _ => MASK.into(),
-    }
-}
-
-fn absence_text(absence: &Absence) -> &str {
-    match absence {
-        Absence::NotLoadedYet => "still loading",
-        Absence::Uncached => "not in the master's cache",
-        Absence::RenderFailed => "failed to render",
-        Absence::Corrupt(why) | Absence::Inaccessible(why) => why,
-    }
 }

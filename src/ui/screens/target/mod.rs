@@ -25,9 +25,12 @@ use self::rows::Rows;
 pub use self::view::summary;
 use super::browse::BrowseScreen;
 use super::call::CallScreen;
+use crate::engine::activity::overview::Column;
+use crate::engine::activity::{Activity, Reading};
 use crate::engine::fleet::Fleet;
 use crate::engine::state::{MasterState, TopState};
 use crate::engine::target::{self, Needs, Preview, Target};
+use crate::session::activity::ReadActivity;
 use crate::session::target::OpenJobsOf;
 use crate::session::top::WantTop;
 use crate::ui::stack::Ticket;
@@ -77,8 +80,9 @@ struct Basis {
     fleet: Arc<Fleet>,
     reach: Option<u64>,
     jobs: Vec<String>,
-    /// Held, so that no newer one can have the same address.
+    /// These are held, so that no newer one can have the same address.
     top: TopState,
+    activity: Option<Arc<Activity>>,
 }
 
 impl<S: Screen> Cx<'_, S> {
@@ -103,7 +107,7 @@ impl Screen for TargetScreen {
     }
 
     fn only_edits(&self, action: Action) -> bool {
-        matches!(action, Action::Run) && self.menu_has_choice()
+        matches!(action, Action::Run) && (self.menu_has_choice() || self.opens_page())
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -233,6 +237,10 @@ impl TargetScreen {
         }
     }
 
+    fn opens_page(&self) -> bool {
+        self.focus != Focus::Field && self.rows.marked.is_empty() && self.rows.current().is_some()
+    }
+
     fn menu_has_choice(&self) -> bool {
         self.menu
             .as_ref()
@@ -251,6 +259,15 @@ impl TargetScreen {
         if self.needs.top {
             cx.start(WantTop);
         }
+        let shows_activity = self
+            .columns(cx)
+            .iter()
+            .any(|path| Column::at_path(path).is_some());
+        if (self.needs.activity || shows_activity)
+            && cx.state.activity.reading == Reading::NotStarted
+        {
+            cx.start(ReadActivity::Once);
+        }
         self.is_matching = true;
         self.basis = Some(Basis::of(&self.needs, cx.state));
         let arrangement = Arrangement {
@@ -259,9 +276,13 @@ impl TargetScreen {
             columns: self.columns(cx).to_vec(),
         };
         let (query, matcher) = (cx.state.query(self.listed_target()), self.matcher.clone());
+        let snapshot = arrangement.needs_activity().then(|| cx.state.snapshot());
         let work = move |ticket: &Ticket| {
             let is_stale = || ticket.screen().is_none();
-            matcher.lock().ok()?.answer(query, arrangement, &is_stale)
+            matcher
+                .lock()
+                .ok()?
+                .answer(query, arrangement, snapshot, &is_stale)
         };
         cx.compute(work, Self::take);
     }
@@ -319,7 +340,8 @@ impl Basis {
         };
         Self {
             fleet: state.fleet.clone(),
-            reach: needs.reach.then(|| state.reach.version()),
+            reach: (needs.reach || needs.activity).then(|| state.reach.version()),
+            activity: needs.activity.then(|| state.activity.known.clone()),
             jobs: needs.jobs.iter().map(describe).collect(),
             top: if needs.top {
                 state.top.clone()
@@ -334,6 +356,7 @@ impl PartialEq for Basis {
     fn eq(&self, other: &Self) -> bool {
         let top = |it: &Self| {
             (
+                it.activity.as_ref().map(Arc::as_ptr),
                 it.top.tree.is_some(),
                 it.top.assignments.as_ref().map(Arc::as_ptr),
             )

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::engine::activity::overview::{Column, Overview, Snapshot};
+use crate::engine::data::text::natural_key;
 use crate::engine::fleet::{Fleet, MinionIdx};
 use crate::engine::state::TargetQuery;
 use crate::engine::target::{Preview, Previewer};
@@ -14,10 +16,10 @@ pub struct Answer {
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Arrangement {
-    /// A grain's path, or `None` for the id.
+    /// A column's path, or `None` for the id.
     pub sort: Option<String>,
     pub filter: String,
-    /// The grains on show, which the filter searches beside the id.
+    /// The columns on show, which the filter searches beside the id.
     pub columns: Vec<String>,
 }
 
@@ -29,11 +31,12 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    /// `None` if `is_stale` became true before it was done.
+    /// `None` if `is_stale` became true before it was done. `snapshot` is for [`Arrangement::needs_activity`].
     pub fn answer(
         &mut self,
         query: TargetQuery,
         arrangement: Arrangement,
+        snapshot: Option<Snapshot>,
         is_stale: &(dyn Fn() -> bool + Sync),
     ) -> Option<Answer> {
         let preview = self
@@ -42,11 +45,13 @@ impl Matcher {
             .into();
         let order = match self.arranged.take() {
             Some((fleet, old, order))
-                if Arc::ptr_eq(&fleet, &query.fleet) && old == arrangement =>
+                if Arc::ptr_eq(&fleet, &query.fleet)
+                    && old == arrangement
+                    && snapshot.is_none() =>
             {
                 order
             }
-            _ => arrangement.order(&query.fleet),
+            _ => arrangement.order(&query.fleet, snapshot.as_ref().map(Snapshot::overview)),
         };
         self.arranged = Some((query.fleet, arrangement, order.clone()));
         Some(Answer { preview, order })
@@ -54,24 +59,47 @@ impl Matcher {
 }
 
 impl Arrangement {
-    fn order(&self, fleet: &Fleet) -> Arc<[MinionIdx]> {
+    /// Whether the order depends on a column of the Fleet screen.
+    pub fn needs_activity(&self) -> bool {
+        let searched = if self.filter.is_empty() {
+            &[]
+        } else {
+            &self.columns[..]
+        };
+        searched
+            .iter()
+            .chain(&self.sort)
+            .any(|path| Column::at_path(path).is_some())
+    }
+
+    fn order(&self, fleet: &Fleet, overview: Option<Overview>) -> Arc<[MinionIdx]> {
         let filter = self.filter.to_lowercase();
         let holds = |minion, word: &str| {
-            let in_column = |path: &String| cell(fleet, minion, path).to_lowercase().contains(word);
+            let in_column = |path: &String| {
+                cell(fleet, overview, minion, path)
+                    .to_lowercase()
+                    .contains(word)
+            };
             fleet.id(minion).to_lowercase().contains(word) || self.columns.iter().any(in_column)
         };
         let passes =
             |minion: &MinionIdx| filter.split_whitespace().all(|word| holds(*minion, word));
         let mut order: Vec<_> = fleet.minions().filter(passes).collect();
         if let Some(path) = &self.sort {
-            order.sort_by_cached_key(|minion| sort_key(&cell(fleet, *minion, path)));
+            order.sort_by_cached_key(|minion| match overview.zip(Column::at_path(path)) {
+                Some((overview, column)) => overview.row(fleet.id(*minion)).sort_key(column),
+                None => natural_key(&cell(fleet, None, *minion, path)),
+            });
         }
         order.into()
     }
 }
 
-/// A grain as a column shows it.
-pub fn cell(fleet: &Fleet, minion: MinionIdx, path: &str) -> String {
+/// A grain, or a column of the Fleet screen, as the list shows it.
+pub fn cell(fleet: &Fleet, overview: Option<Overview>, minion: MinionIdx, path: &str) -> String {
+    if let Some((overview, column)) = overview.zip(Column::at_path(path)) {
+        return overview.row(fleet.id(minion)).cell(column);
+    }
     let grain = fleet.grain(minion, path);
     match grain.as_ref().map(|value| (value, value.as_list())) {
         Some((_, Some(items))) => items
@@ -81,30 +109,5 @@ pub fn cell(fleet: &Fleet, minion: MinionIdx, path: &str) -> String {
             .join(","),
         Some((value, None)) => value.python_str().into_owned(),
         None => String::new(),
-    }
-}
-
-/// Runs of digits compare as numbers, so that 9.4 comes before 22.04. No value comes last.
-fn sort_key(text: &str) -> (bool, Vec<u8>) {
-    let mut key = Vec::new();
-    for run in text
-        .as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-    {
-        if run[0].is_ascii_digit() {
-            key.push(u8::try_from(run.len()).unwrap_or(u8::MAX));
-        }
-        key.extend(run.to_ascii_lowercase());
-    }
-    (text.is_empty(), key)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn versions_sort_as_numbers() {
-        let mut values = ["", "22.04", "edge", "9.10", "9.4"];
-        values.sort_by_key(|value| super::sort_key(value));
-        assert_eq!(values, ["9.4", "9.10", "22.04", "edge", ""]);
     }
 }

@@ -266,8 +266,10 @@ impl TargetScreen {
         };
         let most = usize::from(inside.width).saturating_sub(STATE_WIDTH + 6);
         let id_width = widest(&|minion| widgets::cut(fleet.id(minion), most));
-        let cell =
-            |minion, path: &String| widgets::cut(&query::cell(fleet, minion, path), WIDEST_COLUMN);
+        let overview = Some(view.state.overview(view.now));
+        let cell = |minion, path: &String| {
+            widgets::cut(&query::cell(fleet, overview, minion, path), WIDEST_COLUMN)
+        };
         let widths: Vec<_> = columns
             .iter()
             .map(|path| widest(&|minion| cell(minion, path)))
@@ -354,7 +356,9 @@ impl TargetScreen {
                 let pending = text::counted(keys.pending.len(), "key");
                 (
                     "No minions yet",
-                    format!("Accept one with salt-key -a and it appears here ({pending} pending)."),
+                    format!(
+                        "Accept one on the Fleet screen and it appears here ({pending} pending)."
+                    ),
                 )
             }
             _ if self.has_answer && !self.latest.is_valid() => {

@@ -2,46 +2,32 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context as _;
 
-use super::target::TargetArgs;
-use super::timeout::TimeoutArg;
-use super::{Context, Exit, output};
+use crate::cli::{Context, Exit, output};
 use crate::config::Rights;
+use crate::engine::MinionId;
 use crate::engine::data::text::counted;
 use crate::engine::top::Export;
+use crate::session::Session;
 use crate::session::top::ExportFleet;
 
 const MAX_BYTES: u64 = 2 << 30;
 
-#[derive(clap::Args)]
-#[group(id = "fleet")]
-pub struct Args {
-    /// Which minions [default: all]
-    target: Option<String>,
-
-    /// Write their ids and grains, and the nodegroups, with no pillar and no secret (- for standard output)
-    #[arg(long, value_name = "FILE")]
-    export: PathBuf,
-
-    #[command(flatten)]
-    kind: TargetArgs,
-}
-
-pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
-    let mut session = cx.session(&TimeoutArg::default()).await?;
-    let ids = args
-        .kind
-        .candidates(args.target.as_deref(), cx, &mut session)
-        .await?;
+pub(super) async fn run(
+    cx: &Context,
+    session: &mut Session,
+    ids: Vec<MinionId>,
+    path: &Path,
+) -> anyhow::Result<Exit> {
     if ids.is_empty() {
         return Err(Exit::NoMatch.because("there is no minion to export"));
     }
     let export = session.run(ExportFleet(ids)).await?;
     output::warn_all(session.take_problems());
-    let path = &args.export;
+
     if path == Path::new("-") {
         return cx.out.json(&export).map(|()| Exit::Ok);
     }

@@ -1,0 +1,114 @@
+//! Reads the job cache for who returned, and for highstates. It decodes only what it keeps.
+
+use std::cmp::Reverse;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use super::jobs::{Folder, LOAD, skippable};
+use super::{JobCache, in_parallel};
+use crate::engine::MinionId;
+use crate::engine::activity::Observed;
+use crate::engine::data::time::Moment;
+use crate::engine::data::value::Value;
+use crate::engine::fleet::packed::Node;
+use crate::engine::protocol::event::Load;
+use crate::transport::Error;
+
+/// Files beside the minions' folders.
+const NOT_MINIONS: [&str; 3] = ["jid", "endtime", "nocache"];
+
+#[derive(Debug)]
+pub struct JobFolder {
+    path: PathBuf,
+    /// When its latest return came.
+    modified: Moment,
+}
+
+impl JobCache {
+    /// The jobs that have had a return since then, newest first.
+    pub fn changed_since(&self, since: Option<Moment>) -> Result<Vec<JobFolder>, Error> {
+        self.require_returns()?;
+        let prefixes = Folder::open(self.root.clone())?.map_or(Vec::new(), |root| root.names);
+        let found = in_parallel(&prefixes, 16, |prefix| {
+            let entries = self
+                .root
+                .join(prefix)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten();
+            let changed = entries.filter_map(|entry| {
+                let about = entry.metadata().ok()?;
+                let time =
+                    |seconds: i64| Moment(seconds.try_into().unwrap_or(0) * 1_000_000 + 999_999);
+                // A restored folder has an old time of modification, and a new time of change.
+                (Some(time(about.ctime())) >= since).then(|| JobFolder {
+                    path: entry.path(),
+                    modified: time(about.mtime()),
+                })
+            });
+            changed.collect::<Vec<_>>()
+        });
+        let mut folders: Vec<_> = found.into_iter().flatten().collect();
+        folders.sort_by_key(|it| Reverse(it.modified));
+        Ok(folders)
+    }
+}
+
+/// A damaged job is passed over, as one that has expired is.
+pub fn observe(
+    folders: &[JobFolder],
+    is_visible: impl Fn(&Load) -> bool + Sync,
+) -> Result<Vec<Observed>, Error> {
+    let read = in_parallel(folders, 16, |it| {
+        it.observe(&is_visible)
+            .or_else(|error| skippable(error).map(|_| None))
+    });
+    read.into_iter().filter_map(Result::transpose).collect()
+}
+
+impl JobFolder {
+    fn observe(&self, is_visible: impl Fn(&Load) -> bool) -> Result<Option<Observed>, Error> {
+        let Some(folder) = Folder::open(self.path.clone())? else {
+            return Ok(None);
+        };
+        let bytes = folder.bytes(LOAD)?.unwrap_or_default();
+        // The load of a job that a minion started is its whole return.
+        let (mut fields, mut own_return) = (Vec::new(), None);
+        for (key, value) in Node::new(&bytes).entries() {
+            if key.is_text("return") {
+                own_return = Some(value);
+            } else {
+                fields.push((key.to_value(), value.to_value()));
+            }
+        }
+        let stored = Value::Map(fields);
+        let jid = match stored.text("jid").and_then(|it| it.parse().ok()) {
+            None => folder.jid_of(".")?,
+            jid => jid,
+        };
+        let load = jid.map(|jid| Load::read(jid, &stored)).filter(is_visible);
+        let Some(mut job) = load.and_then(|it| Observed::new(&it, self.modified)) else {
+            return Ok(None);
+        };
+        let ids: Vec<_> = folder
+            .minions()
+            .filter(|id| !NOT_MINIONS.contains(&&**id))
+            .collect();
+        let answer = |id: &MinionId| match own_return {
+            _ if !job.needs_values() => Ok(None),
+            Some(value) if stored.text("id") == Some(id) => Ok(job.read(value)),
+            _ => {
+                let bytes = folder
+                    .bytes(&format!("{id}/return.p"))
+                    .or_else(|error| skippable(error).map(|_| None))?;
+                Ok(bytes.and_then(|it| job.read(Node::new(&it).get("return")?)))
+            }
+        };
+        let answers = in_parallel(&ids, 256, answer)
+            .into_iter()
+            .collect::<Result<Vec<_>, Error>>()?;
+        job.answers = ids.into_iter().zip(answers).collect();
+        Ok(Some(job))
+    }
+}
