@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::harness::Group;
 
-use crate::lab::{Held, Lab, salt_bin};
+use crate::lab::{HeldJob, Lab, salt_bin};
 use crate::support::{Output, wait_until, words};
 
 /// The minion's grain `outcome` decides what its highstate does.
@@ -125,7 +125,7 @@ fn a_single_sls_and_a_refused_run_say_nothing(lab: &Lab) {
     lab.salt("salt", &words("db1 state.apply other -t 60"))
         .expect(0);
 
-    let held = Held::new(lab, "lock");
+    let held = HeldJob::new(lab, "lock");
     lab.publish(&[
         "db1",
         "state.single",

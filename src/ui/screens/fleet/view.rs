@@ -135,7 +135,7 @@ fn title(screen: &FleetScreen, view: &View) -> Line<'static> {
         .collect()
 }
 
-/// Each count that is not zero, after the key that lists its minions.
+/// Each count that is not zero, with the key that lists its minions.
 fn counts(screen: &FleetScreen, width: u16, view: &View) -> Vec<Line<'static>> {
     let (theme, mut lines) = (view.theme, vec![Line::default()]);
     let counts = screen.listing.iter().flat_map(|it| &it.counts);
@@ -163,10 +163,13 @@ fn counts(screen: &FleetScreen, width: u16, view: &View) -> Vec<Line<'static>> {
             style
         };
         let spans = [
-            Span::styled(key.map_or(String::new(), |it| it.short() + " "), theme.key),
             Span::styled(
                 format!("{} {}", number(count), concern.words(ABSENT_AFTER)),
                 style,
+            ),
+            Span::styled(
+                key.map_or(String::new(), |it| format!(" [{}]", it.short())),
+                theme.key,
             ),
         ];
         let needed: usize = spans.iter().map(Span::width).sum();
