@@ -1,5 +1,6 @@
 """The Fleet screen on a job cache full of scheduled highstates: its first start, and the next."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -23,8 +24,14 @@ def run(bench: Bench) -> None:
         subprocess.run(["sync"], check=True)
         time.sleep(SETTLE)
         work = f"Fleet screen, {count:,} minions with {RUNS} highstates of 100 states each"
+        evict(conf.parent)
+        rows, whole, _, _ = open_screen(bench, conf, count, types=False)
+        bench.row(f"{work}, read from the disk", f"first rows in {rows:.2f} s, all in {whole:.2f} s",
+                  target="0.5 s and 5 s")
+        shutil.rmtree(bench.env()["XDG_STATE_HOME"])
         rows, whole, memory, _ = open_screen(bench, conf, count, types=False)
-        bench.row(work, f"first rows in {rows:.2f} s, all in {whole:.2f} s; {memory:.0f} MB", target="0.5 s and 5 s")
+        bench.row("The same, from the page cache", f"first rows in {rows:.2f} s, all in {whole:.2f} s; {memory:.0f} MB",
+                  target="0.5 s and 5 s")
         _, whole, _, _ = open_screen(bench, conf, count, types=False)
         bench.row("The same, on the next start", f"all in {whole:.2f} s", target="1 s")
         shutil.rmtree(bench.env()["XDG_STATE_HOME"])
@@ -34,6 +41,13 @@ def run(bench: Bench) -> None:
                   f"median {keys[len(keys) // 2] * 1e3:.1f} ms, worst of {len(keys)} {keys[-1] * 1e3:.0f} ms",
                   target="16 ms")
         shutil.rmtree(next(conf.parent.glob("**/jobs")))
+
+
+def evict(folder: Path) -> None:
+    """Takes the jobs' loads out of the page cache, where a master that has just written them has them."""
+    for path in folder.glob("**/.load.p"):
+        with path.open() as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def open_screen(bench: Bench, conf: Path, count: int, types: bool) -> tuple[float, float, float, list[float]]:

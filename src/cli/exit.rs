@@ -93,7 +93,9 @@ impl From<&session::Error> for Exit {
             InvalidTarget | NoSpreadGrain(_) | Journal(journal::Error::OtherMaster(..)) => {
                 Self::Usage
             }
-            Conflict(_) | KeysUnchecked(_) | Journal(journal::Error::Busy(_)) => Self::Unsettled,
+            Conflict(_) | KeysUnchecked(_) | HalfReplaced(_) | Journal(journal::Error::Busy(_)) => {
+                Self::Unsettled
+            }
             Store(_) | Journal(journal::Error::Io { .. }) => Self::Broken,
             Journal(journal::Error::Missing(_)) => Self::NoMatch,
             Journal(journal::Error::Unreadable { .. }) => Self::Config,

@@ -199,6 +199,11 @@ async fn retire(cx: &Context, args: Retire) -> anyhow::Result<Exit> {
         .iter()
         .filter(|id| overview.row(id).has(Concern::Absent, args.absent));
     let request = Request::new(Action::Retire, absent.cloned());
+    output::say(format!(
+        "{} {}",
+        counted(request.ids.len(), "minion"),
+        Concern::Absent.words(args.absent)
+    ));
     change(cx, &mut session, request, args.common.yes).await
 }
 
@@ -222,16 +227,13 @@ async fn change(
             reason: refusal.explain(action),
         });
     }
-    let mut exit = match plan
-        .refused
-        .iter()
-        .map(|(_, it)| it)
-        .find(|it| **it != Refusal::AlreadyDone)
-    {
-        Some(_) if action == Action::Retire => Exit::Ok,
-        Some(Refusal::NoKey) => Exit::NoMatch,
-        Some(_) => Exit::Failed,
-        None => Exit::Ok,
+    let mut refusals = plan.refused.iter().map(|(_, it)| *it);
+    let mut exit = if refusals.clone().any(|it| it == Refusal::NoKey) {
+        Exit::NoMatch
+    } else if refusals.all(|it| it == Refusal::AlreadyDone) || action == Action::Retire {
+        Exit::Ok
+    } else {
+        Exit::Failed
     };
     let since = plan.made_at;
     let goes_ahead = exit == Exit::Ok && !plan.keys.is_empty();

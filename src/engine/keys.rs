@@ -105,6 +105,8 @@ pub enum Outcome {
     Answered,
     /// Salt left it as it was.
     Unchanged,
+    /// The key that it was to replace is deleted, and Salt did not accept it.
+    HalfReplaced,
     /// Another key took its place at the last moment, and has been deleted.
     Swapped,
 }
@@ -277,6 +279,11 @@ impl Plan {
             Some(Some(new)) if new.state == KeyState::Accepted && !self.others.contains(new) => {
                 Outcome::Swapped
             }
+            Some(None)
+                if self.action == Action::Replace && !keys_of(&self.others, &key.id).is_empty() =>
+            {
+                Outcome::HalfReplaced
+            }
             _ => Outcome::Unchanged,
         }
     }
@@ -310,10 +317,14 @@ impl Refusal {
 impl Outcome {
     pub fn explain(self, action: Action) -> &'static str {
         match self {
+            Self::Done if action == Action::Replace => "accepted, and the old one deleted",
             Self::Done => action.past_tense(),
+            Self::HalfReplaced => {
+                "not accepted by Salt, and the old one is deleted; see the master's log"
+            }
             Self::Changed => "left alone: its keys have changed since the review",
             Self::Answered => "left alone: it has been heard since the review",
-            Self::Unchanged => "Salt did not change it; see the master's log",
+            Self::Unchanged => "not changed by Salt; see the master's log",
             Self::Swapped => {
                 "another key took its place at the last moment; that one was accepted, and is deleted again"
             }
@@ -431,6 +442,10 @@ mod tests {
         assert_eq!(
             outcomes,
             [Outcome::Done, Outcome::Unchanged, Outcome::Swapped]
+        );
+        assert_eq!(
+            plan.outcome(&plan.keys[0], &[key(Denied, 'b')]),
+            Outcome::HalfReplaced
         );
     }
 

@@ -30,6 +30,7 @@ pub(super) type Inbox = UnboundedSender<Input>;
 
 pub(super) enum Input {
     Returned(Arc<Event>),
+    Accepted(MinionId, Moment),
     ReadAgain,
 }
 
@@ -90,13 +91,37 @@ impl Session {
             .filter(matters)
             .cloned()
             .map(Input::Returned);
+        let accepted = changes.events.iter().filter_map(|event| match &event.kind {
+            EventKind::KeyChanged(id) if event.data.text("act") == Some("accept") => {
+                Some(Input::Accepted(id.clone(), now()))
+            }
+            _ => None,
+        });
         let may_have_missed = changes.connection
             && *self.state.connection_status() == ConnectionStatus::Up
             && self.state.activity.reading.is_over();
-        for input in returns.chain(may_have_missed.then_some(Input::ReadAgain)) {
+        for input in returns
+            .chain(accepted)
+            .chain(may_have_missed.then_some(Input::ReadAgain))
+        {
             // The task ends only with the session.
             let _ = inbox.send(input);
         }
+    }
+}
+
+impl Handle {
+    /// A command may have no follower to see the key's event.
+    pub(super) fn store_accepted(&self, ids: Vec<MinionId>, at: Moment) {
+        let sees_all = self.master.sees_all_jobs();
+        self.write(move |store| {
+            let file = store.activity(sees_all);
+            let mut activity = file.read()?;
+            for id in &ids {
+                activity.note_accepted(id, at);
+            }
+            file.write(&activity)
+        });
     }
 }
 
@@ -130,6 +155,7 @@ async fn follow(session: Handle, mut inbox: UnboundedReceiver<Input>) {
         for input in inputs.drain(..) {
             match input {
                 Input::Returned(event) => events.push(event),
+                Input::Accepted(id, at) => follower.activity.note_accepted(&id, at),
                 Input::ReadAgain => reads_again = true,
             }
         }
@@ -177,9 +203,7 @@ impl Follower {
         })
         .await;
 
-        // A time in the future is from a clock that has since been put back.
-        let since = self.activity.read_until.filter(|it| *it <= began);
-        let mut unread = master.jobs_since(since).await?;
+        let mut unread = master.jobs_unknown_to(&self.activity).await?;
         let (total, mut shown_at) = (unread.left(), Instant::now());
         while unread.left() > 0 {
             self.add(unread.next().await?).await;
@@ -192,6 +216,7 @@ impl Follower {
                 shown_at = Instant::now();
             }
         }
+        self.activity.fetched = unread.fetched;
         unread.shortfall.map_or(Ok(()), Err)?;
         self.activity.read_until = Some(Moment(
             began.since(Moment::default() + WRITE_MARGIN).as_micros() as u64,

@@ -23,6 +23,10 @@ pub enum Error {
         "the keys were changed, but may not be those that you reviewed; compare them with `saltscope keys`: {0}"
     )]
     KeysUnchecked(MasterError),
+    #[error(
+        "the old key is deleted, and the new one may not be accepted; see `saltscope keys`: {0}"
+    )]
+    HalfReplaced(MasterError),
     #[error("the target is invalid, so nothing was sent")]
     InvalidTarget,
     #[error("none of these minions has a cached grain {} to spread by", text::line(.0))]

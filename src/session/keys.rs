@@ -141,7 +141,11 @@ impl Handle {
         if plan.action == Action::Replace {
             master.move_keys(&plan.others, None).await?;
         }
-        master.move_keys(&plan.keys, plan.action.result()).await?;
+        let began = now();
+        match master.move_keys(&plan.keys, plan.action.result()).await {
+            Err(error) if plan.action == Action::Replace => return Err(Error::HalfReplaced(error)),
+            moved => moved?,
+        }
         let after = master
             .fingerprints(Some(&plan.ids()))
             .await
@@ -153,6 +157,10 @@ impl Handle {
             _ => (key.clone(), plan.outcome(&key, &after)),
         };
         let outcomes: Vec<_> = reviewed.into_iter().map(outcome).collect();
+        if plan.action.result() == Some(KeyState::Accepted) {
+            let done = outcomes.iter().filter(|it| it.1 == Outcome::Done);
+            self.store_accepted(done.map(|it| it.0.id.clone()).collect(), began);
+        }
         let swapped = outcomes
             .iter()
             .filter(|(_, outcome)| *outcome == Outcome::Swapped);

@@ -76,7 +76,7 @@ impl Simulator {
             suggestions,
             control,
             _thread: JoinOnDrop(Some(thread)),
-            root: root,
+            root,
         };
         simulator.act(Act::Master(Mode::Up))?;
         Ok(simulator)

@@ -1,6 +1,6 @@
 //! The summary of the minions' activity, which outlives the job cache.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -17,6 +17,8 @@ const NAME: &str = "activity";
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     read_until: Option<Moment>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    fetched: BTreeSet<Jid>,
     findings: Vec<Arc<Findings>>,
     minions: BTreeMap<MinionId, Minion>,
 }
@@ -25,6 +27,8 @@ struct Stored {
 struct Minion {
     heard: Option<Heard>,
     cached_at: Option<Moment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accepted_at: Option<Moment>,
     highstates: Vec<Run>,
     version: Option<(String, Moment)>,
     schedules: BTreeMap<String, (String, Moment)>,
@@ -57,16 +61,18 @@ impl ActivityFile {
     pub fn read(&self) -> Result<Activity, Error> {
         let Stored {
             read_until,
+            fetched,
             findings,
             minions,
         } = self.0.read()?.unwrap_or_default();
         let mut activity = Activity::default();
-        activity.read_until = read_until;
+        (activity.read_until, activity.fetched) = (read_until, fetched);
         for (
             id,
             Minion {
                 heard,
                 cached_at,
+                accepted_at,
                 highstates,
                 version,
                 schedules,
@@ -94,6 +100,7 @@ impl ActivityFile {
                 Record {
                     heard,
                     cached_at,
+                    accepted_at,
                     highstates,
                     version,
                     schedules,
@@ -109,6 +116,7 @@ impl ActivityFile {
         let mut minion = |Record {
                               heard,
                               cached_at,
+                              accepted_at,
                               highstates,
                               version,
                               schedules,
@@ -123,6 +131,7 @@ impl ActivityFile {
             Minion {
                 heard,
                 cached_at,
+                accepted_at,
                 highstates: highstates.into_iter().map(run).collect(),
                 version,
                 schedules,
@@ -134,6 +143,7 @@ impl ActivityFile {
             .collect();
         self.0.write(&Stored {
             read_until: activity.read_until,
+            fetched: activity.fetched.clone(),
             findings: findings.into_iter().collect(),
             minions,
         })

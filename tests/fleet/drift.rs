@@ -61,9 +61,12 @@ fn the_terms_select_by_the_last_highstate_and_publish_nothing() {
             "{target}"
         );
     }
-    sim.saltscope(&words("match -C is@absent"))
-        .run()
-        .complains(64, "absent:30d");
+    assert_eq!(ids(&sim, "fleet -C is@absent:30d"), "old1");
+    for term in ["is@absent", "is@absent:6M"] {
+        sim.saltscope(&["match", "-C", term])
+            .run()
+            .complains(64, "absent:30d");
+    }
     assert_eq!(
         ids(&sim, "fleet --sort highstate"),
         "db1 web2 new1 old1 web1 =cmd"
@@ -83,6 +86,7 @@ fn a_check_fails_for_drift_failure_or_absence() {
         ("old1", 1),
         ("old1 --absent 60d", 0),
         ("nosuch", 2),
+        ("-C is@absent:60d", 0),
     ] {
         sim.saltscope(&words(&format!("fleet --check {target}")))
             .run()
@@ -99,6 +103,30 @@ fn a_check_that_cannot_look_does_not_pass() {
     sim.saltscope(&words("fleet web1"))
         .run()
         .complains(0, "may be out of date");
+}
+
+#[test]
+fn a_return_that_is_cut_short_is_no_success() {
+    let sim = Sim::start(FLEET);
+    let returns = files_under(&sim.dir().join("cache/jobs"));
+    let path = returns
+        .iter()
+        .find(|it| it.ends_with("web1/return.p"))
+        .unwrap();
+    fs::write(path, &fs::read(path).unwrap()[..40]).unwrap();
+    let output = sim.saltscope(&words("fleet web1")).run();
+    assert!(output.stdout.contains("empty or damaged"), "{output:?}");
+}
+
+#[test]
+fn a_rebuilt_host_does_not_inherit_the_highstate() {
+    let sim = Sim::start(&format!(
+        "{FLEET}[[minions]]\nids = ['web1']\nkey = 'denied'"
+    ));
+    sim.saltscope(&words("keys replace web1 --yes -t 1"))
+        .run()
+        .expect(0);
+    assert_eq!(ids(&sim, "match -C not\tis@drifted"), "db1");
 }
 
 #[test]
@@ -183,6 +211,6 @@ fn the_target_screen_shows_the_same_columns_and_opens_a_page() {
     console
         .send(crate::support::pty::ESC)
         .wait_for("enter open")
-        .send("\r")
+        .send("g\r")
         .wait_for("would change: motd");
 }

@@ -100,7 +100,7 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
             .await?;
         return export::run(cx, &mut session, ids, path).await;
     }
-    let mut ids = listed(&args, cx, &mut session).await?;
+    let (mut ids, may_be_empty) = listed(&args, cx, &mut session).await?;
     if args.ping {
         let accepted = ids
             .iter()
@@ -112,7 +112,10 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     output::warn_all(session.take_problems());
 
     let overview = session.state().overview(now());
-    let (is_empty, summary) = (ids.is_empty(), summary(overview, &ids, args.absent));
+    let (is_empty, summary) = (
+        ids.is_empty() && !may_be_empty,
+        summary(overview, &ids, args.absent),
+    );
     if args.check {
         ids.retain(|id| {
             CHECKED
@@ -143,8 +146,13 @@ pub async fn run(cx: &Context, args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-/// Those that match or may, and the keys that are not accepted and match by id.
-async fn listed(args: &Args, cx: &Context, session: &mut Session) -> anyhow::Result<Vec<MinionId>> {
+/// Those that match, and the keys that are not accepted and match by id; and whether a check
+/// passes if there are none.
+async fn listed(
+    args: &Args,
+    cx: &Context,
+    session: &mut Session,
+) -> anyhow::Result<(Vec<MinionId>, bool)> {
     session.run(ListKeys).await?;
     let text = args.target.as_deref().unwrap_or("*");
     let target = args.kind.target(text, cx, session).await?;
@@ -152,14 +160,24 @@ async fn listed(args: &Args, cx: &Context, session: &mut Session) -> anyhow::Res
         needs_grains: true,
         ..PreviewTarget::of(target.clone())
     };
-    let mut ids = super::target::candidates_of(&*cx.preview(session, command).await?)?;
+    let preview = cx.preview(session, command).await?;
+    if !preview.is_valid() {
+        return Err(Exit::Usage.because("the target is invalid"));
+    }
+    if !preview.unknown.is_empty() {
+        let names = some_of(preview.ids(&preview.unknown), 3);
+        output::say(format!(
+            "note: it is not known whether the target matches {names}; they are left out"
+        ));
+    }
+    let mut ids = preview.ids(&preview.matching);
     let state = session.state();
     ids.extend(
         state
             .query(target)
             .matching_by_id(state.overview(now()).unaccepted()),
     );
-    Ok(ids)
+    Ok((ids, args.check && preview.asks_of_the_past()))
 }
 
 fn summary(overview: Overview, ids: &[MinionId], absent: Duration) -> String {

@@ -15,13 +15,17 @@ use crate::engine::protocol::jid::Jid;
 use crate::engine::results::returns::blocked_by;
 use crate::engine::results::returns::state::{Outcome, State};
 
-/// With one of these, the run does not check every state.
-const PARTIAL: [&str; 3] = ["exclude", "whitelist", "mock"];
+/// With one of these, the run does not check each of the minion's own states.
+const PARTIAL: [&str; 4] = ["exclude", "whitelist", "mock", "localconfig"];
+/// What the master leaves of a return that is too large for the bus.
+const TRIMMED: &str = "VALUE_TRIMMED";
+/// The only state of a minion that the top file gives nothing.
+const NO_STATES: &str = "no_|-states_|-states_|-None";
 const RAISED: &str = "The minion function caused an exception";
 const MAX_NAME: usize = 300;
-/// `True`, and an empty map, as msgpack.
+/// As msgpack.
 const TRUE: &[u8] = &[0xc3];
-const NO_CHANGES: &[u8] = &[0x80];
+const EMPTY_MAP: &[u8] = &[0x80];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Highstate {
@@ -36,6 +40,9 @@ pub struct Highstate {
 /// All that is kept of a highstate's return. Each list is sorted.
 #[derive(Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Findings {
+    /// The return was empty or damaged, so all that is known is that a highstate ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unreadable: bool,
     /// 0 if it failed before any state ran.
     pub states: usize,
     pub failed: Vec<StateName>,
@@ -77,26 +84,35 @@ pub(super) fn is_dry_run(load: &Load) -> Option<bool> {
         _ => load.call.clone(),
     };
     let names = call.keyword("mods").or(call.positional().next());
-    let is_partial = (takes_names && names.is_some_and(Value::is_truthy))
-        || PARTIAL
-            .iter()
-            .any(|it| call.keyword(it).is_some_and(Value::is_truthy));
-    (load.has_args && !is_partial).then(|| Brief::of(&call).is_test() == Some(true))
+    let has = |keyword: &str| call.keyword(keyword).is_some_and(Value::is_truthy);
+    let is_partial =
+        (takes_names && names.is_some_and(Value::is_truthy)) || PARTIAL.into_iter().any(has);
+    let is_test = Brief::of(&call).is_test() == Some(true);
+    // It asks what other values would change, not what the minion's own would.
+    let is_trial = is_test && has("pillar");
+    (load.has_args && !is_partial && !is_trial).then_some(is_test)
 }
 
 impl Findings {
     /// `None` if the return says nothing of the minion's states, as when another run had the lock.
     pub(super) fn read(value: Node, is_test: bool) -> Option<Self> {
         let mut findings = Self::default();
+        // `terse` leaves out each state that is clean, and may leave none.
+        if value.bytes() == EMPTY_MAP || value.is_text(TRIMMED) {
+            return Some(Self::unreadable());
+        }
         if value.shape() != Shape::Map {
             return is_failure(&value.to_value()).then_some(findings);
         }
         for (tag, fields) in value.entries() {
+            if tag.is_text(NO_STATES) {
+                return Some(findings);
+            }
             findings.states += 1;
             // Nearly every state is like this, and is not worth decoding.
             let mut unchanged = fields.entries().filter(|(key, value)| {
                 (value.bytes() == TRUE && key.is_text("result"))
-                    || (value.bytes() == NO_CHANGES && key.is_text("changes"))
+                    || (value.bytes() == EMPTY_MAP && key.is_text("changes"))
             });
             if unchanged.nth(1).is_some() && State::is_tag(tag.as_str()?) {
                 continue;
@@ -124,8 +140,16 @@ impl Findings {
         (findings.states > 0).then_some(findings)
     }
 
+    pub(super) fn unreadable() -> Self {
+        Self {
+            is_unreadable: true,
+            ..Self::default()
+        }
+    }
+
     pub fn status(&self) -> Status {
         match self {
+            _ if self.is_unreadable => Status::Unknown,
             Self { states: 0, .. } => Status::Failed,
             _ if !self.failed.is_empty() || !self.skipped.is_empty() => Status::Failed,
             _ if !self.pending.is_empty() => Status::Drifted,
@@ -137,6 +161,7 @@ impl Findings {
     pub fn headline(&self) -> String {
         let names = |states: &[StateName]| some_of(states.iter().map(|it| &it.id), 2);
         match self.status() {
+            Status::Unknown => "its return is empty or damaged".into(),
             Status::Failed if self.states == 0 => "no state ran".into(),
             Status::Failed if self.failed.is_empty() => format!("{} not run", names(&self.skipped)),
             Status::Failed => format!("{} failed", names(&self.failed)),

@@ -12,7 +12,7 @@ pub mod states;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -24,6 +24,7 @@ pub use observed::Observed;
 use super::MinionId;
 use super::data::time::Moment;
 use super::protocol::error::MasterError;
+use super::protocol::jid::Jid;
 use observed::Answer;
 
 /// A state changes on every run if it changed in this many real runs in a row.
@@ -35,6 +36,8 @@ const MAX_SCHEDULES: usize = 20;
 pub struct Activity {
     /// The job cache has been read up to this time.
     pub read_until: Option<Moment>,
+    /// Where each job takes a call: those that need not be fetched again.
+    pub fetched: BTreeSet<Jid>,
     minions: HashMap<MinionId, Arc<Record>>,
     /// Most minions have equal findings, and share them.
     findings: HashSet<Arc<Findings>>,
@@ -45,6 +48,8 @@ pub struct Record {
     pub heard: Option<Heard>,
     /// When the master last wrote its grains.
     pub cached_at: Option<Moment>,
+    /// When a key was last seen to be accepted for this id. What ran before was another host.
+    pub accepted_at: Option<Moment>,
     /// Newest first: the latest of all, and the latest real runs.
     pub highstates: Vec<Highstate>,
     /// Its latest answer to `test.version`.
@@ -136,6 +141,9 @@ impl Activity {
                 at,
                 source: Source::JobCache,
             }));
+            if Some(at) < record.accepted_at {
+                continue;
+            }
             if let Some((name, fun)) = &job.schedule
                 && record
                     .schedules
@@ -168,6 +176,14 @@ impl Activity {
 
     pub fn note_cached(&mut self, id: &MinionId, at: Moment) {
         Arc::make_mut(self.minions.entry(id.clone()).or_default()).cached_at = Some(at);
+    }
+
+    pub fn note_accepted(&mut self, id: &MinionId, at: Moment) {
+        let record = Arc::make_mut(self.minions.entry(id.clone()).or_default());
+        record.accepted_at = record.accepted_at.max(Some(at));
+        record.highstates.retain(|it| it.at >= at);
+        record.version.take_if(|it| it.1 < at);
+        record.schedules.retain(|_, it| it.1 >= at);
     }
 
     /// Forgets the other minions, and findings that no run has any more.

@@ -82,6 +82,12 @@ impl Observed {
         }
     }
 
+    /// For a return that came, and cannot be read.
+    pub fn damaged(&self) -> Option<Answer> {
+        matches!(self.subject, Subject::Highstate { .. })
+            .then(|| Answer::Highstate(Findings::unreadable().into()))
+    }
+
     pub fn add_return(&mut self, ret: &Return) {
         let answer = self
             .needs_values()

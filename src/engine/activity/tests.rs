@@ -60,6 +60,8 @@ fn only_a_whole_highstate_counts() {
         "{fun: state.sls, arg: [motd]}",
         "{fun: state.highstate, arg: ['exclude=nginx']}",
         "{fun: state.apply, arg: ['mock=True']}",
+        "{fun: state.apply, arg: ['localconfig=/other']}",
+        "{fun: state.test, arg: ['pillar={a: 1}']}",
         "{fun: state.apply}",
     ] {
         assert_eq!(status(job, CLEAN), Status::Unknown, "{job}");
@@ -97,6 +99,14 @@ fn each_return_gives_its_status() {
         (APPLY, "{}", Status::Unknown),
     ] {
         assert_eq!(status(job, value), expected, "{value}");
+    }
+}
+
+#[test]
+fn a_return_that_tells_nothing_ends_the_older_status() {
+    for value in ["{}", "VALUE_TRIMMED"] {
+        let record = record([observed(1, DRY_RUN, PENDING), observed(2, APPLY, value)]);
+        assert_eq!(record.highstates[0].findings.status(), Status::Unknown);
     }
 }
 
@@ -141,13 +151,7 @@ fn a_state_must_change_in_three_real_runs_in_a_row() {
                 .zip(values)
                 .map(|(hour, value)| observed(hour, APPLY, value)),
         );
-        assert_eq!(
-            record.always_changing(),
-            [&StateName {
-                id: String::new(),
-                sls: String::new()
-            }; 0]
-        );
+        assert_eq!(record.always_changing(), Vec::<&StateName>::new());
     }
 }
 

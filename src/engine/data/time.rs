@@ -42,10 +42,14 @@ impl Add<Duration> for Moment {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("give an age in minutes, hours, days or weeks, such as 12h or 30d")]
+#[error("give an age in minutes, hours, days or weeks, such as 90min, 12h or 30d")]
 pub struct NotAnAge;
 
 pub fn parse_age(text: &str) -> Result<Duration, NotAnAge> {
+    // Many tools take this for months.
+    if text.ends_with('M') {
+        return Err(NotAnAge);
+    }
     let span: jiff::Span = text.to_lowercase().parse().map_err(|_| NotAnAge)?;
     let age = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
     let age = age.ok().filter(|it| it.is_positive());

@@ -1,7 +1,7 @@
 //! Grains, pillar and loaded YAML as objects. Large ones are reused until a template changes them.
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
@@ -72,9 +72,7 @@ impl Datum {
 
     /// Never zero, which stands for no answer.
     pub fn fingerprint_of(content: impl Hash) -> u64 {
-        let mut hasher = HASHER.build_hasher();
-        content.hash(&mut hasher);
-        hasher.finish().max(1)
+        HASHER.hash_one(content).max(1)
     }
 }
 

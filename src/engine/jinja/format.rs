@@ -54,7 +54,7 @@ impl Spec {
     fn read(text: &mut &str, align: Option<char>) -> Eval<Self> {
         fn number(text: &mut &str) -> Eval<usize> {
             let rest = text.trim_start_matches(|it: char| it.is_ascii_digit());
-            let digits = &std::mem::replace(text, rest)[..];
+            let digits = std::mem::replace(text, rest);
             let number = format!("0{}", &digits[..digits.len() - rest.len()])
                 .parse()
                 .ok();

@@ -33,6 +33,9 @@ const UNSUPPORTED: [&str; 12] = [
     "_pillar_rend",
 ];
 
+/// What a read gave, and whether the template has changed that since.
+type Answer = (Option<Object>, Rc<Cell<bool>>);
+
 pub(super) struct Renderer<'t, 'a> {
     pub context: &'a mut dyn Context<'t>,
     pub cache: &'a mut ObjectCache,
@@ -50,7 +53,7 @@ pub(super) struct Renderer<'t, 'a> {
     pub loaded: HashMap<Rc<str>, (&'t Template, Option<usize>)>,
     pub directory: Directory,
 
-    pub reads: HashMap<(Read, Route), (Option<Object>, Rc<Cell<bool>>)>,
+    pub reads: HashMap<(Read, Route), Answer>,
     /// Each collection that belongs to the grains or the pillar: whether it has changed, and which.
     pub shared: Vec<(Rc<Cell<bool>>, Change)>,
     pub in_use: HashSet<u64>,

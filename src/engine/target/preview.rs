@@ -158,6 +158,13 @@ fn count_terms(program: &Program, outcomes: &[Outcome], fleet: &Fleet) -> Vec<Te
 }
 
 impl Preview {
+    /// Whether it has a term such as `is@drifted`, for which no match is good news.
+    pub fn asks_of_the_past(&self) -> bool {
+        let mut terms = self.program.terms.iter();
+        terms.any(|it| {
+            it.kind == TermKind::Is && super::condition::Past::read(&it.pattern).is_some()
+        })
+    }
     fn settle(&mut self, truth: &Truth) {
         self.matching = truth.yes.clone();
         self.unknown = truth.unknown();

@@ -23,6 +23,9 @@ use crate::engine::protocol::master::MasterInfo;
 /// How deep includes may nest. Python itself stops at 1,000 nested calls.
 const MAX_DEPTH: usize = 300;
 
+/// Each edge to follow: how it is reached, and its place among its entry's edges.
+type Order = Vec<(Step, usize)>;
+
 #[derive(Clone)]
 pub struct Input {
     pub tree: Arc<Tree>,
@@ -236,7 +239,7 @@ impl Walk<'_, '_, '_> {
     }
 
     /// The edges of each matching entry, and the order in which Salt renders them: by environment.
-    pub(super) fn top_edges(&mut self, kind: Kind) -> (Vec<Rc<[Edge]>>, Vec<(Step, usize)>) {
+    pub(super) fn top_edges(&mut self, kind: Kind) -> (Vec<Rc<[Edge]>>, Order) {
         let entries = &self.result.given[kind].entries;
         let edges: Vec<_> = entries
             .iter()

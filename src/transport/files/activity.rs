@@ -1,10 +1,11 @@
 //! Reads the job cache for who returned, and for highstates. It decodes only what it keeps.
 
 use std::cmp::Reverse;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::jobs::{Folder, LOAD, skippable};
+use super::jobs::{Folder, LOAD, is_absent, skippable, unreadable};
 use super::{JobCache, in_parallel};
 use crate::engine::MinionId;
 use crate::engine::activity::Observed;
@@ -30,32 +31,43 @@ impl JobCache {
         self.require_returns()?;
         let prefixes = Folder::open(self.root.clone())?.map_or(Vec::new(), |root| root.names);
         let found = in_parallel(&prefixes, 16, |prefix| {
-            let entries = self
-                .root
-                .join(prefix)
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten();
-            let changed = entries.filter_map(|entry| {
-                let about = entry.metadata().ok()?;
-                let time =
-                    |seconds: i64| Moment(seconds.try_into().unwrap_or(0) * 1_000_000 + 999_999);
-                // A restored folder has an old time of modification, and a new time of change.
-                (Some(time(about.ctime())) >= since).then(|| JobFolder {
-                    path: entry.path(),
-                    modified: time(about.mtime()),
-                })
-            });
-            changed.collect::<Vec<_>>()
+            let path = self.root.join(prefix);
+            let list = || -> io::Result<Vec<_>> {
+                let mut changed = Vec::new();
+                for entry in path.read_dir()? {
+                    let entry = entry?;
+                    let about = match entry.metadata() {
+                        Err(error) if is_absent(&error) => continue,
+                        about => about?,
+                    };
+                    let time = |seconds: i64| {
+                        Moment(seconds.try_into().unwrap_or(0) * 1_000_000 + 999_999)
+                    };
+                    // A restored folder has an old time of modification, and a new time of change.
+                    if Some(time(about.ctime())) >= since {
+                        changed.push(JobFolder {
+                            path: entry.path(),
+                            modified: time(about.mtime()),
+                        });
+                    }
+                }
+                Ok(changed)
+            };
+            match list() {
+                Err(error) if is_absent(&error) => Ok(Vec::new()),
+                listed => listed.map_err(|error| unreadable(&path, &error)),
+            }
         });
-        let mut folders: Vec<_> = found.into_iter().flatten().collect();
+        let mut folders = Vec::new();
+        for changed in found {
+            folders.extend(changed?);
+        }
         folders.sort_by_key(|it| Reverse(it.modified));
         Ok(folders)
     }
 }
 
-/// A damaged job is passed over, as one that has expired is.
+/// A job whose load is damaged is passed over, since nothing says that it was a highstate.
 pub fn observe(
     folders: &[JobFolder],
     is_visible: impl Fn(&Load) -> bool + Sync,
@@ -98,12 +110,13 @@ impl JobFolder {
         let answer = |id: &MinionId| match own_return {
             _ if !job.needs_values() => Ok(None),
             Some(value) if stored.text("id") == Some(id) => Ok(job.read(value)),
-            _ => {
-                let bytes = folder
-                    .bytes(&format!("{id}/return.p"))
-                    .or_else(|error| skippable(error).map(|_| None))?;
-                Ok(bytes.and_then(|it| job.read(Node::new(&it).get("return")?)))
-            }
+            _ => match folder.bytes(&format!("{id}/return.p")) {
+                Ok(None) => Ok(None),
+                Ok(Some(bytes)) => Ok(Node::new(&bytes)
+                    .get("return")
+                    .map_or_else(|| job.damaged(), |it| job.read(it))),
+                Err(error) => skippable(error).map(|_| job.damaged()),
+            },
         };
         let answers = in_parallel(&ids, 256, answer)
             .into_iter()

@@ -1,6 +1,6 @@
 //! The jobs and the cached data that tell what the minions have done lately.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use super::sources::{DataSource, JobSource};
 use super::{Master, blocking};
 use crate::engine::MinionId;
-use crate::engine::activity::Observed;
+use crate::engine::activity::{Activity, Observed};
 use crate::engine::data::time::Moment;
+use crate::engine::protocol::event::Origin;
 use crate::engine::protocol::jid::Jid;
 use crate::transport::Error;
 use crate::transport::files::activity::{self, JobFolder};
@@ -20,7 +21,7 @@ const FOLDERS_AT_ONCE: usize = 1024;
 const CALLS_AT_ONCE: usize = 2;
 /// Each takes a runner call of about a second.
 const MAX_FETCHED: usize = 100;
-/// A runner does not say when a job's last return came, so a job this recent is fetched again.
+/// A job this recent is fetched again if a minion has yet to return.
 const LONGEST_RUN: Duration = Duration::from_hours(1);
 
 /// The jobs that are yet to be read, newest first.
@@ -28,20 +29,25 @@ pub struct UnreadJobs {
     master: Master,
     folders: VecDeque<JobFolder>,
     jids: VecDeque<Jid>,
+    /// Those that were fetched, now or before, and can get no more returns.
+    pub fetched: BTreeSet<Jid>,
     /// Why some will not be read.
     pub shortfall: Option<Error>,
 }
 
 impl Master {
-    /// The jobs that may have had a return since then.
-    pub async fn jobs_since(&self, since: Option<Moment>) -> Result<UnreadJobs, Error> {
+    /// The jobs that may have had a return since this was last brought up to date.
+    pub async fn jobs_unknown_to(&self, known: &Activity) -> Result<UnreadJobs, Error> {
         let mut unread = UnreadJobs {
             master: self.clone(),
             folders: VecDeque::new(),
             jids: VecDeque::new(),
+            fetched: BTreeSet::new(),
             shortfall: None,
         };
         if let JobSource::Files(cache) = self.0.sources.jobs.clone() {
+            // A time in the future is from a clock that has since been put back.
+            let since = known.read_until.filter(|it| *it <= Timestamp::now().into());
             unread.folders = blocking(move || cache.changed_since(since)).await?.into();
             return Ok(unread);
         }
@@ -53,13 +59,18 @@ impl Master {
                 Observed::new(&load, Moment::default())
             });
             job.is_some_and(|it| it.needs_values())
-                && jid.time().is_none_or(|it| Some(it + LONGEST_RUN) >= since)
         };
-        unread.jids = list.jids().iter().filter(is_wanted).cloned().collect();
+        for jid in list.jids().iter().filter(is_wanted).cloned() {
+            if known.fetched.contains(&jid) {
+                unread.fetched.insert(jid);
+            } else {
+                unread.jids.push_back(jid);
+            }
+        }
         if unread.jids.len() > MAX_FETCHED {
             unread.shortfall = Some(Error::config(format!(
-                "only the newest {MAX_FETCHED} of {} highstates were read, since each takes a runner call here. An open console follows the newer ones",
-                unread.jids.len()
+                "{} older jobs are still unread, since each takes a runner call here. Each look reads {MAX_FETCHED} more",
+                unread.jids.len() - MAX_FETCHED
             )));
             unread.jids.truncate(MAX_FETCHED);
         }
@@ -108,8 +119,14 @@ impl UnreadJobs {
             .drain(..CALLS_AT_ONCE.min(self.jids.len()))
             .collect();
         let jobs = try_join_all(jids.iter().map(|jid| master.job(jid))).await?;
+        let now = Moment::from(Timestamp::now());
         let observed = jobs.into_iter().flatten().filter_map(|job| {
-            let mut observed = Observed::new(&job.load, Timestamp::now().into())?;
+            let is_whole = (1..=job.returns.len()).contains(&job.load.minions.len());
+            let is_own = job.load.origin != Origin::Published;
+            if is_whole || is_own || job.load.time().is_none_or(|it| now.since(it) > LONGEST_RUN) {
+                self.fetched.insert(job.load.jid.clone());
+            }
+            let mut observed = Observed::new(&job.load, now)?;
             for ret in &job.returns {
                 observed.add_return(ret);
             }
