@@ -6,7 +6,7 @@ use super::output;
 use crate::engine::job::Outcome;
 use crate::engine::protocol::error::{ErrorKind, MasterError};
 use crate::engine::protocol::publish::PublishError;
-use crate::session;
+use crate::session::{self, rollout::Refusal};
 use crate::store::journal;
 
 pub const HELP: &str = "\
@@ -90,9 +90,14 @@ impl From<&session::Error> for Exit {
         match error {
             Master(error) => error.into(),
             Publish(error) => error.into(),
-            InvalidTarget | NoSpreadGrain(_) | Journal(journal::Error::OtherMaster(..)) => {
-                Self::Usage
-            }
+            Takeover(Refusal::Driven(_) | Refusal::Changed) => Self::Unsettled,
+            Takeover(Refusal::Obstacle(_)) => Self::NotPermitted,
+            Takeover(Refusal::Finished) => Self::NoMatch,
+            InvalidTarget
+            | Orchestration(_)
+            | NoCanary
+            | NoSpreadGrain(_)
+            | Journal(journal::Error::OtherMaster(..)) => Self::Usage,
             Conflict(_) | KeysUnchecked(_) | HalfReplaced(_) | Journal(journal::Error::Busy(_)) => {
                 Self::Unsettled
             }

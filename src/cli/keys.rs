@@ -1,7 +1,7 @@
 //! `saltscope keys`.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::format::Format;
 use super::timeout::TimeoutArg;
-use super::{Context, Exit, exit, output};
+use super::{Context, Exit, confirm, exit, output};
 use crate::engine::MinionId;
 use crate::engine::activity::Reading;
 use crate::engine::activity::overview::{Column, Concern};
@@ -240,7 +240,8 @@ async fn change(
     if goes_ahead {
         review(&plan, session);
         if !is_confirmed {
-            confirm(&plan, session).await?;
+            let question = format!("{action} {}?", counted(plan.keys.len(), "key"));
+            confirm::ask(&question, "no key was changed", session).await?;
         }
         let outcomes = session.run(ChangeKeys(plan)).await?;
         report
@@ -304,33 +305,6 @@ fn review(plan: &Plan, session: &Session) {
             text::padded(&key.id, width),
             plan.fate_of_others()
         ));
-    }
-}
-
-/// The session goes on meanwhile, to notice a minion that comes back.
-async fn confirm(plan: &Plan, session: &mut Session) -> anyhow::Result<()> {
-    let _ = write!(
-        io::stderr(),
-        "{} {}? [y/N] ",
-        plan.action,
-        counted(plan.keys.len(), "key")
-    );
-    let mut read = tokio::task::spawn_blocking(|| io::stdin().lines().next());
-    let answer = loop {
-        tokio::select! {
-            answer = &mut read => break answer?,
-            () = session.next() => {}
-        }
-    };
-    match answer
-        .and_then(Result::ok)
-        .map(|it| it.trim().to_lowercase())
-        .as_deref()
-    {
-        Some("y" | "yes") => Ok(()),
-        Some(_) => Err(Exit::Failed.because("no key was changed")),
-        None => Err(Exit::Usage
-            .because("there was no answer, so no key was changed; in a script, give --yes")),
     }
 }
 

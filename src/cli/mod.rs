@@ -2,6 +2,7 @@
 
 mod bar;
 mod command_line;
+mod confirm;
 mod console;
 mod context;
 mod doctor;
@@ -20,6 +21,7 @@ mod output;
 mod print;
 mod rollout;
 mod run;
+mod runner;
 mod salt;
 mod target;
 mod timeout;
@@ -68,7 +70,9 @@ enum OnMaster {
     Run(Box<run::Args>),
     /// Run a job with the options, the output and the exit status of `salt`
     Salt(Box<salt::Args>),
-    /// Go on with a rollout that was interrupted
+    /// Run a runner on the master, and follow an orchestration step by step
+    Runner(Box<runner::Args>),
+    /// Go on with a rollout that was interrupted or holds, or take over a colleague's
     Resume(rollout::ResumeArgs),
     /// List running and past jobs
     Jobs(Box<jobs::Args>),
@@ -158,6 +162,7 @@ async fn dispatch(mut cli: Cli) -> anyhow::Result<Exit> {
         None => console::run(&cx, cli.console, None).await,
         Some(OnMaster::Run(args)) => run::run(&mut cx, *args).await,
         Some(OnMaster::Salt(args)) => salt::run(&mut cx, *args).await,
+        Some(OnMaster::Runner(args)) => runner::run(&mut cx, *args).await,
         Some(OnMaster::Resume(args)) => rollout::resume(&mut cx, args).await,
         Some(OnMaster::Triage(args)) => triage::run(&mut cx, args).await,
         Some(OnMaster::Match(args)) => or_interrupted(matching::run(&mut cx, args)).await,

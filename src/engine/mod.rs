@@ -7,6 +7,7 @@ pub mod fleet;
 pub mod jinja;
 pub mod job;
 pub mod keys;
+pub mod orchestration;
 pub mod outputters;
 pub mod probing;
 pub mod protocol;

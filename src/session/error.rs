@@ -1,8 +1,9 @@
 //! Why a command failed.
 
-use super::rollout::Conflict;
+use super::rollout::{Conflict, Refusal};
 use crate::engine::MinionId;
 use crate::engine::data::text;
+use crate::engine::orchestration::planned;
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::publish::PublishError;
 use crate::store::{self, journal};
@@ -27,6 +28,14 @@ pub enum Error {
         "the old key is deleted, and the new one may not be accepted; see `saltscope keys`: {0}"
     )]
     HalfReplaced(MasterError),
+    #[error(transparent)]
+    Takeover(#[from] Refusal),
+    #[error(
+        "none of the chosen canaries takes part; choose among the minions that match and answer"
+    )]
+    NoCanary,
+    #[error(transparent)]
+    Orchestration(#[from] planned::Error),
     #[error("the target is invalid, so nothing was sent")]
     InvalidTarget,
     #[error("none of these minions has a cached grain {} to spread by", text::line(.0))]
@@ -39,4 +48,11 @@ pub enum Error {
     NoFunctions(MinionId),
     #[error("{id} did not list its functions ({1}); choose another minion", id = text::line(.0))]
     BadFunctions(MinionId, String),
+}
+
+impl Error {
+    /// Whether a rollout that could not be resumed may be in the job cache.
+    pub fn needs_takeover(&self) -> bool {
+        matches!(self, Self::Journal(journal::Error::Missing(_)))
+    }
 }

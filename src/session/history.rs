@@ -186,11 +186,22 @@ impl JobCache {
         line: &Summary,
         filter: &Filter,
     ) -> Result<Tally, MasterError> {
-        // Only the journal knows about failed health checks, and minions that never started.
-        if !line.waves.is_empty()
-            && let Some(parent) = rollout::read_parent(store, master, &line.jid).await
-        {
-            return Ok(Tally::of_parts(&[&parent], filter));
+        // The waves do not show failed health checks, or minions that never started.
+        if !line.waves.is_empty() {
+            let mut found = rollout::read_journal(store, master, &line.jid).await;
+            if let (None, Some(note)) = (&found, &line.note) {
+                let (list, jids) = (
+                    self.list(master).await?,
+                    [&line.waves[..], std::slice::from_ref(note)].concat(),
+                );
+                let loads =
+                    blocking(move || jids.iter().filter_map(|jid| list.load(jid).ok()?).collect())
+                        .await;
+                found = rollout::Traces::among(&line.jid, loads).read(master).await;
+            }
+            if let Some((parent, _)) = found {
+                return Ok(Tally::of_parts(&[&parent], filter));
+            }
         }
         let (mut outcomes, mut is_partial) = (Outcomes::default(), false);
         for jid in line.parts() {

@@ -52,6 +52,7 @@ impl Command for PublishJob {
                     jid: jid.clone(),
                     call,
                     purpose: Purpose::Job,
+                    width: recipients.max_count(),
                     recipients,
                 };
                 session.state.launch(launch, now());

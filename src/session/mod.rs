@@ -18,6 +18,7 @@ pub mod keys;
 pub mod printing;
 mod requests;
 pub mod rollout;
+pub mod runner;
 pub mod stored;
 pub mod target;
 pub mod top;
@@ -93,6 +94,8 @@ pub struct Session {
     roll_calls: HashMap<Jid, oneshot::Sender<RollCall>>,
     /// By rollout: the task that finds out whether its last wave was sent.
     traces: HashMap<Jid, AbortHandle>,
+    /// By rollout: the task that keeps other accounts informed.
+    sharers: HashMap<Jid, rollout::Sharer>,
 
     /// Our jobs whose outcome has not been stored yet.
     launched: BTreeSet<Jid>,
@@ -105,7 +108,7 @@ impl Session {
     /// Subscribes to the bus and starts reading the fleet, without waiting for either.
     pub fn start(master: Master, store: Store, options: Options) -> Self {
         let mut state = MasterState::new(master.info().clone());
-        state.keeps_all_jobs = options.for_console;
+        (state.keeps_all_jobs, state.shows_progress) = (options.for_console, options.for_console);
         state.timeouts = match options.timeout {
             Some(silence) => Timeouts::explicit(&state.master, silence),
             None => Timeouts::like_salt(&state.master, options.salt_timeout),
@@ -128,6 +131,7 @@ impl Session {
             calls: HashMap::new(),
             roll_calls: HashMap::new(),
             traces: HashMap::new(),
+            sharers: HashMap::new(),
             launched: BTreeSet::new(),
             next_last_job: None,
             heard_saved_at: now(),

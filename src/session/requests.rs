@@ -1,6 +1,7 @@
 //! Performs the state's [`Request`]s, each in a task of its own, and gives it the results.
 
 use super::{Session, now, rollout};
+use crate::engine::job::Job;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::WireTarget;
 use crate::engine::state::Request;
@@ -57,6 +58,8 @@ impl Session {
                 }
             }
             Request::WriteJournal(write) => self.write_journal(write),
+            Request::Share(snapshot) => self.share(*snapshot),
+            Request::SayDriving(id, question) => self.say_driving(id, &question),
             Request::TraceWave(id, wave) => self.trace_wave(id, wave),
             Request::RefreshMinion(id) => self.feed.refresh(&id),
             Request::RescanFleet => self.feed.rescan(),
@@ -65,15 +68,24 @@ impl Session {
         }
     }
 
-    /// The id may be a rollout's, which only its journal knows.
+    /// The id may be a rollout's, which only its journal or its waves know.
     fn read_job(&self, jid: Jid) {
         let handle = self.handle();
+        let may_be_rollout =
+            self.state.jobs.get(&jid).is_none_or(Job::is_parent) && jid.looks_like_time();
         spawn(async move {
-            if let Some(parent) = rollout::read_parent(&handle.store, &handle.master, &jid).await {
-                return handle.send(|it| it.state.parent_read(parent));
+            let (master, asked) = (&handle.master, now());
+            if let Some((parent, seen)) = rollout::read_journal(&handle.store, master, &jid).await {
+                return handle.send(|it| it.state.rollout_read(parent, seen, now()));
             }
-            let asked = now();
-            let cached = handle.master.job(&jid).await;
+            let cached = master.job(&jid).await;
+            if may_be_rollout
+                && matches!(cached, Ok(None))
+                && let Ok(traces) = rollout::Traces::find(master, &jid).await
+                && let Some((parent, seen)) = traces.read(master).await
+            {
+                return handle.send(|it| it.state.rollout_read(parent, seen, now()));
+            }
             // If our record is damaged, the job cache and the probes are enough.
             let record = handle.store.outcome(&jid).ok().flatten();
             handle.send(move |it| it.state.job_read(&jid, cached, record, asked));

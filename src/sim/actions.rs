@@ -41,7 +41,10 @@ impl Master {
             Act::Thaw(id) => self.thaw(self.find(&id)?),
             Act::Finish(id) => self.step_minion(self.find(&id)?, MinionStep::Finish)?,
             Act::AcceptKey(id) => self.accept_key(self.find(&id)?)?,
-            Act::Publish(command) => self.run_command(command)?,
+            Act::Publish(command) => drop(self.run_command(command)?),
+            Act::Orchestrate { user, sls } => {
+                drop(self.start_runner(&user, &Call::new("state.orchestrate", [sls.into()]))?)
+            }
             Act::Event { tag, data } => self.fire(&tag, data),
             #[cfg(feature = "internals")]
             Act::Raw(bytes) => self.pending_frames.extend(bytes),
@@ -88,10 +91,11 @@ impl Master {
         Ok(())
     }
 
-    fn run_command(&mut self, command: Command) -> io::Result<()> {
+    /// Returns its job, or the ping of its batch.
+    pub fn run_command(&mut self, command: Command) -> io::Result<Job> {
         let Some(size) = command.batch else {
             let job = self.job_of(&command.user, &command.target(), command.call());
-            return self.publish(job).map(drop);
+            return self.publish(job.clone()).map(|_| job);
         };
         let ping = self.job_of(&command.user, &command.target(), Call::new(PING, []));
         let targeted = self.matcher.match_target(&ping.load, &mut self.minions);
@@ -105,7 +109,7 @@ impl Master {
         };
         self.batches.insert(ping.load.jid.clone(), batch);
         self.schedule(BATCH_PING, Step::Wave(ping.load.jid.clone()));
-        self.publish(ping).map(drop)
+        self.publish(ping.clone()).map(|_| ping)
     }
 
     pub fn free_slot(&mut self, wave: &Jid) {
@@ -129,6 +133,7 @@ impl Master {
             let Batch { command, .. } = &batch;
             let job = self.job_of(&command.user, &WireTarget::list(&ids), command.call());
             batch.waves.push(job.load.jid.clone());
+            self.note_step_wave(ping, &job.load.jid);
             self.publish(job)?;
         }
         if !batch.queue.is_empty() {

@@ -33,6 +33,8 @@ pub struct Description {
     #[serde(default)]
     pub states: IndexMap<String, Vec<State>>,
     #[serde(default)]
+    pub orchestrations: IndexMap<String, Vec<super::runners::StepSpec>>,
+    #[serde(default)]
     pub script: Vec<ScriptEntry>,
     /// The text of each file of the roots, by a path that starts with `salt/` or `pillar/`.
     #[serde(default)]

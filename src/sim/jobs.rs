@@ -118,7 +118,8 @@ impl Master {
         if let Some(takes) = rule.takes {
             outcome.takes = takes.pick(&mut self.rng);
         }
-        if self.state_events {
+        let keywords = job.request.get("arg").and_then(|it| it.as_list()?.last());
+        if self.state_events || keywords.is_some_and(|it| it.get("state_events").is_some()) {
             for (number, share) in outcome.progress.iter().enumerate() {
                 let step = MinionStep::Progress(jid.clone(), number);
                 self.schedule(outcome.takes.mul_f64(*share), Step::Minion(at, step));

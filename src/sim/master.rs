@@ -14,6 +14,7 @@ use super::folders::Folders;
 use super::jobs::MinionStep;
 use super::minion::{Job, Minion};
 use super::modules::Outcome;
+use super::runners::{Orchestration, StepSpec};
 use super::script::{Mode, ScriptEntry};
 use super::states::StateTree;
 use super::targets::Matcher;
@@ -25,6 +26,7 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::{MasterInfo, Release};
+use crate::engine::protocol::publish::Call;
 
 /// The one release that puts a length before each frame.
 const LENGTH_PREFIXED: Release = Release::new(3006, 29);
@@ -46,6 +48,8 @@ pub struct Master {
     #[cfg(feature = "internals")]
     pub hooks: TestHooks,
     pub batches: IndexMap<Jid, Batch>,
+    pub orchestration_files: IndexMap<String, Vec<StepSpec>>,
+    pub orchestrations: IndexMap<Jid, Orchestration>,
     /// What minions sent while the master was down or frozen.
     pub waiting: Vec<Step>,
     timeline: BTreeMap<(Moment, u64), Step>,
@@ -59,6 +63,7 @@ pub enum Step {
     Return(usize, Arc<Job>, Outcome),
     /// Sends the next wave of the batch whose ping has this jid.
     Wave(Jid),
+    Orchestrate(Jid),
 }
 
 impl Master {
@@ -95,6 +100,8 @@ impl Master {
             rng: fastrand::Rng::with_seed(4506),
             pending_frames: Vec::new(),
             batches: IndexMap::new(),
+            orchestration_files: fleet.orchestrations,
+            orchestrations: IndexMap::new(),
             waiting: Vec::new(),
             timeline: BTreeMap::new(),
             scheduled: 0,
@@ -142,6 +149,7 @@ impl Master {
                 step if !self.mode.is_responsive() => self.waiting.push(step),
                 Step::Return(minion, job, outcome) => self.store_return(minion, &job, outcome)?,
                 Step::Wave(batch) => self.send_wave(&batch)?,
+                Step::Orchestrate(jid) => self.orchestrate(&jid)?,
             }
         }
         self.now = now;
@@ -163,7 +171,20 @@ impl Master {
                 "data",
                 Value::map([("return", value), ("success", true.into())]),
             )]),
-            _ => refusal("NotSimulated", "The simulated master has no runners."),
+            Some("runner") => {
+                let given = |name| load.get("kwarg").and_then(|it| it.get(name));
+                let args = given("arg").and_then(Value::as_list).unwrap_or_default();
+                let keywords = given("kwarg")
+                    .and_then(Value::as_map)
+                    .unwrap_or_default()
+                    .iter();
+                let call = Call::new(load.text("fun").unwrap_or_default(), args.to_vec());
+                let call = keywords.fold(call, |call, (name, value)| {
+                    call.with_keyword(&name.python_str(), value.clone())
+                });
+                self.start_runner(load.text("user").unwrap_or_default(), &call)?
+            }
+            _ => refusal("NotSimulated", "The simulated master has no such function."),
         }))
     }
 
@@ -217,6 +238,7 @@ impl Master {
     fn store_return(&mut self, at: usize, job: &Job, outcome: Outcome) -> io::Result<()> {
         let Outcome { value, retcode, .. } = outcome;
         let (id, Load { jid, call, .. }) = (self.minions[at].id.clone(), &job.load);
+        self.note_step_return(jid, &id, &value, retcode == 0);
         let result = [
             ("return", value),
             ("retcode", retcode.into()),

@@ -43,6 +43,7 @@ pub struct RunningJob {
     pub fate: Fate,
 }
 
+#[derive(Clone)]
 pub struct Job {
     pub load: Load,
     /// The publish request, as the client sent it.

@@ -12,6 +12,7 @@ mod keys;
 mod master;
 mod minion;
 mod modules;
+mod runners;
 mod script;
 mod server;
 mod states;

@@ -31,6 +31,11 @@ pub enum Act {
     AcceptKey(MinionId),
     /// Another user runs `salt`.
     Publish(Command),
+    /// Another user runs `salt-run state.orchestrate`.
+    Orchestrate {
+        user: String,
+        sls: String,
+    },
     Event {
         tag: String,
         data: Value,

@@ -4,7 +4,7 @@
 mod erasure;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -25,7 +25,7 @@ const RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "you have no journal of a rollout {0}; `saltscope resume` without an id finds your unfinished ones"
+        "neither your journals nor the job cache has a rollout {0}; `saltscope resume` without an id finds your unfinished ones"
     )]
     Missing(Jid),
     #[error("the rollout {0} was started on another master ({1}); resume it there")]
@@ -153,6 +153,41 @@ impl Journals {
                 Err(failed(error))
             }
         }
+    }
+
+    /// Writes a whole journal at once, in place of any that no process holds. One that was cut
+    /// short would start its minions again.
+    pub fn replace(
+        &self,
+        master: &str,
+        user: &str,
+        plan: &Plan,
+        entries: &[JournalEntry],
+    ) -> Result<(), Error> {
+        let _held = match self.open(&plan.id) {
+            Err(Error::Missing(_)) => None,
+            opened => Some(opened?),
+        };
+        let header = Header {
+            format: FORMAT,
+            master: master.into(),
+            user: user.into(),
+            plan: plan.clone(),
+        };
+        let path = self.path(&plan.id);
+        let write = || -> io::Result<()> {
+            let mut lines = vec![serde_json::to_string(&header)?];
+            for entry in entries {
+                lines.push(serde_json::to_string(entry)?);
+            }
+            create_private_dir(&self.0)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(file, "{}", lines.join("\n"))?;
+            file.as_file().sync_data()?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(io_error(&path))
     }
 
     /// Opens and locks a journal, to continue its rollout.

@@ -1,5 +1,6 @@
 //! Calls to the master's runner and wheel functions, and how their answers are read.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::api::json;
@@ -12,6 +13,7 @@ use crate::engine::keys::KeyState;
 use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::Keys;
+use crate::engine::protocol::publish::Call;
 
 /// A runner that is given wrong arguments may never answer.
 pub const DEADLINE: Duration = Duration::from_secs(90);
@@ -27,7 +29,7 @@ pub enum Client {
 #[derive(Debug, PartialEq)]
 pub struct MasterCall {
     pub client: Client,
-    pub fun: &'static str,
+    pub fun: Cow<'static, str>,
     args: Value,
     kwargs: Value,
 }
@@ -36,9 +38,19 @@ impl MasterCall {
     pub fn runner(fun: &'static str, args: &[&str]) -> Self {
         Self {
             client: Client::Runner,
-            fun,
+            fun: fun.into(),
             args: Value::list(args.iter().copied()),
             kwargs: Value::map([]),
+        }
+    }
+
+    /// A runner that the operator has named.
+    pub fn typed(call: &Call) -> Self {
+        Self {
+            client: Client::Runner,
+            fun: call.fun.clone().into(),
+            args: Value::list(call.positional().cloned()),
+            kwargs: Value::map(call.keywords().map(|(name, value)| (name, value.clone()))),
         }
     }
 
@@ -76,7 +88,7 @@ impl MasterCall {
 
     /// False for every function that is not listed here.
     pub fn only_reads(&self) -> bool {
-        match (self.client, self.fun) {
+        match (self.client, &*self.fun) {
             (Client::Wheel, "key.list_all" | "key.finger" | "key.print")
             | (Client::Runner, "cache.grains" | "cache.list" | "cache.pillar" | "config.get")
             | (Client::Runner, "jobs.list_job" | "jobs.list_jobs") => true,
@@ -118,7 +130,7 @@ impl MasterCall {
     }
 
     pub fn failed(&self, cause: &str) -> Error {
-        let fun = self.fun;
+        let fun = &self.fun;
         Error::unreachable(format!(
             "the master's {fun} failed: {cause}. See the master's log"
         ))

@@ -58,19 +58,23 @@ pub(super) enum RequestError {
 
 impl RequestError {
     pub fn into_publish_error(self, Publish { jid, purpose, .. }: &Publish) -> PublishError {
+        self.with_advice(&match purpose {
+            Purpose::Probe => ". See its log".into(),
+            _ => format!(", so job {jid} may or may not run. Do not send it again until `saltscope triage {jid}` shows whether it ran"),
+        })
+    }
+
+    /// `if_unanswered` follows the cause.
+    pub fn with_advice(self, if_unanswered: &str) -> PublishError {
         match self {
             Self::NotSent(Error { kind, message }) => match kind {
                 ErrorKind::Unreachable => PublishError::NotSent(message),
                 ErrorKind::NotPermitted => PublishError::NotPermitted(message),
                 ErrorKind::Config => PublishError::Rejected(message),
             },
-            Self::Unanswered(cause) if *purpose == Purpose::Probe => {
-                PublishError::OutcomeUnknown(format!("{}. See its log", text::line(&cause)))
+            Self::Unanswered(cause) => {
+                PublishError::OutcomeUnknown(format!("{}{if_unanswered}", text::line(&cause)))
             }
-            Self::Unanswered(cause) => PublishError::OutcomeUnknown(format!(
-                "{}, so job {jid} may or may not run. Do not send it again until `saltscope triage {jid}` shows whether it ran",
-                text::line(&cause)
-            )),
         }
     }
 }

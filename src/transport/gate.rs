@@ -29,7 +29,7 @@ where
     let salt_call = call.into();
     let (kind, fun, jid) = match salt_call {
         SaltCall::Minions(job) => ("minions", &*job.call.fun, Some(job.jid.as_str())),
-        SaltCall::Master(call) => (call.client.into(), call.fun, call.jid()),
+        SaltCall::Master(call) => (call.client.into(), &*call.fun, call.jid()),
     };
     if info.read_only {
         check_read_only(salt_call).inspect_err(|_| info!(kind, fun, jid, "refused: read-only"))?;
@@ -55,7 +55,7 @@ fn check_acl(call: SaltCall, access: &Access) -> Result<(), Error> {
         return Ok(());
     };
     // A token's grants may come from a source that we cannot read. The master checks those.
-    if (access.has_token && grants.is_empty()) || grants.allow(call.client.into(), call.fun) {
+    if (access.has_token && grants.is_empty()) || grants.allow(call.client.into(), &call.fun) {
         return Ok(());
     }
     Err(call.not_granted(&access.user))

@@ -8,7 +8,7 @@ use crate::engine::MinionId;
 use crate::engine::call::redact::{MASK, Secrets};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::event::Event;
-use crate::engine::protocol::publish::{Accepted, Publish, TargetBody};
+use crate::engine::protocol::publish::{Accepted, Publish, TYPED_KEY, TargetBody};
 
 const PUBLISH_DEADLINE: Duration = Duration::from_secs(15);
 const DEADLINE_PER_ID: Duration = Duration::from_millis(3);
@@ -28,7 +28,15 @@ pub enum PublishReply {
 /// Builds an event with all credentials masked. A job's arguments stay, so that it can be rerun.
 pub fn event(tag: String, mut data: Value) -> Event {
     if tag.starts_with("salt/run/") || tag.starts_with("salt/wheel/") {
+        // A runner's return is a job's like any other, and is masked where events are shown.
+        let returned = tag
+            .starts_with("salt/run/")
+            .then(|| data.remove("return"))
+            .flatten();
         data = Secrets::default().value(&data);
+        if let (Value::Map(entries), Some(value)) = (&mut data, returned) {
+            entries.push(("return".into(), value));
+        }
     }
     mask_credentials(&mut data);
     Event::new(tag, data)
@@ -69,10 +77,21 @@ pub fn job_options(publish: &Publish, marks_purpose: bool) -> Vec<(&str, Value)>
     let mut options: Vec<_> = given
         .filter_map(|(name, value)| Some((name.as_str()?, value.clone())))
         .collect();
-    match options.iter_mut().find(|(name, _)| *name == "metadata") {
-        _ if !marks_purpose => {}
-        Some((_, theirs)) => *theirs = publish.purpose.metadata_with(theirs),
-        None => options.push(("metadata", publish.purpose.metadata())),
+    let typed: Vec<_> = options
+        .extract_if(.., |(name, _)| *name == TYPED_KEY)
+        .collect();
+    if marks_purpose {
+        let theirs = options
+            .extract_if(.., |(name, _)| *name == "metadata")
+            .next();
+        let mut metadata = theirs.map_or_else(
+            || publish.purpose.metadata(),
+            |(_, it)| publish.purpose.metadata_with(&it),
+        );
+        if let Value::Map(entries) = &mut metadata {
+            entries.extend(typed.into_iter().map(|(name, text)| (name.into(), text)));
+        }
+        options.push(("metadata", metadata));
     }
     options.push(("delimiter", publish.target.delimiter.as_str().into()));
     options

@@ -3,4 +3,5 @@
 mod console;
 mod recording;
 mod simulated;
+mod team;
 mod usage;

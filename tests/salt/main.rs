@@ -12,6 +12,7 @@ mod grains;
 mod lab;
 mod like_salt;
 mod oracles;
+mod orchestrations;
 mod rollouts;
 mod routes;
 #[path = "../support/mod.rs"]
@@ -36,6 +37,7 @@ fn main() -> std::process::ExitCode {
         routes::system::groups(),
         verdicts::reading::groups(),
         verdicts::stale::groups(),
+        orchestrations::groups(),
         fleet::groups(),
         grains::groups(),
         tops::groups(),

@@ -6,11 +6,16 @@ use serde::Serialize;
 
 use crate::cli::format::Format;
 use crate::cli::output::{self, Out};
-use crate::engine::fleet::Fleet;
+use crate::engine::data::value::Value;
 use crate::engine::job::{Job, Row, RowJson, Status};
+use crate::engine::orchestration::tree::Branch;
+use crate::engine::protocol::event::Origin;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::report;
+use crate::engine::results::returns::runner;
 use crate::engine::results::triage::Triage;
+use crate::engine::state::MasterState;
+use crate::engine::state::rollouts::{self, Seen};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -26,6 +31,13 @@ struct Document<'a> {
     job: &'a Job,
     #[serde(flatten)]
     triage: &'a Triage,
+    /// What a runner's function returned.
+    #[serde(rename = "return", skip_serializing_if = "Option::is_none")]
+    value: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<Branch<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollout: Option<rollouts::Summary>,
 }
 
 pub fn row(out: &Out, format: Format, job: &Job, row: &Row) -> anyhow::Result<()> {
@@ -46,12 +58,21 @@ pub fn ending(
     format: Format,
     job: &Job,
     triage: &Triage,
-    fleet: &Fleet,
+    state: &MasterState,
 ) -> anyhow::Result<()> {
+    let fleet = &state.fleet;
     let report =
         |format| out.lines(String::from_utf8_lossy(&report::render(job, fleet, format)).lines());
     match format {
-        Format::Json => out.json(&Document { job, triage })?,
+        Format::Json => out.json(&Document {
+            job,
+            triage,
+            value: (job.load.origin == Origin::Master)
+                .then(|| runner::result(&job.rows().next()?.ret.as_ref()?.value))
+                .flatten(),
+            steps: state.tree(job.jid()).map(|it| it.steps),
+            rollout: state.rollouts.seen.get(job.jid()).map(Seen::summary),
+        })?,
         Format::Returns => {
             let returns = job
                 .rows()

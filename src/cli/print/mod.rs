@@ -4,6 +4,7 @@ mod data;
 mod flags;
 mod like_salt;
 mod outputter;
+mod runner;
 mod style;
 mod text;
 
@@ -12,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 pub use flags::{PrintArgs, SETTINGS};
 pub use like_salt::LikeSalt;
 pub use outputter::SaltOutput;
+pub use runner::{Progress, runner};
 pub use style::{Layout, Style};
 
 use super::format::Format;
@@ -84,6 +86,10 @@ impl<'a> Printer<'a> {
     /// Prints what is left, and gives the exit code for a job that was followed to its end.
     pub fn finish(mut self, job: &Job, session: &Session) -> anyhow::Result<Exit> {
         self.jid(job);
+        if let (Layout::Text, Some(tree)) = (&self.style.layout, session.state().tree(job.jid())) {
+            runner::tree(self.out, job, &tree);
+            return Ok(job.outcome().into());
+        }
         let mut rows: Vec<_> = job.rows().collect();
         rows.sort_by_key(|row| &row.id);
         let (fleet, flags) = (&session.state().fleet, self.style.flags.clone());
@@ -126,7 +132,9 @@ impl<'a> Printer<'a> {
                 self.out.lines_to(Stream::Stderr, lines.concat());
             }
             (Layout::Text, _) => text::ending(self.out, job, &triage, &self.states, &flags),
-            (Layout::Data(format), _) => data::ending(self.out, *format, job, &triage, fleet)?,
+            (Layout::Data(format), _) => {
+                data::ending(self.out, *format, job, &triage, session.state())?
+            }
         }
         if flags.summary {
             let lines = like_salt::summary(job, &silent, flags.verbose);

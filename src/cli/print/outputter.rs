@@ -48,6 +48,23 @@ impl SaltOutput {
         out.escaped(Stream::Results, text);
     }
 
+    /// A runner may wrap its data with the name of an outputter.
+    pub fn print_runner(&self, out: &Out, value: &Value) {
+        let own = value.text("outputter").and_then(|it| it.parse().ok());
+        let data = value
+            .get("data")
+            .filter(|it| own.is_some() && it.as_map().is_some());
+        let (mut text, outputter) = (String::new(), self.choose(own));
+        outputters::render_value(
+            &mut text,
+            data.unwrap_or(value),
+            outputter,
+            0,
+            &self.options,
+        );
+        out.escaped(Stream::Results, text);
+    }
+
     pub fn print_return(&self, out: &Out, name: &str, ret: &Return) {
         self.print(
             out,

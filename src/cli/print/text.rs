@@ -141,7 +141,7 @@ fn cause(job: &Job, CauseGroup { cause, minions }: &CauseGroup) -> CauseText {
     }
 }
 
-fn colour(status: Status) -> Color {
+pub fn colour(status: Status) -> Color {
     match status {
         Status::Ok => Color::DarkGreen,
         _ if status.is_failure() => Color::DarkRed,

@@ -1,5 +1,6 @@
 //! The flags of a rollout.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -27,6 +28,14 @@ pub struct BatchArgs {
     /// This many must succeed before the rest start
     #[arg(long, value_name = "N")]
     canary: Option<usize>,
+
+    /// Take the canaries from this compound target: all that take part, or as many as --canary says
+    #[arg(long, value_name = "TARGET", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) canary_on: Option<String>,
+
+    /// Stop after the canaries, with exit 75; `saltscope resume` goes on
+    #[arg(long)]
+    hold: bool,
 
     /// Start no more once more than this many have failed or gone silent
     #[arg(long, value_name = "N|N%")]
@@ -149,6 +158,8 @@ impl BatchArgs {
         let mut settings = self.settings();
         let is_staggered = self.batch.is_some()
             || self.canary.is_some()
+            || self.canary_on.is_some()
+            || self.hold
             || self.spread.is_some()
             || self.check.is_some();
         settings.expect_restart |=
@@ -166,6 +177,8 @@ impl BatchArgs {
                 _ => default.wait,
             },
             canary: self.canary.unwrap_or(default.canary),
+            canaries: self.canary_on.as_ref().map(|_| BTreeSet::new()),
+            hold: self.hold,
             subset: self.subset,
             budget: self
                 .max_failures
@@ -181,7 +194,7 @@ impl BatchArgs {
 
 #[derive(clap::Args)]
 pub struct ResumeArgs {
-    /// The rollout's id, or `last` [default: your unfinished one]
+    /// The rollout's id, yours or a colleague's, or `last` [default: your unfinished one]
     pub(super) rollout: Option<String>,
 
     /// A new window
@@ -194,11 +207,15 @@ pub struct ResumeArgs {
 
     /// Settle those in flight, start no more, and close the rollout
     #[arg(long, conflicts_with_all = ["batch", "accept_failures"])]
-    abort: bool,
+    pub(super) abort: bool,
 
     /// Go on even if a live rollout may change the same minions
     #[arg(long)]
     allow_overlap: bool,
+
+    /// Take over a colleague's rollout without asking first
+    #[arg(long, short)]
+    pub(super) yes: bool,
 
     #[command(flatten)]
     pub(super) timeout: TimeoutArg,
@@ -208,7 +225,7 @@ pub struct ResumeArgs {
 }
 
 impl ResumeArgs {
-    pub(super) fn command(self, id: Jid) -> ResumeRollout {
+    pub(super) fn command(&self, id: Jid) -> ResumeRollout {
         let accept = self.accept_failures.then_some(Step::Accept);
         let abort = self.abort.then_some(Step::Abort);
         ResumeRollout {

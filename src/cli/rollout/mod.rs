@@ -12,7 +12,7 @@ use super::follow::{self, End, Notices};
 use super::interrupt::interruptible;
 use super::output;
 use super::print::{Layout, Printer, Style};
-use super::{Context, Exit};
+use super::{Context, Exit, confirm};
 use crate::engine::data::text::{self, counted};
 use crate::engine::data::time::Moment;
 use crate::engine::probing::recipients::Recipients;
@@ -21,8 +21,12 @@ use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::rollout::{Mark, Member, Phase, Plan, Rollout};
 use crate::engine::state::MasterState;
 use crate::engine::state::rollouts::Blocker;
-use crate::engine::target::Preview;
-use crate::session::rollout::{ChooseParticipants, LeaveRollout, ListUnfinished, StartRollout};
+use crate::engine::target::{Preview, Target};
+use crate::session::target::PreviewTarget;
+
+use crate::session::rollout::{
+    ChooseParticipants, LeaveRollout, ListUnfinished, ReviewTakeover, StartRollout,
+};
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
 
@@ -30,6 +34,7 @@ const ORDER_SHOWN: usize = 20;
 const PRINT_EVERY: Duration = Duration::from_millis(25);
 
 pub async fn plan(
+    cx: &Context,
     session: &mut Session,
     interrupts: &mut Interrupts,
     preview: &Arc<Preview>,
@@ -37,7 +42,19 @@ pub async fn plan(
     call: Call,
     args: &BatchArgs,
 ) -> anyhow::Result<Plan> {
+    let mut settings = args.settings_for(&call);
+    if let Some(text) = &args.canary_on {
+        let chosen = cx.preview(session, PreviewTarget::of(Target::compound(text)));
+        let chosen = interruptible(interrupts, chosen).await?;
+        if !chosen.is_valid() {
+            return Err(
+                Exit::Usage.because("the target of --canary-on is invalid, so nothing was sent")
+            );
+        }
+        settings.canaries = Some(chosen.ids(&chosen.matching).into_iter().collect());
+    }
     let choose = ChooseParticipants {
+        call: call.clone(),
         preview: preview.clone(),
         mode: recipients.mode,
         chosen: Some(recipients),
@@ -45,7 +62,6 @@ pub async fn plan(
     };
     let choose = async { Ok(session.run(choose).await?) };
     let (id, participants) = interruptible(interrupts, choose).await?;
-    let settings = args.settings_for(&call);
     Ok(Plan::of_preview(id, preview, call, participants, &settings))
 }
 
@@ -80,8 +96,15 @@ pub async fn resume(cx: &mut Context, args: ResumeArgs) -> anyhow::Result<Exit> 
     };
     let style = Style::open(cx, &mut session, args.print.clone()).await?;
     let mut interrupts = Interrupts::catch()?;
-    let (began, resume) = (now(), args.command(id.clone()));
-    let resume = async { session.run(resume).await.map_err(with_overlap_hint) };
+    let began = now();
+    let resume = async {
+        let mut resumed = session.run(args.command(id.clone())).await;
+        if resumed.as_ref().is_err_and(session::Error::needs_takeover) {
+            take_over(&mut session, &id, &args).await?;
+            resumed = session.run(args.command(id.clone())).await;
+        }
+        resumed.map_err(with_overlap_hint)
+    };
     output::warn_all(interruptible(&mut interrupts, resume).await?);
     if rollout(session.state(), &id)
         .ended()
@@ -92,6 +115,23 @@ pub async fn resume(cx: &mut Context, args: ResumeArgs) -> anyhow::Result<Exit> 
         announce(session.state(), &id, began);
     }
     watch(cx, session, id, interrupts, style).await
+}
+
+async fn take_over(session: &mut Session, id: &Jid, args: &ResumeArgs) -> anyhow::Result<()> {
+    let takeover = session.run(ReviewTakeover(id.clone())).await?;
+    for line in takeover.review(&session.state().secrets) {
+        output::say(line);
+    }
+    if !args.yes {
+        let question = if args.abort {
+            "take it over, and abort it?"
+        } else {
+            "take it over?"
+        };
+        confirm::ask(question, "nothing was taken over", session).await?;
+    }
+    output::say("asking whether anybody still drives it");
+    Ok(session.run(takeover).await?)
 }
 
 /// Prints each minion as it finishes, until the rollout can go no further.
@@ -150,7 +190,12 @@ async fn watch(
     if bar.is_on_terminal() {
         interruptible(&mut interrupts, cx.out.finish()).await?;
     }
-    for line in why.into_iter().chain(advice(driver.rollout())) {
+    let advice = if driver.is_taken_over() {
+        None
+    } else {
+        advice(driver.rollout())
+    };
+    for line in why.into_iter().chain(advice) {
         output::say(line);
     }
     let nothing_ran = driver.rollout().count(Mark::Waiting) == driver.rollout().members().len();
@@ -159,6 +204,10 @@ async fn watch(
         (End::MasterGone, _) => Exit::Unsettled,
         (End::Done, Some(Blocker::Refused(refusal))) if nothing_ran => refusal.into(),
         (End::Done, Some(Blocker::Journal(_))) => Exit::Broken,
+        (End::Done, Some(Blocker::TakenOver(_))) => Exit::Unsettled,
+        (End::Done, None) if driver.rollout().is_held() && !driver.rollout().is_aborted() => {
+            Exit::Unsettled
+        }
         (End::Done, _) => outcome,
     })
 }

@@ -144,6 +144,7 @@ pub async fn execute(
 
     if args.batch.is_wanted() {
         let plan = rollout::plan(
+            cx,
             &mut session,
             &mut interrupts,
             &preview,

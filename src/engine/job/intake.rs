@@ -6,7 +6,7 @@ use super::{Audience, Cause, Delivery, Flag, Forecast, Job, Row, Status};
 use crate::engine::MinionId;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
-use crate::engine::protocol::event::{AuthVerdict, CachedJob, Event, EventKind, Return};
+use crate::engine::protocol::event::{self, AuthVerdict, CachedJob, Event, EventKind, Return};
 use crate::engine::protocol::publish::{Accepted, PublishError, TargetKind};
 
 /// How often an unreachable minion that reappears is probed again for the same job.
@@ -73,6 +73,9 @@ impl Job {
                 self.second_return(ret);
             }
             EventKind::Returned(ret) => {
+                if self.typed_target.is_none() {
+                    self.typed_target = event.data.get("metadata").and_then(event::typed_target);
+                }
                 self.record_return(ret.clone());
                 self.count_arrival(now);
             }
@@ -149,6 +152,8 @@ impl Job {
             }
             self.load.target = cached.load.target.or(self.load.target.take());
             self.load.origin = cached.load.origin;
+            self.typed_target = cached.load.typed_target;
+            self.load.purpose = cached.load.purpose.or(self.load.purpose.take());
             self.add_forecast(&cached.load.minions, &cached.load.missing);
         }
         for ret in cached.returns {

@@ -55,26 +55,32 @@ struct JobJson<'a> {
     minions: BTreeMap<&'a str, RowJson<'a>>,
 }
 
-impl Job {
-    pub fn row_json<'a>(&self, row: &'a Row) -> RowJson<'a> {
-        let ret = row.ret.as_ref();
+impl Row {
+    pub fn json(&self, evidence: Vec<String>) -> RowJson<'_> {
+        let ret = self.ret.as_ref();
         RowJson {
-            status: row.status,
-            ran: row.ran,
+            status: self.status,
+            ran: self.ran,
             retcode: ret.map(|ret| ret.retcode),
             value: ret.map(|ret| &*ret.value),
-            changed: row.changed,
-            would_change: row.changed.map(|_| row.would_change),
-            cause: row.explanation(),
-            cause_code: row.cause,
-            remedy: row.cause.map(Cause::remedy),
-            evidence: self.evidence(row),
-            flags: row.flags.iter().map(Flag::code).collect(),
-            blocked_by: row.flags.iter().find_map(|flag| match flag {
+            changed: self.changed,
+            would_change: self.changed.map(|_| self.would_change),
+            cause: self.explanation(),
+            cause_code: self.cause,
+            remedy: self.cause.map(Cause::remedy),
+            evidence,
+            flags: self.flags.iter().map(Flag::code).collect(),
+            blocked_by: self.flags.iter().find_map(|flag| match flag {
                 Flag::Blocked(jid) => Some(jid),
                 _ => None,
             }),
         }
+    }
+}
+
+impl Job {
+    pub fn row_json<'a>(&self, row: &'a Row) -> RowJson<'a> {
+        row.json(self.evidence(row))
     }
 
     /// What was observed about a minion that has not returned, as text.

@@ -132,6 +132,7 @@ impl Job {
     /// A job known only by a return, such as a schedule's.
     pub fn without_forecast(load: Load, now: Moment) -> Self {
         Self {
+            typed_target: load.typed_target.clone(),
             weight: load.call.args.iter().map(Value::weight).sum(),
             started: load.time().map_or(now, |time| time.min(now)),
             forecast: match load.origin {
@@ -143,7 +144,7 @@ impl Job {
                 missing: Vec::new(),
                 ..load
             },
-            typed_target: None,
+
             audience: Audience::Forecast,
             delivery: Delivery::Accepted,
             latecomers: None,

@@ -207,7 +207,7 @@ impl Row {
         (self.silent, self.evidence.cannot_probe) = (false, false);
     }
 
-    pub(super) fn record_return(&mut self, ret: Return) {
+    pub fn record_return(&mut self, ret: Return) {
         if self.ran == Ran::No && self.status != Status::Pending {
             self.flag(Flag::Unexpected);
         } else if self.evidence.given_up {

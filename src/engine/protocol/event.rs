@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::jid::Jid;
-use super::publish::{Call, EARLIER_KEY, Purpose, TargetBody, WireTarget};
+use super::publish::{Call, EARLIER_KEY, Purpose, TYPED_KEY, TargetBody, WireTarget};
 use crate::engine::MinionId;
 use crate::engine::call::args;
 use crate::engine::data::time::Moment;
@@ -70,6 +70,8 @@ pub struct Load {
     pub jid: Jid,
     /// `None` for a type that saltscope does not know, such as `range`.
     pub target: Option<WireTarget>,
+    /// What its publisher says was typed, where saltscope sent another target.
+    pub typed_target: Option<String>,
     pub call: Call,
     pub user: String,
     pub minions: Vec<MinionId>,
@@ -81,6 +83,8 @@ pub struct Load {
     pub has_args: bool,
     /// When the job cache stored it, for a jid that is not a timestamp.
     pub filed: Option<Moment>,
+    /// For an orchestration that has ended, the jobs that its return names.
+    pub steps: Vec<Jid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -244,6 +248,11 @@ fn minion_event(parts: &[&str], id: MinionId, data: &Value) -> EventKind {
     known.unwrap_or(EventKind::FromMinion(id))
 }
 
+pub fn typed_target(metadata: &Value) -> Option<String> {
+    Purpose::from_metadata(metadata)?;
+    metadata.text(TYPED_KEY).map(Into::into)
+}
+
 fn ids(data: &Value, key: &str) -> Vec<MinionId> {
     data.texts(key).map(Into::into).collect()
 }
@@ -270,6 +279,7 @@ impl Load {
         Self {
             jid,
             target: Some(target),
+            typed_target: None,
             call,
             user: user.to_owned(),
             minions: Vec::new(),
@@ -278,6 +288,15 @@ impl Load {
             origin: Origin::Published,
             has_args: true,
             filed: None,
+            steps: Vec::new(),
+        }
+    }
+
+    pub fn of_runner(jid: Jid, call: Call, user: &str) -> Self {
+        Self {
+            target: None,
+            origin: Origin::Master,
+            ..Self::new(jid, WireTarget::list([]), call, user)
         }
     }
 
@@ -321,6 +340,10 @@ impl Load {
             Origin::Published
         };
         let mut call = Call::new(&fun, args.unwrap_or_default().to_vec());
+        if origin == Origin::Master {
+            let envelope = data.get("return").filter(|it| runner::result(it).is_some());
+            call.args = runner::call(envelope.unwrap_or(data)).args;
+        }
         if data.get("schedule").is_some() {
             call = call.with_last_map_as_keywords();
         } else if origin.is_minion() {
@@ -347,10 +370,12 @@ impl Load {
         Self {
             jid,
             target,
-            call,
+            typed_target: option("metadata").and_then(typed_target),
+            call: call.without_state_events(),
             has_args: args.is_some() || origin == Origin::Master,
             origin,
             filed: None,
+            steps: data.get("return").map_or(Vec::new(), runner::step_jids),
             user: data.text("user").unwrap_or_default().to_owned(),
             minions: match ids(data, "minions") {
                 none if none.is_empty() => none,

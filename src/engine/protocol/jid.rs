@@ -37,6 +37,11 @@ impl Jid {
         )
     }
 
+    /// This id with a suffix, in the form that Salt's `unique_jid` gives.
+    pub fn numbered(&self, number: usize) -> Self {
+        Self(format!("{self}_{number}").into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

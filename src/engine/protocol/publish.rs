@@ -14,6 +14,9 @@ use crate::engine::data::value::Value;
 /// The key in a job's `metadata` under which saltscope says what the job is for.
 pub const METADATA_KEY: &str = "saltscope";
 pub const EARLIER_KEY: &str = "earlier_minions";
+/// The target as it was typed. As an option of a [`Call`], it is sent in the metadata.
+pub const TYPED_KEY: &str = "typed_target";
+const STATE_EVENTS: &str = "state_events";
 pub const FIND_JOB: &str = "saltutil.find_job";
 pub const PING: &str = "test.ping";
 pub const IS_RUNNING: &str = "saltutil.is_running";
@@ -148,6 +151,46 @@ impl Call {
             entries.retain(|(key, _)| key.as_str() != Some(name));
             entries.push((name.into(), value));
         }
+        self
+    }
+
+    pub fn with_option(mut self, name: &str, value: Value) -> Self {
+        let others = self.options.as_map().unwrap_or_default().iter().cloned();
+        self.options = Value::Map(others.chain([(name.into(), value)]).collect());
+        self
+    }
+
+    /// Makes a state run fire an event after each state, unless the call says otherwise.
+    pub fn with_state_events(self) -> Self {
+        let reports = ["state.apply", "state.highstate", "state.sls", "state.test"];
+        if reports.contains(&self.fun.as_str()) && self.keyword(STATE_EVENTS).is_none() {
+            self.with_keyword(STATE_EVENTS, true.into())
+        } else {
+            self
+        }
+    }
+
+    /// The same job, whether or not somebody watched it.
+    pub fn without_state_events(self) -> Self {
+        if self.fun.starts_with("state.") && self.keyword(STATE_EVENTS) == Some(&Value::Bool(true))
+        {
+            self.without_keywords(|name| name == STATE_EVENTS)
+        } else {
+            self
+        }
+    }
+
+    pub fn without_keywords(mut self, is_dropped: impl Fn(&str) -> bool) -> Self {
+        for arg in self.args.iter_mut().filter(|arg| is_keywords(arg)) {
+            if let Value::Map(entries) = arg {
+                entries.retain(|(key, _)| {
+                    key.as_str()
+                        .is_none_or(|it| it == "__kwarg__" || !is_dropped(it))
+                });
+            }
+        }
+        self.args
+            .retain(|arg| !is_keywords(arg) || arg.as_map().is_some_and(|it| it.len() > 1));
         self
     }
 

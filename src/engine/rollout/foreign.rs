@@ -3,19 +3,19 @@
 //! From 3008 a batch has one jid and events of its own. Before that nothing links its waves, so we
 //! infer it: lists of different minions, by one user, with one call, close together.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use std::time::Duration;
 
-use super::rows::what_failed;
 use super::{JobUpdate, JournalEntry, LiveRollout, Outcome, Plan, Rollout, Stage, Step};
 use crate::engine::MinionId;
 use crate::engine::protocol::event::{Event, EventKind, Load, Return};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::{Call, FIND_JOB, PING, Purpose, TargetKind};
+use crate::engine::protocol::publish::{FIND_JOB, PING, Purpose, TargetKind};
 
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
+use crate::engine::results::returns::what_failed;
 
 /// After this long with nothing running, an equal job starts a new batch.
 const MAX_IDLE: Duration = Duration::from_secs(120);
@@ -59,6 +59,17 @@ impl Batches {
 
     pub fn shown(&self) -> impl Iterator<Item = &Batch> {
         self.batches.iter().filter(|batch| batch.is_shown())
+    }
+
+    /// The batch that has this job as a wave.
+    pub fn with_wave(&self, jid: &Jid) -> Option<&Batch> {
+        self.shown().find(|batch| {
+            batch
+                .rollout
+                .members()
+                .values()
+                .any(|it| it.jid.as_ref() == Some(jid))
+        })
     }
 
     /// Takes in an event that is not of one of our own jobs. True if a shown batch changed.
@@ -200,32 +211,8 @@ impl Batches {
 impl Batch {
     fn new(wave: &Load, targeted: &Load, mut order: Vec<MinionId>, now: Moment) -> Self {
         order.sort_unstable();
-        let plan = Plan {
-            erased: false,
-            window_share: None,
-            budget_share: None,
-            overlaps: Vec::new(),
-            id: wave.jid.clone(),
-            target: targeted
-                .target
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-            call: Call::clone(&wave.call),
-            order,
-            left_out: BTreeMap::new(),
-            window: wave.minions.len().max(1),
-            wait: Duration::ZERO,
-            canary: 0,
-            budget: None,
-            spread: None,
-            check: None,
-            witness: None,
-            stale: Default::default(),
-            latecomers: None,
-        };
         Self {
-            rollout: Rollout::new(plan),
+            rollout: Rollout::new(Plan::of_waves(wave, targeted, order)),
             user: wave.user.clone(),
             is_inferred: true,
             waves: 0,

@@ -5,12 +5,14 @@ mod check;
 pub mod foreign;
 
 mod member;
+mod note;
 mod overlap;
 mod pace;
 pub mod plan;
 mod rows;
 mod schedule;
 pub mod settings;
+mod snapshot;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -23,10 +25,12 @@ pub use check::Check;
 use indexmap::IndexMap;
 use member::Tally;
 pub use member::{Mark, Member, Stage};
+pub use note::{Claim, Note};
 pub use overlap::{LiveRollout, Overlap};
 pub use plan::Plan;
 pub use schedule::Phase;
 pub use settings::{Amount, SafeBatch, Settings};
+pub use snapshot::{Obstacle, Rebuilt, Snapshot};
 pub use step::{JournalEntry, Outcome, Step};
 pub use updates::{Health, JobUpdate};
 
@@ -51,6 +55,8 @@ pub struct Rollout {
     first_free: Option<Moment>,
     /// A wave that the master has not acknowledged.
     unconfirmed: Option<Jid>,
+    /// The operator has gone on after the canaries.
+    is_hold_lifted: bool,
     paused: bool,
     aborted: bool,
     ended: Option<Moment>,
@@ -83,6 +89,7 @@ impl Rollout {
             cooldowns: VecDeque::new(),
             first_free: None,
             unconfirmed: None,
+            is_hold_lifted: false,
             paused: false,
             aborted: false,
             ended: None,
@@ -139,7 +146,10 @@ impl Rollout {
             Step::Gap => self.change_under_way(at, |member| member.unwatched = true),
             Step::Window { size } => self.window = *size.max(&1),
             Step::Pause => self.paused = true,
-            Step::Proceed => (self.paused, self.ended) = (false, None),
+            Step::Proceed => {
+                (self.paused, self.ended) = (false, None);
+                self.is_hold_lifted |= self.canaries_left() == 0;
+            }
             Step::Accept => {
                 for place in 0..self.members.len() {
                     self.change_at(place, at, |member| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::settings::restarts_minion;
-use super::{Amount, Check, LiveRollout, Overlap, Settings};
+use super::{Amount, Check, Claim, LiveRollout, Overlap, Settings};
 use crate::engine::MinionId;
 use crate::engine::call::functions::Brief;
 use crate::engine::call::redact::{self, Secrets};
@@ -15,6 +15,7 @@ use crate::engine::data::value::Value;
 use crate::engine::job::{Cause, Flag, Status};
 use crate::engine::probing::recipients::Recipients;
 use crate::engine::probing::roll_call::Latecomers;
+use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PING};
 use crate::engine::target::Preview;
@@ -29,6 +30,8 @@ pub struct Participants {
     pub stale: BTreeSet<MinionId>,
     pub latecomers: Option<Latecomers>,
     pub live: Vec<LiveRollout>,
+    /// Those on which a dry run of the same job has just failed.
+    pub failed_dry_run: BTreeSet<MinionId>,
     /// The roll call's jid. See [`Plan::witness`].
     pub witness: Option<Jid>,
 }
@@ -37,6 +40,7 @@ impl Participants {
     pub fn new(preview: &Preview, recipients: Recipients, live: Vec<LiveRollout>) -> Self {
         Self {
             live,
+            failed_dry_run: BTreeSet::new(),
             confirmed: recipients.run,
             is_ordered: !preview.order().is_empty(),
             left_out: recipients
@@ -69,6 +73,18 @@ pub struct Plan {
     pub window: usize,
     pub wait: Duration,
     pub canary: usize,
+    /// The canaries are the first of `order`, and not just any that succeed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_chosen_canaries: bool,
+    /// After the canaries, wait for the operator.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hold: bool,
+    /// Those that were put last, because they failed the dry run.
+    #[serde(skip)]
+    pub put_last: Vec<MinionId>,
+    /// By which this account took the rollout over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
     /// How many failures are tolerated.
     pub budget: Option<usize>,
     /// The percentages behind `window` and `budget`, which grow as minions join.
@@ -114,6 +130,32 @@ impl Plan {
         )
     }
 
+    /// For a rollout that is known only by its waves. `targeted` is the job that has its target.
+    pub(super) fn of_waves(first: &Load, targeted: &Load, order: Vec<MinionId>) -> Self {
+        let settings = Settings {
+            window: Amount::Count(first.minions.len()),
+            ..Settings::default()
+        };
+        let published = || Some(redact::target(&targeted.target.as_ref()?.to_string()));
+        let target = targeted
+            .typed_target
+            .clone()
+            .or_else(published)
+            .unwrap_or_default();
+        let participants = Participants {
+            confirmed: order,
+            ..Participants::default()
+        };
+        Self::new(
+            first.jid.clone(),
+            target,
+            first.call.clone(),
+            participants,
+            &settings,
+            |_, _| None,
+        )
+    }
+
     /// `grain` gives a minion's value of a grain. The same `id` always picks the same subset.
     pub(super) fn new(
         id: Jid,
@@ -150,8 +192,15 @@ impl Plan {
                 latecomers = None;
             }
         }
+        let canaries = chosen_canaries(&order, settings, &participants.failed_dry_run);
         if let Some(size) = settings.subset.filter(|size| *size <= order.len()) {
-            order = sample(order, size, id.time().unwrap_or_default().0);
+            order.retain(|id| !canaries.contains(id));
+            order = sample(
+                order,
+                size - canaries.len(),
+                id.time().unwrap_or_default().0,
+            );
+            order.extend(canaries.iter().cloned());
             // The subset is full, so drop the others. A name without a key is still reported.
             left_out.retain(|_, cause| cause.status() == Status::NoKey);
         }
@@ -166,6 +215,13 @@ impl Plan {
         {
             order = spread.interleaved();
         }
+        let goes_last = |id: &MinionId| {
+            !participants.is_ordered
+                && participants.failed_dry_run.contains(id)
+                && !canaries.contains(id)
+        };
+        order.sort_by_key(|id| (!canaries.contains(id), goes_last(id)));
+        let put_last = order.iter().filter(|id| goes_last(id)).cloned().collect();
         let implied = settings.expect_restart.then(|| Call::new(PING, []));
         let check = settings.check.clone().or(implied).map(|check| Check {
             call: check,
@@ -180,7 +236,14 @@ impl Plan {
             overlaps: Vec::new(),
             window: settings.window.of(order.len()).max(1),
             wait: settings.wait,
-            canary: settings.canary.min(most),
+            canary: match settings.canaries {
+                Some(_) => canaries.len(),
+                None => settings.canary.max(settings.hold.into()).min(most),
+            },
+            has_chosen_canaries: settings.canaries.is_some(),
+            hold: settings.hold,
+            put_last,
+            claim: None,
             stale,
             latecomers,
             budget: settings.budget.map(|budget| budget.of(order.len())),
@@ -231,6 +294,10 @@ impl Plan {
             .map(|(cause, ids)| format!("{}: {}", text::some_of(ids, 3), cause.brief()))
             .collect();
         warnings.extend(self.overlaps.iter().map(Overlap::to_string));
+        if !self.put_last.is_empty() {
+            let ids = text::some_of(&self.put_last, 3);
+            warnings.push(format!("{ids}: failed the dry run, and so put last"));
+        }
         if !self.stale.is_empty() {
             let ids = text::some_of(&self.stale, 3);
             warnings.push(format!("{ids}: {}", Flag::Stale));
@@ -258,9 +325,15 @@ impl Plan {
     pub fn terms(&self, window: usize) -> Vec<String> {
         let window = text::number(window.min(self.order.len()));
         let mut terms = vec![format!("{window} at a time")];
-        if self.canary > 0 {
+        if self.has_chosen_canaries && self.canary > 0 {
+            terms.push(format!(
+                "{} first",
+                text::some_of(self.order.iter().take(self.canary), 3)
+            ));
+        } else if self.canary > 0 {
             terms.push(format!("a canary of {}", text::number(self.canary)));
         }
+        terms.extend(self.hold.then(|| "then a hold".into()));
         if !self.wait.is_zero() {
             terms.push(format!("{} s between minions", self.wait.as_secs_f64()));
         }
@@ -286,6 +359,25 @@ impl Plan {
         }
         terms
     }
+}
+
+/// Those of the operator's choice that take part. Any that failed the dry run is taken last.
+fn chosen_canaries(
+    order: &[MinionId],
+    settings: &Settings,
+    failed: &BTreeSet<MinionId>,
+) -> BTreeSet<MinionId> {
+    let is_chosen = |id: &&MinionId| {
+        settings
+            .canaries
+            .as_ref()
+            .is_some_and(|it| it.contains(*id))
+    };
+    let mut chosen: Vec<_> = order.iter().filter(is_chosen).collect();
+    chosen.sort_by_key(|id| failed.contains(*id));
+    let limits = [Some(settings.canary).filter(|it| *it > 0), settings.subset];
+    let most = limits.into_iter().flatten().min().unwrap_or(usize::MAX);
+    chosen.into_iter().take(most).cloned().collect()
 }
 
 /// A random sample of `size` ids, in their original order.

@@ -5,13 +5,12 @@ use super::{Check, Health, JobUpdate, JournalEntry, Mark, Member, Outcome, Rollo
 use crate::engine::MinionId;
 use crate::engine::call::{functions, redact};
 use crate::engine::data::time::Moment;
-use crate::engine::data::value::Value;
+
 use crate::engine::job::{Cause, Delivery, Flag, Job, Ran, Row, Status};
 use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, PublishError, Purpose, WireTarget};
 use crate::engine::results::returns;
-use crate::engine::results::returns::state::{self, StateRun};
 
 impl JobUpdate {
     /// What a minion's row in its wave of `call` says, if anything yet.
@@ -36,24 +35,10 @@ impl JobUpdate {
             Status::Stopped => Outcome::Stopped,
         };
         let note = match (&row.ret, row.cause) {
-            (Some(ret), _) => redact::text(&what_failed(&ret.value)),
+            (Some(ret), _) => redact::text(&returns::what_failed(&ret.value)),
             (None, cause) => cause.map(Cause::brief).unwrap_or_default().into(),
         };
         Some(Self::Over(outcome, note))
-    }
-}
-
-/// For a state run, only the first root failure, so that equal failures have equal notes.
-pub(super) fn what_failed(value: &Value) -> String {
-    let run = StateRun::read(value);
-    match run
-        .as_ref()
-        .and_then(|run| run.with(state::Outcome::Failed).next())
-    {
-        Some(state) => {
-            returns::headline(&format!("{} failed: {}", state.id(), state.comment()).into())
-        }
-        None => returns::headline(value),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::plan::Spread;
-use super::{Mark, Rollout, Step};
+use super::{Mark, Member, Rollout, Step};
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
@@ -14,6 +14,8 @@ const COALESCE_WINDOW: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Canary,
+    /// The canaries have succeeded, and the rest wait for the operator.
+    Held,
     Rolling,
     Paused,
     /// The failure budget is exceeded, or a canary did not succeed.
@@ -38,6 +40,8 @@ impl Rollout {
             Phase::Halted
         } else if self.paused {
             Phase::Paused
+        } else if self.is_held() {
+            Phase::Held
         } else if self.is_stuck() {
             Phase::Stuck
         } else if self.canaries_left() > 0 {
@@ -126,6 +130,8 @@ impl Rollout {
             format!("the failure budget of {budget} is exceeded ({ids})")
         } else if self.paused {
             "the rollout is paused".into()
+        } else if self.is_held() {
+            "the rollout holds after its canaries".into()
         } else if self.is_stuck() {
             let silent = self.under_way().filter(|member| member.holds_slot());
             let ids = text::some_of(silent.map(|member| &member.id), 3);
@@ -135,11 +141,26 @@ impl Rollout {
         })
     }
 
+    pub fn is_held(&self) -> bool {
+        self.plan.hold
+            && !self.is_hold_lifted
+            && self.canaries_left() == 0
+            && !self.waiting.is_empty()
+    }
+
     fn is_stuck(&self) -> bool {
         self.working() == 0 && self.eligible(self.free_slots()).next().is_none()
     }
 
-    fn canaries_left(&self) -> usize {
+    pub(super) fn canaries_left(&self) -> usize {
+        // No other minion takes the place of a chosen canary.
+        if self.plan.has_chosen_canaries {
+            let is_through = |it: &&Member| {
+                matches!(it.mark(), Mark::Ok | Mark::Skipped) || it.accepted || it.released
+            };
+            let chosen = self.members.values().take(self.plan.canary);
+            return chosen.len() - chosen.filter(is_through).count();
+        }
         self.plan
             .canary
             .saturating_sub(self.count(Mark::Ok) + self.tally.accepted)
@@ -162,6 +183,15 @@ impl Rollout {
                 taken[group] <= Spread::limit(self.groups[group])
             })
         };
-        self.waiting.iter().copied().filter(has_room).take(count)
+        let end = if self.plan.has_chosen_canaries && self.canaries_left() > 0 {
+            self.plan.canary
+        } else {
+            usize::MAX
+        };
+        self.waiting
+            .range(..end)
+            .copied()
+            .filter(has_room)
+            .take(count)
     }
 }

@@ -1,9 +1,11 @@
 //! A rollout's settings, as the operator types them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::engine::MinionId;
 use crate::engine::call::args::{self, ArgsError, SplitError};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::publish::Call;
@@ -133,7 +135,11 @@ pub fn check(line: &str) -> Result<Call, SettingError> {
 pub struct Settings {
     pub window: Amount,
     pub wait: Duration,
+    /// With `canaries`, how many of those; 0 is then all.
     pub canary: usize,
+    /// The minions that may be canaries, if the operator chose them.
+    pub canaries: Option<BTreeSet<MinionId>>,
+    pub hold: bool,
     pub subset: Option<usize>,
     pub budget: Option<Amount>,
     /// A grain's path.
@@ -150,6 +156,8 @@ impl Default for Settings {
             window: Amount::Percent(100.0),
             wait: Duration::ZERO,
             canary: 0,
+            canaries: None,
+            hold: false,
             subset: None,
             budget: None,
             spread: None,

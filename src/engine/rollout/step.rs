@@ -71,7 +71,7 @@ pub enum Step {
         size: usize,
     },
     Pause,
-    /// Ends a pause, or reopens a rollout that ended with minions left.
+    /// Ends a pause or the hold after the canaries, or reopens a rollout that ended with minions left.
     Proceed,
     /// The failures so far no longer count against the budget or the canary.
     Accept,
@@ -88,7 +88,7 @@ pub enum Step {
     End,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,

@@ -9,7 +9,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Job, Status};
 use crate::engine::probing::roll_call::Answer;
-use crate::engine::protocol::event::{AuthVerdict, Event, EventKind, Load, Return};
+use crate::engine::protocol::event::{AuthVerdict, Event, EventKind, Load, Origin, Return};
 use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::state::connection::ConnectionMonitor;
@@ -40,6 +40,7 @@ impl MasterState {
         if self.keeps_all_jobs {
             self.events.push(&event, now);
             self.observe_batches(&event, now);
+            self.observe_runners(&event, now);
         }
         self.changes.events.push(event);
         self.trim(now);
@@ -149,7 +150,10 @@ impl MasterState {
             pending_call.has_gap = true;
             self.requests.push(Request::ReadJob(jid.clone()));
         }
-        for jid in self.jobs.jids(is_live) {
+        for jid in self
+            .jobs
+            .jids(|job| is_live(job) || is_running_on_master(job))
+        {
             self.change_job(&jid, Job::on_master_up);
             self.requests.push(Request::ReadJob(jid));
         }
@@ -292,10 +296,14 @@ impl MasterState {
     }
 }
 
+fn is_running_on_master(job: &Job) -> bool {
+    job.load.origin == Origin::Master && !job.is_settled()
+}
+
 /// A rollout still needs its parent job, and each child that may get a late return.
 fn is_needed(job: &Job) -> bool {
     let is_in_rollout = job.is_ours() && (job.is_parent() || job.parent().is_some());
     let may_grow =
         is_in_rollout && job.count(Status::Ok) + job.count(Status::Failed) < job.rows().len();
-    is_live(job) || may_grow || (job.is_ours() && !job.is_settled())
+    is_live(job) || is_running_on_master(job) || may_grow || (job.is_ours() && !job.is_settled())
 }

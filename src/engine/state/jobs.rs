@@ -26,7 +26,8 @@ impl Lookup {
             Self::Loading => format!("reading job {jid} from the job cache"),
             Self::Absent => format!(
                 "the master has no job {jid}: it never existed, or it has expired from the job cache \
-                 (keep_jobs_seconds); `saltscope jobs` lists those that it has"
+                 (keep_jobs_seconds); `saltscope jobs` lists those that it has. A runner is stored only \
+                 when it ends: follow one with `saltscope triage --wait`"
             ),
             Self::Failed(why) => format!("cannot read job {jid}: {why}"),
         }

@@ -9,6 +9,7 @@ mod events;
 mod facts;
 mod intake;
 mod jobs;
+mod orchestrations;
 mod polling;
 mod roll_calls;
 pub mod rollouts;
@@ -37,6 +38,7 @@ use super::data::time::Moment;
 use super::fleet::Fleet;
 use super::fleet::reach::Reaches;
 use super::job::{Job, Probe};
+use super::orchestration::Orchestrations;
 use super::probing::pending_call::{Answers, PendingCall};
 use super::probing::roll_call::RollCall;
 use super::probing::timeouts::Timeouts;
@@ -45,6 +47,7 @@ use super::protocol::event::Event;
 use super::protocol::jid::Jid;
 use super::protocol::master::{ConnectionStatus, Keys, MasterInfo};
 use super::protocol::publish::{Publish, PublishError};
+use super::rollout::Snapshot;
 use super::state::connection::ConnectionMonitor;
 use super::state::stream::StreamMonitor;
 use super::target::Target;
@@ -62,6 +65,7 @@ pub struct MasterState {
     pub reach: Reaches,
     pub jobs: Jobs,
     pub rollouts: Rollouts,
+    pub orchestrations: Orchestrations,
     pub events: EventLog,
     pub last_job: LastJob,
     pub saved: BTreeMap<String, Target>,
@@ -75,6 +79,10 @@ pub struct MasterState {
     pub secrets: Arc<Secrets>,
     /// Keep other people's jobs and the log of events, which a plain command has no use for.
     pub keeps_all_jobs: bool,
+    /// How many of our runners have no jid yet. One may return before the master names it.
+    pub starting_runners: usize,
+    /// Somebody watches our state runs, so each state is worth an event.
+    pub shows_progress: bool,
     /// The operator has interrupted or quit, so no wave starts and no latecomer gets the job.
     pub is_leaving: bool,
     stream: StreamMonitor,
@@ -143,6 +151,10 @@ pub enum Request {
     /// Drop these on a worker thread: dropping a large job would delay key presses.
     Discard(Vec<Job>),
     WriteJournal(JournalWrite),
+    /// Tell other accounts the state of a rollout.
+    Share(Box<Snapshot>),
+    /// Answer the question with the second jid: we drive this rollout.
+    SayDriving(Jid, Jid),
     /// Find out whether this rollout's wave was sent. `None` cancels that.
     TraceWave(Jid, Option<UnconfirmedWave>),
     /// Give the answers to the task that called [`MasterState::ask`].

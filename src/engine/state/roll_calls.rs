@@ -176,8 +176,13 @@ impl MasterState {
                         .filter(|row| row.ran != Ran::No && !late.contains(&row.id));
                     sent.map(|row| row.id.clone()).collect()
                 };
-                again = (!joining.is_empty())
-                    .then(|| (job.load.call.clone(), earlier(), joining.clone()));
+                again = (!joining.is_empty()).then(|| {
+                    (
+                        super::tracking::with_typed_target(job.load.call.clone(), job),
+                        earlier(),
+                        joining.clone(),
+                    )
+                });
             });
             if let Some((call, earlier, joining)) = again {
                 tracing::info!(%jid, minions = joining.len(), "sending the job to latecomers");

@@ -45,6 +45,7 @@ impl Stage {
                 jid: jid.clone(),
                 call,
                 purpose: Purpose::Job,
+                width: recipients.max_count(),
                 recipients,
             },
             START,

@@ -9,11 +9,11 @@ use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Audience, Flag, Forecast, Job, JobContext, Need, Record, Row};
 use crate::engine::probing::recipients::Recipients;
 use crate::engine::protocol::error::MasterError;
-use crate::engine::protocol::event::{CachedJob, Load};
+use crate::engine::protocol::event::{CachedJob, Load, Origin};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{
-    Accepted, Call, Publish, PublishError, Purpose, WireTarget,
+    Accepted, Call, Publish, PublishError, Purpose, TYPED_KEY, WireTarget,
 };
 use crate::engine::{MinionId, target};
 
@@ -24,6 +24,24 @@ pub struct Launch {
     pub call: Call,
     pub purpose: Purpose,
     pub recipients: Recipients,
+    /// How many minions may run it at once, with those of its rollout's other waves.
+    pub width: usize,
+}
+
+/// Each state of each minion is an event, so a wider run reports no progress.
+const MAX_WITH_PROGRESS: usize = 100;
+/// Every return repeats it.
+const MAX_TYPED: usize = 200;
+
+/// Lets other accounts' lists show the target as it was typed.
+pub(super) fn with_typed_target(call: Call, job: &Job) -> Call {
+    let typed: String = job.target_text().chars().take(MAX_TYPED).collect();
+    let rest = if typed.len() < job.target_text().len() {
+        "..."
+    } else {
+        ""
+    };
+    call.with_option(TYPED_KEY, (typed + rest).into())
 }
 
 impl MasterState {
@@ -35,6 +53,7 @@ impl MasterState {
             call,
             purpose,
             mut recipients,
+            width,
         }: Launch,
         now: Moment,
     ) {
@@ -87,10 +106,23 @@ impl MasterState {
         } else {
             tracing::info!(%jid, fun = ?call.fun, minions = recipients.run.len(), left_out = recipients.left_out.len(), "publishing a job");
             self.expect_event(&jid);
+            let is_watched = self.shows_progress
+                && width <= MAX_WITH_PROGRESS
+                && !matches!(purpose, Purpose::Probe);
+            let call = if is_watched {
+                call.with_state_events()
+            } else {
+                call
+            };
+            let is_as_typed = recipients.typed == recipients.target.to_string();
             let publish = Publish {
                 jid,
                 target: recipients.target,
-                call,
+                call: if is_as_typed {
+                    call
+                } else {
+                    with_typed_target(call, &job)
+                },
                 purpose,
             };
             self.requests.push(match recipients.valid_for_keys {
@@ -172,11 +204,17 @@ impl MasterState {
         let is_new = self.jobs.get(jid).is_none();
         self.jobs.end_lookup(jid);
         match cached {
+            Ok(Some(cached))
+                if cached.load.origin == Origin::Master && !cached.returns.is_empty() =>
+            {
+                self.keep_runner(Job::from_cache(cached, asked));
+            }
             Ok(Some(cached)) if is_new => {
                 let mut job = Job::from_cache(cached, asked);
                 if let Some(record) = record {
                     job.apply_record(record);
                 }
+
                 self.keep(job);
             }
             Ok(Some(cached)) => self.change_job(jid, |job| {
@@ -195,16 +233,9 @@ impl MasterState {
         self.compute_forecasts();
         if self.to_probe.remove(jid) {
             self.start_following(jid);
-        }
-    }
-
-    /// Takes a rollout's parent job as read from its journal. One that we drive is newer in memory.
-    pub fn parent_read(&mut self, parent: Job) {
-        let id = parent.jid();
-        self.to_probe.remove(id);
-        self.changes.jobs.insert(id.clone());
-        if !self.rollouts.ours.contains_key(id) || self.jobs.get(id).is_none() {
-            self.keep(parent);
+            if self.orchestrations.get(jid).is_some() {
+                self.follow_steps(jid);
+            }
         }
     }
 
@@ -361,10 +392,10 @@ impl MasterState {
         }
     }
 
-    fn start_following(&mut self, jid: &Jid) {
+    pub(super) fn start_following(&mut self, jid: &Jid) {
         let timeouts = self.timeouts;
         self.change_job_with_context(jid, |job, context| {
-            if job.is_parent() {
+            if job.is_parent() || job.load.origin == Origin::Master {
                 return;
             }
             job.start_probing(

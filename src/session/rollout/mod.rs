@@ -3,16 +3,29 @@
 
 mod overlaps;
 mod recovery;
+mod sharing;
+mod takeover;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use overlaps::Conflict;
-pub use recovery::{ListUnfinished, ResumeRollout, read_parent};
+pub(super) use recovery::read_journal;
+pub use recovery::{ListInterrupted, ListUnfinished, ResumeRollout};
+use sharing::Ownership;
+pub(super) use sharing::Sharer;
+pub(super) use takeover::Traces;
+pub use takeover::{Refusal, ReviewTakeover};
 
 use super::stored::Flush;
 use super::{Command, Error, Handle, Session, now};
+use crate::engine::MinionId;
+use crate::engine::call::functions::Brief;
+use crate::engine::job::Status;
 use crate::engine::probing::recipients::{Mode, Recipients};
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::plan::Participants;
 use crate::engine::rollout::{JournalEntry, Plan, Step};
 use crate::engine::state::WaitFor;
@@ -20,10 +33,14 @@ use crate::engine::state::rollouts::{Blocker, JournalWrite};
 use crate::engine::target::Preview;
 use crate::store::journal::Journals;
 
+/// An older dry run does not change the order.
+const DRY_RUN_COUNTS_FOR: Duration = Duration::from_hours(1);
+
 /// Asks the minions who takes part, and looks for other rollouts on them. Also returns a new id
 /// for the rollout.
 pub struct ChooseParticipants {
     pub preview: Arc<Preview>,
+    pub call: Call,
     pub mode: Mode,
     /// Recipients that were chosen a moment ago. If they all answered, they are not asked again.
     pub chosen: Option<Recipients>,
@@ -57,8 +74,37 @@ impl Command for ChooseParticipants {
         }
         let live = overlaps::live(&session, &recipients.run).await;
         let id = session.with(|session| session.state.new_jid(now())).await;
-        Ok((id, Participants::new(preview, recipients, live)))
+        let participants = Participants {
+            failed_dry_run: failed_dry_run(&session, &self.call)
+                .await
+                .unwrap_or_default(),
+            ..Participants::new(preview, recipients, live)
+        };
+        Ok((id, participants))
     }
+}
+
+/// The minions that failed this person's last job, if that was a dry run of `call`.
+async fn failed_dry_run(session: &Handle, call: &Call) -> Option<BTreeSet<MinionId>> {
+    if !call.fun.starts_with("state.") {
+        return None;
+    }
+    let last = session.with(|it| it.state.last_job.jid()).await.ok()?;
+    last.time()
+        .filter(|at| now().since(*at) < DRY_RUN_COUNTS_FOR)?;
+    let dry_run = session.master.load(&last).await.ok()??.call;
+    let arguments = |call: &Call| call.clone().without_keywords(|name| name == "test").args;
+    let is_same = dry_run.fun == call.fun && arguments(&dry_run) == arguments(call);
+    if !is_same || Brief::of(&dry_run).is_test() != Some(true) {
+        return None;
+    }
+    let returns = session.master.job(&last).await.ok()??.returns.into_iter();
+    Some(
+        returns
+            .filter(|it| Status::of(it) == Status::Failed)
+            .map(|it| it.id)
+            .collect(),
+    )
 }
 
 /// Creates the journal, and starts the first wave.
@@ -79,6 +125,10 @@ impl Command for StartRollout {
             && spread.ungrouped().len() == plan.order.len()
         {
             return Err(Error::NoSpreadGrain(spread.grain.clone()));
+        }
+
+        if plan.has_chosen_canaries && plan.canary == 0 {
+            return Err(Error::NoCanary);
         }
 
         let (id, master) = (plan.id.clone(), session.master.clone());
@@ -165,6 +215,7 @@ impl Command for LeaveRollout {
     type Output = Option<String>;
 
     async fn run(self, session: Handle) -> Self::Output {
+        let id = self.id.clone();
         let why = session.with(move |session| {
             let driver = session.state.rollouts.ours.get(&self.id)?;
             let blocker = driver.blocker();
@@ -184,12 +235,39 @@ impl Command for LeaveRollout {
             why
         });
         let why = why.await;
-        Flush.run(session).await;
+        Flush.run(session.clone()).await;
+        if let Some(sharer) = session.with(move |it| it.sharers.remove(&id)).await {
+            sharer.flush().await;
+        }
         why
     }
 }
 
 impl Session {
+    fn start_wave_if_ours(&mut self, id: Jid, recorded: Result<Vec<MinionId>, Blocker>) {
+        let (Ok(keyless), Some(sharer)) = (&recorded, self.sharers.get(&id).cloned()) else {
+            return self.state.wave_recorded(&id, recorded, now());
+        };
+        let (handle, keyless) = (self.handle(), keyless.clone());
+        tokio::spawn(async move {
+            // If this process was suspended after the check, it checks once more.
+            for is_last in [false, true] {
+                let (ownership, id, keyless) = (sharer.check().await, id.clone(), keyless.clone());
+                let is_done = handle.with(move |it| {
+                    let result = match ownership {
+                        Ownership::OursUntil(end) if now() > end && !is_last => return false,
+                        Ownership::OursUntil(_) => Ok(keyless),
+                        Ownership::TakenBy(user) => Err(Blocker::TakenOver(user)),
+                    };
+                    it.state.wave_recorded(&id, result, now());
+                    true
+                });
+                if is_done.await {
+                    return;
+                }
+            }
+        });
+    }
     pub(super) fn write_journal(&self, write: JournalWrite) {
         let (handle, secrets) = (self.handle(), self.state.secrets.clone());
         self.handle.disk.queue(move |files| {
@@ -216,7 +294,7 @@ impl Session {
                     Ok(()) => Ok(keyless.cloned().collect()),
                     Err(error) => Err(Blocker::Journal(error.to_string())),
                 };
-                return handle.send(move |it| it.state.wave_recorded(&id, result, now()));
+                return handle.send(move |it| it.start_wave_if_ours(id, result));
             }
             // The journal keeps what it could not write, and tries again with the next entry.
             match journal.flush().and(kept) {

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Conflict, overlaps};
+use super::{Conflict, overlaps, sharing};
 use crate::engine::job::Job;
 use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, PublishError};
 use crate::engine::rollout::{Amount, JournalEntry, Mark, Overlap, Rollout, Step};
-use crate::engine::state::rollouts::UnconfirmedWave;
+use crate::engine::state::rollouts::{Seen, Standing, UnconfirmedWave};
 use crate::session::{Command, Error, Handle, Session, now};
 use crate::store::Store;
 use crate::store::journal::{self, Journals, Recorded};
@@ -22,7 +22,8 @@ const READS_AT_ONCE: usize = 8;
 /// The time for a request that another worker of the master took first to reach the job cache.
 const WORKER_GRACE: Duration = Duration::from_secs(1);
 
-/// Takes over an unfinished rollout. Returns the live rollouts that share its minions.
+/// Goes on with an unfinished rollout from its journal. Returns the live rollouts that share its
+/// minions. If the journal is missing, [`super::ReviewTakeover`] may find the rollout.
 pub struct ResumeRollout {
     pub id: Jid,
     pub allow_overlap: bool,
@@ -46,7 +47,12 @@ impl Command for ResumeRollout {
         if recorded.master != master.info().identity {
             return Err(journal::Error::OtherMaster(self.id, recorded.master).into());
         }
-        if !may_open(&recorded, &session.store, master) {
+        let is_outdated = async || {
+            sharing::taken_by(master, recorded.rollout.plan())
+                .await
+                .is_ok_and(|it| it.is_some())
+        };
+        if !may_open(&recorded, &session.store, master) || is_outdated().await {
             return Err(journal::Error::Missing(self.id).into());
         }
 
@@ -90,6 +96,7 @@ impl Command for ResumeRollout {
         session
             .with(move |session| {
                 session.set_last_job(self.id.clone());
+                session.sharers.remove(&self.id);
                 session.state.resume_rollout(rollout, parent, now());
                 session.state.steer_rollout(&self.id, steps, now());
             })
@@ -114,6 +121,26 @@ impl Command for ListUnfinished {
     }
 }
 
+/// The ids of this person's rollouts that were cut off, and that nobody drives.
+pub struct ListInterrupted;
+
+impl Command for ListInterrupted {
+    type Output = Vec<Jid>;
+
+    async fn run(self, session: Handle) -> Vec<Jid> {
+        let master = session.master.info().identity.clone();
+        let list = move |store: &Store| {
+            let found = unfinished(store, &master).into_iter().flatten();
+            let ids = found
+                .filter(|it| it.ended().is_none())
+                .map(|it| it.plan().id.clone());
+            ids.filter(|id| !Journals::under(store.root()).is_driven(id))
+                .collect()
+        };
+        session.disk.run(move |files| list(&files.store)).await
+    }
+}
+
 fn unfinished(store: &Store, master: &str) -> Vec<Result<Rollout, journal::Error>> {
     let journals = Journals::under(store.root());
     let (mut found, mut latest) = (Vec::new(), None);
@@ -131,23 +158,40 @@ fn unfinished(store: &Store, master: &str) -> Vec<Result<Rollout, journal::Error
     found
 }
 
-/// The parent job of the rollout with this id, if it has a journal here.
-pub async fn read_parent(store: &Store, master: &Master, id: &Jid) -> Option<Job> {
+/// The rollout with this id and its parent job, if its journal is here and up to date.
+pub async fn read_journal(store: &Store, master: &Master, id: &Jid) -> Option<(Job, Seen)> {
     let journals = Journals::under(store.root());
     let recorded = journals.read(id).ok()?;
     if recorded.master != master.info().identity || !may_open(&recorded, store, master) {
         return None;
     }
-    let mut rollout = recorded.rollout;
-    let cached = cached_waves(master, &rollout).await;
-    let (mut parent, _) = rollout.parent_job(&recorded.user, cached, now());
-    if !journals.is_driven(id) {
-        let why = rollout.blocked_reason();
-        for row in rollout.never_started(why.as_deref().unwrap_or("the rollout was interrupted")) {
+    if recorded.rollout.can_resume()
+        && sharing::taken_by(master, recorded.rollout.plan())
+            .await
+            .is_ok_and(|it| it.is_some())
+    {
+        return None;
+    }
+    let standing = if journals.is_driven(id) {
+        Standing::Driven
+    } else {
+        Standing::Left
+    };
+    Some(parent_of(master, Seen::new(recorded.rollout, recorded.user, standing)).await)
+}
+
+/// Also brings the rollout up to date with the returns.
+pub(super) async fn parent_of(master: &Master, mut seen: Seen) -> (Job, Seen) {
+    let cached = cached_waves(master, &seen.rollout).await;
+    let (mut parent, _) = seen.rollout.parent_job(&seen.owner, cached, now());
+    if (seen.standing == Standing::Left || seen.rollout.ended().is_some())
+        && let Some(why) = seen.stopped_because()
+    {
+        for row in seen.rollout.never_started(&why) {
             parent.put(row);
         }
     }
-    Some(parent)
+    (parent, seen)
 }
 
 /// Under `sudo` the journals are shared, but a person whom an ACL limits sees only their own jobs.

@@ -14,6 +14,8 @@ use super::{lock, wire};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
+use crate::engine::rollout::Note;
 
 pub use grants::Grants;
 pub use token::Token;
@@ -101,6 +103,11 @@ impl Access {
         let tag = wire::relayed_tag(tag).map_or(tag, |(_, tag)| tag);
         let parts: Vec<_> = tag.splitn(4, '/').collect();
         match parts[..] {
+            // Whoever drives a rollout must hear that another wants it.
+            ["salt", "job", _, "new"] if is_about_takeover(data) => true,
+            ["salt", "run", jid, _] => jid
+                .parse()
+                .is_ok_and(|jid| self.is_own(&jid, data.text("user"))),
             ["salt", "job", jid, _] | [jid] => jid
                 .parse()
                 .is_ok_and(|jid| self.sees.all_jobs || self.is_own(&jid, data.text("user"))),
@@ -117,6 +124,14 @@ impl Access {
         }
         lock(&self.own).contains(jid)
     }
+}
+
+fn is_about_takeover(new_job: &Value) -> bool {
+    let call = Call::new(
+        new_job.text("fun").unwrap_or_default(),
+        new_job.texts("arg").take(1).map(Into::into),
+    );
+    matches!(Note::in_call(&call), Some(Note::Ask(_) | Note::Claim(..)))
 }
 
 #[cfg(test)]

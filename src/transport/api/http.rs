@@ -138,12 +138,9 @@ impl Http {
     }
 
     /// The general message for an HTTP error. Callers handle their special cases first.
-    pub fn explain(&self, HttpError { status, text }: HttpError) -> RequestError {
-        let url = &self.url;
-        let disabled = text
-            .strip_prefix("Client disabled: ")
-            .and_then(|rest| rest.split('.').next());
-        RequestError::NotSent(match (status.as_u16(), disabled) {
+    pub fn explain(&self, error: HttpError) -> RequestError {
+        let (url, HttpError { status, text }) = (&self.url, &error);
+        RequestError::NotSent(match (status.as_u16(), error.disabled_client()) {
             (400, Some(client)) => Error::not_permitted(format!(
                 "salt-api at {url} has its {client} client disabled. Set `netapi_enable_clients: [local_async, runner, wheel]` on the master, and restart salt-api"
             )),
@@ -224,4 +221,13 @@ impl Http {
 fn cause(error: &reqwest::Error) -> String {
     let innermost = std::iter::successors(error.source(), |inner| (*inner).source()).last();
     error_text(innermost.unwrap_or(error))
+}
+
+impl HttpError {
+    pub fn disabled_client(&self) -> Option<&str> {
+        self.text
+            .strip_prefix("Client disabled: ")?
+            .split('.')
+            .next()
+    }
 }

@@ -33,6 +33,8 @@ const STREAM_DEADLINE: Duration = Duration::from_hours(24);
 /// The minimum time between two fetches of a job that JSON cannot encode. Such an answer crosses
 /// the bus and ends the event stream, and the reconnect fetches the job again.
 const NON_JSON_REFETCH_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_RUNNER: Duration = Duration::from_hours(24);
+const NOT_JSON: &str = "salt-api takes JSON, which cannot encode bytes, an infinite number or a key that is not text. Put that argument in quotes";
 
 #[derive(Debug)]
 pub struct Api {
@@ -129,9 +131,7 @@ impl Api {
     ) -> Result<PublishReply, RequestError> {
         let mut values = publish.call.args.iter().chain([&publish.call.options]);
         if !values.all(json::can_encode) {
-            return Err(RequestError::NotSent(Error::config(
-                "salt-api takes JSON, which cannot encode bytes, an infinite number or a key that is not text. Put that argument in quotes",
-            )));
+            return Err(Error::config(NOT_JSON).into());
         }
         let mut fields = wire::job_fields(&publish);
         fields.push(("client", "local_async".into()));
@@ -172,7 +172,7 @@ impl Api {
             }
         }
         // One value that JSON cannot encode fails the whole answer. YAML can encode more values.
-        tracing::debug!(fun = call.fun, jid, "asking for the answer as YAML");
+        tracing::debug!(fun = %call.fun, jid, "asking for the answer as YAML");
         let answer = self.call_as(Format::Yaml, &call, user).await?;
         let answer =
             answer.ok_or_else(|| call.failed("its answer has a value that salt-api cannot encode"));
@@ -183,6 +183,56 @@ impl Api {
         answer
     }
 
+    /// Starts a runner, and returns a reply that has its jid. Where salt-api has only the client
+    /// that waits, that is when the runner has ended.
+    pub async fn start(
+        &self,
+        call: &Permit<'_, MasterCall>,
+        user: &str,
+    ) -> Result<Value, RequestError> {
+        let waits = [
+            ("full_return", true.into()),
+            ("timeout", Value::Int(LONGEST_RUNNER.as_secs().into())),
+        ];
+        let mut refusal = self.unexpected_answer();
+        for (client, options, deadline) in [
+            ("runner_async", &[][..], call::DEADLINE),
+            ("runner", &waits, LONGEST_RUNNER),
+        ] {
+            let fields = [("client", client.into()), ("fun", (*call.fun).into())].into_iter();
+            let body = Value::list([Value::map(
+                fields.chain(call.arguments()).chain(options.to_vec()),
+            )]);
+            if !json::can_encode(&body) {
+                return Err(Error::config(NOT_JSON).into());
+            }
+            let request = Request {
+                deadline,
+                ..request("", Some(&body))
+            };
+            match self
+                .turns
+                .start_alone(self.send_with_token(request))
+                .await?
+            {
+                Ok(response) => {
+                    let mut reply = self
+                        .http
+                        .result(response, request)
+                        .await?
+                        .ok_or_else(|| self.unexpected_answer())?;
+                    return Ok(reply.remove("data").unwrap_or(reply));
+                }
+                Err(error) if error.disabled_client().is_some() => {
+                    refusal = self.http.explain(error)
+                }
+                Err(error) if is_forbidden(&error) => return Err(call.not_granted(user).into()),
+                Err(error) => return Err(self.http.explain(error)),
+            }
+        }
+        Err(refusal)
+    }
+
     /// Returns `None` if salt-api cannot encode the answer in this format.
     async fn call_as(
         &self,
@@ -191,7 +241,7 @@ impl Api {
         user: &str,
     ) -> Result<Option<Value>, Error> {
         let client = call.client.to_string();
-        let mut fields = vec![("client", client.into()), ("fun", call.fun.into())];
+        let mut fields = vec![("client", client.into()), ("fun", (*call.fun).into())];
         fields.extend(call.arguments());
         if call.client == Client::Runner {
             fields.push(("full_return", true.into()));

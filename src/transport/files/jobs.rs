@@ -97,6 +97,10 @@ impl JobCache {
         Ok(JobList::in_files(self.clone(), jids, damaged))
     }
 
+    pub fn can_be_listed(&self) -> bool {
+        self.keeps_returns && !super::is_denied(&self.root)
+    }
+
     pub fn load(&self, jid: &Jid) -> Result<Option<Load>, Error> {
         self.folder(jid)?
             .map_or(Ok(None), |folder| folder.load(jid))

@@ -162,25 +162,7 @@ impl Local {
             Client::Wheel => None,
             Client::Runner => Some(self.socket.connect().await?),
         };
-        let load = |key: Value, token: Option<Value>| {
-            let client = call.client.to_string();
-            let mut load = vec![("cmd", client.into()), ("fun", call.fun.into())];
-            load.push(token.map_or(("key", key), |token| ("token", token)));
-            if call.client == Client::Runner {
-                load.push(("user", user.into()));
-                load.push(("kwarg", Value::map(call.arguments())));
-            } else {
-                load.extend(call.arguments());
-            }
-            Value::map(load)
-        };
-        let mut reply = self.authenticated_request(load, call::DEADLINE).await?;
-        match (wire::error_name(&reply), reply.get("error")) {
-            (Some("TokenAuthenticationError"), _) => return Err(call.not_granted(user)),
-            (Some("UserAuthenticationError"), _) => return Err(self.credential_refused()),
-            (_, Some(error)) => return Err(call.failed(&wire::excerpt(error))),
-            _ => {}
-        }
+        let mut reply = self.start(&call, user).await?;
         let Some(events) = events else {
             return call.answer(reply.remove("data").unwrap_or_default());
         };
@@ -191,6 +173,33 @@ impl Local {
             Ok(Some(data)) => call.answer(data.map_err(|error| call.failed(&error.to_string()))?),
             Ok(None) => Err(call.failed("the bus closed before it answered")),
             Err(_) => Err(call.failed("it did not answer")),
+        }
+    }
+
+    /// Returns the master's reply, which for a runner has only its jid and its tag.
+    pub async fn start(
+        &self,
+        call: &Permit<'_, MasterCall>,
+        user: &str,
+    ) -> Result<Value, RequestError> {
+        let load = |key: Value, token: Option<Value>| {
+            let client = call.client.to_string();
+            let mut load = vec![("cmd", client.into()), ("fun", (*call.fun).into())];
+            load.push(token.map_or(("key", key), |token| ("token", token)));
+            if call.client == Client::Runner {
+                load.push(("user", user.into()));
+                load.push(("kwarg", Value::map(call.arguments())));
+            } else {
+                load.extend(call.arguments());
+            }
+            Value::map(load)
+        };
+        let reply = self.authenticated_request(load, call::DEADLINE).await?;
+        match (wire::error_name(&reply), reply.get("error")) {
+            (Some("TokenAuthenticationError"), _) => Err(call.not_granted(user).into()),
+            (Some("UserAuthenticationError"), _) => Err(self.credential_refused().into()),
+            (_, Some(error)) => Err(call.failed(&wire::excerpt(error)).into()),
+            _ => Ok(reply),
         }
     }
 

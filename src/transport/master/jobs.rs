@@ -3,7 +3,7 @@
 use super::sources::JobSource;
 use super::{Master, blocking};
 use crate::engine::MinionId;
-use crate::engine::protocol::event::CachedJob;
+use crate::engine::protocol::event::{CachedJob, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::transport::call::{self, MasterCall};
 use crate::transport::{Error, JobList};
@@ -49,6 +49,26 @@ impl Master {
             }
         })
         .await
+    }
+
+    /// A job's load, whoever published it. It is for a rollout's notes, which its owner must see.
+    pub async fn load(&self, jid: &Jid) -> Result<Option<Load>, Error> {
+        let JobSource::Files(cache) = self.0.sources.jobs.clone() else {
+            return Ok(self.job(jid).await?.map(|job| job.load));
+        };
+        let jid = jid.clone();
+        blocking(move || cache.load(&jid)).await
+    }
+
+    pub fn can_read_notes(&self) -> bool {
+        match &self.0.sources.jobs {
+            JobSource::Files(cache) => cache.can_be_listed(),
+            _ => self.0.access.sees.all_jobs,
+        }
+    }
+
+    pub fn sends_metadata(&self) -> bool {
+        self.0.sends_metadata
     }
 
     /// Whether jobs are read from the cache's files, and not through a runner.

@@ -6,6 +6,7 @@ mod fleet;
 mod jobs;
 mod keys;
 mod roots;
+mod runners;
 mod sources;
 mod watch;
 
@@ -252,7 +253,7 @@ impl Inner {
             Backend::Export(_) => Err(no_master()),
         };
         let outcome = answer.as_ref().map(drop).map_err(Error::kind);
-        info!(kind = %call.client, fun = call.fun, jid = call.jid(), ?outcome, "call ended");
+        info!(kind = %call.client, fun = &*call.fun, jid = call.jid(), ?outcome, "call ended");
         answer
     }
 

@@ -14,9 +14,11 @@ pub mod job;
 pub mod jobs;
 pub mod keys;
 pub mod minion;
+pub mod orchestration;
 pub mod plan;
 pub mod review;
 pub mod rollout;
+pub mod runner;
 pub mod target;
 pub mod top;
 
@@ -40,6 +42,8 @@ pub fn actions() -> impl Iterator<Item = BoundAction> {
         of::<drift::DriftScreen>(),
         of::<minion::MinionScreen>(),
         of::<keys::KeysScreen>(),
+        of::<orchestration::OrchestrationScreen>(),
+        of::<runner::RunnerScreen>(),
     ];
     tables.into_iter().flatten()
 }

@@ -8,7 +8,7 @@ use saltscope::engine::protocol::event::EventKind;
 use saltscope::transport::{ApiRoute, BusMessage, LocalRoute, Login, Master, Options, Route};
 use serde_json::json;
 
-use super::{LOGINS, PASSWORD, behaviours, json, keys, says, statuses};
+use super::{LOGINS, PASSWORD, behaviours, json, keys, says, statuses, teams};
 use crate::harness::{Fixture, Group};
 use crate::lab::{Lab, free_ports, release};
 use crate::support::pty::Console;
@@ -43,6 +43,10 @@ pub fn groups() -> Vec<Group> {
             keys::the_acl_and_read_only_mode_change_no_key,
             keys::one_that_answers_is_neither_replaced_nor_retired,
             keys::a_rebuilt_host_gets_its_new_key_and_answers,
+        ),
+        group!(api;
+            teams::a_runner_has_an_honest_exit_code,
+            teams::a_held_rollout_is_taken_over_through_salt_api,
         ),
         group!(api_with_grants_for_everyone;
             a_proxy_that_buffers_makes_no_minion_unreachable,

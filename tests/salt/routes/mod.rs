@@ -6,6 +6,7 @@ mod keys;
 pub mod setups;
 pub mod syndic;
 pub mod system;
+mod teams;
 
 use serde_json::Value;
 

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::api::grants_hold;
 use super::{LOGINS, PASSWORD, json, says, statuses};
 use crate::harness::Group;
-use crate::lab::{Lab, free_ports, python, release};
-use crate::support::{Child, Home, Output, Saltscope};
+use crate::lab::{HeldJob, Lab, free_ports, python, release};
+use crate::support::{Child, Home, Output, Saltscope, Signal, wait_until};
 
 /// Copies the standard library and Salt into the folder given.
 const RELOCATE: &str = "
@@ -37,6 +37,7 @@ pub fn groups() -> Vec<Group> {
         )
         .needs_root(),
         single!(a_master_that_is_not_root_with_its_data_in_redis).needs_root(),
+        single!(a_second_user_takes_over_a_killed_rollout).needs_root(),
     ]
 }
 
@@ -193,6 +194,61 @@ fn a_user_who_may_read_the_bus_sees_only_their_own_jobs(lab: &Lab) {
         jobs.expect(0).stdout.contains("test.ping") && !jobs.stdout.contains(roots),
         "{jobs:?}"
     );
+}
+
+fn a_second_user_takes_over_a_killed_rollout() {
+    let lab = &Lab::builder()
+        .minions(&["web1", "web2", "db1"])
+        .master_option("publisher_acl: {nobody: ['.*']}")
+        .start();
+    let owner = Account::on(lab, "nobody");
+    let socket = lab.dir().join("master/sock/master_event_pub.ipc");
+    nix::unistd::chown(&socket, None, Some(owner.user.gid)).unwrap();
+    let held = HeldJob::new(lab, "held");
+    let mut rollout = owner
+        .saltscope(lab)
+        .args(&["run", "*", "cmd.run", &held.script(), "-b", "1"])
+        .spawn();
+    rollout.wait_for("order: ");
+    wait_until("the first minion runs it", || held.runs() == 1);
+
+    let colleague = || lab.saltscope(&[]);
+    let listed = &json(&colleague, &["jobs", "--fun", "cmd.run"], 0)["jobs"][0];
+    assert_eq!(
+        (&listed["target"], &listed["summary"]),
+        (&json!("*"), &json!({"pending": 3}))
+    );
+    let id = listed["jid"].as_str().unwrap();
+    let live = json(&colleague, &["triage", id], 75);
+    assert_eq!(statuses(&live), "db1 running, web1 pending, web2 pending");
+    assert_eq!(
+        (&live["rollout"]["owner"], &live["rollout"]["left"]),
+        (&json!("nobody"), &json!(2))
+    );
+    says(
+        &colleague().args(&["resume", id, "--yes"]).run(),
+        75,
+        "nobody still drives",
+    );
+
+    rollout.signal(Signal::SIGKILL);
+    held.release();
+    says(
+        &colleague().args(&["resume", id]).run(),
+        64,
+        "still to run it: web1, web2",
+    );
+    assert_eq!(
+        statuses(&json(&colleague, &["resume", id, "--yes"], 0)),
+        "db1 ok, web1 ok, web2 ok"
+    );
+    // The owner's journal still has two minions waiting.
+    says(
+        &owner.saltscope(lab).args(&["resume", "--yes"]).run(),
+        2,
+        "nothing is left",
+    );
+    assert_eq!(held.runs(), 3);
 }
 
 fn a_master_that_is_not_root_with_its_data_in_redis() {

@@ -24,18 +24,20 @@ use crate::engine::job::Job;
 use crate::engine::protocol::event::{Load, Origin};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
+use crate::engine::rollout::Note;
 
 /// A target or an argument can be megabytes long, and the list holds thousands of them.
 const MAX_TEXT: usize = 300;
 const LISTED_IDS: usize = 8;
 /// Calls on the master that only look something up. saltscope makes many of them on some routes.
-const LOOKUPS: [&str; 10] = [
+const LOOKUPS: [&str; 11] = [
     "runner.jobs.",
     "runner.cache.grains",
     "runner.cache.list",
     "runner.cache.pillar",
     "runner.config.get",
     "runner.salt.cmd",
+    "runner.state.orchestrate_show_sls",
     "wheel.key.finger",
     "wheel.key.list",
     "wheel.key.print",
@@ -66,6 +68,14 @@ pub struct Summary {
     /// The rollout that this job is a part of.
     #[serde(skip)]
     pub rollout: Option<Jid>,
+    /// The job that has the rollout's newest snapshot, which may be this one.
+    #[serde(skip)]
+    pub note: Option<Jid>,
+    #[serde(skip)]
+    is_typed: bool,
+    /// The jobs that an orchestration's return names.
+    #[serde(skip)]
+    pub steps: Vec<Jid>,
     /// The jobs of a rollout, without its health checks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waves: Vec<Jid>,
@@ -73,7 +83,13 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(load: &Load, secrets: &Secrets) -> Self {
+        let noted = match Note::of(load) {
+            Some(Note::State(snapshot)) => Some(snapshot.plan.id.clone()),
+            _ => None,
+        };
         let target = match &load.target {
+            _ if load.origin == Origin::Master => "the master".into(),
+            _ if let Some(typed) = &load.typed_target => redact::target(typed),
             Some(wire) => match (&wire.body, wire.kind) {
                 (TargetBody::Words(ids), TargetKind::List) => text::some_of(ids, LISTED_IDS),
                 _ => redact::target(&wire.to_string()),
@@ -98,8 +114,11 @@ impl Summary {
             expected: load.minions.len(),
             rollout: match &load.purpose {
                 Some(Purpose::Rollout(id)) if *id != load.jid => Some(id.clone()),
-                _ => None,
+                _ => noted.clone(),
             },
+            note: noted.map(|_| load.jid.clone()),
+            is_typed: load.typed_target.is_some(),
+            steps: load.steps.clone(),
             waves: Vec::new(),
         }
     }
@@ -108,6 +127,7 @@ impl Summary {
         let mut summary = Self::of(&job.load, secrets);
         (summary.expected, summary.time) = (job.rows().len(), Some(job.started));
         summary.target = job.typed_target.as_deref().map_or(summary.target, short);
+        summary.is_typed = job.typed_target.is_some();
         summary
     }
 
@@ -136,7 +156,7 @@ impl Summary {
 }
 
 /// Whether it is a saltscope probe, the `find_job` that `salt` sends, or a lookup on the master.
-fn is_probe(load: &Load) -> bool {
+pub fn is_probe(load: &Load) -> bool {
     let fun = &load.call.fun;
     let is_lookup = load.origin == Origin::Master && LOOKUPS.iter().any(|it| fun.starts_with(it));
     load.is_probe() || fun == FIND_JOB || is_lookup
@@ -186,12 +206,18 @@ impl WaveMerger {
 
     pub fn finish(self) -> Vec<Summary> {
         let fold = |(Reverse(id), mut jobs): (_, Vec<(Summary, bool)>)| {
+            let notes: Vec<_> = jobs.extract_if(.., |(job, _)| job.note.is_some()).collect();
             let (first, _) = jobs.last()?.clone();
             jobs.retain(|(job, _)| job.call() == first.call());
             jobs.iter().any(|(_, taken)| *taken).then(|| Summary {
                 time: Jid::time(&id),
                 jid: id,
-                target: format!("rollout in {}", text::counted(jobs.len(), "wave")),
+                target: if first.is_typed {
+                    first.target.clone()
+                } else {
+                    format!("rollout in {}", text::counted(jobs.len(), "wave"))
+                },
+                note: notes.into_iter().next().map(|(note, _)| note.jid),
                 expected: jobs.iter().map(|(job, _)| job.expected).sum(),
                 waves: jobs.into_iter().rev().map(|(job, _)| job.jid).collect(),
                 ..first

@@ -70,6 +70,18 @@ pub fn headline(value: &Value) -> String {
     text::line(&line).into_owned()
 }
 
+/// For a state run, only the first root failure, so that equal failures read the same.
+pub fn what_failed(value: &Value) -> String {
+    let run = StateRun::read(runner::content(value).unwrap_or(value));
+    match run
+        .as_ref()
+        .and_then(|run| run.with(Outcome::Failed).next())
+    {
+        Some(state) => headline(&format!("{} failed: {}", state.id(), state.comment()).into()),
+        None => headline(value),
+    }
+}
+
 /// For the plain commands. A state run omits its unchanged states.
 pub fn plain_outline(value: &Value) -> Outline {
     match StateRun::read(runner::content(value).unwrap_or(value)) {

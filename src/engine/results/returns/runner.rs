@@ -2,6 +2,32 @@
 //! retcode outside.
 
 use crate::engine::data::value::Value;
+use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::publish::Call;
+
+/// The tag under which an orchestration announces its steps.
+pub const CHANNEL: &str = "orchestration_jid";
+
+pub fn channel(envelope: &Value) -> Option<Jid> {
+    envelope
+        .get("fun_args")?
+        .as_list()?
+        .last()?
+        .text(CHANNEL)?
+        .parse()
+        .ok()
+}
+
+/// The call in an envelope or a `new` event, without the keywords that Salt adds.
+pub fn call(envelope: &Value) -> Call {
+    let args = envelope
+        .get("fun_args")
+        .and_then(Value::as_list)
+        .unwrap_or_default();
+    let call = Call::new(envelope.text("fun").unwrap_or_default(), args.to_vec());
+    call.with_last_map_as_keywords()
+        .without_keywords(|name| name == CHANNEL || name.starts_with("__"))
+}
 
 /// What the function itself returned, if `value` is such an envelope.
 pub fn result(value: &Value) -> Option<&Value> {
@@ -34,4 +60,16 @@ pub fn has_failed(value: &Value) -> bool {
         || has_retcode(value)
         || has_retcode(result)
         || result.as_str().is_some_and(is_usage)
+        || result.get("Error").is_some_and(Value::is_truthy)
+}
+
+/// The jobs that the steps in an orchestration's envelope name.
+pub fn step_jids(envelope: &Value) -> Vec<Jid> {
+    let steps = content(envelope)
+        .and_then(Value::as_map)
+        .unwrap_or_default();
+    steps
+        .iter()
+        .filter_map(|(_, step)| step.text("__jid__")?.parse().ok())
+        .collect()
 }

@@ -111,14 +111,26 @@ impl<'a> State<'a> {
             .unwrap_or(self.tag)
     }
 
+    /// `service.running`.
+    pub fn function(&self) -> String {
+        let module = self.tag.split(TAG_SEPARATOR).next().unwrap_or_default();
+        format!(
+            "{module}.{}",
+            self.tag.rsplit(TAG_SEPARATOR).next().unwrap_or_default()
+        )
+    }
+
     /// `nginx-service (service.running nginx)`.
     pub fn title(&self) -> String {
-        let mut parts = self.tag.split(TAG_SEPARATOR);
-        let module = parts.next().unwrap_or_default();
-        let function = self.tag.rsplit(TAG_SEPARATOR).next().unwrap_or_default();
-        match parts.nth(1).filter(|name| *name != self.id()) {
-            Some(name) => format!("{} ({module}.{function} {name})", self.id()),
-            None => format!("{} ({module}.{function})", self.id()),
+        let (id, function) = (self.id(), self.function());
+        match self
+            .tag
+            .split(TAG_SEPARATOR)
+            .nth(2)
+            .filter(|name| *name != id)
+        {
+            Some(name) => format!("{id} ({function} {name})"),
+            None => format!("{id} ({function})"),
         }
     }
 
@@ -133,7 +145,7 @@ impl<'a> State<'a> {
         }
     }
 
-    fn millis(&self) -> Option<f64> {
+    pub fn millis(&self) -> Option<f64> {
         let duration = self.fields.get("duration")?;
         let from_text = || duration.as_str()?.trim_end_matches(" ms").parse().ok();
         duration.as_f64().or_else(from_text)

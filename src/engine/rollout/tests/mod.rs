@@ -1,6 +1,7 @@
 mod cases;
 mod foreign;
 mod properties;
+mod sharing;
 
 use std::time::Duration;
 

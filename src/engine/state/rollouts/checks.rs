@@ -74,6 +74,7 @@ impl Checks {
                 jid,
                 call: check.call.clone(),
                 purpose,
+                width: due.len(),
                 recipients: Recipients::of(due),
             },
             now,

@@ -1,19 +1,26 @@
 //! Connects a rollout's state machine to its child jobs: the waves and the health checks.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::JournalWrite;
 use super::checks::Checks;
 use super::waves::WaveState;
 use crate::engine::MinionId;
+use crate::engine::data::text;
 use crate::engine::data::time::Moment;
 use crate::engine::job::{Cause, Row};
 use crate::engine::probing::roll_call::{Latecomer, Latecomers};
-use crate::engine::protocol::event::EventKind;
+use crate::engine::protocol::event::{EventKind, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::PublishError;
-use crate::engine::rollout::{Health, JobUpdate, JournalEntry, Mark, Rollout, Stage, Step};
+use crate::engine::rollout::{
+    Health, JobUpdate, JournalEntry, Mark, Note, Rollout, Snapshot, Stage, Step,
+};
 use crate::engine::state::{Changes, MasterState, Request};
+
+/// The waves do not show who passed a health check, so other accounts are told this often.
+const SHARE_CHECKS_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Driver {
@@ -26,6 +33,8 @@ pub struct Driver {
     pub(super) retry_at: Moment,
     /// Steps that have been applied, and not yet passed to the journal.
     unwritten: Vec<JournalEntry>,
+    /// When other accounts were last told its state.
+    shared_at: Option<Moment>,
     checks: Checks,
     latecomers: Option<Latecomers>,
     /// As of the latest tick.
@@ -43,6 +52,8 @@ pub enum Blocker {
     Refused(PublishError),
     #[error("the master refused the health check: {0}")]
     CheckRefused(PublishError),
+    #[error("{} has taken the rollout over", text::line(.0))]
+    TakenOver(String),
 }
 
 impl Driver {
@@ -55,6 +66,7 @@ impl Driver {
             blocker: None,
             retry_at: Moment::default(),
             unwritten: Vec::new(),
+            shared_at: None,
             checks: Checks::default(),
             is_at_rest: false,
             has_news: true,
@@ -76,7 +88,7 @@ impl Driver {
 
     /// What delays the rollout, other than its own rules.
     pub fn hold(&self, state: &MasterState) -> Option<String> {
-        if self.rollout.ended().is_some() {
+        if self.rollout.ended().is_some() && !self.is_taken_over() {
             None
         } else if let Some(blocker) = &self.blocker {
             Some(blocker.to_string())
@@ -91,6 +103,10 @@ impl Driver {
     /// Whether nothing is running, about to start, or being probed.
     pub fn is_at_rest(&self) -> bool {
         self.is_at_rest
+    }
+
+    pub fn is_taken_over(&self) -> bool {
+        matches!(self.blocker, Some(Blocker::TakenOver(_)))
     }
 
     pub(super) fn is_left(&self) -> bool {
@@ -147,6 +163,31 @@ impl Driver {
         }
     }
 
+    /// Another account has claimed the rollout.
+    pub(super) fn hand_over(&mut self, state: &mut MasterState, user: String, now: Moment) {
+        let blocker = Blocker::TakenOver(user);
+        self.apply_and_journal(state, Step::End, now);
+        self.leave(state, &blocker.to_string(), now);
+        (self.blocker, self.is_at_rest) = (Some(blocker), true);
+    }
+
+    fn on_note(&mut self, state: &mut MasterState, load: &Load, now: Moment) {
+        let own = self.rollout.plan().claim.as_ref();
+        match Note::of(load) {
+            Some(Note::Ask(id)) if id == *self.id() && self.rollout.ended().is_none() => {
+                state
+                    .requests
+                    .push(Request::SayDriving(id, load.jid.clone()));
+            }
+            Some(Note::Claim(id, claim))
+                if id == *self.id() && claim.turn > own.map_or(0, |it| it.turn) =>
+            {
+                self.hand_over(state, load.user.clone(), now);
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn on_changes(&mut self, state: &mut MasterState, changes: &Changes, now: Moment) {
         if changes.is_empty() {
             return;
@@ -169,6 +210,7 @@ impl Driver {
                 } if self.waves.contains_key(jid) => {
                     self.rollout.note_progress(jid, id, *done, *total);
                 }
+                EventKind::Published(load) => self.on_note(state, load, now),
                 EventKind::MinionStarted(id) => self.on_restart(state, id, now),
                 _ => {}
             }
@@ -344,7 +386,33 @@ impl Driver {
         }
     }
 
+    /// A snapshot for other accounts, if the waves would not tell them what is about to be written.
+    fn snapshot_if_due(&mut self, state: &MasterState) -> Option<Snapshot> {
+        let has_check = self.rollout.plan().check.is_some();
+        let is_news = |&JournalEntry { at, ref step }: &JournalEntry| match step {
+            Step::Ended { .. } => {
+                has_check
+                    && self
+                        .shared_at
+                        .is_none_or(|it| at.since(it) >= SHARE_CHECKS_EVERY)
+            }
+            Step::Join { .. } | Step::Window { .. } | Step::Skip { .. } | Step::Retry { .. } => {
+                true
+            }
+            Step::Pause | Step::Proceed | Step::Accept | Step::Abort | Step::End => true,
+            _ => false,
+        };
+        let is_due = self.shared_at.is_none() || self.unwritten.iter().any(is_news);
+        (is_due && !self.is_taken_over() && !self.rollout.plan().erased).then(|| {
+            self.shared_at = Some(state.clock);
+            self.rollout.snapshot(&state.secrets)
+        })
+    }
+
     pub(super) fn request_write(&mut self, state: &mut MasterState, start: Option<JournalEntry>) {
+        if let Some(snapshot) = self.snapshot_if_due(state) {
+            state.requests.push(Request::Share(snapshot.into()));
+        }
         state.requests.push(Request::WriteJournal(JournalWrite {
             plan: self.rollout.plan().clone(),
             can_resume: self.rollout.can_resume(),

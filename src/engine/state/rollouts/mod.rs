@@ -1,7 +1,8 @@
-//! The rollouts that this process drives, and the batches that it sees others run.
+//! The rollouts that this process drives, and those that it sees others run.
 
 mod checks;
 mod driver;
+mod seen;
 mod waves;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use driver::{Blocker, Driver};
+pub use seen::{Seen, Standing, Summary};
 
 use super::{Changes, MasterState};
 use crate::engine::MinionId;
@@ -25,6 +27,8 @@ const TICK: Duration = Duration::from_millis(25);
 #[derive(Debug, Default)]
 pub struct Rollouts {
     pub ours: BTreeMap<Jid, Driver>,
+    /// Those of other saltscopes, and those that nobody drives.
+    pub seen: BTreeMap<Jid, Seen>,
     pub theirs: Batches,
     /// Grows whenever any of them changes.
     pub revision: usize,
@@ -107,6 +111,7 @@ impl MasterState {
         if is_due {
             self.rollouts.next_tick = now + TICK;
         }
+        self.follow_seen(changes, now);
         for id in Vec::from_iter(self.rollouts.ours.keys().cloned()) {
             self.with_driver(&id, |driver, state| {
                 driver.on_changes(state, changes, now);
@@ -131,6 +136,7 @@ impl MasterState {
     fn drive(&mut self, rollout: Rollout, parent: Job) -> Jid {
         let id = parent.jid().clone();
         self.keep(parent);
+        self.rollouts.seen.remove(&id);
         self.rollouts.ours.insert(id.clone(), Driver::new(rollout));
         self.rollout_changed();
         id

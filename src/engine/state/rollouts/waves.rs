@@ -57,6 +57,7 @@ impl Driver {
             || self.rollout.is_aborted()
             || self.rollout.is_past_budget();
         match recorded {
+            Err(Blocker::TakenOver(user)) => self.hand_over(state, user, now),
             Err(blocker) => {
                 (self.blocker, self.retry_at) = (Some(blocker), now + RETRY_DELAY);
                 self.withdraw_wave(state, now);
@@ -67,6 +68,7 @@ impl Driver {
                 (self.blocker, self.newest_wave) = (None, WaveState::Idle);
                 let mut recipients = Recipients::of(self.rollout.wave(&jid));
                 recipients.drop_keyless(|id| keyless.contains(id), &state.fleet);
+                recipients.typed = self.rollout.plan().target.clone();
                 self.waves.insert(jid.clone(), 0);
                 let call = self.rollout.plan().call.clone();
                 let purpose = Purpose::Rollout(self.id().clone());
@@ -76,6 +78,7 @@ impl Driver {
                         call,
                         purpose,
                         recipients,
+                        width: self.rollout.working(),
                     },
                     now,
                 );

@@ -22,6 +22,7 @@ use crate::ui::screens::grains::{GrainsScreen, Question};
 use crate::ui::screens::jobs::JobsScreen;
 use crate::ui::screens::minion::MinionScreen;
 use crate::ui::screens::review::{Draft, ReviewScreen};
+use crate::ui::screens::rollout::{self, RolloutScreen};
 use crate::ui::{Cx, Motion};
 
 /// Minions, by their position among the job's rows.
@@ -34,7 +35,11 @@ impl JobScreen {
         let has_return = row.is_some_and(|row| row.ret.is_some());
         let silent = job.count(Status::Unreachable) + job.count(Status::Lost);
         match action {
-            Action::Rerun if job.load.origin == Origin::Master => false,
+            Action::Rerun | Action::Stop | Action::AskAgain
+                if job.load.origin == Origin::Master =>
+            {
+                false
+            }
             Action::NextGrouping | Action::Export | Action::Rerun => job.rows().len() > 0,
             Action::Members => selected.is_some() && self.listing.grouping != Grouping::Minions,
             Action::TargetStatus => row.is_some(),
@@ -108,6 +113,10 @@ impl JobScreen {
                 cx.pick("export a report as", formats, Self::export);
             }
             Action::Rerun => self.offer_rerun(job, cx),
+            Action::Resume => {
+                let id = job.jid().clone();
+                cx.tell(|_: &mut RolloutScreen, cx| rollout::offer_resume(id, cx));
+            }
             Action::Refresh => {
                 let stale = those(job, |row| row.cause.is_some_and(Cause::wants_refresh));
                 let title = format!("refresh on {}", counted(stale.len(), "minion"));

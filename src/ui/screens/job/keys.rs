@@ -21,6 +21,7 @@ pub enum Action {
     Triage,
     Export,
     Rerun,
+    Resume,
     Refresh,
     Stop,
     SetGrain,
@@ -33,6 +34,7 @@ pub enum Action {
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("read", &["enter"], Action::Read, "read the return; in it, fold or unfold").hint("read"),
+    Binding::new("resume", &["c"], Action::Resume, "go on with this rollout, or take it over").hint("continue").may_publish().yielding(),
     Binding::new("find_next", &["n"], Action::FindNext, "find the next match in the return").hint("next"),
     Binding::new("view", &["tab"], Action::NextGrouping, "list minions, equal returns or failed states").hint("group"),
     Binding::new("target", &["t"], Action::Target, "make this row, or the marked minions, the target").hint("target"),

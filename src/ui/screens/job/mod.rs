@@ -21,6 +21,7 @@ use crate::engine::protocol::jid::Jid;
 
 use crate::engine::results::triage::Triage;
 use crate::session::job::{FollowJob, PublishJob};
+use crate::ui::screens::orchestration::OrchestrationScreen;
 use crate::ui::{Binding, Cx, Motion, Screen, View};
 use detail::Detail;
 use listing::{Grouping, Item, Listing};
@@ -45,6 +46,14 @@ pub struct JobScreen {
 
 /// Shows any job, and probes its minions that have not returned.
 pub fn open(jid: Jid, cx: &mut Cx<impl Screen>) {
+    match cx.state.orchestrations.get(&jid) {
+        Some(_) => cx.push(OrchestrationScreen::new(jid)),
+        None => open_as_job(jid, cx),
+    }
+}
+
+/// For an orchestration, this shows its return and not its tree.
+pub fn open_as_job(jid: Jid, cx: &mut Cx<impl Screen>) {
     cx.push_tab(JobScreen::default());
     cx.tell(|screen: &mut JobScreen, cx| screen.follow(jid, cx));
 }
@@ -113,7 +122,16 @@ impl Screen for JobScreen {
     const BINDINGS: &[Binding<Action>] = keys::BINDINGS;
 
     fn can(&self, action: Action, view: &View) -> bool {
-        self.job(view).is_some_and(|job| self.allows(action, job))
+        match (action, self.job(view)) {
+            (_, None) => false,
+            (Action::Resume, Some(job)) => view
+                .state
+                .rollouts
+                .seen
+                .get(job.jid())
+                .is_some_and(|it| it.summary().can_resume),
+            (_, Some(job)) => self.allows(action, job),
+        }
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {

@@ -169,6 +169,16 @@ fn notes(
         Delivery::Unconfirmed(why) => bullet(glyph::WARNING, why, width, theme.warning),
         Delivery::Sending | Delivery::Accepted => Vec::new(),
     };
+    for line in view
+        .state
+        .rollouts
+        .seen
+        .get(job.jid())
+        .iter()
+        .flat_map(|it| it.summary().lines())
+    {
+        lines.extend(widgets::wrap(&line, width, theme.text));
+    }
     let most = most.max(lines.len());
     let is_news = screen
         .triage

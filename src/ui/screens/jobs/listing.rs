@@ -1,15 +1,14 @@
 //! The lines of the list: jobs heard on the bus, laid over those read from the job cache.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::engine::call::redact::Secrets;
 use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::{Filter, Summary, Tally, WaveMerger};
-use crate::engine::state::Jobs;
+use crate::engine::state::MasterState;
 
 #[derive(Default)]
 pub struct Listing {
@@ -17,6 +16,8 @@ pub struct Listing {
     cached: BTreeMap<Jid, Summary>,
     counts: HashMap<Jid, Count>,
     heard: BTreeMap<Jid, (Summary, Tally)>,
+    /// The jobs of orchestrations, which have no line unless there is a filter.
+    steps: HashSet<Jid>,
     /// Changes whenever the jobs in memory do.
     fingerprint: Option<(usize, usize, Option<Jid>)>,
     is_changed: bool,
@@ -50,18 +51,24 @@ impl Listing {
 
     pub fn add(&mut self, lines: Vec<Summary>) {
         self.is_changed |= !lines.is_empty();
+        self.steps
+            .extend(lines.iter().flat_map(|line| line.steps.clone()));
         self.cached
             .extend(lines.into_iter().map(|line| (line.jid.clone(), line)));
     }
 
-    pub fn follow(&mut self, jobs: &Jobs, secrets: &Secrets) {
+    pub fn follow(&mut self, state: &MasterState) {
+        let (jobs, secrets) = (&state.jobs, &state.secrets);
         let newest = jobs.iter().next_back().map(|job| job.jid().clone());
-        let revisions = jobs.iter().map(Job::revision).sum();
+        let revisions =
+            state.orchestrations.revision + jobs.iter().map(Job::revision).sum::<usize>();
         let fingerprint = Some((jobs.iter().count(), revisions, newest));
         if self.fingerprint == fingerprint {
             return;
         }
         (self.fingerprint, self.is_changed) = (fingerprint, true);
+
+        self.steps.extend(state.orchestrations.children().cloned());
 
         let (mut merger, mut lines) = (WaveMerger::default(), Vec::new());
         for job in jobs.iter().rev() {
@@ -99,6 +106,7 @@ impl Listing {
         };
         let mut rows: Vec<_> = unheard
             .chain(self.heard.keys())
+            .filter(|jid| self.filter != Filter::default() || !self.steps.contains(jid))
             .filter(passes)
             .cloned()
             .collect();

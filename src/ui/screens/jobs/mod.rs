@@ -12,10 +12,12 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use self::listing::Listing;
-use super::job;
+use super::orchestration::OrchestrationScreen;
+use super::{job, runner};
 use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
+use crate::engine::orchestration::is_orchestration;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::{Filter, Pattern, Summary};
 use crate::session::history::{CountReturns, FindJobs, JobCache, ListRunning, Progress, Search};
@@ -56,6 +58,7 @@ pub struct JobsScreen {
 #[derive(Clone, Copy)]
 pub enum Action {
     Open,
+    Runner,
     Probes,
     Reload,
     AskRunning,
@@ -77,6 +80,15 @@ impl Screen for JobsScreen {
         )
         .hint("what runs")
         .may_publish(),
+        Binding::new(
+            "runner",
+            &["o"],
+            Action::Runner,
+            "start an orchestration or another runner",
+        )
+        .hint("orchestrate")
+        .may_publish()
+        .yielding(),
         Binding::new("probes", &["p"], Action::Probes, "show or hide probes"),
         Binding::new("reload", &["r"], Action::Reload, "read the job cache again"),
         Binding::new("copy", &["y"], Action::Copy, "copy this job's id").hint("copy"),
@@ -93,13 +105,22 @@ impl Screen for JobsScreen {
         match action {
             Action::Open | Action::Copy => !self.list.is_empty(),
             Action::Damaged => !self.damaged.is_empty(),
-            Action::Probes | Action::Reload | Action::AskRunning => true,
+            Action::Runner | Action::Probes | Action::Reload | Action::AskRunning => true,
         }
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match (action, self.list.selected().cloned()) {
+            (Action::Open, Some(jid))
+                if self
+                    .listing
+                    .entry(&jid)
+                    .is_some_and(|it| is_orchestration(&it.summary.fun)) =>
+            {
+                cx.push(OrchestrationScreen::new(jid));
+            }
             (Action::Open, Some(jid)) => job::open(jid, cx),
+            (Action::Runner, _) => runner::ask("state.orchestrate ", cx),
             (Action::Copy, Some(jid)) => cx.copy("the job id", jid.to_string()),
             (Action::Open | Action::Copy, None) => {}
             (Action::Probes, _) => {
@@ -146,7 +167,7 @@ impl Screen for JobsScreen {
             }
             Some(_) => {}
         }
-        self.listing.follow(&cx.state.jobs, &cx.state.secrets);
+        self.listing.follow(cx.state);
         if let Some(rows) = self.listing.take_rows() {
             self.list.set(rows);
         }

@@ -1,5 +1,6 @@
 //! Planning a rollout: its settings beside the order that they give.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use ratatui::widgets::Paragraph;
 
 use super::call::CallScreen;
 use super::rollout::{self, Action, RolloutScreen};
+use crate::engine::MinionId;
+use crate::engine::call::redact;
 use crate::engine::data::text;
 use crate::engine::probing::recipients::Mode;
 use crate::engine::protocol::jid::Jid;
@@ -17,9 +20,10 @@ use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::plan::Participants;
 use crate::engine::rollout::settings::SettingError;
 use crate::engine::rollout::{Amount, Plan, Settings, settings};
-use crate::engine::target::Preview;
+use crate::engine::target::{Preview, Target};
 use crate::session::Error;
 use crate::session::rollout::{ChooseParticipants, StartRollout};
+use crate::session::target::PreviewTarget;
 use crate::ui::widgets::{self, List, fit, padded, pane};
 use crate::ui::{Binding, Cx, Motion, Screen, View, glyph};
 
@@ -35,13 +39,19 @@ pub struct PlanScreen {
     plan: Option<Plan>,
     /// The first row, which has no setting, starts the rollout.
     rows: List<Option<Setting>>,
-    order_top: usize,
+    order: List<MinionId>,
+    /// The keys go to the order, and not to the settings.
+    is_in_order: bool,
+    /// The target that gave the canaries, unless they were marked.
+    canary_target: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Setting {
     Window,
     Canary,
+    CanaryOn,
+    Hold,
     Budget,
     Wait,
     Subset,
@@ -53,7 +63,7 @@ enum Setting {
 }
 
 /// Each setting with its label, and what to type for it.
-const SETTINGS: [(Setting, &str, &str); 10] = [
+const SETTINGS: [(Setting, &str, &str); 12] = [
     (
         Setting::Window,
         "window",
@@ -63,6 +73,16 @@ const SETTINGS: [(Setting, &str, &str); 10] = [
         Setting::Canary,
         "canary",
         "How many must succeed before the rest start",
+    ),
+    (
+        Setting::CanaryOn,
+        "canaries from",
+        "A target to take the canaries from; or mark them in the order",
+    ),
+    (
+        Setting::Hold,
+        "hold after them",
+        "After the canaries, wait until you continue",
     ),
     (
         Setting::Budget,
@@ -116,6 +136,7 @@ impl Screen for PlanScreen {
     fn opened(&mut self, cx: &mut Cx<Self>) {
         let choose = ChooseParticipants {
             preview: self.preview.clone(),
+            call: self.call.clone(),
             mode: self.mode,
             chosen: None,
             subset: None,
@@ -127,16 +148,22 @@ impl Screen for PlanScreen {
     }
 
     fn can(&self, action: Action, _: &View) -> bool {
-        action == Action::Select && self.plan().is_some() && !self.is_starting
+        let offered = if self.is_in_order {
+            Action::Mark
+        } else {
+            Action::Select
+        };
+        action == offered && self.plan().is_some() && !self.is_starting
     }
 
     fn starts_job(&self, action: Action) -> bool {
         action == Action::Select && self.rows.selected() == Some(&None)
     }
 
-    fn act(&mut self, _: Action, cx: &mut Cx<Self>) {
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match (self.rows.selected().copied().flatten(), self.plan()) {
-            (Some(Setting::Restart), _) => self.set(Setting::Restart, "", cx),
+            _ if action == Action::Mark => self.toggle_canary(),
+            (Some(setting @ (Setting::Restart | Setting::Hold)), _) => self.set(setting, "", cx),
             (Some(setting), _) => ask(setting, &self.typed(setting), cx),
             (None, Some(plan)) => cx.confirm_run(&self.call, plan.order.len(), |screen, cx| {
                 screen.start(false, cx)
@@ -145,13 +172,12 @@ impl Screen for PlanScreen {
         }
     }
 
-    /// Up and down move among the settings; the page keys scroll the order.
+    /// The page keys always scroll the order.
     fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
-        const PAGE: usize = 10;
-        let last = self.plan().map_or(0, |plan| plan.order.len() - 1);
         match motion {
-            Motion::PageDown => self.order_top = (self.order_top + PAGE).min(last),
-            Motion::PageUp => self.order_top = self.order_top.saturating_sub(PAGE),
+            Motion::Left | Motion::Right => self.is_in_order = motion == Motion::Right,
+            Motion::PageDown | Motion::PageUp => self.order.on_motion(motion),
+            _ if self.is_in_order => self.order.on_motion(motion),
             _ => self.rows.on_motion(motion),
         }
     }
@@ -193,7 +219,9 @@ impl PlanScreen {
             answers: None,
             plan: None,
             rows,
-            order_top: 0,
+            order: List::default(),
+            is_in_order: false,
+            canary_target: String::new(),
         }
     }
 
@@ -228,7 +256,56 @@ impl PlanScreen {
         );
     }
 
+    fn toggle_canary(&mut self) {
+        let (Some(plan), Some(id)) = (&self.plan, self.order.selected()) else {
+            return;
+        };
+        let count = if plan.has_chosen_canaries {
+            plan.canary
+        } else {
+            0
+        };
+        let mut chosen = BTreeSet::from_iter(plan.order.iter().take(count).cloned());
+        if !chosen.remove(id) {
+            chosen.insert(id.clone());
+        }
+        self.settings.canary = chosen.len().max(1);
+        self.settings.canaries = (!chosen.is_empty()).then_some(chosen);
+        self.canary_target.clear();
+        self.replan();
+    }
+
+    fn choose_canaries(&mut self, typed: String, cx: &mut Cx<Self>) {
+        cx.run(
+            PreviewTarget::of(Target::compound(&typed)),
+            |screen, preview, cx| {
+                let problem = match preview {
+                    Ok(it) if !it.is_valid() => it
+                        .diagnostics
+                        .first()
+                        .map(|it| it.message.clone())
+                        .unwrap_or_default(),
+                    Ok(it) => {
+                        let chosen = BTreeSet::from_iter(it.ids(&it.matching));
+                        if screen.order.rows().iter().any(|id| chosen.contains(id)) {
+                            (screen.settings.canaries, screen.canary_target) =
+                                (Some(chosen), typed);
+                            return screen.replan();
+                        }
+                        Error::NoCanary.to_string()
+                    }
+                    Err(error) => error.to_string(),
+                };
+                cx.warn(problem);
+                ask(Setting::CanaryOn, &typed, cx);
+            },
+        );
+    }
+
     fn set(&mut self, setting: Setting, typed: &str, cx: &mut Cx<Self>) {
+        if setting == Setting::CanaryOn && !typed.trim().is_empty() {
+            return self.choose_canaries(typed.trim().into(), cx);
+        }
         match self.read(setting, typed.trim()) {
             Ok(()) => self.replan(),
             Err(error) => {
@@ -248,7 +325,11 @@ impl PlanScreen {
                 participants,
                 &self.settings,
             ));
-            self.order_top = 0;
+            self.order
+                .set(self.plan.iter().flat_map(|it| it.order.clone()).collect());
+            if !self.is_in_order {
+                self.order.select(0);
+            }
         }
     }
 
@@ -263,6 +344,8 @@ impl PlanScreen {
                     .parse()
                     .map_err(|_| SettingError::NotACount)?
             }
+            Setting::CanaryOn => (settings.canaries, self.canary_target) = (None, String::new()),
+            Setting::Hold => settings.hold ^= true,
             Setting::Budget => settings.budget = given.map(str::parse).transpose()?,
             Setting::Wait => settings.wait = settings::seconds(given.unwrap_or("0"))?,
             Setting::Subset => settings.subset = given.map(settings::subset).transpose()?,
@@ -288,6 +371,8 @@ impl PlanScreen {
                 .budget
                 .map(|budget| budget.to_string())
                 .unwrap_or_default(),
+            Setting::CanaryOn => self.canary_target.clone(),
+            Setting::Hold => if settings.hold { "yes" } else { "no" }.into(),
             Setting::Wait => seconds(settings.wait),
             Setting::Subset => settings
                 .subset
@@ -303,6 +388,11 @@ impl PlanScreen {
 
     fn shown(&self, setting: Setting, view: &View) -> String {
         match (setting, self.typed(setting)) {
+            (Setting::CanaryOn, typed) if typed.is_empty() && self.settings.canaries.is_some() => {
+                "the marked".into()
+            }
+            (Setting::CanaryOn, typed) if typed.is_empty() => "the first".into(),
+            (Setting::CanaryOn, typed) => redact::target(&typed),
             (Setting::Returns, typed) if typed.is_empty() => "any success".into(),
             (Setting::Budget, typed) if typed.is_empty() => "no limit".into(),
             (Setting::Subset, typed) if typed.is_empty() => "all".into(),
@@ -358,17 +448,20 @@ impl PlanScreen {
         }
         let body = widgets::heading(frame, area, head);
 
-        let (settings, order) = widgets::split(body, 55);
-        self.draw_settings(plan, frame, settings, view);
-        if let Some(order) = order {
-            let inside = padded(pane(frame, order, "order", false, theme));
-            frame.render_widget(Paragraph::new(self.order(plan, inside, view)), inside);
+        match widgets::split(body, 55) {
+            (_, None) if self.is_in_order => self.draw_order(plan, frame, body, view),
+            (settings, order) => {
+                self.draw_settings(plan, frame, settings, view);
+                if let Some(order) = order {
+                    self.draw_order(plan, frame, order, view);
+                }
+            }
         }
     }
 
     fn draw_settings(&self, plan: &Plan, frame: &mut Frame, area: Rect, view: &View) {
         let theme = view.theme;
-        let inside = pane(frame, area, "plan", true, theme);
+        let inside = pane(frame, area, "plan", !self.is_in_order, theme);
         let [rows, help] = Layout::vertical([
             Constraint::Max(SETTINGS.len() as u16 + 2),
             Constraint::Fill(1),
@@ -394,10 +487,18 @@ impl PlanScreen {
         }
     }
 
-    fn order(&self, plan: &Plan, area: Rect, view: &View) -> Vec<Line<'static>> {
+    fn draw_order(&self, plan: &Plan, frame: &mut Frame, area: Rect, view: &View) {
+        let inside = pane(frame, area, "order", self.is_in_order, view.theme);
+        let top = self.order.visible_rows(inside.height).first();
+        let mut places = plan
+            .order
+            .iter()
+            .position(|id| Some(id) == top)
+            .unwrap_or(0)..;
         let fleet = self.preview.fleet();
         let digits = plan.order.len().to_string().len();
-        let line = |(place, id): (usize, &Arc<str>)| {
+        let line = |id: &MinionId, width| {
+            let place = places.next().unwrap_or(0);
             let group = plan
                 .spread
                 .as_ref()
@@ -411,19 +512,13 @@ impl PlanScreen {
                     .unwrap_or_default()
             );
             let name = format!("{:>digits$}  {id}", place + 1);
-            widgets::justified(
-                name.into(),
-                Span::styled(remark, view.theme.muted),
-                area.width,
-            )
+            widgets::justified(name.into(), Span::styled(remark, view.theme.muted), width)
         };
-        plan.order
-            .iter()
-            .enumerate()
-            .skip(self.order_top)
-            .take(area.height.into())
-            .map(line)
-            .collect()
+        if self.is_in_order {
+            self.order.draw(frame, inside, view.theme, line);
+        } else {
+            self.order.draw_idle(frame, inside, view.theme, line);
+        }
     }
 }
 

@@ -18,12 +18,12 @@ use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::{Mark, Member, Phase, Rollout, Step};
 use crate::engine::state::MasterState;
-use crate::session::rollout::ListUnfinished;
+use crate::session::rollout::{ListInterrupted, ListUnfinished};
 use crate::ui::screens::job;
 use crate::ui::widgets::{self, List};
 use crate::ui::{Binding, Cx, Motion, Screen, View};
-pub use watch::confirm_overlap;
 use watch::{Source, Watched};
+pub use watch::{confirm_overlap, offer_resume};
 
 /// Sorting takes time for each minion, so a large rollout is sorted less often.
 const PAUSE_PER_THOUSAND: Duration = Duration::from_millis(10);
@@ -32,6 +32,7 @@ const PAUSE_PER_THOUSAND: Duration = Duration::from_millis(10);
 pub struct RolloutScreen {
     /// This operator's rollouts that nobody drives, from their journals. `None` until asked for.
     unfinished: Option<Vec<Rollout>>,
+    has_looked_for_interrupted: bool,
     selected: Option<Jid>,
     minions: List<MinionId>,
     /// The revision of the rollouts that `minions` was made from, and when.
@@ -46,6 +47,7 @@ pub struct RolloutScreen {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Select,
+    Mark,
     Pause,
     GoOn,
     Widen,
@@ -66,6 +68,7 @@ impl Screen for RolloutScreen {
         Binding::new("go_on", &["c"], Action::GoOn, "continue after a pause, a halt or an interruption").hint("continue").may_publish(),
         Binding::new("pause", &["p"], Action::Pause, "start no more for now").hint("pause"),
         Binding::new("select", &["enter"], Action::Select, "change this setting, start, or read the returns").hint("select"),
+        Binding::new("mark", &["space"], Action::Mark, "in a plan's order, make this minion a canary").hint("canary").yielding(),
         Binding::new("widen", &["+", "="], Action::Widen, "widen the window").hint("wider").may_publish(),
         Binding::new("narrow", &["-"], Action::Narrow, "narrow the window").hint("narrower"),
         Binding::new("skip", &["s"], Action::Skip, "skip this waiting minion, or free this silent one's slot").hint("skip"),
@@ -82,6 +85,7 @@ impl Screen for RolloutScreen {
         let member = self.member(rollout);
         let has_waiting = rollout.count(Mark::Waiting) > 0;
         match (action, source) {
+            (Action::Mark, _) => false,
             (Action::Next, _) => self.all(view.state).len() > 1,
             (Action::Select, _) | (Action::GoOn, Source::Journal) => true,
             (_, Source::Journal | Source::Theirs(_)) => false,
@@ -89,7 +93,7 @@ impl Screen for RolloutScreen {
             (Action::GoOn, Source::Ours(driver)) => {
                 let is_stopped = matches!(
                     rollout.phase(),
-                    Phase::Paused | Phase::Halted | Phase::Ended
+                    Phase::Held | Phase::Paused | Phase::Halted | Phase::Ended
                 );
                 driver.hold(view.state).is_some() || has_waiting && is_stopped
             }
@@ -150,7 +154,7 @@ impl Screen for RolloutScreen {
                 &Vec::from_iter(rollout.failures().into_values().flatten()),
                 cx,
             ),
-            (Action::Skip | Action::Retry, None) => {}
+            (Action::Skip | Action::Retry, None) | (Action::Mark, _) => {}
         }
     }
 
@@ -185,6 +189,17 @@ impl Screen for RolloutScreen {
     }
 
     fn observe_hidden(&mut self, cx: &mut Cx<Self>) {
+        if !std::mem::replace(&mut self.has_looked_for_interrupted, true) {
+            cx.run(ListInterrupted, |screen, ids, cx| {
+                if let Some(id) = ids.into_iter().next_back() {
+                    cx.warn(format!(
+                        "Your rollout {id} is unfinished. {} shows it, to resume it.",
+                        cx.key("global.rollout")
+                    ));
+                    screen.select(id);
+                }
+            });
+        }
         self.alert(None, cx);
     }
 
@@ -278,6 +293,10 @@ impl RolloutScreen {
             let has_halted = phase != old_phase && matches!(phase, Phase::Halted | Phase::Stuck);
             if has_halted && let Some(why) = rollout.blocked_reason() {
                 cx.warn(format!("The rollout has halted: {why}. {key} shows it."));
+            } else if phase != old_phase && phase == Phase::Held {
+                cx.warn(format!(
+                    "The canaries have succeeded, and the rollout holds. {key} shows it."
+                ));
             } else if now.1 > old_silent {
                 cx.warn(format!(
                     "A minion of the rollout went silent, and keeps its slot. {key} shows it."

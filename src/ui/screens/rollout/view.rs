@@ -151,12 +151,22 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
             format!("Unfinished, and shown as it was left. {go_on} resumes it."),
         ),
         (Source::Ours(driver), _) if let Some(hold) = driver.hold(view.state) => {
-            (glyph::WARNING, theme.warning, format!("On hold: {hold}"))
+            let state = if driver.is_taken_over() {
+                "Stopped here"
+            } else {
+                "On hold"
+            };
+            (glyph::WARNING, theme.warning, format!("{state}: {hold}"))
         }
         (_, Phase::Canary) => (
             glyph::RUNNING,
             theme.running,
             format!("Canary first: {}", terms()),
+        ),
+        (_, Phase::Held) => (
+            glyph::STOPPED,
+            theme.warning,
+            format!("The canaries have succeeded. {go_on} continues with the rest."),
         ),
         (_, Phase::Rolling) => (
             glyph::RUNNING,

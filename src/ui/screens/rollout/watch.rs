@@ -6,9 +6,9 @@ use crate::engine::data::text;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::foreign::Batch;
 use crate::engine::rollout::{Mark, Member, Outcome, Phase, Rollout, Stage, Step};
-use crate::engine::state::rollouts::Driver;
+use crate::engine::state::rollouts::{Driver, Standing};
 use crate::session::Error;
-use crate::session::rollout::{Conflict, ResumeRollout, SteerRollout};
+use crate::session::rollout::{Conflict, ResumeRollout, ReviewTakeover, SteerRollout};
 use crate::ui::{self, Screen};
 use std::collections::BTreeSet;
 
@@ -65,7 +65,9 @@ impl<'a> Watched<'a> {
     pub fn go_on(&self, cx: &mut Cx) {
         let waiting = text::counted(self.rollout.count(Mark::Waiting), "more minion");
         let call = cx.state.secrets.describe(&self.rollout.plan().call);
-        if matches!(self.source, Source::Journal) {
+        if matches!(self.source, Source::Ours(driver) if driver.is_taken_over()) {
+            review_takeover(self.id().clone(), cx);
+        } else if matches!(self.source, Source::Journal) {
             let (id, text) = (self.id().clone(), format!("{call} will run on {waiting}."));
             cx.confirm("Resume the rollout?", &text, |_, cx| resume(id, false, cx));
         } else if self.rollout.phase() == Phase::Halted
@@ -157,6 +159,41 @@ fn steer(mut command: SteerRollout, cx: &mut Cx) {
     });
 }
 
+/// For a rollout that we do not drive. If it is another account's, its review comes first.
+pub fn offer_resume(id: Jid, cx: &mut Cx) {
+    match cx.state.rollouts.seen.get(&id) {
+        Some(seen) if seen.standing == Standing::Left => Watched {
+            rollout: &seen.rollout,
+            source: Source::Journal,
+        }
+        .go_on(cx),
+        _ => review_takeover(id, cx),
+    }
+}
+
+fn review_takeover(id: Jid, cx: &mut Cx) {
+    cx.run(ReviewTakeover(id.clone()), |_, takeover, cx| {
+        let takeover = match takeover {
+            Ok(takeover) => takeover,
+            Err(error) => return cx.warn(error),
+        };
+        let text = takeover.review(&cx.state.secrets).join("\n");
+        let (call, count) = (
+            takeover.seen.rollout.plan().call.clone(),
+            takeover.seen.rollout.count(Mark::Waiting),
+        );
+        cx.confirm("Take the rollout over?", &text, move |_, cx| {
+            cx.confirm_run(&call, count, |_, cx| {
+                cx.notice("Asking whether anybody still drives it…");
+                cx.run(takeover, |_, taken, cx| match taken {
+                    Ok(()) => resume(id, false, cx),
+                    Err(error) => cx.warn(error),
+                });
+            });
+        });
+    });
+}
+
 fn resume(id: Jid, allow_overlap: bool, cx: &mut Cx) {
     let command = ResumeRollout {
         id: id.clone(),
@@ -164,11 +201,12 @@ fn resume(id: Jid, allow_overlap: bool, cx: &mut Cx) {
         window: None,
         steps: Vec::new(),
     };
-    cx.run(command, |screen, result, cx| match result {
+    cx.run(command, |_, result, cx| match result {
         Ok(_) => {
             cx.notice(format!("Resuming the rollout {id}"));
-            screen.select(id);
+            cx.show(|screen: &mut RolloutScreen, _| screen.select(id));
         }
+        Err(error) if error.needs_takeover() => review_takeover(id, cx),
         Err(Error::Conflict(conflict)) => {
             confirm_overlap(&conflict, cx, |_, cx| resume(id, true, cx))
         }

@@ -1,0 +1,285 @@
+//! The review of a runner. For an orchestration, it previews each step's target.
+
+use std::collections::BTreeSet;
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+
+use super::orchestration::OrchestrationScreen;
+use super::{call, job, review};
+use crate::engine::call::args::Parsed;
+use crate::engine::call::functions::Brief;
+use crate::engine::call::redact::{self, Secrets};
+use crate::engine::data::text::{self, counted, some_of};
+use crate::engine::orchestration::planned::orchestrates;
+use crate::engine::protocol::publish::Call;
+use crate::engine::results::returns::outline::{Outline, Tone};
+use crate::engine::target::Severity;
+use crate::session::runner::{PreviewOrchestration, StartRunner, StepPreview};
+use crate::ui::widgets::{self, Motion, Reader};
+use crate::ui::{Binding, Cx, Screen, View, glyph};
+
+const NAMED: usize = 8;
+
+pub struct RunnerScreen {
+    line: String,
+    parsed: Parsed,
+    stage: Stage,
+    reader: Reader,
+}
+
+enum Stage {
+    Rendering,
+    /// How many minions it may reach, and what needs attention.
+    Ready(usize, Vec<String>),
+    Starting,
+    Failed(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Start,
+    DryRun,
+    Edit,
+}
+
+/// Asks for a runner's function and arguments, and then opens its review.
+pub fn ask<S: Screen>(typed: &str, cx: &mut Cx<S>) {
+    cx.prompt(
+        "A runner, as for salt-run",
+        typed,
+        |_, line, cx| match call::parse(&line) {
+            Ok(parsed) => cx.push(RunnerScreen {
+                line,
+                parsed,
+                stage: Stage::Rendering,
+                reader: Reader::default(),
+            }),
+            Err(error) => {
+                cx.warn(error);
+                ask(&line, cx);
+            }
+        },
+    );
+}
+
+impl Screen for RunnerScreen {
+    type Action = Action;
+
+    const NAME: &str = "runner";
+    const IS_DRAFT: bool = true;
+    #[rustfmt::skip]
+    const BINDINGS: &[Binding<Action>] = &[
+        Binding::new("start", &["enter"], Action::Start, "start it on the master").hint("start").may_publish().yielding(),
+        Binding::new("test", &["t"], Action::DryRun, "run it with test=True first").hint("test first").may_publish().yielding(),
+        Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit").yielding(),
+    ];
+
+    fn opened(&mut self, cx: &mut Cx<Self>) {
+        if !orchestrates(&self.parsed.call) {
+            return self.stage = Stage::Ready(0, Vec::new());
+        }
+        cx.run(
+            PreviewOrchestration(self.parsed.call.clone()),
+            |screen, steps, cx| {
+                screen.stage = match steps {
+                    Ok(steps) => {
+                        screen.reader = Reader::new(outline(&steps, &cx.state.secrets));
+                        let minions =
+                            BTreeSet::from_iter(steps.iter().flat_map(StepPreview::candidates));
+                        Stage::Ready(minions.len(), warnings(&steps, &screen.parsed.call))
+                    }
+                    Err(error) => Stage::Failed(error.to_string()),
+                };
+            },
+        );
+    }
+
+    fn can(&self, action: Action, _: &View) -> bool {
+        let (call, is_ready) = (&self.parsed.call, matches!(self.stage, Stage::Ready(..)));
+        match action {
+            Action::Start => is_ready,
+            Action::DryRun => {
+                is_ready
+                    && orchestrates(call)
+                    && call.positional().count() < 3
+                    && Brief::of(call).is_test() != Some(true)
+            }
+            Action::Edit => !self.must_stay(),
+        }
+    }
+
+    fn starts_job(&self, action: Action) -> bool {
+        action != Action::Edit
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let call = self.parsed.call.clone();
+        match (action, &self.stage) {
+            (Action::Start, Stage::Ready(count, _)) => {
+                cx.confirm_run(&call.clone(), *count, |screen, cx| {
+                    screen.start(call, false, cx)
+                })
+            }
+            (Action::DryRun, _) => self.start(call.with_keyword("test", true.into()), true, cx),
+            (Action::Edit, _) => cx.prompt(
+                "A runner, as for salt-run",
+                &self.line,
+                |screen, line, cx| match call::parse(&line) {
+                    Ok(parsed) => {
+                        cx.cancel::<PreviewOrchestration>();
+                        *screen = Self {
+                            line,
+                            parsed,
+                            stage: Stage::Rendering,
+                            reader: Reader::default(),
+                        };
+                        screen.opened(cx);
+                    }
+                    Err(error) => cx.warn(error),
+                },
+            ),
+            (Action::Start, _) => {}
+        }
+    }
+
+    fn must_stay(&self) -> bool {
+        matches!(self.stage, Stage::Starting)
+    }
+
+    fn on_motion(&mut self, motion: Motion, _: &mut Cx<Self>) {
+        self.reader.on_motion(motion);
+    }
+
+    fn draw(&self, frame: &mut Frame, area: Rect, view: &View) {
+        let (theme, width, call) = (view.theme, widgets::padded(area).width, &self.parsed.call);
+        let title = format!("Run {} on the master", Brief::of(call));
+        let mut head = vec![widgets::clip(
+            Span::styled(title, theme.title).into(),
+            width,
+        )];
+        head.extend(review::arguments(&self.parsed, false, width, view));
+        if let Stage::Ready(_, warnings) = &self.stage {
+            head.extend(
+                warnings
+                    .iter()
+                    .flat_map(|it| widgets::bullet(glyph::WARNING, it, width, theme.warning)),
+            );
+        }
+        head.truncate(usize::from(area.height / 2));
+        let body = widgets::heading(frame, area, head);
+        let (headline, advice) = match &self.stage {
+            Stage::Rendering => (
+                "Reading its steps…",
+                "The master renders it, and its minions are pinged. No step runs.",
+            ),
+            Stage::Starting => ("Starting it…", ""),
+            Stage::Failed(why) => ("It cannot be started", &**why),
+            Stage::Ready(..) if !orchestrates(call) => (
+                "A runner has no target to preview",
+                "It runs with the master's rights, and may publish jobs of its own.",
+            ),
+            Stage::Ready(count, _) => {
+                let title = format!("steps, on {}", counted(*count, "minion"));
+                let inside = widgets::pane(frame, body, &title, true, theme);
+                return self.reader.draw(frame, inside, theme, true);
+            }
+        };
+        widgets::empty(frame, body, headline, advice, theme);
+    }
+}
+
+impl RunnerScreen {
+    fn start(&mut self, call: Call, is_dry_run: bool, cx: &mut Cx<Self>) {
+        let before = std::mem::replace(&mut self.stage, Stage::Starting);
+        cx.run(StartRunner(call), move |screen, started, cx| {
+            let jid = match started {
+                Ok(jid) => jid,
+                Err(error) => return screen.stage = Stage::Failed(error.to_string()),
+            };
+            screen.stage = before;
+            if !is_dry_run {
+                cx.close_drafts();
+            }
+            cx.notice(format!(
+                "It goes on if you leave. Follow it with: saltscope triage --wait {jid}"
+            ));
+            if orchestrates(&screen.parsed.call) {
+                cx.push(OrchestrationScreen::new(jid));
+            } else {
+                job::open(jid, cx);
+            }
+        });
+    }
+}
+
+fn warnings(steps: &[StepPreview], call: &Call) -> Vec<String> {
+    let those = |test: fn(&StepPreview) -> bool, words: &str| {
+        let ids = some_of(steps.iter().filter(|it| test(it)).map(|it| &it.step.id), 3);
+        (!ids.is_empty()).then(|| format!("{words}: {ids}"))
+    };
+    let warnings = [
+        those(
+            |it| it.preview.is_some() && it.candidates().is_empty(),
+            "No minion matches",
+        ),
+        those(
+            |it| it.unreachable.as_ref().is_some_and(|it| !it.is_empty()),
+            "Some minions are unreachable",
+        ),
+        those(
+            |it| it.preview.is_some() && it.unreachable.is_none(),
+            "The minions could not be pinged",
+        ),
+        call.keyword("exclude")
+            .map(|_| "The list does not apply `exclude`".into()),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+fn outline(steps: &[StepPreview], secrets: &Secrets) -> Outline {
+    let mut outline = Outline::default();
+    for StepPreview {
+        step,
+        preview,
+        unreachable,
+    } in steps
+    {
+        let terms = step.terms.iter().map(|it| format!(", {}", text::line(it)));
+        let heading = format!(
+            "{}  {}{}",
+            step.id,
+            secrets.describe(&step.call),
+            String::from_iter(terms)
+        );
+        outline.section(&heading, Tone::Heading, |outline| {
+            let Some(preview) = preview else {
+                return;
+            };
+            let matching = preview.ids(&preview.matching);
+            let label = format!(
+                "{} matches {}  ",
+                redact::target(&preview.target().text),
+                text::number(matching.len())
+            );
+            outline.push(&label, &some_of(&matching, NAMED), Tone::Muted);
+            let lists = [
+                ("may match: ", &preview.ids(&preview.unknown)),
+                ("unreachable: ", &unreachable.clone().unwrap_or_default()),
+            ];
+            for (label, ids) in lists.into_iter().filter(|(_, ids)| !ids.is_empty()) {
+                outline.push(label, &some_of(ids, NAMED), Tone::Warning);
+            }
+            for it in &preview.diagnostics {
+                let tone = if it.severity == Severity::Error {
+                    Tone::Failed
+                } else {
+                    Tone::Warning
+                };
+                outline.push("", &it.message, tone);
+            }
+        });
+    }
+    outline
+}
