@@ -75,7 +75,7 @@ fn a_latecomer_hides_no_silent_minion_in_the_job_cache() {
     wait_until("web2 runs it", || sim.ran("test.true").len() == 2);
     let listed = &json_run(&sim, "jobs -n 1").run().json()["jobs"][0];
     assert_eq!(listed["expected"], 3, "{listed}");
-    assert_eq!(listed["target"], "db1, web1, web2");
+    assert_eq!(listed["target"], r"db1\tor\tG@os:Rocky");
 }
 
 #[test]
@@ -216,6 +216,7 @@ fn a_retry_runs_even_if_the_rollout_ends_while_the_operator_decides() {
         .wait_for("1 running")
         .send("R")
         .wait_for("Run it again?");
+    wait_until("web2 has it", || sim.ran("test.true").len() == 2);
     sim.act(Act::Finish("web2".into()));
     console.wait_for("Ended").decide("y").wait_for("2 ok");
 }

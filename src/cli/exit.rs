@@ -90,7 +90,7 @@ impl From<&session::Error> for Exit {
         match error {
             Master(error) => error.into(),
             Publish(error) => error.into(),
-            Takeover(Refusal::Driven(_) | Refusal::Changed) => Self::Unsettled,
+            MayBeTakenOver | Takeover(Refusal::Driven(_) | Refusal::Changed) => Self::Unsettled,
             Takeover(Refusal::Obstacle(_)) => Self::NotPermitted,
             Takeover(Refusal::Finished) => Self::NoMatch,
             InvalidTarget

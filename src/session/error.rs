@@ -34,6 +34,10 @@ pub enum Error {
         "none of the chosen canaries takes part; choose among the minions that match and answer"
     )]
     NoCanary,
+    #[error(
+        "the job cache no longer shows whether a colleague took the rollout over. If one did, its minions may run the job twice"
+    )]
+    MayBeTakenOver,
     #[error(transparent)]
     Orchestration(#[from] planned::Error),
     #[error("the target is invalid, so nothing was sent")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::target::{PingMinions, PreviewTarget};
+use super::target::PreviewTarget;
 use super::{Command, Error, Handle, now};
 use crate::engine::MinionId;
 use crate::engine::call::args;
@@ -178,8 +178,6 @@ pub struct PreviewOrchestration(pub Call);
 pub struct StepPreview {
     pub step: PlannedStep,
     pub preview: Option<Arc<Preview>>,
-    /// Those that match or may, and did not answer a ping. `None` if they were not pinged.
-    pub unreachable: Option<Vec<MinionId>>,
 }
 
 impl Command for PreviewOrchestration {
@@ -196,23 +194,7 @@ impl Command for PreviewOrchestration {
                 Some(target) => Some(PreviewTarget::of(target).run(session.clone()).await?),
                 None => None,
             };
-            steps.push(StepPreview {
-                step,
-                preview,
-                unreachable: None,
-            });
-        }
-        let all = steps.iter().flat_map(StepPreview::candidates).collect();
-        // The ACL may refuse the ping, and still allow the orchestration.
-        if let Ok(answers) = PingMinions(all).run(session).await {
-            for step in &mut steps {
-                let candidates = step.candidates().into_iter();
-                step.unreachable = Some(
-                    candidates
-                        .filter(|id| answers.silent.contains(id))
-                        .collect(),
-                );
-            }
+            steps.push(StepPreview { step, preview });
         }
         Ok(steps)
     }

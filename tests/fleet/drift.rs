@@ -204,13 +204,13 @@ fn the_target_screen_shows_the_same_columns_and_opens_a_page() {
         &sim.home().config_dir().join("config.toml"),
         "[console]\ncolumns = ['@highstate']",
     );
-    let mut console = sim.console(&["--no-ping", "is@drifted"]);
+    let mut console = sim.console(&["--no-ping", "web* and is@drifted"]);
     console
         .wait_for("1 match")
         .wait_for_row(&["web2", "drifted"]);
     console
         .send(crate::support::pty::ESC)
         .wait_for("enter open")
-        .send("g\r")
+        .send("\r")
         .wait_for("would change: motd");
 }

@@ -126,13 +126,64 @@ fn an_aborted_rollout_or_one_with_expired_jobs_is_not_taken_over() {
 }
 
 #[test]
+fn an_owner_does_not_trust_a_claim_that_is_gone_or_damaged() {
+    let (sim, jobs) = (Sim::start(FLEET), "cache/jobs");
+    let id = run(&sim, "run * test.arg --hold --out json")
+        .expect(75)
+        .json()["jid"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    by(&Home::new(), &sim, &format!("resume {id} --yes"))
+        .run()
+        .expect(0);
+    let is_claim = |path: &std::path::PathBuf| {
+        std::fs::read_to_string(path).is_ok_and(|jid| jid == format!("{id}_1"))
+    };
+    let claim = crate::support::files_under(&sim.dir().join(jobs))
+        .into_iter()
+        .find(is_claim)
+        .unwrap()
+        .with_file_name(".load.p");
+    let whole = std::fs::read(&claim).unwrap();
+    std::fs::write(&claim, "damaged").unwrap();
+    run(&sim, "resume").complains(64, "whether a colleague took");
+    std::fs::rename(sim.dir().join(jobs), sim.dir().join("expired")).unwrap();
+    run(&sim, "resume").complains(64, "whether a colleague took");
+
+    // Once it has seen the claim, it remembers.
+    std::fs::rename(sim.dir().join("expired"), sim.dir().join(jobs)).unwrap();
+    std::fs::write(&claim, whole).unwrap();
+    run(&sim, "triage last").expect(0);
+    std::fs::remove_dir_all(sim.dir().join(jobs)).unwrap();
+    run(&sim, &format!("resume {id} --yes")).expect(2);
+    assert_eq!(sim.ran("test.arg").len(), 4);
+}
+
+#[test]
+fn a_hold_that_nobody_has_seen_outlasts_a_resume() {
+    let sim = Sim::start(FLEET);
+    let owner = sim
+        .saltscope(&words("run * cmd.run true --canary-on web1 --hold"))
+        .spawn();
+    wait_until("the canary runs", || sim.ran("cmd.run").len() == 1);
+    owner.signal(Signal::SIGKILL);
+    sim.act(Act::Finish("web1".into()));
+    run(&sim, "triage last --wait");
+    run(&sim, "resume").complains(75, "holds after its canaries");
+    assert_eq!(sim.ran("cmd.run"), ["web1"]);
+}
+
+#[test]
 fn the_console_watches_a_colleagues_rollout_and_takes_it_over() {
     let (sim, colleague) = (Sim::start(FLEET), Home::new());
     let mut console = Console::start(&colleague, &sim.flags().each_ref().map(String::as_str));
     console.wait_for("connected").send(F4);
     let (owner, _) = under_way(&sim);
     console
-        .wait_for_row(&["cmd.run true", "3 no return"])
+        .wait_until("its waves are one row", |screen| {
+            screen.contains("╭ 1 job ") && screen.contains("1 ok")
+        })
         .send(ENTER)
         .wait_for("2 minions left");
     owner.signal(Signal::SIGKILL);

@@ -19,7 +19,7 @@ fn a_mistake_is_named_and_starts_nothing() {
         ("run * test.ping -b 1 --read-only", 77, "read-only"),
         ("run * test.ping -t 1 --spread rakc", 64, "grain rakc"),
         ("resume", 2, "no unfinished rollout"),
-        ("resume 20260102030405000000", 2, "no journal"),
+        ("resume 20260102030405000000", 2, "neither your journals"),
     ] {
         let words: Vec<_> = flags.split(' ').collect();
         let output = Home::new().saltscope(&["--demo"]).args(&words).run();

@@ -99,7 +99,9 @@ fn holding(job: &HeldJob, word: &str) -> String {
 }
 
 fn our_own_is_followed_and_then_read_from_the_job_cache(lab: &Lab) {
-    let output = lab.json_run("runner state.orchestrate deploy").run();
+    let output = lab
+        .json_run("runner state.orchestrate deploy pillar={\"key\":\"hunter2\"}")
+        .run();
     let job = output.expect(1).json();
     assert_eq!(steps(&job), STEPS);
     assert_eq!(
@@ -114,6 +116,11 @@ fn our_own_is_followed_and_then_read_from_the_job_cache(lab: &Lab) {
     assert!(again[2].ends_with(": web1 ok, web2 ok"), "{again:?}");
     cached[2] = &again[2];
     assert_eq!(again, cached);
+    let whole = lab.saltscope(&words("triage last --out yaml")).run();
+    assert!(
+        !format!("{whole:?}").contains("hunter2") && !whole.stderr.contains("did not expect"),
+        "{whole:?}"
+    );
     let text = lab.saltscope(&words("triage last")).run().stdout;
     assert!(
         text.contains(FAILURE) && text.contains("step schema, on gone: unreachable"),
@@ -170,7 +177,7 @@ fn the_console_reviews_starts_and_follows_one(lab: &Lab) {
         .wait_for_row(&["gone", "unreachable"]);
     // Its jobs have no rows of their own.
     console.send(ESC).wait_until("the list has it", |screen| {
-        screen.contains("state.orchestrate deploy") && !screen.contains("test.echo")
+        screen.contains("orch deploy") && !screen.contains("test.echo")
     });
 }
 

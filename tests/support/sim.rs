@@ -50,6 +50,13 @@ impl Sim {
         Self::of(saltscope::sim::demo_fleet().unwrap())
     }
 
+    /// The demo, on which nobody else starts anything.
+    pub fn quiet_demo() -> Self {
+        let mut fleet = saltscope::sim::demo_fleet().unwrap();
+        fleet.script.retain(|entry| entry.at < 0.0);
+        Self::of(fleet)
+    }
+
     fn of(mut fleet: Description) -> Self {
         fleet.record = true;
         // Salt's own 15 s would make each silent minion cost a test that long.

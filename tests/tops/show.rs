@@ -88,7 +88,7 @@ fn no_pillar_value_is_printed() {
 
 #[test]
 fn it_publishes_nothing() {
-    let sim = crate::support::sim::Sim::demo();
+    let sim = crate::support::sim::Sim::quiet_demo();
     let before = sim.published();
     for command in ["show", "lint"] {
         assert!(

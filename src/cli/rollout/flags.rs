@@ -213,7 +213,7 @@ pub struct ResumeArgs {
     #[arg(long)]
     allow_overlap: bool,
 
-    /// Take over a colleague's rollout without asking first
+    /// Do not ask before taking over a colleague's rollout, or resuming one older than the job cache
     #[arg(long, short)]
     pub(super) yes: bool,
 
@@ -231,6 +231,7 @@ impl ResumeArgs {
         ResumeRollout {
             id,
             allow_overlap: self.allow_overlap || self.abort,
+            is_surely_ours: self.yes,
             window: self.batch,
             steps: accept.into_iter().chain(abort).collect(),
         }

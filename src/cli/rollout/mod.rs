@@ -25,7 +25,7 @@ use crate::engine::target::{Preview, Target};
 use crate::session::target::PreviewTarget;
 
 use crate::session::rollout::{
-    ChooseParticipants, LeaveRollout, ListUnfinished, ReviewTakeover, StartRollout,
+    ChooseParticipants, LeaveRollout, ListUnfinished, ResumeRollout, ReviewTakeover, StartRollout,
 };
 use crate::session::{self, Session, now};
 use crate::signals::Interrupts;
@@ -102,6 +102,15 @@ pub async fn resume(cx: &mut Context, args: ResumeArgs) -> anyhow::Result<Exit> 
         if resumed.as_ref().is_err_and(session::Error::needs_takeover) {
             take_over(&mut session, &id, &args).await?;
             resumed = session.run(args.command(id.clone())).await;
+        } else if let Err(doubt @ session::Error::MayBeTakenOver) = &resumed {
+            output::say(doubt.to_string());
+            confirm::ask("go on?", "nothing was sent", &mut session).await?;
+            resumed = session
+                .run(ResumeRollout {
+                    is_surely_ours: true,
+                    ..args.command(id.clone())
+                })
+                .await;
         }
         resumed.map_err(with_overlap_hint)
     };

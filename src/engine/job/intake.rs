@@ -6,7 +6,9 @@ use super::{Audience, Cause, Delivery, Flag, Forecast, Job, Row, Status};
 use crate::engine::MinionId;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
-use crate::engine::protocol::event::{self, AuthVerdict, CachedJob, Event, EventKind, Return};
+use crate::engine::protocol::event::{
+    self, AuthVerdict, CachedJob, Event, EventKind, Origin, Return,
+};
 use crate::engine::protocol::publish::{Accepted, PublishError, TargetKind};
 
 /// How often an unreachable minion that reappears is probed again for the same job.
@@ -254,7 +256,8 @@ impl Job {
     }
 
     fn record_return(&mut self, ret: Return) -> usize {
-        let unexpected = self.forecast == Forecast::Known && self.row(&ret.id).is_none();
+        let is_foretold = self.forecast == Forecast::Known && self.load.origin != Origin::Master;
+        let unexpected = is_foretold && self.row(&ret.id).is_none();
         let position = self.position(&ret.id);
         let is_full = self.weight > MAX_RETURN_BYTES;
         self.load.purpose = self.load.purpose.take().or_else(|| ret.purpose.clone());

@@ -56,7 +56,15 @@ struct JobJson<'a> {
 }
 
 impl Row {
-    pub fn json(&self, evidence: Vec<String>) -> RowJson<'_> {
+    /// For a row that is made from an orchestration's return, which keeps none.
+    pub fn json_without_retcode(&self) -> RowJson<'_> {
+        RowJson {
+            retcode: None,
+            ..self.json(Vec::new())
+        }
+    }
+
+    fn json(&self, evidence: Vec<String>) -> RowJson<'_> {
         let ret = self.ret.as_ref();
         RowJson {
             status: self.status,

@@ -217,10 +217,9 @@ impl Job {
     /// The target in words: as typed if that is known, otherwise as published.
     pub fn target_text(&self) -> String {
         let published = || Some(redact::target(&self.load.target.as_ref()?.to_string()));
-        self.typed_target
-            .clone()
-            .or_else(published)
-            .unwrap_or_default()
+        // A wave has the target of its whole rollout.
+        let typed = self.parent().is_none().then(|| self.typed_target.clone());
+        typed.flatten().or_else(published).unwrap_or_default()
     }
 
     /// In a fixed order: a row keeps its position, and new ones come last.

@@ -115,6 +115,12 @@ impl Step {
         let mut rows: Vec<_> = (returned.and_then(Value::as_map).unwrap_or_default().iter())
             .filter_map(|(id, value)| row(orchestration, id.python_str().into(), value, &comment))
             .collect();
+        // A batch drops the retcodes, so Salt does not know which minions failed a function.
+        if function == "salt.function" && state.fields.get("__jid__").is_none() {
+            for row in rows.iter_mut().filter(|it| it.status == Status::Ok) {
+                row.status = Status::Unknown;
+            }
+        }
         if let Some((_, ids)) = comment.split_once(UNCHANGED)
             && has_minions
         {

@@ -16,6 +16,7 @@ use crate::engine::protocol::publish::{Call, PING, TargetKind};
 
 /// With `parallel`, a step's job may come after the next step is announced, but not much later.
 const PARALLEL_LAG: Duration = Duration::from_secs(5);
+const CHANNEL_LAG: Duration = Duration::from_secs(10);
 const MAX_TEXT: usize = 200;
 const MAX_STEPS: usize = 10_000;
 
@@ -46,7 +47,7 @@ impl Orchestrations {
         // A nested orchestration announces its steps as those of the outer, which is older.
         let known = running().find(|(_, it)| it.channel.as_ref() == Some(channel));
         let unbound: Vec<_> = running()
-            .filter(|(jid, it)| it.channel.is_none() && *jid < channel)
+            .filter(|(jid, it)| it.channel.is_none() && is_soon_after(channel, jid))
             .collect();
         let jid = match (known, &unbound[..]) {
             (Some((jid, _)), _) | (None, &[(jid, _)]) => jid.clone(),
@@ -211,6 +212,12 @@ impl Expected {
         self.functions.contains(&call.fun)
             && pairs.all(|(announced, sent)| is_same(announced, sent))
     }
+}
+
+/// Salt makes the channel as the runner begins, before it renders anything.
+fn is_soon_after(channel: &Jid, start: &Jid) -> bool {
+    let times = channel.time().zip(start.time());
+    times.is_some_and(|(channel, start)| start < channel && channel.since(start) < CHANNEL_LAG)
 }
 
 /// An announcement has its secrets masked.

@@ -151,6 +151,20 @@ impl<'a> Branch<'a> {
                     .map(|row| (&row.id, (Cow::Borrowed(row), Some(*job)))),
             );
         }
+        // A step also fails a minion that returned False.
+        for failed in step
+            .verdict
+            .iter()
+            .flat_map(|it| &it.rows)
+            .filter(|it| it.status == Status::Failed)
+        {
+            if let Some((row, _)) = minions
+                .get_mut(&failed.id)
+                .filter(|(row, _)| row.status == Status::Ok)
+            {
+                row.to_mut().status = Status::Failed;
+            }
+        }
         let statuses = || {
             let runners = jobs
                 .iter()
@@ -355,7 +369,7 @@ impl Serialize for Branch<'_> {
         let minions = self.minions.iter().map(|(id, (row, job))| {
             (
                 &***id,
-                row.json(job.map_or(Vec::new(), |it| it.evidence(row))),
+                job.map_or_else(|| row.json_without_retcode(), |it| it.row_json(row)),
             )
         });
         let json = Json {

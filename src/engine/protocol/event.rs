@@ -390,7 +390,7 @@ impl Load {
 impl Return {
     /// Moves the return out of a `ret` event or a job cache's `return.p`.
     pub fn take(jid: Jid, id: MinionId, data: &mut Value) -> Option<Self> {
-        let value = Arc::new(data.remove("return")?);
+        let value = Arc::new(runner::with_masked_arguments(data.remove("return")?));
         let retcode = match data.get("retcode") {
             // A job of several functions has a code for each.
             Some(Value::Map(codes)) => worst(codes.iter().map(|(_, code)| code)),

@@ -11,7 +11,7 @@ use super::{JobUpdate, JournalEntry, LiveRollout, Outcome, Plan, Rollout, Stage,
 use crate::engine::MinionId;
 use crate::engine::protocol::event::{Event, EventKind, Load, Return};
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::{FIND_JOB, PING, Purpose, TargetKind};
+use crate::engine::protocol::publish::{FIND_JOB, PING, TargetKind};
 
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
@@ -26,7 +26,7 @@ pub struct Batch {
     pub rollout: Rollout,
     pub user: String,
     pub is_inferred: bool,
-    waves: usize,
+    waves: Vec<Jid>,
     last_event: Moment,
 }
 
@@ -63,13 +63,13 @@ impl Batches {
 
     /// The batch that has this job as a wave.
     pub fn with_wave(&self, jid: &Jid) -> Option<&Batch> {
-        self.shown().find(|batch| {
-            batch
-                .rollout
-                .members()
-                .values()
-                .any(|it| it.jid.as_ref() == Some(jid))
-        })
+        self.shown().find(|batch| batch.waves.contains(jid))
+    }
+
+    /// The job has turned out to be another saltscope's, and so no part of a `salt -b`.
+    pub fn forget(&mut self, jid: &Jid) {
+        self.pings.retain(|ping| ping.load.jid != *jid);
+        self.batches.retain(|batch| !batch.waves.contains(jid));
     }
 
     /// Takes in an event that is not of one of our own jobs. True if a shown batch changed.
@@ -168,11 +168,8 @@ impl Batches {
     }
 
     fn returned(&mut self, ret: &Return, now: Moment) -> Option<&mut Batch> {
-        if matches!(ret.purpose, Some(Purpose::Probe | Purpose::Job)) {
-            // Another saltscope's, which only its returns reveal.
-            self.pings.retain(|ping| ping.load.jid != ret.jid);
-            self.batches
-                .retain(|batch| batch.rollout.plan().id != ret.jid);
+        if ret.purpose.is_some() {
+            self.forget(&ret.jid);
         }
         if let Some(ping) = self.pings.iter_mut().find(|ping| ping.load.jid == ret.jid) {
             ping.answered.push(ret.id.clone());
@@ -215,7 +212,7 @@ impl Batch {
             rollout: Rollout::new(Plan::of_waves(wave, targeted, order)),
             user: wave.user.clone(),
             is_inferred: true,
-            waves: 0,
+            waves: Vec::new(),
             last_event: now,
         }
     }
@@ -229,7 +226,7 @@ impl Batch {
     }
 
     fn is_shown(&self) -> bool {
-        !self.is_inferred || self.waves > 1
+        !self.is_inferred || self.waves.len() > 1
     }
 
     fn is_continued_by(&self, load: &Load, now: Moment) -> bool {
@@ -249,7 +246,7 @@ impl Batch {
         for id in &wave.minions {
             self.rollout.enlist(id, None);
         }
-        self.waves += 1;
+        self.waves.push(wave.jid.clone());
         self.apply(
             Step::Start {
                 jid: wave.jid.clone(),

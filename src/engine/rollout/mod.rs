@@ -59,6 +59,7 @@ pub struct Rollout {
     is_hold_lifted: bool,
     paused: bool,
     aborted: bool,
+    is_taken_over: bool,
     ended: Option<Moment>,
 }
 
@@ -92,6 +93,7 @@ impl Rollout {
             is_hold_lifted: false,
             paused: false,
             aborted: false,
+            is_taken_over: false,
             ended: None,
         };
         rollout.tally.slots_by_group = vec![0; groups.len()];
@@ -146,16 +148,15 @@ impl Rollout {
             Step::Gap => self.change_under_way(at, |member| member.unwatched = true),
             Step::Window { size } => self.window = *size.max(&1),
             Step::Pause => self.paused = true,
-            Step::Proceed => {
-                (self.paused, self.ended) = (false, None);
-                self.is_hold_lifted |= self.canaries_left() == 0;
-            }
+            Step::LiftHold => self.is_hold_lifted = true,
+            Step::Proceed => (self.paused, self.ended) = (false, None),
             Step::Accept => {
                 for place in 0..self.members.len() {
                     self.change_at(place, at, |member| {
                         member.accepted |= member.counts_as_failure()
                     });
                 }
+                self.is_hold_lifted |= self.canaries_left() == 0;
             }
             Step::Skip { id } => self.change(id, at, |member| match member.stage {
                 Stage::Waiting => member.enter(Stage::Done(Outcome::Skipped), at),
@@ -168,6 +169,7 @@ impl Rollout {
                 }
             }),
             Step::Abort => self.aborted = true,
+            Step::TakenOver => (self.is_taken_over, self.ended) = (true, Some(at)),
             Step::End => self.ended = Some(at),
         }
     }
@@ -243,10 +245,14 @@ impl Rollout {
         self.aborted
     }
 
+    pub fn is_taken_over(&self) -> bool {
+        self.is_taken_over
+    }
+
     /// Whether any minion is left to start or to wait for.
     pub fn can_resume(&self) -> bool {
         let is_done = self.aborted || self.waiting.is_empty() && self.under_way.is_empty();
-        !self.plan.erased && (self.ended.is_none() || !is_done)
+        !self.plan.erased && !self.is_taken_over && (self.ended.is_none() || !is_done)
     }
 
     fn enlist(&mut self, id: &MinionId, group: Option<usize>) {

@@ -82,6 +82,9 @@ pub struct Plan {
     /// Those that were put last, because they failed the dry run.
     #[serde(skip)]
     pub put_last: Vec<MinionId>,
+    /// Other accounts are told of it, and so may take it over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
     /// By which this account took the rollout over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
@@ -243,6 +246,7 @@ impl Plan {
             has_chosen_canaries: settings.canaries.is_some(),
             hold: settings.hold,
             put_last,
+            is_shared: true,
             claim: None,
             stale,
             latecomers,
@@ -266,6 +270,7 @@ impl Plan {
         plan.call = secrets.call(&self.call);
         if let Some(check) = &mut plan.check {
             check.call = secrets.call(&check.call);
+            check.returns = check.returns.as_deref().map(redact::target);
         }
         let is_same = (&plan.call, &plan.check) == (&self.call, &self.check);
         (!is_same).then_some(Self {

@@ -137,12 +137,15 @@ impl Rollout {
             | Step::LeftOut { id, .. }
             | Step::Skip { id }
             | Step::Retry { id } => vec![id.clone()],
-            Step::Unsent { .. } | Step::Proceed | Step::Abort | Step::End => {
+            Step::Unsent { .. } | Step::Proceed | Step::Abort | Step::TakenOver | Step::End => {
                 self.waiting().map(|member| member.id.clone()).collect()
             }
-            Step::Sent { .. } | Step::Gap | Step::Window { .. } | Step::Pause | Step::Accept => {
-                Vec::new()
-            }
+            Step::Sent { .. }
+            | Step::Gap
+            | Step::Window { .. }
+            | Step::LiftHold
+            | Step::Pause
+            | Step::Accept => Vec::new(),
         }
     }
 

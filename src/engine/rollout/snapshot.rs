@@ -58,6 +58,15 @@ pub enum Obstacle {
     UnknownArguments,
     #[error("its owner may not read the job cache, and so would not notice in time")]
     NoLease,
+    #[error("you may see only your own jobs, and another account may have gone on with it")]
+    OwnJobsOnly,
+}
+
+impl Obstacle {
+    /// Whether a minion that seems to wait may have had the job.
+    pub fn hides_waves(self) -> bool {
+        matches!(self, Self::UnknownRecipients | Self::OwnJobsOnly)
+    }
 }
 
 impl Rollout {
@@ -153,8 +162,14 @@ impl Rollout {
 }
 
 impl Snapshot {
-    pub fn is_before_any_wave(&self) -> bool {
-        self.newest_wave.is_none()
+    /// Whether no minion had finished yet.
+    pub fn is_at_start(&self) -> bool {
+        self.outcomes.is_empty()
+    }
+
+    /// Whether the operator has decided that some minion must not run the job.
+    pub fn spares_minions(&self) -> bool {
+        self.aborted || self.outcomes.contains_key(&Outcome::Skipped)
     }
 
     /// The steps that bring a rollout, whose waves have been started, up to this snapshot.
@@ -193,7 +208,8 @@ impl Snapshot {
         let is_current = !rollout.members().values().any(|it| is_newer(&it.jid));
         let has_gone_on = rollout.is_paused() || rollout.ended().is_some();
         let last = [
-            (self.is_hold_lifted || has_gone_on, Step::Proceed),
+            (self.is_hold_lifted, Step::LiftHold),
+            (has_gone_on, Step::Proceed),
             (self.paused && is_current, Step::Pause),
             (self.aborted, Step::Abort),
             (self.ended && is_current, Step::End),
@@ -257,6 +273,11 @@ fn digest(plan: &Plan) -> String {
         let args = call.clone().without_state_events().args;
         Value::list([Value::List(args), call.options.clone()])
     });
-    let salted = Value::list([plan.id.as_str().into(), Value::list(parts)]);
+    let pattern = plan
+        .check
+        .as_ref()
+        .and_then(|it| it.returns.as_deref())
+        .unwrap_or_default();
+    let salted = Value::list([plan.id.as_str().into(), pattern.into(), Value::list(parts)]);
     format!("{:x}", Sha256::digest(salted.to_msgpack()))
 }

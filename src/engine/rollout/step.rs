@@ -71,7 +71,9 @@ pub enum Step {
         size: usize,
     },
     Pause,
-    /// Ends a pause or the hold after the canaries, or reopens a rollout that ended with minions left.
+    /// The operator has seen how the canaries did.
+    LiftHold,
+    /// Ends a pause, or reopens a rollout that ended with minions left.
     Proceed,
     /// The failures so far no longer count against the budget or the canary.
     Accept,
@@ -85,6 +87,8 @@ pub enum Step {
     },
     /// No more minions start, and the rollout cannot be resumed.
     Abort,
+    /// Another account has claimed the rollout, so this journal is out of date for good.
+    TakenOver,
     End,
 }
 

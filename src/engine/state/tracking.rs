@@ -35,13 +35,10 @@ const MAX_TYPED: usize = 200;
 
 /// Lets other accounts' lists show the target as it was typed.
 pub(super) fn with_typed_target(call: Call, job: &Job) -> Call {
-    let typed: String = job.target_text().chars().take(MAX_TYPED).collect();
-    let rest = if typed.len() < job.target_text().len() {
-        "..."
-    } else {
-        ""
-    };
-    call.with_option(TYPED_KEY, (typed + rest).into())
+    let typed = job.typed_target.as_deref().unwrap_or_default();
+    let end = typed.floor_char_boundary(MAX_TYPED);
+    let rest = if end < typed.len() { "..." } else { "" };
+    call.with_option(TYPED_KEY, [&typed[..end], rest].concat().into())
 }
 
 impl MasterState {

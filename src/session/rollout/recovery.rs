@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Conflict, overlaps, sharing};
-use crate::engine::job::Job;
+use super::sharing::{self, Fate};
+use super::{Conflict, overlaps};
+use crate::engine::job::{Job, Row};
 use crate::engine::protocol::event::CachedJob;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, PublishError};
@@ -15,7 +16,7 @@ use crate::engine::rollout::{Amount, JournalEntry, Mark, Overlap, Rollout, Step}
 use crate::engine::state::rollouts::{Seen, Standing, UnconfirmedWave};
 use crate::session::{Command, Error, Handle, Session, now};
 use crate::store::Store;
-use crate::store::journal::{self, Journals, Recorded};
+use crate::store::journal::{self, Journal, Journals, Recorded};
 use crate::transport::Master;
 
 const READS_AT_ONCE: usize = 8;
@@ -24,9 +25,12 @@ const WORKER_GRACE: Duration = Duration::from_secs(1);
 
 /// Goes on with an unfinished rollout from its journal. Returns the live rollouts that share its
 /// minions. If the journal is missing, [`super::ReviewTakeover`] may find the rollout.
+#[derive(Clone)]
 pub struct ResumeRollout {
     pub id: Jid,
     pub allow_overlap: bool,
+    /// The operator says that nobody took it over, where the job cache cannot show that.
+    pub is_surely_ours: bool,
     /// A new window. This and the steps apply before any wave can start.
     pub window: Option<Amount>,
     pub steps: Vec<Step>,
@@ -47,14 +51,23 @@ impl Command for ResumeRollout {
         if recorded.master != master.info().identity {
             return Err(journal::Error::OtherMaster(self.id, recorded.master).into());
         }
-        let is_outdated = async || {
-            sharing::taken_by(master, recorded.rollout.plan())
-                .await
-                .is_ok_and(|it| it.is_some())
-        };
-        if !may_open(&recorded, &session.store, master) || is_outdated().await {
+        if !may_open(&recorded, &session.store, master) {
             return Err(journal::Error::Missing(self.id).into());
         }
+        let starts_more =
+            recorded.rollout.count(Mark::Waiting) > 0 && !self.steps.contains(&Step::Abort);
+        match sharing::fate(master, &recorded.rollout).await {
+            Fate::Taken => {
+                mark_taken(&mut journal, &recorded.rollout);
+                return Err(journal::Error::Missing(self.id).into());
+            }
+            Fate::Unknown if starts_more && !self.is_surely_ours => {
+                return Err(Error::MayBeTakenOver);
+            }
+            Fate::Unknown | Fate::StillOurs => {}
+        }
+        // A hold that began while nobody watched has not been seen yet.
+        let lift = recorded.rollout.is_held().then_some(Step::LiftHold);
 
         // The job cache may know more than the journal: it goes on while nobody drives the rollout.
         let mut rollout = recorded.rollout;
@@ -91,7 +104,7 @@ impl Command for ResumeRollout {
         if rollout.can_resume() {
             let size = self.window.map(|window| window.of(rollout.members().len()));
             steps.extend(size.map(|size| Step::Window { size }));
-            steps.extend(self.steps);
+            steps.extend(self.steps.into_iter().chain(lift));
         }
         session
             .with(move |session| {
@@ -102,6 +115,16 @@ impl Command for ResumeRollout {
             })
             .await;
         Ok(found)
+    }
+}
+
+/// The claim will expire from the job cache. If this write fails, the next look tries again.
+fn mark_taken(journal: &mut Journal, rollout: &Rollout) {
+    if !rollout.is_taken_over() {
+        let _ = journal.commit(&JournalEntry {
+            at: now(),
+            step: Step::TakenOver,
+        });
     }
 }
 
@@ -135,9 +158,17 @@ impl Command for ListInterrupted {
                 .filter(|it| it.ended().is_none())
                 .map(|it| it.plan().id.clone());
             ids.filter(|id| !Journals::under(store.root()).is_driven(id))
-                .collect()
+                .collect::<Vec<_>>()
         };
-        session.disk.run(move |files| list(&files.store)).await
+        let mut ids = Vec::new();
+        for id in session.disk.run(move |files| list(&files.store)).await {
+            ids.extend(
+                up_to_date(&session.store, &session.master, &id)
+                    .await
+                    .map(|_| id),
+            );
+        }
+        ids
     }
 }
 
@@ -161,17 +192,7 @@ fn unfinished(store: &Store, master: &str) -> Vec<Result<Rollout, journal::Error
 /// The rollout with this id and its parent job, if its journal is here and up to date.
 pub async fn read_journal(store: &Store, master: &Master, id: &Jid) -> Option<(Job, Seen)> {
     let journals = Journals::under(store.root());
-    let recorded = journals.read(id).ok()?;
-    if recorded.master != master.info().identity || !may_open(&recorded, store, master) {
-        return None;
-    }
-    if recorded.rollout.can_resume()
-        && sharing::taken_by(master, recorded.rollout.plan())
-            .await
-            .is_ok_and(|it| it.is_some())
-    {
-        return None;
-    }
+    let recorded = up_to_date(store, master, id).await?;
     let standing = if journals.is_driven(id) {
         Standing::Driven
     } else {
@@ -180,11 +201,35 @@ pub async fn read_journal(store: &Store, master: &Master, id: &Jid) -> Option<(J
     Some(parent_of(master, Seen::new(recorded.rollout, recorded.user, standing)).await)
 }
 
+async fn up_to_date(store: &Store, master: &Master, id: &Jid) -> Option<Recorded> {
+    let journals = Journals::under(store.root());
+    let recorded = journals.read(id).ok()?;
+    if recorded.master != master.info().identity || !may_open(&recorded, store, master) {
+        return None;
+    }
+    if !matches!(sharing::fate(master, &recorded.rollout).await, Fate::Taken) {
+        return Some(recorded);
+    }
+    if let Ok((mut journal, now_recorded)) = journals.open(id)
+        && now_recorded.rollout.plan().claim == recorded.rollout.plan().claim
+    {
+        mark_taken(&mut journal, &now_recorded.rollout);
+    }
+    None
+}
+
 /// Also brings the rollout up to date with the returns.
 pub(super) async fn parent_of(master: &Master, mut seen: Seen) -> (Job, Seen) {
     let cached = cached_waves(master, &seen.rollout).await;
     let (mut parent, _) = seen.rollout.parent_job(&seen.owner, cached, now());
-    if (seen.standing == Standing::Left || seen.rollout.ended().is_some())
+    if matches!(seen.standing, Standing::Shared(Some(it)) if it.hides_waves()) {
+        for member in seen.rollout.waiting() {
+            parent.put(
+                Row::pending(member.id.clone())
+                    .with_note("It is not known whether the rollout has reached it."),
+            );
+        }
+    } else if (seen.standing == Standing::Left || seen.rollout.ended().is_some())
         && let Some(why) = seen.stopped_because()
     {
         for row in seen.rollout.never_started(&why) {

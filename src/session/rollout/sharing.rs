@@ -10,7 +10,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Publish, PublishError, Purpose, WireTarget};
-use crate::engine::rollout::{Note, Plan, Snapshot};
+use crate::engine::rollout::{Note, Plan, Rollout, Snapshot};
 use crate::session::{Handle, Session, now};
 use crate::transport::Master;
 
@@ -46,7 +46,7 @@ pub(super) fn lease(master: &Master) -> Option<Duration> {
 }
 
 /// Who has claimed the rollout since this plan's account had it.
-pub(super) async fn taken_by(master: &Master, plan: &Plan) -> Result<Option<String>, MasterError> {
+async fn taken_by(master: &Master, plan: &Plan) -> Result<Option<String>, MasterError> {
     if !master.can_read_notes() {
         return Ok(None);
     }
@@ -98,9 +98,9 @@ impl Session {
         let (handle, plan) = (self.handle(), snapshot.plan.clone());
         let Sharer(tasks) = self.sharers.entry(plan.id.clone()).or_insert_with(|| {
             let (tasks, queue) = mpsc::unbounded_channel();
-            // Nobody can claim a rollout before its first note.
-            let checked_at = snapshot.plan.id.time().filter(|_| plan.claim.is_none());
-            tokio::spawn(serve(handle, plan, checked_at, queue));
+
+            let is_new = snapshot.is_at_start() && plan.claim.is_none();
+            tokio::spawn(serve(handle, plan, is_new, queue));
             Sharer(tasks)
         });
         let _ = tasks.send(Task::Share(snapshot.into()));
@@ -143,13 +143,18 @@ impl Sharer {
     }
 }
 
-async fn serve(
-    session: Handle,
-    plan: Arc<Plan>,
-    mut checked_at: Option<Moment>,
-    mut queue: UnboundedReceiver<Task>,
-) {
-    let (lease, mut unsent, mut tasks) = (lease(&session.master), None, Vec::new());
+async fn serve(session: Handle, plan: Arc<Plan>, is_new: bool, mut queue: UnboundedReceiver<Task>) {
+    let (mut lease, mut checked_at) = (lease(&session.master), None);
+    let (mut unsent, mut tasks, mut has_warned) = (None, Vec::new(), false);
+    // A rollout that cannot check for claims must not stall for that. It says so, and nobody claims it.
+    if is_new {
+        let began = now();
+        match taken_by(&session.master, &plan).await {
+            Ok(None) => checked_at = Some(began),
+            Ok(Some(_)) => {}
+            Err(_) => lease = None,
+        }
+    }
     let span = lease.unwrap_or_default();
     loop {
         tokio::select! {
@@ -166,6 +171,12 @@ async fn serve(
         }
         if let Some(note) = &unsent {
             let sent = session.publish_note(None, &plan, note).await;
+            if let (Err(error), Note::State(snapshot)) = (&sent, note)
+                && snapshot.spares_minions()
+                && !std::mem::replace(&mut has_warned, true)
+            {
+                session.report(format!("other accounts have not been told of the abort or the skip, so one that takes the rollout over may run the job there: {error}"));
+            }
             unsent.take_if(|_| {
                 !matches!(
                     sent,
@@ -180,10 +191,11 @@ async fn serve(
                 Task::Check(reply) if let Some(at) = checked_at.filter(|at| now() < *at + span) => {
                     _ = reply.send(Ownership::OursUntil(at + span + GRACE));
                 }
+                Task::Check(reply) if lease.is_none() => {
+                    _ = reply.send(Ownership::OursUntil(Moment(u64::MAX)))
+                }
                 Task::Check(reply) => {
-                    let began = now();
-                    // If the job cache fails, a claim still shows on the bus.
-                    let taker = taken_by(&session.master, &plan).await.ok().flatten();
+                    let (began, taker) = check_until_known(&session, &plan).await;
                     checked_at = taker.is_none().then_some(began);
                     _ = reply.send(taker.map_or(
                         Ownership::OursUntil(began + span + GRACE),
@@ -192,5 +204,51 @@ async fn serve(
                 }
             }
         }
+    }
+}
+
+/// Returns when the check that succeeded began, and who has taken the rollout.
+async fn check_until_known(session: &Handle, plan: &Plan) -> (Moment, Option<String>) {
+    let mut has_warned = false;
+    loop {
+        let began = now();
+        match taken_by(&session.master, plan).await {
+            Ok(taker) => return (began, taker),
+            Err(_) if std::mem::replace(&mut has_warned, true) => {}
+            Err(error) => session.report(format!("no wave starts until the job cache shows that nobody has taken the rollout over: {error}")),
+        }
+        tokio::time::sleep(RETRY_EVERY).await;
+    }
+}
+
+/// What the job cache shows of a rollout that this account left unfinished.
+pub(super) enum Fate {
+    StillOurs,
+    Taken,
+    /// A claim may have expired, or cannot be read.
+    Unknown,
+}
+
+pub(super) async fn fate(master: &Master, rollout: &Rollout) -> Fate {
+    let plan = rollout.plan();
+    if rollout.is_taken_over() {
+        return Fate::Taken;
+    }
+    if !rollout.can_resume()
+        || !plan.is_shared
+        || !master.can_read_notes()
+        || !master.sends_metadata()
+    {
+        return Fate::StillOurs;
+    }
+    match (taken_by(master, plan).await, &plan.witness) {
+        (Ok(Some(_)), _) => Fate::Taken,
+        // Without a witness nobody can take it over.
+        (Ok(None), None) => Fate::StillOurs,
+        // The witness is older than any claim.
+        (Ok(None), Some(witness)) if matches!(master.load(witness).await, Ok(Some(_))) => {
+            Fate::StillOurs
+        }
+        _ => Fate::Unknown,
     }
 }

@@ -31,7 +31,7 @@ const MARGIN: Duration = Duration::from_secs(3);
 pub enum Refusal {
     #[error("{} still drives the rollout; watch it with `saltscope triage`, or have them stop it first", text::line(.0))]
     Driven(String),
-    #[error("only its owner can go on with the rollout, since {0}")]
+    #[error("the rollout cannot be taken over, since {0}")]
     Obstacle(Obstacle),
     #[error("nothing is left of the rollout to run")]
     Finished,
@@ -48,22 +48,27 @@ pub struct Traces {
     jobs: Vec<Load>,
     /// The latest turn's.
     claim: Option<Claim>,
-    /// False if a job since its start cannot be read.
-    is_whole: bool,
+    /// Why some of its jobs may be missing.
+    gap: Option<Obstacle>,
 }
 
 impl Traces {
     pub async fn find(master: &Master, id: &Jid) -> Result<Self, MasterError> {
-        let (list, id) = (master.jobs().await?, id.clone());
+        let (list, id, sees_all) = (master.jobs().await?, id.clone(), master.sees_all_jobs());
         Ok(blocking(move || {
             let since = list
                 .jids()
                 .iter()
                 .filter(|jid| jid.looks_like_time() && **jid > id);
             let loads: Vec<_> = since.filter_map(|jid| list.load(jid).transpose()).collect();
-            let is_whole = loads.iter().all(Result::is_ok);
+            let is_whole = loads.iter().all(Result::is_ok) && list.damaged().is_empty();
+            let gap = if sees_all {
+                (!is_whole).then_some(Obstacle::UnknownRecipients)
+            } else {
+                Some(Obstacle::OwnJobsOnly)
+            };
             Self {
-                is_whole,
+                gap,
                 ..Self::among(&id, loads.into_iter().flatten().collect())
             }
         })
@@ -76,7 +81,7 @@ impl Traces {
             snapshot: None,
             jobs: Vec::new(),
             claim: None,
-            is_whole: true,
+            gap: None,
         };
         loads.sort_by(|one, other| one.jid.cmp(&other.jid));
         let turn = |plan: &Plan| plan.claim.as_ref().map(|it| it.turn);
@@ -119,9 +124,7 @@ impl Traces {
     fn rebuild(&self) -> Option<Rebuilt> {
         let snapshot = self.snapshot.as_ref().map(|(it, _)| it);
         let mut rebuilt = Rollout::rebuild(&self.id, snapshot, &self.jobs, now())?;
-        if !self.is_whole {
-            rebuilt.obstacle.get_or_insert(Obstacle::UnknownRecipients);
-        }
+        rebuilt.obstacle = self.gap.or(rebuilt.obstacle);
         Some(rebuilt)
     }
 

@@ -223,6 +223,12 @@ impl Api {
                         .ok_or_else(|| self.unexpected_answer())?;
                     return Ok(reply.remove("data").unwrap_or(reply));
                 }
+                Err(error) if error.status == StatusCode::INTERNAL_SERVER_ERROR => {
+                    let cause = format!(
+                        "{self} answered 500, as it does for an unknown function or a missing argument, and for other faults"
+                    );
+                    return Err(RequestError::Unanswered(cause));
+                }
                 Err(error) if error.disabled_client().is_some() => {
                     refusal = self.http.explain(error)
                 }

@@ -245,8 +245,8 @@ fn a_second_user_takes_over_a_killed_rollout() {
     // The owner's journal still has two minions waiting.
     says(
         &owner.saltscope(lab).args(&["resume", "--yes"]).run(),
-        2,
-        "nothing is left",
+        77,
+        "only your own jobs",
     );
     assert_eq!(held.runs(), 3);
 }

@@ -21,6 +21,7 @@ use crate::engine::call::redact::Secrets;
 use crate::engine::data::text;
 use crate::engine::data::time::Moment;
 use crate::engine::job::Job;
+use crate::engine::orchestration::is_orchestration;
 use crate::engine::protocol::event::{Load, Origin};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::{Call, FIND_JOB, Purpose, TargetBody, TargetKind};
@@ -149,6 +150,18 @@ impl Summary {
         let whole = self.call();
         match self.brief.is_test() {
             _ if whole.chars().count() <= width => whole,
+            // The function's name alone would fill the room.
+            _ if is_orchestration(&self.fun) => {
+                let test = if self.brief.is_test() == Some(true) {
+                    "test "
+                } else {
+                    ""
+                };
+                text::abridged(
+                    &format!("{test}orch {}", self.args),
+                    width.saturating_sub(1),
+                )
+            }
             Some(_) => self.brief.within(width),
             None => text::abridged(&whole, width.saturating_sub(1)),
         }

@@ -1,6 +1,8 @@
 //! A runner's or wheel function's return. The job cache keeps it inside an envelope, with no
 //! retcode outside.
 
+use super::state::{Outcome, StateRun};
+use crate::engine::call::redact::Secrets;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::Call;
@@ -40,6 +42,19 @@ pub fn result(value: &Value) -> Option<&Value> {
     }
 }
 
+/// An envelope repeats the arguments, which are no part of what the function returned.
+pub fn with_masked_arguments(mut value: Value) -> Value {
+    if result(&value).is_some()
+        && let Some(returned) = value.remove("return")
+    {
+        value = Secrets::default().value(&value);
+        if let Value::Map(entries) = &mut value {
+            entries.push(("return".into(), returned));
+        }
+    }
+    value
+}
+
 /// The state run of an orchestration, or else the whole result.
 pub fn content(value: &Value) -> Option<&Value> {
     let result = result(value)?;
@@ -61,6 +76,10 @@ pub fn has_failed(value: &Value) -> bool {
         || has_retcode(result)
         || result.as_str().is_some_and(is_usage)
         || result.get("Error").is_some_and(Value::is_truthy)
+        || (value
+            .text("fun")
+            .is_some_and(|it| it.starts_with("runner.state.orch"))
+            && has_failed_state(result))
 }
 
 /// The jobs that the steps in an orchestration's envelope name.
@@ -72,4 +91,16 @@ pub fn step_jids(envelope: &Value) -> Vec<Jid> {
         .iter()
         .filter_map(|(_, step)| step.text("__jid__")?.parse().ok())
         .collect()
+}
+
+/// `orchestrate_single` and `orchestrate_high` give no retcode, only the run under the master's id.
+fn has_failed_state(result: &Value) -> bool {
+    let runs = result
+        .get("data")
+        .unwrap_or(result)
+        .as_map()
+        .unwrap_or_default()
+        .iter();
+    runs.filter_map(|(_, run)| StateRun::read(run))
+        .any(|run| run.with(Outcome::Failed).next().is_some())
 }

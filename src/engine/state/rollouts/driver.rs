@@ -106,7 +106,7 @@ impl Driver {
     }
 
     pub fn is_taken_over(&self) -> bool {
-        matches!(self.blocker, Some(Blocker::TakenOver(_)))
+        self.rollout.is_taken_over()
     }
 
     pub(super) fn is_left(&self) -> bool {
@@ -166,7 +166,7 @@ impl Driver {
     /// Another account has claimed the rollout.
     pub(super) fn hand_over(&mut self, state: &mut MasterState, user: String, now: Moment) {
         let blocker = Blocker::TakenOver(user);
-        self.apply_and_journal(state, Step::End, now);
+        self.apply_and_journal(state, Step::TakenOver, now);
         self.leave(state, &blocker.to_string(), now);
         (self.blocker, self.is_at_rest) = (Some(blocker), true);
     }
@@ -399,11 +399,17 @@ impl Driver {
             Step::Join { .. } | Step::Window { .. } | Step::Skip { .. } | Step::Retry { .. } => {
                 true
             }
-            Step::Pause | Step::Proceed | Step::Accept | Step::Abort | Step::End => true,
+            Step::LiftHold
+            | Step::Pause
+            | Step::Proceed
+            | Step::Accept
+            | Step::Abort
+            | Step::End => true,
             _ => false,
         };
         let is_due = self.shared_at.is_none() || self.unwritten.iter().any(is_news);
-        (is_due && !self.is_taken_over() && !self.rollout.plan().erased).then(|| {
+        let plan = self.rollout.plan();
+        (is_due && plan.is_shared && !plan.erased && !self.is_taken_over()).then(|| {
             self.shared_at = Some(state.clock);
             self.rollout.snapshot(&state.secrets)
         })

@@ -5,7 +5,7 @@ mod driver;
 mod seen;
 mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +33,9 @@ pub struct Rollouts {
     /// Grows whenever any of them changes.
     pub revision: usize,
     next_tick: Moment,
+    /// Jobs that may be waves of those, each with the time to find out. Only a return or the job
+    /// cache has a job's metadata.
+    possible_waves: VecDeque<(Moment, Jid)>,
 }
 
 /// What to append to a rollout's journal.
@@ -58,7 +61,12 @@ pub struct UnconfirmedWave {
 impl Rollouts {
     pub(super) fn next_wake(&self) -> Option<Moment> {
         let is_busy = self.ours.values().any(Driver::is_busy);
-        is_busy.then_some(self.next_tick)
+        let look_up = self.possible_waves.front().map(|(due, _)| *due);
+        is_busy
+            .then_some(self.next_tick)
+            .into_iter()
+            .chain(look_up)
+            .min()
     }
 }
 

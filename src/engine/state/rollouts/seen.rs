@@ -1,18 +1,21 @@
 //! Rollouts that this process does not drive: read once, and then kept up from the bus.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use crate::engine::data::text::{self, counted};
 use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Row};
-use crate::engine::protocol::event::EventKind;
+use crate::engine::protocol::event::{EventKind, Load};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::{
     JobUpdate, JournalEntry, Mark, Note, Obstacle, Rollout, Snapshot, Step,
 };
 use crate::engine::state::{Changes, MasterState, Request};
+
+const WAIT_FOR_RETURN: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Seen {
@@ -40,7 +43,7 @@ pub struct Summary {
     owner: String,
     /// Empty if its plan is unknown.
     settings: Vec<String>,
-    /// How many minions it has not started.
+    /// How many minions it has not started, if that is known.
     left: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped_because: Option<String>,
@@ -82,9 +85,9 @@ impl Seen {
             && matches!(self.standing, Standing::Left | Standing::Shared(None));
         let advice = match self.standing {
             Standing::Shared(Some(obstacle)) if !has_plan => Some(obstacle.to_string()),
-            Standing::Shared(Some(obstacle)) if is_unfinished => Some(format!(
-                "only its owner can go on with it, since {obstacle}"
-            )),
+            Standing::Shared(Some(obstacle)) if is_unfinished => {
+                Some(format!("it cannot be taken over, since {obstacle}"))
+            }
             Standing::Driven if rollout.ended().is_none() => {
                 Some("another saltscope is driving it".into())
             }
@@ -102,7 +105,9 @@ impl Seen {
             } else {
                 Vec::new()
             },
-            left: has_plan.then_some(left),
+            left: (has_plan
+                && !matches!(self.standing, Standing::Shared(Some(it)) if it.hides_waves()))
+            .then_some(left),
             stopped_because: (left > 0).then(|| self.stopped_because()).flatten(),
             can_resume,
             advice,
@@ -135,6 +140,7 @@ impl Seen {
                     minions: vec![id.clone()],
                 };
                 let mut steps = self.rollout.joins(std::slice::from_ref(&id));
+                steps.extend(self.rollout.is_held().then_some(Step::LiftHold));
                 steps.extend([Step::Proceed, Step::Retry { id: id.clone() }, start]);
                 self.apply(steps, wave.started);
             }
@@ -218,6 +224,7 @@ impl MasterState {
             .seen
             .retain(|id, _| self.jobs.get(id).is_some());
         self.rollouts.seen.insert(id, seen);
+        self.rollout_changed();
     }
 
     /// The waves of a rollout that we do not drive, on which some minion has yet to return.
@@ -236,14 +243,32 @@ impl MasterState {
 
     pub(super) fn follow_seen(&mut self, changes: &Changes, now: Moment) {
         for event in &changes.events {
-            if let EventKind::Published(load) = &event.kind
-                && self.keeps_all_jobs
-                && let Some(Note::State(snapshot)) = Note::of(load)
+            match &event.kind {
+                EventKind::Published(load) if self.keeps_all_jobs => self.on_published(load, now),
+                _ => {}
+            }
+        }
+        while let Some((_, jid)) = self
+            .rollouts
+            .possible_waves
+            .pop_front_if(|(due, _)| *due <= now)
+        {
+            if self
+                .jobs
+                .get(&jid)
+                .is_some_and(|it| it.load.purpose.is_none())
             {
-                self.on_snapshot(&snapshot, &load.user, now);
+                self.requests.push(Request::ReadJob(jid));
             }
         }
         for wave in &changes.jobs {
+            if self
+                .jobs
+                .get(wave)
+                .is_some_and(|it| it.load.purpose.is_some())
+            {
+                self.rollouts.theirs.forget(wave);
+            }
             let Some((wave, id)) = self
                 .jobs
                 .get(wave)
@@ -260,6 +285,21 @@ impl MasterState {
             {
                 self.requests.push(Request::ReadJob(id));
             }
+        }
+    }
+
+    fn on_published(&mut self, load: &Load, now: Moment) {
+        let may_own = |it: &Seen| {
+            it.owner == load.user
+                && it.rollout.ended().is_none()
+                && it.rollout.plan().is_wave(&load.call)
+        };
+        if let Some(Note::State(snapshot)) = Note::of(load) {
+            self.on_snapshot(&snapshot, &load.user, now);
+        } else if self.rollouts.seen.values().any(may_own) {
+            self.rollouts
+                .possible_waves
+                .push_back((now + WAIT_FOR_RETURN, load.jid.clone()));
         }
     }
 
@@ -281,7 +321,7 @@ impl MasterState {
             });
             let rows = rows.collect();
             self.put_rows(id, rows);
-        } else if snapshot.is_before_any_wave()
+        } else if snapshot.is_at_start()
             && self.jobs.get(id).is_none()
             && let Some(mut rebuilt) = Rollout::rebuild(id, Some(snapshot), &[], now)
         {
@@ -299,6 +339,7 @@ impl MasterState {
     }
 
     fn put_rows(&mut self, parent: &Jid, rows: Vec<Row>) {
+        self.rollout_changed();
         self.change_job(parent, |parent| {
             for row in rows {
                 parent.put(row);

@@ -65,7 +65,9 @@ impl Screen for OrchestrationScreen {
             return;
         };
         self.due = cx.now + PAUSE_PER_THOUSAND * (tree.size() / 1000) as u32;
-        (self.lines, self.counts) = (tree.lines(cx.now), tree.counts());
+        let has_inferred = tree.steps.iter().any(|it| it.step.is_inferred);
+        self.lines = tree.lines(cx.now);
+        self.counts = tree.counts() + if has_inferred { "; ~ inferred" } else { "" };
         (self.failures, self.caveats) = (tree.failures(), tree.caveats());
         // At the end, the cursor follows the newest step.
         let is_at_end = self.rows.position() + 1 >= self.rows.rows().len() && !tree.has_ended();
@@ -220,6 +222,7 @@ impl OrchestrationScreen {
             .caveats
             .iter()
             .flat_map(|it| widgets::wrap(it, width, theme.muted));
+        // What does not fit here is in the tree too.
         lines.extend(failures.chain(caveats).take(usize::from(area.height / 4)));
         lines
     }

@@ -18,6 +18,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::{Mark, Member, Phase, Rollout, Step};
 use crate::engine::state::MasterState;
+use crate::engine::state::rollouts::Standing;
 use crate::session::rollout::{ListInterrupted, ListUnfinished};
 use crate::ui::screens::job;
 use crate::ui::widgets::{self, List};
@@ -88,7 +89,8 @@ impl Screen for RolloutScreen {
             (Action::Mark, _) => false,
             (Action::Next, _) => self.all(view.state).len() > 1,
             (Action::Select, _) | (Action::GoOn, Source::Journal) => true,
-            (_, Source::Journal | Source::Theirs(_)) => false,
+            (Action::GoOn, Source::Shared(seen)) => seen.summary().can_resume,
+            (_, Source::Journal | Source::Shared(_) | Source::Theirs(_)) => false,
             _ if rollout.is_aborted() => false,
             (Action::GoOn, Source::Ours(driver)) => {
                 let is_stopped = matches!(
@@ -260,7 +262,13 @@ impl RolloutScreen {
             .theirs
             .shown()
             .map(|it| watched(&it.rollout, Source::Theirs(it)));
-        let mut all: Vec<_> = ours.chain(unfinished).chain(theirs).collect();
+        let shared = state
+            .rollouts
+            .seen
+            .values()
+            .filter(|it| matches!(it.standing, Standing::Shared(_)));
+        let shared = shared.map(|it| watched(&it.rollout, Source::Shared(it)));
+        let mut all: Vec<_> = ours.chain(shared).chain(unfinished).chain(theirs).collect();
         // The sort is stable, so a resumed rollout hides its journal.
         all.sort_by(|left, right| right.id().cmp(left.id()));
         all.dedup_by(|left, right| left.id() == right.id());

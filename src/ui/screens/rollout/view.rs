@@ -112,7 +112,7 @@ fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> V
 fn is_live(watched: &Watched, view: &View) -> bool {
     match &watched.source {
         Source::Ours(_) => watched.is_driven(),
-        Source::Journal => false,
+        Source::Journal | Source::Shared(_) => false,
         Source::Theirs(batch) => batch.is_live(view.now),
     }
 }
@@ -145,6 +145,11 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
                 format!("A batch by {}{inferred}: {state}", batch.user),
             )
         }
+        (Source::Shared(seen), _) => (
+            glyph::UNKNOWN,
+            theme.text,
+            format!("This is {}", seen.summary().lines().join("; ")),
+        ),
         (Source::Journal, _) => (
             glyph::WARNING,
             theme.warning,
@@ -208,7 +213,9 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
 fn minion(watched: &Watched, member: &Member, id_width: usize, view: &View) -> Line<'static> {
     let (glyph, style) = look(member.mark(), view.theme);
     // For an interrupted rollout, nobody knows how long a minion went on running.
-    let is_known = !member.is_under_way() || is_live(watched, view);
+    // The job cache has no time for a return.
+    let is_known = !matches!(watched.source, Source::Shared(_))
+        && (!member.is_under_way() || is_live(watched, view));
     let time = if is_known {
         member.time_taken(view.now)
     } else {

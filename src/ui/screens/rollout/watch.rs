@@ -6,7 +6,7 @@ use crate::engine::data::text;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::rollout::foreign::Batch;
 use crate::engine::rollout::{Mark, Member, Outcome, Phase, Rollout, Stage, Step};
-use crate::engine::state::rollouts::{Driver, Standing};
+use crate::engine::state::rollouts::{Driver, Seen, Standing};
 use crate::session::Error;
 use crate::session::rollout::{Conflict, ResumeRollout, ReviewTakeover, SteerRollout};
 use crate::ui::{self, Screen};
@@ -24,6 +24,8 @@ pub struct Watched<'a> {
 pub enum Source<'a> {
     Ours(&'a Driver),
     Journal,
+    /// Another account's.
+    Shared(&'a Seen),
     Theirs(&'a Batch),
 }
 
@@ -65,11 +67,13 @@ impl<'a> Watched<'a> {
     pub fn go_on(&self, cx: &mut Cx) {
         let waiting = text::counted(self.rollout.count(Mark::Waiting), "more minion");
         let call = cx.state.secrets.describe(&self.rollout.plan().call);
-        if matches!(self.source, Source::Ours(driver) if driver.is_taken_over()) {
+        if self.rollout.is_taken_over() || matches!(self.source, Source::Shared(_)) {
             review_takeover(self.id().clone(), cx);
         } else if matches!(self.source, Source::Journal) {
             let (id, text) = (self.id().clone(), format!("{call} will run on {waiting}."));
-            cx.confirm("Resume the rollout?", &text, |_, cx| resume(id, false, cx));
+            cx.confirm("Resume the rollout?", &text, |_, cx| {
+                resume(resuming(id), cx)
+            });
         } else if self.rollout.phase() == Phase::Halted
             && let Some(why) = self.rollout.blocked_reason()
         {
@@ -79,7 +83,8 @@ impl<'a> Watched<'a> {
             let steps = [Step::Accept, Step::Proceed];
             self.confirm("Continue past the failures?", &text, steps, cx);
         } else {
-            self.steer(Step::Proceed, cx);
+            let lift = self.rollout.is_held().then_some(Step::LiftHold);
+            steer(self.command(lift.into_iter().chain([Step::Proceed])), cx);
         }
     }
 
@@ -186,7 +191,7 @@ fn review_takeover(id: Jid, cx: &mut Cx) {
             cx.confirm_run(&call, count, |_, cx| {
                 cx.notice("Asking whether anybody still drives it…");
                 cx.run(takeover, |_, taken, cx| match taken {
-                    Ok(()) => resume(id, false, cx),
+                    Ok(()) => resume(resuming(id), cx),
                     Err(error) => cx.warn(error),
                 });
             });
@@ -194,21 +199,33 @@ fn review_takeover(id: Jid, cx: &mut Cx) {
     });
 }
 
-fn resume(id: Jid, allow_overlap: bool, cx: &mut Cx) {
-    let command = ResumeRollout {
-        id: id.clone(),
-        allow_overlap,
+fn resuming(id: Jid) -> ResumeRollout {
+    ResumeRollout {
+        id,
+        allow_overlap: false,
+        is_surely_ours: false,
         window: None,
         steps: Vec::new(),
-    };
-    cx.run(command, |_, result, cx| match result {
+    }
+}
+
+fn resume(mut command: ResumeRollout, cx: &mut Cx) {
+    let id = command.id.clone();
+    cx.run(command.clone(), |_, result, cx| match result {
+        Err(doubt @ Error::MayBeTakenOver) => {
+            command.is_surely_ours = true;
+            cx.confirm("Go on?", &format!("Not resumed: {doubt}."), |_, cx| {
+                resume(command, cx)
+            });
+        }
         Ok(_) => {
             cx.notice(format!("Resuming the rollout {id}"));
             cx.show(|screen: &mut RolloutScreen, _| screen.select(id));
         }
         Err(error) if error.needs_takeover() => review_takeover(id, cx),
         Err(Error::Conflict(conflict)) => {
-            confirm_overlap(&conflict, cx, |_, cx| resume(id, true, cx))
+            command.allow_overlap = true;
+            confirm_overlap(&conflict, cx, |_, cx| resume(command, cx));
         }
         Err(error) => cx.warn(error),
     });

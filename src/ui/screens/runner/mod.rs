@@ -8,15 +8,18 @@ use ratatui::text::Span;
 
 use super::orchestration::OrchestrationScreen;
 use super::{call, job, review};
+use crate::engine::MinionId;
 use crate::engine::call::args::Parsed;
 use crate::engine::call::functions::Brief;
-use crate::engine::call::redact::{self, Secrets};
+use crate::engine::call::redact;
 use crate::engine::data::text::{self, counted, some_of};
+use crate::engine::fleet::reach::Reach;
 use crate::engine::orchestration::planned::orchestrates;
 use crate::engine::protocol::publish::Call;
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::target::Severity;
 use crate::session::runner::{PreviewOrchestration, StartRunner, StepPreview};
+use crate::session::target::PingMinions;
 use crate::ui::widgets::{self, Motion, Reader};
 use crate::ui::{Binding, Cx, Screen, View, glyph};
 
@@ -26,14 +29,22 @@ pub struct RunnerScreen {
     line: String,
     parsed: Parsed,
     stage: Stage,
+    steps: Vec<StepPreview>,
+    ping: Ping,
     reader: Reader,
 }
 
 enum Stage {
     Rendering,
-    /// How many minions it may reach, and what needs attention.
-    Ready(usize, Vec<String>),
+    Ready,
     Starting,
+    Failed(String),
+}
+
+enum Ping {
+    UnderWay,
+    Silent(BTreeSet<MinionId>),
+    /// The ACL may refuse it, and still allow the orchestration.
     Failed(String),
 }
 
@@ -50,12 +61,7 @@ pub fn ask<S: Screen>(typed: &str, cx: &mut Cx<S>) {
         "A runner, as for salt-run",
         typed,
         |_, line, cx| match call::parse(&line) {
-            Ok(parsed) => cx.push(RunnerScreen {
-                line,
-                parsed,
-                stage: Stage::Rendering,
-                reader: Reader::default(),
-            }),
+            Ok(parsed) => cx.push(RunnerScreen::new(line, parsed)),
             Err(error) => {
                 cx.warn(error);
                 ask(&line, cx);
@@ -78,26 +84,32 @@ impl Screen for RunnerScreen {
 
     fn opened(&mut self, cx: &mut Cx<Self>) {
         if !orchestrates(&self.parsed.call) {
-            return self.stage = Stage::Ready(0, Vec::new());
+            return (self.stage, self.ping) = (Stage::Ready, Ping::Silent(BTreeSet::new()));
         }
         cx.run(
             PreviewOrchestration(self.parsed.call.clone()),
-            |screen, steps, cx| {
-                screen.stage = match steps {
-                    Ok(steps) => {
-                        screen.reader = Reader::new(outline(&steps, &cx.state.secrets));
-                        let minions =
-                            BTreeSet::from_iter(steps.iter().flat_map(StepPreview::candidates));
-                        Stage::Ready(minions.len(), warnings(&steps, &screen.parsed.call))
-                    }
-                    Err(error) => Stage::Failed(error.to_string()),
-                };
+            |screen, steps, cx| match steps {
+                Ok(steps) => {
+                    (screen.stage, screen.steps) = (Stage::Ready, steps);
+                    screen.reader = Reader::new(screen.outline(cx));
+                    cx.run(
+                        PingMinions(screen.minions().into_iter().collect()),
+                        |screen, answers, cx| {
+                            screen.ping = answers.map_or_else(
+                                |error| Ping::Failed(error.to_string()),
+                                |it| Ping::Silent(it.silent),
+                            );
+                            screen.reader.replace(screen.outline(cx));
+                        },
+                    );
+                }
+                Err(error) => screen.stage = Stage::Failed(error.to_string()),
             },
         );
     }
 
     fn can(&self, action: Action, _: &View) -> bool {
-        let (call, is_ready) = (&self.parsed.call, matches!(self.stage, Stage::Ready(..)));
+        let (call, is_ready) = (&self.parsed.call, matches!(self.stage, Stage::Ready));
         match action {
             Action::Start => is_ready,
             Action::DryRun => {
@@ -116,31 +128,24 @@ impl Screen for RunnerScreen {
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         let call = self.parsed.call.clone();
-        match (action, &self.stage) {
-            (Action::Start, Stage::Ready(count, _)) => {
-                cx.confirm_run(&call.clone(), *count, |screen, cx| {
-                    screen.start(call, false, cx)
-                })
-            }
-            (Action::DryRun, _) => self.start(call.with_keyword("test", true.into()), true, cx),
-            (Action::Edit, _) => cx.prompt(
+        match action {
+            Action::Start => cx.confirm_run(&call.clone(), self.minions().len(), |screen, cx| {
+                screen.start(call, false, cx)
+            }),
+            Action::DryRun => self.start(call.with_keyword("test", true.into()), true, cx),
+            Action::Edit => cx.prompt(
                 "A runner, as for salt-run",
                 &self.line,
                 |screen, line, cx| match call::parse(&line) {
                     Ok(parsed) => {
                         cx.cancel::<PreviewOrchestration>();
-                        *screen = Self {
-                            line,
-                            parsed,
-                            stage: Stage::Rendering,
-                            reader: Reader::default(),
-                        };
+                        cx.cancel::<PingMinions>();
+                        *screen = Self::new(line, parsed);
                         screen.opened(cx);
                     }
                     Err(error) => cx.warn(error),
                 },
             ),
-            (Action::Start, _) => {}
         }
     }
 
@@ -160,9 +165,9 @@ impl Screen for RunnerScreen {
             width,
         )];
         head.extend(review::arguments(&self.parsed, false, width, view));
-        if let Stage::Ready(_, warnings) = &self.stage {
+        if matches!(self.stage, Stage::Ready) {
             head.extend(
-                warnings
+                self.warnings(view)
                     .iter()
                     .flat_map(|it| widgets::bullet(glyph::WARNING, it, width, theme.warning)),
             );
@@ -170,18 +175,23 @@ impl Screen for RunnerScreen {
         head.truncate(usize::from(area.height / 2));
         let body = widgets::heading(frame, area, head);
         let (headline, advice) = match &self.stage {
-            Stage::Rendering => (
-                "Reading its steps…",
-                "The master renders it, and its minions are pinged. No step runs.",
-            ),
+            Stage::Rendering => ("Reading its steps…", "The master renders it. No step runs."),
             Stage::Starting => ("Starting it…", ""),
             Stage::Failed(why) => ("It cannot be started", &**why),
-            Stage::Ready(..) if !orchestrates(call) => (
+            Stage::Ready if !orchestrates(call) => (
                 "A runner has no target to preview",
                 "It runs with the master's rights, and may publish jobs of its own.",
             ),
-            Stage::Ready(count, _) => {
-                let title = format!("steps, on {}", counted(*count, "minion"));
+            Stage::Ready => {
+                let pinging = if matches!(self.ping, Ping::UnderWay) {
+                    "; pinging them…"
+                } else {
+                    ""
+                };
+                let title = format!(
+                    "steps, on {}{pinging}",
+                    counted(self.minions().len(), "minion")
+                );
                 let inside = widgets::pane(frame, body, &title, true, theme);
                 return self.reader.draw(frame, inside, theme, true);
             }
@@ -191,6 +201,33 @@ impl Screen for RunnerScreen {
 }
 
 impl RunnerScreen {
+    fn new(line: String, parsed: Parsed) -> Self {
+        Self {
+            line,
+            parsed,
+            stage: Stage::Rendering,
+            steps: Vec::new(),
+            ping: Ping::UnderWay,
+            reader: Reader::default(),
+        }
+    }
+
+    fn minions(&self) -> BTreeSet<MinionId> {
+        self.steps
+            .iter()
+            .flat_map(StepPreview::candidates)
+            .collect()
+    }
+
+    /// Until the ping has ended, those that were unreachable before.
+    fn unreachable(&self, step: &StepPreview, view: &View) -> Vec<MinionId> {
+        let mut ids = step.candidates();
+        ids.retain(|id| match &self.ping {
+            Ping::Silent(silent) => silent.contains(id),
+            _ => view.state.reach.of(id) == Reach::Unreachable,
+        });
+        ids
+    }
     fn start(&mut self, call: Call, is_dry_run: bool, cx: &mut Cx<Self>) {
         let before = std::mem::replace(&mut self.stage, Stage::Starting);
         cx.run(StartRunner(call), move |screen, started, cx| {
@@ -212,74 +249,76 @@ impl RunnerScreen {
             }
         });
     }
-}
-
-fn warnings(steps: &[StepPreview], call: &Call) -> Vec<String> {
-    let those = |test: fn(&StepPreview) -> bool, words: &str| {
-        let ids = some_of(steps.iter().filter(|it| test(it)).map(|it| &it.step.id), 3);
-        (!ids.is_empty()).then(|| format!("{words}: {ids}"))
-    };
-    let warnings = [
-        those(
-            |it| it.preview.is_some() && it.candidates().is_empty(),
-            "No minion matches",
-        ),
-        those(
-            |it| it.unreachable.as_ref().is_some_and(|it| !it.is_empty()),
-            "Some minions are unreachable",
-        ),
-        those(
-            |it| it.preview.is_some() && it.unreachable.is_none(),
-            "The minions could not be pinged",
-        ),
-        call.keyword("exclude")
-            .map(|_| "The list does not apply `exclude`".into()),
-    ];
-    warnings.into_iter().flatten().collect()
-}
-
-fn outline(steps: &[StepPreview], secrets: &Secrets) -> Outline {
-    let mut outline = Outline::default();
-    for StepPreview {
-        step,
-        preview,
-        unreachable,
-    } in steps
-    {
-        let terms = step.terms.iter().map(|it| format!(", {}", text::line(it)));
-        let heading = format!(
-            "{}  {}{}",
-            step.id,
-            secrets.describe(&step.call),
-            String::from_iter(terms)
-        );
-        outline.section(&heading, Tone::Heading, |outline| {
-            let Some(preview) = preview else {
-                return;
-            };
-            let matching = preview.ids(&preview.matching);
-            let label = format!(
-                "{} matches {}  ",
-                redact::target(&preview.target().text),
-                text::number(matching.len())
+    fn warnings(&self, view: &View) -> Vec<String> {
+        let those = |test: &dyn Fn(&StepPreview) -> bool, words: &str| {
+            let ids = some_of(
+                self.steps
+                    .iter()
+                    .filter(|it| test(it))
+                    .map(|it| &it.step.id),
+                3,
             );
-            outline.push(&label, &some_of(&matching, NAMED), Tone::Muted);
-            let lists = [
-                ("may match: ", &preview.ids(&preview.unknown)),
-                ("unreachable: ", &unreachable.clone().unwrap_or_default()),
-            ];
-            for (label, ids) in lists.into_iter().filter(|(_, ids)| !ids.is_empty()) {
-                outline.push(label, &some_of(ids, NAMED), Tone::Warning);
-            }
-            for it in &preview.diagnostics {
-                let tone = if it.severity == Severity::Error {
-                    Tone::Failed
-                } else {
-                    Tone::Warning
-                };
-                outline.push("", &it.message, tone);
-            }
-        });
+            (!ids.is_empty()).then(|| format!("{words}: {ids}"))
+        };
+        let warnings = [
+            those(
+                &|it| it.preview.is_some() && it.candidates().is_empty(),
+                "Steps that match no minion",
+            ),
+            those(
+                &|it| !self.unreachable(it, view).is_empty(),
+                "Steps with unreachable minions",
+            ),
+            match &self.ping {
+                Ping::Failed(why) => Some(format!("The minions could not be pinged: {why}")),
+                _ => None,
+            },
+            self.parsed
+                .call
+                .keyword("exclude")
+                .map(|_| "The list does not apply `exclude`".into()),
+        ];
+        warnings.into_iter().flatten().collect()
     }
-    outline
+
+    fn outline(&self, view: &View) -> Outline {
+        let (mut outline, secrets) = (Outline::default(), &view.state.secrets);
+        for each @ StepPreview { step, preview } in &self.steps {
+            let terms = step.terms.iter().map(|it| format!(", {}", text::line(it)));
+            let heading = format!(
+                "{}  {}{}",
+                step.id,
+                secrets.describe(&step.call),
+                String::from_iter(terms)
+            );
+            outline.section(&heading, Tone::Heading, |outline| {
+                let Some(preview) = preview else {
+                    return;
+                };
+                let matching = preview.ids(&preview.matching);
+                let label = format!(
+                    "{} matches {}  ",
+                    redact::target(&preview.target().text),
+                    text::number(matching.len())
+                );
+                outline.push(&label, &some_of(&matching, NAMED), Tone::Muted);
+                let lists = [
+                    ("may match: ", &preview.ids(&preview.unknown)),
+                    ("unreachable: ", &self.unreachable(each, view)),
+                ];
+                for (label, ids) in lists.into_iter().filter(|(_, ids)| !ids.is_empty()) {
+                    outline.push(label, &some_of(ids, NAMED), Tone::Warning);
+                }
+                for it in &preview.diagnostics {
+                    let tone = if it.severity == Severity::Error {
+                        Tone::Failed
+                    } else {
+                        Tone::Warning
+                    };
+                    outline.push("", &it.message, tone);
+                }
+            });
+        }
+        outline
+    }
 }
