@@ -23,7 +23,7 @@ pub struct Event {
 #[derive(Clone, Debug)]
 pub enum EventKind {
     /// One jid may be published several times. Its forecast is the union of them.
-    Published(Load),
+    Published(Box<Load>),
     /// A syndic's late addition to a job's forecast.
     Forecast {
         jid: Jid,
@@ -153,8 +153,8 @@ impl Event {
 
     pub fn jid(&self) -> Option<&Jid> {
         match &self.kind {
-            EventKind::Published(Load { jid, .. })
-            | EventKind::Returned(Return { jid, .. })
+            EventKind::Published(load) => Some(&load.jid),
+            EventKind::Returned(Return { jid, .. })
             | EventKind::Forecast { jid, .. }
             | EventKind::Started { jid, .. }
             | EventKind::Progress { jid, .. } => Some(jid),
@@ -199,7 +199,9 @@ fn classify(tag: &str, data: &mut Value) -> Option<EventKind> {
     };
     Some(match parts[..] {
         ["salt", "job", jid, "new"] if relayed.is_some() => forecast(jid, data)?,
-        ["salt", "job", jid, "new"] => EventKind::Published(Load::read(jid.parse().ok()?, data)),
+        ["salt", "job", jid, "new"] => {
+            EventKind::Published(Load::read(jid.parse().ok()?, data).into())
+        }
         ["salt", "job", jid, "ret", _] => match jid.parse() {
             Ok(jid) => EventKind::Returned(Return::take(jid, id?, data)?),
             Err(_) => EventKind::FromMinion(id?),

@@ -264,9 +264,9 @@ impl MasterState {
         if is_worth_keeping && self.jobs.get(jid).is_none() {
             match &event.kind {
                 // `Job::on_event` below adds the forecast.
-                EventKind::Published(load) => {
-                    self.jobs.insert(Job::without_forecast(load.clone(), now))
-                }
+                EventKind::Published(load) => self
+                    .jobs
+                    .insert(Job::without_forecast(Load::clone(load), now)),
                 EventKind::Returned(ret) if ret.purpose != Some(Purpose::Probe) => {
                     self.jobs.insert(Job::without_forecast(
                         Load::read(jid.clone(), &event.data),

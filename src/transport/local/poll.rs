@@ -73,7 +73,7 @@ impl PolledJob {
         };
         if job.load.minions.len() > self.expected.len() {
             self.expected = job.load.minions.iter().cloned().collect();
-            report("new", EventKind::Published(job.load.clone()));
+            report("new", EventKind::Published(job.load.clone().into()));
         }
         for found in job.returns {
             self.returned.insert(found.id.clone());
