@@ -14,7 +14,7 @@ pub const UP: &str = "●";
 pub const NOT_ASKED: &str = "○";
 pub const OK: &str = "✓";
 pub const FAILED: &str = "✗";
-pub const UNREACHABLE: &str = "✖";
+pub const UNREACHABLE: &str = "⊘";
 pub const UNKNOWN: &str = "?";
 pub const WARNING: &str = "▲";
 pub const CHANGED: &str = "◆";
@@ -92,7 +92,7 @@ fn ascii_fallback(glyph: char) -> char {
         '✓' => '+',
         '◉' => '@',
         '✗' | '×' => 'x',
-        '✖' => 'X',
+        '⊘' => '/',
         '▲' => '!',
         '◆' | '…' => '~',
         '◐' | '▒' => '%',

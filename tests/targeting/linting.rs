@@ -1,6 +1,8 @@
 //! Each common mistake gets a span and a fix, and a correct target gets nothing.
 
-use saltscope::engine::target::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target};
+use saltscope::engine::target::{
+    Diagnostic, MAX_LENGTH, MAX_NESTING, MAX_PATTERN, MAX_WORDS, Target,
+};
 
 use crate::support::fleet::{FleetFixture, flagged};
 
@@ -17,6 +19,9 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("-C web1 || db1 || mac1", "||", "-C web1 or db1 or mac1"),
     ("-C web* && NOT web1", "&&", "-C web* and not web1"),
     ("-C web1 db1", "web1 db1", "-C web1 or db1"),
+    ("-C web1 web2 db1", "web1 web2 db1", "-C L@web1,web2,db1"),
+    ("-C rocky", "rocky", "-C G@os:Rocky"),
+    ("-C G@env:prod and (G@os:Rocky or G@os:Debian)", "(G@os:Rocky", "-C G@env:prod and ( G@os:Rocky or G@os:Debian )"),
     ("-C web* G@env:prod", "web* G@env:prod", "-C web* and G@env:prod"),
     ("-C G@env:prod and web1 db1", "web1 db1", "-C G@env:prod and ( web1 or db1 )"),
     ("-C ( web1 db1 )", "web1 db1", "-C ( web1 or db1 )"),
@@ -106,6 +111,48 @@ fn each_mistake_gets_a_span_and_a_fix() {
     });
     let faults: Vec<_> = faults.collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// A target may have several mistakes, so one that was invalid may still be.
+#[test]
+fn every_fix_removes_its_diagnostic_and_keeps_a_valid_target_valid() {
+    #[rustfmt::skip]
+    const WORDS: &[&str] = &[
+        "web1", "db1", "web*", "wbe*", "rocky", "G@os:Rocky", "G@evn:prod", "os:Rocky", "N@webordb", "L@web1,", "!web1",
+        "(web1", "db1)", "(G@env:prod", "G@os:Debian)", "(web*)", "(", ")", "and", "and", "or", "or", "not", "AND", "||",
+    ];
+    let (fixture, mut rng) = (FleetFixture::office(), fastrand::Rng::with_seed(20));
+    let mut faults = Vec::new();
+    for _ in 0..3_000 {
+        let words: Vec<_> = (0..rng.usize(1..7))
+            .map(|_| WORDS[rng.usize(..WORDS.len())])
+            .collect();
+        let before = fixture.compound(&words.join(" "));
+        for diagnostic in &before.diagnostics {
+            let Some(fix) = &diagnostic.fix else { continue };
+            let after = fixture.preview(fix);
+            let is_same = |it: &&Diagnostic| {
+                (&it.message, &it.span) == (&diagnostic.message, &diagnostic.span)
+            };
+            let stays = after.diagnostics.iter().any(|it| is_same(&it))
+                && fix.text.len() == before.target().text.len();
+            if stays || (before.is_valid() && !after.is_valid()) {
+                faults.push(format!(
+                    "{} -> {}: {}",
+                    words.join(" "),
+                    fix.text,
+                    diagnostic.message
+                ));
+            }
+        }
+    }
+    faults.sort_by_key(String::len);
+    assert!(
+        faults.is_empty(),
+        "{}\n{}",
+        faults.len(),
+        faults[..faults.len().min(25)].join("\n")
+    );
 }
 
 #[test]

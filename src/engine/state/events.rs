@@ -19,6 +19,8 @@ pub struct Logged {
     pub at: Moment,
     /// Unmasked: show it through `redact`.
     pub event: Arc<Event>,
+    /// It is of a probe that this process sent.
+    pub is_probe: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,7 +44,7 @@ impl EventLog {
         self.seen
     }
 
-    pub fn push(&mut self, event: &Arc<Event>, at: Moment) {
+    pub fn push(&mut self, event: &Arc<Event>, is_probe: bool, at: Moment) {
         let event = match event.weight() {
             ..=MAX_EVENT_BYTES => event.clone(),
             weight => {
@@ -58,6 +60,7 @@ impl EventLog {
             number: self.seen,
             at,
             event,
+            is_probe,
         });
         self.seen += 1;
         while self.kept.len() > MAX_EVENTS || self.bytes > MAX_BYTES {
@@ -70,7 +73,7 @@ impl EventLog {
 
     /// Marks a place in the list where events are missing.
     pub fn push_gap(&mut self, why: &str, at: Moment) {
-        self.push(&remark(Self::GAP, why), at);
+        self.push(&remark(Self::GAP, why), false, at);
     }
 }
 

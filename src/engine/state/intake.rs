@@ -10,6 +10,7 @@ use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Job, Status};
 use crate::engine::probing::roll_call::Answer;
 use crate::engine::protocol::event::{AuthVerdict, Event, EventKind, Load, Origin, Return};
+use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::{FIND_JOB, PublishError, Purpose};
 use crate::engine::state::connection::ConnectionMonitor;
@@ -22,6 +23,14 @@ const PROBE_MEMORY: Duration = Duration::from_secs(600);
 
 impl MasterState {
     pub fn on_event(&mut self, event: Arc<Event>, now: Moment) {
+        // The last answer to a call ends it, so this comes first.
+        let is_probe = self.keeps_all_jobs
+            && event
+                .tag
+                .split('/')
+                .nth(2)
+                .and_then(|it| it.parse().ok())
+                .is_some_and(|jid| self.is_own_probe(&jid));
         if let Some(id) = event
             .sender()
             .filter(|id| !self.master.resources.contains_key(*id))
@@ -38,7 +47,7 @@ impl MasterState {
         }
         self.pass_to_job(&event, now);
         if self.keeps_all_jobs {
-            self.events.push(&event, now);
+            self.events.push(&event, is_probe, now);
             self.observe_batches(&event, now);
             self.observe_runners(&event, now);
         }
@@ -251,16 +260,17 @@ impl MasterState {
         }
     }
 
+    fn is_own_probe(&self, jid: &Jid) -> bool {
+        self.probes.contains_key(jid)
+            || self.is_roll_call_probe(jid)
+            || self.pending_calls.get(jid).is_some_and(|it| it.is_probe)
+    }
+
     fn pass_to_job(&mut self, event: &Event, now: Moment) {
         let Some(jid) = event.jid() else { return };
         let is_worth_keeping = self.keeps_all_jobs
             && event.data.text("fun") != Some(FIND_JOB)
-            && !self.probes.contains_key(jid)
-            && !self.is_roll_call_probe(jid)
-            && !self
-                .pending_calls
-                .get(jid)
-                .is_some_and(|pending_call| pending_call.is_probe);
+            && !self.is_own_probe(jid);
         if is_worth_keeping && self.jobs.get(jid).is_none() {
             match &event.kind {
                 // `Job::on_event` below adds the forecast.

@@ -24,6 +24,8 @@ use crate::engine::target::Target;
 const NOTICE_LASTS: Duration = Duration::from_secs(4);
 const MAX_PROBLEMS: usize = 200;
 const TICK: Duration = Duration::from_secs(1);
+/// Most screens say how long ago something was.
+const AGES_TICK: Duration = Duration::from_secs(60);
 
 pub struct App {
     pub(super) config: Config,
@@ -156,6 +158,7 @@ impl App {
             .due_in(now)
             .or(ticks.then_some(TICK))
             .or(notice_ends)
+            .or(Some(AGES_TICK))
     }
 
     pub(super) fn screen(&self) -> &dyn AnyScreen {

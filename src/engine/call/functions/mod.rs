@@ -114,6 +114,28 @@ impl Catalog {
         self.functions.values()
     }
 
+    /// What the operator should read before this call runs.
+    pub fn cautions(&self, call: &Call) -> Vec<String> {
+        let effect = match call.fun.as_str() {
+            "system.reboot" => Some("This reboots the host, which may not return the job."),
+            "system.halt" | "system.poweroff" | "system.shutdown" => {
+                Some("This turns the host off, and Salt cannot turn it on again.")
+            }
+            _ => None,
+        };
+        // The built-in list is short, so only a slip of one key counts.
+        let is_slip = |name: &&String| strsim::osa_distance(name, &call.fun) == 1;
+        let meant =
+            (!self.functions.contains_key(&call.fun)).then(|| self.functions.keys().find(is_slip));
+        let slip = meant.flatten().map(|name| {
+            format!(
+                "{} is not among the known functions; did you mean {name}?",
+                call.fun
+            )
+        });
+        effect.map(String::from).into_iter().chain(slip).collect()
+    }
+
     /// The function that a job line begins with.
     pub fn describe(&self, line: &str) -> Option<&Function> {
         self.functions.get(line.split_whitespace().next()?)
@@ -172,6 +194,17 @@ fn dedented(doc: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reboot_and_a_slip_get_a_caution() {
+        let cautions = |fun| Catalog::default().cautions(&Call::new(fun, [])).join(" ");
+        assert!(cautions("state.aply").ends_with("did you mean state.apply?"));
+        assert!(cautions("system.reboot").starts_with("This reboots"));
+        assert_eq!(
+            [cautions("state.apply"), cautions("custom.thing")],
+            ["", ""]
+        );
+    }
 
     pub fn fetched() -> Catalog {
         let spec = Value::map([

@@ -193,7 +193,7 @@ fn failures(run: StateRun) -> Vec<Failure> {
         .map(|state| Failure {
             tag: state.tag.to_owned(),
             title: state.title(),
-            message: state.comment(),
+            message: state.reason(),
             is_root: state.outcome == Outcome::Failed,
         })
         .collect()

@@ -77,7 +77,7 @@ pub fn what_failed(value: &Value) -> String {
         .as_ref()
         .and_then(|run| run.with(Outcome::Failed).next())
     {
-        Some(state) => headline(&format!("{} failed: {}", state.id(), state.comment()).into()),
+        Some(state) => headline(&format!("{} failed: {}", state.id(), state.reason()).into()),
         None => headline(value),
     }
 }
@@ -160,6 +160,19 @@ mod tests {
         assert_eq!(headline(&value), r"{a: [1, x y], b: \x1b[2J, c: None}");
         let long = headline(&Value::list(vec!["é".repeat(999); 999]));
         assert!(long.len() < 210 && long.ends_with("é..."), "{long}");
+    }
+
+    #[test]
+    fn a_failed_command_is_summed_up_by_what_it_said() {
+        for (stderr, expected) in [
+            ("no space", "x failed: no space"),
+            ("''", "x failed: exit status 3"),
+        ] {
+            let run = format!(
+                r#"cmd_|-x_|-y_|-run: {{result: false, comment: 'Command "y" run', changes: {{retcode: 3, stderr: {stderr}}}}}"#
+            );
+            assert_eq!(what_failed(&load(&run).unwrap()), expected);
+        }
     }
 
     #[test]

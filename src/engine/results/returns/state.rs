@@ -145,6 +145,23 @@ impl<'a> State<'a> {
         }
     }
 
+    /// Why it failed. A command's comment says only that it ran.
+    pub fn reason(&self) -> String {
+        let (comment, changes) = (self.comment(), self.fields.get("changes"));
+        let is_bare = comment.starts_with("Command \"") && comment.trim_end().ends_with("\" run");
+        let said =
+            |stream| Some(changes?.text(stream)?.trim().to_owned()).filter(|it| !it.is_empty());
+        let code = || {
+            Some(format!(
+                "exit status {}",
+                changes?.get("retcode")?.as_i64()?
+            ))
+        };
+        let own =
+            (is_bare && self.outcome == Outcome::Failed).then(|| said("stderr").or_else(code));
+        own.flatten().unwrap_or(comment)
+    }
+
     pub fn millis(&self) -> Option<f64> {
         let duration = self.fields.get("duration")?;
         let from_text = || duration.as_str()?.trim_end_matches(" ms").parse().ok();

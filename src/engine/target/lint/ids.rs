@@ -16,6 +16,8 @@ use crate::engine::target::words::{self, Operator};
 /// How many unknown names of one list get a spelling suggestion.
 const MAX_SUGGESTED: usize = 3;
 
+use crate::engine::target::catalog::{Catalog, term_for};
+
 impl Linter<'_, '_> {
     pub(super) fn glob(&mut self, subject: Subject) -> Option<Finding> {
         let pattern = subject.term.pattern.as_str();
@@ -47,6 +49,9 @@ impl Linter<'_, '_> {
         let stem = pattern.trim_end_matches('*');
         if stem.contains(GLOB_SYNTAX) {
             return None;
+        }
+        if let Some(finding) = self.grain_value(subject) {
+            return Some(finding);
         }
         let starts = neighbours(fleet, stem).map(|id| {
             if stem == pattern {
@@ -102,6 +107,28 @@ impl Linter<'_, '_> {
         subject.because(
             "prefixes and operators need a compound target; use -C",
             Edit::Words(text.clone()),
+        )
+    }
+
+    /// A word such as `rocky`, which is no id but a common grain's value.
+    fn grain_value(&self, subject: Subject) -> Option<Finding> {
+        const GRAINS: [&str; 6] = ["os", "os_family", "kernel", "roles", "role", "env"];
+        let (typed, fleet) = (&subject.term.pattern, &self.preview.fleet);
+        // It may be the start of an id that is still being typed.
+        if neighbours(fleet, typed).any(|id| id.starts_with(typed)) {
+            return None;
+        }
+        let catalog = Catalog::whole(fleet, Side::Grains);
+        let (grain, value) = GRAINS.into_iter().find_map(|grain| {
+            let found = catalog
+                .under(&[grain], |it| it.eq_ignore_ascii_case(typed), 1)
+                .pop();
+            Some((grain, found.filter(|it| !it.is_key)?.text))
+        })?;
+        let term = term_for(Side::Grains, &[grain], &value, Compare::Glob)?;
+        subject.because(
+            format!("it is read as an id, but is a value of the grain {grain}"),
+            Edit::Term(term),
         )
     }
 

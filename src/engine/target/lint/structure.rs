@@ -16,7 +16,14 @@ impl Linter<'_, '_> {
         };
         let known = self.diagnostics.len();
         self.split_groups();
-        if self.diagnostics.len() == known {
+        // With a parenthesis inside a word, the grouping is not yet the one that was meant.
+        let has_stray = self
+            .preview
+            .program
+            .words
+            .iter()
+            .any(|it| self.reported.contains(&it.span) && it.text.contains(['(', ')']));
+        if self.diagnostics.len() == known && !has_stray {
             self.precedence();
         }
         if *tree == Tree::Or(Vec::new()) {

@@ -1,6 +1,7 @@
 //! Compound targets that do not parse, or that parse in an unintended way.
 
 use super::{Linter, Severity, has_error, replaced};
+use crate::engine::target::catalog::is_listable;
 use crate::engine::target::explain::quoted;
 use crate::engine::target::program::{Origin, Word};
 use crate::engine::target::term::{Compare, Term, TermKind};
@@ -38,7 +39,12 @@ impl Linter<'_, '_> {
             Err((Unclosed | Unopened | Adjacent, _)) => Severity::Error,
             _ => Severity::Warning,
         };
-        self.report(severity, &first.span, message, fix);
+        self.report(
+            severity,
+            &first.span,
+            message,
+            fix.filter(|it| is_balanced(&it.text)),
+        );
     }
 
     pub(super) fn syntax(&mut self) {
@@ -167,6 +173,14 @@ impl Linter<'_, '_> {
                     joined.replace(['"', '\''], ""),
                 )
             }
+            // As from pasted lines of ids.
+            _ if parts.len() > 2
+                && [before].iter().chain(&bare).all(|it| {
+                    is_bare(it) && term(it).is_some_and(Term::is_literal) && is_listable(&it.text)
+                }) =>
+            {
+                ("several ids need a list", format!("L@{}", parts.join(",")))
+            }
             (first, _) => {
                 let is_on_ids = |term: Option<&Term>| {
                     term.is_some_and(|it| it.kind.side().is_none() && !it.kind.is_ours())
@@ -200,6 +214,17 @@ impl Linter<'_, '_> {
         let fix = replaced(target, &span, &joined);
         (span, message.into(), Some(fix))
     }
+}
+
+fn is_balanced(compound: &str) -> bool {
+    let depth = compound
+        .split_whitespace()
+        .try_fold(0_usize, |depth, word| match word {
+            "(" => Some(depth + 1),
+            ")" => depth.checked_sub(1),
+            _ => Some(depth),
+        });
+    depth == Some(0)
 }
 
 /// The word with spaces around its outer parentheses. `None` if they are part of the pattern.

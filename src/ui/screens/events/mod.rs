@@ -21,6 +21,7 @@ pub struct EventsScreen {
     frozen: Option<EventLog>,
     wanted: Vec<Pattern>,
     unwanted: Vec<Pattern>,
+    shows_probes: bool,
     /// The numbers of the events that pass the filter, out of the first `examined` events.
     list: List<u64>,
     examined: u64,
@@ -37,6 +38,7 @@ pub enum Action {
     OpenJob,
     MinionJobs,
     Copy,
+    Probes,
 }
 
 impl Screen for EventsScreen {
@@ -61,11 +63,19 @@ impl Screen for EventsScreen {
             "list this minion's jobs",
         ),
         Binding::new("copy", &["y"], Action::Copy, "copy this event as JSON").hint("copy"),
+        Binding::new(
+            "probes",
+            &["p"],
+            Action::Probes,
+            "show or hide our own probes",
+        )
+        .yielding(),
     ];
 
     fn can(&self, action: Action, view: &View) -> bool {
         let event = self.selected(view).map(|logged| &logged.event);
         match action {
+            Action::Probes => true,
             Action::Freeze => self.frozen.is_none(),
             Action::Resume => self.frozen.is_some(),
             Action::Focus | Action::Copy => event.is_some(),
@@ -79,6 +89,10 @@ impl Screen for EventsScreen {
         match (action, event) {
             (Action::Freeze, _) => self.freeze(cx),
             (Action::Resume, _) => self.resume(),
+            (Action::Probes, _) => {
+                self.list.reset(Vec::new());
+                (self.shows_probes, self.examined) = (!self.shows_probes, 0);
+            }
             (Action::Focus, _) => {
                 self.freeze(cx);
                 self.reading = !self.reading;
@@ -147,7 +161,9 @@ impl Screen for EventsScreen {
             let oldest = log.kept().front().map_or(0, |logged| logged.number);
             let kept = self.list.rows().iter().filter(|number| **number >= oldest);
             let fresh = (self.examined.max(oldest)..log.seen()).filter(|&number| {
-                find(log, number).is_some_and(|logged| self.shows(&logged.event.tag))
+                find(log, number).is_some_and(|it| {
+                    (self.shows_probes || !it.is_probe) && self.shows(&it.event.tag)
+                })
             });
             self.list.reset(kept.copied().chain(fresh).collect());
             self.examined = log.seen();

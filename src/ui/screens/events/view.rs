@@ -47,6 +47,12 @@ fn title(screen: &EventsScreen, view: &View) -> String {
     let mut title = counted(kept, "event");
     if !screen.wanted.is_empty() || !screen.unwanted.is_empty() {
         title = format!("{} of {title}", number(shown));
+    } else if shown < kept {
+        title = format!(
+            "{} of {title}; {} shows our probes",
+            number(shown),
+            view.key("events.probes")
+        );
     }
     if count(log.seen()) > kept {
         title += &format!(", {} older dropped", number(count(log.seen()) - kept));
@@ -60,10 +66,14 @@ fn title(screen: &EventsScreen, view: &View) -> String {
 
 fn why_empty(screen: &EventsScreen, view: &View) -> (&'static str, &'static str) {
     match view.state.connection_status() {
-        _ if !screen.log(view).kept().is_empty() => (
-            "No tag fits the filter",
-            "Events that fit will show as they come.",
-        ),
+        _ if !screen.log(view).kept().is_empty()
+            && screen.wanted.len() + screen.unwanted.len() > 0 =>
+        {
+            (
+                "No tag fits the filter",
+                "Events that fit will show as they come.",
+            )
+        }
         ConnectionStatus::Down(_) | ConnectionStatus::Connecting => (
             "The bus is not connected",
             "Events will show here once it is.",

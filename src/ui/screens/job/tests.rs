@@ -194,7 +194,7 @@ fn a_flood_is_folded_over_several_rounds() {
         .press("tab")
         .sees("1,994 the same")
         .sees("5 like this")
-        .sees("1 like this");
+        .sees_no("1 like this");
 }
 
 #[test]

@@ -246,8 +246,12 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
                 } else {
                     "like this"
                 };
+                let label = format!("{:>count_width$} {words}", number(size));
                 (
-                    format!("{:>count_width$} {words}", number(size)),
+                    match row {
+                        Some(row) if size == 1 => fit(&row.id, label.len()),
+                        _ => label,
+                    },
                     members.and_then(|members| members.first()),
                 )
             }

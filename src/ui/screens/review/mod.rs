@@ -14,6 +14,7 @@ use super::plan::PlanScreen;
 use crate::engine::MinionId;
 use crate::engine::call::args::{self, Parsed};
 use crate::engine::call::functions;
+use crate::engine::fleet::reach::Reach;
 use crate::engine::probing::recipients::{Mode, Recipients};
 use crate::engine::probing::roll_call::Latecomer;
 use crate::engine::protocol::master::ConnectionStatus;
@@ -48,6 +49,8 @@ pub struct ReviewScreen {
     preview: Option<Arc<Preview>>,
     /// Indexes into the recipients: first those left out, then those that run the job.
     rows: List<usize>,
+    /// Those that run it or may, the unreachable first.
+    listed: Vec<MinionId>,
     notes: Pager,
     reads_notes: bool,
     /// Shows the secrets in the arguments.
@@ -239,8 +242,12 @@ impl ReviewScreen {
         let mode = self.mode;
         cx.run(
             ChooseRecipients { preview, mode },
-            |screen, chosen, _| match chosen {
+            |screen, chosen, cx| match chosen {
                 Ok(chosen) => {
+                    screen.listed = chosen.undecided().chain(&chosen.run).cloned().collect();
+                    screen
+                        .listed
+                        .sort_by_key(|id| cx.state.reach.of(id) != Reach::Unreachable);
                     let count =
                         chosen.run.len() + chosen.undecided().count() + chosen.left_out.len();
                     screen.rows.reset((0..count).collect());

@@ -128,6 +128,11 @@ impl ReviewScreen {
 
     fn warnings(&self, view: &View) -> Vec<String> {
         let mut warnings = self.draft.warnings.clone();
+        warnings.extend(
+            self.parsed
+                .iter()
+                .flat_map(|it| view.state.catalog.cautions(&it.call)),
+        );
         let diagnostics = self.preview.iter().flat_map(|preview| &preview.diagnostics);
         warnings.extend(diagnostics.map(|diagnostic| diagnostic.message.clone()));
         let Some(recipients) = self.recipients() else {
@@ -237,10 +242,10 @@ impl ReviewScreen {
             .rows
             .visible_rows(area.height)
             .iter()
-            .map(|at| widgets::cut(entry(recipients, *at).0, most).width());
+            .map(|at| widgets::cut(entry(recipients, &self.listed, *at).0, most).width());
         let id_width = ids.max().unwrap_or(0);
         self.rows.draw(frame, area, theme, |at, _| {
-            let (id, left_out) = entry(recipients, *at);
+            let (id, left_out) = entry(recipients, &self.listed, *at);
             let is_undecided = recipients
                 .latecomers
                 .iter()
@@ -285,13 +290,15 @@ fn reason(cause: Cause) -> &'static str {
 }
 
 /// Those left out are few and easy to overlook, so they come first.
-fn entry(recipients: &Recipients, at: usize) -> (&MinionId, Option<&Row>) {
-    if let Some(row) = recipients.left_out.get(at) {
-        return (&row.id, Some(row));
+fn entry<'a>(
+    recipients: &'a Recipients,
+    listed: &'a [MinionId],
+    at: usize,
+) -> (&'a MinionId, Option<&'a Row>) {
+    match recipients.left_out.get(at) {
+        Some(row) => (&row.id, Some(row)),
+        None => (&listed[at - recipients.left_out.len()], None),
     }
-    let mut rest = recipients.undecided().chain(&recipients.run);
-    let id = rest.nth(at - recipients.left_out.len());
-    (id.unwrap_or_else(|| &recipients.run[0]), None)
 }
 
 /// Each argument as the minion will get it, with its type and any surprise in that.
@@ -314,8 +321,8 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
             }
         });
         lines.extend(labelled(
-            argument.type_name(),
-            &format!("{name}{value}"),
+            "argument",
+            &format!("{name}{value} ({})", argument.type_name()),
             width,
             theme,
         ));
