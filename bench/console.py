@@ -8,12 +8,24 @@ from harness import Bench
 from terminal import Terminal
 
 CLEAR = "\x15"
+# Each is typed in full, after the one before is cleared. A term is scanned only the first time that it is seen.
 TARGETS = {
-    "a four-term compound": "G@os:Rocky and G@env:prod and not web* and G@site:ams1",
-    "a regex": r"E@(web|db)\d+[05]\.(ams|fra)\d and P@osrelease:(9|22)\..*",
+    "a four-term compound": ["G@os:Rocky and G@env:prod and not web* and G@site:ams1"],
+    "two regexes": [r"E@(web|db)\d+[05]\.(ams|fra)\d and P@osrelease:(9|22)\..*"],
+    "a regex on `host`": [
+        "G@kernel:Linux and P@host:[a-z]+0" + digits for digits in ["123456789", "99887766", "5.*7$", r"\d+1$"]
+    ],
+    "globs on `fqdn`": [
+        "G@fqdn:" + glob
+        for glob in ["*.ams1.example.com", "web0*7.fra?.example.*", "*[05].*.example.org", "db01234?.ams2.example.com"]
+    ],
+    "globs on `ipv4`": [
+        "G@ipv4:" + glob
+        for glob in ["10.1.2*.1?", "*.200.*.7", "10.?.1[0-4]*.25[0-4]", "192.168.100.*", "*.1*.1*.1*9", "10.0.17.33"]
+    ],
 }
 # A key's first frame shows the text, and its last the preview of that. This much quiet ends them.
-QUIET = 0.3
+QUIET = 0.15
 IDLE_SECONDS = 10
 
 
@@ -23,10 +35,12 @@ def run(bench: Bench) -> None:
         bench.row(f"First frame, {count:,} minions", milliseconds(terminal.wait_for("target")), target="100 ms")
         loaded = terminal.wait_until(lambda screen: f"{count:,} minions" in screen and "partial" not in screen)
         bench.row(f"Whole fleet loaded in the console, {count:,} minions", f"{loaded:.1f} s")
-        for name, target in TARGETS.items():
-            times = [finished_frame(terminal, key) for key in CLEAR + target]
-            ours = f"p50 {milliseconds(statistics.median(times))}, worst of {len(times)} {milliseconds(max(times))}"
-            bench.row(f"Key to finished frame, typing {name}, {count:,} minions", ours, target="p99 16 ms")
+        for name, targets in TARGETS.items():
+            times = [finished_frame(terminal, key) for target in targets for key in CLEAR + target]
+            p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
+            ours = (f"p50 {milliseconds(statistics.median(times))}, p99 {milliseconds(p99)}, "
+                    f"worst of {len(times)} {milliseconds(max(times))}")
+            bench.row(f"Key to finished frame, typing {name}, {count:,} minions", ours, target="p99 8 ms")
         bench.row(f"Console memory, {count:,} minions", f"{terminal.memory_mb():.0f} MB", target="400 MB")
 
     with bench.lab() as lab, Terminal(bench, ["-c", lab / "master/conf"]) as terminal:

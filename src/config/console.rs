@@ -63,7 +63,9 @@ impl Default for Settings {
             theme: "terminal".into(),
             ascii: false,
             mouse: false,
-            columns: vec!["os".into(), "osrelease".into()],
+            columns: ["os", "osrelease", "saltversion", "ipv4", "kernelrelease"]
+                .map(String::from)
+                .into(),
             confirm_above: 10,
             timeout: None,
             read_only_functions: None,

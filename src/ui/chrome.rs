@@ -60,11 +60,11 @@ impl App {
     }
 
     /// Returns where each tab is drawn. As room runs out the tabs lose their keys, then the header
-    /// its details and the product's name, then the tabs go.
+    /// its details and the product's name, then the tabs close up, and then they go.
     fn header(&self, frame: &mut Frame, area: Rect, view: &View) -> Vec<(Rect, &'static str)> {
         let is_tab = |name: &&str| TABS.iter().any(|tab| tab.name == *name);
         let current = self.stack.names().find(is_tab);
-        let tabs = |with_keys: bool| {
+        let tabs = |with_keys: bool, gap: &'static str| {
             TABS.map(|tab| {
                 let style = if current == Some(tab.name) {
                     view.theme.key.underlined()
@@ -80,18 +80,22 @@ impl App {
                     " ".into(),
                     Span::styled(key, view.theme.muted),
                     Span::styled(tab.title, style),
-                    " ".into(),
+                    gap.into(),
                 ];
                 (tab.name, Line::from(spans))
             })
         };
         let width = |tabs: &[(&str, Line)]| tabs.iter().map(|(_, tab)| tab.width()).sum::<usize>();
-        let room = usize::from(area.width).saturating_sub(width(&tabs(false)) + 1);
+        let shortened = [" ", ""].into_iter().filter_map(|gap| {
+            let tabs = tabs(false, gap);
+            let room = usize::from(area.width).saturating_sub(width(&tabs) + 1);
+            Some((short_identity(view, room)?, tabs))
+        });
         let fitting = [(true, 2), (false, 2), (false, 1), (false, 0)]
             .into_iter()
-            .map(|(with_keys, details)| (identity(view, details), with_keys))
-            .chain(short_identity(view, room).map(|it| (it, false)))
-            .map(|(identity, with_keys)| (identity, tabs(with_keys).to_vec()))
+            .map(|(with_keys, details)| (identity(view, details), tabs(with_keys, " ")))
+            .chain(shortened)
+            .map(|(identity, tabs)| (identity, tabs.to_vec()))
             .find(|(identity, tabs)| identity.width() + width(tabs) < area.width.into());
         let (identity, tabs) = fitting.unwrap_or_else(|| (identity(view, 0), Vec::new()));
         frame.render_widget(identity, area);
@@ -147,7 +151,7 @@ impl App {
             ("target", "run", _) if !typing && self.screen().only_edits(entry.index) => {
                 Some("open")
             }
-            (GLOBAL, "back", "target") => Some(if typing { "list" } else { "edit" }),
+            (GLOBAL, "back", "target") => typing.then_some("list"),
             _ => entry.hint,
         };
         let offered = self
@@ -192,8 +196,14 @@ fn identity(view: &View, details: usize) -> Line<'static> {
 /// `None` if too little of the master's name would fit.
 fn short_identity(view: &View, room: usize) -> Option<Line<'static>> {
     const SHORTEST_NAME: usize = 5;
-    let alerts = alerts(view, true);
-    let room = room.checked_sub(1 + alerts.iter().map(Span::width).sum::<usize>())?;
+    let mut alerts = alerts(view, true);
+    let width = |alerts: &[Span]| 1 + alerts.iter().map(Span::width).sum::<usize>();
+    let wanted = text::width(&view.state.master.name).min(2 * SHORTEST_NAME);
+    // The master's name matters more than the news that all is well.
+    if room < wanted + width(&alerts) && *view.state.connection_status() == ConnectionStatus::Up {
+        alerts[0].content = format!(" {}", glyph::UP).into();
+    }
+    let room = room.checked_sub(width(&alerts))?;
     let name = Span::styled(
         format!(" {}", widgets::cut(&view.state.master.name, room)),
         view.theme.title,

@@ -65,6 +65,7 @@ pub(super) enum Request {
     Send(Msg),
     Overlay(Overlay),
     ClearFilter,
+    WarnWhenShown(String),
     Push {
         screen: Box<dyn AnyScreen>,
         is_kept: bool,
@@ -307,6 +308,11 @@ impl<S: Screen> Cx<'_, S> {
     pub fn warn(&mut self, text: impl ToString) {
         self.requests
             .push(Request::Send(Msg::Warn(text.to_string())));
+    }
+
+    /// As [`Cx::warn`], but not before this screen is on top: elsewhere it would make no sense.
+    pub fn warn_when_shown(&mut self, text: impl ToString) {
+        self.requests.push(Request::WarnWhenShown(text.to_string()));
     }
 
     fn overlay(&mut self, overlay: Overlay) {

@@ -32,7 +32,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("filter", &["/"], Action::Filter, "filter or search").hint("filter"),
     Binding::new("back", &["esc"], Action::Back, "go back").hint("back"),
     Binding::new("target", &["F2", "1"], Action::Show("target"), "show the Target screen"),
-    Binding::new("job", &["F3", "2"], Action::Show("job"), "show the Job screen"),
+    Binding::new("job", &["F3", "2"], Action::Show("job"), "show the Returns screen, with the job that was opened last"),
     Binding::new("jobs", &["F4", "3"], Action::Show("jobs"), "show the Jobs screen"),
     Binding::new("rollout", &["F5", "4"], Action::Show("rollout"), "show the Rollout screen"),
     Binding::new("events", &["F6", "5"], Action::Show("events"), "show the Events screen"),

@@ -18,6 +18,9 @@ pub trait Screen: Sized + Send + 'static {
     const BINDINGS: &'static [Binding<Self::Action>];
     /// Whether it prepares a job. Once a job is sent these close, so Esc cannot lead to sending it again.
     const IS_DRAFT: bool = false;
+    /// Whether it holds the operator's work. It then stays open while other tabs are shown, and the
+    /// tab with its name leads back to it.
+    const OUTLIVES_TABS: bool = false;
 
     fn act(&mut self, action: Self::Action, cx: &mut Cx<Self>);
 
@@ -100,6 +103,7 @@ pub(super) trait AnyScreen: Any + Send {
     fn draw(&self, frame: &mut Frame, area: Rect, view: &View);
     fn name(&self) -> &'static str;
     fn is_draft(&self) -> bool;
+    fn outlives_tabs(&self) -> bool;
     fn must_stay(&self) -> bool;
     fn can(&self, index: usize, view: &View) -> bool;
     fn only_edits(&self, index: usize) -> bool;
@@ -132,6 +136,9 @@ impl<S: Screen> AnyScreen for S {
     }
     fn is_draft(&self) -> bool {
         S::IS_DRAFT
+    }
+    fn outlives_tabs(&self) -> bool {
+        S::OUTLIVES_TABS
     }
     fn must_stay(&self) -> bool {
         S::must_stay(self)

@@ -16,6 +16,8 @@ pub struct Stack {
     screens: BTreeMap<ScreenId, OpenScreen>,
     /// Above the root, oldest first. A screen that was visited twice is here twice.
     path: Vec<ScreenId>,
+    /// The newest screen that outlives tabs, until it is closed while on top.
+    unfinished: Option<ScreenId>,
     next_id: ScreenId,
 }
 
@@ -23,6 +25,8 @@ pub struct OpenScreen {
     pub screen: Box<dyn AnyScreen>,
     pub filter: Field,
     pub tickets: Tickets,
+    /// To show once the screen is on top.
+    pub warning: Option<String>,
     /// Whether it stays open after it has left the stack, as a tab does.
     is_kept: bool,
 }
@@ -45,6 +49,7 @@ impl Stack {
         let mut stack = Self {
             screens: BTreeMap::new(),
             path: Vec::new(),
+            unfinished: None,
             next_id: Self::ROOT,
         };
         for tab in tabs {
@@ -60,6 +65,9 @@ impl Stack {
         }
         let id = self.next_id;
         self.next_id += 1;
+        if screen.outlives_tabs() {
+            self.unfinished = Some(id);
+        }
         let tickets = Tickets {
             screen: Arc::new(id),
             requests: HashMap::new(),
@@ -70,6 +78,7 @@ impl Stack {
                 screen,
                 filter: Field::default(),
                 tickets,
+                warning: None,
                 is_kept,
             },
         );
@@ -79,6 +88,15 @@ impl Stack {
     pub fn kept(&self, name: &str) -> Option<ScreenId> {
         let mut kept = self.screens.iter().filter(|(_, open)| open.is_kept);
         kept.find_map(|(id, open)| (open.screen.name() == name).then_some(*id))
+    }
+
+    /// The screen that the operator gets by choosing this tab.
+    pub fn behind_tab(&self, name: &str) -> Option<ScreenId> {
+        let is_wanted =
+            |id: &ScreenId| *id != self.top_id() && self.screens[id].screen.name() == name;
+        self.unfinished
+            .filter(is_wanted)
+            .or_else(|| self.kept(name))
     }
 
     pub fn show(&mut self, id: ScreenId) {
@@ -92,19 +110,25 @@ impl Stack {
     }
 
     pub fn pop(&mut self) {
-        self.path.pop();
+        if self.path.pop() == self.unfinished {
+            self.unfinished = None;
+        }
         self.close_unreachable();
     }
 
     pub fn close_drafts(&mut self) {
+        if self.unfinished == Some(self.top_id()) {
+            self.unfinished = None;
+        }
         self.path.retain(|id| !self.screens[id].screen.is_draft());
         self.path.dedup();
         self.close_unreachable();
     }
 
     fn close_unreachable(&mut self) {
-        self.screens
-            .retain(|id, open| open.is_kept || self.path.contains(id));
+        self.screens.retain(|id, open| {
+            open.is_kept || self.path.contains(id) || self.unfinished == Some(*id)
+        });
     }
 
     pub fn top_id(&self) -> ScreenId {

@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::open;
-use crate::support::pty::{Console, ENTER, ESC, F2, TAB, ctrl};
+use crate::support::pty::{Console, ENTER, ESC, F2, F4, TAB, ctrl};
 use crate::support::sim::{Act, FOUR, Mode, Sim};
 use crate::support::{Home, files_under, wait_until};
 
@@ -179,4 +179,24 @@ fn copying_goes_by_osc_52() {
         console.raw().contains("\x1b]52;c;d2ViMQo="),
         "web1 and a line break, in Base64"
     );
+}
+
+#[test]
+fn an_orchestration_is_reviewed_started_and_followed() {
+    let home = Home::new();
+    let mut console = Console::start(&home, &["--demo"]);
+    console
+        .wait_for("connected")
+        .send(F4)
+        .wait_for("o orchestrate")
+        .send("o");
+    console
+        .send("monitoring\r")
+        .wait_for("db1[23] or db24 matches 3");
+    console
+        .decide(ENTER)
+        .wait_for("step agents, on db13: collectd failed");
+    console
+        .wait_for_row(&["collectors", "ok"])
+        .wait_for_row(&["db13", "failed"]);
 }

@@ -5,8 +5,9 @@ use crossterm::style::Color;
 use super::PrintArgs;
 use crate::cli::output::{Out, Stream};
 use crate::engine::data::text::{self, counted};
-use crate::engine::job::{Job, Row, Status};
+use crate::engine::job::{Flag, Job, Row, Status};
 use crate::engine::results::returns;
+use crate::engine::results::returns::NO_STATES;
 use crate::engine::results::returns::fleet_states::FleetStates;
 use crate::engine::results::returns::fold::ReturnGroups;
 use crate::engine::results::triage::{CauseGroup, Triage};
@@ -38,6 +39,9 @@ pub fn row(out: &Out, name: &str, width: usize, row: &Row) {
     let mut beside = String::new();
     if let Some(ret) = row.ret.as_ref().filter(|ret| ret.retcode != 0) {
         beside += &format!("  retcode {}", ret.retcode);
+    }
+    if row.flags.contains(&Flag::NoStates) {
+        body = format!("    {NO_STATES}\n");
     }
     if let Some(cause) = row.cause {
         beside += &format!("  {}", cause.brief());

@@ -116,9 +116,14 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// `a, b, c and 12 more`.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>, limit: usize) -> String {
     let mut names = names.into_iter();
-    let escaped = |name: T| line(name.as_ref()).into_owned();
-    let shown: Vec<_> = names.by_ref().take(limit).map(escaped).collect();
-    match names.count() {
+    let shown = Vec::from_iter(names.by_ref().take(limit));
+    and_more(shown, names.count())
+}
+
+/// As [`some_of`], where the number that are not shown is known.
+pub fn and_more<T: AsRef<str>>(shown: Vec<T>, rest: usize) -> String {
+    let shown = Vec::from_iter(shown.iter().map(|name| line(name.as_ref())));
+    match rest {
         0 => shown.join(", "),
         rest => format!("{} and {} more", shown.join(", "), number(rest)),
     }

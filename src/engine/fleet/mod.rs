@@ -4,6 +4,7 @@
 //! that supersedes older rows, so it never copies the data of the minions that did not change.
 
 mod batch;
+mod columns;
 pub mod grains;
 pub mod health;
 mod ids;
@@ -20,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 use strum::{EnumCount, IntoEnumIterator};
 
 pub use batch::{BATCH_SIZE, Batch, CacheState};
+pub use columns::{Column, Key};
 pub use rules::{Build, DISTINCT_RELEASES, Rule};
 pub use set::{MinionIdx, MinionSet};
 
@@ -53,6 +55,7 @@ pub struct Fleet {
     rules: [[MinionSet; 2]; Rule::COUNT],
     ids_with_commas: OnceLock<MinionSet>,
     has_capitals: OnceLock<bool>,
+    keys: [OnceLock<Vec<columns::KeyIndex>>; 2],
 }
 
 #[derive(Clone)]
@@ -60,14 +63,6 @@ struct Part {
     batch: Arc<Batch>,
     /// The minion of each row. `None` if newer data has replaced the row.
     owners: Vec<Option<MinionIdx>>,
-}
-
-/// The values under one top-level key, for the minions of one batch.
-pub struct Column<'a> {
-    pub key: Node<'a>,
-    column: &'a table::Column,
-    owners: &'a [Option<MinionIdx>],
-    is_intact: bool,
 }
 
 impl Fleet {
@@ -327,20 +322,6 @@ impl Fleet {
         &self.rules[rule as usize]
     }
 
-    /// Every column of every batch. The same key appears once for each batch.
-    pub fn columns(&self, side: Side) -> impl Iterator<Item = Column<'_>> {
-        self.parts.iter().flat_map(move |part| {
-            let columns = part.batch.tables[side as usize].columns();
-            let is_intact = !part.owners.contains(&None);
-            columns.map(move |(key, column)| Column {
-                is_intact,
-                key,
-                column,
-                owners: &part.owners,
-            })
-        })
-    }
-
     fn place(&self, minion: MinionIdx) -> Option<(&Batch, Row)> {
         let (part, row) = self.places[minion.index()]?;
         Some((&self.parts[part as usize].batch, row))
@@ -364,37 +345,6 @@ impl Part {
         (0..)
             .zip(&self.owners)
             .filter_map(|(row, owner)| Some((row, (*owner)?)))
-    }
-}
-
-impl<'a> Column<'a> {
-    /// Each distinct value once.
-    pub fn values(&self) -> impl ExactSizeIterator<Item = Node<'a>> + use<'a> {
-        self.column.values.iter()
-    }
-
-    /// How many minions, of `among` if given, have the key.
-    pub fn count(&self, among: Option<&MinionSet>) -> usize {
-        match among {
-            None if self.is_intact => self.column.cells.len(),
-            _ => self.counts(among).into_iter().sum(),
-        }
-    }
-
-    /// How many have each of [`Self::values`].
-    pub fn counts(&self, among: Option<&MinionSet>) -> Vec<usize> {
-        let mut counts = vec![0; self.values().len()];
-        for (minion, code) in self.cells() {
-            counts[code] += usize::from(among.is_none_or(|among| among.contains(minion)));
-        }
-        counts
-    }
-
-    /// Each minion that has the key, with its value's position in [`Self::values`].
-    pub fn cells(&self) -> impl Iterator<Item = (MinionIdx, usize)> + use<'a> {
-        let owners = self.owners;
-        let cells = self.column.cells.iter();
-        cells.filter_map(move |&(row, code)| Some((owners[usize::from(row)]?, code.into())))
     }
 }
 

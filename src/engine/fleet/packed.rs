@@ -47,7 +47,9 @@ impl<'a> Node<'a> {
         self.text_bytes() == Some(text.as_bytes())
     }
 
-    fn text_bytes(self) -> Option<&'a [u8]> {
+    /// A text's bytes, which may not be UTF-8.
+    #[inline]
+    pub fn text_bytes(self) -> Option<&'a [u8]> {
         let header = header(self.0).filter(|header| header.shape == Shape::Text)?;
         self.0.get(header.length..)
     }

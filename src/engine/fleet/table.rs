@@ -39,6 +39,10 @@ impl Table {
         self.keys.iter().zip(&self.columns)
     }
 
+    pub fn column(&self, at: usize) -> &Column {
+        &self.columns[at]
+    }
+
     pub fn entries(
         &self,
         row: Row,

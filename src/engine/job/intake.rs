@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{Audience, Cause, Delivery, Flag, Forecast, Job, Row, Status};
 use crate::engine::MinionId;
+use crate::engine::call::functions;
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::event::{
@@ -261,8 +262,14 @@ impl Job {
         let position = self.position(&ret.id);
         let is_full = self.weight > MAX_RETURN_BYTES;
         self.load.purpose = self.load.purpose.take().or_else(|| ret.purpose.clone());
+        let has_no_states = functions::runs_states(&self.load.call.fun)
+            && ret.retcode == 2
+            && ret.value.as_map().is_some_and(<[_]>::is_empty);
         self.update(position, |row| {
             row.record_return(ret);
+            if has_no_states {
+                row.flag(Flag::NoStates);
+            }
             if is_full {
                 row.ret = None;
                 row.note = Some(

@@ -10,7 +10,7 @@ use super::term::{COLON, Compare, Term, TermKind};
 use super::words::is_space;
 use crate::engine::data::text::is_active;
 use crate::engine::fleet::packed::{Node, Shape};
-use crate::engine::fleet::{Fleet, MinionSet, Side};
+use crate::engine::fleet::{Fleet, Key, MinionSet, Side};
 
 /// A key or a value, with how many minions have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,24 +65,23 @@ impl<'a> Catalog<'a> {
             limit,
             ..Tally::default()
         };
-        for column in self.fleet.columns(self.side) {
-            if is_enough(tally.entries.len()) {
-                break;
+        if let Some((top, rest)) = path.split_first() {
+            let key = self.fleet.key(self.side, top);
+            for column in key.iter().flat_map(Key::columns) {
+                if is_enough(tally.entries.len()) {
+                    break;
+                }
+                for (value, count) in column.values().zip(column.counts(self.among)) {
+                    if let Some(node) = rest.iter().try_fold(value, enter) {
+                        tally.add_contents(node, count, &wanted);
+                    }
+                }
             }
-            match path.split_first() {
-                None => {
-                    if let Some(key) = column.key.as_str().filter(|key| wanted(key)) {
-                        tally.add_key(key, column.count(self.among));
-                    }
+        } else {
+            for key in self.fleet.keys(self.side) {
+                if let Some(name) = key.name.as_str().filter(|name| wanted(name)) {
+                    tally.add_key(name, key.count(self.among));
                 }
-                Some((top, rest)) if column.key.is_text(top) => {
-                    for (value, count) in column.values().zip(column.counts(self.among)) {
-                        if let Some(node) = rest.iter().try_fold(value, enter) {
-                            tally.add_contents(node, count, &wanted);
-                        }
-                    }
-                }
-                Some(_) => {}
             }
         }
         let mut entries: Vec<_> = tally

@@ -4,7 +4,7 @@ use super::Preview;
 
 use super::term::{Term, TermKind};
 use super::truth::Truth;
-use crate::engine::data::text::{counted, some_of};
+use crate::engine::data::text::{and_more, counted};
 use crate::engine::fleet::{CacheState, MinionSet};
 
 const MAX_NAMED: usize = 3;
@@ -55,10 +55,11 @@ impl Preview {
     }
 
     fn difference(&self, waits: bool, minions: MinionSet, reason: &str) -> Difference {
-        let names = some_of(
-            minions.iter().map(|minion| self.fleet.id(minion)),
-            MAX_NAMED,
-        );
+        let named = minions
+            .iter()
+            .take(MAX_NAMED)
+            .map(|minion| self.fleet.id(minion));
+        let names = and_more(named.collect(), minions.len().saturating_sub(MAX_NAMED));
         let verb = if waits {
             "would wait for"
         } else {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use super::pattern::{Answer, Glob, OUT_OF_BUDGET, Regex, RegexError};
+use super::pattern::{Answer, Automaton, Glob, OUT_OF_BUDGET, Regex, RegexError};
 use super::scan::Assumptions;
 use super::term::{COLON, Compare};
 use crate::engine::call::args;
@@ -89,6 +89,22 @@ impl<'a> Lookup<'a> {
         match self.steps.first() {
             Some(first) if first.name == "*" => self.colon_steps(0).any(|step| step.is_alias(key)),
             first => first.is_some_and(|step| step.is_alias(key)),
+        }
+    }
+
+    /// A quick way to test the text under this top-level key, if the path ends there.
+    pub fn shortcut(&self, key: Node) -> Option<Shortcut> {
+        let [step] = &self.steps[..] else { return None };
+        if step.name == "*" || !key.is_text(step.name) {
+            return None;
+        }
+        match self
+            .suffix(step.next)
+            .comparer
+            .get_or_init(|| self.comparer(step.next))
+        {
+            Comparer::Glob(glob) => glob.automaton().map(Shortcut),
+            Comparer::Regex(regex) => regex.as_ref().ok()?.automaton().map(Shortcut),
         }
     }
 
@@ -269,6 +285,28 @@ impl<'a> Lookup<'a> {
                 comparer: OnceCell::new(),
             })
         })
+    }
+}
+
+pub struct Shortcut(Automaton);
+
+impl Shortcut {
+    /// `None` unless the value is a plain text, or a list of them.
+    #[inline]
+    pub fn matches(&mut self, value: Node) -> Option<bool> {
+        let mut test = |text: &[u8]| self.0.matches(text.iter().map(u8::to_ascii_lowercase));
+        if let Some(text) = value.text_bytes() {
+            return test(text);
+        }
+        if value.shape() != Shape::List {
+            return None;
+        }
+        for member in value.children() {
+            if test(member.text_bytes()?)? {
+                return Some(true);
+            }
+        }
+        Some(false)
     }
 }
 

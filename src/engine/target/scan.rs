@@ -6,11 +6,11 @@ use strum::{EnumCount, IntoEnumIterator};
 
 use super::address::Address;
 use super::lookup::Lookup;
-use super::pattern::{Answer, Glob, Regex, RegexError, Validity};
+use super::pattern::{Answer, Automaton, Glob, Regex, RegexError, Validity};
 use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
-use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, MinionIdx, MinionSet, Rule, Side};
+use crate::engine::fleet::{BATCH_SIZE, Column, Fleet, Key, MinionIdx, MinionSet, Rule, Side};
 
 /// Returns true when the result is no longer wanted.
 pub type Cancel<'a> = &'a dyn Fn() -> bool;
@@ -208,14 +208,14 @@ impl Scanner<'_> {
                 yes.extend((first..first + count).map(MinionIdx::new));
                 Some(Hits::of(yes, self.fleet))
             }
-            general => self.each_id(|id| general.matches(id)),
+            general => self.each_id(quickly(general.automaton(), |id| general.matches(id))),
         }
     }
 
     fn regex(&self, pattern: &str) -> Option<Hits> {
         match Regex::new(pattern) {
             Ok(regex) if self.assumptions.accepts(regex.validity) => {
-                self.each_id(|id| regex.matches(id))
+                self.each_id(quickly(regex.automaton(), |id| regex.matches(id)))
             }
             Ok(_) => Some(self.raising()),
             Err(RegexError::Invalid(error)) => Some(Hits {
@@ -231,7 +231,7 @@ impl Scanner<'_> {
         }
     }
 
-    fn each_id(&self, test: impl Fn(&str) -> Answer) -> Option<Hits> {
+    fn each_id(&self, mut test: impl FnMut(&str) -> Answer) -> Option<Hits> {
         let mut hits = Hits::none(self.fleet);
         for (minion, id) in self.fleet.minions().zip(self.fleet.id_texts()) {
             if minion.index() % BATCH_SIZE == 0 && (self.cancel)() {
@@ -246,29 +246,34 @@ impl Scanner<'_> {
     fn lookup(&self, side: Side, lookup: &Lookup) -> Option<Hits> {
         let mut hits = Hits::none(self.fleet);
         let mut scratch = Vec::new();
-        for column in self
-            .fleet
-            .columns(side)
-            .filter(|column| lookup.reads(column.key))
-        {
-            if lookup.may_be_shadowed(column.key) {
-                for (minion, _) in column.cells() {
+        for key in self.fleet.keys(side).filter(|key| lookup.reads(key.name)) {
+            if lookup.may_be_shadowed(key.name) {
+                for (minion, _) in key.columns().flat_map(|column| column.cells()) {
                     let whole = self.fleet.packed(minion, side).unwrap_or_default();
                     hits.record(minion, lookup.matches(Node::new(&whole)));
                 }
                 continue;
             }
-            let restore = match tuple_grain(side, column.key) {
+            let restore = match tuple_grain(side, key.name) {
                 Some(restore) if self.assumptions.holds(Rule::Tuples) => Some(restore),
                 _ => None,
             };
-            let alone = |value: Node| {
+            let mut shortcut = restore
+                .is_none()
+                .then(|| lookup.shortcut(key.name))
+                .flatten();
+            let mut alone = |value: Node| {
+                if let Some(answer) = shortcut.as_mut().and_then(|it| it.matches(value)) {
+                    return Ok(answer);
+                }
                 let restored = restore.map(|restore| restore(value));
                 let value = restored.as_deref().map_or(value, Node::new);
-                lookup.matches(pack_map(&mut scratch, [(column.key, value)].into_iter()))
+                lookup.matches(pack_map(&mut scratch, [(key.name, value)].into_iter()))
             };
-            for (minion, answer) in self.answers(&column, alone)? {
-                hits.record(minion, answer);
+            for column in key.columns() {
+                for (minion, answer) in self.answers(&column, &mut alone)? {
+                    hits.record(minion, answer);
+                }
             }
         }
         hits.invalid = lookup.invalid.get();
@@ -277,8 +282,8 @@ impl Scanner<'_> {
 
     fn address(&self, address: &Address) -> Option<Hits> {
         let (mut yes, mut raises) = (self.fleet.nobody(), self.fleet.nobody());
-        let columns = self.fleet.columns(Side::Grains);
-        for column in columns.filter(|column| column.key.is_text(address.grain())) {
+        let key = self.fleet.key(Side::Grains, address.grain());
+        for column in key.iter().flat_map(Key::columns) {
             for (minion, answer) in self.answers(&column, |grain| address.matches(grain))? {
                 match answer {
                     Some(true) => yes.insert(minion),
@@ -308,6 +313,16 @@ impl Scanner<'_> {
                 .cells()
                 .map(move |(minion, code)| (minion, answers[code])),
         )
+    }
+}
+
+fn quickly(
+    mut automaton: Option<Automaton>,
+    general: impl Fn(&str) -> Answer,
+) -> impl FnMut(&str) -> Answer {
+    move |text| {
+        let answer = automaton.as_mut().and_then(|it| it.matches(text.bytes()));
+        answer.map_or_else(|| general(text), Ok)
     }
 }
 

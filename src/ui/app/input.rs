@@ -104,8 +104,26 @@ impl App {
             }
             _ if modal && key.is_plain() => self.modal_key(key, present),
             (Some((scope, index)), _) if !modal => self.act(scope, index, present),
+            _ if !modal && matches!(key.code, KeyCode::Char(_)) && key.is_plain() => {
+                self.explain_unbound(key, present)
+            }
             _ => self.edit(present, |field| field.key(key)),
         }
+    }
+
+    /// Whoever presses a letter that does nothing may think that a field has the keys.
+    fn explain_unbound(&mut self, key: Key, present: Present) {
+        let view = self.config.view(present);
+        let way = self
+            .actions()
+            .find(|it| it.name == "edit" && self.offers(it, &view));
+        let advice = match way.and_then(|it| Some((it.keys.first()?, it.help))) {
+            Some((key, help)) => format!("Press {key} to {help}."),
+            None => format!("{} lists the keys.", view.key("global.help")),
+        };
+        self.toast = Some(Toast::Warning(format!(
+            "`{key}` does nothing here. {advice}"
+        )));
     }
 
     fn modal_key(&mut self, key: Key, present: Present) {
@@ -170,7 +188,9 @@ impl App {
             .iter()
             .find(|(area, _)| area.contains(at) && self.overlays.is_empty());
         match (event.kind, tab) {
-            (MouseEventKind::Down(MouseButton::Left), Some((_, name))) => self.show(name),
+            (MouseEventKind::Down(MouseButton::Left), Some((_, name))) => {
+                self.show(self.stack.behind_tab(name))
+            }
             (MouseEventKind::Down(MouseButton::Left), None) => {
                 self.on_motion(Motion::Click(at), present)
             }

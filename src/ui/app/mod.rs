@@ -133,6 +133,10 @@ impl App {
         if let Some(key) = self.guard.due(None, now) {
             self.key(key, (state, now));
         }
+        let top = self.stack.get_mut(self.stack.top_id());
+        if let Some(text) = top.and_then(|open| open.warning.take()) {
+            self.toast = Some(Toast::Warning(text));
+        }
         for id in self.stack.ids() {
             let is_top = id == self.stack.top_id();
             let event = if is_top {
@@ -172,7 +176,7 @@ impl App {
         }
         match global::BINDINGS[entry.index].action {
             Action::Filter => self.screen().filter_hint().is_some(),
-            Action::Show(name) => self.stack.kept(name) != Some(self.stack.top_id()),
+            Action::Show(name) => self.stack.behind_tab(name) != Some(self.stack.top_id()),
             Action::Problems => !self.problems.is_empty(),
             _ => true,
         }
@@ -249,6 +253,11 @@ impl App {
                 Request::Send(msg) => self.handle(msg, present),
                 Request::Overlay(overlay) => self.overlays.push(overlay),
                 Request::ClearFilter => _ = self.clear_filter(id, present),
+                Request::WarnWhenShown(text) => {
+                    if let Some(open) = self.stack.get_mut(id) {
+                        open.warning = Some(text);
+                    }
+                }
                 Request::Push { screen, is_kept } => {
                     let pushed = self.stack.add(screen, is_kept);
                     self.stack.show(pushed);
@@ -259,7 +268,7 @@ impl App {
                     let kept = kept.unwrap_or_else(|| self.stack.add(create(), true));
                     self.with_screen(kept, present, |screen, cx| call(screen, cx));
                 }
-                Request::Show(name) => self.show(name),
+                Request::Show(name) => self.show(self.stack.kept(name)),
                 Request::Close => self.stack.pop(),
                 Request::CloseDrafts => self.stack.close_drafts(),
             }
@@ -267,8 +276,8 @@ impl App {
         self.filtering &= top == self.stack.top_id();
     }
 
-    fn show(&mut self, name: &str) {
-        if let Some(id) = self.stack.kept(name)
+    fn show(&mut self, screen: Option<ScreenId>) {
+        if let Some(id) = screen
             && !self.screen().must_stay()
         {
             self.stack.show(id);
@@ -309,7 +318,7 @@ impl App {
                     self.stack.pop();
                 }
             }
-            Action::Show(name) => self.show(name),
+            Action::Show(name) => self.show(self.stack.behind_tab(name)),
             Action::Help => self.overlays.push(help::keys(self, &view)),
             Action::Palette => self.overlays.push(help::palette(self, &view)),
             Action::Problems => {

@@ -58,7 +58,7 @@ pub(super) struct Tab {
 
 pub(super) const TABS: [Tab; 7] = [
     tab::<target::TargetScreen>("Target"),
-    tab::<job::JobScreen>("Job"),
+    tab::<job::JobScreen>("Returns"),
     tab::<jobs::JobsScreen>("Jobs"),
     tab::<rollout::RolloutScreen>("Rollout"),
     tab::<events::EventsScreen>("Events"),

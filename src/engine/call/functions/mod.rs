@@ -36,13 +36,17 @@ pub struct Function {
     pub doc: String,
 }
 
+pub fn runs_states(fun: &str) -> bool {
+    STATE_RUNS.contains(&fun)
+}
+
 /// Whether `call` is known to change nothing.
 pub fn only_reads(call: &Call) -> bool {
     if call.has_several() {
         return call.parts().iter().all(|part| only_reads(part));
     }
     let is_dry_run = call.keyword("test") == Some(&Value::Bool(true));
-    (is_dry_run && STATE_RUNS.contains(&call.fun.as_str()))
+    (is_dry_run && runs_states(&call.fun))
         || common().any(|(reads, name, _)| reads && name == call.fun)
 }
 

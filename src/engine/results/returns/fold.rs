@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::headline;
+use super::gist;
 use super::same::Fingerprint;
 use super::state::{Outcome, StateRun};
 use crate::engine::job::{Cause, Job, Row, Status};
@@ -159,7 +159,7 @@ impl ReturnGroups {
         });
         let index = entry.index();
         let group = entry.or_insert_with(|| Group {
-            headline: value.map(headline),
+            headline: value.map(gist),
             members: BTreeSet::new(),
             failures: value
                 .and_then(StateRun::read)

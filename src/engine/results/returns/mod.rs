@@ -10,11 +10,14 @@ pub mod state;
 
 use outline::Outline;
 use same::Fingerprint;
-use state::{Outcome, StateRun};
+use state::{Outcome, State, StateRun};
 
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
+
+/// In place of the `{}` that such a state run returns.
+pub const NO_STATES: &str = "its state files render to nothing";
 
 const HEADLINE_LENGTH: usize = 200;
 
@@ -68,6 +71,25 @@ pub fn headline(value: &Value) -> String {
         push_start(&mut line, value);
     }
     text::line(&line).into_owned()
+}
+
+/// As [`headline`], for a row that may be cut short: a state run starts with what failed or changed.
+pub fn gist(value: &Value) -> String {
+    let Some(run) = StateRun::read(runner::content(value).unwrap_or(value)) else {
+        return headline(value);
+    };
+    let changes = [Outcome::Changed, Outcome::WouldChange]
+        .into_iter()
+        .filter_map(|outcome| {
+            let ids = text::some_of(run.with(outcome).map(State::id), 2);
+            let count = run.with(outcome).count();
+            (count > 0).then(|| format!("{} {outcome}: {ids}", text::number(count)))
+        });
+    match Vec::from_iter(changes).join("; ") {
+        _ if run.with(Outcome::Failed).next().is_some() => what_failed(value),
+        changes if changes.is_empty() => headline(value),
+        changes => headline(&changes.into()),
+    }
 }
 
 /// For a state run, only the first root failure, so that equal failures read the same.

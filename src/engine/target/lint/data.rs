@@ -220,12 +220,7 @@ impl Linter<'_, '_> {
             } else {
                 (Side::Grains, "the grains")
             };
-            if self
-                .preview
-                .fleet
-                .columns(other)
-                .any(|column| column.key.is_text(step))
-            {
+            if self.preview.fleet.key(other, step).is_some() {
                 let moved = term.with_kind(TermKind::Data(other, compare));
                 return subject.because(
                     format!("`{}` is in {noun}", quoted(step)),

@@ -180,12 +180,7 @@ impl Linter<'_, '_> {
             return subject.because("for an address, use -S or `S@`", as_term(TermKind::Address));
         }
         let (key, value) = pattern.split_once([':', '='])?;
-        let has_key = |side| {
-            self.preview
-                .fleet
-                .columns(side)
-                .any(|column| column.key.is_text(key))
-        };
+        let has_key = |side| self.preview.fleet.key(side, key).is_some();
         let (side, cause) = if !has_key(Side::Grains) && has_key(Side::Pillar) {
             (
                 Side::Pillar,

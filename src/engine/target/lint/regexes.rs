@@ -144,9 +144,10 @@ impl Linter<'_, '_> {
             }
             Some(side) => {
                 let key = *subject.term.path_and_pattern().0.first()?;
-                let columns = fleet
-                    .columns(side)
-                    .filter(|column| key == "*" || column.key.is_text(key));
+                let keys = fleet
+                    .keys(side)
+                    .filter(|it| key == "*" || it.name.is_text(key));
+                let columns = keys.flat_map(|key| key.columns());
                 if columns.map(|column| column.values().len()).sum::<usize>() > MAX_RESCANNED {
                     return None;
                 }

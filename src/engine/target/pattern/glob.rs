@@ -1,9 +1,11 @@
 //! Python's `fnmatch`.
 
 use super::symbols::{Class, NEVER, literal};
-use super::{Answer, TOO_COMPLEX};
+use super::{Answer, Automaton, TOO_COMPLEX};
 
 pub const GLOB_SYNTAX: [char; 3] = ['*', '?', '['];
+
+const ANCHORED: &str = r"(?s)\A";
 
 pub enum Glob {
     Exact(String),
@@ -21,6 +23,17 @@ impl Glob {
         } else {
             Self::Prefix(stem.to_owned())
         }
+    }
+
+    pub fn automaton(&self) -> Option<Automaton> {
+        Automaton::new(&match self {
+            Self::Exact(whole) => regex::escape(whole) + r"\z",
+            Self::Prefix(start) => regex::escape(start),
+            Self::General(regex) => match regex.as_ref()?.as_str() {
+                anchored if anchored.starts_with(ANCHORED) => anchored.into(),
+                floating => format!("(?s:.)*{floating}"),
+            },
+        })
     }
 
     pub fn matches(&self, text: &str) -> Answer {
@@ -51,7 +64,7 @@ fn translate(pattern: &str) -> String {
     let mut out = String::from(if pattern.starts_with('*') {
         "(?s)"
     } else {
-        r"(?s)\A"
+        ANCHORED
     });
     let chars: Vec<_> = inner.chars().collect();
     let mut rest = &chars[..];

@@ -1,5 +1,6 @@
 //! Python's globs and regexes, translated for Rust's regex crates.
 
+mod automaton;
 mod glob;
 mod python;
 mod symbols;
@@ -8,6 +9,7 @@ use std::cell::{Cell, OnceCell};
 
 use fancy_regex::RegexBuilder;
 
+pub use self::automaton::Automaton;
 pub use self::glob::{GLOB_SYNTAX, Glob, escape_glob};
 pub use self::python::{RegexError, Validity};
 use self::python::{TextKind, translate};
@@ -56,6 +58,13 @@ impl Regex {
         let left = self.large_tries.get().checked_sub(1);
         self.large_tries.set(left.ok_or(OUT_OF_BUDGET)?);
         run(1, LARGE_BUDGET)?.ok_or(OUT_OF_BUDGET)
+    }
+
+    pub fn automaton(&self) -> Option<Automaton> {
+        let (body, Validity::Always) = translate(&self.source, TextKind::Plain).ok()? else {
+            return None;
+        };
+        Automaton::new(&body)
     }
 
     fn compile(&self, kind: TextKind, budget: usize) -> Option<fancy_regex::Regex> {
@@ -107,6 +116,42 @@ mod tests {
             regex.matches(&format!("{}cb", "a".repeat(60))),
             Err(OUT_OF_BUDGET)
         );
+    }
+
+    #[test]
+    fn an_automaton_agrees_with_the_general_matchers() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut some = |parts: &[&str]| {
+            let count = random.usize(..5);
+            String::from_iter((0..count).map(|_| parts[random.usize(..parts.len())]))
+        };
+        #[rustfmt::skip]
+        let syntax = [
+            "a", "b", "1", ".", "*", "?", "+", "$", "^", "|", "[ab]", "[!a]", "[^a]", "(a|1)", "{2}", r"\b", r"\B", r"\w",
+            r"\d", r"\s", r"\Z", r"\A", "(?m)", "(?i)", "(?s)", "(?!a)", "é",
+        ];
+        let mut answered = 0;
+        for _ in 0..1500 {
+            let pattern = some(&syntax);
+            let (glob, regex) = (Glob::new(&pattern), Regex::new(&pattern).ok());
+            let (mut of_glob, mut of_regex) =
+                (glob.automaton(), regex.as_ref().and_then(Regex::automaton));
+            for _ in 0..12 {
+                let text = some(&["a", "a", "b", "A", "1", ".", " ", "\n", "é"]);
+                let general = [
+                    Some(glob.matches(&text)),
+                    regex.as_ref().map(|it| it.matches(&text)),
+                ];
+                for (automaton, general) in [&mut of_glob, &mut of_regex].into_iter().zip(general) {
+                    if let Some(answer) = automaton.as_mut().and_then(|it| it.matches(text.bytes()))
+                    {
+                        assert_eq!(Some(Ok(answer)), general, "{pattern:?} on {text:?}");
+                        answered += 1;
+                    }
+                }
+            }
+        }
+        assert!(answered > 10_000, "{answered}");
     }
 
     #[test]

@@ -148,7 +148,7 @@ impl CallScreen {
             let count = text::counted(cx.state.catalog.functions().len(), "function");
             match result {
                 Ok(()) => cx.notice(format!("Got {count} from {id}.")),
-                Err(error) => cx.warn(error),
+                Err(error) => cx.warn_when_shown(error),
             }
             screen.suggest(cx);
         });

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::engine::MinionId;
 use crate::engine::data::text;
-use crate::engine::job::{Cause, Job, Row, Status};
+use crate::engine::job::{Cause, Flag, Job, Row, Status};
+use crate::engine::results::returns::NO_STATES;
 use crate::engine::results::returns::fold::ReturnGroups;
 use crate::ui::Motion;
 use crate::ui::widgets::List;
@@ -270,6 +271,9 @@ impl Listing {
 
     /// What a row says after its status. A return is summed up once, for its whole group.
     pub fn gist(&self, item: &Item, row: &Row) -> String {
+        if row.flags.contains(&Flag::NoStates) {
+            return NO_STATES.into();
+        }
         let group = match item {
             Item::Minion(position) => self.folds.group_of(*position),
             Item::Group(index) => Some(*index),

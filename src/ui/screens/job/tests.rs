@@ -122,7 +122,7 @@ fn arrivals_change_their_rows_and_leave_the_selection() {
     arrives(&mut console, 3, "no \x1b[2J".into(), 1);
     arrives(&mut console, 1, "yes".into(), 0);
     console
-        .sees("web03  failed")
+        .sees("✗ web03  no")
         .sees(r"no \x1b[2J")
         .sees("1 pending");
     assert_eq!(console.press("Y").copied(), "web02");
@@ -205,4 +205,18 @@ fn marks_do_not_outlive_the_rows_that_they_point_at() {
     let reversed = pending(3).collect::<Vec<_>>().into_iter().rev();
     console.state.keep(Job::parent_of(load, reversed, NOW));
     console.sees_no("marked").sees("3 minions");
+}
+
+#[test]
+fn a_state_file_that_renders_to_nothing_says_so() {
+    for (fun, is_explained) in [("state.apply", true), ("pkg.upgrade", false)] {
+        let mut console = opened(Call::new(fun, []), pending(1));
+        arrives(&mut console, 1, Value::Map(Vec::new()), 2);
+        let screen = console.compute().screen(120, 24);
+        assert_eq!(
+            screen.contains("its state files render to nothing"),
+            is_explained,
+            "{screen}"
+        );
+    }
 }

@@ -17,8 +17,9 @@ use crate::ui::widgets::{self, PAGE_WIDTH, beside, bullet, clip, fit};
 use crate::ui::{Theme, View, glyph};
 
 const BAR_WIDTH: u16 = 24;
-/// A narrower list lines up what follows the common statuses only, and lets the long ones overflow.
-const NARROWEST_ALIGNED: u16 = 56;
+/// A narrower list leaves the status to its mark, which the counts above it explain.
+const NARROWEST_WITH_STATUS: u16 = 50;
+const LEAST_GIST: usize = 8;
 const MOST_NAMES: usize = 30;
 
 pub fn draw(screen: &JobScreen, frame: &mut Frame, area: Rect, view: &View) {
@@ -229,11 +230,12 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
     let count_width = number(job.rows().len()).len();
     listing.list.draw(frame, inside, theme, |item, width| {
         let row = listing.sample(item, job);
+        let status_width = (width >= NARROWEST_WITH_STATUS).then_some(status_width);
         let (label, first) = match (item, row) {
             (Item::Minion(position), Some(row)) => {
-                let id_width = listing
-                    .longest_id
-                    .min(usize::from(width).saturating_sub(status_width + 4).max(4));
+                let room =
+                    usize::from(width).saturating_sub(status_width.unwrap_or(LEAST_GIST) + 4);
+                let id_width = listing.longest_id.min(room.max(4));
                 (fit(&row.id, id_width), Some(position))
             }
             (Item::Group(index), _) => {
@@ -270,11 +272,6 @@ fn draw_list(screen: &JobScreen, job: &Job, frame: &mut Frame, area: Rect, view:
             _ => (String::new(), None),
         };
         let is_marked = first.is_some_and(|first| listing.marks.contains(first));
-        let status_width = if width < NARROWEST_ALIGNED {
-            status_width.min(Status::Running.name().len())
-        } else {
-            status_width
-        };
         row.map(|row| {
             line(
                 row,
@@ -294,7 +291,7 @@ fn line(
     label: String,
     gist: String,
     is_marked: bool,
-    status_width: usize,
+    status_width: Option<usize>,
     theme: &Theme,
 ) -> Line<'static> {
     let (mark, style) = match row.status {
@@ -311,10 +308,17 @@ fn line(
     } else {
         format!("{} ", glyph::WARNING)
     };
+    let status = match status_width {
+        Some(width) => format!(" {:width$}  ", row.status),
+        None if row.ret.is_none() => {
+            format!(" {}{}", row.status, if gist.is_empty() { "" } else { ": " })
+        }
+        None => " ".into(),
+    };
     Line::from(vec![
         Span::styled(mark, style),
         label,
-        Span::styled(format!(" {:status_width$}  ", row.status), style),
+        Span::styled(status, style),
         Span::styled(flag, theme.warning),
         Span::styled(
             gist,

@@ -302,7 +302,7 @@ fn ask_what_runs(cx: &mut Cx<JobsScreen>) {
                     cx.start(FollowJob(jid));
                 }
             }
-            Err(error) => cx.warn(error),
+            Err(error) => cx.warn_when_shown(error),
         },
     );
 }

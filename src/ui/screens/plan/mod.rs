@@ -32,6 +32,7 @@ pub struct PlanScreen {
     call: Call,
     mode: Mode,
     is_starting: bool,
+    is_shown: bool,
     settings: Settings,
     check_line: String,
     /// `None` until the minions have been asked.
@@ -132,6 +133,7 @@ impl Screen for PlanScreen {
     const NAME: &str = RolloutScreen::NAME;
     const BINDINGS: &[Binding<Action>] = RolloutScreen::BINDINGS;
     const IS_DRAFT: bool = true;
+    const OUTLIVES_TABS: bool = true;
 
     fn opened(&mut self, cx: &mut Cx<Self>) {
         let choose = ChooseParticipants {
@@ -145,6 +147,16 @@ impl Screen for PlanScreen {
             screen.answers = Some(answers);
             screen.replan();
         });
+    }
+
+    fn observe(&mut self, _: &mut Cx<Self>) {
+        self.is_shown = true;
+    }
+
+    fn observe_hidden(&mut self, cx: &mut Cx<Self>) {
+        if std::mem::take(&mut self.is_shown) {
+            cx.notice(format!("{} returns to the plan.", cx.key("global.rollout")));
+        }
     }
 
     fn can(&self, action: Action, _: &View) -> bool {
@@ -214,6 +226,7 @@ impl PlanScreen {
             call,
             mode,
             is_starting: false,
+            is_shown: true,
             settings,
             check_line: String::new(),
             answers: None,

@@ -14,6 +14,8 @@ use super::plan::PlanScreen;
 use crate::engine::MinionId;
 use crate::engine::call::args::{self, Parsed};
 use crate::engine::call::functions;
+use crate::engine::data::text;
+use crate::engine::fleet::Fleet;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::probing::recipients::{Mode, Recipients};
 use crate::engine::probing::roll_call::Latecomer;
@@ -21,11 +23,11 @@ use crate::engine::protocol::master::ConnectionStatus;
 use crate::engine::protocol::publish::Call;
 use crate::engine::rollout::Amount;
 use crate::engine::state::MasterState;
-use crate::engine::target::{Pillar, Preview, Target};
+use crate::engine::target::{Pillar, Preview, Target, browse};
 use crate::session::job::{ChooseRecipients, PublishJob};
 use crate::session::stored::Remember;
 use crate::session::target::PreviewTarget;
-use crate::ui::widgets::{List, Motion, Pager};
+use crate::ui::widgets::{self, List, Motion, Pager};
 use crate::ui::{Binding, Cx, Screen, View};
 
 /// A job to review.
@@ -47,10 +49,12 @@ pub struct ReviewScreen {
     mode: Mode,
     stage: Stage,
     preview: Option<Arc<Preview>>,
-    /// Indexes into the recipients: first those left out, then those that run the job.
+    /// Indexes into those left out, followed by `listed`. What needs a look comes first.
     rows: List<usize>,
-    /// Those that run it or may, the unreachable first.
+    /// Those that run it or may.
     listed: Vec<MinionId>,
+    /// For a few grains, their commonest values among those that run it.
+    makeup: Vec<(String, String)>,
     notes: Pager,
     reads_notes: bool,
     /// Shows the secrets in the arguments.
@@ -214,6 +218,20 @@ impl Screen for ReviewScreen {
     }
 }
 
+/// Such as `os` and `80 Rocky, 40 Debian`: a host that does not belong shows as an odd value.
+fn makeup(fleet: &Fleet, ids: &[MinionId]) -> Vec<(String, String)> {
+    const GRAINS: [&str; 4] = ["os", "env", "role", "roles"];
+    let among = fleet.set_of(ids);
+    let describe = |grain: &str| {
+        let values = browse::entries(fleet, &among, &[grain]);
+        let counts = values
+            .iter()
+            .map(|it| format!("{} {}", text::number(it.count), widgets::cut(&it.text, 20)));
+        (!values.is_empty()).then(|| (grain.into(), text::some_of(counts, 4)))
+    };
+    GRAINS.into_iter().filter_map(describe).collect()
+}
+
 impl ReviewScreen {
     pub fn new(draft: Draft) -> Self {
         Self {
@@ -245,12 +263,14 @@ impl ReviewScreen {
             |screen, chosen, cx| match chosen {
                 Ok(chosen) => {
                     screen.listed = chosen.undecided().chain(&chosen.run).cloned().collect();
-                    screen
-                        .listed
-                        .sort_by_key(|id| cx.state.reach.of(id) != Reach::Unreachable);
-                    let count =
-                        chosen.run.len() + chosen.undecided().count() + chosen.left_out.len();
-                    screen.rows.reset((0..count).collect());
+                    let left_out = chosen.left_out.len();
+                    let mut rows = Vec::from_iter(0..left_out + screen.listed.len());
+                    rows.sort_by_cached_key(|row| {
+                        let id = row.checked_sub(left_out).map(|at| &screen.listed[at]);
+                        id.is_none_or(|id| cx.state.reach.of(id) != Reach::Unreachable)
+                    });
+                    screen.rows.reset(rows);
+                    screen.makeup = makeup(&cx.state.fleet, &chosen.run);
                     screen.stage = Stage::Ready(chosen.into());
                 }
                 Err(error) => screen.stage = Stage::Failed(error.to_string()),

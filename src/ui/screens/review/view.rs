@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{ReviewScreen, Stage};
 use crate::engine::MinionId;
 use crate::engine::call::args::Parsed;
-use crate::engine::call::functions::Brief;
+use crate::engine::call::functions::{Brief, Function};
 use crate::engine::data::text::{self, counted, number};
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Cause, Flag, Row, Status};
@@ -120,10 +120,34 @@ impl ReviewScreen {
             job,
             failure,
             bullets(glyph::WARNING, self.warnings(view), theme.warning),
+            self.description(width, view),
             bullets("·", self.remarks(view), theme.muted),
         ];
         sections.retain(|lines| !lines.is_empty());
         sections.join(&Line::default())
+    }
+
+    /// What the function does, to whom, and how fast.
+    fn description(&self, width: u16, view: &View) -> Vec<Line<'static>> {
+        let (Some(recipients), Some(parsed)) = (self.recipients(), &self.parsed) else {
+            return Vec::new();
+        };
+        let function = view.state.catalog.describe(&parsed.call.fun);
+        let does = function.map(Function::summary).filter(|it| !it.is_empty());
+        let pace = (recipients.run.len() > 1 && self.required_batches(view).is_none())
+            .then(|| format!("all at once; {} plans batches", view.key("review.rollout")));
+        let makeup = self
+            .makeup
+            .iter()
+            .map(|(grain, values)| (&**grain, &**values));
+        let facts = does
+            .map(|it| ("does", it))
+            .into_iter()
+            .chain(pace.as_deref().map(|it| ("runs", it)));
+        facts
+            .chain(makeup)
+            .flat_map(|(label, text)| labelled(label, text, width, view.theme))
+            .collect()
     }
 
     fn warnings(&self, view: &View) -> Vec<String> {
@@ -289,7 +313,6 @@ fn reason(cause: Cause) -> &'static str {
     }
 }
 
-/// Those left out are few and easy to overlook, so they come first.
 fn entry<'a>(
     recipients: &'a Recipients,
     listed: &'a [MinionId],

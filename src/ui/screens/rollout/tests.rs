@@ -193,3 +193,16 @@ fn bad_news_is_shown_on_any_screen() {
         .steer_rollout(&id, vec![silent], NOW);
     console.sees("The rollout has halted");
 }
+
+#[test]
+fn a_plan_outlives_other_screens_until_it_is_left() {
+    let mut console = Harness::default();
+    let (preview, call) = (preview(&console), Call::new("test.ping", []));
+    console.ask(|cx| cx.push(PlanScreen::new(preview, call, Mode::Bound, None)));
+    console.answer(|_: ChooseParticipants, _| Ok((Jid::at(NOW), participants(30))));
+    console
+        .press("down enter ctrl-u 7 enter F2")
+        .sees("F5 returns to the plan");
+    console.press("F4 F5").sees("7 at a time");
+    console.press("esc F5").sees_no("7 at a time");
+}

@@ -139,7 +139,6 @@ pub fn heard(id: &str, view: &View) -> String {
     }
 }
 
-/// An idle screen is not redrawn, so a minion that is up gets no age that would go stale.
 fn reach_line(id: &str, view: &View) -> Line<'static> {
     let reach = view.state.reach.of(id);
     let (mark, word, style) = view.theme.reach(reach);

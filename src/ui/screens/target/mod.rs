@@ -2,6 +2,7 @@
 
 mod actions;
 mod detail;
+mod list;
 mod menu;
 mod notes;
 mod query;
@@ -130,14 +131,11 @@ impl Screen for TargetScreen {
         }
     }
 
+    /// Esc never enters the field, so that one press too many cannot turn commands into text.
     fn back(&mut self, _: &mut Cx<Self>) -> bool {
-        if self.menu.take().is_some() {
-            return true;
+        if self.menu.take().is_none() {
+            self.focus = Focus::List;
         }
-        self.focus = match self.focus {
-            Focus::Field | Focus::Detail => Focus::List,
-            Focus::List => Focus::Field,
-        };
         true
     }
 

@@ -10,9 +10,11 @@ use crate::engine::target::{Preview, Previewer};
 
 pub struct Answer {
     pub preview: Arc<Preview>,
-    /// The minions that pass the filter, sorted.
-    pub order: Arc<[MinionIdx]>,
+    pub order: Order,
 }
+
+/// The minions that pass the filter, sorted. `None` for all of them, by id.
+pub type Order = Option<Arc<[MinionIdx]>>;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Arrangement {
@@ -27,7 +29,7 @@ pub struct Arrangement {
 #[derive(Default)]
 pub struct Matcher {
     previewer: Previewer,
-    arranged: Option<(Arc<Fleet>, Arrangement, Arc<[MinionIdx]>)>,
+    arranged: Option<(Arc<Fleet>, Arrangement, Order)>,
 }
 
 impl Matcher {
@@ -72,7 +74,10 @@ impl Arrangement {
             .any(|path| Column::at_path(path).is_some())
     }
 
-    fn order(&self, fleet: &Fleet, overview: Option<Overview>) -> Arc<[MinionIdx]> {
+    fn order(&self, fleet: &Fleet, overview: Option<Overview>) -> Order {
+        if self.filter.is_empty() && self.sort.is_none() {
+            return None;
+        }
         let filter = self.filter.to_lowercase();
         let holds = |minion, word: &str| {
             let in_column = |path: &String| {
@@ -91,7 +96,7 @@ impl Arrangement {
                 None => natural_key(&cell(fleet, None, *minion, path)),
             });
         }
-        order.into()
+        Some(order.into())
     }
 }
 
@@ -102,11 +107,14 @@ pub fn cell(fleet: &Fleet, overview: Option<Overview>, minion: MinionIdx, path: 
     }
     let grain = fleet.grain(minion, path);
     match grain.as_ref().map(|value| (value, value.as_list())) {
-        Some((_, Some(items))) => items
-            .iter()
-            .map(|item| item.python_str())
-            .collect::<Vec<_>>()
-            .join(","),
+        Some((_, Some(items))) => {
+            let mut texts = Vec::from_iter(items.iter().map(|item| item.python_str()));
+            // Every host has these.
+            if texts.len() > 1 && ["ipv4", "ipv6"].contains(&path) {
+                texts.retain(|it| it != "127.0.0.1" && it != "::1");
+            }
+            texts.join(",")
+        }
         Some((value, None)) => value.python_str().into_owned(),
         None => String::new(),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::query::Answer;
+use super::query::{Answer, Order};
 use crate::engine::MinionId;
 use crate::engine::fleet::reach::{Reach, Reaches};
 use crate::engine::fleet::{Fleet, MinionIdx, MinionSet};
@@ -44,7 +44,7 @@ pub struct Rows {
     pub list: List<MinionIdx>,
     pub hidden: BTreeSet<Group>,
     pub marked: BTreeSet<MinionId>,
-    order: Arc<[MinionIdx]>,
+    order: Order,
     unreachable: MinionSet,
     /// The version of reach that `unreachable` is of.
     reach: Option<u64>,
@@ -82,14 +82,20 @@ impl Rows {
     }
 
     fn regroup(&mut self) {
-        let mut groups = Group::ALL.map(|_| Vec::new());
-        for minion in self.order.iter() {
-            groups[self.group_of(*minion) as usize].push(*minion);
+        let preview = &self.preview;
+        let mut rows = Vec::with_capacity(preview.fleet().len());
+        for group in Group::ALL.iter().filter(|it| !self.hidden.contains(it)) {
+            let members = match group {
+                Group::Unreachable => &(&preview.matching & &self.unreachable),
+                Group::Unknown => &preview.unknown,
+                Group::Matching => &(&preview.matching - &self.unreachable),
+                Group::NoMatch => &preview.not_matching,
+            };
+            match &self.order {
+                Some(order) => rows.extend(order.iter().filter(|it| members.contains(**it))),
+                None => rows.extend(members.iter()),
+            }
         }
-        for group in &self.hidden {
-            groups[*group as usize].clear();
-        }
-        let rows = groups.concat();
         let held = self.held.as_ref().and_then(|id| self.fleet().find(id));
         let position = held.and_then(|held| rows.iter().position(|minion| *minion == held));
         self.list.reset(rows);

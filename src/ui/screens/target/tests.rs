@@ -12,6 +12,8 @@ use crate::engine::probing::recipients::Recipients;
 
 use crate::engine::MinionId;
 use crate::engine::protocol::master::{Absence, CacheEntry, Keys};
+use crate::session::Error;
+use crate::session::functions::FetchFunctions;
 use crate::session::job::{ChooseRecipients, PublishJob};
 use crate::session::target::PreviewTarget;
 use crate::ui::Msg;
@@ -436,4 +438,55 @@ fn the_ascii_fallback_draws_nothing_else() {
     );
     let screen = console.enter("web* or db1").screen(80, 24);
     assert!(screen.is_ascii() && !screen.contains('?'), "{screen}");
+}
+
+#[test]
+fn no_number_of_escapes_turns_a_command_into_text() {
+    for escapes in ["esc", "esc esc", "esc esc esc"] {
+        let mut console = console();
+        console
+            .enter("web*")
+            .press(escapes)
+            .sees("keys go to the list; i edits");
+        console
+            .press("b")
+            .sees("`b` does nothing here. Press i to edit the target.")
+            .sees_no("web*b");
+        console
+            .press("i")
+            .enter("1")
+            .sees("web*1")
+            .sees_no("keys go to the list");
+    }
+}
+
+#[test]
+fn a_failed_fetch_is_reported_on_its_own_screen() {
+    let mut console = console();
+    console.enter("web1").press("enter ctrl-g esc");
+    console.answer(|it: FetchFunctions, _| Err(Error::NoFunctions(it.0)));
+    console
+        .sees_no("did not answer")
+        .press("enter")
+        .sees("web1 did not answer");
+}
+
+#[test]
+fn the_tabs_fit_in_80_columns_beside_every_alert() {
+    let mut console = console();
+    console.state.master.name = "salt-master-01.example.com".into();
+    console.state.master.read_only = true;
+    let keys = Keys {
+        pending: ["new2".into()].into(),
+        ..Keys::default()
+    };
+    console
+        .state
+        .set_fleet(console.state.fleet.clone(), Arc::new(keys), Ok(()));
+    console
+        .sees(" salt")
+        .sees("read-only")
+        .sees("1 key")
+        .sees("Target")
+        .sees("Fleet");
 }

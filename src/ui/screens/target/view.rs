@@ -5,22 +5,17 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
-use unicode_width::UnicodeWidthStr;
 
-use super::rows::Group;
-use super::{Focus, TargetScreen, detail, query};
+use super::{Focus, TargetScreen};
 use crate::engine::data::text::{self, number};
-use crate::engine::fleet::MinionIdx;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::protocol::publish::TargetKind;
-use crate::engine::target::{self, Preview, Role, Severity, Target, Verdict};
+use crate::engine::target::{self, Preview, Role, Severity, Target};
 use crate::ui::{Theme, View, glyph, widgets};
 
 const PLACEHOLDER: &str = "web* and G@os:Rocky, N@group, S@10.0.0.0/8, or * for all";
-const STATE_WIDTH: usize = "unreachable ".len();
 /// How many rows the notes keep once they have needed them.
 const MOST_KEPT_ROWS: u16 = 3;
-const WIDEST_COLUMN: usize = 22;
 
 impl TargetScreen {
     pub(super) fn render(&self, frame: &mut Frame, area: Rect, view: &View) {
@@ -124,10 +119,21 @@ impl TargetScreen {
                 None => style.unwrap_or_default(),
             }
         });
-        if self.field.text().is_empty() {
-            frame.render_widget(Span::styled(PLACEHOLDER, theme.muted), area)
-        } else {
-            frame.render_widget(line, area)
+        let width = line.width();
+        if !self.field.text().is_empty() {
+            frame.render_widget(line, area);
+        } else if focused {
+            frame.render_widget(Span::styled(PLACEHOLDER, theme.muted), area);
+        }
+        if !focused {
+            frame.buffer_mut().set_style(area, Modifier::DIM);
+            let note = format!("keys go to the list; {} edits ", view.key("target.edit"));
+            if width + note.len() + 2 <= area.width.into() {
+                frame.render_widget(
+                    Line::styled(note, theme.accent.not_dim()).right_aligned(),
+                    area,
+                );
+            }
         }
         if focused && view.has_keys {
             self.field.place_cursor(frame, area);
@@ -240,144 +246,6 @@ impl TargetScreen {
         match master.release {
             None => Some("Salt release unknown"),
             Some(_) => will_ask.then_some("the unknown are asked before a run"),
-        }
-    }
-
-    fn draw_list(&self, frame: &mut Frame, area: Rect, view: &View) {
-        let inside = widgets::pane(
-            frame,
-            area,
-            &self.list_title(),
-            self.focus == Focus::List,
-            view.theme,
-        );
-        if self.rows.list.is_empty() {
-            let (headline, advice) = self.why_empty(view);
-            return widgets::empty(frame, inside, headline, &advice, view.theme);
-        }
-        let (fleet, columns) = (self.rows.fleet(), self.columns(view));
-        let visible_rows = self.rows.list.visible_rows(inside.height);
-        let widest = |text: &dyn Fn(MinionIdx) -> String| {
-            visible_rows
-                .iter()
-                .map(|minion| text(*minion).width())
-                .max()
-                .unwrap_or(0)
-        };
-        let most = usize::from(inside.width).saturating_sub(STATE_WIDTH + 6);
-        let id_width = widest(&|minion| widgets::cut(fleet.id(minion), most));
-        let overview = Some(view.state.overview(view.now));
-        let cell = |minion, path: &String| {
-            widgets::cut(&query::cell(fleet, overview, minion, path), WIDEST_COLUMN)
-        };
-        let widths: Vec<_> = columns
-            .iter()
-            .map(|path| widest(&|minion| cell(minion, path)))
-            .collect();
-
-        self.rows
-            .list
-            .draw(frame, inside, view.theme, |minion, width| {
-                let (id, group) = (fleet.id(*minion), self.rows.group_of(*minion));
-                let (mark, word, style) = self.state(*minion, view);
-                let mark = if self.rows.marked.contains(id) {
-                    Span::styled(glyph::MARKED, view.theme.key)
-                } else {
-                    Span::styled(mark, style)
-                };
-                let id_style = if group == Group::NoMatch {
-                    view.theme.muted
-                } else {
-                    Style::new()
-                };
-                let mut line = Line::from(vec![
-                    mark,
-                    Span::styled(format!(" {}  ", widgets::fit(id, id_width)), id_style),
-                    Span::styled(widgets::fit(word, STATE_WIDTH), style),
-                ]);
-                let room = usize::from(width).saturating_sub(line.width());
-                let rest = self.remark(*minion, view).unwrap_or_else(|| {
-                    let fitting = columns
-                        .iter()
-                        .zip(&widths)
-                        .filter(|(_, width)| **width > 0)
-                        .scan(0, |used, (path, width)| {
-                            *used += width + 2;
-                            (*used <= room + 2).then(|| widgets::fit(&cell(*minion, path), *width))
-                        });
-                    fitting.collect::<Vec<_>>().join("  ")
-                });
-                line.push_span(Span::styled(rest, view.theme.muted));
-                line
-            });
-    }
-
-    fn state(&self, minion: MinionIdx, view: &View) -> (&'static str, &'static str, Style) {
-        match self.rows.preview.verdict(minion) {
-            Verdict::Match => view
-                .theme
-                .reach(view.state.reach.of(self.rows.fleet().id(minion))),
-            Verdict::Unknown => (glyph::UNKNOWN, "unknown", view.theme.unknown),
-            Verdict::NoMatch => (glyph::NO_MATCH, "no match", view.theme.muted),
-        }
-    }
-
-    /// What a row says in place of its columns.
-    fn remark(&self, minion: MinionIdx, view: &View) -> Option<String> {
-        let (preview, id) = (&self.rows.preview, self.rows.fleet().id(minion));
-        match self.rows.group_of(minion) {
-            Group::Unreachable => Some(detail::heard(id, view)),
-            Group::Unknown if view.state.reach.of(id) == Reach::Unreachable => {
-                Some(format!("unreachable; {}", preview.unknown_because(minion)))
-            }
-            Group::Unknown => Some(preview.unknown_because(minion)),
-            Group::Matching | Group::NoMatch => None,
-        }
-    }
-
-    fn list_title(&self) -> String {
-        let rows = &self.rows;
-        let hidden: Vec<_> = rows.hidden.iter().map(|group| group.name()).collect();
-        let parts = [
-            Some("minions".to_owned()),
-            (!rows.marked.is_empty()).then(|| format!("{} marked", number(rows.marked.len()))),
-            (!self.filter.is_empty()).then(|| format!("{} listed", number(rows.list.rows().len()))),
-            self.sort.as_ref().map(|path| format!("by {path}")),
-            (!hidden.is_empty()).then(|| format!("hidden: {}", hidden.join(", "))),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-    }
-
-    fn why_empty(&self, view: &View) -> (&'static str, String) {
-        let keys = &view.state.keys;
-        match &view.state.listing {
-            Some(Err(why)) => ("The keys cannot be read", why.to_string()),
-            Some(Ok(())) if keys.accepted.is_empty() => {
-                let pending = text::counted(keys.pending.len(), "key");
-                (
-                    "No minions yet",
-                    format!(
-                        "Accept one on the Fleet screen and it appears here ({pending} pending)."
-                    ),
-                )
-            }
-            _ if self.has_answer && !self.latest.is_valid() => {
-                ("No list yet", "It comes once the target is valid.".into())
-            }
-            _ if self.rows.fleet().is_empty() => {
-                ("Loading", "Start typing: the list catches up.".into())
-            }
-            _ if !self.filter.is_empty() => (
-                "Nothing matches the filter",
-                format!("{} clears it.", view.key("global.back")),
-            ),
-            _ => (
-                "Every row is hidden",
-                format!(
-                    "In the list, {} shows a group again.",
-                    view.key("target.groups")
-                ),
-            ),
         }
     }
 }
