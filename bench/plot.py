@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the tables of docs/performance.md: python3 bench/plot.py"""
+"""Draws docs/pictures/performance.svg from the tables of docs/performance.md: python3 bench/plot.py"""
 
 import re
 from html import escape
@@ -31,7 +31,7 @@ def main() -> None:
         for y, time, colour in ((top, ours, "#0e7c86"), (top + 15, salt, "#afb8c1")):
             parts.append(f'<rect x="{LEFT}" y="{y}" width="{time * scale:.1f}" height="13" fill="{colour}"/>')
             parts.append(f'<text x="{LEFT + time * scale + 6:.1f}" y="{y + 11}">{time:g}</text>')
-    (DOCS / "performance.svg").write_text("\n".join([*parts, "</svg>\n"]))
+    (DOCS / "pictures/performance.svg").write_text("\n".join([*parts, "</svg>\n"]))
 
 
 main()

@@ -1,5 +1,5 @@
 //! A terminal console for SaltStack. [`main`] is the whole public interface; scripts use the
-//! commands and their JSON. `docs/architecture.md` has a map of the code.
+//! commands and their JSON. `contributing/architecture.md` has a map of the code.
 //!
 //! The `internals` feature opens some modules to this project's own tests and fuzz targets. Nothing
 //! in them is stable.

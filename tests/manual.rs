@@ -7,10 +7,18 @@ use saltscope::engine::job::Cause;
 
 use crate::support::{Home, files_under, in_checkout};
 
+const WALKS: [&str; 5] = [
+    "first-steps.md",
+    "patch-night.md",
+    "no-return.md",
+    "before-you-merge.md",
+    "replacing-salt.md",
+];
+
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(in_checkout("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
+    let docs = ["docs", "contributing"]
+        .into_iter()
+        .flat_map(|folder| files_under(&in_checkout(folder)));
     let paths = docs.chain(
         [
             "README.md",
@@ -64,16 +72,26 @@ fn demo_commands_exit_as_said_and_the_rest_parse() {
     for checkout in ["salt", "pillar"] {
         fs::create_dir(home.path().join(checkout)).unwrap();
     }
-    let all: Vec<_> = pages()
-        .iter()
-        .flat_map(|(_, text)| commands(text))
-        .collect();
-    assert!(all.len() > 15, "{all:?}");
+    let mut all = Vec::new();
+    for (path, text) in pages() {
+        let is_walk = WALKS.iter().any(|name| path.ends_with(name));
+        for (mut words, line) in commands(&text) {
+            // Each demo command has a new fleet, and so no earlier job and no file from one.
+            let needs_more = ["last", "JID", "resume", "--states", "-L @changed"]
+                .iter()
+                .any(|word| line.contains(word));
+            if is_walk && !needs_more {
+                words.insert(0, "--demo".into());
+            }
+            all.push((words, line));
+        }
+    }
+    assert!(all.len() > 60, "{all:?}");
     let start = |(words, line): (Vec<String>, String)| {
         let mut words: Vec<_> = words.iter().map(String::as_str).collect();
         let is_plain = [
             "match", "run", "salt", "jobs", "grains", "doctor", "show", "lint", "diff", "fleet",
-            "keys",
+            "keys", "runner",
         ]
         .iter()
         .any(|name| words.contains(name));
@@ -126,14 +144,55 @@ fn links_lead_somewhere() {
         let targets = prose
             .split("](")
             .skip(1)
-            .map(|rest| rest.split([')', '#']).next().unwrap());
+            .map(|rest| rest.split(')').next().unwrap());
         for target in targets.filter(|target| !target.contains("://")) {
+            let (file, anchor) = target.split_once('#').unwrap_or((target, ""));
+            let file = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
+            let has_anchor = || {
+                fs::read_to_string(&file)
+                    .unwrap()
+                    .lines()
+                    .filter_map(anchor_of)
+                    .any(|it| it == anchor)
+            };
             assert!(
-                path.with_file_name(target).exists(),
+                file.exists() && (anchor.is_empty() || has_anchor()),
                 "{} links to {target}",
                 path.display()
             );
         }
+    }
+}
+
+fn anchor_of(line: &str) -> Option<String> {
+    let heading = line
+        .strip_prefix('#')?
+        .trim_start_matches('#')
+        .trim()
+        .to_lowercase();
+    Some(
+        heading
+            .replace(' ', "-")
+            .replace(|char: char| !char.is_alphanumeric() && char != '-', ""),
+    )
+}
+
+#[test]
+fn every_page_is_in_the_index() {
+    let index = fs::read_to_string(in_checkout("docs/README.md")).unwrap();
+    for (path, _) in pages()
+        .iter()
+        .filter(|(path, _)| path.starts_with(in_checkout("docs")))
+    {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        assert!(
+            name == "README.md" || index.contains(&format!("]({name})")),
+            "{name}"
+        );
     }
 }
 
@@ -144,7 +203,7 @@ fn each_fault_names_a_test_that_exists() {
         .concat();
     files.retain(|path| path.extension().is_some_and(|extension| extension == "rs"));
     let code = String::from_iter(files.iter().map(|file| fs::read_to_string(file).unwrap()));
-    let page = fs::read_to_string(in_checkout("docs/faults.md")).unwrap();
+    let page = fs::read_to_string(in_checkout("contributing/faults.md")).unwrap();
     let rows = page
         .lines()
         .filter(|line| line.starts_with("| ") && !line.starts_with("| Fault"));

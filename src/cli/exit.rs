@@ -17,7 +17,7 @@ Exit codes:
   64   bad usage, or an invalid target
   69   the master cannot be reached; nothing ran
   74   saltscope could not write its output or its files; a job may have run
-  75   not settled: the job may or may not have been taken, or is still running
+  75   not finished: the job may or may not have been taken, or is still running
   77   not permitted; nothing ran
   78   the configuration cannot be read, or the master will not take the request; nothing ran
   130  interrupted";
@@ -98,9 +98,11 @@ impl From<&session::Error> for Exit {
             | NoCanary
             | NoSpreadGrain(_)
             | Journal(journal::Error::OtherMaster(..)) => Self::Usage,
-            Conflict(_) | KeysUnchecked(_) | HalfReplaced(_) | Journal(journal::Error::Busy(_)) => {
-                Self::Unsettled
-            }
+            Conflict(_)
+            | RunnerNotAnnounced(_)
+            | KeysUnchecked(_)
+            | HalfReplaced(_)
+            | Journal(journal::Error::Busy(_)) => Self::Unsettled,
             Store(_) | Journal(journal::Error::Io { .. }) => Self::Broken,
             Journal(journal::Error::Missing(_)) => Self::NoMatch,
             Journal(journal::Error::Unreadable { .. }) => Self::Config,

@@ -5,6 +5,7 @@ use crate::engine::MinionId;
 use crate::engine::data::text;
 use crate::engine::orchestration::planned;
 use crate::engine::protocol::error::MasterError;
+use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::PublishError;
 use crate::store::{self, journal};
 
@@ -48,6 +49,10 @@ pub enum Error {
     NoGrains(MinionId),
     #[error("{id} did not return all its grains: {1}", id = text::line(.0))]
     BadGrains(MinionId, String),
+    #[error(
+        "the master gave the runner the jid {0}, but has not announced its start. Salt 3008 does that for an unknown function, so check the name, and the master's log before you start it again"
+    )]
+    RunnerNotAnnounced(Jid),
     #[error("{} did not answer; choose a minion that is up", text::line(.0))]
     NoFunctions(MinionId),
     #[error("{id} did not list its functions ({1}); choose another minion", id = text::line(.0))]

@@ -13,11 +13,13 @@ use crate::engine::call::functions::Brief;
 use crate::engine::data::value::Value;
 use crate::engine::orchestration::planned::{self, PlannedStep};
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::Release;
 use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::results::returns::runner;
 use crate::engine::target::Preview;
 
 const STARTED: &str = "runners";
+const ANNOUNCEMENT: Duration = Duration::from_secs(20);
 /// A runner with no end in the job cache by then is no longer looked for.
 const LONGEST_RUN: Duration = Duration::from_hours(24);
 
@@ -89,8 +91,29 @@ impl Command for StartRunner {
             };
             store.of_person(STARTED).update(update).map(drop)
         });
-        Ok(started?)
+        let jid = started?;
+        if !is_announced(&session, &jid).await {
+            return Err(Error::RunnerNotAnnounced(jid));
+        }
+        Ok(jid)
     }
+}
+
+/// Salt 3008 gives a jid for a function that does not exist, and then sends no event and stores nothing.
+async fn is_announced(session: &Handle, jid: &Jid) -> bool {
+    let tag = format!("salt/run/{jid}/");
+    let announced = session.until(move |state| {
+        let master = &state.master;
+        master.stream_may_lag
+            || master.release.is_some_and(|it| it < Release::new(3008, 0))
+            || state
+                .events
+                .kept()
+                .iter()
+                .rev()
+                .any(|it| it.event.tag.starts_with(&tag))
+    });
+    tokio::time::timeout(ANNOUNCEMENT, announced).await.is_ok()
 }
 
 /// salt-api may name the job only when it has ended, but the bus names an orchestration at once.

@@ -46,7 +46,7 @@ pub enum ParseError {
     Newer(u32),
     // The parser's own message may quote the line, and so a secret.
     #[error(
-        "line {0} is damaged, so it is unknown which minions ran the job; `saltscope jobs` lists its waves"
+        "line {0} is damaged, so it is unknown which minions ran the job; `saltscope jobs` lists what it sent"
     )]
     Damaged(usize),
 }

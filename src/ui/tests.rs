@@ -12,9 +12,9 @@ fn page() -> String {
     std::fs::read_to_string(format!("{}/{PAGE}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// The page's TOML sample whose first line names `file`.
+/// The manual's TOML sample whose first line names `file`.
 fn sample(file: &str) -> Source {
-    let page = page();
+    let page = page() + include_str!("../../docs/settings.md");
     let block = page
         .split("```")
         .find_map(|block| block.strip_prefix(&format!("toml\n# {file}\n")));

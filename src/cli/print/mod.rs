@@ -191,7 +191,10 @@ impl<'a> Printer<'a> {
             Layout::Data(format) => data::row(self.out, *format, job, row)?,
             // The rest are in the summary, a line for each cause.
             Layout::Text
-                if row.has_returned() || (row.status.is_failure() && !flags.hide_timeout) =>
+                if row.has_returned()
+                    || (row.status.is_failure()
+                        && row.status != Status::Skipped
+                        && !flags.hide_timeout) =>
             {
                 let width = *self.id_width.get_or_insert_with(|| text::id_width(job));
                 text::row(self.out, &row.id, width, row);

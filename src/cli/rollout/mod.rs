@@ -307,7 +307,7 @@ fn advice(rollout: &Rollout) -> Option<String> {
     let flag = if is_halted { " --accept-failures" } else { "" };
     let id = &rollout.plan().id;
     Some(match rollout.count(Mark::Waiting) {
-        0 => format!("{running}settle it with: saltscope resume {id}"),
+        0 => format!("{running}finish it with: saltscope resume {id}"),
         count => {
             let waiting = counted(count, "minion");
             format!("{running}{waiting} never started; go on with: saltscope resume {id}{flag}")

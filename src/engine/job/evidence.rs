@@ -154,7 +154,10 @@ impl Evidence {
             timed("was not running the job", idle_since),
             fact(self.matches == Some(true), "says that it matches"),
             fact(self.matches == Some(false), "says that it does not match"),
-            timed("did not answer a probe", self.unanswered_since),
+            timed(
+                "did not answer a probe that went out",
+                self.unanswered_since,
+            ),
             timed("last seen", self.last_heard),
         ];
         lines.into_iter().flatten().collect()

@@ -6,7 +6,7 @@ use strum::{EnumCount, IntoEnumIterator};
 
 use super::address::Address;
 use super::lookup::Lookup;
-use super::pattern::{Answer, Automaton, Glob, Regex, RegexError, Validity};
+use super::pattern::{Answer, Glob, Regex, RegexError, Validity};
 use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
@@ -196,7 +196,12 @@ impl Scanner<'_> {
     fn glob(&self, pattern: &str) -> Option<Hits> {
         if self.fleet.may_ignore_case(pattern) && self.assumptions.holds(Rule::IgnoresCase) {
             let glob = Glob::new(&pattern.to_lowercase());
-            return self.each_id(|id| glob.matches(&id.to_lowercase()));
+            let mut automaton = glob.automaton();
+            return self.each_id(|id| {
+                let lowered = id.bytes().map(|byte| byte.to_ascii_lowercase());
+                let answer = automaton.as_mut().and_then(|it| it.matches(lowered));
+                answer.map_or_else(|| glob.matches(&id.to_lowercase()), Ok)
+            });
         }
         let ids = self.fleet.ids();
         match Glob::new(pattern) {
@@ -208,15 +213,13 @@ impl Scanner<'_> {
                 yes.extend((first..first + count).map(MinionIdx::new));
                 Some(Hits::of(yes, self.fleet))
             }
-            general => self.each_id(quickly(general.automaton(), |id| general.matches(id))),
+            general => self.each_id(general.for_many()),
         }
     }
 
     fn regex(&self, pattern: &str) -> Option<Hits> {
         match Regex::new(pattern) {
-            Ok(regex) if self.assumptions.accepts(regex.validity) => {
-                self.each_id(quickly(regex.automaton(), |id| regex.matches(id)))
-            }
+            Ok(regex) if self.assumptions.accepts(regex.validity) => self.each_id(regex.for_many()),
             Ok(_) => Some(self.raising()),
             Err(RegexError::Invalid(error)) => Some(Hits {
                 invalid: Some(error),
@@ -313,16 +316,6 @@ impl Scanner<'_> {
                 .cells()
                 .map(move |(minion, code)| (minion, answers[code])),
         )
-    }
-}
-
-fn quickly(
-    mut automaton: Option<Automaton>,
-    general: impl Fn(&str) -> Answer,
-) -> impl FnMut(&str) -> Answer {
-    move |text| {
-        let answer = automaton.as_mut().and_then(|it| it.matches(text.bytes()));
-        answer.map_or_else(|| general(text), Ok)
     }
 }
 

@@ -215,7 +215,7 @@ async fn check_until_known(session: &Handle, plan: &Plan) -> (Moment, Option<Str
         match taken_by(&session.master, plan).await {
             Ok(taker) => return (began, taker),
             Err(_) if std::mem::replace(&mut has_warned, true) => {}
-            Err(error) => session.report(format!("no wave starts until the job cache shows that nobody has taken the rollout over: {error}")),
+            Err(error) => session.report(format!("nothing more starts until the job cache shows that nobody has taken the rollout over: {error}")),
         }
         tokio::time::sleep(RETRY_EVERY).await;
     }

@@ -179,7 +179,7 @@ fn a_full_disk(fleet: &SwarmLab) {
         stopped
             .expect(74)
             .stderr
-            .contains("no wave starts until the journal can be written"),
+            .contains("nothing more starts until the journal can be written"),
         "{}",
         stopped.stderr
     );

@@ -52,7 +52,7 @@ fn a_failed_orchestration_is_listed_as_failed(lab: &Lab) {
     let jid = failed["jobs"][0]["jid"].as_str().unwrap();
     let triage = lab.saltscope(&["triage", jid]).run();
     assert!(
-        triage.expect(1).stdout.contains("step failed"),
+        triage.expect(1).stdout.contains("step step: Failure!"),
         "{triage:?}"
     );
 }

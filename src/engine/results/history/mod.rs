@@ -228,7 +228,7 @@ impl WaveMerger {
                 target: if first.is_typed {
                     first.target.clone()
                 } else {
-                    format!("rollout in {}", text::counted(jobs.len(), "wave"))
+                    format!("rollout in {}", text::counted(jobs.len(), "job"))
                 },
                 note: notes.into_iter().next().map(|(note, _)| note.jid),
                 expected: jobs.iter().map(|(job, _)| job.expected).sum(),

@@ -46,9 +46,9 @@ pub struct Driver {
 /// An error that keeps waves from starting.
 #[derive(Debug, thiserror::Error)]
 pub enum Blocker {
-    #[error("no wave starts until the journal can be written: {0}")]
+    #[error("nothing more starts until the journal can be written: {0}")]
     Journal(String),
-    #[error("the master refused a wave: {0}")]
+    #[error("the master refused the next job: {0}")]
     Refused(PublishError),
     #[error("the master refused the health check: {0}")]
     CheckRefused(PublishError),
@@ -96,7 +96,7 @@ impl Driver {
             Some("the master is not answering, so nothing starts".into())
         } else {
             let is_tracing = self.newest_wave == WaveState::Tracing;
-            is_tracing.then(|| "finding out whether the last wave reached the master".into())
+            is_tracing.then(|| "finding out whether the last job reached the master".into())
         }
     }
 

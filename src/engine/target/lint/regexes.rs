@@ -111,6 +111,7 @@ impl Linter<'_, '_> {
         }
         let label = format!(r"{}(\.|$)", whole.strip_suffix('$')?);
         let compiled = Regex::new(&label).ok()?;
+        let mut matches = compiled.for_many();
         let ids = subject
             .hits
             .truth
@@ -118,8 +119,7 @@ impl Linter<'_, '_> {
             .iter()
             .take(MAX_TRIED)
             .map(|it| fleet.id(it));
-        let (exact, longer): (Vec<_>, Vec<_>) =
-            ids.partition(|id| compiled.matches(id) == Ok(true));
+        let (exact, longer): (Vec<_>, Vec<_>) = ids.partition(|id| matches(id) == Ok(true));
         if longer.is_empty() || !exact.iter().any(|id| id.contains('.')) {
             return None;
         }
@@ -137,10 +137,11 @@ impl Linter<'_, '_> {
             _ if matching.is_empty() || *whole == *subject.term => return None,
             None => {
                 let regex = Regex::new(&whole.pattern).ok()?;
+                let mut matches = regex.for_many();
                 matching
                     .iter()
                     .take(MAX_TRIED)
-                    .partition(|&it| regex.matches(fleet.id(it)) == Ok(true))
+                    .partition(|&it| matches(fleet.id(it)) == Ok(true))
             }
             Some(side) => {
                 let key = *subject.term.path_and_pattern().0.first()?;

@@ -25,6 +25,11 @@ impl Glob {
         }
     }
 
+    /// As [`Self::matches`], and quicker over many texts.
+    pub fn for_many(&self) -> impl FnMut(&str) -> Answer {
+        super::automaton::backed_by(self.automaton(), |text| self.matches(text))
+    }
+
     pub fn automaton(&self) -> Option<Automaton> {
         Automaton::new(&match self {
             Self::Exact(whole) => regex::escape(whole) + r"\z",

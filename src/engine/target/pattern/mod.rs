@@ -60,6 +60,11 @@ impl Regex {
         run(1, LARGE_BUDGET)?.ok_or(OUT_OF_BUDGET)
     }
 
+    /// As [`Self::matches`], and quicker over many texts.
+    pub fn for_many(&self) -> impl FnMut(&str) -> Answer {
+        automaton::backed_by(self.automaton(), |text| self.matches(text))
+    }
+
     pub fn automaton(&self) -> Option<Automaton> {
         let (body, Validity::Always) = translate(&self.source, TextKind::Plain).ok()? else {
             return None;

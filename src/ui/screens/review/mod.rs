@@ -2,6 +2,7 @@
 
 mod view;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use ratatui::Frame;
@@ -51,6 +52,8 @@ pub struct ReviewScreen {
     preview: Option<Arc<Preview>>,
     /// Indexes into those left out, followed by `listed`. What needs a look comes first.
     rows: List<usize>,
+    /// The version of reach that `rows` is sorted for.
+    sorted_for: Option<u64>,
     /// Those that run it or may.
     listed: Vec<MinionId>,
     /// For a few grains, their commonest values among those that run it.
@@ -106,7 +109,7 @@ impl Screen for ReviewScreen {
         Binding::new("reveal", &["v"], Action::Reveal, "show or mask the secrets in the arguments").hint("reveal"),
         Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").may_publish(),
         Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").may_publish(),
-        Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or bind it again").may_publish(),
+        Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or only to those listed again").may_publish(),
         Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit"),
         Binding::new("copy_command", &["Y"], Action::Copy, "copy the equal salt command"),
     ];
@@ -152,7 +155,7 @@ impl Screen for ReviewScreen {
             Action::Publish | Action::DryRun if self.mode == Mode::Broadcast && needs_batches => {
                 let key = cx.key("review.broadcast");
                 cx.warn(format!(
-                    "Nothing was sent: a broadcast cannot go in batches. {key} binds it again."
+                    "Nothing was sent: a broadcast cannot go in batches. {key} limits it to those listed again."
                 ));
             }
             Action::RollOut => self.plan(self.call(), cx),
@@ -199,6 +202,28 @@ impl Screen for ReviewScreen {
 
     fn starts_job(&self, action: Action) -> bool {
         matches!(action, Action::Publish | Action::DryRun)
+    }
+
+    fn observe(&mut self, cx: &mut Cx<Self>) {
+        let (Some(recipients), reach) = (self.recipients(), &cx.state.reach) else {
+            return;
+        };
+        let left_out = recipients.left_out.len();
+        if self.sorted_for.replace(reach.version()) == Some(reach.version()) {
+            return;
+        }
+        let unreachable = HashSet::<_>::from_iter(reach.with(Reach::Unreachable));
+        let (mut rows, rest): (Vec<_>, Vec<_>) =
+            (0..left_out + self.listed.len()).partition(|row| {
+                row.checked_sub(left_out)
+                    .is_some_and(|at| unreachable.contains(&self.listed[at]))
+            });
+        rows.extend(rest);
+        if self.rows.position() == 0 {
+            self.rows.reset(rows);
+        } else {
+            self.rows.set(rows);
+        }
     }
 
     fn observe_hidden(&mut self, _: &mut Cx<Self>) {
@@ -263,13 +288,8 @@ impl ReviewScreen {
             |screen, chosen, cx| match chosen {
                 Ok(chosen) => {
                     screen.listed = chosen.undecided().chain(&chosen.run).cloned().collect();
-                    let left_out = chosen.left_out.len();
-                    let mut rows = Vec::from_iter(0..left_out + screen.listed.len());
-                    rows.sort_by_cached_key(|row| {
-                        let id = row.checked_sub(left_out).map(|at| &screen.listed[at]);
-                        id.is_none_or(|id| cx.state.reach.of(id) != Reach::Unreachable)
-                    });
-                    screen.rows.reset(rows);
+                    screen.rows.reset(Vec::new());
+                    screen.sorted_for = None;
                     screen.makeup = makeup(&cx.state.fleet, &chosen.run);
                     screen.stage = Stage::Ready(chosen.into());
                 }

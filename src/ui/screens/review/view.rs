@@ -343,9 +343,14 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
                 format!("{}=", secrets.keyword_name(&parsed.call, name))
             }
         });
+        // Quotes show that it is text.
+        let kind = match argument.value.as_str() {
+            Some(_) => String::new(),
+            None => format!(" ({})", argument.type_name()),
+        };
         lines.extend(labelled(
             "argument",
-            &format!("{name}{value} ({})", argument.type_name()),
+            &format!("{name}{value}{kind}"),
             width,
             theme,
         ));

@@ -127,7 +127,7 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
     match (&watched.source, rollout.phase()) {
         (Source::Theirs(batch), _) => {
             let inferred = if batch.is_inferred {
-                " (inferred from its waves)"
+                " (inferred from its jobs)"
             } else {
                 ""
             };

@@ -490,3 +490,11 @@ fn the_tabs_fit_in_80_columns_beside_every_alert() {
         .sees("Target")
         .sees("Fleet");
 }
+
+#[test]
+fn a_minion_that_goes_silent_moves_to_the_top_of_an_open_review() {
+    let mut console = console();
+    console.review("L@web1,db1", "test.ping").sees("▌● web1");
+    console.state.reach.silent(&"db1".into(), NOW);
+    console.sees("▌⊘ db1");
+}
