@@ -101,19 +101,26 @@ impl Command for StartRunner {
 
 /// Salt 3008 gives a jid for a function that does not exist, and then sends no event and stores nothing.
 async fn is_announced(session: &Handle, jid: &Jid) -> bool {
+    let is_spared = session
+        .master
+        .info()
+        .release
+        .is_some_and(|it| it < Release::new(3008, 0));
+    if is_spared || !session.master.hears_runners() {
+        return true;
+    }
     let tag = format!("salt/run/{jid}/");
     let announced = session.until(move |state| {
-        let master = &state.master;
-        master.stream_may_lag
-            || master.release.is_some_and(|it| it < Release::new(3008, 0))
-            || state
-                .events
-                .kept()
-                .iter()
-                .rev()
-                .any(|it| it.event.tag.starts_with(&tag))
+        state
+            .events
+            .kept()
+            .iter()
+            .rev()
+            .any(|it| it.event.tag.starts_with(&tag))
     });
+    // The event may have fallen into a gap.
     tokio::time::timeout(ANNOUNCEMENT, announced).await.is_ok()
+        || matches!(session.master.job(jid).await, Ok(Some(_)))
 }
 
 /// salt-api may name the job only when it has ended, but the bus names an orchestration at once.

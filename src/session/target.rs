@@ -72,6 +72,14 @@ impl Command for PreviewTarget {
             .await;
 
         let mut preview = session.preview(self.target.clone()).await?;
+        // A word that is no id may be a grain's value, which the diagnostics then offer.
+        if preview.matching.is_empty()
+            && preview.fleet().loading() > 0
+            && self.target.text.chars().all(char::is_alphabetic)
+        {
+            session.loaded().await?;
+            preview = session.preview(self.target.clone()).await?;
+        }
         if may_ping
             && let Some(mode) = self.mode
             && session.may_miss_behind_syndic(&preview, mode).await

@@ -148,8 +148,8 @@ impl App {
         let right = widgets::hints(always, view.theme);
 
         let word = |entry: &BoundAction| match (entry.scope, entry.name, self.screen().name()) {
-            ("target", "run", _) if !typing && self.screen().only_edits(entry.index) => {
-                Some("open")
+            ("target", "run", _) if self.screen().only_edits(entry.index) => {
+                Some(if typing { "choose" } else { "open" })
             }
             (GLOBAL, "back", "target") => typing.then_some("list"),
             _ => entry.hint,

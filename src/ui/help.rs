@@ -17,15 +17,18 @@ const EDITING: [(&str, &str); 5] = [
 
 pub fn keys(app: &App, view: &View) -> Overlay {
     let row = |keys: &str, help: &'static str| {
-        Line::from(vec![
-            Span::styled(format!("  {keys:<16}"), view.theme.key),
-            help.into(),
-        ])
+        let mut lines = widgets::wrap(help, widgets::PAGE_WIDTH - 18, Default::default());
+        for (at, line) in lines.iter_mut().enumerate() {
+            let keys = if at == 0 { keys } else { "" };
+            line.spans
+                .insert(0, Span::styled(format!("  {keys:<16}"), view.theme.key));
+        }
+        lines
     };
     let section = |scope| {
         let allowed =
             |entry: &&BoundAction| entry.risk == Risk::Reads || !view.state.master.read_only;
-        view.keymap.of(scope).filter(allowed).map(|entry| {
+        view.keymap.of(scope).filter(allowed).flat_map(|entry| {
             if entry.keys.is_empty() {
                 row("(palette)", entry.help)
             } else {
@@ -42,7 +45,7 @@ pub fn keys(app: &App, view: &View) -> Overlay {
         Line::default(),
         heading("In a text field, where letters are text"),
     ]);
-    lines.extend(EDITING.map(|(keys, help)| row(keys, help)));
+    lines.extend(EDITING.into_iter().flat_map(|(keys, help)| row(keys, help)));
     Overlay::page("Keys", lines)
 }
 

@@ -16,7 +16,7 @@ pub struct Stack {
     screens: BTreeMap<ScreenId, OpenScreen>,
     /// Above the root, oldest first. A screen that was visited twice is here twice.
     path: Vec<ScreenId>,
-    /// The newest screen that outlives tabs, until it is closed while on top.
+    /// The newest screen that outlives tabs, until it is left or a job is sent, which may be its own.
     unfinished: Option<ScreenId>,
     next_id: ScreenId,
 }
@@ -110,16 +110,14 @@ impl Stack {
     }
 
     pub fn pop(&mut self) {
-        if self.path.pop() == self.unfinished {
-            self.unfinished = None;
-        }
+        let left = self.path.pop();
+        self.unfinished
+            .take_if(|id| left == Some(*id) && !self.path.contains(id));
         self.close_unreachable();
     }
 
     pub fn close_drafts(&mut self) {
-        if self.unfinished == Some(self.top_id()) {
-            self.unfinished = None;
-        }
+        self.unfinished = None;
         self.path.retain(|id| !self.screens[id].screen.is_draft());
         self.path.dedup();
         self.close_unreachable();

@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::open;
-use crate::support::pty::{Console, ENTER, ESC, F2, F4, TAB, ctrl};
+use crate::support::pty::{Console, ENTER, ESC, F2, F4, F6, TAB, ctrl};
 use crate::support::sim::{Act, FOUR, Mode, Sim};
 use crate::support::{Home, files_under, wait_until};
 
@@ -199,4 +199,18 @@ fn an_orchestration_is_reviewed_started_and_followed() {
     console
         .wait_for_row(&["collectors", "ok"])
         .wait_for_row(&["db13", "failed"]);
+}
+
+#[test]
+fn the_events_screen_hides_every_event_of_our_own_probes() {
+    let sim = Sim::start(FOUR);
+    let mut console = open(&sim, &[]);
+    console.wait_until("the ping has ended", |screen| {
+        screen.matches(" up ").count() >= 4 && !screen.contains("pinging")
+    });
+    console
+        .send(F6)
+        .wait_for(" 0 of ")
+        .send("p")
+        .wait_for("ok test.ping");
 }

@@ -2,6 +2,7 @@
 
 use crate::support::pty::{ENTER, F5, ctrl};
 use crate::support::sim::{Act, Sim};
+use crate::support::wait_until;
 
 const FLEET: &str = r#"
     config.timeout = 1
@@ -39,6 +40,8 @@ fn a_rollout_is_planned_halted_retried_left_and_resumed() {
         .wait_for("Run it again?")
         .decide("y")
         .wait_for_row(&["web3", "running"]);
+    // The row says so as soon as the job is on its way.
+    wait_until("web3 has the job", || sim.ran("test.arg").len() == 4);
     console
         .send(&ctrl('c'))
         .wait_for("A rollout is under way")

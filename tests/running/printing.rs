@@ -146,7 +146,7 @@ fn salts_exit_status_hides_a_failure_but_ours_never_hides_a_silence() {
             "-G os:Rocky test.ping --hide-timeout",
             0,
             false,
-            "not_matching",
+            "not matching",
         ),
     ] {
         let output = run(&sim, &format!("salt -t 1 {line}"));

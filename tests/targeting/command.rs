@@ -165,3 +165,15 @@ fn it_publishes_only_the_probe_that_was_asked_for() {
         ]
     );
 }
+
+#[test]
+fn a_grains_value_alone_is_offered_as_a_term() {
+    let home = crate::support::Home::new();
+    let output = home
+        .saltscope(&["--demo", "match", "-C", "rocky", "--out", "json"])
+        .run();
+    assert_eq!(
+        output.expect(2).json()["diagnostics"][0]["fix"],
+        "G@os:Rocky"
+    );
+}

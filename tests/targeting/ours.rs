@@ -28,6 +28,7 @@ fn fixture() -> FleetFixture {
         )
     });
     let job = JobFacts {
+        is_whole: true,
         jid: "20260102030405000000".parse().unwrap(),
         fun: "pkg.version".into(),
         minions: minions.into(),
@@ -59,11 +60,12 @@ fn a_minion_that_a_term_has_no_data_for_is_unknown_and_not_targeted() {
     for (text, matching, unknown) in [
         ("is@unreachable", "web2", "mac1 new1 web10"),
         ("not is@up", "web2", "mac1 new1 web10"),
-        ("job@last:changed", "web2", "mac1 new1"),
+        ("job@last:changed", "web2", ""),
+        ("not ( db1 or job@last:changed ) and mac1", "", "mac1"),
         ("not job@last:ok", "db1", "mac1 new1"),
         ("ret@last:collectd:5.*", "web1", "db1 mac1 new1 web10"),
         ("not ret@last:collectd:?* and G@os:Rocky", "web2", "new1"),
-        ("saved@either and G@os:Debian", "db1", "new1"),
+        ("saved@either and G@os:Debian", "db1", ""),
         ("saved@spaced or mac1", "mac1 web1", "new1"),
     ] {
         let preview = fixture.compound(text);

@@ -33,7 +33,11 @@ impl Findings<'_> {
         for row in &rows {
             let (word, colour) = wording(row.verdict);
             let is_unreachable = row.unreachable == Some(true);
-            let reach = if is_unreachable { ", unreachable" } else { "" };
+            let reach = match row.unreachable {
+                Some(true) => ", unreachable",
+                Some(false) => ", up",
+                None => "",
+            };
             let colour = if is_unreachable { Color::Red } else { colour };
             let id = text::padded(row.id, column) + "  ";
             let reason = row.reason.as_ref().map(|reason| format!("  {reason}"));

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::text::NAMES_SHOWN;
 use crate::cli::format::Format;
 use crate::cli::output::{self, Out};
+use crate::engine::data::text::some_of;
 use crate::engine::data::value::Value;
 use crate::engine::job::{Job, Row, RowJson, Status};
 use crate::engine::orchestration::tree::Branch;
@@ -13,6 +15,7 @@ use crate::engine::protocol::event::Origin;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::report;
 use crate::engine::results::returns::runner;
+use crate::engine::results::triage::CauseGroup;
 use crate::engine::results::triage::Triage;
 use crate::engine::state::MasterState;
 use crate::engine::state::rollouts::{self, Seen};
@@ -84,7 +87,14 @@ pub fn ending(
         _ => {}
     }
     if matches!(format, Format::Ids | Format::Returns) {
-        output::warn_all(triage.headline().into_iter().chain(triage.findings()));
+        let named = |group: &CauseGroup| {
+            format!(
+                "{} ({})",
+                group.phrase(),
+                some_of(&group.minions, NAMES_SHOWN)
+            )
+        };
+        output::warn_all(triage.causes.iter().map(named).chain(triage.findings()));
     }
     Ok(())
 }

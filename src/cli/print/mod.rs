@@ -34,6 +34,8 @@ pub struct Printer<'a> {
     /// The status with which each row was last printed. A late return prints it again.
     printed: HashMap<MinionId, Status>,
     returned: HashSet<MinionId>,
+    /// Those that succeeded before a rollout was resumed. In text they would seem to have run again.
+    pub earlier: HashSet<MinionId>,
     has_printed_jid: bool,
     id_width: Option<usize>,
     states: FleetStates,
@@ -48,6 +50,7 @@ impl<'a> Printer<'a> {
             revision: 0,
             printed: HashMap::new(),
             returned: HashSet::new(),
+            earlier: HashSet::new(),
             has_printed_jid: false,
             id_width: None,
             states: FleetStates::default(),
@@ -189,6 +192,7 @@ impl<'a> Printer<'a> {
         } = &self.style;
         match layout {
             Layout::Data(format) => data::row(self.out, *format, job, row)?,
+            Layout::Text if row.status == Status::Ok && self.earlier.contains(&row.id) => {}
             // The rest are in the summary, a line for each cause.
             Layout::Text
                 if row.has_returned()

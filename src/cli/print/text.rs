@@ -14,7 +14,7 @@ use crate::engine::results::triage::{CauseGroup, Triage};
 
 /// A return of one line up to this long is printed beside its minion.
 const SHORT_RETURN: usize = 100;
-const NAMES_SHOWN: usize = 8;
+pub(super) const NAMES_SHOWN: usize = 8;
 const WIDEST_ID: usize = 40;
 
 /// One cause: `before`, the status, `after`, and the lines under them.
@@ -53,7 +53,7 @@ pub fn row(out: &Out, name: &str, width: usize, row: &Row) {
         body.clear();
     }
     let name = text::padded(name, width) + "  ";
-    out.coloured(&name, row.status.name(), colour(row.status), &beside);
+    out.coloured(&name, &row.status.to_string(), colour(row.status), &beside);
     out.escaped(Stream::Results, body);
 }
 
@@ -88,7 +88,7 @@ pub fn ending(out: &Out, job: &Job, triage: &Triage, states: &FleetStates, flags
         out.line("");
         out.coloured(
             &cause.before,
-            cause.status.name(),
+            &cause.status.to_string(),
             colour(cause.status),
             &cause.after,
         );
@@ -103,7 +103,7 @@ pub fn ending(out: &Out, job: &Job, triage: &Triage, states: &FleetStates, flags
 pub fn plain_causes(job: &Job, triage: &Triage) -> Vec<String> {
     let mut lines = Vec::new();
     for cause in triage.causes.iter().map(|group| cause(job, group)) {
-        lines.push([&cause.before, cause.status.name(), &cause.after].concat());
+        lines.push(format!("{}{}{}", cause.before, cause.status, cause.after));
         lines.extend(cause.details);
     }
     lines.extend(findings(triage));

@@ -2,6 +2,7 @@
 
 mod flags;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -152,7 +153,20 @@ async fn watch(
     style: Style,
 ) -> anyhow::Result<Exit> {
     let (mut bar, mut notices) = (Bar::new(&style), Notices::default());
+    let members = rollout(session.state(), &id).members().values();
+    let earlier = HashSet::from_iter(
+        members
+            .filter(|it| it.mark() == Mark::Ok)
+            .map(|it| it.id.clone()),
+    );
+    if !earlier.is_empty() && matches!(style.layout, Layout::Text) {
+        let count = counted(earlier.len(), "minion");
+        output::say(format!(
+            "{count} succeeded earlier; for the returns: saltscope triage {id}"
+        ));
+    }
     let mut printer = Printer::new(&cx.out, style);
+    printer.earlier = earlier;
     let (mut next_print, mut printed) = (now(), 0);
     let end = loop {
         tokio::select! {

@@ -6,8 +6,8 @@ use crate::cli::print::PrintArgs;
 use crate::cli::rollout::BatchArgs;
 use crate::cli::target::TargetArgs;
 use crate::cli::{Exit, output};
-use crate::engine::call::args;
 use crate::engine::call::redact::Secrets;
+use crate::engine::call::{args, functions};
 use crate::engine::data::value::Value;
 use crate::engine::probing::recipients::Mode;
 use crate::engine::protocol::publish::Call;
@@ -125,6 +125,7 @@ impl JobArgs {
         let each = each.map_err(|error| Exit::Usage.because(error))?;
         for parsed in &each {
             output::warn_all(parsed.argument_warnings(secrets).into_iter().flatten());
+            output::warn_all(functions::doubtful_dry_run(&parsed.call));
         }
         Ok(Call {
             options: self.options.value(),

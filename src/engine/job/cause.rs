@@ -202,7 +202,7 @@ impl Cause {
                 "Inspect the host before you run the job again."),
             Self::Skipped => (Status::Skipped, Ran::No, "never started",
                 "The job was never sent to it.",
-                "If a rollout left it waiting, go on with saltscope resume. Otherwise run the job on it when that is safe."),
+                "If a rollout left it waiting, go on with saltscope resume; after a halt, add --accept-failures. Otherwise run the job on it when that is safe."),
             Self::Unhealthy => (Status::Failed, Ran::Yes, "did not pass its health check",
                 "The job finished, but the health check did not pass in time.",
                 "Inspect the host before you continue the rollout."),

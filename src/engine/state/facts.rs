@@ -195,5 +195,6 @@ fn facts_of(job: &Job) -> Arc<JobFacts> {
         jid: job.jid().clone(),
         fun: job.brief(),
         minions: minions.collect(),
+        is_whole: job.forecast() == Forecast::Known,
     })
 }

@@ -29,6 +29,8 @@ impl MasterState {
                 .tag
                 .split('/')
                 .nth(2)
+                // The master's first event of a job has only the jid for a tag.
+                .or(Some(&event.tag))
                 .and_then(|it| it.parse().ok())
                 .is_some_and(|jid| self.is_own_probe(&jid));
         if let Some(id) = event

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::program::Program;
 use super::scan::{Cancel, Hits, ScanResult, scan};
-use super::term::Term;
+use super::term::{Term, TermKind};
 use super::truth::Truth;
 use super::{Facts, MAX_LENGTH, Scope};
 use crate::engine::fleet::{Fleet, Rule};
@@ -65,7 +65,19 @@ impl<'a> Evaluator<'a> {
 
     pub fn evaluate(&mut self, program: &Program) -> Option<Evaluation> {
         let terms = program.terms.iter().map(|term| self.outcome(term));
-        let terms: Vec<_> = terms.collect::<Option<_>>()?;
+        let mut terms: Vec<_> = terms.collect::<Option<_>>()?;
+        for ((term, outcome), is_negated) in program
+            .terms
+            .iter()
+            .zip(&mut terms)
+            .zip(program.negations())
+        {
+            // A minion outside a job did not fail in it. Under `not` it stays unknown, or it would be run on.
+            let is_whole = self.facts.job_of(term).is_some_and(|job| job.is_whole);
+            if term.kind == TermKind::Job && is_whole && !is_negated {
+                outcome.hits.truth.maybe = outcome.hits.truth.yes.clone();
+            }
+        }
         let nobody = self.fleet.nobody();
         let mut truth = match &program.tree {
             Ok(tree) => tree.evaluate(&|number| terms[number].hits.truth.clone(), &nobody),

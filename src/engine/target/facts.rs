@@ -44,6 +44,8 @@ pub struct JobFacts {
     pub jid: Jid,
     pub fun: String,
     pub minions: BTreeMap<MinionId, MinionFacts>,
+    /// Whether `minions` is known to be all that the job was for.
+    pub is_whole: bool,
 }
 
 #[derive(Clone, Debug)]

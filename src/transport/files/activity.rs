@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::jobs::{Folder, LOAD, is_absent, skippable, unreadable};
-use super::{JobCache, in_parallel};
+use super::{JobCache, MAX_THREADS, in_parallel, on_threads};
 use crate::engine::MinionId;
 use crate::engine::activity::Observed;
 use crate::engine::data::time::Moment;
@@ -72,7 +72,7 @@ pub fn observe(
     folders: &[JobFolder],
     is_visible: impl Fn(&Load) -> bool + Sync,
 ) -> Result<Vec<Observed>, Error> {
-    let read = in_parallel(folders, 16, |it| {
+    let read = on_threads(MAX_THREADS, folders, 16, |it| {
         it.observe(&is_visible)
             .or_else(|error| skippable(error).map(|_| None))
     });

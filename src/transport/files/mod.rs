@@ -94,6 +94,8 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
+const MAX_THREADS: usize = 8;
+
 /// A parallel map that keeps the order. Each thread gets at least `min_chunk` items.
 fn in_parallel<T: Sync, R: Send>(
     items: &[T],
@@ -102,7 +104,17 @@ fn in_parallel<T: Sync, R: Send>(
 ) -> Vec<R> {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let mut chunks = items.chunks(items.len().div_ceil(CORES.min(8)).max(min_chunk));
+    on_threads(CORES.min(MAX_THREADS), items, min_chunk, work)
+}
+
+/// More threads than cores pay where the work waits for the disk.
+fn on_threads<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    min_chunk: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let mut chunks = items.chunks(items.len().div_ceil(threads).max(min_chunk));
     let map_chunk = |chunk: &[T]| chunk.iter().map(&work).collect::<Vec<_>>();
     let own = chunks.next().unwrap_or_default();
     std::thread::scope(|scope| {

@@ -9,6 +9,7 @@ mod zmtp;
 
 use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nix::unistd::{Uid, User, gethostname};
@@ -37,6 +38,8 @@ pub struct Local {
     pub settings: Settings,
     /// `None` where a returner keeps the jobs elsewhere.
     pub job_cache: Option<JobCache>,
+    /// Set once the bus has turned out to be closed to us.
+    pub is_polling: AtomicBool,
     channel: Channel,
     socket: EventSocket,
     credential: Credential,
@@ -57,6 +60,7 @@ impl Local {
         let (key_owner, mut access) = unix_identity(&settings, route.sudo_user.as_deref());
         let local = Self {
             job_cache: JobCache::of(&settings)?,
+            is_polling: AtomicBool::new(false),
             channel: Channel::new(&settings)?,
             socket: EventSocket::new(&settings)?,
             credential: route.login.map_or(Credential::Key(key_owner), |login| {
@@ -102,7 +106,9 @@ impl Local {
             }
             Err(error) => error,
         };
-        match &self.job_cache { Some(cache) if access.may_publish() && bus_error.kind() == ErrorKind::NotPermitted => {
+        match &self.job_cache {
+            Some(cache) if access.may_publish() && bus_error.kind() == ErrorKind::NotPermitted => {
+                self.is_polling.store(true, Ordering::Relaxed);
                 poll::follow(cache, access, sink).await.map_err(|error| match error.kind() {
                     ErrorKind::NotPermitted => Error::not_permitted(format!(
                         "you cannot receive returns: you may open neither the event bus, {}, nor the returns in {}. Ask to join the socket's group, or use sudo or --api",

@@ -1,5 +1,7 @@
 //! Runners that the operator asks for.
 
+use std::sync::atomic::Ordering;
+
 use super::{Backend, Master, no_master};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
@@ -40,6 +42,11 @@ impl Master {
             .map_err(|error: RequestError| error.with_advice(advice))?;
         access.mark_own(&jid);
         Ok(jid)
+    }
+
+    /// Whether a runner's events come as they happen.
+    pub fn hears_runners(&self) -> bool {
+        matches!(&self.0.backend, Backend::Local(local) if !local.is_polling.load(Ordering::Relaxed))
     }
 
     /// For a runner that answers soon.

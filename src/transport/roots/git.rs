@@ -30,9 +30,9 @@ impl Revision {
     pub fn read(&self, root: &Root, today: Found) -> Result<Found, Error> {
         let fail = |why: &str| {
             Error::config(format!(
-                "cannot read {} at `{}`: {why}",
-                root.path.display(),
-                self.0
+                "cannot read the git revision `{}` of {}: {why}",
+                self.0,
+                root.path.display()
             ))
         };
         let broken = |error: io::Error| fail(&format!("git did not run: {}", error_text(&error)));

@@ -40,6 +40,19 @@ pub fn runs_states(fun: &str) -> bool {
     STATE_RUNS.contains(&fun)
 }
 
+/// A caution for `test=True` on a function such as `pkg.upgrade`, which takes any keyword and ignores that one.
+pub fn doubtful_dry_run(call: &Call) -> Option<String> {
+    let is_doubtful = call.keyword("test") == Some(&Value::Bool(true))
+        && !call.fun.starts_with("state.")
+        && !only_reads(call);
+    is_doubtful.then(|| {
+        format!(
+            "only a state run has a dry run: {} may ignore test=True, and make its changes",
+            call.fun
+        )
+    })
+}
+
 /// Whether `call` is known to change nothing.
 pub fn only_reads(call: &Call) -> bool {
     if call.has_several() {
@@ -137,7 +150,12 @@ impl Catalog {
                 call.fun
             )
         });
-        effect.map(String::from).into_iter().chain(slip).collect()
+        effect
+            .map(String::from)
+            .into_iter()
+            .chain(slip)
+            .chain(doubtful_dry_run(call))
+            .collect()
     }
 
     /// The function that a job line begins with.
@@ -203,6 +221,12 @@ mod tests {
     fn a_reboot_and_a_slip_get_a_caution() {
         let cautions = |fun| Catalog::default().cautions(&Call::new(fun, [])).join(" ");
         assert!(cautions("state.aply").ends_with("did you mean state.apply?"));
+        let dry_run =
+            |fun| doubtful_dry_run(&Call::new(fun, []).with_keyword("test", true.into())).is_some();
+        assert_eq!(
+            ["pkg.upgrade", "state.single", "test.arg"].map(dry_run),
+            [true, false, false]
+        );
         assert!(cautions("system.reboot").starts_with("This reboots"));
         assert_eq!(
             [cautions("state.apply"), cautions("custom.thing")],

@@ -5,11 +5,24 @@ use crate::engine::data::value::Value;
 use crate::engine::results::returns::headline;
 use crate::engine::results::returns::outline::{Outline, Tone};
 
+/// Whether a grain is a map or a long list, as `cpu_flags` is. Lists of grains show those last.
+pub fn is_bulky(value: &Value) -> bool {
+    const LONG_LIST: usize = 8;
+    value.as_map().is_some() || value.as_list().is_some_and(|it| it.len() > LONG_LIST)
+}
+
 impl Inspection {
     /// Grains with problems first, then custom grains, then Salt's core grains.
     pub fn in_order(&self) -> Vec<(&String, &Grain)> {
         let mut grains: Vec<_> = self.grains.iter().collect();
-        grains.sort_by_key(|(name, grain)| (!self.has_problem(name), grain.source == Source::Core));
+        grains.sort_by_key(|(name, grain)| {
+            let is_bulky = grain.value.as_ref().is_some_and(is_bulky);
+            (
+                !self.has_problem(name),
+                grain.source == Source::Core,
+                is_bulky,
+            )
+        });
         grains
     }
 

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use explain::is_bulky;
 pub use traps::Trap;
 
 use crate::engine::MinionId;

@@ -108,9 +108,11 @@ impl Linter<'_> {
                         let problem = Problem::new(
                             Code::DeadFile,
                             &file.place(1),
-                            format!("nothing names `{name}`, so no highstate uses it"),
+                            format!(
+                                "no top file or include names `{name}`, so no highstate uses it"
+                            ),
                         );
-                        let fix = "delete it, or if it is applied by hand, put `# saltscope: ignore` on its first line";
+                        let fix = "delete it, or if it is applied by hand or by an orchestration, put `# saltscope: ignore` on its first line";
                         found.push((
                             if is_open {
                                 Severity::Note

@@ -33,7 +33,13 @@ pub fn gist(event: &Event) -> (String, Tone) {
             let why = event.data.text("saltscope").unwrap_or_default();
             (why.to_owned(), Tone::Failed)
         }
-        _ => (fun.to_owned(), Tone::Muted),
+        _ => match event.data.get("minions").and_then(Value::as_list) {
+            Some(minions) if fun.is_empty() => (
+                format!("expects {}", text::counted(minions.len(), "minion")),
+                Tone::Muted,
+            ),
+            _ => (fun.to_owned(), Tone::Muted),
+        },
     }
 }
 

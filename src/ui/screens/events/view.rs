@@ -78,6 +78,10 @@ fn why_empty(screen: &EventsScreen, view: &View) -> (&'static str, &'static str)
             "The bus is not connected",
             "Events will show here once it is.",
         ),
+        _ if !screen.log(view).kept().is_empty() => (
+            "Only our own probes so far",
+            "Each job, return, sign-in and beacon shows here as it happens.",
+        ),
         _ => (
             "The bus is quiet",
             "Each job, return, sign-in and beacon shows here as it happens.",

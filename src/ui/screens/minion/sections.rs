@@ -6,6 +6,7 @@ use crate::engine::call::redact::MASK;
 use crate::engine::data::text::some_of;
 use crate::engine::data::time::{Moment, roughly};
 use crate::engine::data::value::Value;
+use crate::engine::fleet::grains::is_bulky;
 use crate::engine::protocol::master::Absence;
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::top::{self, Assignments};
@@ -22,6 +23,7 @@ const FAMILIAR: [&str; 8] = [
     "ipv4",
     "saltversion",
 ];
+
 const MAX_STATES: usize = 12;
 
 pub(super) fn status(row: &Row, outline: &mut Outline) {
@@ -157,13 +159,14 @@ pub fn top_files(top: &Assignments, id: &str, outline: &mut Outline) {
 pub fn cached(data: Result<Value, Absence>, outline: &mut Outline) {
     match data {
         Ok(Value::Map(mut entries)) => {
-            entries.sort_by_cached_key(|(key, _)| {
+            entries.sort_by_cached_key(|(key, value)| {
                 let name = key.python_str().to_lowercase();
                 (
                     FAMILIAR
                         .iter()
                         .position(|it| *it == name)
                         .unwrap_or(usize::MAX),
+                    is_bulky(value),
                     name,
                 )
             });

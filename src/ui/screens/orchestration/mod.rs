@@ -152,6 +152,8 @@ impl Screen for OrchestrationScreen {
             .map(|it| text::width(&it.name) + 2)
             .max()
             .unwrap_or(0);
+        let statuses = self.lines.iter().filter_map(|it| it.status);
+        let status_width = statuses.map(|it| it.name().len()).max().unwrap_or(0);
         self.rows
             .draw(frame, inside, theme, |(step, minion), width| {
                 let line = self
@@ -159,7 +161,12 @@ impl Screen for OrchestrationScreen {
                     .iter()
                     .find(|it| (&it.step, &it.minion) == (step, minion));
                 line.map_or_else(Line::default, |it| {
-                    row(it, widest.min(usize::from(width) / 3), width, view)
+                    row(
+                        it,
+                        [widest.min(usize::from(width) / 3), status_width],
+                        width,
+                        view,
+                    )
                 })
             });
     }
@@ -228,7 +235,12 @@ impl OrchestrationScreen {
     }
 }
 
-fn row(line: &tree::Line, name_width: usize, width: u16, view: &View) -> Line<'static> {
+fn row(
+    line: &tree::Line,
+    [name_width, status_width]: [usize; 2],
+    width: u16,
+    view: &View,
+) -> Line<'static> {
     let theme = view.theme;
     let Some(status) = line.status else {
         return Span::styled(format!("    {}", line.detail), theme.muted).into();
@@ -244,7 +256,7 @@ fn row(line: &tree::Line, name_width: usize, width: u16, view: &View) -> Line<'s
             fit(&line.name, name_width.saturating_sub(indent.len())),
             name_style,
         ),
-        Span::styled(format!(" {status:7} "), style),
+        Span::styled(format!(" {status:status_width$} "), style),
         Span::styled(line.detail.clone(), detail_style),
     ]);
     beside(

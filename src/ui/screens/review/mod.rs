@@ -108,7 +108,7 @@ impl Screen for ReviewScreen {
         Binding::new("rollout", &["b"], Action::RollOut, "roll it out in batches").hint("batches").may_publish(),
         Binding::new("reveal", &["v"], Action::Reveal, "show or mask the secrets in the arguments").hint("reveal"),
         Binding::new("retry", &["r"], Action::Retry, "work out again who runs it").hint("retry").may_publish(),
-        Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask all").may_publish(),
+        Binding::new("ask_all", &["a"], Action::AskAll, "wait for every minion to say whether it matches, or stop waiting").hint("ask who matches").may_publish(),
         Binding::new("broadcast", &["B"], Action::Broadcast, "send the plain expression as salt does, or only to those listed again").may_publish(),
         Binding::new("edit", &["e"], Action::Edit, "edit the function and its arguments").hint("edit"),
         Binding::new("copy_command", &["Y"], Action::Copy, "copy the equal salt command"),

@@ -206,3 +206,18 @@ fn a_plan_outlives_other_screens_until_it_is_left() {
     console.press("F4 F5").sees("7 at a time");
     console.press("esc F5").sees_no("7 at a time");
 }
+
+#[test]
+fn a_plan_does_not_outlive_a_job_that_is_sent_meanwhile() {
+    let mut console = Harness::default();
+    let (preview, call) = (preview(&console), Call::new("test.ping", []));
+    console.ask(|cx| cx.push(PlanScreen::new(preview, call, Mode::Bound, None)));
+    console
+        .press("F2 F5")
+        .sees("Asking the minions")
+        .press("F2");
+    console
+        .ask(|cx| cx.close_drafts())
+        .press("F5")
+        .sees_no("Asking the minions");
+}

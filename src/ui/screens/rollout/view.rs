@@ -73,7 +73,7 @@ fn head(screen: &RolloutScreen, watched: &Watched, width: u16, view: &View) -> V
     let place = all.iter().take_while(|it| it.id() != watched.id()).count();
     let which = match all.len() {
         1 => watched.id().to_string(),
-        count => format!("{}  {} of {count}", watched.id(), place + 1),
+        count => format!("{}  rollout {} of {count}", watched.id(), place + 1),
     };
     let mut lines = vec![widgets::beside(
         what,
@@ -145,8 +145,13 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
                 format!("A batch by {}{inferred}: {state}", batch.user),
             )
         }
+        (Source::Shared(seen), _) if rollout.finished() == rollout.members().len() => (
+            glyph::STOPPED,
+            theme.text,
+            format!("Ended: {}", seen.summary().lines().join("; ")),
+        ),
         (Source::Shared(seen), _) => (
-            glyph::UNKNOWN,
+            glyph::PENDING,
             theme.text,
             format!("This is {}", seen.summary().lines().join("; ")),
         ),

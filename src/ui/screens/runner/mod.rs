@@ -15,9 +15,10 @@ use crate::engine::call::redact;
 use crate::engine::data::text::{self, counted, some_of};
 use crate::engine::fleet::reach::Reach;
 use crate::engine::orchestration::planned::orchestrates;
-use crate::engine::protocol::publish::Call;
+use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::results::returns::outline::{Outline, Tone};
 use crate::engine::target::Severity;
+use crate::session::Error;
 use crate::session::runner::{PreviewOrchestration, StartRunner, StepPreview};
 use crate::session::target::PingMinions;
 use crate::ui::widgets::{self, Motion, Reader};
@@ -39,6 +40,7 @@ enum Stage {
     Ready,
     Starting,
     Failed(String),
+    Unconfirmed(String),
 }
 
 enum Ping {
@@ -177,6 +179,7 @@ impl Screen for RunnerScreen {
         let (headline, advice) = match &self.stage {
             Stage::Rendering => ("Reading its steps…", "The master renders it. No step runs."),
             Stage::Starting => ("Starting it…", ""),
+            Stage::Unconfirmed(why) => ("It may or may not be running", &**why),
             Stage::Failed(why) => ("It cannot be started", &**why),
             Stage::Ready if !orchestrates(call) => (
                 "A runner has no target to preview",
@@ -233,6 +236,12 @@ impl RunnerScreen {
         cx.run(StartRunner(call), move |screen, started, cx| {
             let jid = match started {
                 Ok(jid) => jid,
+                Err(
+                    error @ (Error::RunnerNotAnnounced(_)
+                    | Error::Publish(PublishError::OutcomeUnknown(_))),
+                ) => {
+                    return screen.stage = Stage::Unconfirmed(error.to_string());
+                }
                 Err(error) => return screen.stage = Stage::Failed(error.to_string()),
             };
             screen.stage = before;

@@ -22,6 +22,8 @@ pub struct Menu {
     /// What the items are for. Completion runs on another thread, so the field may have moved on.
     answered: Option<Spot>,
     asking: bool,
+    /// Tab was pressed since the last answer, and did nothing yet.
+    pub is_awaited: bool,
 }
 
 impl Menu {
@@ -32,15 +34,18 @@ impl Menu {
         wanted.then(|| (field.text().into(), field.cursor()))
     }
 
-    /// Returns whether this is the first answer, and has only one item: that needs no choosing.
-    pub fn take(&mut self, spot: Spot, completions: Completions) -> bool {
-        let is_only = self.answered.replace(spot).is_none() && completions.items.len() == 1;
+    /// Returns whether Tab waits for this answer, and it has only one item: that needs no choosing.
+    pub fn take(&mut self, spot: Spot, completions: Completions, field: &Field) -> bool {
+        self.answered = Some(spot);
+        let is_only = self.fits(field)
+            && std::mem::take(&mut self.is_awaited)
+            && completions.items.len() == 1;
         (self.span, self.asking) = (completions.span, false);
         self.items.reset(completions.items);
         is_only
     }
 
-    fn fits(&self, field: &Field) -> bool {
+    pub fn fits(&self, field: &Field) -> bool {
         self.answered
             .as_ref()
             .is_some_and(|(text, cursor)| text == field.text() && *cursor == field.cursor())

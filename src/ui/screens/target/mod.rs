@@ -164,7 +164,7 @@ impl Screen for TargetScreen {
                 if screen
                     .menu
                     .as_mut()
-                    .is_some_and(|it| it.take(spot, completions))
+                    .is_some_and(|it| it.take(spot, completions, &screen.field))
                 {
                     screen.complete(cx);
                 }
@@ -180,6 +180,9 @@ impl Screen for TargetScreen {
     }
 
     fn edited(&mut self, cx: &mut Cx<Self>) {
+        if let Some(menu) = &mut self.menu {
+            menu.is_awaited = false;
+        }
         let before = &self.field.text()[..self.field.cursor()];
         self.menu
             .take_if(|_| before.is_empty() || before.ends_with(' '));
@@ -226,9 +229,8 @@ impl TargetScreen {
     /// Opens the menu, or takes its choice. It stays open for the rest of a word that is not whole.
     fn complete(&mut self, cx: &mut Cx<Self>) {
         self.focus = Focus::Field;
-        let Some(menu) = &self.menu else {
-            return self.menu = Some(Menu::default());
-        };
+        let menu = self.menu.get_or_insert_default();
+        menu.is_awaited = !menu.fits(&self.field);
         if let Some(is_whole) = menu.accept(&mut self.field) {
             self.menu.take_if(|_| is_whole);
             self.edited(cx);

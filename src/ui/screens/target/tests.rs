@@ -498,3 +498,20 @@ fn a_minion_that_goes_silent_moves_to_the_top_of_an_open_review() {
     console.state.reach.silent(&"db1".into(), NOW);
     console.sees("▌⊘ db1");
 }
+
+#[test]
+fn a_tab_that_comes_before_its_completions_still_counts() {
+    let mut console = console();
+    console
+        .enter("G@os:")
+        .press("tab")
+        .settle()
+        .sees("Debian")
+        .sees("enter choose");
+    console
+        .type_in("R")
+        .press("tab")
+        .settle()
+        .sees("target ❯ G@os:Rocky")
+        .sees("enter run");
+}
