@@ -56,6 +56,8 @@ class Bench:
             layout = "3008" if self.release >= "3008" else "3007"
             subprocess.run([self.salt("python"), script, folder, "--synthetic", str(count), "--layout", layout],
                            check=True, stdout=subprocess.DEVNULL)
+            # Otherwise the kernel writes it out during the measurement.
+            os.sync()
         return folder / "conf"
 
     @contextlib.contextmanager

@@ -114,7 +114,7 @@ def one_wide_job(bench: Bench, minions: int) -> None:
 def many_events(bench: Bench, jobs: int) -> None:
     minions, parts = 10_000, 5
     with flooded(bench, minions) as (console, orders, reports):
-        console.send(F6).wait_for("quiet")
+        console.send(F6).wait_for("shows here")
         keys, memory, seconds = [], [], 0.0
         for _ in range(parts):
             orders.write(f"{jobs // parts}\n")
