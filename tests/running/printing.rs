@@ -141,7 +141,7 @@ fn salts_exit_status_hides_a_failure_but_ours_never_hides_a_silence() {
         ("db1 test.ping", 1, true, "unreachable"),
         ("db1 test.ping --hide-timeout", 1, false, "unreachable"),
         ("db1 test.ping --static", 1, false, "unreachable"),
-        ("-G os:Rocky test.ping", 1, true, "not_matching"),
+        ("-G os:Rocky test.ping", 1, true, "not matching"),
         (
             "-G os:Rocky test.ping --hide-timeout",
             0,

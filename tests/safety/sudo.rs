@@ -42,7 +42,7 @@ fn a_limited_person_gets_none_of_roots_files() {
     )
     .json();
     let id = rollout["jid"].as_str().unwrap();
-    by("nobody", &["resume", id, "--abort"]).complains(2, "no journal");
+    by("nobody", &["resume", id, "--abort"]).complains(2, "neither your journals");
     by("nobody", &["triage", id]).expect(2);
 
     let flags = sim.flags();
