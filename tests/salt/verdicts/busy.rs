@@ -30,12 +30,8 @@ fn a_live_minion_is_neither_lost_nor_unreachable(lab: &Lab) {
     let busy = busy.finish();
     let row = &busy.expect(1).json()["minions"]["db1"];
     assert!(row["cause"].as_str().unwrap().contains("busy"), "{row}");
-    assert!(
-        row["remedy"]
-            .as_str()
-            .unwrap()
-            .contains("process_count_max")
-    );
+    // If a heartbeat was heard meanwhile, it is `unresponsive`, whose cause names the setting.
+    assert!(row.to_string().contains("process_count_max"), "{row}");
 }
 
 fn a_frozen_minion_is_waited_for_as_salt_would(lab: &Lab) {
