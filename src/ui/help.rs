@@ -17,13 +17,8 @@ const EDITING: [(&str, &str); 5] = [
 
 pub fn keys(app: &App, view: &View) -> Overlay {
     let row = |keys: &str, help: &'static str| {
-        let mut lines = widgets::wrap(help, widgets::PAGE_WIDTH - 18, Default::default());
-        for (at, line) in lines.iter_mut().enumerate() {
-            let keys = if at == 0 { keys } else { "" };
-            line.spans
-                .insert(0, Span::styled(format!("  {keys:<16}"), view.theme.key));
-        }
-        lines
+        let keys = Span::styled(format!("  {keys:<16}"), view.theme.key);
+        widgets::hanging(keys, help, widgets::PAGE_WIDTH, Default::default())
     };
     let section = |scope| {
         let allowed =

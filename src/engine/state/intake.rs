@@ -24,15 +24,7 @@ const PROBE_MEMORY: Duration = Duration::from_secs(600);
 impl MasterState {
     pub fn on_event(&mut self, event: Arc<Event>, now: Moment) {
         // The last answer to a call ends it, so this comes first.
-        let is_probe = self.keeps_all_jobs
-            && event
-                .tag
-                .split('/')
-                .nth(2)
-                // The master's first event of a job has only the jid for a tag.
-                .or(Some(&event.tag))
-                .and_then(|it| it.parse().ok())
-                .is_some_and(|jid| self.is_own_probe(&jid));
+        let is_probe = self.keeps_all_jobs && self.is_of_own_probe(&event);
         if let Some(id) = event
             .sender()
             .filter(|id| !self.master.resources.contains_key(*id))
@@ -260,6 +252,15 @@ impl MasterState {
                 self.change_job(&jid, |job| job.on_saltutil_return(fun, answer, now));
             }
         }
+    }
+
+    fn is_of_own_probe(&self, event: &Event) -> bool {
+        if let Some(jid) = event.jid() {
+            return self.is_own_probe(jid);
+        }
+        // The master's first event of a job has only the jid for a tag.
+        let jid = event.tag.split('/').nth(2).unwrap_or(&event.tag);
+        jid.parse().is_ok_and(|jid| self.is_own_probe(&jid))
     }
 
     fn is_own_probe(&self, jid: &Jid) -> bool {

@@ -98,11 +98,7 @@ impl<'a> Lookup<'a> {
         if step.name == "*" || !key.is_text(step.name) {
             return None;
         }
-        match self
-            .suffix(step.next)
-            .comparer
-            .get_or_init(|| self.comparer(step.next))
-        {
+        match self.comparer(step.next) {
             Comparer::Glob(glob) => glob.automaton().map(Shortcut),
             Comparer::Regex(regex) => regex.as_ref().ok()?.automaton().map(Shortcut),
         }
@@ -248,7 +244,7 @@ impl<'a> Lookup<'a> {
         } else {
             *lowered = text.to_lowercase();
         }
-        match self.suffix(at).comparer.get_or_init(|| self.comparer(at)) {
+        match self.comparer(at) {
             Comparer::Glob(glob) => glob.matches(&lowered),
             Comparer::Regex(Ok(regex)) if self.assumptions.accepts(regex.validity) => {
                 regex.matches(&lowered)
@@ -262,13 +258,15 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    fn comparer(&self, at: usize) -> Comparer {
-        let pattern = self.text[at..].to_lowercase();
-        match self.compare {
-            Compare::Exact => Comparer::Glob(Glob::Exact(pattern)),
-            Compare::Glob => Comparer::Glob(Glob::new(&pattern)),
-            Compare::Regex => Comparer::Regex(Regex::new(&pattern).map(Box::new)),
-        }
+    fn comparer(&self, at: usize) -> &Comparer {
+        self.suffix(at).comparer.get_or_init(|| {
+            let pattern = self.text[at..].to_lowercase();
+            match self.compare {
+                Compare::Exact => Comparer::Glob(Glob::Exact(pattern)),
+                Compare::Glob => Comparer::Glob(Glob::new(&pattern)),
+                Compare::Regex => Comparer::Regex(Regex::new(&pattern).map(Box::new)),
+            }
+        })
     }
 
     /// Inside a map Salt splits at colons, whichever delimiter was chosen.

@@ -11,7 +11,7 @@ pub use field::Field;
 pub use list::List;
 pub use pager::Pager;
 pub use pane::{clear, empty, heading, padded, pane, popup, prompt, spare, split};
-pub use prose::{bar, beside, bullet, call_on, clip, cut, fit, hints, justified, wrap};
+pub use prose::{bar, beside, bullet, call_on, clip, cut, fit, hanging, hints, justified, wrap};
 pub use reader::Reader;
 
 use ratatui::layout::Position;

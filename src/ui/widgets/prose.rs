@@ -96,11 +96,16 @@ pub fn wrap(text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
 
 /// Like [`wrap`], with a hanging indent after a bullet that is one cell wide.
 pub fn bullet(mark: &str, text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
-    let mut lines = wrap(text, width.saturating_sub(2), style);
+    hanging(Span::styled(format!("{mark} "), style), text, width, style)
+}
+
+/// `text` wrapped beside `label`, with its further lines indented as far.
+pub fn hanging(label: Span<'static>, text: &str, width: u16, style: Style) -> Vec<Line<'static>> {
+    let indent = Span::styled(" ".repeat(label.width()), label.style);
+    let mut lines = wrap(text, width.saturating_sub(label.width() as u16), style);
     for (at, line) in lines.iter_mut().enumerate() {
-        let mark = if at == 0 { mark } else { " " };
         line.spans
-            .insert(0, Span::styled(format!("{mark} "), style));
+            .insert(0, if at == 0 { &label } else { &indent }.clone());
     }
     lines
 }

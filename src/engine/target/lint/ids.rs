@@ -8,6 +8,7 @@ use crate::engine::fleet::{Fleet, Side};
 use crate::engine::target::TargetKind;
 use crate::engine::target::address::Address;
 use crate::engine::target::catalog::is_listable;
+use crate::engine::target::catalog::{Catalog, term_for};
 use crate::engine::target::list::exact_ids;
 use crate::engine::target::pattern::{GLOB_SYNTAX, Glob, Regex, escape_glob};
 use crate::engine::target::term::{COLON, Compare, Term, TermKind};
@@ -15,8 +16,6 @@ use crate::engine::target::words::{self, Operator};
 
 /// How many unknown names of one list get a spelling suggestion.
 const MAX_SUGGESTED: usize = 3;
-
-use crate::engine::target::catalog::{Catalog, term_for};
 
 impl Linter<'_, '_> {
     pub(super) fn glob(&mut self, subject: Subject) -> Option<Finding> {

@@ -367,11 +367,7 @@ pub fn arguments(parsed: &Parsed, reveal: bool, width: u16, view: &View) -> Vec<
 }
 
 fn labelled(label: &str, text: &str, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-    const LABEL_WIDTH: u16 = 10;
-    let mut lines = widgets::wrap(text, width.saturating_sub(LABEL_WIDTH), Style::new());
-    for (at, line) in lines.iter_mut().enumerate() {
-        let label = widgets::fit(if at == 0 { label } else { "" }, LABEL_WIDTH.into());
-        line.spans.insert(0, Span::styled(label, theme.muted));
-    }
-    lines
+    const LABEL_WIDTH: usize = 10;
+    let label = Span::styled(widgets::fit(label, LABEL_WIDTH), theme.muted);
+    widgets::hanging(label, text, width, Style::new())
 }

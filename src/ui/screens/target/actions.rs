@@ -52,7 +52,7 @@ pub enum Action {
 pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("run", &["enter"], Action::Run, "run a function on the target or the marked minions; in the list with no mark, open the minion's page").hint("run").may_publish(),
     Binding::new("edit", &["i"], Action::Edit, "edit the target").hint("edit target"),
-    Binding::new("fix",  &["ctrl-t"], Action::Fix, "apply the suggested fix").hint("fix"),
+    Binding::new("fix", &["ctrl-t"], Action::Fix, "apply the suggested fix").hint("fix"),
     Binding::new("complete", &["tab"], Action::Complete, "complete an id, nodegroup, grain or value").hint("complete"),
     Binding::new("ping", &["ctrl-p"], Action::Ping, "ping every minion").hint("ping").may_publish(),
     Binding::new("browse", &["ctrl-g"], Action::Browse, "browse the grains of the match by value").hint("browse"),
@@ -74,7 +74,7 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("save", &["ctrl-s"], Action::Save, "save the target by name, for saved@NAME"),
     Binding::new("nodegroup", &["N"], Action::Export, "export the target as a nodegroup"),
     Binding::new("forget", &[], Action::Forget, "forget a saved target"),
-    ];
+];
 
 impl TargetScreen {
     pub(super) fn allows(&self, action: Action, view: &View) -> bool {
