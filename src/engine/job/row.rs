@@ -106,7 +106,7 @@ impl fmt::Display for Flag {
             Self::Trimmed => "trimmed by Salt because of its size (max_event_size)",
             Self::Late => "returned late, after it was marked unreachable or lost",
 Self::Stale => "matches now, though the master's cache says that it does not; saltutil.refresh_grains updates both",
-            Self::NoStates => "no state ran: the files render to nothing for it, which Salt counts as a failure; state.show_sls shows what they give",
+            Self::NoStates => "returned no states, which Salt counts as a failure: the files render to nothing for it, or terse hid a highstate with no changes",
             Self::Blocked(jid) => return write!(formatter, "blocked by the state run {jid}"),
         })
     }

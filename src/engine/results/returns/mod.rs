@@ -17,7 +17,7 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 
 /// In place of the `{}` that such a state run returns.
-pub const NO_STATES: &str = "its state files render to nothing";
+pub const NO_STATES: &str = "its state files render to nothing, or terse hid them";
 
 const HEADLINE_LENGTH: usize = 200;
 

@@ -44,7 +44,7 @@ pub struct Summary {
     /// Empty if its plan is unknown.
     settings: Vec<String>,
     /// How many minions it has not started, if that is known.
-    left: Option<usize>,
+    pub left: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped_because: Option<String>,
     pub can_resume: bool,

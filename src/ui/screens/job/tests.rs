@@ -212,9 +212,9 @@ fn a_state_file_that_renders_to_nothing_says_so() {
     for (fun, is_explained) in [("state.apply", true), ("pkg.upgrade", false)] {
         let mut console = opened(Call::new(fun, []), pending(1));
         arrives(&mut console, 1, Value::Map(Vec::new()), 2);
-        let screen = console.compute().screen(120, 24);
+        let screen = console.compute().screen(160, 24);
         assert_eq!(
-            screen.contains("its state files render to nothing"),
+            screen.contains("its state files render to nothing, or terse hid them"),
             is_explained,
             "{screen}"
         );

@@ -145,11 +145,15 @@ fn status_line(watched: &Watched, view: &View) -> (&'static str, Style, String) 
                 format!("A batch by {}{inferred}: {state}", batch.user),
             )
         }
-        (Source::Shared(seen), _) if rollout.finished() == rollout.members().len() => (
-            glyph::STOPPED,
-            theme.text,
-            format!("Ended: {}", seen.summary().lines().join("; ")),
-        ),
+        (Source::Shared(seen), _)
+            if seen.summary().left == Some(0) && rollout.finished() == rollout.members().len() =>
+        {
+            (
+                glyph::STOPPED,
+                theme.text,
+                format!("Ended: {}", seen.summary().lines().join("; ")),
+            )
+        }
         (Source::Shared(seen), _) => (
             glyph::PENDING,
             theme.text,
