@@ -87,6 +87,61 @@ fn no_pillar_value_is_printed() {
 }
 
 #[test]
+fn a_pillar_value_in_a_target_or_a_secret_in_a_name_is_not_printed() {
+    let top = "\
+base:
+  '{{ grains.id }}':
+    - roles.{{ pillar.app.role }}
+    - keys.{{ pillar.app.token }}
+  'G@site:{{ pillar.site }}':
+    - a
+  'web* and not {{ pillar.site | upper }}':
+    - a
+  '{{ pillar.site }} and and':
+    - a
+";
+    let site = Site::with(&[
+        ("pillar/top.sls", "base: {'*': [app]}"),
+        (
+            "pillar/app.sls",
+            "site: hunter2a\napp: {role: web, token: hunter2b}",
+        ),
+        ("salt/top.sls", top),
+        ("salt/roles/web.sls", ""),
+        ("salt/a.sls", "include: ['.{{ pillar.app.token }}']"),
+    ]);
+    let shown = site.shown("web1");
+    assert_eq!(
+        shown["states"]["base"],
+        serde_json::json!(["roles.web", "keys.********", "a"])
+    );
+    assert_eq!(shown["state_entries"][0]["target"], "web1");
+    assert_eq!(
+        shown["state_entries"][1]["target"],
+        "web* and not {{ pillar.site | upper }}"
+    );
+    let findings = site.top("lint").stdout;
+    for finding in [
+        "`G@site:{{ pillar.site }}` matches no minion",
+        "`{{ pillar.site }} and and` is not a valid target",
+        "`keys.********` leads to no file",
+    ] {
+        assert!(findings.contains(finding), "{findings}");
+    }
+    for line in [
+        "show",
+        "show --sls a",
+        "show --out json",
+        "lint",
+        "lint --out json",
+    ] {
+        let output = site.top(line);
+        let text = (output.stdout + &output.stderr).to_lowercase();
+        assert!(!text.contains("hunter2"), "{text}");
+    }
+}
+
+#[test]
 fn it_publishes_nothing() {
     let sim = crate::support::sim::Sim::quiet_demo();
     let before = sim.published();

@@ -106,6 +106,7 @@ impl Renderer<'_, '_> {
         let (found, changed) = match self.context.read(read) {
             Some(datum) => {
                 let Kept { object, changed } = self.object_of(&datum)?;
+                self.inputs.add_read(read, datum.clone());
                 match read {
                     Read::Path(side, path) => {
                         let object = self.with_tuples(*side, &path[..datum.depth], object)?;
@@ -218,6 +219,7 @@ impl Renderer<'_, '_> {
         if !output::has_markers(text) {
             self.cache.loaded.insert(key, datum.clone());
         }
+        self.inputs.add_loaded(datum.clone());
         Ok(self.object_of(&datum)?.object)
     }
 

@@ -22,6 +22,7 @@ mod object;
 mod operators;
 mod output;
 mod predicates;
+mod privacy;
 mod regexes;
 mod renderer;
 mod salt;

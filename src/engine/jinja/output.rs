@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::privacy::Inputs;
 use super::{Change, Datum, Failure};
 use crate::engine::data::value::{Place, Unknown};
 
@@ -24,6 +25,7 @@ pub struct Rendered {
     /// In the order of the text.
     pub(super) pieces: Vec<Piece>,
     pub(super) files: Vec<Arc<str>>,
+    pub(super) inputs: Inputs,
     pub changes: Vec<Change>,
     /// The first error under an unknown condition.
     pub possible_failure: Option<Failure>,
@@ -91,6 +93,16 @@ impl Rendered {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether this part of the text may hold a pillar value. `source` is the file's own text.
+    pub fn may_quote_pillar(&self, text: &str, source: &str) -> bool {
+        self.inputs.may_quote_pillar(text, source)
+    }
+
+    /// This part of the text, without the pillar values that look like secrets.
+    pub fn without_secrets(&self, text: &str) -> String {
+        self.inputs.without_secrets(text)
     }
 
     pub fn first_unknown(&self) -> Option<Unknown> {

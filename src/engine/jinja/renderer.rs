@@ -11,6 +11,7 @@ use super::data::{ObjectCache, Route};
 use super::imports::{Directory, Module};
 use super::object::{Eval, Object, Stop};
 use super::output::{self, DOUBT, END_OF_DOUBT, Piece, Rendered, UNKNOWN_VALUE};
+use super::privacy::Inputs;
 use super::{Change, Context, Failure, Read, Source, Template, fuel};
 use crate::engine::data::text::number;
 use crate::engine::data::value::{Place, Unknown};
@@ -57,6 +58,7 @@ pub(super) struct Renderer<'t, 'a> {
     /// Each collection that belongs to the grains or the pillar: whether it has changed, and which.
     pub shared: Vec<(Rc<Cell<bool>>, Change)>,
     pub in_use: HashSet<u64>,
+    pub inputs: Inputs,
 
     /// The innermost unknown condition around the running code, and the first scope made under it.
     pub doubt: Option<(Unknown, usize)>,
@@ -117,6 +119,7 @@ pub fn render<'t>(
         reads: HashMap::default(),
         shared: Vec::new(),
         in_use: HashSet::default(),
+        inputs: Inputs::default(),
         doubt: None,
         losses: 0,
         aliases: Aliases::default(),
@@ -134,6 +137,7 @@ pub fn render<'t>(
     Ok(Rendered {
         changes: renderer.changes().cloned().collect(),
         unknowns: renderer.unknowns,
+        inputs: renderer.inputs,
         ..renderer.output
     })
 }

@@ -36,12 +36,19 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
             message: returns::headline(answer),
         };
     };
+    let given = assignment.of(Kind::States);
+    let items = || given.entries.iter().flat_map(|(entry, _)| &entry.items);
+    let shown = |name: &Value| {
+        let name = name.python_str();
+        let item = items().find(|it| it.name.as_deref() == Ok(&name));
+        item.and_then(|it| it.shown_name.clone())
+            .unwrap_or(name.into())
+    };
     let theirs = environments.iter().flat_map(|(env, names)| {
         let names = names.as_list().unwrap_or_default().iter();
-        names.map(move |name| format!("{}:{}", env.python_str(), name.python_str()))
+        names.map(move |name| format!("{}:{}", env.python_str(), shown(name)))
     });
     let theirs: BTreeSet<_> = theirs.collect();
-    let given = assignment.of(Kind::States);
     let [sure, maybe] = [true, false].map(|are_sure| {
         let names = given
             .names(Kind::States)
@@ -49,7 +56,7 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
             .flatten()
             .filter(|(.., is_sure)| *is_sure == are_sure);
         names
-            .filter_map(|(_, item, _)| Some(format!("{}:{}", item.env, item.name.as_ref().ok()?)))
+            .filter_map(|(_, item, _)| Some(format!("{}:{}", item.env, item.shown_name.as_ref()?)))
             .collect::<BTreeSet<_>>()
     });
     let (settled, extra): (Vec<_>, Vec<_>) = theirs

@@ -17,6 +17,8 @@ use crate::engine::target::pattern::GLOB_SYNTAX;
 pub struct Edge {
     pub env: Arc<str>,
     pub name: Arc<str>,
+    /// For messages.
+    pub shown_name: Arc<str>,
     /// Equal for one name in one environment.
     pub key: u64,
     pub place: Place,
@@ -79,14 +81,22 @@ impl<'t> Resolver<'t> {
         item: &Item,
         names: impl FnOnce(&mut Self, &Arc<str>) -> Result<Vec<Arc<str>>, Problem>,
     ) -> Vec<Edge> {
+        let masked = item
+            .has_secret()
+            .then_some(&item.shown_name)
+            .and_then(Option::as_ref);
         let edge = |name: Arc<str>, target| Edge {
+            shown_name: masked.unwrap_or(&name).clone(),
             key: memo::key(kind, &item.env, &name),
             env: item.env.clone(),
             name,
             place: item.place.clone(),
             doubt: item.doubt.clone(),
             item: at as u32,
-            target,
+            target: match masked {
+                Some(masked) => without_name(target, masked),
+                None => target,
+            },
         };
         match item.name.as_ref().map(|name| names(self, name)) {
             Err(unknown) => vec![edge("".into(), Target::Unknown(unknown.clone()))],
@@ -215,6 +225,16 @@ impl<'t> Resolver<'t> {
                 kind.noun()
             )),
         }
+    }
+}
+
+/// The usual messages would quote the secret in the name.
+fn without_name(target: Target, masked: &str) -> Target {
+    let message = format!("`{masked}` leads to no file in these roots");
+    match target {
+        Target::Broken(it) => Target::Broken(Problem::new(it.code, &it.place, message)),
+        Target::Unknown(it) => Target::Unknown(Unknown::new(it.place, message)),
+        Target::File(_) | Target::Nothing => target,
     }
 }
 

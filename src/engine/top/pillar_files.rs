@@ -86,7 +86,7 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
         match &list.content {
             Content::List(items) => {
                 for node in items {
-                    let include = include(node, file);
+                    let include = include(node, rendered, file);
                     if include.is_none() && node.doubt.is_none() {
                         pillar.faults.push(Problem::new(
                             Code::BadInclude,
@@ -98,7 +98,7 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
                     pillar.includes.extend(include);
                 }
             }
-            Content::Unknown(_) => pillar.includes.extend(include(list, file)),
+            Content::Unknown(_) => pillar.includes.extend(include(list, rendered, file)),
             _ if key.doubt.is_some() => {}
             _ => pillar.faults.push(Problem::new(
                 Code::BadInclude,
@@ -113,23 +113,23 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
     Ok(pillar)
 }
 
-fn include(node: &Node, file: &File) -> Option<Include> {
+fn include(node: &Node, rendered: &Rendered, file: &File) -> Option<Include> {
     let Content::Map(entries) = &node.content else {
         return Some(Include {
-            item: Item::read(node, &file.env)?,
+            item: Item::read(node, &file.env, rendered)?,
             key: None,
             defaults: None,
         });
     };
     let (name, options) = entries.first()?;
-    let (mut item, options) = (Item::read(name, &file.env)?, options.to_value());
+    let (mut item, options) = (Item::read(name, &file.env, rendered)?, options.to_value());
     let key = options.get("key").filter(|it| it.is_truthy());
     let is_open = options
         .as_map()
         .is_some_and(|it| it.iter().any(|(key, _)| key.is_unknown()));
     match key.and_then(Value::as_unknown).or(options.as_unknown()) {
-        Some(unknown) => item.name = Err(unknown),
-        None if is_open => item.name = Err(options.first_unknown()?),
+        Some(unknown) => (item.name, item.shown_name) = (Err(unknown), None),
+        None if is_open => (item.name, item.shown_name) = (Err(options.first_unknown()?), None),
         None if options.as_map().is_none() => return None,
         None => {}
     }

@@ -82,11 +82,11 @@ fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
             let item = match &node.content {
                 Content::Map(entries) if let Some((env, name)) = entries.last() => {
                     match &env.content {
-                        Content::Unknown(_) => Item::read(env, &file.env),
-                        _ => Item::read(name, &env.to_value().python_str().into()),
+                        Content::Unknown(_) => Item::read(env, &file.env, rendered),
+                        _ => Item::read(name, &env.to_value().python_str(), rendered),
                     }
                 }
-                _ => Item::read(node, &file.env),
+                _ => Item::read(node, &file.env, rendered),
             };
             state.faults.extend(
                 item.is_none()
@@ -177,7 +177,7 @@ impl Walk<'_, '_, '_> {
             {
                 let message = format!(
                     "the include `{}` needs dots and no `init`, since no top file gives its environment",
-                    inner.name
+                    inner.shown_name
                 );
                 self.fail(
                     step,

@@ -50,6 +50,8 @@ pub struct Entry {
     pub(super) target: Arc<str>,
     /// The target without what may be a secret.
     pub shown_target: Arc<str>,
+    /// The target may hold a pillar value, so it is shown as the file has it, with its Jinja.
+    pub is_private: bool,
     /// `Ok(None)` if it can match no minion.
     pub kind: Result<Option<TargetKind>, Unknown>,
     pub items: Vec<Item>,
@@ -73,7 +75,9 @@ pub struct Entry {
 pub struct Item {
     pub place: Place,
     pub env: Arc<str>,
-    pub name: Result<Arc<str>, Unknown>,
+    pub(super) name: Result<Arc<str>, Unknown>,
+    /// The name without the pillar values that look like secrets. `None` if it is unknown.
+    pub shown_name: Option<Arc<str>>,
     pub doubt: Option<Unknown>,
 }
 
@@ -129,27 +133,29 @@ impl Hash for Entry {
 
 impl Item {
     /// `None` unless the node is a string or an unknown.
-    pub(super) fn read(node: &Node, env: &Arc<str>) -> Option<Self> {
-        // Of `sites.{{ unknown }}`, it is known that it is one of `sites.*`.
-        if let (Content::Unknown(unknown), Some(start)) = (&node.content, &node.known_start) {
-            let name = Ok(format!("{}*", escape_glob(&start.replace('/', "."))).into());
-            return Some(Self {
-                place: node.place.clone(),
-                env: env.clone(),
-                name,
-                doubt: Some(unknown.clone()),
-            });
-        }
-        let name = match &node.content {
-            Content::Unknown(unknown) => Err(unknown.clone()),
-            _ => Ok(node.text()?.into()),
+    pub(super) fn read(node: &Node, env: &str, rendered: &Rendered) -> Option<Self> {
+        let (name, doubt): (Result<Arc<str>, _>, _) = match (&node.content, &node.known_start) {
+            // Of `sites.{{ unknown }}`, it is known that it is one of `sites.*`.
+            (Content::Unknown(unknown), Some(start)) => (
+                Ok(format!("{}*", escape_glob(&start.replace('/', "."))).into()),
+                Some(unknown.clone()),
+            ),
+            (Content::Unknown(unknown), None) => (Err(unknown.clone()), node.doubt.clone()),
+            _ => (Ok(node.text()?.into()), node.doubt.clone()),
         };
+        let shown_name = name.as_deref().ok().map(|it| rendered.without_secrets(it));
         Some(Self {
             place: node.place.clone(),
-            env: env.clone(),
+            env: env.into(),
             name,
-            doubt: node.doubt.clone(),
+            shown_name: shown_name.map(Into::into),
+            doubt,
         })
+    }
+
+    /// Whether a part of its name is masked.
+    pub fn has_secret(&self) -> bool {
+        self.name.as_ref().ok() != self.shown_name.as_ref()
     }
 }
 
@@ -188,7 +194,7 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
             (_, Content::List(names)) if key.text() == Some("include") => {
                 let names = names
                     .iter()
-                    .map(|it| Item::read(it, &file.env).ok_or(&it.place));
+                    .map(|it| Item::read(it, &file.env, rendered).ok_or(&it.place));
                 let not_text = |place: &Place| {
                     Failure::Error(place.clone(), "`include` takes only names".into())
                 };
@@ -210,7 +216,7 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
                 ));
             }
             _ => {
-                let section = section(key, body, file, tree, &mut top.unknown);
+                let section = section(key, body, rendered, file, tree, &mut top.unknown);
                 top.sections.push(section);
             }
         }
@@ -221,6 +227,7 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
 fn section(
     key: &Node,
     body: &Node,
+    rendered: &Rendered,
     file: &File,
     tree: &Tree,
     unknown: &mut Vec<(Unknown, Place)>,
@@ -243,7 +250,8 @@ fn section(
                         Reader {
                             file,
                             tree,
-                            entry: blank_entry(target, &env, file),
+                            rendered,
+                            entry: blank_entry(target, &env, rendered, file),
                         }
                         .read(target, list),
                     ),
@@ -271,17 +279,25 @@ fn section(
     section
 }
 
-fn blank_entry(target: &Node, env: &Arc<str>, file: &File) -> Entry {
+fn blank_entry(target: &Node, env: &Arc<str>, rendered: &Rendered, file: &File) -> Entry {
     let text: Arc<str> = match &target.content {
         Content::Unknown(unknown) => format!("(unknown: {})", unknown.place).into(),
         _ => target.to_value().python_str().into(),
+    };
+    let source = file.contents.text().unwrap_or_default();
+    let is_private = target.scalar().is_some() && rendered.may_quote_pillar(&text, source);
+    let shown = if is_private {
+        as_written(&target.place, file).unwrap_or(redact::MASK)
+    } else {
+        &text
     };
     Entry {
         place: target.place.clone(),
         env: env.clone(),
         top_env: file.env.clone(),
         target_fingerprint: Datum::fingerprint_of((file.kind, &text)),
-        shown_target: redact::target(&text).into(),
+        shown_target: redact::target(shown).into(),
+        is_private,
         target: text,
         kind: Ok(Some(TargetKind::Compound)),
         items: Vec::new(),
@@ -297,7 +313,17 @@ fn blank_entry(target: &Node, env: &Arc<str>, file: &File) -> Entry {
     }
 }
 
+/// The key on this line of the file. `None` if the line is in an imported file, or has more.
+fn as_written<'f>(place: &Place, file: &'f File) -> Option<&'f str> {
+    let text = file.contents.text().ok()?;
+    let line = text.lines().nth(place.line.checked_sub(1)?)?;
+    let key = line.trim().strip_suffix(':')?;
+    let unquoted = |quote| key.strip_prefix(quote)?.strip_suffix(quote);
+    (place.file == file.contents.path).then(|| unquoted('\'').or(unquoted('"')).unwrap_or(key))
+}
+
 struct Reader<'a> {
+    rendered: &'a Rendered,
     file: &'a File,
     tree: &'a Tree,
     entry: Entry,
@@ -323,9 +349,8 @@ impl Reader<'_> {
                     list,
                     "the names must be a list; Salt takes each letter here for an SLS",
                 );
-                self.entry
-                    .remarks
-                    .push(problem.with_fix(format!("write `- {name}` on the next line")));
+                let problem = problem.with_fix(self.advice_to_list(name));
+                self.entry.remarks.push(problem);
                 for letter in name.chars() {
                     self.item(&Node {
                         content: Content::Scalar(letter.to_string().into()),
@@ -337,7 +362,7 @@ impl Reader<'_> {
                 let fix = list
                     .text()
                     .map_or("add `- NAME` under it, or remove it".into(), |it| {
-                        format!("write `- {it}` on the next line")
+                        self.advice_to_list(it)
                     });
                 self.entry.fault =
                     Some(malformed(target, "the entry has no list of names").with_fix(fix));
@@ -364,6 +389,16 @@ impl Reader<'_> {
         self.entry.sealed()
     }
 
+    fn advice_to_list(&self, name: &str) -> String {
+        let name = self.rendered.without_secrets(name);
+        format!("write `- {name}` on the next line")
+    }
+
+    fn add_name(&mut self, node: &Node, env: &str) {
+        let item = Item::read(node, env, self.rendered);
+        self.entry.items.extend(item);
+    }
+
     fn item(&mut self, node: &Node) {
         let is_state = self.file.kind == Kind::States;
         match (&node.content, node.text()) {
@@ -387,7 +422,7 @@ impl Reader<'_> {
                     "this item is not a name, so Salt ignores it",
                 ));
             }
-            _ => self.entry.items.extend(Item::read(node, &self.entry.env)),
+            _ => self.add_name(node, &self.entry.env.clone()),
         }
     }
 
@@ -395,11 +430,12 @@ impl Reader<'_> {
         let is_state = self.file.kind == Kind::States;
         for (at, (key, value)) in options.iter().enumerate() {
             let (name, plain) = (key.text().unwrap_or_default(), value.to_value());
+            let name = &*self.rendered.without_secrets(name);
             let doubt = key.doubt.clone().or(key.to_value().as_unknown());
             self.entry.has_other_options |= name != "match" || self.entry.match_item.is_some();
             let is_env = is_state && at + 1 == options.len() && self.tree.is_available(name);
             match name {
-                _ if is_env => self.entry.items.extend(Item::read(value, &name.into())),
+                _ if is_env => self.add_name(value, name),
                 _ if let Some(unknown) = doubt.or(plain.as_unknown()) => {
                     self.entry.kind = Err(unknown)
                 }
@@ -432,7 +468,7 @@ impl Reader<'_> {
                     && !matches!(name, "order" | "ignore_missing")
                     && nearest(name, ["match"]).is_none() =>
                 {
-                    self.entry.items.extend(Item::read(value, &name.into()));
+                    self.add_name(value, name);
                 }
                 _ => {
                     let message =
@@ -448,7 +484,7 @@ impl Reader<'_> {
     }
 
     fn match_type(&mut self, node: &Node, name: &Value) {
-        let name = name.python_str();
+        let name = self.rendered.without_secrets(&name.python_str());
         self.entry.match_item = Some(node.identity);
         match name.parse() {
             _ if self.entry.kind.is_err() => {}

@@ -147,10 +147,19 @@ impl Linter<'_> {
         let target = entry.typed_target().unwrap_or_default();
         let reads_pillar = matcher.pillar_keys().next().is_some();
         let own = |code, message: String| Problem::new(code, &entry.place, message);
+        // A diagnostic and its fix quote the target.
+        let quoting = |code, message, fix: Option<String>| {
+            if entry.is_private {
+                own(code, without_details(code, entry))
+            } else {
+                own(code, message).with_fix(fix)
+            }
+        };
         if let (Some(word), TargetKind::Compound) = (matcher.own_term(), target_kind) {
-            let problem = own(
+            let problem = quoting(
                 Code::InvalidTarget,
                 format!("only saltscope has `{word}`; to Salt it is a glob on ids"),
+                None,
             );
             self.report(Severity::Error, problem, []);
             return true;
@@ -179,10 +188,11 @@ impl Linter<'_> {
                 Code::SuspectTarget,
                 "`match: list` splits only at commas, and keeps the spaces in the ids".into(),
             );
+            let fix = (!entry.is_private).then(|| format!("write `'{}':`", list.join(",")));
             let meant = fleet.set_of(&list);
             self.report(
                 Severity::Warning,
-                problem.with_fix(format!("write `'{}':`", list.join(","))),
+                problem.with_fix(fix),
                 self.differing(kind, entry, found, &meant),
             );
             return true;
@@ -230,8 +240,8 @@ impl Linter<'_> {
                 _ if diagnostic.is_idle_exclusion() => continue,
                 _ => (Severity::Warning, Code::SuspectTarget),
             };
-            let problem = own(code, diagnostic.message_without_cache());
-            self.report(severity, problem.with_fix(fix), hurt);
+            let problem = quoting(code, diagnostic.message_without_cache(), fix);
+            self.report(severity, problem, hurt);
         }
         !diagnostics.is_empty()
     }
@@ -253,7 +263,12 @@ impl Linter<'_> {
                 .chain(keys.filter(|it| !it.starts_with('#')))
                 .any(redact::is_secret_word)
         };
-        if let Some(name) = entry.items.iter().flat_map(|it| &it.name).find(has_secret) {
+        if let Some(name) = entry
+            .items
+            .iter()
+            .flat_map(|it| &it.shown_name)
+            .find(has_secret)
+        {
             let message = format!(
                 "`{name}` seems to hold secrets, and goes by a grain, which any minion can set for itself"
             );
@@ -333,6 +348,16 @@ impl Linter<'_> {
         });
         fleet.into()
     }
+}
+
+fn without_details(code: Code, entry: &Entry) -> String {
+    let verdict = match code {
+        Code::MatchesNobody => "matches no minion",
+        Code::InvalidTarget => "is not a valid target",
+        _ => "has a term that seems mistaken",
+    };
+    let target = &entry.shown_target;
+    format!("`{target}` {verdict} once its pillar values are filled in")
 }
 
 /// How to write `fix` in an entry whose match type is `was`.

@@ -194,8 +194,9 @@ impl Subject {
             .flat_map(|(kind, entry)| entry.items.iter().map(|it| (*kind, it)));
         let (kind, item) = items.find(|(_, it)| it.place == *place)?;
         // Jinja may give each minion another name on this line.
-        let has_one_name = items.all(|(_, other)| other.place != *place || other.name == item.name);
-        let named = has_one_name
+        let has_one_name =
+            items.all(|(_, other)| other.place != *place || other.shown_name == item.shown_name);
+        let named = (has_one_name && !item.has_secret())
             .then(|| Self::of_name(top, kind, item))
             .flatten();
         named.or_else(|| {
@@ -224,7 +225,7 @@ impl Subject {
         };
         let typed = entry
             .typed_target()
-            .filter(|it| target::preview(it, &scope).matching == sets[0]);
+            .filter(|it| !entry.is_private && target::preview(it, &scope).matching == sets[0]);
         Self {
             target: typed.or(subject.target.clone()),
             ..subject
@@ -232,7 +233,7 @@ impl Subject {
     }
 
     fn of_name(top: &Assignments, kind: Kind, item: &Item) -> Option<Self> {
-        let name = item.name.as_ref().ok()?;
+        let name = item.shown_name.as_ref()?;
         let pattern = if &*item.env == "base" {
             name.to_string()
         } else {
