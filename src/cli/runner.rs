@@ -13,7 +13,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
 use crate::engine::protocol::event::EventKind;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::publish::FIND_JOB;
+
 use crate::engine::state::MasterState;
 use crate::session::runner::{ReadRunner, StartRunner};
 use crate::session::stored::Flush;
@@ -123,6 +123,7 @@ pub async fn wait(
 ) -> anyhow::Result<End> {
     let (mut notices, mut progress) = (Notices::default(), print::Progress::default());
     let (began, mut next_read, mut next_print) = (now(), now() + READ_EVERY, now());
+    let mut said = None;
     let reports = to_its_end && !session.state().jobs.get(jid).is_some_and(Job::is_settled);
     loop {
         let state = session.state();
@@ -132,6 +133,10 @@ pub async fn wait(
             let tree = state.tree(jid);
             if let (Some(tree), true) = (&tree, reports) {
                 progress.report(tree);
+            }
+            let note = state.runner_row(jid).and_then(|it| it.note.clone());
+            if reports && std::mem::replace(&mut said, note) != said {
+                output::warn_all(&said);
             }
             let is_over = job.is_some_and(|it| {
                 !to_its_end || it.count(Status::Running) + it.count(Status::Pending) == 0
@@ -173,14 +178,9 @@ pub async fn wait(
 /// When some client last asked after a job that is newer than this one, and so may be its step's.
 fn latest_wait(state: &MasterState, jid: &Jid) -> Moment {
     let is_about_newer = |kind: &EventKind| match kind {
-        EventKind::Published(load) if load.call.fun == FIND_JOB => {
-            let about = load
-                .call
-                .positional()
-                .next()
-                .and_then(|it| it.python_str().parse::<Jid>().ok());
-            about.is_some_and(|it| it.looks_like_time() && it > *jid)
-        }
+        EventKind::Published(load) => load
+            .asks_about()
+            .is_some_and(|it| it.looks_like_time() && it > *jid),
         _ => false,
     };
     let mut events = state.events.kept().iter().rev();

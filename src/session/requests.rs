@@ -1,6 +1,8 @@
 //! Performs the state's [`Request`]s, each in a task of its own, and gives it the results.
 
-use super::{Session, now, rollout};
+use super::handle::blocking;
+use super::runner::ReadRunner;
+use super::{Command, Session, now, rollout};
 use crate::engine::job::Job;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::publish::WireTarget;
@@ -47,6 +49,14 @@ impl Session {
             Request::CheckMaster => spawn(async move {
                 let answered = handle.master.ping().await.is_ok();
                 handle.send(move |it| it.state.master_checked(answered, now()));
+            }),
+            Request::CheckRunner { jid, is_quiet } => spawn(async move {
+                let (master, asked) = (handle.master.clone(), jid.clone());
+                let is_alive = blocking(move || master.is_runner_alive(&asked)).await;
+                if is_quiet && is_alive.is_none() {
+                    ReadRunner(jid.clone()).run(handle.clone()).await;
+                }
+                handle.send(move |it| it.state.runner_checked(&jid, is_alive, now()));
             }),
             // Nobody receives an answer if its command was cancelled.
             Request::Deliver(jid, answers) => {

@@ -219,7 +219,7 @@ impl Command for PreviewOrchestration {
             .ask_runner(&planned::question(&self.0)?)
             .await?;
         let mut steps = Vec::new();
-        for step in planned::steps(&answer)? {
+        for step in planned::steps(&self.0, &answer)? {
             let preview = match step.target.clone() {
                 Some(target) => Some(PreviewTarget::of(target).run(session.clone()).await?),
                 None => None,

@@ -38,6 +38,13 @@ say: {salt.function: [name: test.echo, tgt: 'web*', arg: [{{ pillar.word }}], ba
 same: {salt.function: [name: test.version, tgt: web2]}
 ";
 
+const EDITED: &str = "
+include: [deploy, echo]
+exclude: [id: schema, id: after, id: note]
+extend: {configure: {salt.state: [tgt: web2]}}
+again: {salt.function: [name: test.version, use: [salt: announce], arg: []]}
+";
+
 pub fn groups() -> Vec<Group> {
     vec![group!(lab;
         our_own_is_followed_and_then_read_from_the_job_cache,
@@ -45,6 +52,8 @@ pub fn groups() -> Vec<Group> {
         the_console_reviews_starts_and_follows_one,
         two_at_once_keep_their_own_jobs,
         a_watched_state_run_shows_each_state,
+        the_review_lists_what_salt_then_runs,
+        a_killed_runner_is_not_called_running,
     )]
 }
 
@@ -59,6 +68,8 @@ fn lab() -> Lab {
     for (name, text) in [
         ("deploy", DEPLOY),
         ("echo", ECHO),
+        ("edited", EDITED),
+        ("doomed", ECHO),
         ("app", "one: test.succeed_with_changes"),
         ("bad", bad),
         ("slow", slow),
@@ -230,4 +241,52 @@ fn a_watched_state_run_shows_each_state(lab: &Lab) {
         .wait_for("1 of 2 states");
     held.release();
     console.wait_for("1 ok");
+}
+
+fn the_review_lists_what_salt_then_runs(lab: &Lab) {
+    let line = "edited exclude='ec*' pillar='{hold: \"true\", word: x}'";
+    let mut console = lab.console(&[]);
+    console.resize(120, 50).wait_for("connected").send(F4);
+    console.wait_for("o orchestrate").send("o");
+    console.send(&format!("{line}{ENTER}"));
+    console.wait_until("it has the steps that will run", |screen| {
+        screen.contains("steps, on 2 minions")
+            && screen.contains("web2 matches 1")
+            && screen.matches("web* matches 2").count() == 3
+            && !["schema", "after", "meet"]
+                .iter()
+                .any(|it| screen.contains(it))
+    });
+    let run = lab.json_run("runner state.orch edited exclude=ec*");
+    let job = run.args(&["pillar={hold: 'true', word: x}"]).run().json();
+    assert_eq!(
+        steps(&job),
+        [
+            "wait ok 1: web1 ok",
+            "announce ok 1: web1 ok, web2 ok",
+            "configure ok 1: web2 ok",
+            "roll ok 2: web1 ok, web2 ok",
+            "local ok 0: ",
+            "again ok 1: web1 ok, web2 ok"
+        ]
+    );
+}
+
+fn a_killed_runner_is_not_called_running(lab: &Lab) {
+    let held = HeldJob::new(lab, "killed");
+    let mut console = lab.console(&[]);
+    console.resize(120, 50).wait_for("connected").send(F4);
+    let start = lab.command("salt-run", &["state.orch", "doomed", &holding(&held, "x")]);
+    let theirs = Child::spawn(start);
+    console.wait_for("orch doomed").send(ENTER);
+    console.wait_for_row(&["cmd.run", "running"]);
+    drop(theirs);
+    held.release();
+    // Only 3008 says which process runs it.
+    console.wait_for(if release().starts_with("3008") {
+        "The runner's process is gone"
+    } else {
+        "no sign of life"
+    });
+    assert!(!console.screen().contains("running"));
 }

@@ -60,8 +60,12 @@ pub fn runner(out: &Out, style: &Style, job: &Job, state: &MasterState) -> anyho
         );
     }
     let steps = state.tree(job.jid());
+    if let (Some(cause), None) = (job.rows().find_map(|row| row.cause), &steps) {
+        output::warn(format!("{} {}", cause.text(), cause.remedy()));
+    }
     match (&style.layout, &steps) {
         (Layout::Text, Some(steps)) => tree(out, job, steps),
+        (Layout::Text, None) if ret.is_none() => {}
         (Layout::Text, None) if let Some(words) = value.as_str() => out.lines(text::lines(words)),
         (Layout::Text, None) => out.escaped(Stream::Results, Outline::of(value).indented("")),
         (Layout::Salt(output), _) => output.print_runner(out, value),
@@ -73,7 +77,10 @@ pub fn runner(out: &Out, style: &Style, job: &Job, state: &MasterState) -> anyho
     if !matches!(style.layout, Layout::Text) {
         output::warn_all(steps.iter().flat_map(Tree::failures));
     }
-    Ok(job.outcome().into())
+    Ok(match job.count(Status::Unknown) {
+        0 => job.outcome().into(),
+        _ => Exit::Unsettled,
+    })
 }
 
 pub fn tree(out: &Out, job: &Job, tree: &Tree) {

@@ -53,6 +53,8 @@ pub enum Cause {
     Unresponsive,
     MasterWasAway,
     KeyDeleted,
+    RunnerDied,
+    RunnerNotAnnounced,
 }
 
 struct Meaning {
@@ -181,6 +183,12 @@ impl Cause {
             Self::ProcessDied => (Status::Lost, Ran::Unknown, "the job's process ended without a return",
                 "The minion was seen running the job and is up, but the job is gone and no return came. It may have done part or all of the job.",
                 "Read the minion's log for a crash, the out-of-memory killer or a failed return."),
+            Self::RunnerDied => (Status::Lost, Ran::Unknown, "the runner's process ended without a return",
+                "The runner's process is gone, and it sent no return. It may have done part of its work, and the jobs that it sent go on.",
+                "Read the master's log, and look at those jobs, before you start it again."),
+            Self::RunnerNotAnnounced => (Status::Unknown, Ran::Unknown, "its start was never announced",
+                "The master gave the runner a jid, and has said nothing of it since. Salt 3008 does that for an unknown function.",
+                "Check the function's name, and the master's log before you start it again."),
             Self::IdleLink => (Status::Lost, Ran::Unknown, "missed the job and the first probe",
                 "It missed the first probe and answered later ones, as when a firewall drops an idle connection. It probably never got the job.",
                 "Check the minion's log for this jid, and its tcp_keepalive settings."),

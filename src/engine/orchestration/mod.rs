@@ -2,9 +2,10 @@
 //!
 //! While one runs, the bus announces each step, and `linking` infers which jobs are that step's.
 //! Its return then settles the steps (`ending`). `tree` joins them with their jobs for display.
-//! `planned` reads the steps of one that has not started.
+//! `planned` reads the steps of one that has not started, from its rendered files (`high_data`).
 
 mod ending;
+mod high_data;
 mod linking;
 pub mod planned;
 #[cfg(test)]
@@ -132,6 +133,13 @@ impl Orchestrations {
                 is_partial,
                 ..Orchestration::default()
             };
+        }
+    }
+
+    /// Its process has gone, so it announces no more steps and takes no more jobs.
+    pub fn abandon(&mut self, jid: &Jid) {
+        if let Some(orchestration) = self.all.get_mut(jid) {
+            orchestration.has_ended = true;
         }
     }
 

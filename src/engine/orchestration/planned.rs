@@ -1,5 +1,6 @@
 //! The steps of an orchestration that has not started, from `state.orchestrate_show_sls`.
 
+use super::high_data::{self, Declaration};
 use super::is_orchestration;
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
@@ -18,7 +19,7 @@ const PARAMETERS: [&str; 8] = [
     "pillar_enc",
     "orchestration_jid",
 ];
-const REQUISITES: [&str; 4] = ["require", "watch", "onchanges", "onfail"];
+pub(super) const REQUISITES: [&str; 4] = ["require", "watch", "onchanges", "onfail"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedStep {
@@ -77,34 +78,25 @@ pub fn question(call: &Call) -> Result<Call, Error> {
 }
 
 /// In the order of the files. A requisite may make a step run earlier.
-pub fn steps(answer: &Value) -> Result<Vec<PlannedStep>, Error> {
+pub fn steps(call: &Call, answer: &Value) -> Result<Vec<PlannedStep>, Error> {
     let high = match answer.get("data").unwrap_or(answer).as_map() {
         Some([(_, high)]) => high,
         _ => answer,
     };
-    let ids = high
-        .as_map()
-        .ok_or_else(|| Error::Render(returns::headline(high)))?;
-    let mut steps = Vec::new();
-    for (id, modules) in ids
-        .iter()
-        .filter(|(id, _)| !id.python_str().starts_with("__"))
-    {
-        for (module, items) in modules.as_map().unwrap_or_default() {
-            steps.extend(
-                items
-                    .as_list()
-                    .map(|it| PlannedStep::new(&id.python_str(), &module.python_str(), it)),
-            );
-        }
+    if high.as_map().is_none() {
+        return Err(Error::Render(returns::headline(high)));
     }
+    let exclude = arguments(call)?.into_iter().find(|it| it.0 == "exclude");
+    let declarations = high_data::declarations(high, exclude.map(|it| it.1));
+    let mut steps: Vec<_> = declarations.iter().map(PlannedStep::new).collect();
     steps.sort_by_key(|it| it.order);
     Ok(steps)
 }
 
 impl PlannedStep {
-    fn new(id: &str, module: &str, items: &[Value]) -> Self {
-        let get = |name: &str| items.iter().find_map(|it| it.get(name));
+    fn new(declaration: &Declaration) -> Self {
+        let (id, module, items) = (&*declaration.id, &declaration.module, &declaration.items);
+        let get = |name: &str| declaration.get(name);
         let joined = |value: &Value, separator| match value.as_list() {
             Some(items) => Vec::from_iter(items.iter().map(Value::python_str)).join(separator),
             None => value.python_str().into_owned(),
@@ -146,18 +138,8 @@ impl PlannedStep {
             .filter_map(|it| Some(format!("{it} {}", get(it)?.python_str())))
             .collect();
         for requisite in REQUISITES {
-            let named = get(requisite)
-                .and_then(Value::as_list)
-                .unwrap_or_default()
-                .iter();
-            let name_in = |item: &Value| {
-                item.as_map()
-                    .and_then(<[_]>::first)
-                    .map_or(item, |it| &it.1)
-                    .python_str()
-                    .into_owned()
-            };
-            terms.extend(named.map(|it| format!("{requisite} {}", name_in(it))));
+            let named = declaration.named_by(requisite).into_iter();
+            terms.extend(named.map(|(_, name)| format!("{requisite} {name}")));
         }
         Self {
             id: id.into(),

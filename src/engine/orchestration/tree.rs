@@ -23,6 +23,8 @@ const LISTED: usize = 8;
 
 pub struct Tree<'a> {
     orchestration: &'a Orchestration,
+    /// The runner's own row.
+    runner: Option<&'a Row>,
     pub steps: Vec<Branch<'a>>,
 }
 
@@ -49,12 +51,16 @@ pub struct Line {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(orchestration: &'a Orchestration, jobs: &'a Jobs) -> Self {
+    pub fn new(orchestration: &'a Orchestration, runner: Option<&'a Row>, jobs: &'a Jobs) -> Self {
         let last = orchestration.steps.len().saturating_sub(1);
-        let branch =
-            |(place, step)| Branch::new(step, place == last && !orchestration.has_ended, jobs);
+        let current = runner.map_or(Status::Running, |it| it.status);
+        let branch = |(place, step)| {
+            let is_current = place == last && !orchestration.has_ended;
+            Branch::new(step, is_current.then_some(current), jobs)
+        };
         Self {
             orchestration,
+            runner,
             steps: orchestration.steps.iter().enumerate().map(branch).collect(),
         }
     }
@@ -78,12 +84,14 @@ impl<'a> Tree<'a> {
     /// A line for each way in which a step went wrong: which step, which minions, and why.
     pub fn failures(&self) -> Vec<String> {
         let mut lines = self.orchestration.errors.clone();
+        let cause = self.runner.and_then(|it| it.cause);
+        lines.extend(cause.map(|it| format!("{} {}", it.text(), it.remedy())));
         lines.extend(self.steps.iter().flat_map(Branch::failures));
         lines
     }
 
     /// What the tree may lack.
-    pub fn caveats(&self) -> Vec<&'static str> {
+    pub fn caveats(&self) -> Vec<String> {
         let any = |test: fn(&Step) -> bool| self.steps.iter().any(|it| test(it.step));
         let caveats = [
             (
@@ -99,9 +107,10 @@ impl<'a> Tree<'a> {
                 "a job that could be either of two steps' is left out",
             ),
         ];
-        caveats
-            .into_iter()
-            .filter_map(|(applies, words)| applies.then_some(words))
+        let that_apply = caveats.into_iter().filter(|it| it.0);
+        let note = self.runner.and_then(|it| it.note.clone());
+        note.into_iter()
+            .chain(that_apply.map(|it| it.1.into()))
             .collect()
     }
 
@@ -123,7 +132,8 @@ impl<'a> Tree<'a> {
 }
 
 impl<'a> Branch<'a> {
-    fn new(step: &'a Step, is_current: bool, all: &'a Jobs) -> Self {
+    /// The step that is under way has the runner's status, which is `current`.
+    fn new(step: &'a Step, current: Option<Status>, all: &'a Jobs) -> Self {
         let mut minions = BTreeMap::new();
         for row in step.verdict.iter().flat_map(|it| &it.rows) {
             minions.insert(&row.id, (Cow::Borrowed(row), None));
@@ -134,7 +144,7 @@ impl<'a> Branch<'a> {
                 Status::Unreachable => Cause::UnreachableAtStart,
                 Status::NotMatching | Status::NoKey => continue,
                 _ if step.is_doubtful => continue,
-                _ if is_current => Cause::Waiting,
+                _ if current.is_some() => Cause::Waiting,
                 _ => Cause::Skipped,
             };
             if cause == Cause::UnreachableAtStart || !minions.contains_key(&row.id) {
@@ -177,7 +187,7 @@ impl<'a> Branch<'a> {
         };
         let status = match &step.verdict {
             Some(verdict) => verdict.status,
-            None if is_current => Status::Running,
+            None if let Some(status) = current => status,
             None if statuses().any(Status::is_failure) => Status::Failed,
             None if jobs.is_empty() || step.is_doubtful || statuses().any(Status::is_open) => {
                 Status::Unknown

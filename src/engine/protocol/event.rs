@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::jid::Jid;
-use super::publish::{Call, EARLIER_KEY, Purpose, TYPED_KEY, TargetBody, WireTarget};
+use super::publish::{Call, EARLIER_KEY, FIND_JOB, Purpose, TYPED_KEY, TargetBody, WireTarget};
 use crate::engine::MinionId;
 use crate::engine::call::args;
 use crate::engine::data::time::Moment;
@@ -266,6 +266,12 @@ impl Origin {
 }
 
 impl Load {
+    /// The job that this one asks after, if it is a `saltutil.find_job`.
+    pub fn asks_about(&self) -> Option<Jid> {
+        let first = self.call.positional().next()?;
+        (self.call.fun == FIND_JOB).then(|| first.python_str().parse().ok())?
+    }
+
     /// Who or what started it, to follow the word "by".
     pub fn started_by(&self) -> String {
         match &self.origin {

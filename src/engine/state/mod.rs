@@ -13,6 +13,7 @@ mod orchestrations;
 mod polling;
 mod roll_calls;
 pub mod rollouts;
+mod runner_watch;
 pub mod stream;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use events::{EventLog, Logged};
 pub use facts::{LastJob, NoJob, TargetQuery};
 pub use jobs::{Jobs, Lookup};
 use rollouts::{JournalWrite, Rollouts, UnconfirmedWave};
+use runner_watch::RunnerWatch;
 pub use top::TopState;
 pub use tracking::Launch;
 
@@ -86,6 +88,7 @@ pub struct MasterState {
     /// The operator has interrupted or quit, so no wave starts and no latecomer gets the job.
     pub is_leaving: bool,
     stream: StreamMonitor,
+    runner_watch: RunnerWatch,
     probes: HashMap<Jid, SentProbe>,
     roll_calls: BTreeMap<Jid, RollCall>,
     /// The roll calls that a task still waits for.
@@ -143,6 +146,11 @@ pub enum Request {
     ReadJob(Jid),
     /// Answer with [`MasterState::master_checked`].
     CheckMaster,
+    /// Answer with [`MasterState::runner_checked`]. A quiet one's end may be in the job cache.
+    CheckRunner {
+        jid: Jid,
+        is_quiet: bool,
+    },
     RefreshMinion(MinionId),
     /// Read the keys, and the data of new minions.
     RescanFleet,
@@ -260,6 +268,7 @@ impl MasterState {
             self.tick_jobs(now);
             self.tick_pending_calls(now);
         }
+        self.tick_runners(now);
         if self.change_connection(now, |connection| connection.start_check(now)) {
             self.requests.push(Request::CheckMaster);
         }
@@ -280,6 +289,7 @@ impl MasterState {
             .into_iter()
             .chain(self.connection.next_wake())
             .chain(self.rollouts.next_wake())
+            .chain(self.runner_watch.next_wake())
             .min()
     }
 }

@@ -36,6 +36,7 @@ impl MasterState {
                 Status::Running
             };
             self.keep_running(Load::of_runner(jid.clone(), call, &user), status, now);
+            self.await_runner(jid, is_late, now);
         }
     }
 
@@ -59,7 +60,8 @@ impl MasterState {
     }
 
     pub fn tree(&self, jid: &Jid) -> Option<Tree<'_>> {
-        Some(Tree::new(self.orchestrations.get(jid)?, &self.jobs))
+        let orchestration = self.orchestrations.get(jid)?;
+        Some(Tree::new(orchestration, self.runner_row(jid), &self.jobs))
     }
 
     /// Whether every job of the orchestration's steps has been looked for.
@@ -74,6 +76,7 @@ impl MasterState {
 
     pub(super) fn observe_runners(&mut self, event: &Event, now: Moment) {
         if let EventKind::Published(load) = &event.kind {
+            self.note_waiting(load, now);
             return self.link(load, now);
         }
         // A minion may fire any tag, but that is not of this kind.
@@ -106,31 +109,25 @@ impl MasterState {
                 }
                 if is_wanted {
                     self.keep_running(load, Status::Running, now);
+                    self.runner_lives(&jid, now);
                 }
             }
             "args" => {
                 let jid = self
                     .orchestrations
                     .announce(&jid, &event.data, &self.secrets, now);
-                if self
-                    .jobs
-                    .get(&jid)
-                    .is_none_or(|it| it.count(Status::Pending) > 0)
-                {
-                    let unknown = || Load {
+                if self.jobs.get(&jid).is_none() {
+                    let load = Load {
                         has_args: false,
                         ..Load::of_runner(jid.clone(), orchestration::unknown_call(), "")
                     };
-                    let load = self
-                        .jobs
-                        .get(&jid)
-                        .map_or_else(unknown, |it| it.load.clone());
                     self.keep_running(load, Status::Running, now);
                 }
+                self.runner_lives(&jid, now);
                 self.changes.jobs.insert(jid);
             }
             "ret" if is_wanted(&load()) => self.runner_returned(load(), &event.data, now),
-            _ => {}
+            _ => self.runner_lives(&jid, now),
         }
     }
 
@@ -180,6 +177,7 @@ impl MasterState {
             if self.orchestrations.is_followed(&parent) {
                 self.start_following(&load.jid);
             }
+            self.runner_lives(&parent, now);
             self.changes.jobs.insert(parent);
         }
     }

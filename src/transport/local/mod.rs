@@ -4,6 +4,7 @@ mod channel;
 mod peers;
 mod poll;
 mod release;
+mod runners;
 mod socket;
 mod zmtp;
 

@@ -49,6 +49,14 @@ impl Master {
         matches!(&self.0.backend, Backend::Local(local) if !local.is_polling.load(Ordering::Relaxed))
     }
 
+    /// `None` where its process cannot be seen. Blocks.
+    pub fn is_runner_alive(&self, jid: &Jid) -> Option<bool> {
+        match &self.0.backend {
+            Backend::Local(local) => local.is_runner_alive(jid),
+            _ => None,
+        }
+    }
+
     /// For a runner that answers soon.
     pub async fn ask_runner(&self, call: &Call) -> Result<Value, Error> {
         self.0.call(MasterCall::typed(call)).await

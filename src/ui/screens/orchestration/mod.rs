@@ -28,7 +28,7 @@ pub struct OrchestrationScreen {
     rows: List<(usize, Option<MinionId>)>,
     counts: String,
     failures: Vec<String>,
-    caveats: Vec<&'static str>,
+    caveats: Vec<String>,
     /// No new lines are made before this.
     due: Moment,
     is_behind: bool,

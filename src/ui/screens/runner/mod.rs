@@ -282,10 +282,6 @@ impl RunnerScreen {
                 Ping::Failed(why) => Some(format!("The minions could not be pinged: {why}")),
                 _ => None,
             },
-            self.parsed
-                .call
-                .keyword("exclude")
-                .map(|_| "The list does not apply `exclude`".into()),
         ];
         warnings.into_iter().flatten().collect()
     }
