@@ -49,9 +49,27 @@ impl<'a> Node<'a> {
 
     /// A text's bytes, which may not be UTF-8.
     #[inline]
-    pub fn text_bytes(self) -> Option<&'a [u8]> {
+    fn text_bytes(self) -> Option<&'a [u8]> {
         let header = header(self.0).filter(|header| header.shape == Shape::Text)?;
         self.0.get(header.length..)
+    }
+
+    /// Whether this text, or a text in this list, passes. `None` on anything else, or if `test` is.
+    #[inline(always)]
+    pub fn any_text(self, mut test: impl FnMut(&[u8]) -> Option<bool>) -> Option<bool> {
+        let (mut rest, count) = match *self.0 {
+            [marker @ 0x90..=0x9f, ref members @ ..] => (members, usize::from(marker & 0x0f)),
+            [0xdc | 0xdd, ..] => (self.children().rest, self.children().left),
+            _ => (self.0, 1),
+        };
+        for _ in 0..count {
+            let text;
+            (text, rest) = split_text(rest)?;
+            if test(text)? {
+                return Some(true);
+            }
+        }
+        Some(false)
     }
 
     /// A tuple is written as a list with the widest header, which Salt uses only for huge lists.
@@ -186,6 +204,16 @@ impl<'a> Iterator for Children<'a> {
         self.rest = rest;
         Some(Node(child))
     }
+}
+
+/// The text that `bytes` starts with, and what follows it.
+#[inline(always)]
+fn split_text(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    if let [marker @ 0xa0..=0xbf, rest @ ..] = bytes {
+        return rest.split_at_checked(usize::from(marker & 0x1f));
+    }
+    let header = header(bytes).filter(|header| header.shape == Shape::Text)?;
+    bytes.get(header.length..)?.split_at_checked(header.payload)
 }
 
 /// The length of the value that `bytes` starts with.

@@ -75,7 +75,9 @@ impl Column {
 
 impl Pool {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Node<'_>> {
-        (0..self.ends.len()).map(|at| self.get(at))
+        let mut start = 0;
+        let value = move |&end| Node::new(&self.bytes[std::mem::replace(&mut start, end)..end]);
+        self.ends.iter().map(value)
     }
 
     fn get(&self, at: usize) -> Node<'_> {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use super::pattern::{Answer, Automaton, Glob, OUT_OF_BUDGET, Regex, RegexError};
+use super::pattern::{Answer, Automaton, Glob, OUT_OF_BUDGET, Regex, RegexError, ShortGlob};
 use super::scan::Assumptions;
 use super::term::{COLON, Compare};
 use crate::engine::call::args;
@@ -93,15 +93,19 @@ impl<'a> Lookup<'a> {
     }
 
     /// A quick way to test the text under this top-level key, if the path ends there.
-    pub fn shortcut(&self, key: Node) -> Option<Shortcut> {
+    pub fn shortcut(&self, key: Node) -> Option<Shortcut<'_>> {
         let [step] = &self.steps[..] else { return None };
         if step.name == "*" || !key.is_text(step.name) {
             return None;
         }
-        match self.comparer(step.next) {
-            Comparer::Glob(glob) => glob.automaton().map(Shortcut),
-            Comparer::Regex(regex) => regex.as_ref().ok()?.automaton().map(Shortcut),
-        }
+        Some(match self.comparer(step.next) {
+            Comparer::Glob(glob) => Shortcut::Glob(glob.short()?.lowering().into()),
+            Comparer::Regex(Ok(regex)) => Shortcut::Regex(regex.automaton()?.into()),
+            Comparer::Regex(Err(RegexError::Invalid(error))) => {
+                Shortcut::Invalid(error, &self.invalid)
+            }
+            Comparer::Regex(Err(RegexError::Unsupported(_))) => return None,
+        })
     }
 
     pub fn matches(&self, data: Node) -> Answer {
@@ -286,26 +290,35 @@ impl<'a> Lookup<'a> {
     }
 }
 
-pub struct Shortcut(Automaton);
+pub enum Shortcut<'l> {
+    Glob(Box<ShortGlob>),
+    Regex(Box<Automaton>),
+    /// As a regex is while it is being typed. The error is noted once it is tried.
+    Invalid(&'static str, &'l Cell<Option<&'static str>>),
+}
 
-impl Shortcut {
-    /// `None` unless the value is a plain text, or a list of them.
-    #[inline]
-    pub fn matches(&mut self, value: Node) -> Option<bool> {
-        let mut test = |text: &[u8]| self.0.matches(text.iter().map(u8::to_ascii_lowercase));
-        if let Some(text) = value.text_bytes() {
-            return test(text);
+impl Shortcut<'_> {
+    /// An answer for each value that is a plain text, or a list of them.
+    pub fn matches<'v>(&mut self, values: impl Iterator<Item = Node<'v>>) -> Vec<Option<bool>> {
+        match self {
+            Self::Glob(glob) => each(values, |text| glob.matches(text)),
+            Self::Regex(automaton) => each(values, |text| {
+                automaton.matches(text.iter().map(u8::to_ascii_lowercase))
+            }),
+            Self::Invalid(error, noted) => each(values, |_| {
+                noted.set(Some(error));
+                Some(false)
+            }),
         }
-        if value.shape() != Shape::List {
-            return None;
-        }
-        for member in value.children() {
-            if test(member.text_bytes()?)? {
-                return Some(true);
-            }
-        }
-        Some(false)
     }
+}
+
+/// A loop of its own for each test: this is where a key press spends its time on a large fleet.
+fn each<'v>(
+    values: impl Iterator<Item = Node<'v>>,
+    mut test: impl FnMut(&[u8]) -> Option<bool>,
+) -> Vec<Option<bool>> {
+    values.map(|it| it.any_text(&mut test)).collect()
 }
 
 impl<'a> Step<'a> {

@@ -6,7 +6,7 @@ use strum::{EnumCount, IntoEnumIterator};
 
 use super::address::Address;
 use super::lookup::Lookup;
-use super::pattern::{Answer, Glob, Regex, RegexError, Validity};
+use super::pattern::{Answer, Glob, Regex, RegexError, ShortGlob, Validity};
 use super::term::{Term, TermKind};
 use super::truth::Truth;
 use crate::engine::fleet::packed::{Node, pack_map};
@@ -196,10 +196,9 @@ impl Scanner<'_> {
     fn glob(&self, pattern: &str) -> Option<Hits> {
         if self.fleet.may_ignore_case(pattern) && self.assumptions.holds(Rule::IgnoresCase) {
             let glob = Glob::new(&pattern.to_lowercase());
-            let mut automaton = glob.automaton();
+            let short = glob.short().map(ShortGlob::lowering);
             return self.each_id(|id| {
-                let lowered = id.bytes().map(|byte| byte.to_ascii_lowercase());
-                let answer = automaton.as_mut().and_then(|it| it.matches(lowered));
+                let answer = short.as_ref().and_then(|it| it.matches(id.as_bytes()));
                 answer.map_or_else(|| glob.matches(&id.to_lowercase()), Ok)
             });
         }
@@ -213,7 +212,7 @@ impl Scanner<'_> {
                 yes.extend((first..first + count).map(MinionIdx::new));
                 Some(Hits::of(yes, self.fleet))
             }
-            general => self.each_id(general.for_many()),
+            general => self.each_id(|id| general.matches(id)),
         }
     }
 
@@ -248,7 +247,7 @@ impl Scanner<'_> {
     /// Data matches if any one of its entries would by itself, so each column is tested alone.
     fn lookup(&self, side: Side, lookup: &Lookup) -> Option<Hits> {
         let mut hits = Hits::none(self.fleet);
-        let mut scratch = Vec::new();
+        let (mut scratch, mut certain) = (Vec::new(), self.fleet.nobody());
         for key in self.fleet.keys(side).filter(|key| lookup.reads(key.name)) {
             if lookup.may_be_shadowed(key.name) {
                 for (minion, _) in key.columns().flat_map(|column| column.cells()) {
@@ -266,19 +265,29 @@ impl Scanner<'_> {
                 .then(|| lookup.shortcut(key.name))
                 .flatten();
             let mut alone = |value: Node| {
-                if let Some(answer) = shortcut.as_mut().and_then(|it| it.matches(value)) {
-                    return Ok(answer);
-                }
                 let restored = restore.map(|restore| restore(value));
                 let value = restored.as_deref().map_or(value, Node::new);
                 lookup.matches(pack_map(&mut scratch, [(key.name, value)].into_iter()))
             };
             for column in key.columns() {
-                for (minion, answer) in self.answers(&column, &mut alone)? {
+                let quick = shortcut.as_mut().map(|it| it.matches(column.values()));
+                if let Some(quick) = quick.as_ref().filter(|it| !it.contains(&None)) {
+                    let cells = column
+                        .cells()
+                        .filter(|(_, code)| quick[*code] == Some(true));
+                    if quick.contains(&Some(true)) {
+                        certain.extend(cells.map(|(minion, _)| minion));
+                    }
+                    continue;
+                }
+                let mut quick = quick.into_iter().flatten();
+                let test = |value| quick.next().flatten().map_or_else(|| alone(value), Ok);
+                for (minion, answer) in self.answers(&column, test)? {
                     hits.record(minion, answer);
                 }
             }
         }
+        hits.truth = hits.truth.or(&Truth::certain(certain));
         hits.invalid = lookup.invalid.get();
         Some(hits)
     }
@@ -311,11 +320,8 @@ impl Scanner<'_> {
             return None;
         }
         let answers: Vec<_> = column.values().map(test).collect();
-        Some(
-            column
-                .cells()
-                .map(move |(minion, code)| (minion, answers[code])),
-        )
+        let cells = column.cells();
+        Some(cells.map(move |(minion, code)| (minion, answers[code])))
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::jobs::{Folder, LOAD, is_absent, skippable, unreadable};
-use super::{JobCache, MAX_THREADS, in_parallel, on_threads};
+use super::{JobCache, MAX_THREADS, in_background, in_parallel, on_threads};
 use crate::engine::MinionId;
 use crate::engine::activity::Observed;
 use crate::engine::data::time::Moment;
@@ -72,10 +72,11 @@ pub fn observe(
     folders: &[JobFolder],
     is_visible: impl Fn(&Load) -> bool + Sync,
 ) -> Result<Vec<Observed>, Error> {
-    let read = on_threads(MAX_THREADS, folders, 16, |it| {
+    let observe = |it: &JobFolder| {
         it.observe(&is_visible)
             .or_else(|error| skippable(error).map(|_| None))
-    });
+    };
+    let read = in_background(|| on_threads(MAX_THREADS, folders, 16, observe));
     read.into_iter().filter_map(Result::transpose).collect()
 }
 

@@ -94,6 +94,19 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
+/// Runs long work that nobody waits for by the millisecond, so that a key press goes first.
+/// Linux gives each thread its own priority, and the threads that `work` starts inherit it.
+pub fn in_background<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    const NICENESS: i32 = 10;
+    std::thread::scope(|scope| {
+        let thread = scope.spawn(|| {
+            let _ = rustix::process::nice(NICENESS);
+            work()
+        });
+        thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
+}
+
 const MAX_THREADS: usize = 8;
 
 /// A parallel map that keeps the order. Each thread gets at least `min_chunk` items.

@@ -15,7 +15,7 @@ use crate::engine::protocol::event::Origin;
 use crate::engine::protocol::jid::Jid;
 use crate::transport::Error;
 use crate::transport::files::activity::{self, JobFolder};
-use crate::transport::files::data;
+use crate::transport::files::{data, in_background};
 
 const FOLDERS_AT_ONCE: usize = 1024;
 const CALLS_AT_ONCE: usize = 2;
@@ -48,7 +48,9 @@ impl Master {
         if let JobSource::Files(cache) = self.0.sources.jobs.clone() {
             // A time in the future is from a clock that has since been put back.
             let since = known.read_until.filter(|it| *it <= Timestamp::now().into());
-            unread.folders = blocking(move || cache.changed_since(since)).await?.into();
+            unread.folders = blocking(move || in_background(|| cache.changed_since(since)))
+                .await?
+                .into();
             return Ok(unread);
         }
         let list = self.jobs().await?;

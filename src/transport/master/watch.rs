@@ -9,7 +9,7 @@ use super::sources::{DataSource, KeySource};
 use crate::engine::MinionId;
 use crate::engine::fleet::{Fleet, MinionIdx, Side};
 use crate::engine::keys::KeyState;
-use crate::transport::files::{data, key_folders};
+use crate::transport::files::{data, in_background, key_folders};
 
 /// How many minions' files one call checks. This limits the CPU use of an idle console.
 const MINIONS_PER_CHECK: usize = 1000;
@@ -85,9 +85,11 @@ impl FileWatch {
                 times.peek() == Some(&None) && fleet.known(Side::Grains).contains(*minion);
             is_gone || times.flatten().any(|at| at >= self.pass_starts[0])
         };
-        let next = fleet.minions().skip(self.next).take(MINIONS_PER_CHECK);
-        let changed = next.filter(has_changed).map(|it| fleet.id(it).clone());
-        let changed = changed.collect();
+        let changed = in_background(|| {
+            let next = fleet.minions().skip(self.next).take(MINIONS_PER_CHECK);
+            let changed = next.filter(has_changed);
+            changed.map(|it| fleet.id(it).clone()).collect()
+        });
         self.next += MINIONS_PER_CHECK;
         if self.next >= fleet.len() {
             self.next = 0;

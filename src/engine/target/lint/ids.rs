@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Edit, Finding, Linter, MAX_CANDIDATES, Subject, did_you_mean, nearest, warning};
 use crate::engine::data::text::some_of;
-use crate::engine::fleet::{Fleet, Side};
+use crate::engine::fleet::{Fleet, Key, Side};
 use crate::engine::target::TargetKind;
 use crate::engine::target::address::Address;
 use crate::engine::target::catalog::is_listable;
@@ -118,7 +118,14 @@ impl Linter<'_, '_> {
             return None;
         }
         let catalog = Catalog::whole(fleet, Side::Grains);
-        let (grain, value) = GRAINS.into_iter().find_map(|grain| {
+        // Counting minions is slow, so first look at the distinct values alone.
+        let may_have = |grain: &&str| {
+            let key = fleet.key(Side::Grains, grain);
+            let mut values = key.iter().flat_map(Key::columns).flat_map(|it| it.values());
+            let is_typed = |text: &[u8]| Some(text.eq_ignore_ascii_case(typed.as_bytes()));
+            values.any(|it| it.any_text(is_typed) != Some(false))
+        };
+        let (grain, value) = GRAINS.into_iter().filter(may_have).find_map(|grain| {
             let found = catalog
                 .under(&[grain], |it| it.eq_ignore_ascii_case(typed), 1)
                 .pop();

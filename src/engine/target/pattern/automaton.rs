@@ -1,15 +1,13 @@
-//! A pattern as a table that reads each byte once, for scans of many short texts.
+//! A regex as a table that reads each byte once, for scans of many short texts.
 //!
 //! It answers only for printable ASCII, and only for patterns with no backtracking. That is nearly
-//! every case. The general matchers take the rest.
+//! every case. The general matcher takes the rest.
 
 use regex_automata::hybrid::LazyStateID;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson;
 use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
-
-use super::Answer;
 
 const MAX_NFA_BYTES: usize = 1 << 18;
 const PRINTABLE: std::ops::RangeInclusive<u8> = b' '..=b'~';
@@ -59,16 +57,5 @@ impl Automaton {
                 .ok()?
                 .is_match(),
         )
-    }
-}
-
-/// Tests each text with the automaton where that can answer, and otherwise with `general`.
-pub(super) fn backed_by(
-    mut automaton: Option<Automaton>,
-    general: impl Fn(&str) -> Answer,
-) -> impl FnMut(&str) -> Answer {
-    move |text| {
-        let answer = automaton.as_mut().and_then(|it| it.matches(text.bytes()));
-        answer.map_or_else(|| general(text), Ok)
     }
 }

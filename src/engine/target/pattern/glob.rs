@@ -1,23 +1,39 @@
 //! Python's `fnmatch`.
 
-use super::symbols::{Class, NEVER, literal};
-use super::{Answer, Automaton, TOO_COMPLEX};
+use std::sync::OnceLock;
+
+use super::symbols::Class;
+use super::{Answer, ShortGlob, TOO_COMPLEX};
 
 pub const GLOB_SYNTAX: [char; 3] = ['*', '?', '['];
-
-const ANCHORED: &str = r"(?s)\A";
 
 pub enum Glob {
     Exact(String),
     Prefix(String),
-    General(Option<regex::Regex>),
+    General(Box<General>),
+}
+
+pub struct General {
+    pattern: String,
+    short: Option<ShortGlob>,
+    /// For what `short` cannot answer. It is slow to compile.
+    regex: OnceLock<Option<regex::Regex>>,
+}
+
+pub(super) enum Part {
+    Star,
+    One(Class),
 }
 
 impl Glob {
     pub fn new(pattern: &str) -> Self {
         let stem = pattern.trim_end_matches('*');
         if stem.contains(GLOB_SYNTAX) {
-            Self::General(regex::Regex::new(&translate(pattern)).ok())
+            Self::General(Box::new(General {
+                pattern: pattern.to_owned(),
+                short: ShortGlob::new(parts(pattern)),
+                regex: OnceLock::new(),
+            }))
         } else if stem == pattern {
             Self::Exact(stem.to_owned())
         } else {
@@ -25,28 +41,36 @@ impl Glob {
         }
     }
 
-    /// As [`Self::matches`], and quicker over many texts.
-    pub fn for_many(&self) -> impl FnMut(&str) -> Answer {
-        super::automaton::backed_by(self.automaton(), |text| self.matches(text))
+    /// `None` if it is too long.
+    pub fn short(&self) -> Option<ShortGlob> {
+        match self {
+            Self::Exact(whole) => ShortGlob::new(whole.chars().map(only)),
+            Self::Prefix(start) => ShortGlob::new(start.chars().map(only).chain([Part::Star])),
+            Self::General(general) => ShortGlob::new(parts(&general.pattern)),
+        }
     }
 
-    pub fn automaton(&self) -> Option<Automaton> {
-        Automaton::new(&match self {
-            Self::Exact(whole) => regex::escape(whole) + r"\z",
-            Self::Prefix(start) => regex::escape(start),
-            Self::General(regex) => match regex.as_ref()?.as_str() {
-                anchored if anchored.starts_with(ANCHORED) => anchored.into(),
-                floating => format!("(?s:.)*{floating}"),
-            },
-        })
-    }
-
+    #[inline]
     pub fn matches(&self, text: &str) -> Answer {
-        Ok(match self {
-            Self::Exact(whole) => text == whole,
-            Self::Prefix(start) => text.starts_with(start.as_str()),
-            Self::General(regex) => regex.as_ref().ok_or(TOO_COMPLEX)?.is_match(text),
-        })
+        match self {
+            Self::Exact(whole) => Ok(text == whole),
+            Self::Prefix(start) => Ok(text.starts_with(start.as_str())),
+            Self::General(general) => {
+                let quick = general
+                    .short
+                    .as_ref()
+                    .and_then(|it| it.matches(text.as_bytes()));
+                quick.map_or_else(|| general.matches_by_regex(text), Ok)
+            }
+        }
+    }
+}
+
+impl General {
+    fn matches_by_regex(&self, text: &str) -> Answer {
+        let compile = || regex::Regex::new(&translate(&self.pattern)).ok();
+        let regex = self.regex.get_or_init(compile);
+        Ok(regex.as_ref().ok_or(TOO_COMPLEX)?.is_match(text))
     }
 }
 
@@ -63,26 +87,44 @@ pub fn escape_glob(text: &str) -> String {
     out
 }
 
+fn parts(pattern: &str) -> impl Iterator<Item = Part> {
+    let (chars, mut at): (Vec<_>, _) = (pattern.chars().collect(), 0);
+    std::iter::from_fn(move || {
+        let (&char, rest) = chars.get(at..)?.split_first()?;
+        at += 1;
+        Some(match char {
+            '*' => Part::Star,
+            '?' => Part::One(Class {
+                negated: true,
+                ..Class::default()
+            }),
+            '[' if let Some(end) = class_end(rest) => {
+                at += end + 1;
+                Part::One(class(&rest[..end]))
+            }
+            _ => only(char),
+        })
+    })
+}
+
+fn only(char: char) -> Part {
+    Part::One(Class {
+        ranges: vec![(char.into(), char.into())],
+        ..Class::default()
+    })
+}
+
 fn translate(pattern: &str) -> String {
     // Without the anchor or the star, the regex crate can search for the literal in between.
-    let inner = pattern.trim_matches('*');
     let mut out = String::from(if pattern.starts_with('*') {
         "(?s)"
     } else {
-        ANCHORED
+        r"(?s)\A"
     });
-    let chars: Vec<_> = inner.chars().collect();
-    let mut rest = &chars[..];
-    while let Some((&char, after)) = rest.split_first() {
-        rest = after;
-        match char {
-            '*' => out.push_str(".*"),
-            '?' => out.push('.'),
-            '[' if let Some(end) = class_end(rest) => {
-                out.push_str(&class(&rest[..end]));
-                rest = &rest[end + 1..];
-            }
-            _ => out.push_str(&literal(char.into())),
+    for part in parts(pattern.trim_matches('*')) {
+        match part {
+            Part::Star => out.push_str(".*"),
+            Part::One(class) => out.push_str(&class.written()),
         }
     }
     if !pattern.ends_with('*') {
@@ -97,14 +139,14 @@ fn class_end(body: &[char]) -> Option<usize> {
     Some(first + 1 + after.iter().position(|&char| char == ']')?)
 }
 
-fn class(body: &[char]) -> String {
+fn class(body: &[char]) -> Class {
     let mut class = Class::default();
     let mut rest = body;
     loop {
         let is_first = class.ranges.is_empty() && !class.negated;
         let opens = rest.len() == body.len();
         let (low, high, width) = match *rest {
-            [] => break,
+            [] => return class,
             // Python removes a reversed range from the text, so a `!` after it comes first.
             ['!', '-', high, ..] if is_first && !opens && '!' <= high => {
                 class.negated = true;
@@ -125,9 +167,45 @@ fn class(body: &[char]) -> String {
         }
         rest = &rest[width..];
     }
-    match (class.ranges.is_empty(), class.negated) {
-        (true, true) => ".".into(),
-        (true, false) => NEVER.into(),
-        _ => class.written(),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_glob_agrees_with_the_regex() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut some = |parts: &[&str], most| {
+            let count = random.usize(..most);
+            String::from_iter((0..count).map(|_| parts[random.usize(..parts.len())]))
+        };
+        let syntax = [
+            "a", "b", "*", "*", "*", "?", "[ab]", "[!a]", "[b-a]", "[!b-a]", "[", "]", "A", "é",
+        ];
+        let mut matched = 0;
+        for _ in 0..1000 {
+            // These reach the limit of 64 characters, from both sides.
+            let padding = some(&["a"], 2).repeat(61);
+            let pattern = padding.clone() + &some(&syntax, 7);
+            let regex = regex::Regex::new(&translate(&pattern)).unwrap();
+            let glob = Glob::new(&pattern);
+            let lowering = glob.short().map(ShortGlob::lowering);
+            for _ in 0..30 {
+                let text =
+                    padding.clone() + &some(&["a", "a", "a", "b", "b", "A", "[", "\n", "é"], 8);
+                let expected = regex.is_match(&text);
+                assert_eq!(glob.matches(&text), Ok(expected), "{pattern:?} on {text:?}");
+                if let Some(answer) = lowering.as_ref().and_then(|it| it.matches(text.as_bytes())) {
+                    assert_eq!(
+                        answer,
+                        regex.is_match(&text.to_lowercase()),
+                        "{pattern:?} on {text:?}"
+                    );
+                }
+                matched += usize::from(expected);
+            }
+        }
+        assert!(matched > 2000, "{matched}");
     }
 }

@@ -3,6 +3,7 @@
 mod automaton;
 mod glob;
 mod python;
+mod short_glob;
 mod symbols;
 
 use std::cell::{Cell, OnceCell};
@@ -13,6 +14,7 @@ pub use self::automaton::Automaton;
 pub use self::glob::{GLOB_SYNTAX, Glob, escape_glob};
 pub use self::python::{RegexError, Validity};
 use self::python::{TextKind, translate};
+pub use self::short_glob::ShortGlob;
 
 /// Backtracking steps for the first try on a value. This is enough for any normal pattern.
 const SMALL_BUDGET: usize = 1_000;
@@ -62,7 +64,11 @@ impl Regex {
 
     /// As [`Self::matches`], and quicker over many texts.
     pub fn for_many(&self) -> impl FnMut(&str) -> Answer {
-        automaton::backed_by(self.automaton(), |text| self.matches(text))
+        let mut automaton = self.automaton();
+        move |text| {
+            let answer = automaton.as_mut().and_then(|it| it.matches(text.bytes()));
+            answer.map_or_else(|| self.matches(text), Ok)
+        }
     }
 
     pub fn automaton(&self) -> Option<Automaton> {
@@ -124,7 +130,7 @@ mod tests {
     }
 
     #[test]
-    fn an_automaton_agrees_with_the_general_matchers() {
+    fn an_automaton_agrees_with_the_general_matcher() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut some = |parts: &[&str]| {
             let count = random.usize(..5);
@@ -138,25 +144,19 @@ mod tests {
         let mut answered = 0;
         for _ in 0..1500 {
             let pattern = some(&syntax);
-            let (glob, regex) = (Glob::new(&pattern), Regex::new(&pattern).ok());
-            let (mut of_glob, mut of_regex) =
-                (glob.automaton(), regex.as_ref().and_then(Regex::automaton));
+            let Ok(regex) = Regex::new(&pattern) else {
+                continue;
+            };
+            let mut automaton = regex.automaton();
             for _ in 0..12 {
                 let text = some(&["a", "a", "b", "A", "1", ".", " ", "\n", "é"]);
-                let general = [
-                    Some(glob.matches(&text)),
-                    regex.as_ref().map(|it| it.matches(&text)),
-                ];
-                for (automaton, general) in [&mut of_glob, &mut of_regex].into_iter().zip(general) {
-                    if let Some(answer) = automaton.as_mut().and_then(|it| it.matches(text.bytes()))
-                    {
-                        assert_eq!(Some(Ok(answer)), general, "{pattern:?} on {text:?}");
-                        answered += 1;
-                    }
+                if let Some(answer) = automaton.as_mut().and_then(|it| it.matches(text.bytes())) {
+                    assert_eq!(Ok(answer), regex.matches(&text), "{pattern:?} on {text:?}");
+                    answered += 1;
                 }
             }
         }
-        assert!(answered > 10_000, "{answered}");
+        assert!(answered > 4_000, "{answered}");
     }
 
     #[test]

@@ -52,7 +52,8 @@ impl Class {
         self.written()
     }
 
-    fn holds(&self, code: u32) -> bool {
+    /// Whether one of its ranges has the character, whether or not it is negated.
+    pub fn holds(&self, code: u32) -> bool {
         (self.ranges.iter()).any(|&(low, high)| (low..=high).contains(&code))
     }
 }
