@@ -323,8 +323,8 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
             .to_lowercase();
         let is_close = lower.len().abs_diff(typed.len()) <= allowed;
         let distance = is_close
-            .then(|| strsim::osa_distance(&typed, &lower))
-            .filter(|&it| it <= allowed);
+            .then(|| edits_between(&typed, &lower, allowed))
+            .flatten();
         let is_longer = lower.starts_with(&typed);
         Some((
             distance.or(is_longer.then_some(allowed + 1))?,
@@ -335,6 +335,21 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     scored
         .min_by_key(|&(distance, is_other, _)| (distance, is_other))
         .map(|(.., name)| name)
+}
+
+/// `None` if it takes over `most` edits.
+fn edits_between(one: &str, other: &str, most: usize) -> Option<usize> {
+    // Each character that `other` is short of takes an edit. Counting those is far quicker.
+    let mut spare = [0_i16; 256];
+    for char in other.chars() {
+        spare[char as usize % 256] += 1;
+    }
+    let lacking = one.chars().filter(|&char| {
+        spare[char as usize % 256] -= 1;
+        spare[char as usize % 256] < 0
+    });
+    let edits = (lacking.count() <= most).then(|| strsim::osa_distance(one, other));
+    edits.filter(|&it| it <= most)
 }
 
 fn did_you_mean(name: Option<&str>) -> Option<String> {

@@ -6,10 +6,11 @@
 use super::glob::Part;
 
 pub struct ShortGlob {
-    /// For each byte, the characters of the glob that accept it. Stars are not counted.
-    accepts: [u64; 128],
+    /// For each byte, the characters of the glob that accept it: none unless it is ASCII.
+    accepts: [u64; 256],
     /// The characters that a star follows.
     before_star: u64,
+    /// Stars are not counted, here or in the bits.
     length: usize,
     /// How many come before the first star, and after the last. `None` if there is no star.
     ends: Option<(usize, usize)>,
@@ -17,7 +18,7 @@ pub struct ShortGlob {
 
 impl ShortGlob {
     pub(super) fn new(parts: impl IntoIterator<Item = Part>) -> Option<Self> {
-        let (mut accepts, mut before_star) = ([0; 128], 0);
+        let (mut accepts, mut before_star) = ([0; 256], 0);
         let (mut length, mut stars) = (0, None);
         for part in parts {
             let Part::One(class) = part else {
@@ -26,7 +27,7 @@ impl ShortGlob {
                 continue;
             };
             let bit = 1_u64.checked_shl(length as u32)?;
-            for (code, mask) in (0..).zip(&mut accepts) {
+            for (code, mask) in (0..128).zip(&mut accepts) {
                 *mask |= if class.holds(code) == class.negated {
                     0
                 } else {
@@ -50,44 +51,39 @@ impl ShortGlob {
         self
     }
 
-    /// `None` if the text is not ASCII, unless its first or last byte rules it out.
+    /// `None` if the answer depends on a character that is not ASCII.
     #[inline(always)]
     pub fn matches(&self, text: &[u8]) -> Option<bool> {
-        let (head, tail) = self.ends.unwrap_or((self.length, self.length));
-        let rules_out = |byte: Option<&u8>, at: usize| {
-            let accepting = byte.and_then(|it| self.accepts.get(usize::from(*it)));
-            accepting.is_some_and(|it| it >> at & 1 == 0)
-        };
-        if (head > 0 && rules_out(text.first(), 0))
-            || (tail > 0 && rules_out(text.last(), self.length - 1))
-        {
+        if text.len() < self.length {
             return Some(false);
         }
-        text.is_ascii().then(|| self.matches_ascii(text))
-    }
-
-    #[inline(always)]
-    fn matches_ascii(&self, text: &[u8]) -> bool {
-        let accepting = |byte: &u8| self.accepts[usize::from(byte & 0x7f)];
-        let fits = |(at, byte): (usize, &u8)| accepting(byte) >> at & 1 == 1;
-        let Some((head, tail)) = self.ends else {
-            return text.len() == self.length && text.iter().enumerate().all(fits);
-        };
-        if text.len() < self.length {
-            return false;
-        }
+        let (head, tail) = self.ends.unwrap_or((self.length, 0));
         let (start, rest) = text.split_at(head);
         let (middle, end) = rest.split_at(rest.len() - tail);
         let past_middle = self.length - tail;
-        if !(past_middle..self.length).zip(end).all(fits) || !start.iter().enumerate().all(fits) {
-            return false;
+
+        let accepting = |byte: u8| self.accepts[usize::from(byte)];
+        let misfits = |&(at, &byte): &(usize, &u8)| accepting(byte) >> at & 1 == 0;
+        let in_end = (past_middle..self.length)
+            .rev()
+            .zip(end.iter().rev())
+            .find(misfits);
+        if let Some((_, byte)) = in_end.or_else(|| start.iter().enumerate().find(misfits)) {
+            return byte.is_ascii().then_some(false);
+        }
+        if head == past_middle {
+            return Some(self.ends.is_some() || middle.is_empty());
         }
         // A bit of `reached` says that the glob has matched up to that character.
-        let mut reached = 0;
-        head == past_middle
-            || middle.iter().any(|byte| {
-                reached = (reached << 1 | 1 << head) & accepting(byte) | reached & self.before_star;
-                reached & 1 << (past_middle - 1) != 0
-            })
+        let step = |reached: u64, &byte: &u8| {
+            (reached << 1 | 1 << head) & accepting(byte) | reached & self.before_star
+        };
+        // Four bytes at a time unrolls the loop.
+        let (chunks, rest) = middle.as_chunks::<4>();
+        let reached = chunks
+            .iter()
+            .fold(0, |reached, it| it.iter().fold(reached, step));
+        let is_found = rest.iter().fold(reached, step) >> (past_middle - 1) & 1 == 1;
+        (is_found || middle.is_ascii()).then_some(is_found)
     }
 }
