@@ -28,9 +28,12 @@ def run(bench: Bench) -> None:
         rows, whole, _, _ = open_screen(bench, conf, count, types=False)
         bench.row(f"{work}, read from the disk", f"first rows in {rows:.2f} s, all in {whole:.2f} s",
                   target="0.5 s and 5 s")
-        shutil.rmtree(bench.env()["XDG_STATE_HOME"])
-        rows, whole, memory, _ = open_screen(bench, conf, count, types=False)
-        bench.row("The same, from the page cache", f"first rows in {rows:.2f} s, all in {whole:.2f} s; {memory:.0f} MB",
+        starts = []
+        for _ in range(3):
+            shutil.rmtree(bench.env()["XDG_STATE_HOME"])
+            starts.append(open_screen(bench, conf, count, types=False))
+        rows, whole, memory, _ = sorted(starts, key=lambda start: start[1])[1]
+        bench.row("The same, cached, median of 3", f"first rows in {rows:.2f} s, all in {whole:.2f} s; {memory:.0f} MB",
                   target="0.5 s and 5 s")
         _, whole, _, _ = open_screen(bench, conf, count, types=False)
         bench.row("The same, on the next start", f"all in {whole:.2f} s", target="1 s")

@@ -142,5 +142,24 @@ fn read_only_triage_sends_no_probe_and_marks_none_unreachable() {
         rows(&triage().expect(75).json()),
         ["web1 ok yes", "web2 pending unknown not_asked"]
     );
+    let matched = |target: String| {
+        let json = sim
+            .saltscope(&["match", "-C", &target, "--out", "json"])
+            .run()
+            .json();
+        [json["matching"].clone(), json["unknown"].clone()]
+    };
+    assert_eq!(
+        matched(format!("job@{jid}:unreachable")),
+        [json!([]), json!(["web2"])]
+    );
+    assert_eq!(
+        matched(format!("web* and not job@{jid}:lost")),
+        [json!(["web1"]), json!(["web2"])]
+    );
+    assert_eq!(
+        matched(format!("job@{jid}:pending")),
+        [json!(["web2"]), json!([])]
+    );
     assert_eq!(sim.published(), ["test.true"]);
 }

@@ -20,6 +20,7 @@ fn fixture() -> FleetFixture {
         (
             id.into(),
             MinionFacts {
+                is_unexplained: false,
                 would_change: false,
                 status,
                 changed: id == "web2",

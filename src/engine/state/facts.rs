@@ -6,7 +6,7 @@ use super::{Lookup, MasterState};
 use crate::engine::MinionId;
 use crate::engine::fleet::Fleet;
 use crate::engine::fleet::reach::Reach;
-use crate::engine::job::{Flag, Forecast, Job, Status};
+use crate::engine::job::{Flag, Forecast, Job, Ran, Status};
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::{Absence, CacheEntry, MasterInfo};
 use crate::engine::target::{self, Facts, JobFacts, LAST, MinionFacts, Preview, Scope, Target};
@@ -185,6 +185,7 @@ fn facts_of(job: &Job) -> Arc<JobFacts> {
             row.id.clone(),
             MinionFacts {
                 status: row.status.name(),
+                is_unexplained: row.status == Status::Pending && row.ran != Ran::No,
                 changed: row.changed == Some(true),
                 would_change: row.would_change,
                 value,

@@ -73,9 +73,12 @@ impl<'a> Evaluator<'a> {
             .zip(program.negations())
         {
             // A minion outside a job did not fail in it. Under `not` it stays unknown, or it would be run on.
-            let is_whole = self.facts.job_of(term).is_some_and(|job| job.is_whole);
-            if term.kind == TermKind::Job && is_whole && !is_negated {
-                outcome.hits.truth.maybe = outcome.hits.truth.yes.clone();
+            let job = self.facts.job_of(term).filter(|job| job.is_whole);
+            if let (TermKind::Job, Some(job), false) = (term.kind, job, is_negated) {
+                let truth = &mut outcome.hits.truth;
+                let unexplained = job.minions.iter().filter(|(_, it)| it.is_unexplained);
+                let unexplained = self.fleet.set_of(unexplained.map(|(id, _)| id));
+                truth.maybe = &truth.yes | &(&truth.maybe & &unexplained);
             }
         }
         let nobody = self.fleet.nobody();

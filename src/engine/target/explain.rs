@@ -186,6 +186,9 @@ impl Explainer<'_> {
             }
             (TermKind::Job | TermKind::Return, None) => "the job is not known".into(),
             (_, Some(None)) => "it was not part of that job".into(),
+            (TermKind::Job, Some(Some(_))) => {
+                "it has not returned, and why is not known; triage finds out".into()
+            }
             (_, Some(Some(facts))) if facts.status != "ok" => {
                 format!("no value: it is {} in that job", facts.status)
             }

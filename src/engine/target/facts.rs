@@ -51,11 +51,22 @@ pub struct JobFacts {
 #[derive(Clone, Debug)]
 pub struct MinionFacts {
     pub status: &'static str,
+    /// The job went to it, no return has come, and why is not known yet.
+    pub is_unexplained: bool,
     pub changed: bool,
     pub would_change: bool,
     /// Only an `ok`, untrimmed return: error text is not a value.
     pub value: Option<Arc<Value>>,
 }
+
+/// What triage may find a minion to be that has not returned.
+const CAUSES_OF_SILENCE: [Status; 5] = [
+    Status::Running,
+    Status::Unreachable,
+    Status::Lost,
+    Status::NotMatching,
+    Status::NoKey,
+];
 
 /// What a target needs in [`Facts`], besides the saved targets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -159,7 +170,10 @@ impl Facts {
                         || (wanted == Some(WOULD_CHANGE) && facts.would_change)
                 });
                 hits.truth = Truth::certain(fleet.set_of(chosen.map(|(id, _)| id)));
-                fleet.set_of(job.minions.keys())
+                let asks_why = CAUSES_OF_SILENCE.iter().any(|it| wanted == Some(it.name()));
+                let members = job.minions.iter();
+                let known = members.filter(|(_, facts)| !(asks_why && facts.is_unexplained));
+                fleet.set_of(known.map(|(id, _)| id))
             }
             (_, Some(job)) => {
                 match_returns(term, job, fleet, &mut hits, cancel);
