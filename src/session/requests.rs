@@ -5,6 +5,7 @@ use super::runner::ReadRunner;
 use super::{Command, Session, now, rollout};
 use crate::engine::job::Job;
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::RunnerProcess;
 use crate::engine::protocol::publish::WireTarget;
 use crate::engine::state::Request;
 
@@ -52,11 +53,11 @@ impl Session {
             }),
             Request::CheckRunner { jid, is_quiet } => spawn(async move {
                 let (master, asked) = (handle.master.clone(), jid.clone());
-                let is_alive = blocking(move || master.is_runner_alive(&asked)).await;
-                if is_quiet && is_alive.is_none() {
+                let process = blocking(move || master.runner_process(&asked)).await;
+                if is_quiet && process != RunnerProcess::Alive {
                     ReadRunner(jid.clone()).run(handle.clone()).await;
                 }
-                handle.send(move |it| it.state.runner_checked(&jid, is_alive, now()));
+                handle.send(move |it| it.state.runner_checked(&jid, process, is_quiet, now()));
             }),
             // Nobody receives an answer if its command was cancelled.
             Request::Deliver(jid, answers) => {

@@ -278,7 +278,7 @@ fn a_killed_runner_is_not_called_running(lab: &Lab) {
     console.resize(120, 50).wait_for("connected").send(F4);
     let start = lab.command("salt-run", &["state.orch", "doomed", &holding(&held, "x")]);
     let theirs = Child::spawn(start);
-    console.wait_for("orch doomed").send(ENTER);
+    console.wait_for("orch doomed").send("g").send(ENTER);
     console.wait_for_row(&["cmd.run", "running"]);
     drop(theirs);
     held.release();

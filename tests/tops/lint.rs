@@ -126,7 +126,7 @@ fn each_mistake_of_a_top_file_has_its_code() {
 
 #[test]
 fn a_warning_fails_only_a_strict_run() {
-    let site = Site::with(&[]);
+    let site = Site::with(&[("salt/deploy.sls", "say: {salt.state: [tgt: web1, sls: a]}")]);
     assert_eq!(findings(&site, ""), ["warning dead_file salt/b.sls:1"]);
     site.top("lint").expect(0);
     site.top("lint --strict").expect(1);

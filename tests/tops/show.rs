@@ -92,7 +92,7 @@ fn a_pillar_value_in_a_target_or_a_secret_in_a_name_is_not_printed() {
 base:
   '{{ grains.id }}':
     - roles.{{ pillar.app.role }}
-    - keys.{{ pillar.app.token }}
+    - keys.{{ pillar.app.token | upper }}
   'G@site:{{ pillar.site }}':
     - a
   'web* and not {{ pillar.site | upper }}':

@@ -1,5 +1,6 @@
 //! Tells which words of a rendered file may be pillar values, so that they are not shown.
 
+use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -52,11 +53,15 @@ impl Inputs {
 
     /// `text` with each value masked that the pillar has under a name that suggests a secret.
     pub fn without_secrets(&self, text: &str) -> String {
-        let mut text = text.to_owned();
+        let mut secrets = Vec::new();
         for (datum, is_secret) in &self.pillar {
-            mask(&mut text, &datum.value, *is_secret);
+            add_secrets(&mut secrets, &datum.value, *is_secret);
         }
-        text
+        secrets.retain(|it| it.len() >= MIN_SECRET);
+        // One may be a part of another.
+        secrets.sort_by_key(|it| Reverse(it.len()));
+        let mask = |text: String, secret: &String| text.replace(secret, MASK);
+        secrets.iter().fold(text.to_owned(), mask)
     }
 }
 
@@ -75,24 +80,28 @@ fn has_word(value: &Value, word: &str) -> bool {
     }
 }
 
-fn mask(text: &mut String, value: &Value, is_secret: bool) {
+/// With the forms that a name is likely to have them in.
+fn add_secrets(secrets: &mut Vec<String>, value: &Value, is_secret: bool) {
     match value {
         Value::List(items) => {
             for it in items {
-                mask(text, it, is_secret);
+                add_secrets(secrets, it, is_secret);
             }
         }
         Value::Map(entries) => {
             for (key, it) in entries {
                 let is_secret = is_secret || key.as_str().is_some_and(redact::is_secret_word);
-                mask(text, it, is_secret);
+                add_secrets(secrets, it, is_secret);
             }
         }
         Value::Str(_) | Value::Int(_) if is_secret => {
-            let secret = value.python_str();
-            if secret.len() >= MIN_SECRET {
-                *text = text.replace(&*secret, MASK);
-            }
+            let it = value.python_str();
+            secrets.extend([
+                it.to_lowercase(),
+                it.to_uppercase(),
+                it.replace('/', "."),
+                it.into(),
+            ]);
         }
         _ => {}
     }

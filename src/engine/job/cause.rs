@@ -184,7 +184,7 @@ impl Cause {
                 "The minion was seen running the job and is up, but the job is gone and no return came. It may have done part or all of the job.",
                 "Read the minion's log for a crash, the out-of-memory killer or a failed return."),
             Self::RunnerDied => (Status::Lost, Ran::Unknown, "the runner's process ended without a return",
-                "The runner's process is gone, and it sent no return. It may have done part of its work, and the jobs that it sent go on.",
+                "The runner's process is gone, and no return from it was found. It may have done part of its work, and the jobs that it sent go on.",
                 "Read the master's log, and look at those jobs, before you start it again."),
             Self::RunnerNotAnnounced => (Status::Unknown, Ran::Unknown, "its start was never announced",
                 "The master gave the runner a jid, and has said nothing of it since. Salt 3008 does that for an unknown function.",

@@ -14,8 +14,8 @@ pub struct Declaration {
     pub items: Vec<Value>,
 }
 
-/// `exclude` is the argument of that name.
-pub fn declarations(high: &Value, exclude: Option<&Value>) -> Vec<Declaration> {
+/// `exclude` is the argument of that name. The error is an id that is extended and is not there.
+pub fn declarations(high: &Value, exclude: Option<&Value>) -> Result<Vec<Declaration>, String> {
     let list = |key| high.get(key).and_then(Value::as_list).unwrap_or_default();
     let mut excluded = list("__exclude__").to_vec();
     match exclude {
@@ -23,6 +23,8 @@ pub fn declarations(high: &Value, exclude: Option<&Value>) -> Vec<Declaration> {
         Some(Value::Str(names)) => excluded.extend(names.split(',').map(|it| it.trim().into())),
         _ => {}
     }
+    // Salt passes over an item with two keys.
+    excluded.retain(|it| it.as_map().is_none_or(|keys| keys.len() == 1));
     let files = excluded
         .iter()
         .filter_map(|it| it.as_str().or(it.text("sls")));
@@ -37,7 +39,7 @@ pub fn declarations(high: &Value, exclude: Option<&Value>) -> Vec<Declaration> {
             Some(at) => drop(all[at].items.splice(..0, extension.items)),
             None => {
                 let owner = all.iter().find(|it| it.id == extension.id);
-                extension.sls = owner.map_or(extension.sls, |it| it.sls.clone());
+                extension.sls = owner.ok_or(&extension.id)?.sls.clone();
                 all.push(extension);
             }
         }
@@ -47,7 +49,7 @@ pub fn declarations(high: &Value, exclude: Option<&Value>) -> Vec<Declaration> {
         let has_file = |glob: &&str| Glob::new(glob).matches(&it.sls) == Ok(true);
         !files.iter().any(has_file) && !excluded.iter().any(|one| one.text("id") == Some(&it.id))
     });
-    all
+    Ok(all)
 }
 
 impl Declaration {
@@ -77,7 +79,8 @@ fn read(high: &Value) -> Vec<Declaration> {
                 id: id.python_str().into(),
                 module: module.python_str().into(),
                 sls: body.text("__sls__").unwrap_or_default().into(),
-                items: items.to_vec(),
+                // In the file, the later of two arguments counts.
+                items: items.iter().rev().cloned().collect(),
             }));
         }
     }
@@ -107,16 +110,19 @@ fn inherit(all: &mut [Declaration]) {
     for (own, declaration) in all.iter().enumerate() {
         for requisite in ["use", "use_in"] {
             for (module, name) in declaration.named_by(requisite) {
-                let Some(other) = find(all, module.unwrap_or(&declaration.module), &name) else {
-                    continue;
+                let others: Vec<_> = match module.unwrap_or(&declaration.module) {
+                    "sls" => (0..all.len()).filter(|at| all[*at].sls == name).collect(),
+                    module => find(all, module, &name).into_iter().collect(),
                 };
-                let (heir, source) = if requisite == "use" {
-                    (own, other)
-                } else {
-                    (other, own)
-                };
-                let items = all[source].items.iter().filter(is_inherited);
-                defaults.push((heir, Vec::from_iter(items.cloned())));
+                for other in others {
+                    let (heir, source) = if requisite == "use" {
+                        (own, other)
+                    } else {
+                        (other, own)
+                    };
+                    let items = all[source].items.iter().filter(is_inherited);
+                    defaults.push((heir, Vec::from_iter(items.cloned())));
+                }
             }
         }
     }

@@ -87,7 +87,12 @@ pub fn steps(call: &Call, answer: &Value) -> Result<Vec<PlannedStep>, Error> {
         return Err(Error::Render(returns::headline(high)));
     }
     let exclude = arguments(call)?.into_iter().find(|it| it.0 == "exclude");
-    let declarations = high_data::declarations(high, exclude.map(|it| it.1));
+    let declarations = high_data::declarations(high, exclude.map(|it| it.1)).map_err(|id| {
+        Error::Render(format!(
+            "`extend` names `{}`, and no step has that id",
+            text::line(&id)
+        ))
+    })?;
     let mut steps: Vec<_> = declarations.iter().map(PlannedStep::new).collect();
     steps.sort_by_key(|it| it.order);
     Ok(steps)

@@ -122,3 +122,26 @@ fn a_preview_takes_the_arguments_by_name() {
         Err(Error::Unknown("tets".into()))
     );
 }
+
+#[test]
+fn a_review_has_the_targets_that_salt_will_use() {
+    let targets = |rest: &str| {
+        let first = "a: {__sls__: one, salt: [tgt: old, tgt: new, state, order: 1]}";
+        let answer = load(&format!("{{data: {{master: {{{first}, {rest}}}}}}}")).unwrap();
+        let steps = planned::steps(&Call::new("state.orch", ["x".into()]), &answer)?;
+        Ok(Vec::from_iter(steps.into_iter().map(|it| it.target.unwrap().text)).join(" "))
+    };
+    for (rest, expected) in [
+        (
+            "b: {__sls__: two, salt: [use: [sls: one], state]}",
+            "new new",
+        ),
+        ("__extend__: [a: {salt: [tgt: wide]}]", "wide"),
+        ("__exclude__: [id: a]", ""),
+        ("__exclude__: [{id: a, sls: one}]", "new"),
+    ] {
+        assert_eq!(targets(rest), Ok(expected.into()), "{rest}");
+    }
+    let mistyped = targets("__extend__: [aa: {salt: [tgt: wide]}]");
+    assert!(matches!(mistyped, Err(Error::Render(_))));
+}

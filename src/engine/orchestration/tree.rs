@@ -96,7 +96,11 @@ impl<'a> Tree<'a> {
         let caveats = [
             (
                 self.orchestration.is_partial,
-                "its start was not seen, so earlier steps show only when it ends",
+                if self.has_ended() {
+                    "its start was not seen, so earlier steps may be missing"
+                } else {
+                    "its start was not seen, so earlier steps show only when it ends"
+                },
             ),
             (
                 any(|it| it.is_inferred),

@@ -197,3 +197,14 @@ pub enum ConnectionStatus {
     Stalled,
     Up,
 }
+
+/// What the master's machine shows of a runner's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunnerProcess {
+    Alive,
+    Gone,
+    /// This master records its runners, and has no record of this one.
+    Unrecorded,
+    /// Nothing tells.
+    Hidden,
+}

@@ -90,6 +90,7 @@ impl MasterState {
         else {
             return;
         };
+        self.runner_watch.heard_until = jid.time();
         let load = || Load::read(jid.clone(), &event.data);
         let is_wanted = |load: &Load| {
             self.starting_runners > 0 || self.jobs.get(&jid).is_some() || !history::is_probe(load)

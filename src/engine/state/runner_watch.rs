@@ -8,7 +8,7 @@ use crate::engine::data::time::Moment;
 use crate::engine::job::{Cause, Row, Status};
 use crate::engine::protocol::event::Load;
 use crate::engine::protocol::jid::Jid;
-use crate::engine::protocol::master::Release;
+use crate::engine::protocol::master::{Release, RunnerProcess};
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 /// A step that waits for minions asks after them more often than this.
@@ -18,20 +18,26 @@ const QUIET_NOTE: &str =
 
 /// The runners that have started and not ended.
 #[derive(Debug, Default)]
-pub(super) struct RunnerWatch(BTreeMap<Jid, Life>);
+pub(super) struct RunnerWatch {
+    open: BTreeMap<Jid, Life>,
+    /// The time in the jid of the latest runner event. Events come in order, however late.
+    pub heard_until: Option<Moment>,
+}
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Life {
     last_sign: Moment,
     /// `None` while a check is under way, and once the runner has gone quiet.
     next_check: Option<Moment>,
-    /// Otherwise, all that is known is that the master gave it a jid.
-    is_known_to_have_begun: bool,
+    /// The master forked it, so it has a record for as long as it lives. Another's may not.
+    is_ours: bool,
+    /// All that is known is that the master gave it a jid.
+    may_not_exist: bool,
 }
 
 impl RunnerWatch {
     pub fn next_wake(&self) -> Option<Moment> {
-        self.0.values().filter_map(|it| it.next_check).min()
+        self.open.values().filter_map(|it| it.next_check).min()
     }
 }
 
@@ -43,9 +49,10 @@ impl MasterState {
         let life = Life {
             last_sign: now,
             next_check: Some(now + CHECK_EVERY),
-            is_known_to_have_begun: is_late || release.is_some_and(|it| it < Release::new(3008, 0)),
+            is_ours: true,
+            may_not_exist: !is_late && release.is_none_or(|it| it >= Release::new(3008, 0)),
         };
-        self.runner_watch.0.insert(jid.clone(), life);
+        self.runner_watch.open.insert(jid.clone(), life);
     }
 
     pub(super) fn runner_lives(&mut self, jid: &Jid, now: Moment) {
@@ -53,32 +60,29 @@ impl MasterState {
             .runner_row(jid)
             .is_some_and(|it| it.status.is_open() || it.status == Status::Unknown)
         {
-            let life = Life {
-                last_sign: now,
-                next_check: Some(now + CHECK_EVERY),
-                is_known_to_have_begun: true,
-            };
-            self.runner_watch.0.insert(jid.clone(), life);
+            let life = self.runner_watch.open.entry(jid.clone()).or_default();
+            (life.last_sign, life.may_not_exist) = (now, false);
+            life.next_check.get_or_insert(now + CHECK_EVERY);
             self.change_runner(jid, Status::Running, None);
         }
     }
 
-    /// A question about a step's job comes from its orchestration, or from us while a minion runs it.
+    /// A question about a step's job comes from its orchestration, unless it is a saltscope's.
     pub(super) fn note_waiting(&mut self, load: &Load, now: Moment) {
-        let Some(child) = load.asks_about() else {
+        let Some(child) = load.asks_about().take_if(|_| !load.is_probe()) else {
             return;
         };
         let has_child = |jid: &&Jid| {
             let orchestration = self.orchestrations.get(jid);
             orchestration.is_some_and(|it| it.children().any(|it| *it == child))
         };
-        if let Some(jid) = self.runner_watch.0.keys().find(has_child).cloned() {
+        if let Some(jid) = self.runner_watch.open.keys().find(has_child).cloned() {
             self.runner_lives(&jid, now);
         }
     }
 
     pub(super) fn tick_runners(&mut self, now: Moment) {
-        self.runner_watch.0.retain(|jid, life| {
+        self.runner_watch.open.retain(|jid, life| {
             let is_open = self.jobs.get(jid).is_some_and(|it| !it.is_settled());
             if is_open && life.next_check.take_if(|it| *it <= now).is_some() {
                 self.requests.push(Request::CheckRunner {
@@ -90,23 +94,36 @@ impl MasterState {
         });
     }
 
-    /// `is_alive` is `None` if its process cannot be seen.
-    pub fn runner_checked(&mut self, jid: &Jid, is_alive: Option<bool>, now: Moment) {
+    /// `was_quiet` is from the request, and means that the job cache has been read too.
+    pub fn runner_checked(
+        &mut self,
+        jid: &Jid,
+        process: RunnerProcess,
+        was_quiet: bool,
+        now: Moment,
+    ) {
         let is_open = self.runner_row(jid).is_some_and(|it| it.status.is_open());
-        let (Some(life), true) = (self.runner_watch.0.get_mut(jid), is_open) else {
+        let watch = &mut self.runner_watch;
+        let (Some(life), true) = (watch.open.get_mut(jid), is_open) else {
             return;
         };
-        match is_alive {
-            Some(true) => self.runner_lives(jid, now),
-            Some(false) => {
-                self.orchestrations.abandon(jid);
-                self.conclude_runner(jid, Cause::RunnerDied);
+        let is_quiet = was_quiet && now.since(life.last_sign) >= QUIET;
+        let is_unrecorded = process == RunnerProcess::Unrecorded && life.is_ours;
+        let would_be_heard = jid
+            .time()
+            .is_some_and(|it| watch.heard_until > Some(it + QUIET / 2));
+        match process {
+            RunnerProcess::Alive => self.runner_lives(jid, now),
+            RunnerProcess::Gone => self.conclude_runner(jid, Cause::RunnerDied),
+            _ if !is_quiet => life.next_check = Some(now + CHECK_EVERY),
+            _ if life.may_not_exist && (is_unrecorded || would_be_heard) => {
+                self.conclude_runner(jid, Cause::RunnerNotAnnounced);
             }
-            None if now.since(life.last_sign) < QUIET => life.next_check = Some(now + CHECK_EVERY),
-            None if life.is_known_to_have_begun => {
+            _ if is_unrecorded => self.conclude_runner(jid, Cause::RunnerDied),
+            _ => {
+                life.next_check = life.may_not_exist.then_some(now + QUIET);
                 self.change_runner(jid, Status::Pending, Some(QUIET_NOTE));
             }
-            None => self.conclude_runner(jid, Cause::RunnerNotAnnounced),
         }
     }
 
@@ -128,6 +145,9 @@ impl MasterState {
     }
 
     fn conclude_runner(&mut self, jid: &Jid, cause: Cause) {
+        if cause == Cause::RunnerDied {
+            self.orchestrations.abandon(jid);
+        }
         if let Some(row) = self.runner_row(jid) {
             self.put_runner_row(jid, Row::because(row.id.clone(), cause));
         }
@@ -144,6 +164,7 @@ impl MasterState {
 
 #[cfg(test)]
 mod tests {
+    use super::RunnerProcess::{Alive, Gone, Hidden, Unrecorded};
     use super::*;
     use crate::engine::data::value::Value;
     use crate::engine::protocol::event::Event;
@@ -163,12 +184,12 @@ mod tests {
         (state, jid)
     }
 
-    fn status_at(state: &mut MasterState, seconds: u64, is_alive: Option<bool>) -> Status {
+    fn status_at(state: &mut MasterState, seconds: u64, process: RunnerProcess) -> Status {
         let now = START + Duration::from_secs(seconds);
         state.tick(now);
         for request in state.take_requests() {
-            if let Request::CheckRunner { jid, .. } = request {
-                state.runner_checked(&jid, is_alive, now);
+            if let Request::CheckRunner { jid, is_quiet } = request {
+                state.runner_checked(&jid, process, is_quiet, now);
             }
         }
         state.runner_row(&Jid::at(START)).unwrap().status
@@ -184,28 +205,40 @@ mod tests {
     fn a_quiet_runner_is_not_called_running_until_it_shows_life_again() {
         let (mut state, jid) = started(Release::new(3007, 16));
         announce_step(&mut state, &jid, 30);
-        assert_eq!(status_at(&mut state, 80, None), Status::Running);
-        assert_eq!(status_at(&mut state, 90, None), Status::Pending);
+        assert_eq!(status_at(&mut state, 80, Hidden), Status::Running);
+        assert_eq!(status_at(&mut state, 90, Hidden), Status::Pending);
         assert_eq!(state.tree(&jid).unwrap().steps[0].status, Status::Pending);
         assert_eq!(state.runner_watch.next_wake(), None);
         announce_step(&mut state, &jid, 100);
-        assert_eq!(status_at(&mut state, 110, None), Status::Running);
+        assert_eq!(status_at(&mut state, 110, Hidden), Status::Running);
     }
 
     #[test]
     fn its_process_settles_the_question() {
         let (mut state, jid) = started(Release::new(3008, 4));
         announce_step(&mut state, &jid, 1);
-        assert_eq!(status_at(&mut state, 500, Some(true)), Status::Running);
-        assert_eq!(status_at(&mut state, 505, Some(false)), Status::Lost);
+        assert_eq!(status_at(&mut state, 500, Alive), Status::Running);
+        assert_eq!(status_at(&mut state, 505, Gone), Status::Lost);
         assert_eq!(state.tree(&jid).unwrap().steps[0].status, Status::Unknown);
     }
 
     #[test]
-    fn one_that_may_never_have_begun_is_not_waited_for() {
+    fn our_own_is_lost_if_its_record_and_its_end_are_both_missing() {
+        let (mut state, jid) = started(Release::new(3008, 4));
+        announce_step(&mut state, &jid, 1);
+        assert_eq!(status_at(&mut state, 30, Unrecorded), Status::Running);
+        assert_eq!(status_at(&mut state, 61, Unrecorded), Status::Lost);
+    }
+
+    #[test]
+    fn one_that_was_never_announced_is_given_up_once_later_events_have_come() {
         for (major, status) in [(3007, Status::Pending), (3008, Status::Unknown)] {
             let (mut state, _) = started(Release::new(major, 4));
-            assert_eq!(status_at(&mut state, 60, None), status);
+            assert_eq!(status_at(&mut state, 60, Hidden), Status::Pending);
+            let later = START + Duration::from_secs(70);
+            let event = Event::new(format!("salt/run/{}/new", Jid::at(later)), Value::Nil);
+            state.on_event(event.into(), later);
+            assert_eq!(status_at(&mut state, 120, Hidden), status);
         }
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Assignment, Kind};
+use super::{Assignment, Given, Kind};
 use crate::engine::data::value::Value;
 use crate::engine::results::returns;
+use crate::engine::target::pattern::Glob;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
@@ -37,16 +38,9 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
         };
     };
     let given = assignment.of(Kind::States);
-    let items = || given.entries.iter().flat_map(|(entry, _)| &entry.items);
-    let shown = |name: &Value| {
-        let name = name.python_str();
-        let item = items().find(|it| it.name.as_deref() == Ok(&name));
-        item.and_then(|it| it.shown_name.clone())
-            .unwrap_or(name.into())
-    };
     let theirs = environments.iter().flat_map(|(env, names)| {
         let names = names.as_list().unwrap_or_default().iter();
-        names.map(move |name| format!("{}:{}", env.python_str(), shown(name)))
+        names.map(move |name| format!("{}:{}", env.python_str(), name.python_str()))
     });
     let theirs: BTreeSet<_> = theirs.collect();
     let [sure, maybe] = [true, false].map(|are_sure| {
@@ -56,7 +50,7 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
             .flatten()
             .filter(|(.., is_sure)| *is_sure == are_sure);
         names
-            .filter_map(|(_, item, _)| Some(format!("{}:{}", item.env, item.shown_name.as_ref()?)))
+            .filter_map(|(_, item, _)| Some(format!("{}:{}", item.env, item.name.as_ref().ok()?)))
             .collect::<BTreeSet<_>>()
     });
     let (settled, extra): (Vec<_>, Vec<_>) = theirs
@@ -65,8 +59,24 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
         .partition(|it| given.is_open || maybe.contains(it));
     let missing: Vec<_> = sure.difference(&theirs).cloned().collect();
     if extra.is_empty() && missing.is_empty() {
+        let settled = masked(settled, given);
         Comparison::Agrees { settled }
     } else {
+        let [extra, missing] = [extra, missing].map(|names| masked(names, given));
         Comparison::Differs { extra, missing }
     }
+}
+
+/// The minion may have an older secret in a name. A mask is all stars, so as a glob it fits any.
+fn masked(names: Vec<String>, given: &Given) -> Vec<String> {
+    let items = given.entries.iter().flat_map(|(entry, _)| &entry.items);
+    let with_secrets = items.filter(|it| it.has_secret());
+    let masks =
+        with_secrets.filter_map(|it| Some(format!("{}:{}", it.env, it.shown_name.as_ref()?)));
+    let masks: Vec<_> = masks.collect();
+    let mask = |name: String| {
+        let fits = |mask: &&String| Glob::new(mask).matches(&name) != Ok(false);
+        masks.iter().find(fits).cloned().unwrap_or(name)
+    };
+    names.into_iter().map(mask).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::top_file::{Section, TopFile};
-use super::{Code, Entry, Kind, Problem, Tree};
+use super::{Code, Entry, Item, Kind, Problem, Tree};
 use crate::engine::data::value::{Place, Unknown};
 use crate::engine::jinja::Datum;
 
@@ -177,7 +177,7 @@ impl Merger {
                 self.by_chance.as_ref()
             };
             let unusual = (self.joins
-                && (old.has_other_options || entry.has_other_options || known.len() > 1))
+                && (has_unsure_map(&old) || has_unsure_map(entry) || known.len() > 1))
                 .then(|| {
                     Unknown::new(
                         entry.place.clone(),
@@ -237,17 +237,29 @@ fn replaced(old: &Entry, by: &Place) -> Problem {
         .with_fix("move the names into one of the two".to_owned())
 }
 
+/// Joining may drop the map that is at fault, or may keep one that is not there.
+fn has_unsure_map(entry: &Entry) -> bool {
+    let has_fault = entry.fault.is_some() || entry.fault_if_matched.is_some();
+    let is_doubtful = |map: &Entry| map.items.iter().any(|it| it.doubt != entry.doubt);
+    entry
+        .last_map
+        .as_ref()
+        .is_some_and(|map| has_fault || is_doubtful(map))
+}
+
+/// `merge_all` keeps the last map of the two lists, and then their plain names.
 fn joined(old: &Entry, new: &Entry) -> Arc<Entry> {
     let mut both = old.clone();
-    if new.match_item.is_some() {
-        (both.kind, both.match_item) = (new.kind.clone(), new.match_item);
+    both.items.retain(|it| !it.is_in_map);
+    let is_added =
+        |item: &&Item| !item.is_in_map && both.items.iter().all(|it| it.name != item.name);
+    let added: Vec<_> = new.items.iter().filter(is_added).cloned().collect();
+    both.items.extend(added);
+    both.last_map = new.last_map.clone().or(both.last_map);
+    if let Some(map) = &both.last_map {
+        (both.kind, both.match_item) = (map.kind.clone(), map.match_item);
+        both.items.splice(..0, map.items.iter().cloned());
     }
-    both.items.extend(
-        new.items
-            .iter()
-            .filter(|item| old.items.iter().all(|it| it.name != item.name))
-            .cloned(),
-    );
     both.fault = both.fault.or(new.fault.clone());
     both.fault_if_matched = None;
     both.sealed()

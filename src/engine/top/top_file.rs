@@ -59,9 +59,10 @@ pub struct Entry {
     pub doubt: Option<Unknown>,
     pub(super) order: i128,
     pub(super) ignores_missing: bool,
-    /// The identity of its `match` item, and whether it has any other option.
+    /// The identity of its `match` item.
     pub(super) match_item: Option<usize>,
-    pub(super) has_other_options: bool,
+    /// What the last map in its list makes of it alone. `merge_all` keeps no other map.
+    pub(super) last_map: Option<Arc<Entry>>,
     /// It fails the top file for every minion, or for those that it matches.
     pub(super) fault: Option<Problem>,
     pub(super) fault_if_matched: Option<Problem>,
@@ -79,6 +80,8 @@ pub struct Item {
     /// The name without the pillar values that look like secrets. `None` if it is unknown.
     pub shown_name: Option<Arc<str>>,
     pub doubt: Option<Unknown>,
+    /// It is written as `env: name`.
+    pub(super) is_in_map: bool,
 }
 
 impl Entry {
@@ -149,6 +152,7 @@ impl Item {
             env: env.into(),
             name,
             shown_name: shown_name.map(Into::into),
+            is_in_map: false,
             doubt,
         })
     }
@@ -246,15 +250,21 @@ fn section(
                     Content::Unknown(cause) if matches!(list.content, Content::Scalar(_)) => {
                         unknown.push((cause.clone(), target.place.clone()))
                     }
-                    _ => section.entries.push(
-                        Reader {
+                    _ => {
+                        let reader = |last_map| Reader {
                             file,
                             tree,
                             rendered,
-                            entry: blank_entry(target, &env, rendered, file),
-                        }
-                        .read(target, list),
-                    ),
+                            entry: Entry {
+                                last_map,
+                                ..blank_entry(target, &env, rendered, file)
+                            },
+                        };
+                        let joins = tree.settings.top_file_merging_strategy == "merge_all";
+                        let alone = joins.then(|| only_last_map(list)).flatten();
+                        let last_map = alone.map(|list| reader(None).read(target, &list));
+                        section.entries.push(reader(last_map).read(target, list));
+                    }
                 }
             }
             if file.kind == Kind::States
@@ -270,6 +280,8 @@ fn section(
         _ if key.doubt.is_some() => {}
         Content::List(items) if items.is_empty() => {}
         _ => {
+            // It may be a target that is not indented.
+            let env = private_key(key, rendered, file).unwrap_or(&env);
             section.fault = Some(malformed(
                 key,
                 format!("the environment `{env}` must hold a map of targets"),
@@ -279,25 +291,32 @@ fn section(
     section
 }
 
+fn only_last_map(list: &Node) -> Option<Node> {
+    let Content::List(items) = &list.content else {
+        return None;
+    };
+    let map = items
+        .iter()
+        .rfind(|it| matches!(it.content, Content::Map(_)))?;
+    Some(Node {
+        content: Content::List(vec![map.clone()]),
+        ..list.clone()
+    })
+}
+
 fn blank_entry(target: &Node, env: &Arc<str>, rendered: &Rendered, file: &File) -> Entry {
     let text: Arc<str> = match &target.content {
         Content::Unknown(unknown) => format!("(unknown: {})", unknown.place).into(),
         _ => target.to_value().python_str().into(),
     };
-    let source = file.contents.text().unwrap_or_default();
-    let is_private = target.scalar().is_some() && rendered.may_quote_pillar(&text, source);
-    let shown = if is_private {
-        as_written(&target.place, file).unwrap_or(redact::MASK)
-    } else {
-        &text
-    };
+    let private = private_key(target, rendered, file);
     Entry {
         place: target.place.clone(),
         env: env.clone(),
         top_env: file.env.clone(),
         target_fingerprint: Datum::fingerprint_of((file.kind, &text)),
-        shown_target: redact::target(shown).into(),
-        is_private,
+        shown_target: redact::target(private.unwrap_or(&text)).into(),
+        is_private: private.is_some(),
         target: text,
         kind: Ok(Some(TargetKind::Compound)),
         items: Vec::new(),
@@ -305,12 +324,19 @@ fn blank_entry(target: &Node, env: &Arc<str>, rendered: &Rendered, file: &File) 
         order: 0,
         ignores_missing: false,
         match_item: None,
-        has_other_options: false,
+        last_map: None,
         fault: None,
         fault_if_matched: None,
         remarks: Vec::new(),
         fingerprint: 0,
     }
+}
+
+/// What to show in place of a key that may hold a pillar value.
+fn private_key<'f>(key: &Node, rendered: &Rendered, file: &'f File) -> Option<&'f str> {
+    let source = file.contents.text().unwrap_or_default();
+    let is_private = rendered.may_quote_pillar(&key.scalar()?.python_str(), source);
+    is_private.then(|| as_written(&key.place, file).unwrap_or(redact::MASK))
 }
 
 /// The key on this line of the file. `None` if the line is in an imported file, or has more.
@@ -394,9 +420,13 @@ impl Reader<'_> {
         format!("write `- {name}` on the next line")
     }
 
-    fn add_name(&mut self, node: &Node, env: &str) {
-        let item = Item::read(node, env, self.rendered);
-        self.entry.items.extend(item);
+    /// `env` is given for `env: name`.
+    fn add_name(&mut self, node: &Node, env: Option<&str>) {
+        let item = Item::read(node, env.unwrap_or(&self.entry.env), self.rendered);
+        let is_in_map = env.is_some();
+        self.entry
+            .items
+            .extend(item.map(|it| Item { is_in_map, ..it }));
     }
 
     fn item(&mut self, node: &Node) {
@@ -422,7 +452,7 @@ impl Reader<'_> {
                     "this item is not a name, so Salt ignores it",
                 ));
             }
-            _ => self.add_name(node, &self.entry.env.clone()),
+            _ => self.add_name(node, None),
         }
     }
 
@@ -430,12 +460,12 @@ impl Reader<'_> {
         let is_state = self.file.kind == Kind::States;
         for (at, (key, value)) in options.iter().enumerate() {
             let (name, plain) = (key.text().unwrap_or_default(), value.to_value());
-            let name = &*self.rendered.without_secrets(name);
+            let shown = self.rendered.without_secrets(name);
             let doubt = key.doubt.clone().or(key.to_value().as_unknown());
-            self.entry.has_other_options |= name != "match" || self.entry.match_item.is_some();
+
             let is_env = is_state && at + 1 == options.len() && self.tree.is_available(name);
             match name {
-                _ if is_env => self.add_name(value, name),
+                _ if is_env => self.add_name(value, Some(name)),
                 _ if let Some(unknown) = doubt.or(plain.as_unknown()) => {
                     self.entry.kind = Err(unknown)
                 }
@@ -445,7 +475,7 @@ impl Reader<'_> {
                         malformed(
                             key,
                             format!(
-                                "a state top cannot have `{name}` with an empty or false value"
+                                "a state top cannot have `{shown}` with an empty or false value"
                             ),
                         )
                         .with_fix("remove the line".to_owned()),
@@ -468,11 +498,11 @@ impl Reader<'_> {
                     && !matches!(name, "order" | "ignore_missing")
                     && nearest(name, ["match"]).is_none() =>
                 {
-                    self.add_name(value, name);
+                    self.add_name(value, Some(name));
                 }
                 _ => {
                     let message =
-                        format!("`{name}` does nothing in a {} top", self.file.kind.noun());
+                        format!("`{shown}` does nothing in a {} top", self.file.kind.noun());
                     let fix = nearest(name, ["match"])
                         .map_or("remove the line".into(), |it| format!("write `{it}`"));
                     self.entry
@@ -484,7 +514,7 @@ impl Reader<'_> {
     }
 
     fn match_type(&mut self, node: &Node, name: &Value) {
-        let name = self.rendered.without_secrets(&name.python_str());
+        let name = name.python_str();
         self.entry.match_item = Some(node.identity);
         match name.parse() {
             _ if self.entry.kind.is_err() => {}
@@ -506,7 +536,10 @@ impl Reader<'_> {
                 let problem = Problem::new(
                     Code::InvalidTarget,
                     &node.place,
-                    format!("Salt has no match type `{name}`"),
+                    format!(
+                        "Salt has no match type `{}`",
+                        self.rendered.without_secrets(&name)
+                    ),
                 );
                 self.fail(
                     node,

@@ -1,23 +1,40 @@
-//! Whether a runner's process is there. Only Salt 3008 writes down which process that is.
+//! Whether a runner's process is there. Salt 3008 writes down which process that is.
 
-use std::fs;
+use std::{fs, io};
 
 use super::Local;
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::RunnerProcess;
 
 impl Local {
-    /// `None` if nothing tells. Salt removes the file when the runner ends in any ordinary way.
-    pub fn is_runner_alive(&self, jid: &Jid) -> Option<bool> {
-        let path = self.settings.cachedir.join("proc").join(jid.as_str());
-        let record = Value::from_msgpack(&fs::read(&path).ok()?).ok()?;
-        let master = fs::read_to_string(&self.settings.pidfile).ok()?;
-        // A master in a container numbers its processes otherwise, and `hidepid` hides them.
-        if !command_of(master.trim().parse().ok()?).contains("salt") {
-            return None;
+    /// A runner removes its record when it ends. The master removes a dead one's within a minute.
+    pub fn runner_process(&self, jid: &Jid) -> RunnerProcess {
+        let folder = self.settings.cachedir.join("proc");
+        let path = folder.join(jid.as_str());
+        let pid = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && folder.is_dir() => {
+                return RunnerProcess::Unrecorded;
+            }
+            bytes => bytes
+                .ok()
+                .and_then(|it| Value::from_msgpack(&it).ok()?.get("pid")?.as_i64()),
+        };
+        match pid.map(command_of) {
+            _ if !self.sees_masters_processes() => RunnerProcess::Hidden,
+            Some(command) if !command.is_empty() => RunnerProcess::Alive,
+            // Otherwise it has just ended in the ordinary way.
+            Some(_) if path.exists() => RunnerProcess::Gone,
+            _ => RunnerProcess::Hidden,
         }
-        let is_alive = !command_of(record.get("pid")?.as_i64()?).is_empty();
-        path.exists().then_some(is_alive)
+    }
+
+    /// A master in a container numbers its processes otherwise, and `hidepid` hides them.
+    fn sees_masters_processes(&self) -> bool {
+        let pid = fs::read_to_string(&self.settings.pidfile).unwrap_or_default();
+        pid.trim()
+            .parse()
+            .is_ok_and(|pid| command_of(pid).contains("salt"))
     }
 }
 

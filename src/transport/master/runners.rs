@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use super::{Backend, Master, no_master};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
+use crate::engine::protocol::master::{Release, RunnerProcess};
 use crate::engine::protocol::publish::{Call, PublishError};
 use crate::engine::results::returns::runner;
 use crate::transport::call::MasterCall;
@@ -49,11 +50,13 @@ impl Master {
         matches!(&self.0.backend, Backend::Local(local) if !local.is_polling.load(Ordering::Relaxed))
     }
 
-    /// `None` where its process cannot be seen. Blocks.
-    pub fn is_runner_alive(&self, jid: &Jid) -> Option<bool> {
+    /// Blocks.
+    pub fn runner_process(&self, jid: &Jid) -> RunnerProcess {
         match &self.0.backend {
-            Backend::Local(local) => local.is_runner_alive(jid),
-            _ => None,
+            Backend::Local(local) if self.info().release >= Some(Release::new(3008, 0)) => {
+                local.runner_process(jid)
+            }
+            _ => RunnerProcess::Hidden,
         }
     }
 

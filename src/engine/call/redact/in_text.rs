@@ -98,6 +98,10 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
             is_secret_word(name)
                 && !raw[..span.start].ends_with('/')
                 && !raw[start..].starts_with(['-', '<', '>'])
+                && !matches!(
+                    raw[start..].split_whitespace().next(),
+                    Some("}}" | "}}':" | "%}")
+                )
         };
         if !is_secret {
             continue;

@@ -248,7 +248,7 @@ impl Linter<'_> {
 
     fn secret_by_grain(&mut self, entry: &Entry, found: &Matched) {
         let tree = &self.top.tree;
-        let has_secret = |name: &&Arc<str>| {
+        let has_secret = |name: &Arc<str>| {
             let file = tree
                 .environment(Kind::Pillar, &entry.env)
                 .and_then(|env| env.find(name));
@@ -263,12 +263,8 @@ impl Linter<'_> {
                 .chain(keys.filter(|it| !it.starts_with('#')))
                 .any(redact::is_secret_word)
         };
-        if let Some(name) = entry
-            .items
-            .iter()
-            .flat_map(|it| &it.shown_name)
-            .find(has_secret)
-        {
+        let item = entry.items.iter().find(|it| it.name.iter().any(has_secret));
+        if let Some(name) = item.and_then(|it| it.shown_name.as_ref()) {
             let message = format!(
                 "`{name}` seems to hold secrets, and goes by a grain, which any minion can set for itself"
             );

@@ -25,7 +25,7 @@ static NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
 /// Orchestrations and reactors run without a top file.
 #[expect(clippy::expect_used, reason = "a constant pattern")]
 static RUNS_ON_MASTER: LazyLock<Regex> = LazyLock::new(|| {
-    let step = r"(?m)^\s*(?:salt\.(?:state|function|runner|wheel|wait_for_event|parallel_runners)|(?:local|runner|wheel|caller)\.\w+\.\w+):";
+    let step = r"(?m)(?:^|\{)\s*(?:salt\.(?:state|function|runner|wheel|wait_for_event|parallel_runners)|(?:local|runner|wheel|caller)\.\w+\.\w+):";
     Regex::new(step).expect("valid")
 });
 
