@@ -280,6 +280,7 @@ fn a_killed_runner_is_not_called_running(lab: &Lab) {
     let theirs = Child::spawn(start);
     console.wait_for("orch doomed").send("g").send(ENTER);
     console.wait_for_row(&["cmd.run", "running"]);
+    wait_until("its first step runs", || held.runs() > 0);
     drop(theirs);
     held.release();
     // Only 3008 says which process runs it.
