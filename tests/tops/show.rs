@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Site, hosts};
+use super::{Site, hosts, texts};
 
 #[test]
 fn the_sample_tree_gives_what_salt_gave() {
@@ -138,6 +138,51 @@ base:
         let output = site.top(line);
         let text = (output.stdout + &output.stderr).to_lowercase();
         assert!(!text.contains("hunter2"), "{text}");
+    }
+}
+
+#[test]
+fn a_secret_is_not_printed_through_a_filter_nor_as_an_environment() {
+    let top = "\
+{% set app = pillar.app %}
+base:
+  '*':
+    - a
+    - php{{ app.php }}
+    - roles.{{ app.role }}
+    - keys.{{ app.token | reverse }}.conf
+    - keys.{{ app.token[:3] }}
+    - {{ app.token | replace('-', '/') }}
+{% for letter in app.token %}
+    - each.{{ letter }}
+{% endfor %}
+{{ app.token }}:
+  '*': [a]
+";
+    let pillar_top = "\
+{% import_yaml 'app.sls' as data %}
+base:
+  '*': [app]
+  'db1': {{ data.app.token }}
+  'G@os:{{ data.app.token }}': [app]
+";
+    let site = Site::with(&[
+        ("pillar/top.sls", pillar_top),
+        ("pillar/app.sls", "app: {php: 8, role: wbe, token: QZQ-ZQZ}"),
+        ("salt/top.sls", top),
+        ("salt/php8.sls", ""),
+        ("salt/a.sls", "include: [{'{{ pillar.app.token }}': b}]"),
+    ]);
+    let states = &site.shown("web1")["states"];
+    assert_eq!(
+        texts(&states["base"])[..4],
+        ["a", "php8", "roles.wbe", "keys.********"]
+    );
+    assert_eq!(texts(&states["********"]), ["a"]);
+    for line in ["show", "show --out json", "lint", "lint --out json"] {
+        let output = site.top(line);
+        let text = output.stdout + &output.stderr;
+        assert!(!text.contains(['Q', 'Z']), "{text}");
     }
 }
 

@@ -140,3 +140,20 @@ fn the_work_of_a_template_is_bounded() {
         assert_eq!(includes(text), (String::new(), true), "{text}");
     }
 }
+
+#[test]
+fn beside_a_broken_pillar_top_another_counts_only_if_salt_reads_it_first() {
+    let site = Site::with(&[
+        ("pillar/top.sls", "{{ nosuch }}"),
+        ("dev/top.sls", "dev: {'*': [app]}"),
+        ("dev/app.sls", "a: 1"),
+    ]);
+    for (release, is_unknown) in [("3007.16", true), ("3008.4", false)] {
+        let line = format!("show web1 --pillar dev=dev --salt-version {release} --out json");
+        let shown = &site.top(&line).json()["minions"]["web1"];
+        assert_eq!(shown["pillar_files"], json!([]), "{shown}");
+        assert_eq!(shown["errors"][0]["code"], "render_error");
+        let unknown = shown["unknown"].to_string();
+        assert_eq!(unknown.contains("by chance"), is_unknown, "{shown}");
+    }
+}

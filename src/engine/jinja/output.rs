@@ -100,9 +100,9 @@ impl Rendered {
         self.inputs.may_quote_pillar(text, source)
     }
 
-    /// This part of the text, without the pillar values that look like secrets.
-    pub fn without_secrets(&self, text: &str) -> String {
-        self.inputs.without_secrets(text)
+    /// What to show in place of this name in the text, if it may hold a secret.
+    pub fn masked_name(&self, name: &str, source: &str) -> Option<String> {
+        self.inputs.masked_name(name, source)
     }
 
     pub fn first_unknown(&self) -> Option<Unknown> {

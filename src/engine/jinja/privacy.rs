@@ -1,24 +1,43 @@
-//! Tells which words of a rendered file may be pillar values, so that they are not shown.
+//! Tells which words of a rendered file may be pillar values or secrets, so that they are not shown.
+//!
+//! A filter can change a value past recognition. So a word is shown only if it is found in what is
+//! known to be harmless.
 
-use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::{Datum, Read};
 use crate::engine::call::redact::{self, MASK};
 use crate::engine::data::value::Value;
 use crate::engine::fleet::Side;
 
-/// A shorter text is a part of too many names by chance.
-const MIN_SECRET: usize = 4;
+/// Where a word was found. Of several places, the last one here counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    /// Text that was loaded after the pillar was read, and may be made from it.
+    Derived,
+    Pillar,
+    /// Grains, the id, and loaded files.
+    Public,
+    /// Any of these, under a key that suggests a secret.
+    Secret,
+}
 
 /// The data that a rendering was given.
 #[derive(Default)]
 pub(super) struct Inputs {
-    /// Grains, the id, and loaded files.
-    public: Vec<Arc<Datum>>,
-    /// Each with whether its path suggests a secret.
-    pillar: Vec<(Arc<Datum>, bool)>,
+    data: Vec<(Arc<Datum>, Origin)>,
+    has_pillar: bool,
+    words: OnceLock<Words>,
+}
+
+#[derive(Default)]
+struct Words {
+    /// In lower case.
+    origins: HashMap<String, Origin>,
+    has_secret: bool,
 }
 
 /// Two renderings with one text are the same, whatever they read.
@@ -28,40 +47,88 @@ impl Hash for Inputs {
 
 impl Inputs {
     pub fn add_read(&mut self, read: &Read, datum: Arc<Datum>) {
-        match read {
-            Read::Path(Side::Pillar, path) => {
-                let is_secret = path.iter().any(|key| redact::is_secret_word(key));
-                self.pillar.push((datum, is_secret));
+        let is_pillar = matches!(read, Read::Path(Side::Pillar, _));
+        let origin = match read {
+            Read::Path(_, path) if path.iter().any(|it| redact::is_secret_word(it)) => {
+                Origin::Secret
             }
-            _ => self.public.push(datum),
-        }
-    }
-
-    /// Text that is loaded after the pillar was read may have been made from it.
-    pub fn add_loaded(&mut self, datum: Arc<Datum>) {
-        self.public.extend(self.pillar.is_empty().then_some(datum));
-    }
-
-    /// Whether `text` has a word that only the pillar can have given, changed by a filter or not.
-    pub fn may_quote_pillar(&self, text: &str, source: &str) -> bool {
-        let is_public = |word: &str| {
-            words(source).any(|it| it == word)
-                || self.public.iter().any(|it| has_word(&it.value, word))
+            _ if is_pillar => Origin::Pillar,
+            _ => Origin::Public,
         };
-        !self.pillar.is_empty() && !source.contains(text) && !words(text).all(is_public)
+        self.has_pillar |= is_pillar;
+        self.data.push((datum, origin));
     }
 
-    /// `text` with each value masked that the pillar has under a name that suggests a secret.
-    pub fn without_secrets(&self, text: &str) -> String {
-        let mut secrets = Vec::new();
-        for (datum, is_secret) in &self.pillar {
-            add_secrets(&mut secrets, &datum.value, *is_secret);
+    pub fn add_loaded(&mut self, datum: Arc<Datum>) {
+        let origin = match self.has_pillar {
+            true => Origin::Derived,
+            false => Origin::Public,
+        };
+        self.data.push((datum, origin));
+    }
+
+    /// Whether `text` has a word that only the pillar or a secret can have given.
+    pub fn may_quote_pillar(&self, text: &str, source: &str) -> bool {
+        !source.contains(text)
+            && (self.has_pillar || self.words().has_secret)
+            && !words(text).all(|it| self.is_shown(it, source, &[Origin::Public]))
+    }
+
+    /// A name up to its first part that a secret may have given, and then a mask. `None` if it
+    /// has no such part.
+    pub fn masked_name(&self, name: &str, source: &str) -> Option<String> {
+        let is_harmless = |part: &&str| {
+            part.chars()
+                .all(|it| it.is_alphanumeric() || "./-_*".contains(it))
+                && words(part)
+                    .all(|it| self.is_shown(it, source, &[Origin::Public, Origin::Pillar]))
+        };
+        let parts = name.split_inclusive(['.', '/']);
+        let harmless: String = parts.take_while(is_harmless).collect();
+        (harmless != name && self.words().has_secret).then(|| harmless + MASK)
+    }
+
+    fn is_shown(&self, word: &str, source: &str, origins: &[Origin]) -> bool {
+        let origin = || self.words().origins.get(&word.to_lowercase());
+        has_word(source, word) || origin().is_some_and(|it| origins.contains(it))
+    }
+
+    fn words(&self) -> &Words {
+        self.words.get_or_init(|| {
+            let mut words = Words::default();
+            for (datum, origin) in &self.data {
+                words.add(&datum.value, *origin);
+            }
+            words
+        })
+    }
+}
+
+impl Words {
+    fn add(&mut self, value: &Value, origin: Origin) {
+        match value {
+            Value::List(items) => {
+                for it in items {
+                    self.add(it, origin);
+                }
+            }
+            Value::Map(entries) => {
+                for (key, it) in entries {
+                    let is_secret = key.as_str().is_some_and(redact::is_secret_word);
+                    self.add(key, origin);
+                    self.add(it, if is_secret { Origin::Secret } else { origin });
+                }
+            }
+            // A switch such as `use_password: true` is no secret.
+            Value::Nil | Value::Bool(_) if origin == Origin::Secret => {}
+            _ => {
+                self.has_secret |= origin == Origin::Secret;
+                for word in words(&value.python_str()) {
+                    let known = self.origins.entry(word.to_lowercase()).or_insert(origin);
+                    *known = origin.max(*known);
+                }
+            }
         }
-        secrets.retain(|it| it.len() >= MIN_SECRET);
-        // One may be a part of another.
-        secrets.sort_by_key(|it| Reverse(it.len()));
-        let mask = |text: String, secret: &String| text.replace(secret, MASK);
-        secrets.iter().fold(text.to_owned(), mask)
     }
 }
 
@@ -70,39 +137,9 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     parts.filter(|it| !it.is_empty())
 }
 
-fn has_word(value: &Value, word: &str) -> bool {
-    match value {
-        Value::List(items) => items.iter().any(|it| has_word(it, word)),
-        Value::Map(entries) => entries
-            .iter()
-            .any(|(key, it)| has_word(key, word) || has_word(it, word)),
-        _ => words(&value.python_str()).any(|it| it.eq_ignore_ascii_case(word)),
-    }
-}
-
-/// With the forms that a name is likely to have them in.
-fn add_secrets(secrets: &mut Vec<String>, value: &Value, is_secret: bool) {
-    match value {
-        Value::List(items) => {
-            for it in items {
-                add_secrets(secrets, it, is_secret);
-            }
-        }
-        Value::Map(entries) => {
-            for (key, it) in entries {
-                let is_secret = is_secret || key.as_str().is_some_and(redact::is_secret_word);
-                add_secrets(secrets, it, is_secret);
-            }
-        }
-        Value::Str(_) | Value::Int(_) if is_secret => {
-            let it = value.python_str();
-            secrets.extend([
-                it.to_lowercase(),
-                it.to_uppercase(),
-                it.replace('/', "."),
-                it.into(),
-            ]);
-        }
-        _ => {}
-    }
+fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
 }

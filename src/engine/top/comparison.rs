@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{Assignment, Given, Kind};
+use crate::engine::call::redact::MASK;
 use crate::engine::data::value::Value;
 use crate::engine::results::returns;
 use crate::engine::target::pattern::Glob;
@@ -38,15 +39,22 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
         };
     };
     let given = assignment.of(Kind::States);
+    let ours = given.names(Kind::States);
     let theirs = environments.iter().flat_map(|(env, names)| {
+        let env = env.python_str();
+        let is_its_mask =
+            |it: &&&str| it.ends_with(MASK) && Glob::new(it).matches(&env) == Ok(true);
+        let env = match ours.keys().find(is_its_mask) {
+            Some(mask) if !ours.contains_key(&*env) => mask.to_string(),
+            _ => env.into(),
+        };
         let names = names.as_list().unwrap_or_default().iter();
-        names.map(move |name| format!("{}:{}", env.python_str(), name.python_str()))
+        names.map(move |name| format!("{env}:{}", name.python_str()))
     });
     let theirs: BTreeSet<_> = theirs.collect();
     let [sure, maybe] = [true, false].map(|are_sure| {
-        let names = given
-            .names(Kind::States)
-            .into_values()
+        let names = ours
+            .values()
             .flatten()
             .filter(|(.., is_sure)| *is_sure == are_sure);
         names
@@ -71,8 +79,7 @@ pub fn compare(assignment: &Assignment, answer: Option<&Value>) -> Comparison {
 fn masked(names: Vec<String>, given: &Given) -> Vec<String> {
     let items = given.entries.iter().flat_map(|(entry, _)| &entry.items);
     let with_secrets = items.filter(|it| it.has_secret());
-    let masks =
-        with_secrets.filter_map(|it| Some(format!("{}:{}", it.env, it.shown_name.as_ref()?)));
+    let masks = with_secrets.filter_map(|it| Some(format!("{}:{}", it.env, it.shown_name()?)));
     let masks: Vec<_> = masks.collect();
     let mask = |name: String| {
         let fits = |mask: &&String| Glob::new(mask).matches(&name) != Ok(false);

@@ -166,7 +166,8 @@ impl Compiler {
 
     fn prepare(&mut self, input: &Input, minions: usize) {
         let tree = &*input.tree;
-        let names = tree.environments(Kind::States).iter().map(|env| &env.name);
+        let environments = Kind::BOTH.map(|kind| tree.environments(kind));
+        let names = environments.into_iter().flatten().map(|env| &env.name);
         let setup = Some((
             tree.settings.clone(),
             Datum::fingerprint_of((names.collect::<Vec<_>>(), tree.elsewhere())),

@@ -81,10 +81,7 @@ impl<'t> Resolver<'t> {
         item: &Item,
         names: impl FnOnce(&mut Self, &Arc<str>) -> Result<Vec<Arc<str>>, Problem>,
     ) -> Vec<Edge> {
-        let masked = item
-            .has_secret()
-            .then_some(&item.shown_name)
-            .and_then(Option::as_ref);
+        let masked = item.name.as_ref().ok().and(item.masked_name.as_ref());
         let edge = |name: Arc<str>, target| Edge {
             shown_name: masked.unwrap_or(&name).clone(),
             key: memo::key(kind, &item.env, &name),

@@ -35,16 +35,16 @@ impl Walk<'_, '_, '_> {
     /// Returns false if Salt raises an error, so that the minion gets nothing of this kind.
     pub(super) fn match_top(&mut self, kind: Kind) -> bool {
         let tree = self.tree;
-        let mut rendered = Vec::new();
+        let by_chance = by_chance(tree, kind, self.minion.input.master.release);
+        let (mut rendered, mut may_be_unread) = (Vec::new(), None);
         for env in searched(tree, kind) {
-            let Some(files) = self.top_files(kind, env) else {
+            match self.top_files(kind, env) {
+                Some(files) => rendered.push((&*env.name, files)),
+                None if kind == Kind::States => return false,
                 // The pillar keeps the top files that were read before the broken one.
-                if kind == Kind::States {
-                    return false;
-                }
-                break;
-            };
-            rendered.push((&*env.name, files));
+                None if by_chance.is_none() => break,
+                None => may_be_unread.clone_from(&by_chance),
+            }
         }
         let files = rendered
             .iter()
@@ -54,15 +54,7 @@ impl Walk<'_, '_, '_> {
             .caches
             .tops
             .entry(merging::fingerprint(kind, &files))
-            .or_insert_with(|| {
-                merging::merge(
-                    kind,
-                    &files,
-                    tree,
-                    by_chance(tree, kind, self.minion.input.master.release),
-                )
-                .into()
-            });
+            .or_insert_with(|| merging::merge(kind, &files, tree, by_chance).into());
         let top = Arc::clone(top);
         self.result.given[kind].top = top.clone();
         let matched = top
@@ -70,7 +62,15 @@ impl Walk<'_, '_, '_> {
             .clone()
             .map_or_else(|| self.matching_entries(kind, &top.entries), Err);
         match matched {
-            Ok(entries) => self.result.given[kind].entries = entries,
+            Ok(mut entries) => {
+                if let Some(doubt) = &may_be_unread {
+                    for (entry, is_sure) in &mut entries {
+                        *is_sure = false;
+                        self.result.doubt(doubt, &entry.place);
+                    }
+                }
+                self.result.given[kind].entries = entries;
+            }
             Err(fault) => {
                 self.result.fail(with_consequence(kind, fault));
                 return false;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::item::Document;
 use super::minion::{Minion, ReadId};
 use super::{File, FileId, Kind, Tree, pipeline};
 use crate::engine::data::value::Value;
@@ -22,7 +23,7 @@ const ROOT: u64 = 0;
 
 /// What is kept of a rendered file.
 pub trait Summary: Sized {
-    fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<Self, Failure>;
+    fn read(document: Document) -> Result<Self, Failure>;
 
     /// Equal for two texts only if their summaries are.
     fn shape(rendered: &Rendered) -> u64 {
@@ -204,7 +205,13 @@ impl<T: Summary> Decisions<T> {
                     .as_ref()
                     .map(|it| (it.changes.clone(), it.possible_failure.clone()))
                     .unwrap_or_default();
-                let result = rendered.and_then(|it| T::read(&it, file, tree));
+                let result = rendered.and_then(|it| {
+                    T::read(Document {
+                        rendered: &it,
+                        file,
+                        tree,
+                    })
+                });
                 slot.insert(
                     Rendering {
                         fingerprint,

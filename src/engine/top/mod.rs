@@ -12,6 +12,7 @@ mod compiler;
 pub mod diff;
 mod edges;
 mod export;
+mod item;
 pub mod lint;
 mod matching;
 mod memo;
@@ -23,7 +24,6 @@ mod pillar_files;
 mod pipeline;
 mod settings;
 mod state_files;
-
 mod top_file;
 mod tree;
 
@@ -32,8 +32,9 @@ pub use assignment::{
 };
 pub use compiler::{Compiler, Input};
 pub use export::{Export, Folders};
+pub use item::Item;
 pub use settings::Settings;
-pub use top_file::{Entry, Item};
+pub use top_file::Entry;
 pub use tree::{Contents, File, FileId, Folder, Listing, Roots, Tree};
 
 /// The two kinds of top file and SLS file.

@@ -32,7 +32,7 @@ pub fn rows(assignment: &Assignment, tree: &Tree) -> Vec<Row> {
         for (env, listed) in names {
             rows.push(row(0, &format!("{what} in {env}"), true));
             for (entry, item, is_sure) in listed {
-                let name = item.shown_name.as_deref().unwrap_or_default();
+                let name = item.shown_name().unwrap_or_default();
                 rows.push(Row {
                     entry: Some(entry.shown_target.clone()),
                     place: Some(item.place.clone()),
@@ -47,11 +47,7 @@ pub fn rows(assignment: &Assignment, tree: &Tree) -> Vec<Row> {
 
 /// The files that a glob stands for, and the includes of an item's files.
 fn add_files(given: &Given, tree: &Tree, item: &Item, rows: &mut Vec<Row>) {
-    let name = item
-        .shown_name
-        .as_deref()
-        .unwrap_or_default()
-        .replace('/', ".");
+    let name = item.shown_name().unwrap_or_default().replace('/', ".");
     let is_from_item = |link| match link {
         Link::Top { entry, item: at } => {
             std::ptr::eq(&given.entries[entry as usize].0.items[at as usize], item)

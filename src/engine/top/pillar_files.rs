@@ -6,12 +6,13 @@ use foldhash::HashMap;
 
 use super::compiler::{Plan, Step, Walk};
 use super::edges::{Edge, Resolver};
+use super::item::Document;
 use super::matching::{by_chance, render_error};
 use super::memo::{Request, Summary};
 use super::pillar::{self, Pillar};
-use super::{Code, File, Item, Kind, Link, Problem, Tree};
+use super::{Code, File, Item, Kind, Link, Problem};
 use crate::engine::data::value::{Place, Unknown, Value};
-use crate::engine::jinja::{Content, Failure, Node, Rendered};
+use crate::engine::jinja::{Content, Failure, Node};
 use crate::engine::protocol::master::Release;
 
 const KIND: Kind = Kind::Pillar;
@@ -37,13 +38,13 @@ struct Include {
 }
 
 impl Summary for PillarFile {
-    fn read(rendered: &Rendered, file: &File, _: &Tree) -> Result<Self, Failure> {
-        read(rendered, file)
+    fn read(document: Document) -> Result<Self, Failure> {
+        read(document)
     }
 }
 
-fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
-    let source = file.contents.text().unwrap_or_default();
+fn read(document: Document) -> Result<PillarFile, Failure> {
+    let (rendered, source) = (document.rendered, document.source());
     let mut root = match rendered.yaml(source) {
         // The includes may be known although the data is not.
         Err(Failure::Unknown(unknown)) => {
@@ -74,7 +75,6 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
             .extract_if(.., |(key, _)| key.text() == Some("include"))
             .collect(),
         Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
-
         _ => {
             return Err(Failure::Error(
                 root.place,
@@ -86,7 +86,7 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
         match &list.content {
             Content::List(items) => {
                 for node in items {
-                    let include = include(node, rendered, file);
+                    let include = include(node, document);
                     if include.is_none() && node.doubt.is_none() {
                         pillar.faults.push(Problem::new(
                             Code::BadInclude,
@@ -98,7 +98,7 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
                     pillar.includes.extend(include);
                 }
             }
-            Content::Unknown(_) => pillar.includes.extend(include(list, rendered, file)),
+            Content::Unknown(_) => pillar.includes.extend(include(list, document)),
             _ if key.doubt.is_some() => {}
             _ => pillar.faults.push(Problem::new(
                 Code::BadInclude,
@@ -113,23 +113,24 @@ fn read(rendered: &Rendered, file: &File) -> Result<PillarFile, Failure> {
     Ok(pillar)
 }
 
-fn include(node: &Node, rendered: &Rendered, file: &File) -> Option<Include> {
+fn include(node: &Node, document: Document) -> Option<Include> {
+    let file = document.file;
     let Content::Map(entries) = &node.content else {
         return Some(Include {
-            item: Item::read(node, &file.env, rendered)?,
+            item: document.item(node, &file.env)?,
             key: None,
             defaults: None,
         });
     };
     let (name, options) = entries.first()?;
-    let (mut item, options) = (Item::read(name, &file.env, rendered)?, options.to_value());
+    let (mut item, options) = (document.item(name, &file.env)?, options.to_value());
     let key = options.get("key").filter(|it| it.is_truthy());
     let is_open = options
         .as_map()
         .is_some_and(|it| it.iter().any(|(key, _)| key.is_unknown()));
     match key.and_then(Value::as_unknown).or(options.as_unknown()) {
-        Some(unknown) => (item.name, item.shown_name) = (Err(unknown), None),
-        None if is_open => (item.name, item.shown_name) = (Err(options.first_unknown()?), None),
+        Some(unknown) => item.name = Err(unknown),
+        None if is_open => item.name = Err(options.first_unknown()?),
         None if options.as_map().is_none() => return None,
         None => {}
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::compiler::{Plan, Step, Walk};
 use super::edges::{Edge, Resolver};
+use super::item::Document;
 use super::matching::render_error;
 use super::memo::{Request, Summary};
-use super::{Code, File, Item, Kind, Problem, Tree};
+use super::{Code, File, Item, Kind, Problem};
 use crate::engine::data::value::Value;
 use crate::engine::jinja::{Content, Failure, Node, Rendered};
 
@@ -24,8 +25,8 @@ pub struct StateFile {
 }
 
 impl Summary for StateFile {
-    fn read(rendered: &Rendered, file: &File, _: &Tree) -> Result<Self, Failure> {
-        read(rendered, file)
+    fn read(document: Document) -> Result<Self, Failure> {
+        read(document)
     }
 
     /// Many files print the minion's id in some value, which changes nothing that is read here.
@@ -34,8 +35,9 @@ impl Summary for StateFile {
     }
 }
 
-fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
-    let root = rendered.yaml_for_key("include", file.contents.text().unwrap_or_default())?;
+fn read(document: Document) -> Result<StateFile, Failure> {
+    let Document { rendered, file, .. } = document;
+    let root = rendered.yaml_for_key("include", document.source())?;
     let mut state = StateFile::default();
     for rest in rendered.text().split(ADDRESS).skip(1) {
         // A path may hold spaces, or stand among other words.
@@ -82,11 +84,11 @@ fn read(rendered: &Rendered, file: &File) -> Result<StateFile, Failure> {
             let item = match &node.content {
                 Content::Map(entries) if let Some((env, name)) = entries.last() => {
                     match &env.content {
-                        Content::Unknown(_) => Item::read(env, &file.env, rendered),
-                        _ => Item::read(name, &env.to_value().python_str(), rendered),
+                        Content::Unknown(_) => document.item(env, &file.env),
+                        _ => document.item(name, &env.to_value().python_str()),
                     }
                 }
-                _ => Item::read(node, &file.env, rendered),
+                _ => document.item(node, &file.env),
             };
             state.faults.extend(
                 item.is_none()

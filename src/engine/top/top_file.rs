@@ -3,13 +3,14 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::item::{Document, Item};
 use super::memo::Summary;
-use super::{Code, File, Kind, Problem, Tree};
+use super::{Code, File, Kind, Problem};
 use crate::engine::call::redact;
 use crate::engine::data::value::{Place, Unknown, Value};
-use crate::engine::jinja::{Content, Datum, Failure, Node, Rendered};
+use crate::engine::jinja::{Content, Datum, Failure, Node};
 use crate::engine::protocol::publish::TargetKind;
-use crate::engine::target::pattern::escape_glob;
+
 use crate::engine::target::{Target, nearest};
 
 /// Salt has these too, but they need a library, a cache or a module.
@@ -72,18 +73,6 @@ pub struct Entry {
     fingerprint: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Item {
-    pub place: Place,
-    pub env: Arc<str>,
-    pub(super) name: Result<Arc<str>, Unknown>,
-    /// The name without the pillar values that look like secrets. `None` if it is unknown.
-    pub shown_name: Option<Arc<str>>,
-    pub doubt: Option<Unknown>,
-    /// It is written as `env: name`.
-    pub(super) is_in_map: bool,
-}
-
 impl Entry {
     /// The target as an operator would type it.
     pub fn typed_target(&self) -> Option<Target> {
@@ -134,47 +123,19 @@ impl Hash for Entry {
     }
 }
 
-impl Item {
-    /// `None` unless the node is a string or an unknown.
-    pub(super) fn read(node: &Node, env: &str, rendered: &Rendered) -> Option<Self> {
-        let (name, doubt): (Result<Arc<str>, _>, _) = match (&node.content, &node.known_start) {
-            // Of `sites.{{ unknown }}`, it is known that it is one of `sites.*`.
-            (Content::Unknown(unknown), Some(start)) => (
-                Ok(format!("{}*", escape_glob(&start.replace('/', "."))).into()),
-                Some(unknown.clone()),
-            ),
-            (Content::Unknown(unknown), None) => (Err(unknown.clone()), node.doubt.clone()),
-            _ => (Ok(node.text()?.into()), node.doubt.clone()),
-        };
-        let shown_name = name.as_deref().ok().map(|it| rendered.without_secrets(it));
-        Some(Self {
-            place: node.place.clone(),
-            env: env.into(),
-            name,
-            shown_name: shown_name.map(Into::into),
-            is_in_map: false,
-            doubt,
-        })
-    }
-
-    /// Whether a part of its name is masked.
-    pub fn has_secret(&self) -> bool {
-        self.name.as_ref().ok() != self.shown_name.as_ref()
-    }
-}
-
 fn malformed(node: &Node, message: impl Into<String>) -> Problem {
     Problem::new(Code::MalformedTop, &node.place, message)
 }
 
 impl Summary for TopFile {
-    fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<Self, Failure> {
-        read(rendered, file, tree)
+    fn read(document: Document) -> Result<Self, Failure> {
+        read(document)
     }
 }
 
-fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failure> {
-    let root = rendered.yaml(file.contents.text().unwrap_or_default())?;
+fn read(document: Document) -> Result<TopFile, Failure> {
+    let Document { rendered, file, .. } = document;
+    let root = rendered.yaml(document.source())?;
     let mut top = TopFile {
         fingerprint: Datum::fingerprint_of((&file.contents.path, &file.env, rendered)),
         ..TopFile::default()
@@ -198,7 +159,7 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
             (_, Content::List(names)) if key.text() == Some("include") => {
                 let names = names
                     .iter()
-                    .map(|it| Item::read(it, &file.env, rendered).ok_or(&it.place));
+                    .map(|it| document.item(it, &file.env).ok_or(&it.place));
                 let not_text = |place: &Place| {
                     Failure::Error(place.clone(), "`include` takes only names".into())
                 };
@@ -220,7 +181,7 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
                 ));
             }
             _ => {
-                let section = section(key, body, rendered, file, tree, &mut top.unknown);
+                let section = section(key, body, document, &mut top.unknown);
                 top.sections.push(section);
             }
         }
@@ -231,12 +192,11 @@ fn read(rendered: &Rendered, file: &File, tree: &Tree) -> Result<TopFile, Failur
 fn section(
     key: &Node,
     body: &Node,
-    rendered: &Rendered,
-    file: &File,
-    tree: &Tree,
+    document: Document,
     unknown: &mut Vec<(Unknown, Place)>,
 ) -> Section {
-    let env: Arc<str> = key.to_value().python_str().into();
+    let Document { file, tree, .. } = document;
+    let env = document.environment(&key.to_value().python_str());
     let mut section = Section {
         env: env.clone(),
         place: key.place.clone(),
@@ -252,12 +212,10 @@ fn section(
                     }
                     _ => {
                         let reader = |last_map| Reader {
-                            file,
-                            tree,
-                            rendered,
+                            document,
                             entry: Entry {
                                 last_map,
-                                ..blank_entry(target, &env, rendered, file)
+                                ..blank_entry(target, &env, document)
                             },
                         };
                         let joins = tree.settings.top_file_merging_strategy == "merge_all";
@@ -281,7 +239,7 @@ fn section(
         Content::List(items) if items.is_empty() => {}
         _ => {
             // It may be a target that is not indented.
-            let env = private_key(key, rendered, file).unwrap_or(&env);
+            let env = private_key(key, document).unwrap_or(&env);
             section.fault = Some(malformed(
                 key,
                 format!("the environment `{env}` must hold a map of targets"),
@@ -304,12 +262,13 @@ fn only_last_map(list: &Node) -> Option<Node> {
     })
 }
 
-fn blank_entry(target: &Node, env: &Arc<str>, rendered: &Rendered, file: &File) -> Entry {
+fn blank_entry(target: &Node, env: &Arc<str>, document: Document) -> Entry {
+    let file = document.file;
     let text: Arc<str> = match &target.content {
         Content::Unknown(unknown) => format!("(unknown: {})", unknown.place).into(),
         _ => target.to_value().python_str().into(),
     };
-    let private = private_key(target, rendered, file);
+    let private = private_key(target, document);
     Entry {
         place: target.place.clone(),
         env: env.clone(),
@@ -333,10 +292,10 @@ fn blank_entry(target: &Node, env: &Arc<str>, rendered: &Rendered, file: &File) 
 }
 
 /// What to show in place of a key that may hold a pillar value.
-fn private_key<'f>(key: &Node, rendered: &Rendered, file: &'f File) -> Option<&'f str> {
-    let source = file.contents.text().unwrap_or_default();
-    let is_private = rendered.may_quote_pillar(&key.scalar()?.python_str(), source);
-    is_private.then(|| as_written(&key.place, file).unwrap_or(redact::MASK))
+fn private_key<'f>(key: &Node, document: Document<'f>) -> Option<&'f str> {
+    let text = key.scalar()?.python_str();
+    let is_private = document.rendered.may_quote_pillar(&text, document.source());
+    is_private.then(|| as_written(&key.place, document.file).unwrap_or(redact::MASK))
 }
 
 /// The key on this line of the file. `None` if the line is in an imported file, or has more.
@@ -349,15 +308,13 @@ fn as_written<'f>(place: &Place, file: &'f File) -> Option<&'f str> {
 }
 
 struct Reader<'a> {
-    rendered: &'a Rendered,
-    file: &'a File,
-    tree: &'a Tree,
+    document: Document<'a>,
     entry: Entry,
 }
 
 impl Reader<'_> {
     fn read(mut self, target: &Node, list: &Node) -> Arc<Entry> {
-        let is_pillar = self.file.kind == Kind::Pillar;
+        let is_pillar = self.document.file.kind == Kind::Pillar;
         match &list.content {
             Content::List(items) => {
                 for item in items {
@@ -382,6 +339,11 @@ impl Reader<'_> {
                         content: Content::Scalar(letter.to_string().into()),
                         ..list.clone()
                     });
+                }
+                if self.document.masked(name).is_some() {
+                    for letter in &mut self.entry.items {
+                        letter.masked_name = Some(redact::MASK.into());
+                    }
                 }
             }
             _ => {
@@ -416,13 +378,13 @@ impl Reader<'_> {
     }
 
     fn advice_to_list(&self, name: &str) -> String {
-        let name = self.rendered.without_secrets(name);
+        let name = self.document.shown(name);
         format!("write `- {name}` on the next line")
     }
 
     /// `env` is given for `env: name`.
     fn add_name(&mut self, node: &Node, env: Option<&str>) {
-        let item = Item::read(node, env.unwrap_or(&self.entry.env), self.rendered);
+        let item = self.document.item(node, env.unwrap_or(&self.entry.env));
         let is_in_map = env.is_some();
         self.entry
             .items
@@ -430,7 +392,7 @@ impl Reader<'_> {
     }
 
     fn item(&mut self, node: &Node) {
-        let is_state = self.file.kind == Kind::States;
+        let is_state = self.document.file.kind == Kind::States;
         match (&node.content, node.text()) {
             (_, Some("")) if is_state => self.fail(node, malformed(node, "an SLS name is empty")),
             (_, Some(name)) if is_state && name.contains("subfilter") => {
@@ -457,13 +419,14 @@ impl Reader<'_> {
     }
 
     fn options(&mut self, node: &Node, options: &[(Node, Node)]) {
-        let is_state = self.file.kind == Kind::States;
+        let is_state = self.document.file.kind == Kind::States;
         for (at, (key, value)) in options.iter().enumerate() {
             let (name, plain) = (key.text().unwrap_or_default(), value.to_value());
-            let shown = self.rendered.without_secrets(name);
+            let shown = self.document.shown(name);
             let doubt = key.doubt.clone().or(key.to_value().as_unknown());
 
-            let is_env = is_state && at + 1 == options.len() && self.tree.is_available(name);
+            let is_env =
+                is_state && at + 1 == options.len() && self.document.tree.is_available(name);
             match name {
                 _ if is_env => self.add_name(value, Some(name)),
                 _ if let Some(unknown) = doubt.or(plain.as_unknown()) => {
@@ -494,15 +457,17 @@ impl Reader<'_> {
                 },
                 "ignore_missing" if !is_state => self.entry.ignores_missing |= plain.is_truthy(),
                 _ if is_state
-                    && self.tree.incomplete(Kind::States).is_some()
+                    && self.document.tree.incomplete(Kind::States).is_some()
                     && !matches!(name, "order" | "ignore_missing")
                     && nearest(name, ["match"]).is_none() =>
                 {
                     self.add_name(value, Some(name));
                 }
                 _ => {
-                    let message =
-                        format!("`{shown}` does nothing in a {} top", self.file.kind.noun());
+                    let message = format!(
+                        "`{shown}` does nothing in a {} top",
+                        self.document.file.kind.noun()
+                    );
                     let fix = nearest(name, ["match"])
                         .map_or("remove the line".into(), |it| format!("write `{it}`"));
                     self.entry
@@ -522,6 +487,7 @@ impl Reader<'_> {
             Err(_)
                 if OTHER_MATCH_TYPES.contains(&&*name)
                     || self
+                        .document
                         .tree
                         .at(Kind::States, "base", &format!("_matchers/{name}_match.py"))
                         .is_some() =>
@@ -536,10 +502,7 @@ impl Reader<'_> {
                 let problem = Problem::new(
                     Code::InvalidTarget,
                     &node.place,
-                    format!(
-                        "Salt has no match type `{}`",
-                        self.rendered.without_secrets(&name)
-                    ),
+                    format!("Salt has no match type `{}`", self.document.shown(&name)),
                 );
                 self.fail(
                     node,

@@ -77,11 +77,13 @@ fn check(case: &Path) -> Vec<String> {
             .contains("No matching salt environment");
         let fields = fields
             .into_iter()
-            .filter(|(field, ..)| !is_confused || *field != "state_files");
-        let others = [
-            ("unknown", ours["unknown"].clone(), json!([])),
-            ("fails", json!(ours["errors"] != json!([])), json!(fails)),
-        ];
+            .filter(|(field, ..)| !is_confused || *field != "state_files")
+            .chain([("unknown", ours["unknown"].clone(), json!([]))]);
+        // Salt keeps the pillar tops that it happened to read before a broken one.
+        let is_by_chance = salt["log"].to_string().contains("Primary Top file failed")
+            && ours["unknown"].to_string().contains("by chance");
+        let fields = fields.take(if is_by_chance { 0 } else { usize::MAX });
+        let others = [("fails", json!(ours["errors"] != json!([])), json!(fails))];
         for (field, our, their) in fields.chain(others).filter(|(_, our, their)| our != their) {
             faults.push(format!(
                 "{}, {id}, {field}:\n    Salt: {their} {}\n    ours: {our} {}",

@@ -170,7 +170,7 @@ fn names(assignment: &Assignment, kind: Kind) -> IndexMap<&str, Vec<&str>> {
         let sure: Vec<_> = listed
             .iter()
             .filter(|(.., is_sure)| *is_sure)
-            .filter_map(|(_, item, _)| item.shown_name.as_deref())
+            .filter_map(|(_, item, _)| item.shown_name())
             .collect();
         if !sure.is_empty() || listed.is_empty() {
             names.insert(env, sure);
@@ -188,7 +188,7 @@ fn entries(given: &Given) -> Vec<EntryRecord<'_>> {
         names: entry
             .items
             .iter()
-            .filter_map(|it| it.shown_name.as_deref())
+            .filter_map(|it| it.shown_name())
             .collect(),
         certain: *certain,
     });

@@ -49,6 +49,19 @@ pub fn text(raw: &str) -> String {
     masked(raw, spans)
 }
 
+/// A line of a Jinja template. In `{{ pillar.token }}`, no value follows the name.
+pub fn template(raw: &str) -> String {
+    let tags = raw
+        .split_inclusive(" }}")
+        .flat_map(|it| it.split_inclusive(" %}"));
+    let mask = |part: &str| {
+        let inside = part.strip_suffix(" }}").or(part.strip_suffix(" %}"));
+        let inside = inside.unwrap_or(part);
+        text(inside) + &part[inside.len()..]
+    };
+    tags.map(mask).collect()
+}
+
 /// A target, in which only `name:value` can hold a secret.
 pub fn target(raw: &str) -> String {
     let values = names(raw).filter_map(|name| {
@@ -98,10 +111,6 @@ fn named_values(raw: &str) -> Vec<Range<usize>> {
             is_secret_word(name)
                 && !raw[..span.start].ends_with('/')
                 && !raw[start..].starts_with(['-', '<', '>'])
-                && !matches!(
-                    raw[start..].split_whitespace().next(),
-                    Some("}}" | "}}':" | "%}")
-                )
         };
         if !is_secret {
             continue;

@@ -9,7 +9,7 @@ mod signatures;
 #[cfg(test)]
 mod tests;
 
-pub use in_text::{target, text};
+pub use in_text::{target, template, text};
 pub use names::is_secret_word;
 pub use signatures::Secrets;
 

@@ -65,6 +65,12 @@ fn a_mask_in_text_hides_the_value_and_no_more() {
 }
 
 #[test]
+fn a_template_keeps_its_tags() {
+    let line = "'{{ pillar.token }}': {% if pillar.secret %}{% set password = 'x' %}";
+    assert_eq!(template(line), with_masks(&line.replace("'x'", "*")));
+}
+
+#[test]
 fn a_target_loses_only_the_value_of_a_secret() {
     let shown = target("I@db:password:x and token-server or G@os:Rocky");
     assert_eq!(

@@ -264,7 +264,7 @@ impl Linter<'_> {
                 .any(redact::is_secret_word)
         };
         let item = entry.items.iter().find(|it| it.name.iter().any(has_secret));
-        if let Some(name) = item.and_then(|it| it.shown_name.as_ref()) {
+        if let Some(name) = item.and_then(|it| it.shown_name()) {
             let message = format!(
                 "`{name}` seems to hold secrets, and goes by a grain, which any minion can set for itself"
             );

@@ -102,7 +102,7 @@ pub fn of_file(top: &Assignments, kind: Kind, path: &Arc<str>, findings: &[Findi
         let here = findings.iter().filter(|it| {
             it.problem.place.file == *path && it.problem.place.line.min(last) == number
         });
-        let text = redact::text(&line.replace('\t', "    "));
+        let text = redact::template(&line.replace('\t', "    "));
         rows.push(Row::Line {
             counts: counts.get(&place).copied(),
             place,
@@ -194,8 +194,8 @@ impl Subject {
             .flat_map(|(kind, entry)| entry.items.iter().map(|it| (*kind, it)));
         let (kind, item) = items.find(|(_, it)| it.place == *place)?;
         // Jinja may give each minion another name on this line.
-        let has_one_name =
-            items.all(|(_, other)| other.place != *place || other.shown_name == item.shown_name);
+        let has_one_name = items
+            .all(|(_, other)| other.place != *place || other.shown_name() == item.shown_name());
         let named = (has_one_name && !item.has_secret())
             .then(|| Self::of_name(top, kind, item))
             .flatten();
@@ -233,7 +233,7 @@ impl Subject {
     }
 
     fn of_name(top: &Assignments, kind: Kind, item: &Item) -> Option<Self> {
-        let name = item.shown_name.as_ref()?;
+        let name = item.shown_name()?;
         let pattern = if &*item.env == "base" {
             name.to_string()
         } else {
@@ -246,7 +246,7 @@ impl Subject {
             "given it, by any entry or include",
             &top.partition(|it| selection.verdict(it)),
         );
-        let state = (kind == Kind::States).then(|| (item.env.clone(), name.clone()));
+        let state = (kind == Kind::States).then(|| (item.env.clone(), name.into()));
         Some(Self {
             target: sls_target(kind, &pattern).or(subject.target.clone()),
             state,
