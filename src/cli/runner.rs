@@ -13,7 +13,6 @@ use crate::engine::data::time::Moment;
 use crate::engine::job::{Job, Status};
 use crate::engine::protocol::event::EventKind;
 use crate::engine::protocol::jid::Jid;
-
 use crate::engine::state::MasterState;
 use crate::session::runner::{ReadRunner, StartRunner};
 use crate::session::stored::Flush;

@@ -45,6 +45,20 @@ impl ConnectionMonitor {
         self.lost_at
     }
 
+    /// Whether the master may only be busy, so that a question to the minions can wait for it.
+    pub fn is_briefly_stalled(&self, now: Moment) -> bool {
+        self.status == ConnectionStatus::Stalled
+            && !self.bus_was_down
+            && self.lost_at.is_some_and(|it| now.since(it) < LONG_STALL)
+    }
+
+    /// Whether the master is down, or has stalled for long.
+    pub fn is_lost(&self, now: Moment) -> bool {
+        self.status != ConnectionStatus::Connecting
+            && self.lost_at.is_some()
+            && !self.is_briefly_stalled(now)
+    }
+
     /// Until when no silence counts against a minion.
     pub fn excused_until(&self) -> Moment {
         self.excused_until

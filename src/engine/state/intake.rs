@@ -110,12 +110,16 @@ impl MasterState {
             ConnectionStatus::Down(_) => tracing::warn!("the master's bus is down"),
         }
         self.changes.connection = true;
+        self.fail_calls_if_lost(now);
+        if *self.connection_status() == ConnectionStatus::Connecting {
+            for pending_call in self.pending_calls.values_mut() {
+                pending_call.has_gap = true;
+            }
+        }
         match (before, self.connection_status()) {
             (ConnectionStatus::Connecting, ConnectionStatus::Up)
                 if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
-            (ConnectionStatus::Connecting, ConnectionStatus::Down(_)) => {
-                self.fail_pending_calls(now)
-            }
+
             (_, ConnectionStatus::Up) => {
                 if self.connection.was_away_since(now) {
                     for jid in self.jobs.jids(is_live) {
@@ -129,9 +133,7 @@ impl MasterState {
                 if *status != ConnectionStatus::Stalled {
                     self.events.push_gap("the bus was closed here", now);
                 }
-                if *self.connection_status() != ConnectionStatus::Connecting {
-                    self.fail_pending_calls(now);
-                }
+
                 for jid in self.jobs.jids(is_live) {
                     self.change_job(&jid, Job::on_master_down);
                 }
@@ -149,8 +151,7 @@ impl MasterState {
             let jids = roll_call.jids().cloned();
             self.requests.extend(jids.map(Request::ReadReturns));
         }
-        for (jid, pending_call) in &mut self.pending_calls {
-            pending_call.has_gap = true;
+        for (jid, _) in self.pending_calls.iter().filter(|(_, it)| it.has_gap) {
             self.requests.push(Request::ReadJob(jid.clone()));
         }
         for jid in self
@@ -162,7 +163,10 @@ impl MasterState {
         }
     }
 
-    fn fail_pending_calls(&mut self, now: Moment) {
+    pub(super) fn fail_calls_if_lost(&mut self, now: Moment) {
+        if !self.connection.is_lost(now) {
+            return;
+        }
         let why =
             "the connection to the master was lost while the minions were being asked; try again";
         let error = PublishError::OutcomeUnknown(why.into());

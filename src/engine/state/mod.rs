@@ -263,6 +263,7 @@ impl MasterState {
         self.clock = now;
         if now >= self.next_tick {
             self.next_tick = now + TICK;
+            self.fail_calls_if_lost(now);
             self.tick_stream(now);
             self.tick_roll_calls(now);
             self.tick_jobs(now);

@@ -23,7 +23,7 @@ impl MasterState {
             .retain(|_, old| !old.is_over() || now.since(old.began) < KEPT_FOR);
         let id = self.new_jid(now);
         let mut roll_call = RollCall::new(id.clone(), questions, now);
-        if !self.connection.is_up() {
+        if !self.connection.is_up() && !self.connection.is_briefly_stalled(now) {
             roll_call.fail(self.cannot_send());
         }
         self.undelivered.insert(id.clone(), wait);
@@ -100,6 +100,8 @@ impl MasterState {
             self.stream.coverage(time) == Coverage::Complete
         });
         let is_wanted = match self.undelivered.get(&roll_call.id) {
+            // Its job could not be sent.
+            _ if roll_call.failure.is_none() && self.connection.is_briefly_stalled(now) => false,
             Some(WaitFor::PromptAnswers) => is_ready,
             Some(WaitFor::AllAnswers) => {
                 roll_call.is_over() || (is_ready && roll_call.is_complete())

@@ -6,9 +6,10 @@ use crate::engine::data::yaml;
 use crate::engine::fleet::reach::Reach;
 use crate::engine::job::{Cause, Status};
 use crate::engine::probing::recipients::Recipients;
+use crate::engine::probing::roll_call::Questions;
 use crate::engine::protocol::error::ErrorKind;
 use crate::engine::protocol::event::{CachedJob, Load, Return};
-use crate::engine::protocol::publish::{Accepted, Call, FIND_JOB, Purpose};
+use crate::engine::protocol::publish::{Accepted, Call, FIND_JOB, PING, Purpose};
 
 const START: Moment = Moment(1_800_000_000_000_000);
 
@@ -20,6 +21,8 @@ struct Stage {
     master_answers: bool,
     finds: BTreeMap<&'static str, Value>,
     probes: usize,
+    /// For each call and roll call that has ended, whether its answers came in a state to act on.
+    delivered: Vec<bool>,
 }
 
 impl Stage {
@@ -57,6 +60,7 @@ impl Stage {
             master_answers: true,
             finds: BTreeMap::new(),
             probes: 0,
+            delivered: Vec::new(),
         }
     }
 
@@ -84,6 +88,10 @@ impl Stage {
                 Err(MasterError::new(ErrorKind::NotPermitted, "no grant")),
                 self.now,
             ),
+            Request::Deliver(_, answers) => self.delivered.push(answers.is_ok()),
+            Request::DeliverRollCall(it) => self
+                .delivered
+                .push(it.failure.is_none() && self.state.connection.is_up()),
             Request::Publish(publish) if !self.master_answers => {
                 self.state.on_publish_reply(
                     &publish.jid,
@@ -238,6 +246,44 @@ fn a_silent_master_blames_no_minion_until_it_has_had_time_to_reconnect() {
     stage.master_answers = true;
     assert_eq!(stage.until(129.0), Status::Pending);
     assert_eq!(stage.until(133.0), Status::Unreachable);
+}
+
+#[test]
+fn a_question_to_the_minions_outlasts_a_short_stall_but_not_a_long_one() {
+    for (stall, is_answered) in [(5.0, true), (12.0, false)] {
+        let mut stage = Stage::of_one();
+        let (minions, now) = (BTreeSet::from(["a".into()]), stage.now);
+        let call = stage
+            .state
+            .ask(minions.clone(), Call::new(PING, []), None, now);
+        let questions = Questions {
+            awaited: minions.clone(),
+            ask_now: minions,
+            ..Questions::default()
+        };
+        let id = stage
+            .state
+            .start_roll_call(questions, WaitFor::AllAnswers, now);
+        stage.until(0.5);
+        stage.master_answers = false;
+        stage.until(2.0);
+        let probes: Vec<_> = stage
+            .state
+            .roll_call(&id)
+            .unwrap()
+            .jids()
+            .cloned()
+            .collect();
+        for jid in &probes {
+            stage.returns(jid, "a", true.into());
+        }
+        stage.until(stall);
+        stage.master_answers = true;
+        stage.until(stall + 2.0);
+        stage.returns(&call, "a", true.into());
+        stage.until(stall + 3.0);
+        assert_eq!(stage.delivered, [is_answered; 2], "{stall}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod channel;
 mod peers;
 mod poll;
+mod process;
 mod release;
 mod runners;
 mod socket;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::process::masters_command;
 use crate::engine::protocol::master::Release;
 use crate::transport::settings::Settings;
 
@@ -28,8 +29,7 @@ pub fn find(settings: &Settings) -> (Option<Release>, String) {
 
 /// The installations that the master's script and interpreter belong to.
 fn running_prefixes(pidfile: &Path) -> Option<Vec<PathBuf>> {
-    let pid: u32 = fs::read_to_string(pidfile).ok()?.trim().parse().ok()?;
-    let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+    let command = masters_command(pidfile);
     let words: Vec<_> = command.split(['\0', ' ']).collect();
     let script = words.iter().position(|it| it.ends_with("salt-master"))?;
     let resolved = fs::canonicalize(words[script]).ok();

@@ -3,6 +3,7 @@
 use std::{fs, io};
 
 use super::Local;
+use super::process::{command_of, masters_command};
 use crate::engine::data::value::Value;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::protocol::master::RunnerProcess;
@@ -31,15 +32,6 @@ impl Local {
 
     /// A master in a container numbers its processes otherwise, and `hidepid` hides them.
     fn sees_masters_processes(&self) -> bool {
-        let pid = fs::read_to_string(&self.settings.pidfile).unwrap_or_default();
-        pid.trim()
-            .parse()
-            .is_ok_and(|pid| command_of(pid).contains("salt"))
+        masters_command(&self.settings.pidfile).contains("salt")
     }
-}
-
-/// Empty for a process that has ended, even if nobody has waited for it.
-fn command_of(pid: i64) -> String {
-    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into()
 }

@@ -25,13 +25,12 @@ type Route<'a> = &'a dyn Fn() -> Saltscope;
 
 #[track_caller]
 fn json(route: Route, args: &[&str], code: i32) -> Value {
-    let run = || route().args(args).args(&["--out", "json"]).run();
-    let mut output = run();
-    // On a loaded machine salt-api can stall for seconds. Nothing is sent then, and it says so.
-    if output.code != code && output.stderr.contains("being asked; try again") {
-        output = run();
-    }
-    output.expect(code).json()
+    route()
+        .args(args)
+        .args(&["--out", "json"])
+        .run()
+        .expect(code)
+        .json()
 }
 
 /// `web1 ok, db1 failed`, for a job's minions in the order of their ids.
