@@ -45,6 +45,12 @@ extend: {configure: {salt.state: [tgt: web2]}}
 again: {salt.function: [name: test.version, use: [salt: announce], arg: []]}
 ";
 
+const REORDERED: &str = "
+many: {salt.function: [names: [test.true, {test.version: [tgt: web2]}], tgt: 'w*1', require: [salt: 'mid*']]}
+middle: {salt.function: [name: test.echo, arg: [x], tgt: 'web*', batch: 1]}
+early: {salt.function: [name: test.arg, tgt: web1, require_in: [salt: middle]]}
+";
+
 pub fn groups() -> Vec<Group> {
     vec![group!(lab;
         our_own_is_followed_and_then_read_from_the_job_cache,
@@ -53,6 +59,7 @@ pub fn groups() -> Vec<Group> {
         two_at_once_keep_their_own_jobs,
         a_watched_state_run_shows_each_state,
         the_review_lists_what_salt_then_runs,
+        the_review_follows_names_and_requisites_and_a_batch_keeps_its_minions,
         a_killed_runner_is_not_called_running,
     )]
 }
@@ -70,6 +77,7 @@ fn lab() -> Lab {
         ("echo", ECHO),
         ("edited", EDITED),
         ("doomed", ECHO),
+        ("reordered", REORDERED),
         ("app", "one: test.succeed_with_changes"),
         ("bad", bad),
         ("slow", slow),
@@ -270,6 +278,46 @@ fn the_review_lists_what_salt_then_runs(lab: &Lab) {
             "again ok 1: web1 ok, web2 ok"
         ]
     );
+}
+
+fn the_review_follows_names_and_requisites_and_a_batch_keeps_its_minions(lab: &Lab) {
+    let mut console = lab.console(&[]);
+    console.resize(120, 50).wait_for("connected").send(F4);
+    console.wait_for("o orchestrate").send("o");
+    console.send(&format!("reordered{ENTER}"));
+    console.wait_until("it has the steps in their order", |screen| {
+        let parts = [
+            "early  test.arg",
+            "middle  test.echo",
+            "many  test.true",
+            "w*1 matches 1",
+            "many  test.version",
+            "web2 matches 1",
+        ];
+        let places = parts.map(|it| screen.find(it));
+        places[0].is_some() && places.is_sorted()
+    });
+    let job = lab.json_run("runner state.orch reordered").run().json();
+    let steps = job["steps"].as_array().unwrap();
+    let names: Vec<_> = steps.iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, ["early", "middle", "many", "many"]);
+    assert_eq!(steps[3]["minions"]["web2"]["status"], "ok");
+
+    let listed = lab.json_run("jobs --fun test.echo -n 0").run().json();
+    for jid in steps[1]["jids"].as_array().unwrap() {
+        let triage = format!("triage {}", jid.as_str().unwrap());
+        let wave = lab.json_run(&triage).run().json();
+        let ids: Vec<_> = wave["minions"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect();
+        assert_eq!(wave["target"], ids.join(","));
+        let mut rows = listed["jobs"].as_array().unwrap().iter();
+        let row = rows.find(|it| it["jid"] == *jid).unwrap();
+        assert_eq!(row["target"], ids.join(", "));
+    }
 }
 
 fn a_killed_runner_is_not_called_running(lab: &Lab) {

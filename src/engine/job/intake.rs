@@ -238,6 +238,11 @@ impl Job {
         if !minions.is_empty() {
             self.forecast = Forecast::Known;
         }
+        if let Some(target) = &mut self.load.target
+            && let Some(whole) = target.of_all_waves(minions)
+        {
+            *target = whole;
+        }
         self.rows
             .reserve(minions.len().saturating_sub(self.rows.len()));
         for id in minions {

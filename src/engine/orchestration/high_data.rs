@@ -1,11 +1,13 @@
 //! The states of a rendered orchestration as Salt will run them.
 //!
-//! `state.orchestrate_show_sls` gives them before `extend`, `exclude` and `use` are applied.
+//! `state.orchestrate_show_sls` gives them before `extend`, `exclude`, `use`, `names` and the
+//! requisites are applied.
 
 use crate::engine::data::value::Value;
-use crate::engine::target::pattern::Glob;
+use crate::engine::target::pattern::{GLOB_SYNTAX, Glob};
 
 /// One module's part under a state id.
+#[derive(Clone)]
 pub struct Declaration {
     pub id: String,
     pub module: String,
@@ -14,7 +16,8 @@ pub struct Declaration {
     pub items: Vec<Value>,
 }
 
-/// `exclude` is the argument of that name. The error is an id that is extended and is not there.
+/// In the order in which they run. `exclude` is the argument of that name. The error is an id that
+/// is extended and is not there.
 pub fn declarations(high: &Value, exclude: Option<&Value>) -> Result<Vec<Declaration>, String> {
     let list = |key| high.get(key).and_then(Value::as_list).unwrap_or_default();
     let mut excluded = list("__exclude__").to_vec();
@@ -49,12 +52,105 @@ pub fn declarations(high: &Value, exclude: Option<&Value>) -> Result<Vec<Declara
         let has_file = |glob: &&str| Glob::new(glob).matches(&it.sls) == Ok(true);
         !files.iter().any(has_file) && !excluded.iter().any(|one| one.text("id") == Some(&it.id))
     });
-    Ok(all)
+    let mut all: Vec<_> = all
+        .into_iter()
+        .flat_map(Declaration::for_each_name)
+        .collect();
+    all.sort_by_key(Declaration::order);
+    Ok(after_requisites(&all))
+}
+
+/// Each state comes after those that it waits for. In a cycle, Salt runs none of them.
+fn after_requisites(all: &[Declaration]) -> Vec<Declaration> {
+    let mut waits_for = vec![Vec::new(); all.len()];
+    for (own, declaration) in all.iter().enumerate() {
+        let named = |requisite: String| {
+            let names = declaration.named_by(&requisite).into_iter();
+            names.flat_map(|(module, name)| {
+                (0..all.len()).filter(move |at| all[*at].is_named(module, &name))
+            })
+        };
+        for requisite in super::planned::REQUISITES {
+            for ending in ["", "_any", "_all"] {
+                waits_for[own].extend(named(format!("{requisite}{ending}")));
+            }
+        }
+        waits_for[own].extend(named("prereq_in".into()));
+        let reversed = super::planned::REQUISITES.map(|it| format!("{it}_in"));
+        for other in reversed
+            .into_iter()
+            .chain(["prereq".into()])
+            .flat_map(named)
+        {
+            waits_for[other].push(own);
+        }
+    }
+    let (mut ordered, mut is_seen) = (Vec::new(), vec![false; all.len()]);
+    // Each with whether all that it waits for is listed.
+    let mut left: Vec<_> = (0..all.len()).rev().map(|at| (at, false)).collect();
+    while let Some((at, is_ready)) = left.pop() {
+        if is_ready {
+            ordered.push(all[at].clone());
+        } else if !std::mem::replace(&mut is_seen[at], true) {
+            left.push((at, true));
+            left.extend(waits_for[at].iter().rev().map(|it| (*it, false)));
+        }
+    }
+    ordered
 }
 
 impl Declaration {
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.items.iter().find_map(|it| it.get(name))
+    }
+
+    /// `names` makes a state for each name, which may have arguments of its own.
+    fn for_each_name(self) -> Vec<Self> {
+        let Some(names) = self.get("names").and_then(Value::as_list) else {
+            return vec![self];
+        };
+        let first_times = names
+            .iter()
+            .enumerate()
+            .filter(|(at, it)| !names[..*at].contains(it));
+        let with_name = |(_, entry): (usize, &Value)| {
+            let (name, own) = match entry.as_map() {
+                Some([(name, own), ..]) => (name, own.as_list().unwrap_or_default()),
+                _ => (entry, &[][..]),
+            };
+            let name = Value::map([("name", name.clone())]);
+            let items = own.iter().rev().chain([&name]).chain(&self.items);
+            Self {
+                items: items.cloned().collect(),
+                ..self.clone()
+            }
+        };
+        first_times.map(with_name).collect()
+    }
+
+    fn order(&self) -> i64 {
+        match self.get("order") {
+            Some(order) if order.as_str() == Some("first") => 0,
+            order => order
+                .and_then(Value::as_i64)
+                .filter(|it| *it >= 0)
+                .unwrap_or(i64::MAX),
+        }
+    }
+
+    /// Whether a requisite with this module and glob means it.
+    fn is_named(&self, module: Option<&str>, glob: &str) -> bool {
+        let fits = |text: &str| {
+            text == glob
+                || (glob.contains(GLOB_SYNTAX) && Glob::new(glob).matches(text) == Ok(true))
+        };
+        let has_name =
+            || fits(&self.id) || self.get("name").and_then(Value::as_str).is_some_and(fits);
+        match module {
+            Some("sls") => fits(&self.sls),
+            Some(module) if module != "id" => module == self.module && has_name(),
+            _ => has_name(),
+        }
     }
 
     /// The module, if one is given, and the name of each state that a requisite names.

@@ -32,7 +32,6 @@ pub struct PlannedStep {
     pub target: Option<Target>,
     /// Such as `batch 10%` and `require schema`. Not escaped.
     pub terms: Vec<String>,
-    order: i64,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,7 +76,7 @@ pub fn question(call: &Call) -> Result<Call, Error> {
     }))
 }
 
-/// In the order of the files. A requisite may make a step run earlier.
+/// In the order of the files, but each after the steps that it waits for.
 pub fn steps(call: &Call, answer: &Value) -> Result<Vec<PlannedStep>, Error> {
     let high = match answer.get("data").unwrap_or(answer).as_map() {
         Some([(_, high)]) => high,
@@ -93,9 +92,7 @@ pub fn steps(call: &Call, answer: &Value) -> Result<Vec<PlannedStep>, Error> {
             text::line(&id)
         ))
     })?;
-    let mut steps: Vec<_> = declarations.iter().map(PlannedStep::new).collect();
-    steps.sort_by_key(|it| it.order);
-    Ok(steps)
+    Ok(declarations.iter().map(PlannedStep::new).collect())
 }
 
 impl PlannedStep {
@@ -153,13 +150,7 @@ impl PlannedStep {
                 .then(|| Some(Target::new(target_kind, joined(get("tgt")?, separator))))
                 .flatten(),
             terms,
-            order: match get("order") {
-                Some(order) if order.as_str() == Some("first") => 0,
-                order => order
-                    .and_then(Value::as_i64)
-                    .filter(|it| *it >= 0)
-                    .unwrap_or(i64::MAX),
-            },
+
             kind,
         }
     }

@@ -1,6 +1,7 @@
 //! A job as it is sent to the master.
 
 use std::borrow::Cow;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -274,6 +275,22 @@ impl WireTarget {
     pub fn list<'a>(ids: impl IntoIterator<Item = &'a MinionId>) -> Self {
         let ids = ids.into_iter().map(|id| id.to_string()).collect();
         Self::new(TargetKind::List, TargetBody::Words(ids))
+    }
+
+    /// The list of all that were `expected`, if this list lacks some of them. The waves of a batch on
+    /// Salt 3008 share one jid, and the job cache keeps the target of only the last.
+    pub fn of_all_waves(&self, expected: &[MinionId]) -> Option<Self> {
+        let (TargetKind::List, TargetBody::Words(listed)) = (self.kind, &self.body) else {
+            return None;
+        };
+        let listed: HashSet<_> = listed.iter().map(String::as_str).collect();
+        let has_more = expected.iter().any(|id| !listed.contains(&**id));
+        has_more.then(|| {
+            let expected = expected.iter().map(|id| &**id);
+            let all: BTreeSet<_> = listed.into_iter().chain(expected).collect();
+            let words = all.into_iter().map(Into::into).collect();
+            Self::new(TargetKind::List, TargetBody::Words(words))
+        })
     }
 
     /// The `tgt` field.

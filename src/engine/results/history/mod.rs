@@ -88,7 +88,9 @@ impl Summary {
             Some(Note::State(snapshot)) => Some(snapshot.plan.id.clone()),
             _ => None,
         };
-        let target = match &load.target {
+        let published = load.target.as_ref();
+        let whole = published.and_then(|it| it.of_all_waves(&load.minions));
+        let target = match whole.as_ref().or(published) {
             _ if load.origin == Origin::Master => "the master".into(),
             _ if let Some(typed) = &load.typed_target => redact::target(typed),
             Some(wire) => match (&wire.body, wire.kind) {
