@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::jobs::{Folder, LOAD, is_absent, skippable, unreadable};
-use super::{JobCache, MAX_THREADS, in_background, in_parallel, on_threads};
+use super::{JobCache, MAX_THREADS, give_way, in_background, in_parallel, on_threads};
 use crate::engine::MinionId;
 use crate::engine::activity::Observed;
 use crate::engine::data::time::Moment;
@@ -35,6 +35,7 @@ impl JobCache {
             let list = || -> io::Result<Vec<_>> {
                 let mut changed = Vec::new();
                 for entry in path.read_dir()? {
+                    give_way();
                     let entry = entry?;
                     let about = match entry.metadata() {
                         Err(error) if is_absent(&error) => continue,
@@ -73,6 +74,7 @@ pub fn observe(
     is_visible: impl Fn(&Load) -> bool + Sync,
 ) -> Result<Vec<Observed>, Error> {
     let observe = |it: &JobFolder| {
+        give_way();
         it.observe(&is_visible)
             .or_else(|error| skippable(error).map(|_| None))
     };

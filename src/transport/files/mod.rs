@@ -5,12 +5,14 @@ pub mod data;
 mod jobs;
 mod list;
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use strum::VariantArray;
 
@@ -105,6 +107,17 @@ pub fn in_background<R: Send>(work: impl FnOnce() -> R + Send) -> R {
         });
         thread.join().unwrap_or_else(|panic| resume_unwind(panic))
     })
+}
+
+/// Call it between the items of background work. Whatever the priorities, Linux may keep a woken
+/// thread waiting for the next tick, and a key press passes through several threads.
+fn give_way() {
+    const EVERY: Duration = Duration::from_micros(500);
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() >= EVERY {
+        std::thread::yield_now();
+        LAST.set(Instant::now());
+    }
 }
 
 const MAX_THREADS: usize = 8;
