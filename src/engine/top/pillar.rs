@@ -32,6 +32,8 @@ pub enum Pillar {
 #[derive(Default)]
 pub struct Layer {
     entries: IndexMap<Key, (Value, Packed), RandomState>,
+    /// [`Key::bit`] of each key. A key is sought in every file, and most do not have it.
+    key_bits: u64,
     /// The value of any other key, if it may have more.
     open: Option<Packed>,
 }
@@ -43,6 +45,10 @@ pub struct Key(u64);
 impl Key {
     pub fn new(name: &str) -> Self {
         Self(Datum::fingerprint_of(name))
+    }
+
+    fn bit(self) -> u64 {
+        1 << (self.0 % 64)
     }
 
     fn of(key: &Value) -> Self {
@@ -86,6 +92,14 @@ impl Packed {
     }
 }
 
+impl Layer {
+    fn get(&self, key: Key) -> Option<&Packed> {
+        let may_have_it = self.key_bits & key.bit() != 0;
+        let entry = may_have_it.then(|| self.entries.get(&key)).flatten();
+        entry.map(|it| &it.1).or(self.open.as_ref())
+    }
+}
+
 impl Default for Pillar {
     fn default() -> Self {
         Self::Merged(Arc::default())
@@ -105,6 +119,7 @@ impl Pillar {
                 ),
             }
         }
+        layer.key_bits = layer.entries.keys().fold(0, |bits, it| bits | it.bit());
         Self::File(layer.into())
     }
 
@@ -153,14 +168,13 @@ impl Merger {
 
     pub fn get(&mut self, pillar: &Pillar, key: Key) -> Option<Packed> {
         match pillar {
-            Pillar::File(layer) => layer
-                .entries
-                .get(&key)
-                .map(|it| &it.1)
-                .or(layer.open.as_ref())
-                .cloned(),
+            Pillar::File(layer) => layer.get(key).cloned(),
             Pillar::Merged(parts) => parts.iter().fold(None, |so_far, (part, doubt)| {
-                let Some(new) = self.get(part, key) else {
+                let found = match part {
+                    Pillar::File(layer) => layer.get(key).cloned(),
+                    _ => self.get(part, key),
+                };
+                let Some(new) = found else {
                     return so_far;
                 };
                 let merged = match &so_far {
