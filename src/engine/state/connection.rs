@@ -46,10 +46,13 @@ impl ConnectionMonitor {
     }
 
     /// Whether the master may only be busy, so that a question to the minions can wait for it.
+    /// Each stall excuses the minions anew, so one that follows closely on another does not count.
     pub fn is_briefly_stalled(&self, now: Moment) -> bool {
         self.status == ConnectionStatus::Stalled
             && !self.bus_was_down
-            && self.lost_at.is_some_and(|it| now.since(it) < LONG_STALL)
+            && self
+                .lost_at
+                .is_some_and(|it| it >= self.excused_until && now.since(it) < LONG_STALL)
     }
 
     /// Whether the master is down, or has stalled for long.

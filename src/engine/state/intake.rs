@@ -76,6 +76,7 @@ impl MasterState {
         tracing::warn!("events were lost");
         self.events.push_gap("events were lost here", now);
         self.changes.connection = true;
+        self.note_gap_in_calls();
         // After an outage the catching up waits until the master answers again.
         if self.connection.is_up() {
             if std::mem::replace(&mut self.gap_told_until, now + GAP_WARNING_INTERVAL) <= now {
@@ -112,9 +113,7 @@ impl MasterState {
         self.changes.connection = true;
         self.fail_calls_if_lost(now);
         if *self.connection_status() == ConnectionStatus::Connecting {
-            for pending_call in self.pending_calls.values_mut() {
-                pending_call.has_gap = true;
-            }
+            self.note_gap_in_calls();
         }
         match (before, self.connection_status()) {
             (ConnectionStatus::Connecting, ConnectionStatus::Up)
@@ -125,6 +124,9 @@ impl MasterState {
                     for jid in self.jobs.jids(is_live) {
                         self.change_job(&jid, Job::on_master_outage);
                     }
+                }
+                for roll_call in self.roll_calls.values_mut() {
+                    roll_call.restart_waits(now);
                 }
                 self.catch_up();
             }
@@ -141,6 +143,12 @@ impl MasterState {
             _ => {}
         }
         result
+    }
+
+    fn note_gap_in_calls(&mut self) {
+        for pending_call in self.pending_calls.values_mut() {
+            pending_call.has_gap = true;
+        }
     }
 
     fn catch_up(&mut self) {

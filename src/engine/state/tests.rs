@@ -287,6 +287,33 @@ fn a_question_to_the_minions_outlasts_a_short_stall_but_not_a_long_one() {
 }
 
 #[test]
+fn a_call_that_may_have_lost_answers_blames_nobody() {
+    let mut stage = Stage::of_one();
+    let ping = Call::new(PING, []);
+    stage.state.ask(["b".into()].into(), ping, None, stage.now);
+    stage.until(0.5);
+    stage.state.gap(stage.now);
+    stage.until(60.0);
+    assert_eq!(stage.delivered, [false]);
+    assert_ne!(stage.state.reach.of("b"), Reach::Unreachable);
+}
+
+#[test]
+fn a_call_does_not_wait_through_one_stall_after_another() {
+    let mut stage = Stage::of_one();
+    let ping = Call::new(PING, []);
+    stage.state.ask(["b".into()].into(), ping, None, stage.now);
+    for start in [0.5, 14.0] {
+        stage.until(start);
+        assert!(stage.delivered.is_empty());
+        stage.master_answers = false;
+        stage.until(start + 5.0);
+        stage.master_answers = true;
+    }
+    assert_eq!(stage.delivered, [false]);
+}
+
+#[test]
 fn one_empty_find_job_proves_nothing() {
     let mut stage = Stage::of_one();
     stage.finds.insert("a", Value::map([]));

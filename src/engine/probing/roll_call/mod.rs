@@ -222,6 +222,15 @@ impl RollCall {
         (self.failure, self.is_over) = (Some(error), true);
     }
 
+    /// The time for which the master was away says nothing of the minions.
+    pub fn restart_waits(&mut self, now: Moment) {
+        let unconfirmed = self.unconfirmed.values_mut().map(|it| &mut it.since);
+        let others = self.accepted_at.iter_mut().chain(&mut self.last_answer);
+        for began in unconfirmed.chain(others) {
+            *began = now;
+        }
+    }
+
     pub fn on_return(&mut self, reply: &Return, now: Moment) {
         let Some((probe, _)) = self.probes.get(&reply.jid) else {
             return;
