@@ -46,6 +46,9 @@ again: {salt.function: [name: test.version, use: [salt: announce], arg: []]}
 ";
 
 const REORDERED: &str = "
+zulu: {test.nop: [order: last]}
+yankee: {test.nop: [order: last]}
+zebra: {test.nop: [order: -1]}
 many: {salt.function: [names: [test.true, {test.version: [tgt: web2]}], tgt: 'w*1', require: [salt: 'mid*']]}
 middle: {salt.function: [name: test.echo, arg: [x], tgt: 'web*', batch: 1]}
 early: {salt.function: [name: test.arg, tgt: web1, require_in: [salt: middle]]}
@@ -293,6 +296,9 @@ fn the_review_follows_names_and_requisites_and_a_batch_keeps_its_minions(lab: &L
             "w*1 matches 1",
             "many  test.version",
             "web2 matches 1",
+            "zebra",
+            "yankee",
+            "zulu",
         ];
         let places = parts.map(|it| screen.find(it));
         places[0].is_some() && places.is_sorted()
@@ -300,7 +306,10 @@ fn the_review_follows_names_and_requisites_and_a_batch_keeps_its_minions(lab: &L
     let job = lab.json_run("runner state.orch reordered").run().json();
     let steps = job["steps"].as_array().unwrap();
     let names: Vec<_> = steps.iter().map(|it| &it["name"]).collect();
-    assert_eq!(names, ["early", "middle", "many", "many"]);
+    assert_eq!(
+        names,
+        ["early", "middle", "many", "many", "zebra", "yankee", "zulu"]
+    );
     assert_eq!(steps[3]["minions"]["web2"]["status"], "ok");
 
     let listed = lab.json_run("jobs --fun test.echo -n 0").run().json();

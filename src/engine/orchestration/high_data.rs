@@ -52,11 +52,11 @@ pub fn declarations(high: &Value, exclude: Option<&Value>) -> Result<Vec<Declara
         let has_file = |glob: &&str| Glob::new(glob).matches(&it.sls) == Ok(true);
         !files.iter().any(has_file) && !excluded.iter().any(|one| one.text("id") == Some(&it.id))
     });
-    let mut all: Vec<_> = all
+    all.sort_by_cached_key(Declaration::order);
+    let all: Vec<_> = all
         .into_iter()
         .flat_map(Declaration::for_each_name)
         .collect();
-    all.sort_by_key(Declaration::order);
     Ok(after_requisites(&all))
 }
 
@@ -128,14 +128,22 @@ impl Declaration {
         first_times.map(with_name).collect()
     }
 
-    fn order(&self) -> i64 {
-        match self.get("order") {
-            Some(order) if order.as_str() == Some("first") => 0,
-            order => order
-                .and_then(Value::as_i64)
-                .filter(|it| *it >= 0)
-                .unwrap_or(i64::MAX),
-        }
+    /// A negative number counts back from `last`. Equal numbers go by module and name.
+    fn order(&self) -> (i64, String) {
+        const NONE: i64 = i64::MAX / 4;
+        const LAST: i64 = 2 * NONE;
+        let order = self.get("order");
+        let number = match (order.and_then(Value::as_i64), order.and_then(Value::as_str)) {
+            (Some(number @ 0..), _) => number,
+            (Some(negative), _) => LAST + negative,
+            (_, Some("first")) => 0,
+            (_, Some("last")) => LAST,
+            _ => NONE,
+        };
+        let name = self
+            .get("name")
+            .map_or(self.id.as_str().into(), Value::python_str);
+        (number, format!("{}{name}", self.module))
     }
 
     /// Whether a requisite with this module and glob means it.
