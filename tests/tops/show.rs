@@ -187,6 +187,53 @@ base:
 }
 
 #[test]
+fn a_secret_in_a_variable_is_not_printed() {
+    for text in [
+        "include: ['k.{{ password }}']",
+        "{% from 'm.jinja' import c %}include: ['k.{{ c.token }}', 'k.{{ c.get('token') }}']",
+        "{% set db_pass = 'hunter2c' %}include: ['k.{{ db_pass }}']",
+    ] {
+        let site = Site::with(&[
+            ("pillar/top.sls", "base: {'*': [a]}"),
+            (
+                "pillar/a.sls",
+                "include: [b: {defaults: {password: hunter2a}}]",
+            ),
+            ("pillar/b.sls", text),
+            ("pillar/m.jinja", "{% set c = {'token': 'hunter2b'} %}"),
+        ]);
+        let findings = site.top("lint").stdout;
+        assert!(
+            findings.contains("`k.********`") && !findings.contains("hunter2"),
+            "{findings}"
+        );
+    }
+}
+
+#[test]
+fn a_secret_beside_ordinary_names_masks_none_of_them() {
+    let top = "\
+{% set repo = pillar.repo %}
+base:
+  '*': ['k.[ab]', 'no.c?', 'v{{ repo.major }}.*', 'web.{{ repo.flavour }}', 'in.{{ saltenv }}']
+";
+    let site = Site::with(&[
+        ("pillar/top.sls", "base: {'*': [repo]}"),
+        (
+            "pillar/repo.sls",
+            "repo: {major: 12, flavour: nginx, gpg_key: 'https://nginx.example/key'}",
+        ),
+        ("salt/top.sls", top),
+        ("salt/k/a.sls", ""),
+        ("salt/v12/a.sls", ""),
+    ]);
+    assert_eq!(
+        texts(&site.shown("web1")["states"]["base"]),
+        ["k.[ab]", "no.c?", "v12.*", "web.nginx", "in.base"]
+    );
+}
+
+#[test]
 fn it_publishes_nothing() {
     let sim = crate::support::sim::Sim::quiet_demo();
     let before = sim.published();

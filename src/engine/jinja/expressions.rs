@@ -34,6 +34,11 @@ impl<'t> Renderer<'t, '_> {
         }
         self.aliases.end(operands);
         self.aliases.add_operand(&object);
+        if let (true, Object::Str(text)) = (self.template.names_a_secret, &object)
+            && let Some(name) = last_name(expression)
+        {
+            self.inputs.add_named(name, text);
+        }
         Ok(object)
     }
 
@@ -487,6 +492,24 @@ fn global(name: &str, arguments: &Arguments) -> Eval {
             }
             Ok(Object::Range(numbers))
         }
+    }
+}
+
+/// The variable or the key that a lookup ends in.
+fn last_name<'t>(expression: &'t Expr<'t>) -> Option<&'t str> {
+    let key = match expression {
+        Expr::Var(variable) => return Some(variable.id),
+        Expr::GetAttr(it) => return Some(it.name),
+        Expr::GetItem(it) => &it.subscript_expr,
+        Expr::Call(it) => match (last_name(&it.expr), it.args.first()) {
+            (Some("get"), Some(CallArg::Pos(key))) => key,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    match key {
+        Expr::Const(key) => key.value.as_str(),
+        _ => None,
     }
 }
 

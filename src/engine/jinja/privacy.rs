@@ -6,38 +6,45 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Datum, Read};
 use crate::engine::call::redact::{self, MASK};
 use crate::engine::data::value::Value;
 use crate::engine::fleet::Side;
 
-/// Where a word was found. Of several places, the last one here counts.
+/// A shorter secret is a part of too many names by chance.
+const MIN_SECRET: usize = 4;
+
+/// Where a value was found. Of several places for one word, the last one here counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
+    /// Under a key that suggests a secret.
+    Secret,
     /// Text that was loaded after the pillar was read, and may be made from it.
     Derived,
     Pillar,
     /// Grains, the id, and loaded files.
     Public,
-    /// Any of these, under a key that suggests a secret.
-    Secret,
 }
 
 /// The data that a rendering was given.
 #[derive(Default)]
 pub(super) struct Inputs {
     data: Vec<(Arc<Datum>, Origin)>,
+    /// The file's name, path and environment, which a template can print.
+    names: String,
+    /// What the template got from a variable or a key whose name suggests a secret.
+    named_secrets: HashSet<String>,
     has_pillar: bool,
     words: OnceLock<Words>,
 }
 
+/// All in lower case.
 #[derive(Default)]
 struct Words {
-    /// In lower case.
     origins: HashMap<String, Origin>,
-    has_secret: bool,
+    secrets: HashSet<String>,
 }
 
 /// Two renderings with one text are the same, whatever they read.
@@ -46,6 +53,13 @@ impl Hash for Inputs {
 }
 
 impl Inputs {
+    pub fn new(names: String) -> Self {
+        Self {
+            names,
+            ..Self::default()
+        }
+    }
+
     pub fn add_read(&mut self, read: &Read, datum: Arc<Datum>) {
         let is_pillar = matches!(read, Read::Path(Side::Pillar, _));
         let origin = match read {
@@ -60,37 +74,58 @@ impl Inputs {
     }
 
     pub fn add_loaded(&mut self, datum: Arc<Datum>) {
-        let origin = match self.has_pillar {
-            true => Origin::Derived,
-            false => Origin::Public,
+        let origin = if self.has_pillar {
+            Origin::Derived
+        } else {
+            Origin::Public
         };
         self.data.push((datum, origin));
     }
 
-    /// Whether `text` has a word that only the pillar or a secret can have given.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        if redact::is_secret_word(name) {
+            self.named_secrets.insert(value.into());
+        }
+    }
+
+    /// Whether `text` has a secret, or a word that only the pillar can have given.
     pub fn may_quote_pillar(&self, text: &str, source: &str) -> bool {
+        let is_public = |word| self.is_shown(word, source, Origin::Public);
         !source.contains(text)
-            && (self.has_pillar || self.words().has_secret)
-            && !words(text).all(|it| self.is_shown(it, source, &[Origin::Public]))
+            && (self.first_secret(text).is_some()
+                || (self.has_pillar && !words(text).all(is_public)))
     }
 
     /// A name up to its first part that a secret may have given, and then a mask. `None` if it
     /// has no such part.
     pub fn masked_name(&self, name: &str, source: &str) -> Option<String> {
+        if self.words().secrets.is_empty() {
+            return None;
+        }
+        let is_plain =
+            |it: char| it.is_alphanumeric() || "./-_*".contains(it) || source.contains(it);
+        let (first_secret, mut end) = (self.first_secret(name).unwrap_or(name.len()), 0);
         let is_harmless = |part: &&str| {
-            part.chars()
-                .all(|it| it.is_alphanumeric() || "./-_*".contains(it))
-                && words(part)
-                    .all(|it| self.is_shown(it, source, &[Origin::Public, Origin::Pillar]))
+            end += part.len();
+            end <= first_secret
+                && part.chars().all(is_plain)
+                && words(part).all(|it| self.is_shown(it, source, Origin::Pillar))
         };
         let parts = name.split_inclusive(['.', '/']);
         let harmless: String = parts.take_while(is_harmless).collect();
-        (harmless != name && self.words().has_secret).then(|| harmless + MASK)
+        (harmless != name).then(|| harmless + MASK)
     }
 
-    fn is_shown(&self, word: &str, source: &str, origins: &[Origin]) -> bool {
-        let origin = || self.words().origins.get(&word.to_lowercase());
-        has_word(source, word) || origin().is_some_and(|it| origins.contains(it))
+    /// Where the first whole secret in `text` starts, in any letter case.
+    fn first_secret(&self, text: &str) -> Option<usize> {
+        let (text, secrets) = (text.to_ascii_lowercase(), self.words().secrets.iter());
+        let long = secrets.filter(|it| it.len() >= MIN_SECRET);
+        long.filter_map(|it| text.find(it)).min()
+    }
+
+    fn is_shown(&self, word: &str, source: &str, least: Origin) -> bool {
+        let origin = || self.words().origins.get(&word.to_ascii_lowercase());
+        has_word(source, word) || has_word(&self.names, word) || origin() >= Some(&least)
     }
 
     fn words(&self) -> &Words {
@@ -98,6 +133,9 @@ impl Inputs {
             let mut words = Words::default();
             for (datum, origin) in &self.data {
                 words.add(&datum.value, *origin);
+            }
+            for secret in &self.named_secrets {
+                words.add(&secret.trim().into(), Origin::Secret);
             }
             words
         })
@@ -121,11 +159,15 @@ impl Words {
             }
             // A switch such as `use_password: true` is no secret.
             Value::Nil | Value::Bool(_) if origin == Origin::Secret => {}
+            _ if origin == Origin::Secret => {
+                self.secrets.insert(value.python_str().to_ascii_lowercase());
+            }
             _ => {
-                self.has_secret |= origin == Origin::Secret;
                 for word in words(&value.python_str()) {
-                    let known = self.origins.entry(word.to_lowercase()).or_insert(origin);
-                    *known = origin.max(*known);
+                    let known = self.origins.entry(word.to_ascii_lowercase());
+                    known
+                        .and_modify(|it| *it = origin.max(*it))
+                        .or_insert(origin);
                 }
             }
         }

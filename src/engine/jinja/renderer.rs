@@ -119,7 +119,7 @@ pub fn render<'t>(
         reads: HashMap::default(),
         shared: Vec::new(),
         in_use: HashSet::default(),
-        inputs: Inputs::default(),
+        inputs: Inputs::new([source.path, source.sls, source.saltenv].join(" ")),
         doubt: None,
         losses: 0,
         aliases: Aliases::default(),

@@ -7,6 +7,7 @@ use minijinja::machinery::{self, Span, Token, ast};
 use minijinja::syntax::SyntaxConfig;
 
 use super::Failure;
+use crate::engine::call::redact;
 use crate::engine::data::value::{Place, Unknown};
 
 /// `{% do X %}` becomes a call of this name, because minijinja takes only a call there.
@@ -43,6 +44,8 @@ pub struct Template {
     pub(super) looks_around_loop: bool,
     /// Whether the text uses `varargs` or `kwargs`, without which a macro refuses extra arguments.
     pub(super) takes_extra_arguments: bool,
+    /// Whether some word of the text suggests a secret.
+    pub(super) names_a_secret: bool,
     parsed: Result<Parsed, Failure>,
 }
 
@@ -71,6 +74,9 @@ impl Template {
                 "loop.prev",
             ]),
             takes_extra_arguments: has_any(&["varargs", "kwargs"]),
+            names_a_secret: text
+                .split(|it: char| !it.is_alphanumeric() && it != '_')
+                .any(redact::is_secret_word),
             parsed: parse(file, &text, whitespace),
         }
     }

@@ -57,7 +57,9 @@ impl<'a> Document<'a> {
             _ => (Ok(node.text()?.into()), node.doubt.clone()),
         };
         let roots = self.tree.environment(self.file.kind, env);
-        let is_file = |name: &str| roots.is_some_and(|it| it.find(name).is_some());
+        let is_file = |name: &str| {
+            roots.is_some_and(|it| it.find(name).is_some() || !it.matching(name).is_empty())
+        };
         let unlisted = name.as_deref().ok().filter(|it| !is_file(it));
         Some(Item {
             place: node.place.clone(),
