@@ -22,7 +22,8 @@ use crate::transport::frames::MAX_EVENT_BYTES;
 use crate::transport::settings::{self, Settings};
 use crate::transport::{Error, tls};
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(4);
+/// A busy master takes the connection at once, but may be seconds late with its greeting.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
 
 const READ_BYTES: usize = 256 << 10;
 

@@ -30,6 +30,7 @@ pub fn groups() -> Vec<Group> {
             a_job_ends_while_the_master_is_down,
         ),
         group!(lab;
+            a_run_that_starts_in_a_short_stall_waits_for_the_master,
             a_publish_to_a_frozen_master_may_or_may_not_run,
             previews_go_on_and_nothing_is_sent_while_the_master_is_down,
         ),
@@ -131,6 +132,17 @@ fn review(console: &mut Console, fun: &str) {
     console.send(F2).send(ENTER).wait_for("function");
     console.send(&ctrl('u')).send(fun).send(ENTER);
     console.wait_for(&format!("Run {fun} on 1 minion"));
+}
+
+fn a_run_that_starts_in_a_short_stall_waits_for_the_master(lab: &Lab) {
+    lab.freeze("master");
+    let mut run = lab
+        .saltscope(&words("run -G kernel:Linux test.echo x"))
+        .spawn();
+    run.wait_for(GONE);
+    lab.thaw("master");
+    run.finish().expect(0);
+    assert_eq!(lab.runs("web1", "test.echo"), 1);
 }
 
 fn a_publish_to_a_frozen_master_may_or_may_not_run(lab: &Lab) {
