@@ -71,6 +71,7 @@ fn the_terms_select_by_the_last_highstate_and_publish_nothing() {
         ids(&sim, "fleet --sort highstate"),
         "db1 web2 new1 old1 web1 =cmd"
     );
+    assert!(ids(&sim, "fleet --sort result").starts_with("db1 web2 "));
     assert_eq!(sim.published(), before);
 }
 

@@ -214,9 +214,9 @@ fn print_minions(cx: &Context, overview: Overview, ids: &[MinionId]) -> anyhow::
             );
             for (row, grain) in rows
                 .iter()
-                .filter_map(|row| Some((row, row.contradicted_grain?)))
+                .filter_map(|row| Some((row, row.contradicted_grain.as_ref()?)))
             {
-                let version = row.salt_version.unwrap_or_default();
+                let version = row.salt_version.as_deref().unwrap_or_default();
                 cx.out.line(format!(
                     "! {}: its test.version is {version}, and its saltversion grain {grain}",
                     row.id

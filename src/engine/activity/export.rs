@@ -1,6 +1,8 @@
 //! The rows of an overview as JSON and CSV. Scripts rely on their fields.
 
 use indexmap::{IndexMap, IndexSet};
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::overview::{Overview, Row};
@@ -39,8 +41,8 @@ pub struct Minion<'a> {
     reach: &'static str,
     last_heard: Option<String>,
     heard_from: Option<Source>,
-    salt_version: Option<&'a str>,
-    contradicted_grain: Option<&'a str>,
+    salt_version: Option<Cow<'a, str>>,
+    contradicted_grain: Option<Cow<'a, str>>,
     highstate: Highstate<'a>,
 }
 
@@ -77,7 +79,7 @@ impl<'a> Document<'a> {
                 minion.reach,
                 minion.last_heard.as_deref().unwrap_or_default(),
                 minion.heard_from.map_or("", Into::into),
-                &cell(minion.salt_version.unwrap_or_default()),
+                &cell(minion.salt_version.as_deref().unwrap_or_default()),
                 run.status.into(),
                 run.at.as_deref().unwrap_or_default(),
                 run.jid.map_or("", Jid::as_str),
@@ -108,8 +110,8 @@ impl<'a> Minion<'a> {
             reach: row.reach.into(),
             last_heard: row.heard.map(|it| rfc_3339(it.at)),
             heard_from: row.heard.map(|it| it.source),
-            salt_version: row.salt_version,
-            contradicted_grain: row.contradicted_grain,
+            salt_version: row.salt_version.clone(),
+            contradicted_grain: row.contradicted_grain.clone(),
             highstate: Highstate {
                 status: row.status(),
                 jid: run.map(|it| &it.jid),

@@ -147,6 +147,11 @@ impl Findings {
         }
     }
 
+    /// The states did not compile, or the top file gives none.
+    pub fn has_run_no_state(&self) -> bool {
+        self.states == 0 && !self.is_unreadable
+    }
+
     pub fn status(&self) -> Status {
         match self {
             _ if self.is_unreadable => Status::Unknown,
@@ -190,6 +195,14 @@ impl StateName {
         Self {
             id: kept(state.id()),
             sls: kept(state.fields.text("__sls__").unwrap_or_default()),
+        }
+    }
+
+    /// Stands for the states of a highstate that ran none.
+    pub fn none() -> Self {
+        Self {
+            id: "(no state ran)".into(),
+            sls: String::new(),
         }
     }
 

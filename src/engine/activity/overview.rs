@@ -1,5 +1,6 @@
 //! One row for each id that has a key.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,9 +45,9 @@ pub struct Row<'a> {
     pub has_denied_key: bool,
     pub reach: Reach,
     pub heard: Option<Heard>,
-    pub salt_version: Option<&'a str>,
+    pub salt_version: Option<Cow<'a, str>>,
     /// The `saltversion` grain, if `test.version` has contradicted it.
-    pub contradicted_grain: Option<&'a str>,
+    pub contradicted_grain: Option<Cow<'a, str>>,
     pub highstate: Option<&'a Highstate>,
     now: Moment,
 }
@@ -101,22 +102,26 @@ impl<'a> Overview<'a> {
     pub fn row(&self, id: &'a str) -> Row<'a> {
         let (record, key) = (self.activity.known.of(id), self.keys.states(id).next());
         let grain = self.fleet.find(id).and_then(|it| {
-            self.fleet
-                .top_level(it, Side::Grains, "saltversion")?
-                .as_str()
+            let node = self.fleet.top_level(it, Side::Grains, "saltversion")?;
+            // YAML reads `saltversion: 3006.9` as a number.
+            let number = || node.to_value().python_str().into_owned().into();
+            Some(node.as_str().map_or_else(number, Cow::from))
         });
         let answer = record.and_then(|record| Some((record, record.version.as_ref()?)));
-        let answer = answer
-            .filter(|(record, answer)| grain.is_none_or(|it| contradicts(answer, it, record)));
-        let answer = answer.map(|(_, (version, _))| version.as_str());
+        let answer = answer.filter(|(record, answer)| {
+            grain
+                .as_ref()
+                .is_none_or(|it| contradicts(answer, it, record))
+        });
+        let answer = answer.map(|(_, (version, _))| Cow::from(version));
         Row {
             id,
             key,
             has_denied_key: key != Some(KeyState::Denied) && self.keys.denied.contains(id),
             reach: self.reach.of(id),
             heard: self.last_heard(id),
+            contradicted_grain: answer.as_ref().and(grain.clone()),
             salt_version: answer.or(grain),
-            contradicted_grain: answer.and(grain),
             highstate: record.and_then(|it| it.highstates.first()),
             now: self.now,
         }
@@ -200,9 +205,9 @@ impl Row<'_> {
             }
             (Column::Heard, Some(KeyState::Accepted)) => Some("unknown".into()),
             (Column::Version, _) if self.contradicted_grain.is_some() => {
-                self.salt_version.map(|it| format!("{it}!"))
+                self.salt_version.as_ref().map(|it| format!("{it}!"))
             }
-            (Column::Version, _) => self.salt_version.map(Into::into),
+            (Column::Version, _) => self.salt_version.as_deref().map(Into::into),
             (Column::Highstate, Some(KeyState::Accepted)) => Some(self.status().words().into()),
             (Column::Age, _) => self.highstate.map(|it| age(it.at)),
             (Column::Result, _) => self.highstate.map(|it| it.findings.headline()),
@@ -222,7 +227,11 @@ impl Row<'_> {
             Column::Heard => rank(self.heard.map(|it| it.at.0)),
             Column::Highstate => rank(is_accepted.then(|| self.status() as u64)),
             Column::Age => rank(self.highstate.map(|it| it.at.0)),
-            Column::Id | Column::Version | Column::Result => natural_key(&self.cell(column)),
+            Column::Result => {
+                let (is_empty, key) = natural_key(&self.cell(column));
+                (is_empty, [vec![self.status() as u8], key].concat())
+            }
+            Column::Id | Column::Version => natural_key(&self.cell(column)),
         }
     }
 }

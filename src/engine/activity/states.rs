@@ -45,6 +45,7 @@ impl PartialEq for StateRow {
 
 /// Within each kind of trouble, the state with the most minions comes first.
 pub fn troubled(activity: &Activity, ids: &[MinionId]) -> Vec<StateRow> {
+    let no_state = StateName::none();
     let mut states = HashMap::<_, Vec<_>>::default();
     for (id, record) in ids.iter().filter_map(|id| Some((id, activity.of(id)?))) {
         let mut add = |trouble, state, jid: &Jid| {
@@ -54,6 +55,9 @@ pub fn troubled(activity: &Activity, ids: &[MinionId]) -> Vec<StateRow> {
                 .push((id.clone(), jid.clone()))
         };
         if let Some(latest) = record.highstates.first() {
+            if latest.findings.has_run_no_state() {
+                add(Trouble::Failed, &no_state, &latest.jid);
+            }
             for state in &latest.findings.failed {
                 add(Trouble::Failed, state, &latest.jid);
             }

@@ -178,7 +178,9 @@ fn a_jid_in_the_future_does_not_stay_the_latest() {
 #[test]
 fn an_upgrade_since_the_answer_contradicts_nothing() {
     for (grain, cached_hour, is_wrong) in [
+        ("'3007.16'", 1, false),
         ("3007.16", 1, false),
+        ("'3006.9'", 9, true),
         ("3006.9", 9, true),
         ("3008.4", 1, true),
         ("3008.4", 9, false),
@@ -186,7 +188,7 @@ fn an_upgrade_since_the_answer_contradicts_nothing() {
         let (id, mut known) = (MinionId::from("web1"), Activity::default());
         known.add(observed(5, "{fun: test.version, arg: []}", "'3007.16'"));
         known.note_cached(&id, at(cached_hour));
-        let grains = Ok(Value::map([("saltversion", grain.into())]).to_msgpack());
+        let grains = Ok(Value::map([("saltversion", load(grain).unwrap())]).to_msgpack());
         let overview = Overview {
             fleet: &Fleet::new([(
                 id.clone(),
@@ -215,4 +217,14 @@ fn an_upgrade_since_the_answer_contradicts_nothing() {
             "{grain} {cached_hour}"
         );
     }
+}
+
+#[test]
+fn a_highstate_that_did_not_compile_has_a_row_among_the_states() {
+    let mut activity = Activity::default();
+    activity.add(observed(1, APPLY, "[Rendering SLS 'base:a' failed]"));
+    let rows = states::troubled(&activity, &["web1".into()]);
+    assert_eq!(rows.len(), 1);
+    assert_eq!(rows[0].state.id, "(no state ran)");
+    assert!(!rows[0].state.is_whole());
 }

@@ -193,13 +193,11 @@ impl Screen for DriftScreen {
             )
         });
         if let (Some(area), Some(row)) = (detail, self.rows.selected()) {
-            let inside = widgets::pane(
-                frame,
-                area,
-                &format!("{} in {}", row.state.id, row.state.sls),
-                self.is_reading,
-                theme,
-            );
+            let title = match &row.state {
+                StateName { id, sls } if sls.is_empty() => id.clone(),
+                StateName { id, sls } => format!("{id} in {sls}"),
+            };
+            let inside = widgets::pane(frame, area, &title, self.is_reading, theme);
             self.reader.draw(frame, inside, theme, self.is_reading);
         }
     }
@@ -272,9 +270,10 @@ impl DriftScreen {
 }
 
 fn describe(name: &StateName, value: &Value, outline: &mut Outline) {
-    let states = StateRun::read(value)
-        .map(|it| it.states)
-        .unwrap_or_default();
+    let states = match StateRun::read(value) {
+        Some(run) if *name != StateName::none() => run.states,
+        _ => return outline.contents(value),
+    };
     for state in states.iter().filter(|it| StateName::of(it) == *name) {
         outline.push("", &state.title(), state.outcome.tone());
         state.describe(outline);
@@ -283,6 +282,9 @@ fn describe(name: &StateName, value: &Value, outline: &mut Outline) {
 
 /// A return does not name its environment, so that comes from the top files, where they can be read.
 fn call(state: &StateName, ids: &[MinionId], view: &View) -> Result<Call, &'static str> {
+    if *state == StateName::none() {
+        return Err("No state ran on these minions. Mend the cause, and then run a highstate.");
+    }
     if !state.is_whole() {
         return Err(
             "This state's id is not known in full. Make its minions the target, and apply its SLS.",

@@ -215,9 +215,11 @@ impl MinionScreen {
             },
         );
         let pillar = state.fleet.pillar(minion).ok();
-        section(&mut outline, "schedule", &|it| {
-            sections::schedule(record, pillar.as_ref(), view.now, it)
-        });
+        section(
+            &mut outline,
+            "schedule, as far as it was seen to run",
+            &|it| sections::schedule(record, pillar.as_ref(), view.now, it),
+        );
         section(&mut outline, "recent jobs", &|it| self.add_jobs(view, it));
         if let Some(top) = &state.top.assignments {
             sections::top_files(top, id, &mut outline);

@@ -36,7 +36,7 @@ pub(super) fn status(row: &Row, outline: &mut Outline) {
             outline.push(label, &cell, Tone::Plain);
         }
     }
-    match (row.salt_version, row.contradicted_grain) {
+    match (&row.salt_version, &row.contradicted_grain) {
         (Some(version), Some(grain)) => {
             let text =
                 format!("{version} by its test.version, but its saltversion grain says {grain}");
@@ -77,7 +77,10 @@ pub(super) fn highstates(record: Option<&Record>, now: Moment, outline: &mut Out
             for (label, states) in lists.into_iter().filter(|(_, it)| !it.is_empty()) {
                 outline.push(label, &names(&mut states.iter()), Tone::Plain);
             }
-            if findings.states == 0 {
+            if findings.has_run_no_state() {
+                let why = "no state ran: they did not compile, or the top file gives none";
+                outline.push("", why, Tone::Plain);
+            } else if findings.is_unreadable {
                 outline.push("", &findings.headline(), Tone::Plain);
             }
         });
