@@ -7,7 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::Filter;
 use crate::engine::MinionId;
 use crate::engine::data::text;
-use crate::engine::job::{Forecast, Job, Status};
+use crate::engine::job::{Cause, Forecast, Job, Row, Status};
 use crate::engine::protocol::event::Return;
 
 /// How many minions have each status. In the job cache, `pending` is any that has no return.
@@ -17,6 +17,8 @@ pub struct Tally {
     /// The number of minions on which a dry run found pending changes.
     would_change: usize,
     returned_false: usize,
+    /// Those of the pending ones that a rollout has not reached.
+    waiting: usize,
     /// The expected minions are unknown, so silent minions may be missing.
     pub is_partial: bool,
 }
@@ -30,6 +32,7 @@ struct Outcome {
     status: Status,
     would_change: bool,
     returned_false: bool,
+    is_waiting: bool,
 }
 
 impl Outcomes {
@@ -39,6 +42,7 @@ impl Outcomes {
                 status: row.status,
                 would_change: row.would_change,
                 returned_false: row.returned_false(),
+                is_waiting: is_waiting(row),
             };
             self.0.insert(row.id.clone(), outcome);
         }
@@ -50,6 +54,7 @@ impl Outcomes {
                 status: Status::Pending,
                 would_change: false,
                 returned_false: false,
+                is_waiting: false,
             };
             self.0.insert(id, outcome);
         }
@@ -60,6 +65,7 @@ impl Outcomes {
             status: Status::of(ret),
             would_change: ret.digest.would_change,
             returned_false: ret.digest.is_false,
+            is_waiting: false,
         };
         self.0.insert(ret.id.clone(), outcome);
     }
@@ -76,14 +82,21 @@ impl Outcomes {
             *tally.statuses.entry(outcome.status).or_default() += 1;
             tally.would_change += usize::from(outcome.would_change);
             tally.returned_false += usize::from(outcome.returned_false);
+            tally.waiting += usize::from(outcome.is_waiting);
         }
         tally
     }
 }
 
+fn is_waiting(row: &Row) -> bool {
+    row.cause == Some(Cause::Waiting)
+}
+
 impl Tally {
     pub fn of(job: &Job) -> Self {
+        let pending = job.count(Status::Pending);
         Self {
+            waiting: job.rows().filter(|it| is_waiting(it)).take(pending).count(),
             statuses: job.counts().collect(),
             would_change: job.count_would_change(),
             returned_false: job.count_returned_false(),
@@ -152,11 +165,20 @@ impl Tally {
     pub fn words(&self) -> Vec<(Status, String)> {
         let mut counts: Vec<_> = self.counts().collect();
         counts.sort_by_key(|(status, _)| (!status.is_failure(), !status.is_open()));
-        let words = |(status, count)| match status {
-            Status::Pending => (status, format!("{} no return", text::number(count))),
-            _ => (status, format!("{} {status}", text::number(count))),
-        };
-        let mut words: Vec<_> = counts.into_iter().map(words).collect();
+        let mut words = Vec::new();
+        for (status, count) in counts {
+            let mut add = |count: usize, what: &str| {
+                words.extend(
+                    (count > 0).then(|| (status, format!("{} {what}", text::number(count)))),
+                );
+            };
+            if status == Status::Pending {
+                add(count.saturating_sub(self.waiting), "no return");
+                add(count.min(self.waiting), "not started");
+            } else {
+                add(count, &status.to_string());
+            }
+        }
         words.extend(self.remarks_in_words().map(|remark| (Status::Ok, remark)));
         if self.is_partial {
             words.push((Status::Unknown, "others unknown".into()));

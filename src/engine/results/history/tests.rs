@@ -1,6 +1,6 @@
 use super::*;
 use crate::engine::data::time::Moment;
-use crate::engine::job::Status;
+use crate::engine::job::{Cause, Row, Status};
 use crate::engine::protocol::publish::WireTarget;
 
 fn jid(second: u64) -> Jid {
@@ -99,6 +99,20 @@ fn outcomes_filter() {
             .to_string()
             .contains("use ok")
     );
+}
+
+#[test]
+fn a_minion_that_a_rollout_has_not_reached_owes_no_return() {
+    let rows = [
+        Row::pending("a".into()),
+        Row::because("b".into(), Cause::Waiting),
+    ];
+    let job = Job::parent_of(load(1, "ann", "state.apply", "a,b", None), rows, Moment(0));
+    for filter in ["", "minion:*"] {
+        let words = Tally::of_parts(&[&job], &filter.parse().unwrap()).words();
+        let words: Vec<_> = words.into_iter().map(|it| it.1).collect();
+        assert_eq!(words, ["1 no return", "1 not started"]);
+    }
 }
 
 #[test]
