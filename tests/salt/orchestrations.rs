@@ -151,7 +151,9 @@ fn our_own_is_followed_and_then_read_from_the_job_cache(lab: &Lab) {
     );
     let text = lab.saltscope(&words("triage last")).run().stdout;
     assert!(
-        text.contains(FAILURE) && text.contains("step schema, on gone: unreachable"),
+        text.contains(FAILURE)
+            && text.contains("step schema, on gone: unreachable")
+            && text.contains("does not name the jobs of a batched step"),
         "{text}"
     );
 }

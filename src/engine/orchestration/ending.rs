@@ -146,6 +146,7 @@ impl Step {
                 .and_then(|it| Duration::try_from_secs_f64(it / 1000.0).ok()),
             verdict: Some(Verdict {
                 status,
+                is_dry_run: state.outcome == Outcome::WouldChange,
                 comment: redact::text(&returns::headline(&comment.into())),
                 rows,
             }),

@@ -82,6 +82,8 @@ pub struct Step {
 struct Verdict {
     status: Status,
     comment: String,
+    /// Salt only said what it would do.
+    is_dry_run: bool,
     rows: Vec<Row>,
 }
 

@@ -110,6 +110,10 @@ impl<'a> Tree<'a> {
                 any(|it| it.is_doubtful && it.verdict.is_none()),
                 "a job that could be either of two steps' is left out",
             ),
+            (
+                self.steps.iter().any(Branch::lacks_jobs),
+                "the return does not name the jobs of a batched step, so a minion that did not answer may be missing there",
+            ),
         ];
         let that_apply = caveats.into_iter().filter(|it| it.0);
         let note = self.runner.and_then(|it| it.note.clone());
@@ -207,6 +211,11 @@ impl<'a> Branch<'a> {
         }
     }
 
+    /// Whether it was not seen to run, and has a minion that only the return names.
+    fn lacks_jobs(&self) -> bool {
+        self.step.began.is_none() && self.minions.values().any(|(_, job)| job.is_none())
+    }
+
     /// The step's own line, then those of its minions.
     pub fn lines(&self, place: usize, now: Moment) -> Vec<Line> {
         let step = self.step;
@@ -246,7 +255,7 @@ impl<'a> Branch<'a> {
             lines.push(under(
                 &row.id,
                 Some(row.status),
-                reason(row),
+                reason(row, *job),
                 job.map(|it| it.jid().clone()),
             ));
         }
@@ -280,15 +289,15 @@ impl<'a> Branch<'a> {
     fn describe(&self) -> String {
         let (step, mut words) = (self.step, self.what());
         if step.window.is_some() {
-            let done = self
-                .minions
-                .values()
-                .filter(|(row, _)| !row.status.is_open())
-                .count();
-            words += &format!(", {} of {}", number(done), number(self.minions.len()));
+            let rows = self.minions.values().map(|(row, _)| row);
+            let taken = rows.filter(|it| it.cause != Some(Cause::UnreachableAtStart));
+            let done = taken.clone().filter(|it| !it.status.is_open()).count();
+            words += &format!(", {} of {}", number(done), number(taken.count()));
         }
         match &step.verdict {
-            Some(verdict) if self.minions.is_empty() && self.status != Status::Ok => {
+            Some(verdict)
+                if self.minions.is_empty() && (self.status != Status::Ok || verdict.is_dry_run) =>
+            {
                 format!("{words}: {}", verdict.comment)
             }
             _ => words,
@@ -297,7 +306,7 @@ impl<'a> Branch<'a> {
 
     pub fn failures(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for (row, _) in self
+        for (row, job) in self
             .minions
             .values()
             .filter(|(row, _)| row.status.is_failure())
@@ -308,7 +317,7 @@ impl<'a> Branch<'a> {
                 format!("{}: ", row.status)
             };
             by_reason
-                .entry(status + &reason(row))
+                .entry(status + &reason(row, *job))
                 .or_default()
                 .push(&row.id);
         }
@@ -317,12 +326,12 @@ impl<'a> Branch<'a> {
             .map(|(why, ids)| format!("step {name}, on {}: {why}", text::some_of(ids, 3)))
             .collect();
         if lines.is_empty() && self.status == Status::Failed {
-            let of_runner = self
-                .jobs
-                .iter()
-                .flat_map(|it| it.rows())
-                .find(|it| it.status.is_failure())
-                .map(reason);
+            let of_runner = self.jobs.iter().find_map(|job| {
+                Some(reason(
+                    job.rows().find(|it| it.status.is_failure())?,
+                    Some(job),
+                ))
+            });
             let why = of_runner.or_else(|| Some(self.step.verdict.as_ref()?.comment.clone()));
             lines.push(format!("step {name}: {}", why.unwrap_or_default()));
         }
@@ -330,8 +339,12 @@ impl<'a> Branch<'a> {
     }
 }
 
-fn reason(row: &Row) -> String {
+/// A row that has no job is from the orchestration's return, which keeps no retcode.
+fn reason(row: &Row, job: Option<&Job>) -> String {
     match (&row.ret, row.cause, row.progress) {
+        (Some(ret), ..) if row.status == Status::Failed && job.is_some() => {
+            redact::text(&returns::why_failed(ret))
+        }
         (Some(ret), ..) if row.status == Status::Failed => {
             redact::text(&returns::what_failed(&ret.value))
         }

@@ -15,7 +15,7 @@ use crate::engine::protocol::publish::{FIND_JOB, PING, TargetKind};
 
 use crate::engine::data::time::Moment;
 use crate::engine::data::value::Value;
-use crate::engine::results::returns::what_failed;
+use crate::engine::results::returns::why_failed;
 
 /// After this long with nothing running, an equal job starts a new batch.
 const MAX_IDLE: Duration = Duration::from_secs(120);
@@ -178,7 +178,7 @@ impl Batches {
         let batch = self.running(&ret.jid, &ret.id)?;
         let update = match ret.retcode {
             0 => JobUpdate::Over(Outcome::Ok, String::new()),
-            _ => JobUpdate::Over(Outcome::Failed, what_failed(&ret.value)),
+            _ => JobUpdate::Over(Outcome::Failed, why_failed(ret)),
         };
         batch.apply(
             batch

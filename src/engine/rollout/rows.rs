@@ -35,7 +35,7 @@ impl JobUpdate {
             Status::Stopped => Outcome::Stopped,
         };
         let note = match (&row.ret, row.cause) {
-            (Some(ret), _) => redact::text(&returns::what_failed(&ret.value)),
+            (Some(ret), _) => redact::text(&returns::why_failed(ret)),
             (None, cause) => cause.map(Cause::brief).unwrap_or_default().into(),
         };
         Some(Self::Over(outcome, note))

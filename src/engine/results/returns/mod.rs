@@ -14,6 +14,7 @@ use state::{Outcome, State, StateRun};
 
 use crate::engine::data::text;
 use crate::engine::data::value::Value;
+use crate::engine::protocol::event::Return;
 use crate::engine::protocol::jid::Jid;
 
 /// In place of the `{}` that such a state run returns.
@@ -101,6 +102,14 @@ pub fn what_failed(value: &Value) -> String {
     {
         Some(state) => headline(&format!("{} failed: {}", state.id(), state.reason()).into()),
         None => headline(value),
+    }
+}
+
+/// As [`what_failed`]. A command that fails without a word has only its retcode.
+pub fn why_failed(ret: &Return) -> String {
+    match ret.value.as_str() {
+        Some(text) if text.trim().is_empty() => format!("retcode {}, with no output", ret.retcode),
+        _ => what_failed(&ret.value),
     }
 }
 
@@ -195,6 +204,13 @@ mod tests {
             );
             assert_eq!(what_failed(&load(&run).unwrap()), expected);
         }
+    }
+
+    #[test]
+    fn a_command_that_fails_without_output_is_summed_up_by_its_retcode() {
+        let mut data = load("{return: '', retcode: 3}").unwrap();
+        let ret = Return::take("1".parse().unwrap(), "a".into(), &mut data).unwrap();
+        assert_eq!(why_failed(&ret), "retcode 3, with no output");
     }
 
     #[test]
