@@ -118,7 +118,6 @@ impl MasterState {
         match (before, self.connection_status()) {
             (ConnectionStatus::Connecting, ConnectionStatus::Up)
                 if self.jobs.iter().next().is_none() && self.events.seen() == 0 => {}
-
             (_, ConnectionStatus::Up) => {
                 if self.connection.was_away_since(now) {
                     for jid in self.jobs.jids(is_live) {
@@ -135,7 +134,6 @@ impl MasterState {
                 if *status != ConnectionStatus::Stalled {
                     self.events.push_gap("the bus was closed here", now);
                 }
-
                 for jid in self.jobs.jids(is_live) {
                     self.change_job(&jid, Job::on_master_down);
                 }
