@@ -1,8 +1,8 @@
 //! The rows of an overview as JSON and CSV. Scripts rely on their fields.
 
-use indexmap::{IndexMap, IndexSet};
 use std::borrow::Cow;
 
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::overview::{Overview, Row};

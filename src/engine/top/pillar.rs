@@ -170,11 +170,7 @@ impl Merger {
         match pillar {
             Pillar::File(layer) => layer.get(key).cloned(),
             Pillar::Merged(parts) => parts.iter().fold(None, |so_far, (part, doubt)| {
-                let found = match part {
-                    Pillar::File(layer) => layer.get(key).cloned(),
-                    _ => self.get(part, key),
-                };
-                let Some(new) = found else {
+                let Some(new) = self.get(part, key) else {
                     return so_far;
                 };
                 let merged = match &so_far {

@@ -39,78 +39,74 @@ struct Include {
 
 impl Summary for PillarFile {
     fn read(document: Document) -> Result<Self, Failure> {
-        read(document)
-    }
-}
-
-fn read(document: Document) -> Result<PillarFile, Failure> {
-    let (rendered, source) = (document.rendered, document.source());
-    let mut root = match rendered.yaml(source) {
-        // The includes may be known although the data is not.
-        Err(Failure::Unknown(unknown)) => {
-            let mut root = rendered.yaml_for_key("include", source)?;
-            let open = Node {
-                content: Content::Unknown(unknown),
-                doubt: None,
-                ..root.clone()
-            };
-            let mut entries = if let Content::Map(entries) = root.content {
-                entries
-            } else {
-                Vec::new()
-            };
-            entries.push((open.clone(), open));
-            root.content = Content::Map(entries);
-            root
-        }
-        root => root?,
-    };
-    hide_encrypted(&mut root);
-    let mut pillar = PillarFile::default();
-    if !matches!(root.content, Content::Map(_)) && !root.to_value().is_truthy() {
-        return Ok(pillar);
-    }
-    let lists: Vec<_> = match &mut root.content {
-        Content::Map(entries) => entries
-            .extract_if(.., |(key, _)| key.text() == Some("include"))
-            .collect(),
-        Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
-        _ => {
-            return Err(Failure::Error(
-                root.place,
-                "the file does not render to a map".into(),
-            ));
-        }
-    };
-    for (key, list) in &lists {
-        match &list.content {
-            Content::List(items) => {
-                for node in items {
-                    let include = include(node, document);
-                    if include.is_none() && node.doubt.is_none() {
-                        pillar.faults.push(Problem::new(
-                            Code::BadInclude,
-                            &node.place,
-                            "this item of `include` is not a name",
-                        ));
-                        pillar.is_fatal = true;
-                    }
-                    pillar.includes.extend(include);
-                }
+        let (rendered, source) = (document.rendered, document.source());
+        let mut root = match rendered.yaml(source) {
+            // The includes may be known although the data is not.
+            Err(Failure::Unknown(unknown)) => {
+                let mut root = rendered.yaml_for_key("include", source)?;
+                let open = Node {
+                    content: Content::Unknown(unknown),
+                    doubt: None,
+                    ..root.clone()
+                };
+                let mut entries = if let Content::Map(entries) = root.content {
+                    entries
+                } else {
+                    Vec::new()
+                };
+                entries.push((open.clone(), open));
+                root.content = Content::Map(entries);
+                root
             }
-            Content::Unknown(_) => pillar.includes.extend(include(list, document)),
-            _ if key.doubt.is_some() => {}
-            _ => pillar.faults.push(Problem::new(
-                Code::BadInclude,
-                &key.place,
-                "`include` has no list of names",
-            )),
+            root => root?,
+        };
+        hide_encrypted(&mut root);
+        let mut pillar = Self::default();
+        if !matches!(root.content, Content::Map(_)) && !root.to_value().is_truthy() {
+            return Ok(pillar);
         }
+        let lists: Vec<_> = match &mut root.content {
+            Content::Map(entries) => entries
+                .extract_if(.., |(key, _)| key.text() == Some("include"))
+                .collect(),
+            Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
+            _ => {
+                return Err(Failure::Error(
+                    root.place,
+                    "the file does not render to a map".into(),
+                ));
+            }
+        };
+        for (key, list) in &lists {
+            match &list.content {
+                Content::List(items) => {
+                    for node in items {
+                        let include = include(node, document);
+                        if include.is_none() && node.doubt.is_none() {
+                            pillar.faults.push(Problem::new(
+                                Code::BadInclude,
+                                &node.place,
+                                "this item of `include` is not a name",
+                            ));
+                            pillar.is_fatal = true;
+                        }
+                        pillar.includes.extend(include);
+                    }
+                }
+                Content::Unknown(_) => pillar.includes.extend(include(list, document)),
+                _ if key.doubt.is_some() => {}
+                _ => pillar.faults.push(Problem::new(
+                    Code::BadInclude,
+                    &key.place,
+                    "`include` has no list of names",
+                )),
+            }
+        }
+        if let Value::Map(entries) = root.to_value() {
+            pillar.data = (!entries.is_empty()).then(|| Pillar::new(entries));
+        }
+        Ok(pillar)
     }
-    if let Value::Map(entries) = root.to_value() {
-        pillar.data = (!entries.is_empty()).then(|| Pillar::new(entries));
-    }
-    Ok(pillar)
 }
 
 fn include(node: &Node, document: Document) -> Option<Include> {

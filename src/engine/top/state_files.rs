@@ -26,79 +26,75 @@ pub struct StateFile {
 
 impl Summary for StateFile {
     fn read(document: Document) -> Result<Self, Failure> {
-        read(document)
+        let Document { rendered, file, .. } = document;
+        let root = rendered.yaml_for_key("include", document.source())?;
+        let mut state = Self::default();
+        for rest in rendered.text().split(ADDRESS).skip(1) {
+            // A path may hold spaces, or stand among other words.
+            let line = rest
+                .split(['\n', '\'', '"', '?'])
+                .next()
+                .unwrap_or_default();
+            let word = line.split([' ', ',', ']', '}']).next().unwrap_or_default();
+            let paths = [word].into_iter().chain((line != word).then_some(line));
+            state
+                .sources
+                .extend(paths.map(|it| it.trim_matches(['/', ' ']).into()));
+        }
+        let entries = match &root.content {
+            Content::Map(entries) => &entries[..],
+            _ if !root.to_value().is_truthy() => &[],
+            _ => {
+                return Err(Failure::Error(
+                    root.place,
+                    "the file does not render to a map".into(),
+                ));
+            }
+        };
+        let bad = |node: &Node, message| {
+            node.doubt
+                .is_none()
+                .then(|| Problem::new(Code::BadInclude, &node.place, message))
+        };
+        for (key, list) in entries
+            .iter()
+            .filter(|(key, _)| key.text() == Some("include"))
+        {
+            let items = match &list.content {
+                Content::List(items) => &items[..],
+                Content::Unknown(_) => std::slice::from_ref(list),
+                _ => {
+                    state
+                        .faults
+                        .extend(bad(key, "`include` has no list of names"));
+                    continue;
+                }
+            };
+            for node in items {
+                let item = match &node.content {
+                    Content::Map(entries) if let Some((env, name)) = entries.last() => {
+                        match &env.content {
+                            Content::Unknown(_) => document.item(env, &file.env),
+                            _ => document.item(name, &env.to_value().python_str()),
+                        }
+                    }
+                    _ => document.item(node, &file.env),
+                };
+                state.faults.extend(
+                    item.is_none()
+                        .then(|| bad(node, "this item of `include` is not a name"))
+                        .flatten(),
+                );
+                state.includes.extend(item);
+            }
+        }
+        Ok(state)
     }
 
     /// Many files print the minion's id in some value, which changes nothing that is read here.
     fn shape(rendered: &Rendered) -> u64 {
         rendered.shape_after("include", ADDRESS)
     }
-}
-
-fn read(document: Document) -> Result<StateFile, Failure> {
-    let Document { rendered, file, .. } = document;
-    let root = rendered.yaml_for_key("include", document.source())?;
-    let mut state = StateFile::default();
-    for rest in rendered.text().split(ADDRESS).skip(1) {
-        // A path may hold spaces, or stand among other words.
-        let line = rest
-            .split(['\n', '\'', '"', '?'])
-            .next()
-            .unwrap_or_default();
-        let word = line.split([' ', ',', ']', '}']).next().unwrap_or_default();
-        let paths = [word].into_iter().chain((line != word).then_some(line));
-        state
-            .sources
-            .extend(paths.map(|it| it.trim_matches(['/', ' ']).into()));
-    }
-    let entries = match &root.content {
-        Content::Map(entries) => &entries[..],
-        _ if !root.to_value().is_truthy() => &[],
-        _ => {
-            return Err(Failure::Error(
-                root.place,
-                "the file does not render to a map".into(),
-            ));
-        }
-    };
-    let bad = |node: &Node, message| {
-        node.doubt
-            .is_none()
-            .then(|| Problem::new(Code::BadInclude, &node.place, message))
-    };
-    for (key, list) in entries
-        .iter()
-        .filter(|(key, _)| key.text() == Some("include"))
-    {
-        let items = match &list.content {
-            Content::List(items) => &items[..],
-            Content::Unknown(_) => std::slice::from_ref(list),
-            _ => {
-                state
-                    .faults
-                    .extend(bad(key, "`include` has no list of names"));
-                continue;
-            }
-        };
-        for node in items {
-            let item = match &node.content {
-                Content::Map(entries) if let Some((env, name)) = entries.last() => {
-                    match &env.content {
-                        Content::Unknown(_) => document.item(env, &file.env),
-                        _ => document.item(name, &env.to_value().python_str()),
-                    }
-                }
-                _ => document.item(node, &file.env),
-            };
-            state.faults.extend(
-                item.is_none()
-                    .then(|| bad(node, "this item of `include` is not a name"))
-                    .flatten(),
-            );
-            state.includes.extend(item);
-        }
-    }
-    Ok(state)
 }
 
 /// Doubtful names wait, so that a file that is also certain is found as that.

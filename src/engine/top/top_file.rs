@@ -10,7 +10,6 @@ use crate::engine::call::redact;
 use crate::engine::data::value::{Place, Unknown, Value};
 use crate::engine::jinja::{Content, Datum, Failure, Node};
 use crate::engine::protocol::publish::TargetKind;
-
 use crate::engine::target::{Target, nearest};
 
 /// Salt has these too, but they need a library, a cache or a module.
@@ -129,64 +128,60 @@ fn malformed(node: &Node, message: impl Into<String>) -> Problem {
 
 impl Summary for TopFile {
     fn read(document: Document) -> Result<Self, Failure> {
-        read(document)
-    }
-}
-
-fn read(document: Document) -> Result<TopFile, Failure> {
-    let Document { rendered, file, .. } = document;
-    let root = rendered.yaml(document.source())?;
-    let mut top = TopFile {
-        fingerprint: Datum::fingerprint_of((&file.contents.path, &file.env, rendered)),
-        ..TopFile::default()
-    };
-    let sections = match &root.content {
-        Content::Map(sections) => &sections[..],
-        Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
-        _ if !root.to_value().is_truthy() => &[],
-        _ => {
-            return Err(Failure::Error(
-                root.place,
-                "a top file must be a map of environments".into(),
-            ));
-        }
-    };
-    for (key, body) in sections {
-        match (&key.content, &body.content) {
-            (Content::Unknown(unknown), _) | (_, Content::Unknown(unknown)) => {
-                top.unknown.push((unknown.clone(), key.place.clone()))
-            }
-            (_, Content::List(names)) if key.text() == Some("include") => {
-                let names = names
-                    .iter()
-                    .map(|it| document.item(it, &file.env).ok_or(&it.place));
-                let not_text = |place: &Place| {
-                    Failure::Error(place.clone(), "`include` takes only names".into())
-                };
-                top.includes
-                    .extend(names.collect::<Result<Vec<_>, _>>().map_err(not_text)?);
-            }
-            (_, Content::Scalar(Value::Nil))
-                if key.text() == Some("include") && key.doubt.is_none() =>
-            {
-                return Err(Failure::Error(
-                    key.place.clone(),
-                    "`include` has no list".into(),
-                ));
-            }
-            _ if key.text() == Some("include") => {
-                top.unknown.push((
-                    Unknown::new(key.place.clone(), "`include` is not a list"),
-                    key.place.clone(),
-                ));
-            }
+        let Document { rendered, file, .. } = document;
+        let root = rendered.yaml(document.source())?;
+        let mut top = Self {
+            fingerprint: Datum::fingerprint_of((&file.contents.path, &file.env, rendered)),
+            ..Self::default()
+        };
+        let sections = match &root.content {
+            Content::Map(sections) => &sections[..],
+            Content::Unknown(unknown) => return Err(Failure::Unknown(unknown.clone())),
+            _ if !root.to_value().is_truthy() => &[],
             _ => {
-                let section = section(key, body, document, &mut top.unknown);
-                top.sections.push(section);
+                return Err(Failure::Error(
+                    root.place,
+                    "a top file must be a map of environments".into(),
+                ));
+            }
+        };
+        for (key, body) in sections {
+            match (&key.content, &body.content) {
+                (Content::Unknown(unknown), _) | (_, Content::Unknown(unknown)) => {
+                    top.unknown.push((unknown.clone(), key.place.clone()))
+                }
+                (_, Content::List(names)) if key.text() == Some("include") => {
+                    let names = names
+                        .iter()
+                        .map(|it| document.item(it, &file.env).ok_or(&it.place));
+                    let not_text = |place: &Place| {
+                        Failure::Error(place.clone(), "`include` takes only names".into())
+                    };
+                    top.includes
+                        .extend(names.collect::<Result<Vec<_>, _>>().map_err(not_text)?);
+                }
+                (_, Content::Scalar(Value::Nil))
+                    if key.text() == Some("include") && key.doubt.is_none() =>
+                {
+                    return Err(Failure::Error(
+                        key.place.clone(),
+                        "`include` has no list".into(),
+                    ));
+                }
+                _ if key.text() == Some("include") => {
+                    top.unknown.push((
+                        Unknown::new(key.place.clone(), "`include` is not a list"),
+                        key.place.clone(),
+                    ));
+                }
+                _ => {
+                    let section = section(key, body, document, &mut top.unknown);
+                    top.sections.push(section);
+                }
             }
         }
+        Ok(top)
     }
-    Ok(top)
 }
 
 fn section(
