@@ -11,6 +11,7 @@ use super::{ActivityState, Heard, Highstate, Record, Source, Status};
 use crate::engine::MinionId;
 use crate::engine::data::text::natural_key;
 use crate::engine::data::time::{Moment, roughly};
+use crate::engine::data::value::Value;
 use crate::engine::fleet::reach::{Reach, Reaches};
 use crate::engine::fleet::{Fleet, Side};
 use crate::engine::keys::KeyState;
@@ -104,8 +105,11 @@ impl<'a> Overview<'a> {
         let grain = self.fleet.find(id).and_then(|it| {
             let node = self.fleet.top_level(it, Side::Grains, "saltversion")?;
             // YAML reads `saltversion: 3006.9` as a number.
-            let number = || node.to_value().python_str().into_owned().into();
-            Some(node.as_str().map_or_else(number, Cow::from))
+            let number = || match node.to_value() {
+                it @ (Value::Int(_) | Value::Float(_)) => Some(it.python_str().into_owned().into()),
+                _ => None,
+            };
+            node.as_str().map(Cow::from).or_else(number)
         });
         let answer = record.and_then(|record| Some((record, record.version.as_ref()?)));
         let answer = answer.filter(|(record, answer)| {

@@ -181,6 +181,7 @@ fn an_upgrade_since_the_answer_contradicts_nothing() {
         ("'3007.16'", 1, false),
         ("3007.16", 1, false),
         ("'3006.9'", 9, true),
+        ("~", 9, false),
         ("3006.9", 9, true),
         ("3008.4", 1, true),
         ("3008.4", 9, false),
