@@ -184,10 +184,12 @@ async fn list(
         if busy == Some(0) {
             continue;
         }
-        let tally = search.cache.tally(master, &store, &job, filter).await;
-        let mut summary = tally
+        let counted = search.cache.tally(master, &store, &job, filter).await;
+        let counted = counted
             .map_err(|error| listing.damaged.push(error.message))
             .unwrap_or_default();
+        job.target = counted.target.unwrap_or(job.target);
+        let mut summary = counted.tally;
         summary.seen_running(busy.unwrap_or(0));
         if filter.takes_outcome(&summary) {
             // A minion that was retried is in several waves.

@@ -71,8 +71,24 @@ pub struct CountReturns {
     pub filter: Filter,
 }
 
+#[derive(Default)]
+pub struct Counted {
+    pub tally: Tally,
+    /// It replaces the line's. A runner's list has only the last wave of a batch on Salt 3008.
+    pub target: Option<String>,
+}
+
+impl From<Tally> for Counted {
+    fn from(tally: Tally) -> Self {
+        Self {
+            tally,
+            target: None,
+        }
+    }
+}
+
 impl Command for CountReturns {
-    type Output = Result<Tally, MasterError>;
+    type Output = Result<Counted, MasterError>;
 
     async fn run(self, session: Handle) -> Self::Output {
         self.cache
@@ -185,7 +201,7 @@ impl JobCache {
         store: &Store,
         line: &Summary,
         filter: &Filter,
-    ) -> Result<Tally, MasterError> {
+    ) -> Result<Counted, MasterError> {
         // The waves do not show failed health checks, or minions that never started.
         if !line.waves.is_empty() {
             let mut found = rollout::read_journal(store, master, &line.jid).await;
@@ -200,14 +216,15 @@ impl JobCache {
                 found = rollout::Traces::among(&line.jid, loads).read(master).await;
             }
             if let Some((parent, _)) = found {
-                return Ok(Tally::of_parts(&[&parent], filter));
+                return Ok(Tally::of_parts(&[&parent], filter).into());
             }
         }
-        let (mut outcomes, mut is_partial) = (Outcomes::default(), false);
+        let (mut outcomes, mut is_partial, mut target) = (Outcomes::default(), false, None);
         for jid in line.parts() {
             let Some(Outline { load, returned }) = self.outline(master, jid).await? else {
                 continue;
             };
+            target = Summary::target_of_all_waves(&load);
             match expected(master, load).await {
                 Some(ids) => outcomes.expect(ids),
                 None => is_partial = true,
@@ -216,7 +233,7 @@ impl JobCache {
         }
         let mut tally = outcomes.tally(filter);
         tally.is_partial = is_partial;
-        Ok(tally)
+        Ok(Counted { tally, target })
     }
 
     async fn list(&self, master: &Master) -> Result<Arc<JobList>, MasterError> {

@@ -10,7 +10,7 @@ use crate::engine::data::value::Value;
 use crate::engine::protocol::event::{
     self, AuthVerdict, CachedJob, Event, EventKind, Origin, Return,
 };
-use crate::engine::protocol::publish::{Accepted, PublishError, TargetKind};
+use crate::engine::protocol::publish::{Accepted, PublishError, TargetBody, TargetKind};
 
 /// How often an unreachable minion that reappears is probed again for the same job.
 const MAX_REOPENINGS: u8 = 3;
@@ -239,9 +239,9 @@ impl Job {
             self.forecast = Forecast::Known;
         }
         if let Some(target) = &mut self.load.target
-            && let Some(whole) = target.of_all_waves(minions)
+            && let Some(ids) = target.of_all_waves(minions)
         {
-            *target = whole;
+            target.body = TargetBody::Words(ids);
         }
         self.rows
             .reserve(minions.len().saturating_sub(self.rows.len()));

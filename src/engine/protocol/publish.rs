@@ -277,9 +277,9 @@ impl WireTarget {
         Self::new(TargetKind::List, TargetBody::Words(ids))
     }
 
-    /// The list of all that were `expected`, if this list lacks some of them. The waves of a batch on
+    /// This list with all that were `expected`, if it lacks some of them. The waves of a batch on
     /// Salt 3008 share one jid, and the job cache keeps the target of only the last.
-    pub fn of_all_waves(&self, expected: &[MinionId]) -> Option<Self> {
+    pub fn of_all_waves(&self, expected: &[MinionId]) -> Option<Vec<String>> {
         let (TargetKind::List, TargetBody::Words(listed)) = (self.kind, &self.body) else {
             return None;
         };
@@ -288,8 +288,7 @@ impl WireTarget {
         has_more.then(|| {
             let expected = expected.iter().map(|id| &**id);
             let all: BTreeSet<_> = listed.into_iter().chain(expected).collect();
-            let words = all.into_iter().map(Into::into).collect();
-            Self::new(TargetKind::List, TargetBody::Words(words))
+            all.into_iter().map(Into::into).collect()
         })
     }
 

@@ -18,25 +18,26 @@ use crate::support::{Child, Output, Saltscope, in_checkout, wait_until};
 pub fn groups() -> Vec<Group> {
     vec![
         group!(api;
-                    behaviours::a_target_is_previewed,
-                    behaviours::a_job_is_run_triaged_and_listed,
-                    behaviours::returns_are_printed_as_they_come,
-                    behaviours::a_rollout_halts_on_a_failure,
-                    behaviours::salts_command_line_is_taken,
-                    the_local_route_knows_the_release_and_the_sudo_user,
-                    each_refusal_has_its_own_message,
-                    pillar_is_fetched_only_when_asked,
-                    the_console_opens_from_a_pepperrc_and_a_prompt,
-                    a_login_on_the_local_route_gives_only_its_grants,
-                    a_login_to_salt_api_gives_only_its_grants,
-                    a_local_login_sees_only_its_own_events_and_renews_its_token,
-                    an_api_login_sees_only_its_own_events_and_renews_its_token,
-                    bytes_arrive_through_salt_api,
+                behaviours::a_target_is_previewed,
+                behaviours::a_job_is_run_triaged_and_listed,
+                behaviours::returns_are_printed_as_they_come,
+                behaviours::a_rollout_halts_on_a_failure,
+                behaviours::salts_command_line_is_taken,
+                the_local_route_knows_the_release_and_the_sudo_user,
+                each_refusal_has_its_own_message,
+                pillar_is_fetched_only_when_asked,
+                the_console_opens_from_a_pepperrc_and_a_prompt,
+                a_login_on_the_local_route_gives_only_its_grants,
+                a_login_to_salt_api_gives_only_its_grants,
+                a_local_login_sees_only_its_own_events_and_renews_its_token,
+                an_api_login_sees_only_its_own_events_and_renews_its_token,
+                bytes_arrive_through_salt_api,
+        a_batch_is_listed_with_the_minions_that_it_ran_on,
         top_files_need_a_checkout,
-                    a_broken_stream_is_backfilled,
-                    disabled_api_clients_are_named,
-                    a_stopped_master_is_named,
-                ),
+                a_broken_stream_is_backfilled,
+                disabled_api_clients_are_named,
+                a_stopped_master_is_named,
+            ),
         group!(api_for_keys;
             keys::highstates_are_read_on_both_routes,
             keys::exactly_the_named_keys_are_changed,
@@ -474,6 +475,16 @@ fn bytes_arrive_through_salt_api(api: &Api) {
         0,
     );
     assert_eq!(bytes["minions"]["web1"]["return"], r"b'\xff\xfe'");
+}
+
+fn a_batch_is_listed_with_the_minions_that_it_ran_on(api: &Api) {
+    let batch = ["-L", "db1,web1", "-b", "1", "test.arg", "waves"];
+    api.lab.salt("salt", &batch).expect(0);
+    let listed = json(&|| api.user("admin"), &["jobs", "waves"], 0);
+    let jobs = listed["jobs"].as_array().unwrap().iter();
+    let mut targets: Vec<_> = jobs.map(|it| it["target"].as_str().unwrap()).collect();
+    targets.sort_unstable();
+    assert_eq!(targets.join(", "), "db1, web1");
 }
 
 fn top_files_need_a_checkout(api: &Api) {

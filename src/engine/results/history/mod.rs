@@ -88,11 +88,10 @@ impl Summary {
             Some(Note::State(snapshot)) => Some(snapshot.plan.id.clone()),
             _ => None,
         };
-        let published = load.target.as_ref();
-        let whole = published.and_then(|it| it.of_all_waves(&load.minions));
-        let target = match whole.as_ref().or(published) {
+        let target = match &load.target {
             _ if load.origin == Origin::Master => "the master".into(),
             _ if let Some(typed) = &load.typed_target => redact::target(typed),
+            _ if let Some(whole) = Self::target_of_all_waves(load) => whole,
             Some(wire) => match (&wire.body, wire.kind) {
                 (TargetBody::Words(ids), TargetKind::List) => text::some_of(ids, LISTED_IDS),
                 _ => redact::target(&wire.to_string()),
@@ -124,6 +123,15 @@ impl Summary {
             steps: load.steps.clone(),
             waves: Vec::new(),
         }
+    }
+
+    /// `None` unless the target that is stored is only that of a batch's last wave.
+    pub fn target_of_all_waves(load: &Load) -> Option<String> {
+        let (Some(published), None) = (&load.target, &load.typed_target) else {
+            return None;
+        };
+        let ids = published.of_all_waves(&load.minions)?;
+        Some(short(&text::some_of(ids, LISTED_IDS)))
     }
 
     pub fn of_job(job: &Job, secrets: &Secrets) -> Self {

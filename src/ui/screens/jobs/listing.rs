@@ -9,6 +9,7 @@ use crate::engine::protocol::error::MasterError;
 use crate::engine::protocol::jid::Jid;
 use crate::engine::results::history::{Filter, Summary, Tally, WaveMerger};
 use crate::engine::state::MasterState;
+use crate::session::history::Counted;
 
 #[derive(Default)]
 pub struct Listing {
@@ -151,8 +152,14 @@ impl Listing {
         (std::mem::replace(&mut count.asked_at, heard) != heard).then(|| line.clone())
     }
 
-    pub fn counted(&mut self, jid: Jid, tally: Result<Tally, MasterError>) {
+    pub fn counted(&mut self, jid: Jid, counted: Result<Counted, MasterError>) {
         self.is_changed |= self.filter.status.is_some();
+        let tally = counted.map(|counted| {
+            if let (Some(line), Some(target)) = (self.cached.get_mut(&jid), counted.target) {
+                line.target = target;
+            }
+            counted.tally
+        });
         self.counts.entry(jid).or_default().tally = Some(tally);
     }
 

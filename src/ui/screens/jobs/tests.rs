@@ -61,7 +61,7 @@ fn find(console: &mut Harness, lines: Vec<Summary>, total: usize) {
 fn count(console: &mut Harness, minutes: u64, tally: Tally) {
     let task = console.take::<CountReturns>().pop().unwrap();
     assert_eq!(task.command.line.jid, minutes_ago(minutes));
-    console.send((task.answer)(Ok(tally)));
+    console.send((task.answer)(Ok(tally.into())));
 }
 
 fn hear_return(console: &mut Harness, jid: &Jid, id: &str) {
@@ -132,7 +132,7 @@ fn a_long_list_is_read_and_counted_only_near_the_selection() {
     let mut counted = 0;
     while let Some(task) = console.take::<CountReturns>().pop() {
         counted += 1;
-        console.send((task.answer)(Ok(Tally::default())));
+        console.send((task.answer)(Ok(Tally::default().into())));
     }
     assert!((1..100).contains(&counted) && console.take::<FindJobs>().is_empty());
     assert_eq!(
